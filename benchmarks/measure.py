@@ -1,0 +1,70 @@
+"""What the benchmarks share: timing, running the command, and printing results."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+class Timed(NamedTuple):
+    seconds: float
+    value: Any
+
+
+class Finished(NamedTuple):
+    seconds: float
+    megabytes: float
+    status: int
+    stdout: str
+
+
+def timed(work: Callable[[], Any], *, repeats: int = 3, warm_up: bool = True) -> Timed:
+    """The median wall time of `work`, and what it last returned."""
+    if warm_up:
+        work()
+    samples = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        value = work()
+        samples.append(time.perf_counter() - began)
+    return Timed(statistics.median(samples), value)
+
+
+def command(*arguments: object, env: dict[str, str] | None = None) -> Finished:
+    """Run `restart-dask` as a user would, for its wall time and peak memory."""
+    with tempfile.TemporaryFile("w+") as output:
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, "-m", "restart_dask", *map(str, arguments)],
+            stdout=output,
+            env=os.environ | (env or {}),
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        return Finished(seconds, usage.ru_maxrss / 1024, process.returncode, output.read())
+
+
+def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, each row as soon as it is measured."""
+    print(f"\n### {title}\n\n| {' | '.join(headers)} |\n|{'---|' * len(headers)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(_cell, row))} |", flush=True)
+
+
+def target(claim: str, met: bool) -> None:
+    print(f"\n{'Met' if met else 'MISSED'}: {claim}", flush=True)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,0 +1,3 @@
+"""Get a nightly batch finished on time."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,62 @@
+"""The commands, each loaded only when it is called."""
+
+import os
+import sys
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from restart_dask import __version__
+from restart_dask.model.errors import InputError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+COMMANDS = {
+    "forecast": "When does the batch end, what is critical, and which SLAs break?",
+    "what-if": "What does this change do?",
+    "if-what": "What is the cheapest set of changes that reaches a goal?",
+    "restarts": "When should a try be killed and restarted, if at all?",
+    "profile": "What is normal for each job, and what has changed?",
+    "explain": "Why did that night end when it did?",
+    "backtest": "How good would the forecasts have been on past nights?",
+    "run": "Run the batch on Dask, with restart policies.",
+    "exec": "Run one command under a restart policy.",
+    "import": "Write any readable source as a native batch file.",
+    "certificates": "Make the TLS certificates of a cluster.",
+    "schema": "Print the JSON Schema of the batch file.",
+    "example": "Write a synthetic bank batch, with prices and history, to try things on.",
+}
+
+app = App(
+    name="restart-dask",
+    help="Get a nightly batch finished on time.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_int_as_exit_code_else_zero",
+    exit_on_error=False,
+    print_error=False,
+    suppress_keyboard_interrupt=False,
+)
+for position, (name, summary) in enumerate(COMMANDS.items()):
+    module = {"import": "importing"}.get(name, name.replace("-", "_"))
+    app.command(f"restart_dask.cli.{module}:command", name=name, help=summary, sort_key=position)
+
+
+def main() -> NoReturn:
+    try:
+        status = app()
+        sys.stdout.flush()
+    except (InputError, CycloptsError) as error:
+        from restart_dask.views.escaping import printable
+
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        status = BAD_INPUT
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""Stored formats, one module each, to and from `Batch` and `History`."""

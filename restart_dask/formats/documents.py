@@ -1,0 +1,172 @@
+"""YAML and JSON text as plain mappings and lists.
+
+YAML's own typing would read ``22:30`` as 1350 and a job named ``no`` as False, and both of the
+usual loaders keep the last of two equal keys. So scalars stay text, for the model to convert,
+and documents are put together here from the parser's events.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from restart_dask.model.errors import InputError, KeyPath
+
+DEEPEST_NESTING = 64
+MOST_ALIASED_VALUES = 5_000_000
+
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+
+
+def parse_json(text: str) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            # JSON is YAML, whose parser knows the line.
+            parse_yaml(text.replace("\t", " "))
+            raise InputError("an object has a duplicate key")
+        return mapping
+
+    try:
+        return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON at column {error.colno}: {error.msg}"
+        raise InputError(cause, line=error.lineno) from None
+    except RecursionError:
+        raise _too_deep(None) from None
+
+
+def parse_yaml(text: str) -> Any:
+    try:
+        return _Builder(yaml.parse(text, yaml.CBaseLoader)).document()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        hint = "; indent with spaces, not tabs" if mark and _tab_at(text, mark.line) else ""
+        cause = f"not valid YAML: {error.problem} {error.context or ''}".strip() + hint
+        raise InputError(cause, line=mark.line + 1 if mark else None) from None
+    except yaml.YAMLError as error:
+        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _tab_at(text: str, line: int) -> bool:
+    return "\t" in "".join(text.split("\n")[line : line + 1])
+
+
+def _too_deep(line: int | None) -> InputError:
+    return InputError(f"nested deeper than the limit of {DEEPEST_NESTING} levels", line=line)
+
+
+def _line(event: yaml.Event) -> int:
+    return event.start_mark.line + 1 if event.start_mark else 0
+
+
+@dataclass(frozen=True)
+class _Anchored:
+    value: Any
+    size: int
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._anchors: dict[str, _Anchored] = {}
+        self._written = 0
+        self._aliased = 0
+
+    def document(self) -> Any:
+        documents = [
+            (event, self._value(next(self._events), 0))
+            for event in self._events
+            if type(event) is yaml.DocumentStartEvent
+        ]
+        filled = [(event, value) for event, value in documents if value is not None]
+        if len(filled) > 1:
+            raise InputError(
+                "a second document begins; give it a file of its own", line=_line(filled[1][0])
+            )
+        return filled[0][1] if filled else None
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event)
+        before = self._written + self._aliased
+        self._written += 1
+        value: Any
+        if kind is yaml.ScalarEvent:
+            value = None if event.value in _NULLS and not event.style else event.value
+        elif depth == DEEPEST_NESTING:
+            raise _too_deep(_line(event))
+        else:
+            value = (self._mapping if kind is yaml.MappingStartEvent else self._list)(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = _Anchored(value, self._written + self._aliased - before)
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            cause = (
+                f"*{event.anchor} names no earlier anchor; put text that begins with * in quotes"
+            )
+            raise InputError(cause, line=_line(event))
+        anchored = self._anchors[event.anchor]
+        self._aliased += anchored.size
+        if self._aliased > MOST_ALIASED_VALUES:
+            cause = f"aliases expand to more than the limit of {MOST_ALIASED_VALUES:,} values"
+            raise InputError(cause, line=_line(event))
+        return anchored.value
+
+    def _list(self, depth: int) -> list[Any]:
+        items = []
+        while type(event := next(self._events)) is not yaml.SequenceEndEvent:
+            items.append(self._value(event, depth))
+        return items
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        while type(event := next(self._events)) is not yaml.MappingEndEvent:
+            key = self._value(event, depth)
+            key = event.value if type(event) is yaml.ScalarEvent else key
+            if not isinstance(key, str):
+                raise InputError("a key must be plain text; put it in quotes", line=_line(event))
+            if key in mapping:
+                raise InputError(f"duplicate key '{key}'", line=_line(event))
+            mapping[key] = self._value(next(self._events), depth)
+        if "<<" in mapping:
+            merged = mapping.pop("<<")
+            for defaults in merged if isinstance(merged, list) else [merged]:
+                if not isinstance(defaults, dict):
+                    raise InputError("<< merges mappings only", line=_line(event))
+                mapping = defaults | mapping
+        return mapping
+
+
+def line_of(keys: KeyPath, text: str) -> int | None:
+    """The line of the deepest of `keys` that a YAML or JSON text spells out."""
+    wanted = [str(key).casefold() for key in keys]
+    line, found = None, 0
+    # For each open container: the index of its next item, or for a mapping, of its next half-pair.
+    open_containers: list[list[int]] = []
+    try:
+        for event in yaml.parse(text.replace("\t", " "), yaml.CBaseLoader):
+            if isinstance(event, yaml.CollectionEndEvent):
+                open_containers.pop()
+                if len(open_containers) <= found:
+                    break
+            elif isinstance(event, yaml.NodeEvent) and found < len(wanted):
+                if open_containers:
+                    is_mapping, index = open_containers[-1]
+                    open_containers[-1][1] += 1
+                    label = getattr(event, "value", "") if is_mapping else index
+                    is_entry = len(open_containers) == found + 1 and not (is_mapping and index % 2)
+                    if is_entry and str(label).casefold() == wanted[found]:
+                        line, found = _line(event), found + 1
+                if isinstance(event, yaml.CollectionStartEvent):
+                    open_containers.append([isinstance(event, yaml.MappingStartEvent), 0])
+            elif isinstance(event, yaml.NodeEvent):
+                break
+    except yaml.YAMLError:
+        pass
+    return line

@@ -1,0 +1,62 @@
+"""Reading a file's text, and writing one whole or not at all."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from restart_dask.model.errors import InputError
+
+LARGEST_TEXT = 512 * 2**20
+"""Bytes in a batch definition: some millions of jobs."""
+
+
+@contextmanager
+def reporting(path: Path) -> Iterator[None]:
+    """Name the file in each error raised while it is read or written."""
+    try:
+        yield
+    except InputError as error:
+        error.file = error.file or path
+        raise
+    except OSError as error:
+        raise InputError((error.strerror or str(error)).lower(), file=path) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError("this is not UTF-8 text; save it as UTF-8", file=path, line=line) from None
+
+
+def read_text(path: Path) -> str:
+    with reporting(path):
+        if path.stat().st_size > LARGEST_TEXT:
+            raise InputError(f"the file is larger than the limit of {LARGEST_TEXT // 2**20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file in one step, so that no failure leaves it half written."""
+    with reporting(path):
+        if path.exists() and not path.is_file():
+            path.write_text(text, encoding="utf-8")
+            return
+        target = path.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
+        try:
+            draft.touch(target.stat().st_mode if target.exists() else 0o666, exist_ok=False)
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Building millions of small objects is several times faster without the cycle collector."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,37 @@
+"""What a reader is told, and what it returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from restart_dask.model.history import History
+from restart_dask.model.notes import Note
+from restart_dask.model.overlay import Overlay
+
+DateOrder = Literal["dmy", "mdy"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Known:
+    """What options and other files say of the things that a file leaves open."""
+
+    timezone: str | None = None
+    opens: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """A table's own header for each of our column names."""
+    unit: str | None = None
+    """The unit of a table's bare numbers, such as ``ms``."""
+    date_order: DateOrder | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The content of one input: definitions, past runs, or both."""
+
+    overlay: Overlay = field(default_factory=Overlay)
+    history: History = field(default_factory=History.of)
+    notes: tuple[Note, ...] = ()
+    name: str = ""
+    """The input as messages may show it."""

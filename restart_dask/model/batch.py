@@ -1,0 +1,128 @@
+"""A whole batch: overlays merged in order, and checked."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from restart_dask.model.calendars import Calendar, calendar_for
+from restart_dask.model.checks import (
+    check_calendars,
+    check_groups,
+    check_levers_and_restarts,
+    check_no_clock_times,
+)
+from restart_dask.model.clock import Clock, parse_opening, parse_zone
+from restart_dask.model.graph import Graph
+from restart_dask.model.job import Job
+from restart_dask.model.levers import Lever, Price
+from restart_dask.model.merging import merged_groups, merged_jobs, present, without
+from restart_dask.model.networks import from_networkx, to_networkx
+from restart_dask.model.overlay import Host, Overlay, Process
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Batch:
+    """Jobs and their dependencies. Every name in it resolves, and it has no cycle.
+
+    >>> batch = Batch(jobs={"load": Job(runtime="10m"), "report": Job(runtime=60, after="load")})
+    >>> list(batch.overlaid({"jobs": {"load": None}}).jobs)
+    ['report']
+    """
+
+    name: str | None = None
+    timezone: str = "UTC"
+    opens: str | None = None
+    days: str | Calendar | None = None
+    calendars: Mapping[str, Calendar] = field(default_factory=dict)
+    hosts: Mapping[str, Host] = field(default_factory=dict)
+    processes: Mapping[str, Process] = field(default_factory=dict)
+    prices: tuple[Price, ...] = ()
+    jobs: Mapping[str, Job] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _ = self.graph, self.clock
+        check_calendars(self.days, self.jobs, self.calendars)
+        check_groups(self.jobs, self.hosts, self.processes, self.prices)
+        check_levers_and_restarts(self.jobs)
+        if self.opens is None:
+            check_no_clock_times(self.jobs, self.processes)
+
+    def __repr__(self) -> str:
+        return f"<Batch {self.name or 'unnamed'}: {len(self.jobs):,} jobs>"
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> "Batch":
+        """A batch from a document shaped like the batch file."""
+        return cls().overlaid(document)
+
+    def to_overlay(self) -> Overlay:
+        """The batch as the content of one file."""
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        return Overlay(**{key: value for key, value in parts.items() if value})
+
+    def overlaid(self, *overlays: Overlay | Mapping[str, Any]) -> "Batch":
+        """This batch with each overlay applied in turn. Only the result has to be whole."""
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        for given in overlays:
+            overlay = given if isinstance(given, Overlay) else Overlay.from_dict(given)
+            for key in overlay.model_fields_set & {"name", "timezone", "opens", "days"}:
+                parts[key] = getattr(overlay, key)
+            parts["calendars"] = present({**parts["calendars"], **overlay.calendars})
+            parts["hosts"] = merged_groups(parts["hosts"], overlay.hosts, Host())
+            parts["processes"] = merged_groups(parts["processes"], overlay.processes, Process())
+            replaced = {price.selector for price in overlay.prices}
+            kept = [price for price in parts["prices"] if price.selector not in replaced]
+            parts["prices"] = (*kept, *overlay.prices)
+            parts["jobs"] = merged_jobs(parts["jobs"], overlay.jobs)
+        return Batch(**parts)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.of(self.jobs)
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock(parse_zone(self.timezone), parse_opening(self.opens) if self.opens else None)
+
+    def runs_on(self, date: dt.date) -> bool:
+        """Whether the batch's own calendar holds the date, and some job's does."""
+        return self._holds(self.days, date) and any(
+            self._holds(days, date) for days in self._job_calendars or {None}
+        )
+
+    def on(self, date: dt.date) -> "Batch":
+        """The jobs that are scheduled on a date. The others are passed through."""
+        idle = {days for days in self._job_calendars if not self._holds(days, date)}
+        if not idle:
+            return self
+        gone = {name for name, job in self.jobs.items() if job.days in idle}
+        return replace(self, jobs=without(self.jobs, gone))
+
+    def levers_of(self, name: str) -> tuple[Lever, ...] | None:
+        """A job's own levers, else those of the `prices` that cover it, else None."""
+        job = self.jobs[name]
+        if job.levers is not None:
+            return job.levers
+        covering = [price for price in self.prices if price.covers(name, job.process, job.host)]
+        return tuple(lever for price in covering for lever in price.levers) if covering else None
+
+    def to_networkx(self) -> "nx.DiGraph[str]":
+        """A graph with a node for each job, whose attributes are the job's keys."""
+        return to_networkx(self.to_overlay())
+
+    @classmethod
+    def from_networkx(cls, graph: "nx.DiGraph[Any]", *, runtime: str = "runtime") -> "Batch":
+        """The inverse of `to_networkx`. `runtime` names the node attribute with the run time."""
+        return cls().overlaid(from_networkx(graph, runtime))
+
+    @cached_property
+    def _job_calendars(self) -> set[str | Calendar | None]:
+        return {job.days for job in self.jobs.values()}
+
+    def _holds(self, days: str | Calendar | None, date: dt.date) -> bool:
+        return days is None or date in calendar_for(days, self.calendars)

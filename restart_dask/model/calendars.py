@@ -1,0 +1,129 @@
+"""The dates on which a job or a batch runs."""
+
+import calendar
+import datetime as dt
+from collections.abc import Container, Mapping
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, model_validator
+
+from restart_dask.model.clock import parse_date
+from restart_dask.model.errors import InputError, did_you_mean
+from restart_dask.model.part import Date, Part, Several
+
+
+@cache
+def _cron_matches(days: str, date: dt.date) -> bool:
+    from cronsim import CronSim, CronSimError
+
+    midnight = dt.datetime.combine(date, dt.time())
+    try:
+        firings = CronSim(f"0 0 {days}", midnight - dt.timedelta(seconds=1))
+    except CronSimError as error:
+        raise InputError(f"'{days}' is not a cron day pattern: {str(error).lower()}") from None
+    return next(firings, None) == midnight
+
+
+def _checked_cron(days: str) -> str:
+    if len(days.split()) != 3:
+        raise InputError(
+            f"'{days}' is neither a calendar's name nor cron's day of month, month and "
+            "day of week, such as '* * mon-fri'"
+        )
+    _cron_matches(days, dt.date(2000, 1, 1))
+    return days
+
+
+@cache
+def _holidays_of(place: str) -> Container[dt.date]:
+    import holidays
+
+    markets, countries = holidays.list_supported_financial(), holidays.list_supported_countries()
+    code, _, region = place.upper().partition("-")
+    if code in markets and not region:
+        return holidays.financial_holidays(code)
+    if code in countries and (not region or region in countries[code]):
+        return holidays.country_holidays(code, subdiv=region or None)
+    hint = did_you_mean(place, [*markets, *countries]) or "; write NYSE, ECB, US or DE-BY"
+    raise InputError(f"no holidays are known for '{place}'{hint}")
+
+
+def _checked_holiday(holiday: str) -> str:
+    if holiday[:1].isdigit():
+        return parse_date(holiday).isoformat()
+    _holidays_of(holiday)
+    return holiday
+
+
+def _checked_ordinal(ordinal: int) -> int:
+    if ordinal == 0:
+        raise InputError("business days count from 1, or back from -1 for the last")
+    return ordinal
+
+
+class Calendar(Part):
+    """The dates that any of `cron`, `business_day` and `dates` names; all dates if none is set.
+
+    Holidays are then taken out, but for those listed in `dates`. Text is short for `cron`.
+
+    >>> month_end = Calendar(business_day=-1, holidays="NYSE")
+    >>> dt.date(2027, 5, 28) in month_end, dt.date(2027, 5, 31) in month_end
+    (True, False)
+    """
+
+    cron: Several[Annotated[str, AfterValidator(_checked_cron)]] | None = None
+    """Cron's day of month, month and day of week, such as ``* * mon-fri`` or ``L * *``."""
+    business_day: (
+        Several[Annotated[int, Field(ge=-23, le=23), AfterValidator(_checked_ordinal)]] | None
+    ) = None
+    """The nth weekday of the month that is no holiday; -1 is the last."""
+    dates: Several[Date] | None = None
+    holidays: Several[Annotated[str, AfterValidator(_checked_holiday)]] = ()
+    """Dates, markets (``NYSE``), countries (``US``) and regions (``DE-BY``)."""
+    only: Several["Calendar"] = ()
+    """Calendars that must each hold the date too."""
+    exclude: Several["Calendar"] = ()
+    """Calendars whose dates are taken out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_is_cron(cls, written: Any) -> Any:
+        return {"cron": written} if isinstance(written, str) else written
+
+    def __contains__(self, date: dt.date) -> bool:
+        return (
+            (date in (self.dates or ()) or (self._recurs_on(date) and not self._is_holiday(date)))
+            and all(date in other for other in self.only)
+            and not any(date in other for other in self.exclude)
+        )
+
+    def _recurs_on(self, date: dt.date) -> bool:
+        if self.cron is None and self.business_day is None:
+            return self.dates is None
+        return any(_cron_matches(days, date) for days in self.cron or ()) or any(
+            self._nth_business_day(ordinal, date) == date for ordinal in self.business_day or ()
+        )
+
+    def _is_holiday(self, date: dt.date) -> bool:
+        return any(
+            holiday == date.isoformat() if holiday[0].isdigit() else date in _holidays_of(holiday)
+            for holiday in self.holidays
+        )
+
+    def _nth_business_day(self, ordinal: int, month: dt.date) -> dt.date | None:
+        length = calendar.monthrange(month.year, month.month)[1]
+        dates = (month.replace(day=day) for day in range(1, length + 1))
+        working = [date for date in dates if date.weekday() < 5 and not self._is_holiday(date)]
+        return working[ordinal - (ordinal > 0)] if abs(ordinal) <= len(working) else None
+
+
+def calendar_for(days: str | Calendar, named: Mapping[str, Calendar]) -> Calendar:
+    """The calendar that a `days` key stands for."""
+    if isinstance(days, Calendar):
+        return days
+    if days in named:
+        return named[days]
+    if len(days.split()) != 3 and (hint := did_you_mean(days, named)):
+        raise InputError(f"unknown calendar '{days}'{hint}")
+    return Calendar(cron=(_checked_cron(days),))

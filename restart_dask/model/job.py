@@ -1,0 +1,93 @@
+"""A job, with its run time and its service levels."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+
+from restart_dask.model.calendars import Calendar
+from restart_dask.model.dependencies import Dependency
+from restart_dask.model.levers import MOST_RESTARTS, JobLevers
+from restart_dask.model.part import Duration, Name, Part, Positive, Several, Time
+
+SlaKind = Literal["start_by", "end_by", "max_run", "min_run"]
+
+
+class Sla(Part):
+    """Deadlines for the start and the end, and alarms on the run time."""
+
+    start_by: Time | None = None
+    end_by: Time | None = None
+    max_run: Duration | None = None
+    min_run: Duration | None = None
+
+
+class Distribution(BaseModel):
+    """A continuous distribution of `scipy.stats` in seconds, with its shape parameters."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False, defer_build=True)
+    __pydantic_extra__: dict[str, float] = Field(init=False)
+
+    dist: Name
+    loc: Duration | None = None
+    scale: Duration | None = None
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return self.model_dump(exclude={"dist"}, exclude_none=True)
+
+
+def _shape(written: object) -> str:
+    return "<mapping>" if isinstance(written, dict | BaseModel) else "<plain>"
+
+
+def _auto_or_limits(written: object) -> str:
+    return "<auto>" if written == "auto" else "<limits>"
+
+
+RunTime = Annotated[
+    Annotated[Duration, Tag("<plain>")] | Annotated[Distribution, Tag("<mapping>")],
+    Discriminator(_shape),
+]
+Days = Annotated[
+    Annotated[Name, Tag("<plain>")] | Annotated[Calendar, Tag("<mapping>")], Discriminator(_shape)
+]
+"""A calendar, the name of one, or cron's three day fields."""
+
+RestartAfter = Annotated[
+    Annotated[Literal["auto"], Tag("<auto>")]
+    | Annotated[Several[Duration], Field(max_length=MOST_RESTARTS), Tag("<limits>")],
+    Discriminator(_auto_or_limits),
+]
+Priority = Annotated[int, Field(ge=1)]
+
+
+class Job(Part):
+    """One job of a batch. `docs/batch-file.md` explains each key.
+
+    >>> Job(runtime="45m", after=["extract"]).runtime
+    2700.0
+    """
+
+    after: Several[Dependency] = ()
+    runtime: RunTime | None = None
+    """Used where history has none. Missing means unknown, never zero."""
+    set_runtime: Duration | None = None
+    """Replaces the median, even history's, and keeps the relative spread."""
+    workload: Positive = 1.0
+    cpus: Positive | None = None
+    scale: Annotated[float, Field(ge=0, le=1e9)] = 1.0
+    """Applied after the three keys above, and before a lever."""
+    start: Time | None = None
+    days: Days | None = None
+    external: bool = False
+    """Only waits for an input, so it is never sped up or restarted."""
+    process: Name | None = None
+    host: Name | None = None
+    priority: Priority | None = None
+    sla: Sla | None = None
+    command: str | None = None
+    restartable: bool = False
+    restart_after: RestartAfter = ()
+    retries: Annotated[int, Field(ge=0, le=MOST_RESTARTS)] = 0
+    levers: JobLevers | None = None
+    """Where missing, the batch's `prices` apply. An empty list leaves the job alone."""

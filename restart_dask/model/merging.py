@@ -1,0 +1,57 @@
+"""How the entries of a later file change those of an earlier one."""
+
+from collections.abc import Mapping, Set
+from typing import TypeVar
+
+from restart_dask.model.dependencies import names_in, passed_through
+from restart_dask.model.errors import InputError, did_you_mean
+from restart_dask.model.job import Job
+from restart_dask.model.part import Part
+
+_P = TypeVar("_P", bound=Part)
+
+
+def present(entries: Mapping[str, _P | None]) -> dict[str, _P]:
+    return {name: entry for name, entry in entries.items() if entry is not None}
+
+
+def _merged(earlier: Mapping[str, _P], later: Mapping[str, _P]) -> dict[str, _P]:
+    return {**earlier} | {
+        name: earlier[name].merged(entry) if name in earlier else entry
+        for name, entry in later.items()
+    }
+
+
+def merged_groups(
+    earlier: Mapping[str, _P], later: Mapping[str, _P | None], plain: _P
+) -> dict[str, _P]:
+    """Hosts or processes. Null leaves a `plain` one, since jobs may still name it."""
+    nulls = {name: plain for name, entry in later.items() if entry is None}
+    return _merged(earlier, present(later)) | nulls
+
+
+def merged_jobs(earlier: Mapping[str, Job], later: Mapping[str, Job | None]) -> dict[str, Job]:
+    removed = [name for name, job in later.items() if job is None]
+    for name in removed:
+        if name not in earlier:
+            hint = did_you_mean(name, earlier) or "; write {} for a job with no keys"
+            raise InputError(
+                f"null removes a job, but no earlier file has '{name}'{hint}", keys=("jobs", name)
+            )
+    jobs = _merged(earlier, present(later))
+    return without(jobs, set(removed)) if removed else jobs
+
+
+def without(jobs: Mapping[str, Job], names: Set[str]) -> dict[str, Job]:
+    """The other jobs, each waiting for what its lost predecessors waited for."""
+    gone = {name: jobs[name].after for name in names}
+
+    def rewired(job: Job) -> Job:
+        if names.isdisjoint(names_in(job.after)):
+            return job
+        changes: dict[str, object] = {"after": passed_through(job.after, gone)}
+        if job.levers:
+            changes["levers"] = tuple(lever for lever in job.levers if lever.drop not in names)
+        return job.model_copy(update=changes)
+
+    return {name: rewired(job) for name, job in jobs.items() if name not in names}

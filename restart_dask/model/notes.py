@@ -1,0 +1,24 @@
+"""What a user should know about how an answer was reached."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+NoteKind = Literal["modelled", "approximated", "unsupported", "assumed", "skipped"]
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """The fate of a construct in an export, an assumption made, or input that was left out."""
+
+    kind: NoteKind
+    text: str
+    file: str | None = None
+    line: int | None = None
+    jobs: tuple[str, ...] = ()
+    """The jobs that it bears on directly."""
+    slas: tuple[str, ...] = ()
+    """The jobs and processes whose SLAs it could affect."""
+
+    def to_json(self) -> dict[str, Any]:
+        where = {"file": self.file, "line": self.line, "jobs": [*self.jobs], "slas": [*self.slas]}
+        return {"kind": self.kind, "text": self.text} | {k: v for k, v in where.items() if v}

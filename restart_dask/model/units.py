@@ -1,0 +1,105 @@
+"""Durations and fractions, as people write them."""
+
+import math
+import re
+from datetime import timedelta
+
+from restart_dask.model.errors import InputError
+
+DurationLike = float | str | timedelta
+
+LONGEST_DURATION = 1e12
+"""Seconds. Sums of longer ones would lose the precision that deadlines need."""
+
+SECONDS_IN = {
+    spelling: seconds
+    for spellings, seconds in {
+        "ns nanosecond nanoseconds": 1e-9,
+        "us μs microsecond microseconds": 1e-6,
+        "ms msec millis millisecond milliseconds": 1e-3,
+        "s sec secs second seconds": 1.0,
+        "m min mins minute minutes": 60.0,
+        "h hr hrs hour hours": 3600.0,
+        "d day days": 86400.0,
+    }.items()
+    for spelling in spellings.split()
+}
+
+_NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
+_TERM = re.compile(rf"({_NUMBER})\s*([^\W\d_]+)\s*")
+_TERMS = re.compile(rf"(?:{_TERM.pattern})+")
+_STOPWATCH = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+
+
+def parse_duration(value: object) -> float:
+    """Seconds in a number, a `timedelta`, or text such as ``1h30m`` or ``01:30:00``.
+
+    >>> parse_duration("1h30m"), parse_duration("01:30:00"), parse_duration(90)
+    (5400.0, 5400.0, 90.0)
+    """
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    else:
+        try:
+            seconds = _number(value)
+        except ValueError:
+            seconds = _seconds_in_text(str(value))
+    if seconds < 0:
+        raise InputError(f"a duration cannot be negative, but this is '{value}'")
+    if not seconds <= LONGEST_DURATION:
+        raise InputError(f"'{value}' is not a duration of at most {LONGEST_DURATION:g} seconds")
+    return seconds
+
+
+def _number(value: object) -> float:
+    # Through `str`, so that True is refused and a huge integer becomes infinite.
+    return value if type(value) is float else float(str(value))
+
+
+def _seconds_in_text(written: str) -> float:
+    text = written.strip().casefold()
+    sign = -1.0 if text.startswith("-") else 1.0
+    text = text.removeprefix("-")
+    if stopwatch := _STOPWATCH.fullmatch(text):
+        hours, minutes, seconds = map(float, stopwatch.groups())
+        return sign * (3600 * hours + 60 * minutes + seconds)
+    if re.fullmatch(r"\d+:\d\d", text):
+        raise InputError(
+            f"'{written}' could be hours or minutes: write {text}:00 or 00:{text.zfill(5)}"
+        )
+    terms = _TERM.findall(text) if _TERMS.fullmatch(text) else []
+    if not terms or any(unit not in SECONDS_IN for _, unit in terms):
+        raise InputError(f"'{written}' is not a duration: write seconds, 90s, 1h30m or 01:30:00")
+    return sign * sum(float(amount) * SECONDS_IN[unit] for amount, unit in terms)
+
+
+def parse_fraction(value: object) -> float:
+    """A share between 0 and 1, from ``50%`` or ``0.5``."""
+    text = str(value).strip()
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise InputError(f"'{value}' is not a share from 0% to 100%: write it as 50% or 0.5")
+    return share
+
+
+def format_duration(seconds: float) -> str:
+    """A duration for people to read, which `parse_duration` reads back to its precision.
+
+    >>> format_duration(5400), format_duration(75), format_duration(0.1884)
+    ('1h30m', '1m15s', '0.1884s')
+    """
+    if not math.isfinite(seconds):
+        return "infinite" if math.isinf(seconds) else "unknown"
+    if seconds < 0:
+        return "-" + format_duration(-seconds)
+    if seconds < 60:
+        return (
+            f"{seconds:.4g}s" if seconds >= 1e-4 else f"{seconds:.9f}".rstrip("0").rstrip(".") + "s"
+        )
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = zip((hours, minutes, rest), "hms", strict=True)
+    return "".join(f"{amount}{unit}" for amount, unit in parts if amount)

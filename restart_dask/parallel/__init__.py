@@ -1,0 +1,1 @@
+"""Fork and join on Dask."""

@@ -1,0 +1,1 @@
+"""What history says of each job's run time."""

@@ -1,0 +1,1 @@
+"""When to kill a try and start again."""

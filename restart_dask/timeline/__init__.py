@@ -1,0 +1,1 @@
+"""A night as arrays, the passes over them, and forecasts."""

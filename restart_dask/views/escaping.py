@@ -1,0 +1,6 @@
+"""Keeping users' text as text."""
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelt out, so that it cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
