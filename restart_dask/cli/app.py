@@ -33,7 +33,9 @@ app = App(
     help="Get a nightly batch finished on time.",
     version=__version__,
     help_format="plaintext",
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(
+        negative=(), show_default=lambda value: str(value) if value else None
+    ),
     result_action="return_int_as_exit_code_else_zero",
     exit_on_error=False,
     print_error=False,
@@ -46,7 +48,7 @@ for position, (name, summary) in enumerate(COMMANDS.items()):
 
 def main() -> NoReturn:
     try:
-        status = app()
+        status = app(sys.argv[1:])
         sys.stdout.flush()
     except (InputError, CycloptsError) as error:
         from restart_dask.views.escaping import printable
@@ -54,7 +56,9 @@ def main() -> NoReturn:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         status = BAD_INPUT
     except KeyboardInterrupt:
-        status = INTERRUPTED
+        # A thread may be inside HiGHS or a kernel, where an orderly exit would abort the process.
+        sys.stdout.flush()
+        os._exit(INTERRUPTED)
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -61,6 +61,8 @@ class ClusterFlags:
     """The address of an existing Dask scheduler."""
     grain: Annotated[int | None, AtLeastOne] = None
     """How many small pieces of work make one Dask task."""
+    tls: str | None = None
+    """The folder that `certificates` made, for a tls:// scheduler. By default $RESTART_DASK_TLS."""
 
 
 @Parameter(name="*", group=Group("Output", sort_key=5))

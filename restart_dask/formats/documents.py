@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 
 from restart_dask.model.errors import InputError, KeyPath
+from restart_dask.model.overlay import DEEPEST_NESTING, TOO_DEEP
 
-DEEPEST_NESTING = 64
 MOST_ALIASED_VALUES = 5_000_000
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
@@ -35,7 +35,7 @@ def parse_json(text: str) -> Any:
         cause = f"not valid JSON at column {error.colno}: {error.msg}"
         raise InputError(cause, line=error.lineno) from None
     except RecursionError:
-        raise _too_deep(None) from None
+        raise InputError(TOO_DEEP) from None
 
 
 def parse_yaml(text: str) -> Any:
@@ -52,10 +52,6 @@ def parse_yaml(text: str) -> Any:
 
 def _tab_at(text: str, line: int) -> bool:
     return "\t" in "".join(text.split("\n")[line : line + 1])
-
-
-def _too_deep(line: int | None) -> InputError:
-    return InputError(f"nested deeper than the limit of {DEEPEST_NESTING} levels", line=line)
 
 
 def _line(event: yaml.Event) -> int:
@@ -98,7 +94,7 @@ class _Builder:
         if kind is yaml.ScalarEvent:
             value = None if event.value in _NULLS and not event.style else event.value
         elif depth == DEEPEST_NESTING:
-            raise _too_deep(_line(event))
+            raise InputError(TOO_DEEP, line=_line(event))
         else:
             value = (self._mapping if kind is yaml.MappingStartEvent else self._list)(depth + 1)
         if event.anchor:

@@ -26,12 +26,27 @@ def write(overlay: Overlay, path: Path) -> None:
     if path.suffix.casefold() == ".json":
         text = json.dumps(document, ensure_ascii=False, indent=1) + "\n"
     else:
-        text = yaml.dump(
-            document,
-            Dumper=yaml.CSafeDumper,
-            sort_keys=False,
-            allow_unicode=True,
-            default_flow_style=None,
-            width=100,
-        )
+        sections = {key: _one_line_each(section) for key, section in document.items()}
+        text = yaml.dump(sections, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
     write_text(path, text)
+
+
+class _Line(dict[str, Any]):
+    """A mapping that is written on one line, so that a diff shows one job a line."""
+
+
+class _Dumper(yaml.CSafeDumper):
+    pass
+
+
+_Dumper.add_representer(
+    _Line, lambda dumper, line: dumper.represent_mapping("tag:yaml.org,2002:map", line, True)
+)
+
+
+def _one_line_each(section: Any) -> Any:
+    if isinstance(section, list):
+        return [_Line(entry) for entry in section]
+    if isinstance(section, dict):
+        return {name: _Line(e) if isinstance(e, dict) else e for name, e in section.items()}
+    return section

@@ -97,6 +97,8 @@ class Batch:
 
     def on(self, date: dt.date) -> "Batch":
         """The jobs that are scheduled on a date. The others are passed through."""
+        if not self._holds(self.days, date):
+            return replace(self, jobs={})
         idle = {days for days in self._job_calendars if not self._holds(days, date)}
         if not idle:
             return self

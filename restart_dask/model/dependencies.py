@@ -45,35 +45,39 @@ def names_in(dependencies: Iterable[Dependency]) -> Iterator[str]:
             yield from names_in(members(dependency))
 
 
-def passed_through(
-    after: Iterable[Dependency], gone: Mapping[str, tuple[Dependency, ...]]
-) -> tuple[Dependency, ...]:
-    """`after`, with each job that is `gone` replaced by what that job waited for."""
-    kept: dict[Dependency, None] = {}
-    seen: set[Dependency] = set()
-    pending = list(after)[::-1]
-    while pending:
-        dependency = pending.pop()
-        if dependency in seen:
-            continue
-        seen.add(dependency)
-        if isinstance(dependency, AnyOf):
-            kept.update(dict.fromkeys(_first_of(dependency.any, gone)))
-        elif isinstance(dependency, AllOf):
-            pending.extend(reversed(dependency.all))
-        elif dependency in gone:
-            pending.extend(reversed(gone[dependency]))
-        else:
-            kept[dependency] = None
-    return tuple(kept)
+class Bypass:
+    """Rewrites dependencies so that they go around the jobs that are `gone`."""
 
+    def __init__(self, gone: Mapping[str, tuple[Dependency, ...]]) -> None:
+        self._gone = gone
+        self._groups: dict[AnyOf, tuple[Dependency, ...]] = {}
 
-def _first_of(
-    group: tuple[Dependency, ...], gone: Mapping[str, tuple[Dependency, ...]]
-) -> tuple[Dependency, ...]:
-    """A job that is gone leaves the group. A group that loses every member is passed through."""
-    staying = [member for member in group if not all(n in gone for n in names_in([member]))]
-    ways = [passed_through([member], gone) for member in staying or group]
-    if not all(ways):
-        return ()
-    return (AnyOf(any=tuple(way[0] if len(way) == 1 else AllOf(all=way) for way in ways)),)
+    def __call__(self, after: Iterable[Dependency]) -> tuple[Dependency, ...]:
+        """`after`, with each job that is gone replaced by what that job waited for."""
+        kept: dict[Dependency, None] = {}
+        seen: set[Dependency] = set()
+        pending = list(after)[::-1]
+        while pending:
+            dependency = pending.pop()
+            if dependency in seen:
+                continue
+            seen.add(dependency)
+            if isinstance(dependency, AnyOf):
+                if dependency not in self._groups:
+                    self._groups[dependency] = self._first_of(dependency.any)
+                kept.update(dict.fromkeys(self._groups[dependency]))
+            elif isinstance(dependency, AllOf):
+                pending.extend(reversed(dependency.all))
+            elif dependency in self._gone:
+                pending.extend(reversed(self._gone[dependency]))
+            else:
+                kept[dependency] = None
+        return tuple(kept)
+
+    def _first_of(self, group: tuple[Dependency, ...]) -> tuple[Dependency, ...]:
+        """A job that is gone leaves the group. A group that loses all is passed through."""
+        staying = [member for member in group if not self._gone.keys() >= {*names_in([member])}]
+        ways = list(dict.fromkeys(self([member]) for member in staying or group))
+        if len(ways) == 1 or not all(ways):
+            return min(ways, key=len)
+        return (AnyOf(any=tuple(way[0] if len(way) == 1 else AllOf(all=way) for way in ways)),)

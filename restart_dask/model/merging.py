@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Set
 from typing import TypeVar
 
-from restart_dask.model.dependencies import names_in, passed_through
+from restart_dask.model.dependencies import Bypass, names_in
 from restart_dask.model.errors import InputError, did_you_mean
 from restart_dask.model.job import Job
 from restart_dask.model.part import Part
@@ -44,12 +44,12 @@ def merged_jobs(earlier: Mapping[str, Job], later: Mapping[str, Job | None]) -> 
 
 def without(jobs: Mapping[str, Job], names: Set[str]) -> dict[str, Job]:
     """The other jobs, each waiting for what its lost predecessors waited for."""
-    gone = {name: jobs[name].after for name in names}
+    bypass = Bypass({name: jobs[name].after for name in names})
 
     def rewired(job: Job) -> Job:
         if names.isdisjoint(names_in(job.after)):
             return job
-        changes: dict[str, object] = {"after": passed_through(job.after, gone)}
+        changes: dict[str, object] = {"after": bypass(job.after)}
         if job.levers:
             changes["levers"] = tuple(lever for lever in job.levers if lever.drop not in names)
         return job.model_copy(update=changes)

@@ -20,7 +20,7 @@ def to_networkx(overlay: Overlay) -> "nx.DiGraph[str]":
     """
     import networkx as nx
 
-    document = overlay.to_dict()
+    document = overlay.model_dump(exclude_unset=True)
     keys_of = document.pop("jobs", {})
     graph: nx.DiGraph[str] = nx.DiGraph(**document)
     for name, keys in keys_of.items():

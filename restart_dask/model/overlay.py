@@ -13,6 +13,8 @@ from restart_dask.model.levers import HostLevers, Price, SlotOrder
 from restart_dask.model.part import Count, Name, Part, Positive, Several
 
 FORMAT_VERSION = 1
+DEEPEST_NESTING = 64
+TOO_DEEP = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
 
 
 class Host(Part):
@@ -95,6 +97,8 @@ def first_problem(error: ValidationError) -> InputError:
     # pydantic puts the tags of our unions into the path.
     tags = {"<job>", "<any>", "<all>", "<plain>", "<mapping>", "<auto>", "<limits>", "[key]"}
     keys = tuple(key for key in problem["loc"] if key not in tags)
+    if len(keys) > DEEPEST_NESTING:
+        return InputError(TOO_DEEP, keys=keys[:3])
     ours = problem.get("ctx", {}).get("error")
     if isinstance(ours, InputError):
         return InputError(ours.cause, keys=keys + ours.keys)

@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     PlainValidator,
     WithJsonSchema,
     model_validator,
@@ -16,7 +17,7 @@ from pydantic import (
 
 from restart_dask.model.clock import parse_date, parse_time
 from restart_dask.model.errors import InputError, did_you_mean
-from restart_dask.model.units import parse_duration, parse_fraction
+from restart_dask.model.units import format_duration, parse_duration, parse_fraction
 
 
 class Part(BaseModel):
@@ -69,13 +70,23 @@ def _date(value: object) -> dt.date:
     return parse_date(value if isinstance(value, dt.date) else str(value))
 
 
+def _readable(seconds: float) -> str | float:
+    text = format_duration(seconds)
+    return text if parse_duration(text) == seconds else seconds
+
+
 _T = TypeVar("_T")
 _NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"], "minimum": 0})
 
 Several = Annotated[tuple[_T, ...], BeforeValidator(_listed)]
 """A list, of which a single item may be written without brackets."""
 
-Duration = Annotated[float, PlainValidator(parse_duration), _NUMBER_OR_TEXT]
+Duration = Annotated[
+    float,
+    PlainValidator(parse_duration),
+    PlainSerializer(_readable, when_used="json"),
+    _NUMBER_OR_TEXT,
+]
 Fraction = Annotated[float, PlainValidator(parse_fraction), _NUMBER_OR_TEXT]
 Time = Annotated[str, AfterValidator(_checked_time)]
 Date = Annotated[dt.date, BeforeValidator(_date)]

@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import timedelta
+from functools import lru_cache
 
 from restart_dask.model.errors import InputError
 
@@ -56,6 +57,7 @@ def _number(value: object) -> float:
     return value if type(value) is float else float(str(value))
 
 
+@lru_cache(maxsize=4096)
 def _seconds_in_text(written: str) -> float:
     text = written.strip().casefold()
     sign = -1.0 if text.startswith("-") else 1.0
