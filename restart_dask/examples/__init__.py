@@ -1,0 +1,1 @@
+"""A synthetic bank batch with prices and history, from seeded generators."""
