@@ -1,0 +1,61 @@
+"""When to kill a try and start another: the object that optimiser, simulator and runner share."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """A time limit for each try but the last. With no limits it is false: do not restart.
+
+    >>> policy = Policy((10.0, 20.0), overhead=1.0)
+    >>> policy.limit(1), policy.limit(3), policy.completion([50, 15])
+    (10.0, inf, 26.0)
+    """
+
+    limits: tuple[float, ...] = ()
+    """Seconds from each try's own start. A try that ends exactly at its limit has finished."""
+    overhead: float = 0.0
+    """Seconds lost between a kill and the next start. It is a cost, not a pause to make."""
+    endless: bool = False
+    """Whether the last limit repeats for ever. Never so for a job of a batch."""
+
+    def __post_init__(self) -> None:
+        if not all(0 < limit < math.inf for limit in self.limits):
+            raise ValueError(f"limits must be finite and above 0, but are {self.limits}")
+        if not 0 <= self.overhead < math.inf:
+            raise ValueError(f"the overhead must be finite and not negative: {self.overhead}")
+        if self.endless and not self.limits:
+            raise ValueError("an endless policy needs a limit to repeat")
+
+    def __bool__(self) -> bool:
+        return bool(self.limits)
+
+    def limit(self, number: int) -> float:
+        """The limit of a try, counted from 1. It is infinite once the restarts are used up."""
+        if number <= len(self.limits):
+            return self.limits[number - 1]
+        return self.limits[-1] if self.endless else math.inf
+
+    @property
+    def starts(self) -> tuple[float, ...]:
+        """When each try starts if all before it are killed: one more than there are limits."""
+        return tuple(accumulate((limit + self.overhead for limit in self.limits), initial=0.0))
+
+    def completion(self, runtimes: Iterable[float]) -> float:
+        """When the job ends, if its tries would take these times when left alone."""
+        elapsed = 0.0
+        for number, runtime in enumerate(runtimes, start=1):
+            if runtime <= self.limit(number):
+                return elapsed + runtime
+            elapsed += self.limit(number) + self.overhead
+        raise ValueError("every one of these tries is killed")
+
+    def scaled(self, factor: float) -> "Policy":
+        """The same policy for a job that takes `factor` times as long."""
+        if not factor:
+            return Policy()
+        limits = tuple(limit * factor for limit in self.limits)
+        return replace(self, limits=limits, overhead=self.overhead * factor)
