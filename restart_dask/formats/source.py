@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from restart_dask.model.history import History
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Overlay
 
 DateOrder = Literal["dmy", "mdy"]
+
+
+class Place(NamedTuple):
+    """Where something is written. A database has no lines."""
+
+    file: str
+    line: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +31,8 @@ class Known:
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
+    sized_hosts: frozenset[str] = frozenset()
+    """The hosts whose slots an overlay gives."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +44,7 @@ class Source:
     notes: tuple[Note, ...] = ()
     name: str = ""
     """The input as messages may show it."""
+    places: Mapping[str, Place] = field(default_factory=dict)
+    """Where each job of an export is defined."""
+    files: tuple[str, ...] = ()
+    """All that was read for it, as it was given."""

@@ -53,3 +53,10 @@ def _read(path: Path) -> Source:
         document = parse_json(text) if path.suffix.casefold() == ".json" else parse_yaml(text)
         reader = wfformat.read if wfformat.recognises(document) else native.read
         return replace(reader(document), name=str(path))
+
+
+def read_scenario(
+    scenario: Sequence[str | Source], earlier: Sequence[Source], known: Known
+) -> list[Source]:
+    """Read what was given as ``--with``, as changes to the `earlier` sources."""
+    return read_sources(scenario, [], known)
