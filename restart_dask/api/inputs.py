@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
 
+from restart_dask.formats.account import accounted
 from restart_dask.formats.files import collector_paused
 from restart_dask.formats.places import add_place
 from restart_dask.formats.source import DateOrder, Known, Source
-from restart_dask.formats.sources import read_sources
+from restart_dask.formats.sources import read_scenario, read_sources
 from restart_dask.model.batch import Batch
 from restart_dask.model.clock import parse_date
 from restart_dask.model.errors import InputError
@@ -18,7 +19,7 @@ from restart_dask.model.history import History
 from restart_dask.model.night import Night
 from restart_dask.model.overlay import Overlay
 from restart_dask.model.units import DurationLike, parse_duration
-from restart_dask.parallel.executor import Where
+from restart_dask.parallel.where import Where
 from restart_dask.profiles.tidy import tidy
 
 Location = str | os.PathLike[str]
@@ -90,10 +91,14 @@ class Reading:
         open_now: bool = False,
     ) -> Night:
         """With `open_now` or `as_of`, the default date is the batch day that is open now."""
-        sources = self._read(_listed(batch), _listed(self.options.get("history")))
+        histories = as_sources(self.options.get("history"))
+        sources = read_sources(as_sources(batch), histories, known_from(self.options))
+        self.sources += sources
+        layers = (*(source.overlay for source in sources), self._clock())
         with collector_paused():
-            whole = Batch().overlaid(*(source.overlay for source in sources), self._clock())
+            whole = Batch().overlaid(*layers)
         history, remarks = tidy(History.joined([source.history for source in sources]), whole)
+        notes = [note for source in sources for note in source.notes]
         date = option("date", parse_date, self.options.get("date"))
         night = Night(
             whole,
@@ -101,22 +106,16 @@ class Reading:
             history,
             option("default-runtime", parse_duration, self.options.get("default_runtime")),
             replay=replay,
-            notes=(*(note for source in sources for note in source.notes), *remarks),
+            layers=layers,
+            notes=(*accounted(notes, whole, strict=self.options.get("strict", False)), *remarks),
         )
         return replace(night, as_of=option("as-of", night.day.seconds, as_of))
 
     def overlays(self, scenario: Batches | None) -> list[Overlay]:
         """What was given as ``--with``."""
-        return [source.overlay for source in self._read(_listed(scenario), [])]
-
-    def _read(self, definitions: list[Any], histories: list[Any]) -> list[Source]:
-        sources = read_sources(
-            [_as_source(given) for given in definitions],
-            [_as_source(given) for given in histories],
-            known_from(self.options),
-        )
+        sources = read_scenario(as_sources(scenario), self.sources, known_from(self.options))
         self.sources += sources
-        return sources
+        return [source.overlay for source in sources]
 
     def _clock(self) -> Overlay:
         overlay = Overlay()
@@ -144,10 +143,11 @@ def load(batch: Batches, **options: Unpack[Inputs]) -> Batch:
         return inputs.night(batch).batch
 
 
-def _listed(given: object) -> list[Any]:
+def as_sources(given: Batches | Histories | None) -> list[str | Source]:
+    """Objects as if they had been read, and the locations that remain to be."""
     if isinstance(given, Sequence) and not isinstance(given, str):
-        return list(given)
-    return [] if given is None else [given]
+        return [_as_source(each) for each in given]
+    return [] if given is None else [_as_source(given)]
 
 
 def _as_source(given: BatchLike | History) -> str | Source:

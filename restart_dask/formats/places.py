@@ -16,6 +16,10 @@ def add_place(error: InputError, sources: Sequence[Source]) -> None:
     if error.keys and error.file is None and sources:
         blamed = max(reversed(sources), key=lambda source: _depth(source.overlay, error.keys))
         error.file = blamed.name or None
+        if blamed.places:
+            if error.keys[0] == "jobs" and (place := blamed.places.get(str(error.keys[1]))):
+                error.file, error.line = place.file, place.line
+            return
     if error.keys and error.file and error.line is None and Path(error.file).is_file():
         try:
             error.line = line_of(error.keys, read_text(Path(error.file)))

@@ -50,7 +50,7 @@ class Batch:
         check_groups(self.jobs, self.hosts, self.processes, self.prices)
         check_levers_and_restarts(self.jobs)
         if self.opens is None:
-            check_no_clock_times(self.jobs, self.processes)
+            check_no_clock_times(self.jobs, self.processes, self.hosts)
 
     def __repr__(self) -> str:
         return f"<Batch {self.name or 'unnamed'}: {len(self.jobs):,} jobs>"

@@ -85,6 +85,8 @@ class Calendar(Part):
     """Calendars that must each hold the date too."""
     exclude: Several["Calendar"] = ()
     """Calendars whose dates are taken out."""
+    offset: Annotated[int, Field(ge=-366, le=366)] = 0
+    """A date belongs to the calendar when the keys above hold the date so many days later."""
 
     @model_validator(mode="before")
     @classmethod
@@ -92,6 +94,7 @@ class Calendar(Part):
         return {"cron": written} if isinstance(written, str) else written
 
     def __contains__(self, date: dt.date) -> bool:
+        date += dt.timedelta(self.offset)
         return (
             (date in (self.dates or ()) or (self._recurs_on(date) and not self._is_holiday(date)))
             and all(date in other for other in self.only)

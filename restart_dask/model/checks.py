@@ -63,15 +63,20 @@ def check_levers_and_restarts(jobs: Mapping[str, Job]) -> None:
                 )
 
 
-def check_no_clock_times(jobs: Mapping[str, Job], processes: Mapping[str, Process]) -> None:
-    for keys, time in _times(jobs, processes):
+def check_no_clock_times(
+    jobs: Mapping[str, Job], processes: Mapping[str, Process], hosts: Mapping[str, Host]
+) -> None:
+    for keys, time in _times(jobs, processes, hosts):
         if time is not None and isinstance(parse_time(time), ClockTime):
             raise InputError(no_opening_for(time), keys=keys)
 
 
 def _times(
-    jobs: Mapping[str, Job], processes: Mapping[str, Process]
+    jobs: Mapping[str, Job], processes: Mapping[str, Process], hosts: Mapping[str, Host]
 ) -> Iterator[tuple[KeyPath, str | None]]:
+    for name, host in hosts.items():
+        for outage in host.down:
+            yield from ((("hosts", name, "down"), time) for time in (outage.start, outage.end))
     yield from ((("jobs", name, "start"), job.start) for name, job in jobs.items() if job.start)
     for section, owners in (("jobs", jobs), ("processes", processes)):
         for name, owner in owners.items():

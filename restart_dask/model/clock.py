@@ -17,6 +17,7 @@ from restart_dask.model.errors import InputError, did_you_mean
 from restart_dask.model.units import parse_duration
 
 _CLOCK = re.compile(r"(\d\d?)(?::(\d\d)(?::(\d\d))?)?\s*([ap]m)?\s*(?:\+\s*(\d{1,3})\s*d)?")
+_ZONE = re.compile(r" (?![ap]m\b)([a-z][\w/+-]+)$", re.IGNORECASE)
 
 
 class ClockTime(NamedTuple):
@@ -24,20 +25,24 @@ class ClockTime(NamedTuple):
 
     time: dt.time
     days: int = 0
+    zone: ZoneInfo | None = None
+    """Whose clock, where it is not the batch's."""
 
 
 @lru_cache(maxsize=4096)
 def parse_time(text: str) -> ClockTime | float:
-    """A clock time (``02:00``, ``02:00+1d``), or seconds from the opening (``+90m``, ``-1h``)."""
+    """A clock time (``02:00``, ``02:00+1d``, ``09:00 Asia/Tokyo``), or an offset (``+90m``)."""
     written = text.strip().casefold()
     if written.startswith(("+", "-")):
         return parse_duration(written[1:]) * (-1 if written[0] == "-" else 1)
-    if (match := _CLOCK.fullmatch(written)) and (match[2] or match[4]):
+    zone = _ZONE.search(text.strip())
+    written = written[: zone.start()] if zone else written
+    if (match := _CLOCK.fullmatch(written.strip())) and (match[2] or match[4]):
         hour, minute, second, days = (int(match[group] or 0) for group in (1, 2, 3, 5))
         if match[4]:
             hour = hour % 12 + (12 if match[4] == "pm" else 0) if 1 <= hour <= 12 else 99
         if hour < 24 and minute < 60 and second < 60:
-            return ClockTime(dt.time(hour, minute, second), days)
+            return ClockTime(dt.time(hour, minute, second), days, zone and parse_zone(zone[1]))
     raise InputError(
         f"'{text}' is not a time: write a clock time (02:00, 02:00+1d) "
         "or an offset from the opening (+90m, -1h)"
@@ -47,7 +52,7 @@ def parse_time(text: str) -> ClockTime | float:
 def parse_opening(text: str) -> dt.time:
     """The clock time at which a batch day begins."""
     parsed = parse_time(text)
-    if not isinstance(parsed, ClockTime) or parsed.days:
+    if not isinstance(parsed, ClockTime) or parsed.days or parsed.zone:
         raise InputError(f"the day opens at a plain clock time such as 18:00, not at '{text}'")
     return parsed.time
 
@@ -115,8 +120,10 @@ class Day:
             return parsed
         if self.clock.opens is None:
             raise InputError(no_opening_for(time))
-        date = self.date + dt.timedelta(days=parsed.days + (parsed.time < self.clock.opens))
-        return max(0.0, self.seconds_at(dt.datetime.combine(date, parsed.time, self.clock.zone)))
+        zone = parsed.zone or self.clock.zone
+        opens = dt.datetime.combine(self.date, self.clock.opens, self.clock.zone).astimezone(zone)
+        date = opens.date() + dt.timedelta(days=parsed.days + (parsed.time < opens.time()))
+        return max(0.0, self.seconds_at(dt.datetime.combine(date, parsed.time, zone)))
 
     def seconds_at(self, moment: dt.datetime) -> float:
         return moment.timestamp() - self.opening

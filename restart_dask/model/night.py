@@ -25,6 +25,8 @@ class Night:
     replay: bool = False
     """Whether to use the run times recorded on `date` itself."""
     notes: tuple[Note, ...] = ()
+    layers: tuple[Overlay, ...] = ()
+    """The files behind `batch`, in order. History may have run under what a later one replaces."""
     usual: Batch | None = None
     """In a scenario, the batch as it was: its `cpus` are those behind the known run times."""
 

@@ -10,11 +10,18 @@ from restart_dask.model.clock import parse_opening, parse_zone
 from restart_dask.model.errors import InputError
 from restart_dask.model.job import Days, Job, Priority, Sla
 from restart_dask.model.levers import HostLevers, Price, SlotOrder
-from restart_dask.model.part import Count, Name, Part, Positive, Several
+from restart_dask.model.part import Count, Name, Part, Positive, Several, Time
 
 FORMAT_VERSION = 1
 DEEPEST_NESTING = 64
 TOO_DEEP = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
+
+
+class Outage(Part):
+    """Nothing starts on the host meanwhile, and a job that is cut off runs again from `end`."""
+
+    start: Time
+    end: Time
 
 
 class Host(Part):
@@ -25,6 +32,7 @@ class Host(Part):
     cpus: Positive | None = None
     order: SlotOrder = "file"
     """Who gets a free slot: the first in the file, or the most critical."""
+    down: Several[Outage] = ()
     levers: HostLevers = ()
 
 
@@ -54,6 +62,8 @@ class Overlay(Part):
     timezone: Annotated[str, AfterValidator(lambda name: parse_zone(name).key)] = "UTC"
     opens: Annotated[str, AfterValidator(_checked_opening)] | None = None
     days: Days | None = None
+    history: Several[Name] = ()
+    """Files of past runs, relative to this file."""
     calendars: dict[Name, Calendar | None] = Field(default_factory=dict)
     hosts: dict[Name, Host | None] = Field(default_factory=dict)
     processes: dict[Name, Process | None] = Field(default_factory=dict)

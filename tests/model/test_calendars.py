@@ -22,6 +22,7 @@ MAY = [dt.date(2027, 5, day) for day in range(1, 32)]  # Begins on a Saturday.
         ({"business_day": 2, "holidays": "2027-05-03"}, [5]),
         ({"cron": "* * mon", "holidays": "US"}, [3, 10, 17, 24]),
         ({"dates": ["2027-05-31", "2027-05-09"], "holidays": "US"}, [9, 31]),
+        ({"cron": "L * *", "offset": 1}, [30]),
         ({"dates": []}, []),
         ({"cron": "1-7 * *", "only": "* * mon"}, [3]),
         ({"cron": "* * sun", "exclude": {"dates": "2027-05-09"}}, [2, 16, 23, 30]),

@@ -18,7 +18,8 @@ def day(date, zone="UTC", opens="18:00"):
 @pytest.mark.parametrize(
     ("time", "hours"),
     [("18:00", 0), ("23:30", 5.5), ("02:00", 8), ("2am", 8), ("7:30 PM", 1.5), ("12am", 6),
-     ("17:00", 23), ("02:00+1d", 32), ("19:00+1d", 25), ("+5400s", 1.5), ("-1h", -1)],
+     ("17:00", 23), ("02:00+1d", 32), ("19:00+1d", 25), ("+5400s", 1.5), ("-1h", -1),
+     ("22:00 Europe/London", 3), ("9 am Asia/Tokyo", 6), ("02:00+1d utc", 32), ("7 pm", 1)],
 )  # fmt: skip
 def test_a_time_is_its_first_occurrence_once_the_day_opens(time, hours):
     assert day("2026-06-01").seconds(time) == hours * HOUR
