@@ -1,0 +1,113 @@
+"""Tables in text: CSV with any of the usual separators."""
+
+import csv
+import io
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restart_dask.formats.tables.cells import Cells, connect, trimmed
+from restart_dask.formats.tables.headers import (
+    Header,
+    Layout,
+    Row,
+    find_header,
+    lone_header,
+    no_header,
+)
+from restart_dask.model.errors import InputError
+
+HEADER_WITHIN = 100
+"""Rows."""
+MOST_COLUMNS = 2000
+_SEPARATORS = ",;\t|"
+_SPARE_COLUMNS = 3
+"""Read beyond the header's columns, to notice a row that has too many cells."""
+
+
+def read_delimited(text: str, layouts: Sequence[Layout], named: Mapping[str, str]) -> Cells:
+    """`text` has ``\\n`` for every line end."""
+    if "\0" in text[:2000]:
+        raise InputError("this is not UTF-8 text; save it as UTF-8")
+    openings = {separator: first_rows(text, separator) for separator in _SEPARATORS}
+    for separator, rows in openings.items():
+        if header := find_header(rows, layouts, named):
+            return load(text, _own_separator(header, separator, rows), header)
+    # The separator that splits most tells whether there is one column only.
+    separator = max(openings, key=lambda each: sum(len(row.cells) for row in openings[each]))
+    header = None if named else lone_header(openings[separator], layouts)
+    if header is None:
+        raise no_header(openings[separator], layouts)
+    return load(text, _own_separator(header, separator, openings[separator]), header)
+
+
+def first_rows(text: str, separator: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text[: 2**18]), delimiter=separator, skipinitialspace=True)
+    rows: list[Row] = []
+    with suppress(csv.Error):  # An open quote, perhaps because this is not the separator.
+        rows.extend(Row(reader.line_num, cells) for cells in islice(reader, HEADER_WITHIN))
+    return [row for row in rows if len(row.cells) <= MOST_COLUMNS]
+
+
+def load(text: str, separator: str, header: Header) -> Cells:
+    """The rows that follow the header."""
+    import duckdb
+
+    above = re.match(rf"(?:.*\n?){{{header.line}}}", text)
+    body = text[above.end() if above else 0 :].rstrip() + "\n"
+    names = [f"c{at}" for at in range(len(header.titles) + _SPARE_COLUMNS)]
+    database = connect()
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "rows.csv")
+        copy.write_bytes(body.encode())
+        try:
+            [(count,)] = database.execute(
+                f"""CREATE TABLE cells AS
+                SELECT {", ".join(f"{trimmed(name)} AS {name}" for name in names)}
+                FROM read_csv(?, delim = ?, columns = {dict.fromkeys(names, "VARCHAR")},
+                    auto_detect = false, header = false, quote = '"', escape = '"',
+                    null_padding = true, parallel = false)""",
+                [str(copy), separator],
+            ).fetchall()
+        except duckdb.InvalidInputException:
+            count = -1
+    one_line_each = count == body.count("\n") and '"' not in body[body.rfind("\n", 0, -1) + 1 :]
+    lines = np.arange(1, count + 1) if one_line_each else _lines(body, separator, header, count)
+    return Cells(database, header, lines + header.line, separator)
+
+
+def _own_separator(header: Header, separator: str, rows: list[Row]) -> str:
+    """Under a header without any separator, a comma between digits is part of a number."""
+    below = [",".join(row.cells) for row in rows if row.line > header.line]
+    in_number = separator == "," and any(re.search(r"\d,\d", line) for line in below)
+    titled = any(row.line == header.line and len(row.cells) == 1 for row in rows)
+    return ";" if titled and in_number else separator
+
+
+def _lines(body: str, separator: str, header: Header, count: int) -> NDArray[np.int64]:
+    """Where each row starts, found the slow way. This also proves that DuckDB lost no row."""
+    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
+    lines, line = [], 1
+    try:
+        for cells in reader:
+            if any(cells[len(header.titles) + _SPARE_COLUMNS :]):
+                raise InputError(too_many_cells(separator), line=header.line + line)
+            if cells:
+                lines.append(line)
+            line = reader.line_num + 1
+    except csv.Error:
+        cause = "a quoted cell is not closed where it should be, or is far too long"
+        raise InputError(cause, line=header.line + line) from None
+    if len(lines) != count:
+        raise InputError("the rows cannot be told apart: check the quotes and the separators")
+    return np.array(lines, np.int64)
+
+
+def too_many_cells(separator: str) -> str:
+    return f"this row has more cells than the header: quote any value with a {separator!r} in it"

@@ -1,0 +1,178 @@
+"""Finding the header: the first row that names the columns of a layout."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from restart_dask.model.errors import InputError, did_you_mean, some_of
+from restart_dask.model.units import SECONDS_IN
+
+JOB = ("job name", "task", "task id", "task name", "name")
+RUNTIME = ("duration", "elapsed", "elapsed time", "latency", "response time", "execution time")
+STATUS = ("result", "state", "outcome", "conclusion", "status code", "exit code", "return code")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A kind of table."""
+
+    what: str
+    """For messages, such as ``a sample``."""
+    columns: Mapping[str, tuple[str, ...]]
+    """Our name for each column, and the other headers that mean it."""
+    needs: tuple[tuple[str, ...], ...]
+    """The header must name all the columns of one of these."""
+    lone: str | None = None
+    """What a table of one column holds, whatever its header."""
+
+
+class Row(NamedTuple):
+    """One of the first rows of a table."""
+
+    line: int
+    """The last line that it covers."""
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell.strip()]
+
+
+class Header(NamedTuple):
+    layout: Layout
+    line: int
+    """The rows of the table follow this line."""
+    titles: list[str]
+    positions: dict[str, int]
+    """Where each of our columns is."""
+
+
+def find_header(
+    rows: Iterable[Row], layouts: Sequence[Layout], named: Mapping[str, str]
+) -> Header | None:
+    """`named` gives the user's own header for some of our columns."""
+    for row in rows:
+        for layout in layouts:
+            found = _candidates(row.cells, layout, named)
+            if any(all(found[name] for name in need) for need in layout.needs):
+                titles = [cell.strip() for cell in row.cells]
+                return Header(layout, row.line, titles, _settled(found, titles, named, row.line))
+    return None
+
+
+def lone_header(rows: Sequence[Row], layouts: Sequence[Layout]) -> Header | None:
+    """The header of a table with one column, which ends where the numbers begin."""
+    layout = next((layout for layout in layouts if layout.lone), None)
+    rows = [row for row in rows if row.filled]
+    first = next((at for at, row in enumerate(rows) if _is_amount(row.filled[0])), None)
+    if layout is None or layout.lone is None or first is None:
+        return None
+    above = rows[first - 1] if first else Row(0, [])
+    position = rows[first].cells.index(next(filter(str.strip, rows[first].cells)))
+    is_title = above.cells[:1] != [] and not above.cells[0].startswith("#")
+    if len(above.filled if is_title else rows[first].filled) > 1:
+        return None
+    titles = [""] * position + [above.filled[0] if is_title else layout.lone]
+    return Header(layout, above.line, titles, {layout.lone: position})
+
+
+def no_header(rows: Iterable[Row], layouts: Sequence[Layout]) -> InputError:
+    """The error that says which columns were sought, and which were found."""
+    widest = max(rows, key=lambda row: len(row.filled), default=Row(0, []))
+    if not widest.filled:
+        return InputError("the table is empty")
+    layout = layouts[0]
+    found = _candidates(widest.cells, layout, {})
+    lacking = min(([name for name in need if not found[name]] for need in layout.needs), key=len)
+    wanted = "; ".join(
+        f"{each.what} needs {' or '.join(' + '.join(need) for need in each.needs)}"
+        for each in layouts
+    )
+    return InputError(
+        f"no row names the columns ({wanted}). Found {some_of(map(quoted, widest.filled), 12)}: "
+        f"name yours with --column {(lacking or layout.needs[0])[0]}=HEADER",
+        line=widest.line,
+    )
+
+
+def check_names(named: Mapping[str, str], layouts: Sequence[Layout]) -> None:
+    """Refuse a misspelt name. Any other may be meant for another table of the same call."""
+    ours = [name for layout in layouts for name in layout.columns]
+    for name in named:
+        if name not in ours and (hint := did_you_mean(name, ours)):
+            raise InputError(f"--column: there is no column '{name}'{hint}")
+
+
+def unit_in(title: str) -> str | None:
+    """The unit with which a header ends.
+
+    >>> unit_in("Elapsed (ms)"), unit_in("runtime_min"), unit_in("minutes"), unit_in("runtime")
+    ('ms', 'min', 'minutes', None)
+    """
+    last = "".join(_words(title)[-1:])
+    return last if last in SECONDS_IN else None
+
+
+def quoted(text: str) -> str:
+    return f"'{text if len(text) <= 60 else text[:57] + '...'}'"
+
+
+def _is_amount(text: str) -> bool:
+    return re.fullmatch(r"[-+.]?\d[\d.,:\s]*(e[-+]?\d+|(\s*[a-zμµ]+\d*)*)?", text, re.I) is not None
+
+
+def _words(title: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", title[:200]))
+    return re.findall(r"[^\W_]+", spaced.casefold())
+
+
+def _spellings(title: str) -> set[str]:
+    """A header without case or spacing, and also without its unit or a leading ``job``."""
+    words = _words(title)
+    bare = words[: -2 if words[-2:-1] == ["in"] else -1] if unit_in(title) else words
+    return {"".join(words), "".join(bare), "".join(bare[bare[:1] == ["job"] :])} - {""}
+
+
+def _candidates(
+    cells: Sequence[str], layout: Layout, named: Mapping[str, str]
+) -> dict[str, list[int]]:
+    """For each column, the cells that name it: as the user says, else as we do, else otherwise."""
+    spellings = [_spellings(cell) for cell in cells]
+    chosen = {
+        name: [at for at, cell in enumerate(cells) if cell.strip() == title.strip()]
+        or [at for at, cell in enumerate(cells) if _words(cell) == _words(title) != []]
+        for name, title in named.items()
+    }
+    taken = {at for positions in chosen.values() for at in positions}
+
+    def meaning(*titles: str) -> list[int]:
+        sought = {"".join(_words(title)) for title in titles}
+        return [at for at, own in enumerate(spellings) if own & sought and at not in taken]
+
+    return {
+        name: chosen.get(name) or meaning(name) or meaning(*others)
+        for name, others in layout.columns.items()
+    }
+
+
+def _settled(
+    found: dict[str, list[int]], titles: list[str], named: Mapping[str, str], line: int
+) -> dict[str, int]:
+    for name, positions in found.items():
+        own = [titles[at] for at in positions]
+        if len(own) > 1:
+            fix = f"choose with --column {name}=HEADER" if len(set(own)) > 1 else "rename one"
+            raise InputError(
+                f"the columns {some_of(map(quoted, own))} could each be '{name}': {fix}", line=line
+            )
+        # With our own name in the header, the option may be meant for another file.
+        if name in named and not (
+            own and (_words(own[0]) == _words(named[name]) or name in _spellings(own[0]))
+        ):
+            raise InputError(
+                f"--column: no column is headed '{named[name]}'{did_you_mean(named[name], titles)}",
+                line=line,
+            )
+    return {name: positions[0] for name, positions in found.items() if positions}

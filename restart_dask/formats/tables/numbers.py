@@ -1,0 +1,105 @@
+"""Columns of numbers and durations, with either decimal mark."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+
+from restart_dask.formats.tables.cells import MISSING, CellError, Cells
+from restart_dask.model.errors import InputError
+from restart_dask.model.graph import Floats
+from restart_dask.model.units import parse_duration
+
+_SPACES = " \u00a0\u202f’"
+_GROUPS = {".": "," + _SPACES, ",": "." + _SPACES}
+"""For each decimal mark, what may stand between thousands."""
+_CLOCK_WITH_DAYS = re.compile(r"(\d+) days?,? (\d+:\d\d:[\d.]+)")
+
+
+def read_numbers(cells: Cells, column: str, decimal: str | None) -> Floats:
+    return _read(cells, column, decimal, 1.0, _number)
+
+
+def read_durations(cells: Cells, column: str, decimal: str | None, unit: float) -> Floats:
+    """Seconds. Bare numbers are in `unit`."""
+    return _read(cells, column, decimal, unit, lambda text: _duration(text, unit))
+
+
+def _read(
+    cells: Cells, column: str, decimal: str | None, unit: float, parse: Callable[[str], float]
+) -> Floats:
+    """DuckDB reads the plain numbers, and `parse` each other spelling once."""
+    text = _with_decimal_point(cells, column, decimal)
+    values = cells.floats(f"TRY_CAST({text} AS DOUBLE)") * unit
+    if np.isnan(values).any():
+        others = cells.coded(f"CASE WHEN TRY_CAST({text} AS DOUBLE) IS NULL THEN {text} END")
+        parsed = np.full(len(others.values), np.nan)
+        for code, written in enumerate(others.values):
+            plain = unicodedata.normalize("NFKC", written).replace("\u2212", "-").strip().casefold()
+            try:
+                parsed[code] = math.nan if plain in MISSING else parse(plain)
+            except InputError as error:
+                raise CellError(others.first_row(code), error.cause) from None
+        values = np.where(np.isnan(values), parsed[others.codes], values)
+    return values
+
+
+def _fits(column: str, mark: str) -> str:
+    whole = rf"(\d*|[1-9]\d{{0,2}}([{_GROUPS[mark]}]\d{{3}})+)"
+    return rf"regexp_full_match({column}, '[-+]?{whole}([{mark}]\d*)?([eE][-+]?\d+)?\s*\pL*')"
+
+
+def _with_decimal_point(cells: Cells, column: str, decimal: str | None) -> str:
+    """SQL for the column with a decimal point, and nothing between thousands."""
+    # Semicolons are what spreadsheets write where the decimal mark is a comma.
+    doubtful = "[.,]" if decimal == "," or cells.separator == ";" else ","
+    if cells.first_row(rf"regexp_matches({column}, '{doubtful}|\d[{_SPACES}]\d')") is None:
+        return column
+    mark = _decimal_mark(cells, column, decimal)
+    bare = f"replace(regexp_replace({column}, '[{_GROUPS[mark]}]', '', 'g'), ',', '.')"
+    return f"CASE WHEN {_fits(column, mark)} THEN {bare} ELSE {column} END"
+
+
+def _decimal_mark(cells: Cells, column: str, given: str | None) -> str:
+    proof = {
+        mark: row
+        for mark, other in (".,", ",.")
+        if (row := cells.first_row(f"{_fits(column, mark)} AND NOT {_fits(column, other)}"))
+        is not None
+    }
+    mark = given or min(proof, key=proof.__getitem__, default=None)
+    if mark is None:
+        row = cells.first_row(f"{_fits(column, '.')} AND regexp_matches({column}, '[.,]')")
+        if row is None:
+            return "."
+        raise CellError(
+            row, "could have a decimal mark or a thousands mark: pass --decimal . or --decimal ,"
+        )
+    for other, row in proof.items():
+        if other != mark:
+            why = "--decimal says" if given else f"line {cells.lines[proof[mark]]} has"
+            raise CellError(row, f"does not have the decimal mark '{mark}', as {why}")
+    return mark
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError("is not a number") from None
+
+
+def _duration(text: str, unit: float) -> float:
+    sign, size = (-1, text[1:]) if text.startswith("-") else (1, text)
+    if re.fullmatch(r"\d+\.?\d*", size):
+        return sign * float(size) * unit
+    if re.fullmatch(r"\d+:\d\d", size):
+        raise InputError(f"could be hours or minutes: write {size}:00 or 00:{size.zfill(5)}")
+    try:
+        if long := _CLOCK_WITH_DAYS.fullmatch(size):
+            return sign * (86400 * int(long[1]) + parse_duration(long[2]))
+        return sign * parse_duration(size.removeprefix("pt"))
+    except InputError:
+        raise InputError("is not a duration: write a number, 90s, 1h30m or 01:30:00") from None
