@@ -1,0 +1,31 @@
+"""One try of a job, as a supervisor sees it and as the journal keeps it."""
+
+from typing import Literal, NamedTuple
+
+TryStatus = Literal[
+    "running",
+    "stuck",  # It was sent KILL and is still there.
+    "success",
+    "failed",
+    "restarted",  # Killed at its time limit.
+    "stopped",  # Restartable, and killed because the run stopped or lost touch with it.
+    "aborted",  # Not restartable, and killed by the operator.
+    "lost",  # Nobody saw how it ended.
+]
+
+
+class Attempt(NamedTuple):
+    """A try. Its times are seconds since the epoch."""
+
+    number: int
+    status: TryStatus
+    start: float
+    end: float | None = None
+    """When its command exited, or when it was told to stop."""
+    exit_code: int | None = None
+    """Negative where a signal ended it."""
+    limit: float | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in ("running", "stuck")
