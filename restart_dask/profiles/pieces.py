@@ -1,0 +1,235 @@
+"""Cutting each job's series of log run times into pieces that are flat or straight.
+
+Least squares alone sees a change in every straggler and every slow spell. So:
+
+1. Runs far from the median of their neighbours are pulled in. A shift moves that median with it.
+2. Cuts are proposed where a step fits best in overlapping intervals of every scale (seeded binary
+   segmentation), and dynamic programming picks among them for a ladder of penalties.
+3. Those models, and no change at all, compete on how well they predict each run *given the runs
+   just before it*. Spells are predictable that way without any cut, so they earn none.
+4. Each cut that is left must pass a rank test, whose level no skew or heavy tail can disturb.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restart_dask.model.compiled import compiled
+from restart_dask.model.graph import Flags, Floats
+
+SHORTEST = 5
+"""Runs in a piece."""
+SHORTEST_TREND = 10
+_WINDOW = 2 * SHORTEST - 1
+_TREND_PENALTY = 10.0
+_MEMORIES = (0.0, 0.5, 0.8)
+"""How much of the past each predictor of the next run keeps."""
+_COMPARED = 200
+"""Runs on each side of a cut in its rank test."""
+
+Cuts = NDArray[np.intp]
+"""Where each piece starts, and then the number of runs."""
+
+
+@compiled
+def find_pieces(
+    first: NDArray[np.intp], day: Floats, values: Floats, scale: Floats
+) -> tuple[Flags, Floats]:
+    """For each run: whether it opens a piece, and its piece's slope a day.
+
+    Job j has the runs from ``first[j]`` up to ``first[j + 1]``, and noise of about ``scale[j]``.
+    """
+    opens, slope = np.zeros(len(values), np.bool_), np.zeros(len(values))
+    tamed = values.copy()
+    for job in range(len(scale)):
+        a, b = first[job], first[job + 1]
+        if b > a:
+            opens[a] = True
+        if b - a >= 2 * SHORTEST and scale[job] > 0:
+            _pull_in(values[a:b], 2.5 * scale[job], tamed[a:b])
+            _restore_spells(values[a:b], tamed[a:b])
+            _cut(day[a:b], values[a:b], tamed[a:b], opens[a:b], slope[a:b])
+    return opens, slope
+
+
+@compiled
+def _pull_in(values: Floats, reach: float, tamed: Floats) -> None:
+    window = np.full(_WINDOW, np.inf)
+    done = 0
+    for at in range(len(values)):
+        # The new value takes the place of the oldest, and sinks or rises to its own.
+        slot, oldest = 0, values[at - _WINDOW] if at >= _WINDOW else np.inf
+        while window[slot] != oldest:
+            slot += 1
+        while slot > 0 and window[slot - 1] > values[at]:
+            window[slot] = window[slot - 1]
+            slot -= 1
+        while slot < _WINDOW - 1 and window[slot + 1] < values[at]:
+            window[slot] = window[slot + 1]
+            slot += 1
+        window[slot] = values[at]
+        middle = window[_WINDOW // 2]
+        while at >= _WINDOW - 1 and done <= (at if at == len(values) - 1 else at - _WINDOW // 2):
+            tamed[done] = min(max(values[done], middle - reach), middle + reach)
+            done += 1
+
+
+@compiled
+def _restore_spells(values: Floats, tamed: Floats) -> None:
+    """Where far runs come in company, leave them: short spells are what excuses a longer one."""
+    far = np.zeros(len(values) + 1, np.bool_)
+    count = pairs = 0
+    for at in range(len(values)):
+        far[at] = values[at] > tamed[at]
+        count += far[at]
+        pairs += far[at] and far[at - 1]
+    if pairs > 1.5 + 3 * count * count / len(values):
+        for at in range(len(values)):
+            if far[at] and (far[at - 1] or far[at + 1]):
+                tamed[at] = values[at]
+
+
+@compiled
+def _cut(day: Floats, values: Floats, tamed: Floats, opens: Flags, slope: Floats) -> None:
+    count = len(values)
+    totals, noise = np.zeros((count + 1, 5)), 1e-18
+    for at in range(count):
+        t, z = day[at] - day[0], tamed[at] - tamed[0]
+        for column, term in enumerate((t, z, t * t, t * z, z * z)):
+            totals[at + 1, column] = totals[at, column] + term
+        noise += (tamed[at] - tamed[max(at - 1, 0)]) ** 2 / (2 * count)
+    penalty = 5 + 2 * math.log(count)
+    candidates = _candidates(totals, 0.5 * penalty * noise)
+    best, best_bar = _ends(count), np.inf
+    least = _cost(totals, best, best_bar, penalty, noise)
+    price = 0.7 * noise
+    while True:
+        cuts, bar = _partition(totals, candidates, price * penalty, price * _TREND_PENALTY)
+        for trend_bar in (bar, 4 * bar, np.inf):
+            cost = _cost(totals, cuts, trend_bar, penalty, noise)
+            if cost < least:
+                best, best_bar, least = cuts, trend_bar, cost
+        if len(cuts) == 2:
+            break
+        price *= 2
+    best = _confirmed(totals, best, best_bar, day, values)
+    for piece in range(len(best) - 1):
+        opens[best[piece]] = True
+        own = _line(totals, best[piece], best[piece + 1], best_bar)[2]
+        for at in range(best[piece], best[piece + 1]):
+            slope[at] = own
+
+
+@compiled
+def _ends(count: int) -> Cuts:
+    cuts = np.zeros(2, np.intp)
+    cuts[1] = count
+    return cuts
+
+
+@compiled
+def _line(totals: Floats, a: int, b: int, bar: float) -> tuple[float, float, float, float]:
+    """The mean day and value, the slope if it saves more than `bar`, and the squares then left."""
+    share = 1 / (b - a)
+    t, z = totals[b, 0] - totals[a, 0], totals[b, 1] - totals[a, 1]
+    tt = totals[b, 2] - totals[a, 2] - t * t * share
+    tz = totals[b, 3] - totals[a, 3] - t * z * share
+    zz = totals[b, 4] - totals[a, 4] - z * z * share
+    if b - a >= SHORTEST_TREND and tt > 0.5 and tz * tz > bar * tt:
+        return t * share, z * share, tz / tt, zz - tz * tz / tt + bar
+    return t * share, z * share, 0.0, zz
+
+
+@compiled
+def _candidates(totals: Floats, least_gain: float) -> Flags:
+    """The best place for a step in each interval, where one would save enough squares."""
+    count = len(totals) - 1
+    found = np.zeros(count + 1, np.bool_)
+    found[0] = found[count] = True
+    width = count
+    while width >= max(2 * SHORTEST, count // 40):
+        for begin in range(0, count - width + width // 2, width // 2):
+            a = min(begin, count - width)
+            whole = totals[a + width, 1] - totals[a, 1]
+            best, most = 0, least_gain
+            for left in range(SHORTEST, width - SHORTEST + 1):
+                excess = (totals[a + left, 1] - totals[a, 1]) * width - whole * left
+                weight = float(left) * (width - left) * width
+                if excess * excess > most * weight:
+                    best, most = a + left, excess * excess / weight
+            found[best] = True
+        width //= 2
+    return found
+
+
+@compiled
+def _partition(totals: Floats, candidates: Flags, price: float, bar: float) -> tuple[Cuts, float]:
+    """The cuts that leave the fewest squares, where each costs `price` and each slope `bar`."""
+    places, known = np.zeros(len(candidates), np.intp), 1
+    cost, previous = np.zeros(len(candidates)), np.zeros(len(candidates), np.intp)
+    pieces = np.zeros(len(candidates), np.intp)
+    for b in range(1, len(candidates)):
+        if candidates[b]:
+            cost[b] = np.inf
+            for a in places[:known]:
+                own = cost[a] + price + _line(totals, a, b, bar)[3]
+                if b - a >= SHORTEST and own < cost[b]:
+                    cost[b], previous[b], pieces[b] = own, a, pieces[a] + 1
+            places[known] = b
+            known += 1
+    place = len(candidates) - 1
+    cuts = np.zeros(pieces[place] + 1, np.intp)
+    while place > 0:
+        cuts[pieces[place]] = place
+        place = previous[place]
+    return cuts, bar
+
+
+@compiled
+def _cost(totals: Floats, cuts: Cuts, bar: float, penalty: float, noise: float) -> float:
+    """Twice the penalised negative log likelihood, where what is left is an ARMA(1, 1) process."""
+    count, charged, least, persistence = len(totals) - 1, 0.0, np.inf, 0.0
+    for memory in _MEMORIES:
+        recent = squares = along = recent_squares = charged = 0.0
+        for piece in range(len(cuts) - 1):
+            mean_day, mean, slope, _ = _line(totals, cuts[piece], cuts[piece + 1], bar)
+            charged += (penalty if piece else 0.0) + (_TREND_PENALTY if slope else 0.0)
+            for at in range(cuts[piece], cuts[piece + 1]):
+                day, value = totals[at + 1, 0] - totals[at, 0], totals[at + 1, 1] - totals[at, 1]
+                left = value - mean - slope * (day - mean_day)
+                squares += left * left
+                along += left * recent
+                recent_squares += recent * recent
+                recent = memory * recent + (1 - memory) * left
+        weight = min(max(along, 0.0) / (recent_squares + 1e-30), 1.0)
+        least = min(least, squares - 2 * weight * along + weight * weight * recent_squares)
+        persistence = max(persistence, weight)
+    # Every cut hides some of the persistence of what it is cut from, most of all in few runs.
+    charged *= 1 + persistence * min(100 / count, 2.0)
+    return count * math.log(max(least, 0.0) / count + 0.01 * noise) + charged
+
+
+@compiled
+def _confirmed(totals: Floats, cuts: Cuts, bar: float, day: Floats, values: Floats) -> Cuts:
+    """The cuts across which ranks differ (Mann and Whitney), once the weakest have gone in turn."""
+    while len(cuts) > 2:
+        weakest, least = 0, 2 + 2.05 * math.log(len(values))
+        for cut in range(1, len(cuts) - 1):
+            middle = cuts[cut]
+            a, b = max(cuts[cut - 1], middle - _COMPARED), min(cuts[cut + 1], middle + _COMPARED)
+            slope = _line(totals, cuts[cut - 1], middle, bar)[2]
+            rises = 0
+            for after in range(middle, b):
+                for before in range(a, middle):
+                    rise = values[after] - values[before] - slope * (day[after] - day[before])
+                    rises += int(rise > 1e-9) - int(rise < -1e-9)
+            evidence = 3 * rises**2 / ((middle - a) * (b - middle) * (b - a + 1))
+            if evidence < least:
+                weakest, least = cut, evidence
+        if not weakest:
+            break
+        for cut in range(weakest, len(cuts) - 1):
+            cuts[cut] = cuts[cut + 1]
+        cuts = cuts[:-1]
+    return cuts
