@@ -125,7 +125,10 @@ def patterned_turns(left: Floats, job: Integers, within: Flags, jobs: int) -> ND
         count = sums(inside, job, jobs)
         spread = np.sqrt(count * (1 - ratio(count, runs)) * variance)
         evidence[turn] = np.abs(ratio(sums(scores * inside, job, jobs), spread)) * (count >= 2)
-    return np.where(evidence.max(axis=0) > _SURE, evidence.argmax(axis=0), -1)
+    # Days in a row are alike anyway, so it takes more to be sure of several.
+    sure = np.array([_SURE + 0.4 * (abs(turn.days) - 1) for turn in MONTH_TURNS])
+    evidence *= evidence > sure[:, None]
+    return np.where(evidence.any(axis=0), evidence.argmax(axis=0), -1)
 
 
 def turn_effects(left: Floats, job: Integers, inside: Flags, jobs: int) -> Floats:

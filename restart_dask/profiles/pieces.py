@@ -21,12 +21,14 @@ from restart_dask.model.graph import Flags, Floats
 SHORTEST = 5
 """Runs in a piece."""
 SHORTEST_TREND = 10
+LONGEST_SPELL = 15
+"""Runs. A shorter shift that comes back is a spell: no change, but part of the job's tail."""
 _WINDOW = 2 * SHORTEST - 1
 _TREND_PENALTY = 10.0
 _MEMORIES = (0.0, 0.5, 0.8)
 """How much of the past each predictor of the next run keeps."""
-_COMPARED = 200
-"""Runs on each side of a cut in its rank test."""
+_COMPARED = 128
+"""The most runs on each side of a rank test. They are spread evenly."""
 
 Cuts = NDArray[np.intp]
 """Where each piece starts, and then the number of runs."""
@@ -48,8 +50,8 @@ def find_pieces(
             opens[a] = True
         if b - a >= 2 * SHORTEST and scale[job] > 0:
             _pull_in(values[a:b], 2.5 * scale[job], tamed[a:b])
-            _restore_spells(values[a:b], tamed[a:b])
-            _cut(day[a:b], values[a:b], tamed[a:b], opens[a:b], slope[a:b])
+            shortest = LONGEST_SPELL if _restore_spells(values[a:b], tamed[a:b]) else SHORTEST
+            _cut(day[a:b], values[a:b], tamed[a:b], min(shortest, b - a), opens[a:b], slope[a:b])
     return opens, slope
 
 
@@ -76,22 +78,23 @@ def _pull_in(values: Floats, reach: float, tamed: Floats) -> None:
 
 
 @compiled
-def _restore_spells(values: Floats, tamed: Floats) -> None:
-    """Where far runs come in company, leave them: short spells are what excuses a longer one."""
+def _restore_spells(values: Floats, tamed: Floats) -> bool:
+    """Whether slow runs come in company. If so they are put back, as they excuse a longer spell."""
     far = np.zeros(len(values) + 1, np.bool_)
     count = pairs = 0
     for at in range(len(values)):
         far[at] = values[at] > tamed[at]
         count += far[at]
         pairs += far[at] and far[at - 1]
-    if pairs > 1.5 + 3 * count * count / len(values):
-        for at in range(len(values)):
-            if far[at] and (far[at - 1] or far[at + 1]):
-                tamed[at] = values[at]
+    in_spells = pairs > 1.5 + 3 * count * count / len(values)
+    for at in range(len(values)):
+        if in_spells and far[at] and (far[at - 1] or far[at + 1]):
+            tamed[at] = values[at]
+    return in_spells
 
 
 @compiled
-def _cut(day: Floats, values: Floats, tamed: Floats, opens: Flags, slope: Floats) -> None:
+def _cut(day: Floats, values: Floats, tamed: Floats, shortest: int, opens: Flags, slope: Floats) -> None:
     count = len(values)
     totals, noise = np.zeros((count + 1, 5)), 1e-18
     for at in range(count):
@@ -105,7 +108,8 @@ def _cut(day: Floats, values: Floats, tamed: Floats, opens: Flags, slope: Floats
     least = _cost(totals, best, best_bar, penalty, noise)
     price = 0.7 * noise
     while True:
-        cuts, bar = _partition(totals, candidates, price * penalty, price * _TREND_PENALTY)
+        bar = price * _TREND_PENALTY
+        cuts = _partition(totals, candidates, shortest, price * penalty, bar)
         for trend_bar in (bar, 4 * bar, np.inf):
             cost = _cost(totals, cuts, trend_bar, penalty, noise)
             if cost < least:
@@ -116,7 +120,7 @@ def _cut(day: Floats, values: Floats, tamed: Floats, opens: Flags, slope: Floats
     best = _confirmed(totals, best, best_bar, day, values)
     for piece in range(len(best) - 1):
         opens[best[piece]] = True
-        own = _line(totals, best[piece], best[piece + 1], best_bar)[2]
+        own = _slope(totals, best[piece], best[piece + 1], best_bar, day, values)
         for at in range(best[piece], best[piece + 1]):
             slope[at] = own
 
@@ -164,7 +168,7 @@ def _candidates(totals: Floats, least_gain: float) -> Flags:
 
 
 @compiled
-def _partition(totals: Floats, candidates: Flags, price: float, bar: float) -> tuple[Cuts, float]:
+def _partition(totals: Floats, candidates: Flags, shortest: int, price: float, bar: float) -> Cuts:
     """The cuts that leave the fewest squares, where each costs `price` and each slope `bar`."""
     places, known = np.zeros(len(candidates), np.intp), 1
     cost, previous = np.zeros(len(candidates)), np.zeros(len(candidates), np.intp)
@@ -174,7 +178,7 @@ def _partition(totals: Floats, candidates: Flags, price: float, bar: float) -> t
             cost[b] = np.inf
             for a in places[:known]:
                 own = cost[a] + price + _line(totals, a, b, bar)[3]
-                if b - a >= SHORTEST and own < cost[b]:
+                if b - a >= shortest and own < cost[b]:
                     cost[b], previous[b], pieces[b] = own, a, pieces[a] + 1
             places[known] = b
             known += 1
@@ -183,7 +187,7 @@ def _partition(totals: Floats, candidates: Flags, price: float, bar: float) -> t
     while place > 0:
         cuts[pieces[place]] = place
         place = previous[place]
-    return cuts, bar
+    return cuts
 
 
 @compiled
@@ -212,24 +216,52 @@ def _cost(totals: Floats, cuts: Cuts, bar: float, penalty: float, noise: float) 
 
 @compiled
 def _confirmed(totals: Floats, cuts: Cuts, bar: float, day: Floats, values: Floats) -> Cuts:
-    """The cuts across which ranks differ (Mann and Whitney), once the weakest have gone in turn."""
+    """The cuts across which ranks differ, once the weakest have gone in turn."""
     while len(cuts) > 2:
         weakest, least = 0, 2 + 2.05 * math.log(len(values))
         for cut in range(1, len(cuts) - 1):
-            middle = cuts[cut]
-            a, b = max(cuts[cut - 1], middle - _COMPARED), min(cuts[cut + 1], middle + _COMPARED)
-            slope = _line(totals, cuts[cut - 1], middle, bar)[2]
-            rises = 0
-            for after in range(middle, b):
-                for before in range(a, middle):
-                    rise = values[after] - values[before] - slope * (day[after] - day[before])
-                    rises += int(rise > 1e-9) - int(rise < -1e-9)
-            evidence = 3 * rises**2 / ((middle - a) * (b - middle) * (b - a + 1))
+            slope = _slope(totals, cuts[cut - 1], cuts[cut], bar, day, values)
+            evidence = _rank_test(cuts[cut - 1], cuts[cut], cuts[cut + 1], slope, day, values)
             if evidence < least:
                 weakest, least = cut, evidence
-        if not weakest:
+        spell = 0 if weakest else _spell(totals, cuts)
+        if not (weakest or spell):
             break
-        for cut in range(weakest, len(cuts) - 1):
-            cuts[cut] = cuts[cut + 1]
-        cuts = cuts[:-1]
+        gone = 1 if weakest else 2
+        for cut in range(weakest or spell, len(cuts) - gone):
+            cuts[cut] = cuts[cut + gone]
+        cuts = cuts[:-gone]
     return cuts
+
+
+@compiled
+def _spell(totals: Floats, cuts: Cuts) -> int:
+    """The first short piece after which the level goes most of the way back, or 0."""
+    for piece in range(1, len(cuts) - 2):
+        a, b = cuts[piece], cuts[piece + 1]
+        before = _line(totals, max(cuts[piece - 1], a - LONGEST_SPELL), a, np.inf)[1]
+        after = _line(totals, b, min(cuts[piece + 2], b + LONGEST_SPELL), np.inf)[1]
+        during = _line(totals, a, b, np.inf)[1]
+        if b - a < LONGEST_SPELL and abs(after - before) < 0.5 * abs(during - before):
+            return piece
+    return 0
+
+
+@compiled
+def _slope(totals: Floats, a: int, b: int, bar: float, day: Floats, values: Floats) -> float:
+    """The slope of a piece, if the ranks of its two halves bear it out."""
+    slope = _line(totals, a, b, bar)[2]
+    return slope if slope and _rank_test(a, (a + b) // 2, b, 0.0, day, values) > 6 else 0.0
+
+
+@compiled
+def _rank_test(a: int, middle: int, b: int, slope: float, day: Floats, values: Floats) -> float:
+    """Mann and Whitney's squared z for the runs on either side of `middle`, less a trend."""
+    earlier = range(a, middle, (middle - a) // _COMPARED + 1)
+    later = range(middle, b, (b - middle) // _COMPARED + 1)
+    rises = 0
+    for after in later:
+        for before in earlier:
+            rise = values[after] - values[before] - slope * (day[after] - day[before])
+            rises += int(rise > 1e-9) - int(rise < -1e-9)
+    return 3 * rises**2 / (len(earlier) * len(later) * (len(earlier) + len(later) + 1))
