@@ -1,0 +1,198 @@
+"""From a sample or a distribution to advice: a restart only where it is known to pay."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from restart_dask.model.graph import Floats
+from restart_dask.model.history import Status
+from restart_dask.model.notes import Note
+from restart_dask.model.sample import Sample
+from restart_dask.model.units import format_duration
+from restart_dask.parallel.executor import Executor
+from restart_dask.restarts import dependence
+from restart_dask.restarts.answer import Advice
+from restart_dask.restarts.completion import Completion
+from restart_dask.restarts.curve import Curve
+from restart_dask.restarts.deadlines import best_policy
+from restart_dask.restarts.empirical import Tally
+from restart_dask.restarts.laws import Law
+from restart_dask.restarts.learning import Learned, Learner
+from restart_dask.restarts.optimiser import IN_PROCESS, minimise_moment
+from restart_dask.restarts.policy import Policy
+from restart_dask.restarts.question import DEFAULT_OVERHEAD, Question
+
+FEWEST_COMPLETIONS = 10
+LEAST_GAIN = 0.01
+"""Killing real jobs is not worth a smaller share of the objective."""
+
+_USUAL = Question()
+
+
+def optimise(
+    law: Law, question: Question = _USUAL, *, executor: Executor = IN_PROCESS, least_gain: float = 0
+) -> Advice:
+    """The global optimum for a known distribution, unless it gains less than `least_gain`."""
+    curve, overhead = Curve.of(law, question.moment), question.overhead or 0.0
+    if question.objective == "moment":
+        policy = minimise_moment(curve, question.restarts, overhead, question.order, executor)
+    else:
+        policy = best_policy(curve, question, overhead)
+    answer = partial(Advice, question=question, run=curve, model=str(law))
+    before = float(Completion.of(curve, Policy()).cost(question))
+    after = float(Completion.of(curve, policy).cost(question)) if policy else before
+    notes = _infinite(question, policy, after) if math.isinf(before) else ()
+    gain = 1 - after / before if 0 < before and after < math.inf else None
+    if not policy or (gain is not None and gain < least_gain):
+        why = f"Restarts would gain less than {least_gain:.0%}." if policy else _no_gain(question)
+        return answer(policy=Policy((), overhead), verdict="no gain", why=why, notes=notes)
+    why = "This is the optimum if each try is an independent draw from the distribution."
+    return answer(policy=policy, verdict="restart", why=why, gain=gain, notes=notes)
+
+
+def advise(sample: Sample, question: Question = _USUAL, *, seed: int = 0) -> Advice:
+    """The policy whose gain holds on tries that it did not learn from, or none, and why.
+
+    >>> advise(Sample.of([600.0] * 9 * 10 + [12_000.0] * 10), Question(independent=True))
+    <Advice: restart after 630, 630, 630, 630, 630, 630, 630, 630, 630, 630 s>
+    """
+    sample = _measurements(sample)
+    completions = int((~sample.censored & (sample.runtime < math.inf)).sum())
+    tally, assumed = _tally(sample, completions)
+    run = None if tally is None else tally.steps(question.moment)
+    overhead = question.overhead
+    if overhead is None:
+        overhead = DEFAULT_OVERHEAD * _median(sample, tally)
+    nothing = Advice(
+        question=question,
+        policy=Policy((), overhead),
+        verdict="too little data",
+        why=f"Advice needs {FEWEST_COMPLETIONS} tries that finished, and has {completions}.",
+        run=run,
+        model="empirical",
+        tries=len(sample),
+        notes=(*sample.notes, *assumed),
+    )
+    if tally is None or run is None or completions < FEWEST_COMPLETIONS:
+        return nothing
+    learner = Learner(_finite(tally, question).grouped(), question, overhead, _resolution(tally))
+    tempting, gain = learner.first_look()
+    if gain < LEAST_GAIN:
+        return replace(nothing, verdict="no gain", why=_no_gain(question))
+    evidence = "The tries were taken to be independent, as asked."
+    if not question.independent:
+        contradicted, evidence = dependence.check(sample, run, min(tempting.limits), seed)
+        if contradicted:
+            return replace(nothing, verdict="dependent", why=evidence)
+    return _judged(nothing, learner.learn(seed), evidence)
+
+
+def _judged(nothing: Advice, learned: Learned, evidence: str) -> Advice:
+    policy, model, optimism, gain, (low, high) = learned
+    if not policy or gain < LEAST_GAIN:
+        why = "The gain that this sample suggests does not hold on tries that were held out."
+        return replace(nothing, verdict="no gain", why=why)
+    if low <= 0:
+        why = f"With {nothing.tries:,} tries, the gain that they suggest could be chance."
+        return replace(nothing, why=why)
+    return replace(
+        nothing,
+        policy=policy,
+        verdict="restart",
+        why=f"The gain holds on tries that were held out. {evidence}",
+        model=model,
+        gain=gain,
+        interval=(min(float(low), gain), max(float(high), gain)),
+        optimism=optimism,
+    )
+
+
+def _no_gain(question: Question) -> str:
+    if question.restarts == 0:
+        return "No restart is allowed."
+    if question.objective == "moment":
+        return "A try that has run long is better left to finish than started again."
+    return "No restart makes a late end less likely."
+
+
+def _infinite(question: Question, policy: Policy, after: float) -> tuple[Note, ...]:
+    if after < math.inf or not policy:
+        return ()
+    name = "mean" if question.moment == 1 else f"moment {question.moment}"
+    text = (
+        f"the {name} is infinite with any number of restarts but `unlimited`, since the last try "
+        "has no limit; these limits are the best if the slowest try in a billion is left out"
+    )
+    return (Note("assumed", text),)
+
+
+def _measurements(sample: Sample) -> Sample:
+    """Without the tries that say nothing of how long the job takes."""
+    failed = sample.status == Status.FAILED
+    zero = ~failed & (sample.runtime == 0)
+    if not (failed.any() or zero.any()):
+        return sample
+    # Beside ones, a zero is a short time rounded down. Elsewhere it is a try that did no work.
+    positive = np.unique(sample.runtime[~failed & ~zero])
+    if not len(positive) or positive[0] <= _unit(positive) * 1.001:
+        zero &= sample.censored
+    notes = [
+        Note("skipped", f"{rows.sum():,} of {len(sample):,} tries {cause}")
+        for rows, cause in (
+            (failed, "failed, and a failure is no completion"),
+            (zero, "took no time at all, so they did not do the job's work"),
+        )
+        if rows.any()
+    ]
+    return replace(sample.select(~failed & ~zero), notes=(*sample.notes, *notes))
+
+
+def _tally(sample: Sample, completions: int) -> tuple[Tally | None, tuple[Note, ...]]:
+    if not completions:
+        return None, ()
+    tally = Tally.of(sample.runtime, sample.censored & (sample.runtime < math.inf))
+    if tally.times[-1] == math.inf:
+        text = (
+            f"{tally.completed[-1]:,.0f} tries never end, so every moment is infinite unless "
+            "restarts are unlimited; the gain counts them as ten times the longest of the others"
+        )
+        return tally, (Note("assumed", text),)
+    if not tally.censored[-1]:
+        return tally, ()
+    from restart_dask.restarts.fits import hidden_tail
+
+    times, assumption = hidden_tail(tally)
+    longest = format_duration(tally.times[-1])
+    text = f"no try was seen beyond {longest}; those that were cut short {assumption}"
+    return tally.ending(times), (Note("assumed", text),)
+
+
+def _finite(tally: Tally, question: Question) -> Tally:
+    if tally.times[-1] < math.inf:
+        return tally
+    times = np.append(tally.times[:-1], 10 * max(tally.times[-2], question.deadline or 0, 1e-9))
+    return replace(tally, times=times, tops=times)
+
+
+def _median(sample: Sample, tally: Tally | None) -> float:
+    """Of the run times; or the longest completion, if most tries take longer than that."""
+    if tally is None:
+        return 0.0
+    median = float(np.median(sample.runtime))
+    if tally.censored.any():
+        median = tally.times[(tally.steps(0).beyond[1:] <= 0.5).argmax()]
+    return float(min(median, tally.times[(tally.completed > 0) & (tally.times < math.inf)][-1]))
+
+
+def _resolution(tally: Tally) -> float:
+    return _unit(tally.times[tally.completed > 0])
+
+
+def _unit(times: Floats) -> float:
+    """The coarsest of a second, a tenth and so on that divides the first times, or else 0."""
+    units = 10.0 ** -np.arange(7)
+    multiples = times[times < math.inf][:50, None] / units
+    divides = (np.abs(multiples - multiples.round()) < 1e-6).all(0)
+    return float(units[divides.argmax()]) if divides.any() else 0.0

@@ -1,0 +1,124 @@
+"""The limits that give the best chance of ending by a deadline, or the lowest quantile.
+
+The job is late only if every try outlasts its window, and the windows and overheads add up to the
+deadline. So the task is to share out that time for the largest sum of −log S(window), in any
+order. A dynamic programme does so on a grid, for every deadline up to the one asked at once, which
+also answers for a quantile. For a smooth distribution, ever finer grids then polish the windows.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from restart_dask.model.graph import Floats, Indices
+from restart_dask.restarts import kernel
+from restart_dask.restarts.completion import Completion, RunTime
+from restart_dask.restarts.policy import Policy
+from restart_dask.restarts.question import Question
+
+Survival = Callable[[Floats], Floats]
+
+_UNITS = 480
+_UNLIMITED = 100
+"""Restarts that stand for "unlimited": a deadline leaves room for only so many."""
+_SURE = 2e-9
+"""A chance of being late that is not worth lowering."""
+_FEE = 1e-6
+"""Charged for each restart, as a share of the gain without any, so that ties go to fewer."""
+_NUDGES = np.arange(-4, 5)
+
+
+def best_policy(run: RunTime, question: Question, overhead: float) -> Policy:
+    """The optimum for a continuous distribution."""
+    restarts = _UNLIMITED if question.restarts is None else question.restarts
+    if question.quantile is None:
+        return _polished(run, question.deadline or 0.0, restarts, overhead)
+    limits = limits_on_grid(run, run.survival, question, overhead)
+    deadline = float(Completion(run, limits, overhead).quantile(question.quantile))
+    for _ in range(4):
+        policy = _polished(run, deadline, restarts, overhead)
+        deadline = float(Completion.of(run, policy).quantile(question.quantile))
+    return policy
+
+
+def limits_on_grid(run: RunTime, limited: Survival, question: Question, overhead: float) -> Floats:
+    """Limits within a part in 480 of the deadline. Tries with a limit survive as `limited` says."""
+    restarts = _UNLIMITED if question.restarts is None else question.restarts
+    if question.quantile is None:
+        return _windows(run, limited, question.deadline or 0.0, restarts, overhead)[:-1]
+    needed = -math.log1p(-question.quantile) * (1 - 1e-9)
+    deadline = float(Completion(run, np.empty(0), overhead).quantile(question.quantile))
+    for _ in range(8):
+        spans, best, taken = _programme(run, limited, deadline, restarts, overhead)
+        units = min(int(np.searchsorted(best, needed)), _UNITS)
+        if units > 0.8 * _UNITS or spans[units] <= 0:
+            break
+        deadline = spans[units]
+    return spans[_shares(taken, units)[1:]][spans[_shares(taken, units)[1:]] > 0]
+
+
+def _hazard(survival: Survival, windows: Floats) -> Floats:
+    return np.where(windows > 0, -np.log(np.maximum(survival(windows), 1e-300)), 0.0)
+
+
+def _programme(
+    run: RunTime, limited: Survival, deadline: float, restarts: int, overhead: float
+) -> tuple[Floats, Floats, Indices]:
+    """The window that each number of units buys, and what `kernel.allocate` makes of them."""
+    spans = np.linspace(-overhead, deadline, _UNITS + 1)
+    final = _hazard(run.survival, spans)
+    killed = _hazard(limited, spans) - _FEE * min(final[-1], 20) * (spans > -overhead)
+    useful = _UNITS // max(int((killed > 0).argmax()), 1) if killed.max() > 0 else 0
+    return spans, *kernel.allocate(np.array([final, *[killed] * min(restarts, useful)]), _UNITS)
+
+
+def _shares(taken: Indices, units: int) -> list[int]:
+    shares = []
+    for row in taken[::-1]:
+        shares.append(int(row[units]))
+        units -= shares[-1]
+    return shares[::-1]
+
+
+def _windows(
+    run: RunTime, limited: Survival, deadline: float, restarts: int, overhead: float
+) -> Floats:
+    """Each try's window, that of the try without a limit last."""
+    if run.survival(np.array([deadline]))[0] <= _SURE:
+        return np.array([deadline])
+    spans, _, taken = _programme(run, limited, deadline, restarts, overhead)
+    final, *others = spans[_shares(taken, _UNITS)]
+    return np.array([*sorted(window for window in others if window > 0), final])
+
+
+def _polished(run: RunTime, deadline: float, restarts: int, overhead: float) -> Policy:
+    alone = _hazard(run.survival, np.array([deadline]))[0]
+    if alone >= -math.log(_SURE):
+        return Policy((), overhead)
+    # Equal windows are often best, and the grid is too coarse for very many of them.
+    tries = np.arange(1, restarts + 2)
+    equal = (deadline + overhead) / tries - overhead
+    count = int((tries * (_hazard(run.survival, equal) - _FEE * alone)).argmax()) + 1
+    starts = (
+        np.full(count, equal[count - 1]),
+        _windows(run, run.survival, deadline, restarts, overhead),
+    )
+    windows = max(
+        (_zoomed(run, start, (deadline + overhead) / _UNITS) for start in starts),
+        key=lambda own: _hazard(run.survival, own).sum() - (_FEE * alone + 1e-9) * len(own),
+    )
+    return Policy(tuple(sorted(windows[windows > 0].tolist())[:-1]), overhead)
+
+
+def _zoomed(run: RunTime, windows: Floats, step: float) -> Floats:
+    """Move time between the windows, in ever smaller steps."""
+    for _ in range(12):
+        options = windows[:, None] + step * _NUDGES
+        gains = np.where(options > 0, _hazard(run.survival, options), -1e9)
+        total = len(windows) * int(_NUDGES[-1])
+        best, taken = kernel.allocate(gains, total)
+        if best[total] > gains[:, _NUDGES[-1]].sum() * (1 + 1e-11):
+            windows = options[np.arange(len(windows)), _shares(taken, total)]
+        step /= 3
+    return windows

@@ -1,0 +1,139 @@
+"""A policy learned from a sample, with the gain that it keeps on tries it has not seen.
+
+The best policy for a sample flatters itself. So each model learns again without each tenth of the
+tries, and is judged on that tenth. An objective is no simple average over tries, and a tenth may
+be three of them, so the judgement is the jackknife's: the policy's cost on all tries, less its
+cost on the nine tenths that taught it, scaled up. For an average, that is its value on the tenth.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from restart_dask.model.graph import Floats
+from restart_dask.restarts import kernel
+from restart_dask.restarts.completion import Completion, repeated
+from restart_dask.restarts.deadlines import limits_on_grid
+from restart_dask.restarts.empirical import Steps, Tally
+from restart_dask.restarts.policy import Policy
+from restart_dask.restarts.question import Question
+
+MARGIN = 0.05
+"""A try counts on meeting its limit only if it would still do so when this much slower."""
+CONFIDENCE = 0.95
+FOLDS = 10
+
+_RESAMPLES = 300
+_SUPPORT = 5
+"""The fewest completions that a limit must let through."""
+_CLEARLY_BETTER = 0.995
+"""A fitted model must beat the sample's own distribution by this factor."""
+_ELAPSED = np.array([0, *2.0 ** np.arange(-1, 7)])
+
+
+class Learned(NamedTuple):
+    policy: Policy
+    model: str
+    optimism: float
+    """How much more the policy costs on new tries than on those that taught it."""
+    gain: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    tally: Tally
+    question: Question
+    overhead: float
+    resolution: float
+    """The unit to which the run times were rounded."""
+
+    def first_look(self) -> tuple[Policy, float]:
+        """The sample's own optimum and its gain, which no honest estimate exceeds by much."""
+        steps = self.tally.steps(self.question.moment)
+        limits = self._limits(Steps(steps.times, steps.mass[None], steps.order), self.tally.tops)[0]
+        return self._policy(limits), float(self._gain(steps, limits))
+
+    def learn(self, seed: int) -> Learned:
+        """The policy of the model that does best on held-out tries."""
+        from restart_dask.restarts.fits import FAMILIES, Fit
+
+        random = np.random.default_rng(seed)
+        parts = self.tally.without_folds(FOLDS, random)
+        taught, whole = parts.steps(self.question.moment), self.tally.steps(self.question.moment)
+        tries = (parts.completed + parts.censored).sum(-1)
+        limits = {"empirical": self._limits(taught, self.tally.tops)}
+        for name, family in FAMILIES.items():
+            fitted = Fit.of(family, parts, taught).steps(self.tally.times, taught.order)
+            limits[name] = self._limits(fitted, fitted.times)
+        seen, held_out = {}, {}
+        for name, own in limits.items():
+            on_all, on_taught = self._cost(whole, own), self._cost(taught, own)
+            seen[name] = float(on_all[-1])
+            held_out[name] = max(float((on_all - on_taught * tries / tries[-1]).sum()), seen[name])
+        model = min(
+            limits, key=lambda name: held_out[name] * (_CLEARLY_BETTER ** (name == "empirical"))
+        )
+        baseline = float(self._cost(whole, np.empty(0)))
+        optimism, best = held_out[model] - seen[model], limits[model][-1]
+        interval = self._interval(best, optimism / max(seen[model], 1e-300), random)
+        return Learned(
+            self._policy(best), model, optimism, 1 - held_out[model] / baseline, interval
+        )
+
+    def _interval(
+        self, limits: Floats, optimism: float, random: np.random.Generator
+    ) -> tuple[float, float]:
+        steps = self.tally.resampled(_RESAMPLES, random).steps(self.question.moment)
+        gains = np.sort(self._gain(steps, limits))
+        outside = int(_RESAMPLES * (1 - CONFIDENCE) / 2)
+        return 1 - (1 - gains[outside]) * (1 + optimism), gains[-1 - outside]
+
+    def _gain(self, steps: Steps, limits: Floats) -> Floats:
+        baseline = self._cost(steps, np.empty(0))
+        return np.asarray((baseline - self._cost(steps, limits)) / np.maximum(baseline, 1e-300))
+
+    def _cost(self, steps: Steps, limits: Floats) -> Floats:
+        endless = self._endless and limits.shape[-1] > 0
+        return Completion(steps, limits, self.overhead, endless).cost(self.question)
+
+    @property
+    def _endless(self) -> bool:
+        return self.question.restarts is None and self.question.objective == "moment"
+
+    def _policy(self, limits: Floats) -> Policy:
+        kept = tuple(limits[limits < math.inf].tolist())
+        return Policy(kept, self.overhead, self._endless and bool(kept))
+
+    def _limits(self, steps: Steps, tops: Floats) -> Floats:
+        """The best limits for each row, each a margin above one of `tops`."""
+        supported = self.tally.tops[self.tally.completed.cumsum().searchsorted(_SUPPORT)]
+        first = int(tops.searchsorted(supported))
+        times = (tops + np.maximum(MARGIN * tops, self.resolution / 2))[first:]
+        survival, partial = steps.beyond[:, first + 1 :], steps.below[:, first + 1 :]
+        if self.question.objective != "moment":
+            rows = [self._in_time(steps.row(at), times, own) for at, own in enumerate(survival)]
+            limits = np.full((len(rows), max(map(len, rows))), math.inf)
+            for padded, row in zip(limits, rows, strict=True):
+                padded[: len(row)] = row
+            return limits
+        if self.question.restarts is None:
+            costs = repeated(survival, partial, times + self.overhead)[..., -1]
+            helps = costs.min(-1) < steps.whole[:, -1] * kernel.WORTHWHILE
+            return np.where(helps, times[costs.argmin(-1)], math.inf)[:, None]
+        middle = steps.times[(steps.beyond[-1, 1:] < 0.5).argmax()]
+        elapsed = _ELAPSED * middle if steps.order > 1 else np.zeros(1)
+        asked = self.overhead, elapsed, self.question.restarts
+        rows = zip(survival, partial, steps.whole, strict=True)
+        return np.array(
+            [kernel.plan_on_grid(times, left, own, last, last, *asked) for left, own, last in rows]
+        )
+
+    def _in_time(self, steps: Steps, times: Floats, survival: Floats) -> Floats:
+        def limited(windows: Floats) -> Floats:
+            return np.append(1.0, survival)[times.searchsorted(windows, "right")]
+
+        windows = limits_on_grid(steps, limited, self.question, self.overhead)
+        return times[times.searchsorted(windows, "right") - 1]

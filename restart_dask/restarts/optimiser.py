@@ -1,0 +1,175 @@
+"""The limits that minimise a moment of the completion time, for a known distribution.
+
+This is Algorithm 1 of van Moorsel and Wolter, with two changes that keep it out of local minima.
+Each sub-optimisation is global, with "no further restart" among its candidates, and the iteration
+starts from a dynamic programme instead of τ∞. The mean needs one backward pass and no start.
+"""
+
+import math
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from restart_dask.model.graph import Floats, Indices
+from restart_dask.parallel.executor import Executor
+from restart_dask.restarts import kernel
+from restart_dask.restarts.completion import endless_moments, repeated
+from restart_dask.restarts.curve import Curve
+from restart_dask.restarts.policy import Policy
+from restart_dask.restarts.question import Order
+
+IN_PROCESS = Executor()
+LEADING_LIMITS = 15
+"""With unlimited restarts and a higher moment, this many are optimised before τ∞ takes over."""
+
+_CONVERGED = 1e-7
+_MOST_PASSES = 300
+_SECONDS_A_STEP = 3e-6
+_ELAPSED = np.array([0, *3.0 ** np.arange(-1, 5)])
+"""The states of the dynamic programme, in medians."""
+_RAREST_SUCCESS = 1e-6
+"""Limits that fewer tries meet stand for the limit 0."""
+
+
+class Problem(NamedTuple):
+    """The arguments of `kernel.advance` that stay the same."""
+
+    cells: kernel.Cells
+    last: Floats
+    after: Floats
+    overhead: float
+
+    @classmethod
+    def of(cls, curve: Curve, overhead: float, *, then_every: float | None = None) -> "Problem":
+        """Where a moment is infinite whatever the limits, that of the table stands in for it."""
+        last = np.where(np.isfinite(curve.whole), curve.whole, curve.cells.partial[-1])
+        if then_every is None:
+            return cls(curve.cells, last, last, overhead)
+        after = endless_moments(curve, np.array([then_every]), overhead)[0]
+        return cls(curve.cells, np.minimum(curve.whole, 1e300), after, overhead)
+
+
+class Approximations(NamedTuple):
+    """The limits that the optimum tends to with many restarts. None is "no restart"."""
+
+    left: float | None
+    """For the first tries: the best single limit before restarts every τ∞."""
+    bulk: float | None
+    """τ∞, the best constant limit for the mean. It is 0 where shorter is always better."""
+    right: float | None
+    """For the last restart: the best single limit for the mean."""
+    bulk_mean: float
+    """E[T∞], the mean with restarts every τ∞."""
+
+
+def minimise_moment(
+    curve: Curve,
+    restarts: int | None,
+    overhead: float,
+    order: Order = "backward",
+    executor: Executor = IN_PROCESS,
+) -> Policy:
+    """The best policy for the highest moment that `curve` holds.
+
+    >>> from restart_dask.restarts.laws import parse_law
+    >>> curve = Curve.of(parse_law("lognorm:s=0.97,scale=0.0993"), 2)
+    >>> [round(limit, 3) for limit in minimise_moment(curve, 3, 0.02).limits]
+    [0.26, 0.276, 0.316]
+    """
+    steady = None if restarts is not None else steady_limit(curve, overhead)
+    problem = Problem.of(curve, overhead, then_every=steady)
+    if restarts is None:
+        restarts = 0 if len(curve.whole) == 2 else LEADING_LIMITS
+    if executor.grain is None:
+        seconds = 5 * restarts * _SECONDS_A_STEP
+        [limits] = executor.map(
+            _algorithm_1, problem, [(restarts, order)], name="restart-times", seconds_each=seconds
+        )
+    else:
+        limits = _algorithm_1(problem, (restarts, order), executor)
+    kept = tuple(takewhile(math.isfinite, limits.tolist()))
+    if steady is None or len(kept) < restarts:
+        return Policy(kept, overhead)
+    return Policy((*kept, steady), overhead, endless=True)
+
+
+def steady_limit(curve: Curve, overhead: float) -> float | None:
+    """τ∞, or None where no constant limit lowers the mean."""
+    curve = curve.up_to(1)
+    times, survival, _, partial = curve.cells
+    means = repeated(survival, partial, times + overhead)[:, 1]
+    means[survival > 1 - _RAREST_SUCCESS] = math.inf
+    limit, mean = float(times[means.argmin()]), means.min()
+    # Dinkelbach's iteration: the best limit before tries that take `mean` gives a lower mean.
+    last = np.minimum(curve.whole, 1e300)
+    for _ in range(4):
+        better = kernel.best_limit(curve.cells, last, 0.0, overhead, np.array([1.0, mean]))
+        if better == math.inf or curve.survival(np.array(better)) > 1 - _RAREST_SUCCESS:
+            break
+        limit, mean = better, endless_moments(curve, np.array(better), overhead)[1]
+    return limit if mean < curve.whole[1] * (1 - 1e-8) and survival[-1] < 1 else None
+
+
+def approximations(curve: Curve, overhead: float) -> Approximations:
+    """The paper's three limiting cases, for the highest moment that `curve` holds."""
+    steady = steady_limit(curve, overhead)
+    right = _single_limit(Problem.of(curve.up_to(1), overhead))
+    if steady is None:
+        return Approximations(None, None, right, float(curve.whole[1]))
+    problem = Problem.of(curve, overhead, then_every=steady)
+    if not overhead and curve.survival(np.array(steady)) > 1 - 10 * _RAREST_SUCCESS:
+        return Approximations(0.0, 0.0, right, float(problem.after[1]))
+    return Approximations(_single_limit(problem), steady, right, float(problem.after[1]))
+
+
+def visits(order: Order, restarts: int) -> Indices:
+    """The limits that one pass of Algorithm 1 optimises, in turn."""
+    forward = np.arange(restarts, dtype=np.int32)
+    passes = {"backward": [forward[::-1]], "forward": [forward]}
+    return np.concatenate(passes.get(order, [forward[::-1], forward[1:]]))
+
+
+def _single_limit(problem: Problem) -> float | None:
+    limit = kernel.best_limit(problem.cells, problem.last, 0.0, problem.overhead, problem.after)
+    return limit if limit < math.inf else None
+
+
+def _algorithm_1(
+    problem: Problem, asked: tuple[int, Order], executor: Executor | None = None
+) -> Floats:
+    restarts, order = asked
+    if len(problem.last) == 2:
+        return _pass(problem, np.full(restarts, math.inf), visits("backward", restarts), executor)[
+            0
+        ]
+    times, survival, _, partial = problem.cells
+    elapsed = _ELAPSED * (times[(survival < 0.5).argmax()] + problem.overhead)
+    limits = kernel.plan_on_grid(times, survival, partial, *problem[1:], elapsed, restarts)
+    steps = visits(order, restarts)
+    for _ in range(_MOST_PASSES):
+        limits, change = _pass(problem, limits, steps, executor)
+        if change < _CONVERGED:
+            break
+    return limits
+
+
+def _pass(
+    problem: Problem, limits: Floats, steps: Indices, executor: Executor | None
+) -> tuple[Floats, float]:
+    """Each step needs the one before it, so an executor gets them as a chain of tasks."""
+    if executor is None or executor.grain is None:
+        return _advanced(problem, (limits, steps))
+    largest = 0.0
+    for first in range(0, len(steps), executor.grain):
+        chunk = limits, steps[first : first + executor.grain]
+        [(limits, change)] = executor.map(
+            _advanced, problem, [chunk], name="restart-time", seconds_each=_SECONDS_A_STEP
+        )
+        largest = max(largest, change)
+    return limits, largest
+
+
+def _advanced(problem: Problem, chunk: tuple[Floats, Indices]) -> tuple[Floats, float]:
+    limits, steps = chunk[0].copy(), chunk[1].copy()
+    return limits, kernel.advance(*problem, limits, steps)
