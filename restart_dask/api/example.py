@@ -26,6 +26,6 @@ def example(folder: Location, *, regions: int = 1, nights: int = 365, seed: int 
     batch = bank_batch(regions=regions, seed=seed)
     native.write(batch.to_overlay(), batch_file)
     native.write(bank_prices(batch, seed=seed), prices_file)
-    history_table.write(past_nights(batch, nights=nights, seed=seed), history_file)
+    history_table.write(history_file, past_nights(batch, nights=nights, seed=seed))
     write_text(latencies_file, "".join(f"{row}\n" for row in ["runtime", *latencies(seed=seed)]))
     return paths
