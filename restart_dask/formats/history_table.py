@@ -134,7 +134,7 @@ def _times(
     end = end._replace(midnight=np.where(_only_clock(end), start.midnight + next_day, end.midnight))
     starts, ends = ([each.instants(table.zone, fold) for fold in (0, 1)] for each in (start, end))
     twice = (starts[1] > starts[0]) | (ends[1] > ends[0])
-    for row in np.flatnonzero(twice & ~np.isnan(ends[0] - starts[0])):
+    for row in np.flatnonzero(twice & ~np.isnan(ends[0] - starts[0])).tolist():
         # Of the readings of a time that occurs twice, take the one nearest the usual run time.
         usual = stated[row] if stated[row] >= 0 else _usual(ends[0], starts[0], job, twice, row)
         readings = product((each[row] for each in starts), (each[row] for each in ends))

@@ -159,9 +159,9 @@ def _exact_medians(seconds: Floats, group: Integers, groups: int) -> Floats:
 
 
 def _piece_of_each(done: Flags, job: Integers, opens: Flags) -> Integers:
-    """A try that did not complete is in the piece of its job's next run, else of its last; or -1."""
+    """A try is in the piece of its job's next completed run, else of its last; or in -1."""
     job_of_run = np.append(job[done], -1)
-    following = np.cumsum(done) - done
+    following: Integers = np.cumsum(done) - done
     run = np.where(job_of_run[following] == job, following, following - 1)
     piece: Integers = np.where(job_of_run[run] == job, np.append(np.cumsum(opens), 0)[run] - 1, -1)
     return piece

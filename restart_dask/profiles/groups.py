@@ -75,7 +75,8 @@ def normal_scores(values: Floats, group: Integers, groups: int) -> Floats:
 
 def _keys(values: Floats, group: Integers) -> Floats:
     """One sort of these orders all groups, several times faster than a sort on two keys."""
-    return 2 * _WIDEST * group + np.clip(values, 1 - _WIDEST, _WIDEST - 1)
+    keys: Floats = 2 * _WIDEST * group + np.clip(values, 1 - _WIDEST, _WIDEST - 1)
+    return keys
 
 
 def _around(group: Integers, groups: int, share: float) -> tuple[Integers, Integers, Flags]:

@@ -75,6 +75,11 @@ class MonthTurns:
         return found
 
 
+def any_of(table: Flags) -> Flags:
+    """Whether each row has any flag set."""
+    return np.asarray(table.any(axis=1))
+
+
 def weekday_of(day: "int | Integers") -> "Integers":
     """0 for Monday."""
     return np.asarray((day + 3) % 7)
@@ -97,7 +102,7 @@ def patterned_weekdays(left: Floats, job: Integers, weekday: Integers, jobs: int
     noise = MAD_TO_SD * medians(np.abs(left - middle[cell]), job, jobs)
     seen = np.flatnonzero(counts)
     excess = np.abs(middle.reshape(jobs, 7) - medians(middle[seen], seen // 7, jobs)[:, None])
-    differs: Flags = (excess * np.sqrt(counts) > 3 * noise[:, None]) & (excess > _SMALLEST)
+    differs: Flags = (excess * np.sqrt(counts) > 4 * noise[:, None]) & (excess > _SMALLEST)
     differs &= counts >= 2
     # Effects are measured against the other days, so there must be some.
     differs[np.arange(jobs), np.where(counts > 0, excess, np.inf).argmin(axis=1)] = False
@@ -106,7 +111,7 @@ def patterned_weekdays(left: Floats, job: Integers, weekday: Integers, jobs: int
 
 def weekday_effects(left: Floats, job: Integers, weekday: Integers, differs: Flags) -> Floats:
     jobs = len(differs)
-    rows = differs.any(axis=1)[job]
+    rows = any_of(differs)[job]
     left, job, weekday = left[rows], job[rows], weekday[rows]
     middle = medians(left, 8 * job + np.where(differs[job, weekday], weekday, 7), 8 * jobs)
     by_day = middle.reshape(jobs, 8)
@@ -118,7 +123,7 @@ def patterned_turns(left: Floats, job: Integers, within: Flags, jobs: int) -> ND
     scores = normal_scores(left, job, jobs)
     runs = np.bincount(job, minlength=jobs)
     variance = ratio(sums(scores**2, job, jobs), runs)
-    near = within.any(axis=1)
+    near = any_of(within)
     scores, job, within = scores[near], job[near], within[near]
     evidence = np.zeros((len(MONTH_TURNS), jobs))
     for turn, inside in enumerate(within.T):

@@ -21,8 +21,8 @@ from restart_dask.model.graph import Flags, Floats
 SHORTEST = 5
 """Runs in a piece."""
 SHORTEST_TREND = 10
-LONGEST_SPELL = 15
-"""Runs. A shorter shift that comes back is a spell: no change, but part of the job's tail."""
+_SPELL = 3
+"""A shift that comes back within this many shortest pieces is no change, but part of the tail."""
 _WINDOW = 2 * SHORTEST - 1
 _TREND_PENALTY = 10.0
 _MEMORIES = (0.0, 0.5, 0.8)
@@ -50,7 +50,7 @@ def find_pieces(
             opens[a] = True
         if b - a >= 2 * SHORTEST and scale[job] > 0:
             _pull_in(values[a:b], 2.5 * scale[job], tamed[a:b])
-            shortest = LONGEST_SPELL if _restore_spells(values[a:b], tamed[a:b]) else SHORTEST
+            shortest = SHORTEST * (_SPELL if _restore_spells(values[a:b], tamed[a:b]) else 1)
             _cut(day[a:b], values[a:b], tamed[a:b], min(shortest, b - a), opens[a:b], slope[a:b])
     return opens, slope
 
@@ -94,7 +94,9 @@ def _restore_spells(values: Floats, tamed: Floats) -> bool:
 
 
 @compiled
-def _cut(day: Floats, values: Floats, tamed: Floats, shortest: int, opens: Flags, slope: Floats) -> None:
+def _cut(
+    day: Floats, values: Floats, tamed: Floats, shortest: int, opens: Flags, slope: Floats
+) -> None:
     count = len(values)
     totals, noise = np.zeros((count + 1, 5)), 1e-18
     for at in range(count):
@@ -117,7 +119,7 @@ def _cut(day: Floats, values: Floats, tamed: Floats, shortest: int, opens: Flags
         if len(cuts) == 2:
             break
         price *= 2
-    best = _confirmed(totals, best, best_bar, day, values)
+    best = _confirmed(totals, best, best_bar, _SPELL * shortest, day, values)
     for piece in range(len(best) - 1):
         opens[best[piece]] = True
         own = _slope(totals, best[piece], best[piece + 1], best_bar, day, values)
@@ -215,7 +217,9 @@ def _cost(totals: Floats, cuts: Cuts, bar: float, penalty: float, noise: float) 
 
 
 @compiled
-def _confirmed(totals: Floats, cuts: Cuts, bar: float, day: Floats, values: Floats) -> Cuts:
+def _confirmed(
+    totals: Floats, cuts: Cuts, bar: float, spell_length: int, day: Floats, values: Floats
+) -> Cuts:
     """The cuts across which ranks differ, once the weakest have gone in turn."""
     while len(cuts) > 2:
         weakest, least = 0, 2 + 2.05 * math.log(len(values))
@@ -224,7 +228,7 @@ def _confirmed(totals: Floats, cuts: Cuts, bar: float, day: Floats, values: Floa
             evidence = _rank_test(cuts[cut - 1], cuts[cut], cuts[cut + 1], slope, day, values)
             if evidence < least:
                 weakest, least = cut, evidence
-        spell = 0 if weakest else _spell(totals, cuts)
+        spell = 0 if weakest else _spell(totals, cuts, spell_length)
         if not (weakest or spell):
             break
         gone = 1 if weakest else 2
@@ -235,14 +239,14 @@ def _confirmed(totals: Floats, cuts: Cuts, bar: float, day: Floats, values: Floa
 
 
 @compiled
-def _spell(totals: Floats, cuts: Cuts) -> int:
+def _spell(totals: Floats, cuts: Cuts, length: int) -> int:
     """The first short piece after which the level goes most of the way back, or 0."""
     for piece in range(1, len(cuts) - 2):
         a, b = cuts[piece], cuts[piece + 1]
-        before = _line(totals, max(cuts[piece - 1], a - LONGEST_SPELL), a, np.inf)[1]
-        after = _line(totals, b, min(cuts[piece + 2], b + LONGEST_SPELL), np.inf)[1]
+        before = _line(totals, max(cuts[piece - 1], a - length), a, np.inf)[1]
+        after = _line(totals, b, min(cuts[piece + 2], b + length), np.inf)[1]
         during = _line(totals, a, b, np.inf)[1]
-        if b - a < LONGEST_SPELL and abs(after - before) < 0.5 * abs(during - before):
+        if b - a < length and abs(after - before) < 0.5 * abs(during - before):
             return piece
     return 0
 

@@ -49,7 +49,7 @@ def workload_response(
     count = sums(ended, kind, kinds)
     x, t = (
         each - ratio(sums(each * ended, kind, kinds), count)[kind]
-        for each in (amount, tries.day[rows])
+        for each in (amount, tries.day[rows].astype(np.float64))
     )
     surprise = x - t * ratio(sums(x * t, piece, kinds), sums(t * t, piece, kinds))[piece]
     within = response(residual[rows], np.where(ended, surprise, np.nan), job, kind, tries.jobs)
@@ -101,7 +101,7 @@ def response(left: Floats, amount: Floats, job: Integers, part: Integers, jobs: 
 def beyond_range(cpus: Floats, fewest: Floats, most: Floats, exponent: Floats) -> Floats:
     """The further factor on a run time outside the range of CPUs that history has seen.
 
-    A power law would promise gains for ever. Amdahl's law, through both ends of the range, does not.
+    A power law would promise gains for ever. Amdahl's law, through the range's ends, does not.
     """
     with np.errstate(all="ignore"):
         parallel = np.clip((1 - (most / fewest) ** exponent) / (1 - fewest / most), 0, 1)

@@ -82,7 +82,7 @@ def fit_series(runs: Runs) -> tuple[Pieces, Effects]:
 
     differs = patterns.patterned_weekdays(value - pieces.level, job, weekday, runs.jobs)
     weekdays = patterns.weekday_effects(value - pieces.level, job, weekday, differs)
-    pieces = _cut_again(pieces, value - weekdays[job, weekday], runs, differs.any(axis=1))
+    pieces = _cut_again(pieces, value - weekdays[job, weekday], runs, patterns.any_of(differs))
 
     left = value - pieces.level - weekdays[job, weekday]
     turn = patterns.patterned_turns(left, job, runs.turns, runs.jobs)
@@ -92,7 +92,7 @@ def fit_series(runs: Runs) -> tuple[Pieces, Effects]:
     value = value - weekdays[job, weekday]
     turn_effect = patterns.turn_effects(value - pieces.level, job, inside, runs.jobs)
     value = value - turn_effect[job] * inside
-    pieces = _cut_again(pieces, value, runs, (turn >= 0) | differs.any(axis=1))
+    pieces = _cut_again(pieces, value, runs, (turn >= 0) | patterns.any_of(differs))
     return pieces, Effects(weekdays, np.where(turn_effect != 0, turn, -1), turn_effect, cpus)
 
 

@@ -1,0 +1,131 @@
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+
+from restart_dask.model.errors import some_of
+from restart_dask.model.units import format_duration
+from restart_dask.profiles.summary import Exponent, JobProfile
+from restart_dask.timeline.breaches import SlaRecord
+from restart_dask.timeline.growth import HORIZON, Growth
+from restart_dask.timeline.profile import Profile
+from restart_dask.views.terminal.layout import answer, line, table
+from restart_dask.views.words import counted
+
+_ROWS = 8
+
+
+def render(profile: Profile) -> RenderableType:
+    jobs = dict(sorted(profile.jobs.items(), key=lambda item: -(item[1].level or 0)))
+    changes = sorted(
+        ((str(change.date), name, change.factor) for name in jobs for change in jobs[name].changes),
+        reverse=True,
+    )
+    broken = sorted((it for it in profile.slas if it.breaches), key=lambda it: -len(it.breaches))
+    sections: dict[tuple[str, ...], Sequence[Sequence[str]]] = {
+        ("Growing", "job", "a month", "slack", "runs out"): [
+            (it.job, f"+{format_duration(round(it.seconds_per_month, 1))}", *_slack(it, profile))
+            for it in profile.growing
+        ],
+        ("Changes of level", "job", "from", "by"): [
+            (name, date, _percent(factor)) for date, name, factor in changes
+        ],
+        ("Calendar patterns", "job", "run time"): [
+            (name, patterns) for name, job in jobs.items() if (patterns := _patterns(job))
+        ],
+        ("SLAs broken", "job or process", "SLA", "nights", "worst", "latest"): [
+            (it.name, it.kind, *_breaches(it)) for it in broken
+        ],
+        ("Longest jobs", "job", "runs", "level", "spread", "outliers", "failed"): [
+            (name, f"{job.runs:,}", *_normal(job)) for name, job in jobs.items() if job.runs
+        ],
+    }
+    tables = (
+        table(title, headers, rows, most=_ROWS) for (title, *headers), rows in sections.items()
+    )
+    return Group(answer(headline(profile)), *tables)
+
+
+def headline(profile: Profile) -> str:
+    changed = sum(bool(job.changes) for job in profile.jobs.values())
+    dates = {breach.date for sla in profile.slas for breach in sla.breaches}
+    text = (
+        f"In {counted(len(profile.dates), 'night')} to {profile.dates[-1]}, "
+        f"of {counted(len(profile.jobs), 'job')}, {len(profile.growing):,} grew steadily "
+        f"and {changed:,} changed level."
+    )
+    return text + f" SLAs broke on {counted(len(dates), 'night')}." * bool(profile.slas)
+
+
+def render_jobs(profile: Profile, names: Sequence[str]) -> RenderableType:
+    """All that is known of some jobs."""
+    lines: list[RenderableType] = []
+    for name in names:
+        lines.append(answer("\n" * bool(lines) + name))
+        lines += [line(f"  {label:<10}{text}") for label, text in _facts(profile, name)]
+    return Group(*lines)
+
+
+def _facts(profile: Profile, name: str) -> Iterator[tuple[str, str]]:
+    job = profile.jobs[name]
+    yield "tries", f"{job.runs:,} completed, {job.failures:,} failed, {job.kills:,} killed"
+    if job.level is None or job.median is None:
+        return
+    level, spread, _, _ = _normal(job)
+    yield "level", f"{level} on {profile.day.date}, {spread or 'spread unknown'}"
+    yield "median", f"{format_duration(job.median)} over all its runs"
+    yield "trend", f"{job.trend:+.1%} a month since {job.since}" if job.trend else "none"
+    for growth in (each for each in profile.growing if each.job == name):
+        yield "slack", "{}; runs out: {}".format(*_slack(growth, profile))
+    yield "calendar", _patterns(job) or "no pattern"
+    yield (
+        "changes",
+        ", ".join(f"{_percent(it.factor)} on {it.date}" for it in job.changes) or "none",
+    )
+    latest = (f"{format_duration(it.runtime)} on {it.date}" for it in reversed(job.outliers))
+    yield "outliers", some_of(latest, 2) or "none"
+    yield "workload", _response(job.workload)
+    yield "CPUs", _response(job.cpus)
+    for sla in (each for each in profile.slas if (each.owner, each.name) == ("job", name)):
+        broken = "broken on {} nights; worst {}, latest {}".format(*_breaches(sla))
+        yield sla.kind, broken if sla.breaches else f"held on {counted(sla.nights, 'night')}"
+
+
+def _normal(job: JobProfile) -> tuple[str, str, str, str]:
+    spread = "" if job.spread is None else f"±{job.spread:.0%}"
+    failed = f"{job.failure_rate:.1%}" if job.failures else ""
+    return format_duration(job.level or 0), spread, str(len(job.outliers) or ""), failed
+
+
+def _slack(growth: Growth, profile: Profile) -> tuple[str, str]:
+    if growth.slack is None:
+        return "unknown", "unknown"
+    slack, to = (growth.slack, "end") if growth.sla_slack is None else (growth.sla_slack, "SLA")
+    date = growth.slack_runs_out
+    when = "already" if date == profile.day.date else str(date or f"over {HORIZON // 365} years")
+    return f"{format_duration(round(slack, 1))} to {to}", when
+
+
+def _patterns(job: JobProfile) -> str:
+    parts = [f"{day.capitalize()} {_percent(factor)}" for day, factor in job.weekdays.items()]
+    if job.month_end:
+        parts.append(f"{job.month_end.days} of month {_percent(job.month_end.factor)}")
+    return ", ".join(parts)
+
+
+def _breaches(sla: SlaRecord) -> tuple[str, str, str]:
+    nights = f"{len(sla.breaches):,} of {sla.nights:,}"
+    if sla.worst is None:
+        return nights, "", ""
+    worst = "never ended" if sla.worst.by is None else format_duration(sla.worst.by)
+    return nights, worst, str(sla.breaches[-1].date)
+
+
+def _response(response: Exponent | None) -> str:
+    if response is None:
+        return "history cannot tell"
+    low, high = (_percent(2 ** (response.exponent + side * response.error)) for side in (-2, 2))
+    return f"twice as much makes the run time {_percent(2**response.exponent)} ({low} to {high})"
+
+
+def _percent(factor: float) -> str:
+    return f"{factor - 1:+.1%}" if abs(factor - 1) < 0.02 else f"{factor - 1:+.0%}"
