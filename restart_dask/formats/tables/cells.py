@@ -50,7 +50,11 @@ def connect() -> "DuckDBPyConnection":
 
 def trimmed(cell: str) -> str:
     """SQL for a cell without the spaces around it, and NULL where that leaves nothing."""
-    return f"nullif(trim({cell}), '')"
+    # Looking is several times quicker than trimming.
+    padded = " OR ".join(
+        f"{end}({cell}, '{space}')" for end in ("prefix", "suffix") for space in " \xa0"
+    )
+    return f"nullif(CASE WHEN {padded} THEN trim({cell}) ELSE {cell} END, '')"
 
 
 @dataclass(frozen=True, eq=False)

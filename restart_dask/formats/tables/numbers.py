@@ -33,8 +33,9 @@ def _read(
     """DuckDB reads the plain numbers, and `parse` each other spelling once."""
     text = _with_decimal_point(cells, column, decimal)
     values = cells.floats(f"TRY_CAST({text} AS DOUBLE)") * unit
-    if np.isnan(values).any():
-        others = cells.coded(f"CASE WHEN TRY_CAST({text} AS DOUBLE) IS NULL THEN {text} END")
+    unread = f"{text} IS NOT NULL AND TRY_CAST({text} AS DOUBLE) IS NULL"
+    if np.isnan(values).any() and cells.first_row(unread) is not None:
+        others = cells.coded(f"CASE WHEN {unread} THEN {text} END")
         parsed = np.full(len(others.values), np.nan)
         for code, written in enumerate(others.values):
             plain = unicodedata.normalize("NFKC", written).replace("\u2212", "-").strip().casefold()

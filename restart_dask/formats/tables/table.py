@@ -76,6 +76,8 @@ class Table:
         return header.titles[header.positions[name]] if name in self else name
 
     def texts(self, name: str) -> Coded:
+        if name not in self:
+            return Coded(("",), np.zeros(len(self), np.int32))
         values, codes = self.cells.coded(self._sql(name))
         plain = (text[1:] if text[:1] == "'" and FORMULA.match(text) else text for text in values)
         return Coded(tuple(plain), codes)
@@ -191,8 +193,8 @@ def _data_rows(table: Table) -> Table:
     ours = [f"c{at}" for at in header.positions.values() if at] or ["NULL"]
     comment = cells.flags(f"c0 LIKE '#%' AND coalesce({', '.join(ours)}) IS NULL")
     repeated = cells.flags(
-        " AND ".join(f"ltrim(c{at}, chr(65279)) = ?" for at in header.positions.values()),
-        *(header.titles[at] for at in header.positions.values()),
+        " AND ".join(f"c{at} IN (?, ?)" for at in header.positions.values()),
+        *(mark + header.titles[at] for at in header.positions.values() for mark in ("", "\ufeff")),
     )
     if (long := cells.flags(f"coalesce({', '.join(spare)}) IS NOT NULL") & ~comment).any():
         raise InputError(too_many_cells(cells.separator), line=int(cells.lines[long.argmax()]))

@@ -40,7 +40,9 @@ class Stamps(NamedTuple):
     def instants(self, zone: ZoneInfo, fold: int = 0) -> Floats:
         """Seconds since the epoch. Times without an offset are in `zone`."""
         wall = self.midnight + np.nan_to_num(self.clock)
-        return np.where(np.isnan(self.offset), localise(wall, zone, fold), wall - self.offset)
+        instants, is_local = wall - self.offset, np.isnan(self.offset)
+        instants[is_local] = localise(wall[is_local], zone, fold)
+        return instants
 
 
 def localise(wall: Floats, zone: ZoneInfo, fold: int = 0) -> Floats:
@@ -67,6 +69,24 @@ def localise(wall: Floats, zone: ZoneInfo, fold: int = 0) -> Floats:
 
 
 def read_stamps(cells: Cells, column: str, order: DateOrder | None, zone: ZoneInfo) -> Stamps:
+    return _plain_stamps(cells, column) or _any_stamps(cells, column, order, zone)
+
+
+def _plain_stamps(cells: Cells, column: str) -> Stamps | None:
+    """A quicker way for a column that is all in ISO 8601, in local time or UTC."""
+    plain = r"(19[7-9]|20\d)\d-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?Z?)?"
+    if cells.first_row(f"NOT regexp_full_match({column}, '{plain}')") is not None:
+        return None
+    wall = cells.floats(f"epoch_us(TRY_CAST({column} AS TIMESTAMP))")
+    length = cells.floats(f"strlen({column})")
+    if (np.isnan(wall) & (length > 0)).any():
+        return None
+    midnight = np.floor(wall / (DAY * 1e6)) * DAY
+    clock = np.where(length > len("YYYY-MM-DD"), (wall - midnight * 1e6) / 1e6, np.nan)
+    return Stamps(midnight, clock, np.where(cells.flags(f"suffix({column}, 'Z')"), 0.0, np.nan))
+
+
+def _any_stamps(cells: Cells, column: str, order: DateOrder | None, zone: ZoneInfo) -> Stamps:
     parts = cells.derived(_cut(column))
     midnight = _midnights(parts.coded("day"), order)
     clock = parts.floats("clock")
