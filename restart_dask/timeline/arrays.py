@@ -1,126 +1,134 @@
 """One night of a batch as arrays over the nodes of its graph."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from restart_dask.model.clock import Day
-from restart_dask.model.errors import InputError, some_of
-from restart_dask.model.graph import Floats, Graph, Indices
-from restart_dask.model.job import Sla, SlaKind
+from restart_dask.model.graph import Flags, Floats, Graph, Indices
 from restart_dask.model.night import Night
-from restart_dask.timeline.kernel import start_times
+from restart_dask.model.notes import Note
+from restart_dask.model.overlay import Host
+from restart_dask.profiles.outlook import Outlook
+from restart_dask.timeline.hosts import slots_for
+from restart_dask.timeline.kernel import Times, start_times
+from restart_dask.timeline.progress import Progress
+from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise, promises_of
+from restart_dask.timeline.queue import NO_SLOTS, Slots, queued_times
 
-ON_TIME_WITHIN = 1e-6
-"""Seconds by which rounding may pass a deadline that is met."""
-
-
-class Promise(NamedTuple):
-    """One SLA, in seconds. It bears on the first start and the last end of its `nodes`."""
-
-    owner: Literal["job", "process"]
-    name: str
-    kind: SlaKind
-    limit: float
-    nodes: Indices
-    priority: int | None
-
-
-class Times(NamedTuple):
-    """When each node starts and ends."""
-
-    start: Floats
-    end: Floats
+__all__ = ["ON_TIME_WITHIN", "Promise", "Timeline", "Times"]
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The typical night. Gates take no time."""
+    """The typical night. A node starts `lag` after it is ready and released; gates take no time."""
 
-    day: Day
+    outlook: Outlook
+    progress: Progress
     graph: Graph
+    """The night's graph, less the dependencies that events have settled."""
     release: Floats
     """Not before: a job's `start`, else the opening for a root and -inf for any other node."""
     lag: Floats
-    """From being ready and released to starting."""
     runtime: Floats
+    waits_from: Floats
+    """The `start` of an external job whose release is its input's arrival; else NaN."""
     promises: tuple[Promise, ...]
+    slots: Slots = NO_SLOTS
 
     @classmethod
     def of(cls, night: Night) -> "Timeline":
-        batch, graph = night.scheduled, night.scheduled.graph
-        release = np.where(np.diff(graph.predecessors.first) == 0, 0.0, -np.inf)
-        for name, job in batch.jobs.items():
+        return cls.expecting(Outlook.of(night))
+
+    @classmethod
+    def expecting(cls, outlook: Outlook) -> "Timeline":
+        night, progress = outlook.night, Progress.of(outlook)
+        graph = night.scheduled.graph
+        own = np.where(np.diff(graph.predecessors.first) == 0, 0.0, -np.inf)
+        for name, job in night.scheduled.jobs.items():
             if job.start is not None:
-                release[graph.node[name]] = night.day.seconds(job.start)
-        runtime = np.zeros(len(graph))
-        runtime[graph.job_nodes] = _known_runtimes(night)
-        return cls(night.day, graph, release, np.zeros(len(graph)), runtime, _promises(night))
+                own[graph.node[name]] = night.day.seconds(job.start)
+        release, lag, runtime = progress.applied(outlook, own)
+        waits_from = np.where(~np.isnan(outlook.arrival) & ~progress.begun, own, np.nan)
+        unlimited = cls(
+            outlook,
+            progress,
+            progress.rest_of(graph),
+            release,
+            lag,
+            runtime,
+            waits_from,
+            promises_of(night),
+        )
+        return replace(unlimited, slots=unlimited.slots_with({}))
+
+    def changed(self, night: Night) -> "Timeline":
+        """A scenario of the same night, for which history need not be fitted again."""
+        return self.expecting(Outlook.of(night, self.outlook.past))
+
+    @property
+    def night(self) -> Night:
+        return self.outlook.night
+
+    @property
+    def day(self) -> Day:
+        return self.night.day
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return self.outlook.notes + self.progress.notes
+
+    @property
+    def now(self) -> float:
+        return self.progress.now
+
+    @property
+    def begun(self) -> Flags:
+        return self.progress.begun
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return tuple(self.night.batch.hosts)
+
+    @cached_property
+    def queues(self) -> bool:
+        """Whether any job may have to wait for a host."""
+        return bool((self.slots.host >= 0).any())
+
+    def slots_with(self, changes: Mapping[str, Host]) -> Slots:
+        """The slots if these keys of some hosts were replaced."""
+        hosts = dict(self.night.batch.hosts)
+        hosts |= {name: hosts.get(name, Host()).merged(host) for name, host in changes.items()}
+        return slots_for(replace(self, slots=NO_SLOTS), hosts)
 
     def times(self) -> Times:
-        lanes = (column.reshape(-1, 1) for column in (self.release, self.lag, self.runtime))
-        start = start_times(self.graph.predecessors, self.graph.waits_for_first, *lanes)[:, 0]
-        return Times(start, start + self.runtime)
+        start, end = self.lanes(self.release, self.lag, self.runtime)
+        return Times(start[:, 0], end[:, 0])
 
-
-def _known_runtimes(night: Night) -> list[float]:
-    runtimes, unknown = [], []
-    for name, job in night.scheduled.jobs.items():
-        given = (job.set_runtime, job.runtime, night.default_runtime)
-        runtime = next((value for value in given if isinstance(value, float)), None)
-        if runtime is None:
-            unknown.append(name)
+    def lanes(self, release: Floats, lag: Floats, runtime: Floats) -> Times:
+        """Times ``[node, lane]``. An argument that is the same in all lanes may be ``[node]``."""
+        columns = [it[:, None] if it.ndim == 1 else it for it in (release, lag, runtime)]
+        shape = np.broadcast_shapes(*(column.shape for column in columns))
+        release, lag, runtime = (
+            it if it.shape == shape else np.broadcast_to(it, shape) for it in columns
+        )
+        if self.queues:
+            start = np.ascontiguousarray(self.queued(release, lag, runtime)[0])
         else:
-            runtimes.append(runtime * job.scale)
-    if unknown:
-        raise InputError(
-            f"no run time is known for {some_of(unknown)}: "
-            "set `runtime`, or pass --history or --default-runtime",
-            keys=("jobs", unknown[0]),
-        )
-    return runtimes
+            arrays = (np.require(it, np.float64, "CW") for it in (release, lag, runtime))
+            start = start_times(self.graph.predecessors, self.graph.waits_for_first, *arrays)
+        end = start + runtime
+        for node in np.flatnonzero(~np.isnan(self.waits_from)):
+            before = end[self.graph.predecessors.of(node)]
+            start[node] = before.max(axis=0, initial=self.waits_from[node])
+        return Times(start, end)
 
-
-def _promises(night: Night) -> tuple[Promise, ...]:
-    batch = night.scheduled
-    members: dict[str | None, list[str]] = {}
-    for name, job in batch.jobs.items():
-        members.setdefault(job.process, []).append(name)
-    promises = []
-    for name, job in batch.jobs.items():
-        if job.sla:
-            process = batch.processes.get(job.process or "")
-            priority = job.priority or (process.priority if process else None)
-            promises += _promises_of(night, "job", name, job.sla, [name], priority)
-    for name, process in batch.processes.items():
-        if process.sla and name in members:
-            promises += _promises_of(
-                night, "process", name, process.sla, members[name], process.priority
-            )
-    return tuple(promises)
-
-
-def _promises_of(
-    night: Night,
-    owner: Literal["job", "process"],
-    name: str,
-    sla: Sla,
-    jobs: list[str],
-    priority: int | None,
-) -> list[Promise]:
-    nodes = np.array([night.scheduled.graph.node[job] for job in jobs], np.int32)
-    limits = {
-        kind: limit for kind in get_args(SlaKind) if (limit := getattr(sla, kind)) is not None
-    }
-    return [
-        Promise(
-            owner,
-            name,
-            kind,
-            night.day.seconds(limit) if isinstance(limit, str) else limit,
-            nodes,
-            priority,
-        )
-        for kind, limit in limits.items()
-    ]
+    def queued(self, release: Floats, lag: Floats, runtime: Floats) -> tuple[Floats, Indices]:
+        """Starts ``[node, lane]`` with limited slots, and whose slot each waited for, or -1."""
+        inputs = np.diff(self.graph.predecessors.first)
+        awaited = np.where(self.graph.waits_for_first, 1, inputs).astype(np.int32)
+        nights = (np.array(it.T, np.float64, order="C") for it in (release, lag, runtime))
+        start, blocker = queued_times(self.graph.successors, awaited, self.slots, *nights)
+        return start.T, blocker.T

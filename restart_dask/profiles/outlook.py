@@ -1,0 +1,191 @@
+"""Each job's median run time and lag on one night, from history, the file and the scenario."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from restart_dask.model.errors import InputError, some_of
+from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.job import Distribution, Job
+from restart_dask.model.night import Night
+from restart_dask.model.notes import Note
+from restart_dask.model.units import format_duration
+from restart_dask.profiles.outlook_effects import Effect, Effects
+from restart_dask.profiles.outlook_past import Past
+from restart_dask.profiles.outlook_record import Record
+from restart_dask.restarts.laws import Law, law_of
+
+LONG_LAG = 900.0
+"""Seconds of unexplained waiting that suggest a start time or dependency missing from the file."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """Arrays over the nodes of the night's graph. A gate has no run time and no lag."""
+
+    night: Night
+    past: Past | None
+    row: Indices
+    """Where `past` has each node's job, or -1."""
+    runtime: Floats
+    lag: Floats
+    arrival: Floats
+    """When an external job's input comes, where history tells; else NaN."""
+    learned: Flags
+    """Whether history gave the run time."""
+    laws: dict[int, Law]
+    """The written distribution of each node that history says nothing of."""
+    effects: Effects
+    notes: tuple[Note, ...]
+
+    @classmethod
+    def of(cls, night: Night, past: Past | None = None) -> "Outlook":
+        """Give `past` where it is at hand from another scenario of the same night."""
+        return _Draft(night, past or Past.of(night)).finished()
+
+    @cached_property
+    def varies(self) -> bool:
+        return not self.night.replay and (bool(self.laws) or bool(self.learned.any()))
+
+    def cpus_factor(self, name: str, cpus: float) -> Effect:
+        """The multiplier on a job's run time tonight, if it had this many CPUs."""
+        return self.effects.of_cpus(name, cpus)
+
+    def runtime_beyond(self, node: int, elapsed: float) -> float:
+        return max(self.runtime[node], elapsed)
+
+    def arrival_after(self, node: int, now: float) -> float:
+        return max(self.arrival[node], now)
+
+
+@dataclass
+class _Draft:
+    """An outlook in the making. Its arrays are over the jobs, in the order of the file."""
+
+    night: Night
+    past: Past | None
+    notes: list[Note] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.names, self.jobs = list(self.night.scheduled.jobs), self.night.scheduled.jobs
+        known = {name: row for row, name in enumerate(self.night.history.job_names)}
+        self.row = np.array([known.get(name, -1) for name in self.names], np.int32)
+        self.laws: dict[int, Law] = {}
+
+    def finished(self) -> Outlook:
+        runtime, lag, arrival = self._from_history()
+        learned = ~np.isnan(runtime)
+        self._fill_in_from_the_file(runtime)
+        effects = Effects(self.night, self.past and self.past.profiles, self.row)
+        factors, assumptions = effects.tonight()
+        is_arrival = ~np.isnan(arrival) & np.array(list(map(_is_arrival, self.jobs.values())), bool)
+        lag = np.where(is_arrival, 0, self._filled_in(lag, runtime))
+        return Outlook(
+            self.night,
+            self.past,
+            self._by_node(self.row, -1).astype(np.int32),
+            self._by_node(np.where(is_arrival, 0, runtime * factors), 0),
+            self._by_node(lag, 0),
+            self._by_node(np.where(is_arrival, arrival, np.nan), np.nan),
+            self._by_node(learned, 0).astype(np.bool_),
+            self.laws,
+            effects,
+            (*self.notes, *assumptions, *self._long_lags(lag)),
+        )
+
+    def _from_history(self) -> Floats:
+        """Rows of run times, lags and arrivals."""
+        known = np.full((3, len(self.names)), np.nan)
+        if self.past:
+            known = self._by_job(self.past.runtime, self.past.lag, self.past.arrival)
+        if not self.night.replay:
+            return known
+        record = Record.of(self.night, np.array([self.night.date], "datetime64[D]"))
+        recorded = self._by_job(record.length[:, 0], record.lag[:, 0], record.end[:, 0])
+        absent = np.isnan(recorded[0])
+        if absent.all():
+            raise InputError(f"--replay: the history has no run on {self.night.date}")
+        if missing := [name for name in self._named(absent) if self.jobs[name].runtime != 0]:
+            text = f"no run of {some_of(missing, 3)} is recorded that night: usual times are used"
+            self.notes.append(Note("assumed", text, jobs=tuple(missing)))
+        return np.where(absent, known, recorded)
+
+    def _fill_in_from_the_file(self, runtime: Floats) -> None:
+        nodes, defaulted = self.night.scheduled.graph.job_nodes.tolist(), []
+        for index, (name, job) in enumerate(self.jobs.items()):
+            if runtime[index] != runtime[index]:
+                if isinstance(job.runtime, Distribution):
+                    law = self.laws[nodes[index]] = _law(name, job.runtime)
+                    runtime[index] = law.median
+                elif job.runtime is not None:
+                    runtime[index] = job.runtime
+                elif job.set_runtime is None:
+                    defaulted.append(index)
+            if job.set_runtime is not None:
+                runtime[index] = job.set_runtime
+        if not defaulted:
+            return
+        names, default = [self.names[index] for index in defaulted], self.night.default_runtime
+        if default is None:
+            raise InputError(
+                f"no run time is known for {some_of(names)}: "
+                "set `runtime`, or pass --history or --default-runtime",
+                keys=("jobs", names[0]),
+            )
+        runtime[defaulted] = default
+        text = f"no run time is known for {some_of(names, 3)}: {format_duration(default)} is used"
+        self.notes.append(Note("assumed", text, jobs=tuple(names)))
+
+    def _filled_in(self, lag: Floats, runtime: Floats) -> Floats:
+        """A job whose lag is unknown gets that of most jobs."""
+        if np.isnan(lag).all():
+            return np.zeros(len(lag))
+        usual_jobs = (self.night.usual or self.night.batch).jobs
+        waits = np.array([bool(job.after or job.start) for job in self.jobs.values()])
+        typical = np.median(known) if len(known := lag[waits & ~np.isnan(lag)]) else 0.0
+        # A root without a `start` counts its lag from the opening, which a new `start` explains.
+        newly_timed = [
+            bool(job.start and (was := usual_jobs.get(name)) and not (was.start or was.after))
+            for name, job in self.jobs.items()
+        ]
+        lag = np.where(newly_timed, np.fmin(lag, typical), lag)
+        return np.where(np.isnan(lag), np.where(runtime > 0, typical, 0), lag)
+
+    def _long_lags(self, lag: Floats) -> list[Note]:
+        names = [
+            name
+            for name in self._named(lag > LONG_LAG)
+            if self.jobs[name].after or self.jobs[name].start or self.night.batch.opens
+        ]
+        if not names or self.night.replay:
+            return []
+        text = (
+            f"in the history, waits of over {format_duration(LONG_LAG)} before "
+            f"{some_of(names, 3)} have no cause in the batch file: they are taken to recur"
+        )
+        return [Note("assumed", text, jobs=tuple(names))]
+
+    def _named(self, chosen: Flags) -> list[str]:
+        return [self.names[index] for index in np.flatnonzero(chosen)]
+
+    def _by_job(self, *by_row: Floats) -> Floats:
+        return np.array([np.append(values, np.nan)[self.row] for values in by_row])
+
+    def _by_node(self, by_job: Floats | Flags | Indices, at_gates: float) -> Floats:
+        graph = self.night.scheduled.graph
+        values = np.full(len(graph), at_gates, np.float64)
+        values[graph.job_nodes] = by_job
+        return values
+
+
+def _is_arrival(job: Job) -> bool:
+    """A scenario that sets how long an external job waits outranks when its input used to come."""
+    return job.external and job.set_runtime is None and job.scale == 1
+
+
+def _law(name: str, written: Distribution) -> Law:
+    try:
+        return law_of(written)
+    except InputError as error:
+        raise InputError(error.cause, keys=("jobs", name, "runtime")) from None
