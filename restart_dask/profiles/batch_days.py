@@ -21,7 +21,7 @@ from restart_dask.model.compiled import compiled
 from restart_dask.model.dependencies import names_in
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.model.history import History, Status
-from restart_dask.profiles.groups import row_starts
+from restart_dask.profiles.groups import night_keys, row_starts
 
 HOUR = 3600.0
 EARLIEST = 2 * HOUR
@@ -102,7 +102,7 @@ def _turn_of_day(tries: History, is_root: Flags, clock: Clock) -> dt.time | None
         return None
     late = hour < begin - 6
     night = day - late
-    pairs = [len(np.unique(tries.job.astype(np.int64) << 20 | each)) for each in (night, day)]
+    pairs = [len(np.unique(night_keys(tries.job, each))) for each in (night, day)]
     joins = np.intersect1d(night[late], night[~late]).size > 0 and pairs[0] >= 0.95 * pairs[1]
     return dt.time(begin - 6) if joins else None
 
@@ -122,7 +122,7 @@ def _shifts_of_roots(
     early &= (due < 0) | begins_on_opening
     if early.any():
         # A last rerun of the old night looks the same, but then the new night has its own run.
-        night = tries.job.astype(np.int64) << 20 | day
+        night = night_keys(tries.job, day)
         has_own = np.isin(night[early] + 1, night[is_root & ~early])
         early[early] = ~(has_own & (tries.status[early] == Status.SUCCESS))
     return early.astype(np.int64) - (is_root & (since < due - 18 * HOUR))

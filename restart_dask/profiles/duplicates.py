@@ -1,13 +1,16 @@
 """Rows that record the same try, as overlapping exports do."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from restart_dask.model.graph import Flags
 from restart_dask.model.history import History, Status
-from restart_dask.profiles.groups import Integers, opens_group
+from restart_dask.profiles.groups import Integers, night_keys, opens_group
 
 
 class Merged(NamedTuple):
@@ -40,31 +43,54 @@ def merged_by_start(tries: History) -> Merged:
 def merged_by_night(tries: History) -> Merged:
     """Merge each dated try that has no start with those of its night that it repeats."""
     untimed = np.isnan(tries.start)
-    night = tries.job.astype(np.int64) << 20 | tries.date.astype(np.int64)
-    _, night, size = np.unique(night, return_inverse=True, return_counts=True)
-    crowded = (size > 1) & (np.bincount(night, untimed) > 0)
+    _, night, size = np.unique(
+        night_keys(tries.job, tries.date), return_inverse=True, return_counts=True
+    )
+    rows = np.flatnonzero(((size > 1) & (np.bincount(night, untimed) > 0))[night])
+    rows = rows[np.lexsort((untimed[rows], night[rows]))]
+    columns = (night, np.arange(len(tries)), untimed, tries.number, tries.status, tries.runtime)
+    listed = zip(*(column[rows].tolist() for column in columns), strict=True)
     twin = np.arange(len(tries))
-    rows = np.flatnonzero(crowded[night])
-    successes = np.bincount(night, tries.status == Status.SUCCESS)[night]
-    for keys, alike in (
-        ((np.round(tries.runtime), tries.status), "outcome"),
-        ((tries.number,), "number"),
-    ):
-        rows = rows[np.lexsort([untimed[rows], *(key[rows] for key in keys), night[rows]])]
-        one, other = rows[:-1], rows[1:]
-        same = untimed[other] & ~opens_group(night[rows], *(key[rows] for key in keys))[1:]
-        if alike == "number":
-            same &= tries.number[other] > 0
-        else:
-            same &= (tries.number[one] == 0) | (tries.number[other] == 0)
-            # Tries that a policy kills look alike. Only a repeated success gives a copy away.
-            same &= successes[other] != 1
-        leader = rows[np.maximum.accumulate(np.where(np.append(False, same), 0, range(len(rows))))]
-        twin[rows] = twin[leader]
-        twin = twin[twin]
-        rows = rows[twin[rows] == rows]
+    for _, own in groupby(listed, key=itemgetter(0)):
+        for row, original in _repeats([_Row(*row[1:]) for row in own]):
+            twin[row] = original
     order = np.argsort(twin, kind="stable")
     return _merged(tries, order, opens_group(twin[order]))
+
+
+class _Row(NamedTuple):
+    at: int
+    untimed: bool
+    number: int
+    status: int
+    runtime: float
+
+    @property
+    def outcome(self) -> tuple[int, float]:
+        return self.status, round(
+            self.runtime, 0 if self.runtime > 10 else 6
+        ) if self.runtime >= 0 else -1
+
+
+def _repeats(night: list[_Row]) -> Iterator[tuple[int, int]]:
+    """Each row that repeats another of one job's night, with that other."""
+    successes = [row for row in night if row.status == Status.SUCCESS]
+    by_number: dict[int, _Row] = {}
+    by_outcome: dict[tuple[int, float], _Row] = {}
+    for row in sorted(night, key=lambda row: row.status == Status.RUNNING and row.untimed):
+        twin = by_number.get(row.number) if row.number else None
+        alike = by_outcome.get(row.outcome)
+        # Tries that a policy kills look alike. Only a repeated success gives such a copy away.
+        if alike and not (row.number and alike.number) and len(successes) != 1:
+            twin = twin or alike
+        if row.status == Status.RUNNING and not row.number and successes:
+            twin = by_outcome[successes[0].outcome]
+        if twin and row.untimed:
+            yield row.at, twin.at
+            by_outcome.setdefault(row.outcome, twin)
+        else:
+            by_number.setdefault(row.number, row)
+            by_outcome.setdefault(row.outcome, row)
 
 
 def _failed_at_once(tries: History) -> Flags:

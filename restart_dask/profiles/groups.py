@@ -25,6 +25,11 @@ def opens_group(*keys: NDArray[Any]) -> Flags:
     return differs
 
 
+def night_keys(job: Integers, day: NDArray[Any]) -> NDArray[np.int64]:
+    """One number for each job and day, in that order. The next day has the next number."""
+    return (job.astype(np.int64) << 32) + day.astype(np.int64)
+
+
 def row_starts(group: Integers, groups: int) -> NDArray[np.intp]:
     """Where `group` is sorted, group g has the rows from ``result[g]`` up to ``result[g + 1]``."""
     return np.searchsorted(group, np.arange(groups + 1))

@@ -14,7 +14,7 @@ from restart_dask.model.history import History, Status
 from restart_dask.model.notes import Note, NoteKind
 from restart_dask.profiles.batch_days import batch_days
 from restart_dask.profiles.duplicates import Merged, merged_by_night, merged_by_start
-from restart_dask.profiles.groups import Integers, opens_group
+from restart_dask.profiles.groups import Integers, night_keys, opens_group
 
 
 def tidy(history: History, batch: Batch) -> tuple[History, tuple[Note, ...]]:
@@ -80,7 +80,7 @@ def _folded(name: str) -> str:
 
 def _numbered(tries: History) -> tuple[History, Integers]:
     """The tries in order and numbered, and the job of each try that the numbers show to be lost."""
-    night = tries.job.astype(np.int64) << 20 | tries.date.astype(np.int64)
+    night = night_keys(tries.job, tries.date)
     if np.isnan(tries.start).any():
         order = np.lexsort((tries.start, tries.number, night))
         tries, night = tries.select(order), night[order]
