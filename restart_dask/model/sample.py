@@ -45,7 +45,10 @@ class Sample:
         again = np.zeros(len(seconds), bool) if retry is None else np.asarray(retry, bool)
         if not ended.shape == again.shape == seconds.shape:
             raise InputError("run times, statuses and retries must be equal in number")
-        return cls(seconds, ended, again, job, notes)
+        if not (missing := np.isnan(seconds)).any():
+            return cls(seconds, ended, again, job, notes)
+        note = Note("skipped", f"{missing.sum():,} of {len(seconds):,} run times are missing")
+        return cls(seconds, ended, again, job, (*notes, note)).select(~missing)
 
     def __len__(self) -> int:
         return len(self.runtime)
@@ -70,7 +73,7 @@ def _seconds(runtime: ArrayLike) -> Floats:
         seconds = given / np.timedelta64(1, "s") if given.dtype.kind == "m" else given.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"run times must be numbers of seconds: {error}") from None
-    wrong = ~((seconds >= 0) & ((seconds <= LONGEST_DURATION) | np.isinf(seconds)))
+    wrong = (seconds < 0) | ((seconds > LONGEST_DURATION) & np.isfinite(seconds))
     if wrong.any():
         at = int(wrong.argmax())
         raise InputError(

@@ -22,12 +22,13 @@ from restart_dask.restarts.laws import Law
 from restart_dask.restarts.learning import Learned, Learner
 from restart_dask.restarts.optimiser import IN_PROCESS, minimise_moment
 from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import DEFAULT_OVERHEAD, Question
+from restart_dask.restarts.question import DEFAULT_OVERHEAD, MARGIN, Question
 
 FEWEST_COMPLETIONS = 10
 LEAST_GAIN = 0.01
 """Killing real jobs is not worth a smaller share of the objective."""
 
+_WORTH_MORE_DATA = 0.05
 _USUAL = Question()
 
 
@@ -44,7 +45,7 @@ def optimise(
     before = float(Completion.of(curve, Policy()).cost(question))
     after = float(Completion.of(curve, policy).cost(question)) if policy else before
     notes = _infinite(question, policy, after) if math.isinf(before) else ()
-    gain = 1 - after / before if 0 < before and after < math.inf else None
+    gain = 1 - after / before if before > 0 and after < math.inf else None
     if not policy or (gain is not None and gain < least_gain):
         why = f"Restarts would gain less than {least_gain:.0%}." if policy else _no_gain(question)
         return answer(policy=Policy((), overhead), verdict="no gain", why=why, notes=notes)
@@ -52,7 +53,9 @@ def optimise(
     return answer(policy=policy, verdict="restart", why=why, gain=gain, notes=notes)
 
 
-def advise(sample: Sample, question: Question = _USUAL, *, seed: int = 0) -> Advice:
+def advise(
+    sample: Sample, question: Question = _USUAL, *, seed: int = 0, margin: float = MARGIN
+) -> Advice:
     """The policy whose gain holds on tries that it did not learn from, or none, and why.
 
     >>> advise(Sample.of([600.0] * 9 * 10 + [12_000.0] * 10), Question(independent=True))
@@ -77,7 +80,8 @@ def advise(sample: Sample, question: Question = _USUAL, *, seed: int = 0) -> Adv
     )
     if tally is None or run is None or completions < FEWEST_COMPLETIONS:
         return nothing
-    learner = Learner(_finite(tally, question).grouped(), question, overhead, _resolution(tally))
+    grouped = _finite(tally, question).grouped()
+    learner = Learner(grouped, question, overhead, _resolution(tally), bool(assumed), margin)
     tempting, gain = learner.first_look()
     if gain < LEAST_GAIN:
         return replace(nothing, verdict="no gain", why=_no_gain(question))
@@ -91,7 +95,7 @@ def advise(sample: Sample, question: Question = _USUAL, *, seed: int = 0) -> Adv
 
 def _judged(nothing: Advice, learned: Learned, evidence: str) -> Advice:
     policy, model, optimism, gain, (low, high) = learned
-    if not policy or gain < LEAST_GAIN:
+    if not policy or gain < (LEAST_GAIN if low > 0 else _WORTH_MORE_DATA):
         why = "The gain that this sample suggests does not hold on tries that were held out."
         return replace(nothing, verdict="no gain", why=why)
     if low <= 0:

@@ -18,7 +18,6 @@ from restart_dask.model.compiled import compiled
 from restart_dask.model.graph import Floats, Indices
 from restart_dask.restarts.question import HIGHEST_MOMENT
 
-
 BINOMIAL = np.array(
     [[math.comb(n, m) for m in range(HIGHEST_MOMENT + 1)] for n in range(HIGHEST_MOMENT + 1)], float
 )
@@ -215,7 +214,7 @@ def plan_on_grid(
     other elapsed time, so a few `starts` are enough, and one is for the mean.
     """
     order, states = len(last) - 1, len(starts)
-    choice = np.empty((count, states, 2), np.int64)
+    choice = np.empty((count, states, 2), np.int32)
     later, current = np.empty((states, order + 1)), np.empty((states, order + 1))
     for state in range(states):
         for n in range(order + 1):
@@ -241,8 +240,14 @@ def plan_on_grid(
             if best >= 0:
                 _prepend(current[state], survival[best], times[best] + overhead, later[successor])
         later, current = current, later
-    limits, state, best = np.empty(count), 0, 0
-    for index in range(count):
+    return _followed(choice, times)
+
+
+@compiled
+def _followed(choice: Indices, times: Floats) -> Floats:
+    """The limits chosen from the first state on. A choice is a time, or -1, and the next state."""
+    limits, state, best = np.empty(len(choice)), 0, 0
+    for index in range(len(choice)):
         if best >= 0:
             best, state = choice[index, state, 0], choice[index, state, 1]
         limits[index] = times[best] if best >= 0 else math.inf

@@ -36,6 +36,10 @@ class Law(ABC):
         return self.at_scores(ndtri(np.asarray(chances, float)))
 
     @abstractmethod
+    def scaled(self, factor: float) -> "Law":
+        """The run time multiplied by a factor above 0."""
+
+    @abstractmethod
     def at_scores(self, scores: ArrayLike) -> Floats:
         """The quantiles at standard normal scores, which stay precise far into both tails."""
 
@@ -46,7 +50,7 @@ class Law(ABC):
     def log_density(self, times: Floats) -> Floats: ...
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class LogNormal(Law):
     s: float
     loc: float = 0.0
@@ -54,6 +58,9 @@ class LogNormal(Law):
 
     def __str__(self) -> str:
         return _written("lognorm", {key: value for key, value in asdict(self).items() if value})
+
+    def scaled(self, factor: float) -> Law:
+        return LogNormal(self.s, self.loc * factor, self.scale * factor)
 
     def at_scores(self, scores: ArrayLike) -> Floats:
         return self.loc + self.scale * np.exp(self.s * np.asarray(scores, float))
@@ -81,6 +88,11 @@ class SciPyLaw(Law):
     def __str__(self) -> str:
         return _written(self.name, self.parameters)
 
+    def scaled(self, factor: float) -> Law:
+        placed = {"loc": self.parameters.get("loc", 0), "scale": self.parameters.get("scale", 1)}
+        moved = {key: value * factor for key, value in placed.items() if value}
+        return SciPyLaw(self.name, {**self.parameters, **moved}, self.family)
+
     def at_scores(self, scores: ArrayLike) -> Floats:
         from scipy.special import ndtr
 
@@ -101,9 +113,12 @@ class SciPyLaw(Law):
             return np.asarray(getattr(self.family, method)(values, **self.parameters), float)
 
 
-def law_of(written: Distribution) -> Law:
-    """The distribution of a batch file's `runtime`. The caller adds `keys` to an error."""
-    return _law(written.dist, tuple(written.parameters.items()))
+def law_of(written: Distribution, *, job: str | None = None) -> Law:
+    """The distribution of a batch file's `runtime`. An error points to that of `job`."""
+    try:
+        return _law(written.dist, tuple(written.parameters.items()))
+    except InputError as error:
+        raise InputError(error.cause, keys=("jobs", job, "runtime") if job else ()) from None
 
 
 def parse_law(text: str) -> Law:

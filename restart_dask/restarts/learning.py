@@ -7,7 +7,7 @@ cost on the nine tenths that taught it, scaled up. For an average, that is its v
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,8 @@ from restart_dask.restarts.completion import Completion, repeated
 from restart_dask.restarts.deadlines import limits_on_grid
 from restart_dask.restarts.empirical import Steps, Tally
 from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import Question
+from restart_dask.restarts.question import MARGIN, Question
 
-MARGIN = 0.05
-"""A try counts on meeting its limit only if it would still do so when this much slower."""
 CONFIDENCE = 0.95
 FOLDS = 10
 
@@ -30,6 +28,7 @@ _SUPPORT = 5
 """The fewest completions that a limit must let through."""
 _CLEARLY_BETTER = 0.995
 """A fitted model must beat the sample's own distribution by this factor."""
+_AS_GOOD = 1.001
 _ELAPSED = np.array([0, *2.0 ** np.arange(-1, 7)])
 
 
@@ -49,6 +48,9 @@ class Learner:
     overhead: float
     resolution: float
     """The unit to which the run times were rounded."""
+    open_ended: bool
+    """Whether the longest tries were never seen to end."""
+    margin: float = MARGIN
 
     def first_look(self) -> tuple[Policy, float]:
         """The sample's own optimum and its gain, which no honest estimate exceeds by much."""
@@ -77,19 +79,34 @@ class Learner:
             limits, key=lambda name: held_out[name] * (_CLEARLY_BETTER ** (name == "empirical"))
         )
         baseline = float(self._cost(whole, np.empty(0)))
-        optimism, best = held_out[model] - seen[model], limits[model][-1]
+        optimism, best = held_out[model] - seen[model], self._trimmed(limits[model][-1], whole)
         interval = self._interval(best, optimism / max(seen[model], 1e-300), random)
-        return Learned(
-            self._policy(best), model, optimism, 1 - held_out[model] / baseline, interval
-        )
+        gain = 1 - (float(self._cost(whole, best)) + optimism) / baseline
+        return Learned(self._policy(best), model, optimism, gain, interval)
+
+    def _trimmed(self, limits: Floats, steps: Steps) -> Floats:
+        """Without last restarts that gain next to nothing, since each adds to the worst case.
+
+        All stay where some tries were never seen to end, as they may hang for good.
+        """
+        if self.open_ended or self.question.objective != "moment" or len(limits) < 2:
+            return limits
+        costs = self._cost(steps, np.where(np.tri(len(limits), dtype=bool), limits, math.inf))
+        return limits[: int((costs <= costs[-1] * _AS_GOOD).argmax()) + 1]
 
     def _interval(
         self, limits: Floats, optimism: float, random: np.random.Generator
     ) -> tuple[float, float]:
-        steps = self.tally.resampled(_RESAMPLES, random).steps(self.question.moment)
-        gains = np.sort(self._gain(steps, limits))
+        """Most samples of a heavy tail miss its worst, so the top end allows one more such try."""
+        rows = self.tally.resampled(_RESAMPLES, random)
         outside = int(_RESAMPLES * (1 - CONFIDENCE) / 2)
-        return 1 - (1 - gains[outside]) * (1 + optimism), gains[-1 - outside]
+        low = np.sort(self._gain(rows.steps(self.question.moment), limits))[outside]
+        low = 1 - (1 - low) * (1 + optimism)
+        if low <= 0:
+            return low, 1.0
+        worse = rows.completed + random.standard_exponential((_RESAMPLES, 1)) * rows.tail
+        steps = replace(rows, completed=worse).steps(self.question.moment)
+        return low, np.sort(self._gain(steps, limits))[-1 - outside]
 
     def _gain(self, steps: Steps, limits: Floats) -> Floats:
         baseline = self._cost(steps, np.empty(0))
@@ -111,7 +128,7 @@ class Learner:
         """The best limits for each row, each a margin above one of `tops`."""
         supported = self.tally.tops[self.tally.completed.cumsum().searchsorted(_SUPPORT)]
         first = int(tops.searchsorted(supported))
-        times = (tops + np.maximum(MARGIN * tops, self.resolution / 2))[first:]
+        times = (tops + np.maximum(self.margin * tops, self.resolution / 2))[first:]
         survival, partial = steps.beyond[:, first + 1 :], steps.below[:, first + 1 :]
         if self.question.objective != "moment":
             rows = [self._in_time(steps.row(at), times, own) for at, own in enumerate(survival)]

@@ -11,6 +11,8 @@ HIGHEST_MOMENT = 20
 DEFAULT_RESTARTS = 10
 DEFAULT_OVERHEAD = 0.05
 """Of the median, for measured jobs: no real restart is free."""
+MARGIN = 0.05
+"""A try counts on meeting its limit only if it would still do so when this much slower."""
 
 Order = Literal["backward", "forward", "alternating"]
 

@@ -1,0 +1,156 @@
+"""When to kill a try and restart it: from a distribution, a sample or a batch."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from numbers import Real
+from typing import Any, Unpack, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from restart_dask.api.inputs import Batches, Options, known_from, option, reading, where_from
+from restart_dask.formats.sources import is_sample
+from restart_dask.model.errors import InputError
+from restart_dask.model.history import Status
+from restart_dask.model.sample import Sample
+from restart_dask.model.units import SECONDS_IN, DurationLike, parse_duration, parse_fraction
+from restart_dask.parallel.executor import connect
+from restart_dask.profiles.restart_advice import advise_batch
+from restart_dask.restarts.advice import advise, optimise
+from restart_dask.restarts.answer import Advice, BatchAdvice
+from restart_dask.restarts.laws import Law, law_from_scipy, parse_law
+from restart_dask.restarts.question import DEFAULT_RESTARTS, Order, Question
+
+
+def restarts(
+    source: ArrayLike | Sample | Batches | object = None,
+    /,
+    *,
+    dist: str | object = None,
+    restarts: int | str = DEFAULT_RESTARTS,
+    moment: int = 1,
+    overhead: DurationLike | None = None,
+    deadline: DurationLike | None = None,
+    quantile: float | str | None = None,
+    timeout: DurationLike | None = None,
+    status: Sequence[str] | ArrayLike | None = None,
+    job: str | None = None,
+    independent: bool = False,
+    order: Order = "backward",
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Advice | BatchAdvice:
+    """When a try should be killed and restarted, if at all.
+
+    `source` is a sample (an array, a Series, a DataFrame or a table's path, in the order of
+    measurement), a continuous distribution of `scipy.stats`, or a batch, which gets a
+    `BatchAdvice`. `status` says how each try of an array ended. `restarts` may be "unlimited".
+    The other arguments are the command's options.
+
+    >>> restarts(dist="expon:scale=60")
+    <Advice: do not restart>
+    >>> restarts(dist="lognorm:s=1.5,scale=1m", restarts=2, overhead="5s")
+    <Advice: restart after 69.81, 132.1 s>
+    """
+    question = Question(
+        restarts=_count(restarts),
+        moment=moment,
+        overhead=option("overhead", parse_duration, overhead),
+        deadline=option("deadline", parse_duration, deadline),
+        quantile=option("quantile", _share, quantile),
+        timeout=option("timeout", parse_duration, timeout),
+        order=order,
+        independent=independent,
+    )
+    if (source is None) == (dist is None):
+        raise InputError("give one of a sample, a batch, or --dist with a distribution")
+    with reading(options) as inputs:
+        given = _law(dist) if source is None else _understood(source, status, job, options)
+        if isinstance(given, Sample):
+            return advise(given, question, seed=abs(seed))
+        night = None if isinstance(given, Law) else inputs.night(given)
+        with connect(**where_from(options)) as executor:
+            if night is None:
+                return optimise(cast("Law", given), question, executor=executor)
+            return advise_batch(night, question, abs(seed), executor)
+
+
+def _count(given: int | str) -> int | None:
+    text = str(given).strip().casefold()
+    if text in ("unlimited", "inf"):
+        return None
+    if not text.removesuffix(".0").isdecimal():
+        raise InputError(f"--restarts: expected a whole number or 'unlimited', but found '{given}'")
+    return int(text.removesuffix(".0")[:20])
+
+
+def _share(given: float | str) -> float:
+    """``P99`` is 99%."""
+    text = str(given).strip()
+    return parse_fraction(f"{text[1:]}%" if text[:1] in ("p", "P") else text)
+
+
+def _law(dist: object) -> Law:
+    try:
+        return parse_law(dist) if isinstance(dist, str) else law_from_scipy(dist)
+    except InputError as error:
+        raise InputError(f"--dist: {error.cause}") from None
+
+
+def _understood(
+    source: Any, status: Any, job: str | None, options: Options
+) -> Law | Sample | Batches:
+    if hasattr(source, "rvs"):
+        return law_from_scipy(source)
+    if isinstance(source, Sample):
+        return source
+    if hasattr(source, "columns"):
+        return _frame(source, options)
+    listed = source if isinstance(source, list | tuple) else [source]
+    if hasattr(source, "__array__") or not listed or isinstance(listed[0], Real | timedelta):
+        return _array(source, status, options.get("unit"))
+    if isinstance(listed[0], str | os.PathLike) and len(listed) == 1:
+        from restart_dask.formats import sample_table
+
+        if is_sample(path := os.fspath(listed[0]), known := known_from(options)):
+            if options.get("history"):
+                raise InputError("--history goes with a batch, but this is a sample", file=path)
+            return sample_table.read(path, known, job)
+    if job is not None:
+        raise InputError("--job chooses among the rows of a sample; a batch gets advice for each")
+    return cast("Batches", source)
+
+
+def _frame(frame: Any, options: Options) -> Sample:
+    named = {"runtime": "runtime", "status": "status", **(options.get("columns") or {})}
+    columns = {str(column).casefold(): column for column in frame.columns}
+    runtime, status = (columns.get(named[key].casefold()) for key in ("runtime", "status"))
+    if runtime is None and len(columns) != 1:
+        raise InputError(f"expected a column '{named['runtime']}', or only one column")
+    times = frame[frame.columns[0] if runtime is None else runtime]
+    return _array(times, None if status is None else frame[status], options.get("unit"))
+
+
+def _array(given: Any, status: Any, unit: str | None) -> Sample:
+    values = np.asarray(given)
+    if values.dtype == object and values.size and isinstance(values.flat[0], timedelta):
+        values = values.astype("timedelta64[us]")
+    sample = Sample.of(values, None if status is None else _statuses(status))
+    if not len(sample):
+        raise InputError("the sample holds no run time")
+    if unit is None or values.dtype.kind == "m":
+        return sample
+    if unit not in SECONDS_IN:
+        raise InputError(f"--unit: '{unit}' is not a unit of time: write ms, s, min or h")
+    return replace(sample, runtime=sample.runtime * SECONDS_IN[unit])
+
+
+def _statuses(given: Any) -> NDArray[np.int8]:
+    words, codes = np.unique(np.asarray(given, str), return_inverse=True)
+    known = {status.name.casefold(): status for status in Status}
+    for word in words.tolist():
+        if word.casefold() not in known:
+            raise InputError(f"'{word}' is not a status: write {', '.join(known)}")
+    return np.array([known[word.casefold()] for word in words.tolist()], np.int8)[codes]

@@ -1,0 +1,146 @@
+"""Restart advice as text."""
+
+import math
+from collections.abc import Iterator
+from itertools import groupby
+
+from rich.console import Group, RenderableType
+
+from restart_dask.model.units import format_duration
+from restart_dask.restarts.answer import Advice, BatchAdvice, Outcome
+from restart_dask.restarts.learning import CONFIDENCE
+from restart_dask.restarts.policy import Policy
+from restart_dask.restarts.question import Question
+from restart_dask.views.terminal.layout import answer, line, table
+from restart_dask.views.words import chance, counted
+
+
+def render(advice: Advice | BatchAdvice) -> RenderableType:
+    if isinstance(advice, BatchAdvice):
+        return _batch(advice)
+    return Group(answer(headline(advice)), *map(line, _account(advice)), _comparison(advice))
+
+
+def headline(advice: Advice | BatchAdvice) -> str:
+    """The answer in one sentence."""
+    if isinstance(advice, BatchAdvice):
+        restarted = sum(bool(own.policy) for own in advice.jobs.values())
+        jobs = counted(len(advice.jobs), "restartable job")
+        return f"On {advice.date}, restarts pay for {restarted or 'none'} of {jobs}."
+    if not advice.policy:
+        reason = (
+            "the tries are not independent" if advice.verdict == "dependent" else advice.verdict
+        )
+        return f"Do not restart: {reason}."
+    question = advice.question
+    before, after = (_objective(own, question) for own in (advice.baseline, advice.outcome))
+    change = f"goes from {before} to {after}" if before != after else f"stays {before}"
+    first = format_duration(advice.policy.limits[0])
+    return f"Restart a try that runs for {first}: {_name(question)} {change}."
+
+
+def _account(advice: Advice) -> Iterator[str]:
+    yield advice.why
+    policy = advice.policy
+    measured = "" if advice.tries is None else f", from {counted(advice.tries, 'try', 'tries')}"
+    basis = (
+        f"Model: {advice.model}{measured}. Overhead: {format_duration(policy.overhead)} a restart."
+    )
+    if not policy:
+        yield basis
+        return
+    yield f"\nLimits: {_limits(policy, most=20)}{'' if policy.endless else ', then none'}."
+    yield basis
+    if advice.gain is not None:
+        of = " of late runs" if advice.question.objective == "deadline" else ""
+        low, high = advice.interval or (0, 0)
+        interval = f" ({CONFIDENCE:.0%} interval: {low:.0%} to {high:.0%})" if high else ""
+        yield f"Gain: {_percent(advice.gain)}{of}{interval}."
+    restarts, seconds = advice.extra_work
+    yield f"Extra work: {restarts:.2g} restarts a run, which throw away {format_duration(seconds)}."
+    if policy.endless:
+        yield "Worst case: if a slow try stays slow, the job never ends."
+    else:
+        yield (
+            f"Worst case: if a slow try stays slow, it ends {format_duration(advice.worst_delay)} "
+            f"later, and the mean is {format_duration(advice.mean_if_slow_stays_slow)}."
+        )
+    if advice.approximations:
+        left, bulk, right = (
+            "none" if limit is None else format_duration(limit)
+            for limit in advice.approximations[:3]
+        )
+        yield f"With many restarts, limits tend to {left} first, {bulk} (τ∞), and {right} last."
+
+
+def _comparison(advice: Advice) -> RenderableType:
+    question = advice.question
+    extra = [] if _name(question) == "the mean" else [_name(question).removeprefix("the ")]
+    rows = [
+        [
+            name,
+            format_duration(policy.limits[0]) if policy else "none",
+            *(_objective(outcome, question) for _ in extra),
+            format_duration(outcome.mean),
+        ]
+        for name, (policy, outcome) in advice.comparison.items()
+    ]
+    headers = ["policy", "first limit", *extra, "mean"]
+    return table("Compared", headers, rows if advice.run is not None else [])
+
+
+def _batch(advice: BatchAdvice) -> RenderableType:
+    restarted = sorted(
+        ((name, own) for name, own in advice.jobs.items() if own.policy),
+        key=lambda row: -(row[1].gain or 1),
+    )
+    rows = [
+        [
+            name,
+            _limits(own.policy, most=1),
+            _objective(own.baseline, own.question),
+            _objective(own.outcome, own.question),
+            "" if own.gain is None else _percent(own.gain),
+            format_duration(own.worst_delay),
+        ]
+        for name, own in restarted
+    ]
+    others = sorted((own.verdict, name) for name, own in advice.jobs.items() if not own.policy)
+    title = f"Restart: {_name(restarted[0][1].question)}" if restarted else ""
+    return Group(
+        answer(headline(advice)),
+        table(title, ["job", "limits", "without", "with", "gain", "worst delay"], rows),
+        table("Do not restart", ["job", "why"], [[name, why] for why, name in others]),
+        line("\nTo apply this, give a job `restart_after: auto`.") if restarted else Group(),
+    )
+
+
+def _limits(policy: Policy, most: int) -> str:
+    """``10m30s ×9, 12m``"""
+    runs = [(text, len([*same])) for text, same in groupby(map(format_duration, policy.limits))]
+    shown = [text if count == 1 else f"{text} ×{count}" for text, count in runs[:most]]
+    if policy.endless and len(runs) <= most:
+        shown[-1] = f"{runs[-1][0]} for ever"
+    return ", ".join([*shown, "…"] if len(runs) > most else shown)
+
+
+def _name(question: Question) -> str:
+    if question.deadline is not None:
+        return f"the chance of ending within {format_duration(question.deadline)}"
+    if question.quantile is not None:
+        return f"P{100 * question.quantile:g}"
+    return "the mean" if question.moment == 1 else f"moment {question.moment}"
+
+
+def _objective(outcome: Outcome, question: Question) -> str:
+    if outcome.probability is not None:
+        return "unknown" if math.isnan(outcome.probability) else chance(outcome.probability)
+    if outcome.quantile is not None:
+        return format_duration(outcome.quantile)
+    if question.moment == 1 or not math.isfinite(outcome.moment):
+        return format_duration(outcome.moment)
+    return f"{outcome.moment:.4g} s^{question.moment}"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else f"{100 * share:.2g}%"
