@@ -3,6 +3,7 @@
 import datetime as dt
 import hashlib
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -158,6 +159,15 @@ class Journal:
         )
         return ((job, Attempt(*columns)) for job, *columns in rows)
 
+    def attempts_of(self, job: str) -> list[Attempt]:
+        """In every run, oldest first."""
+        rows = self._database.execute(
+            'SELECT number, status, start, "end", exit_code, time_limit FROM tries'
+            " WHERE job = ? ORDER BY start",
+            (job,),
+        )
+        return list(map(Attempt._make, rows))
+
     def mark(self, run: RunEntry, job: str, mark: Mark, after_try: int) -> None:
         self._database.execute(
             "INSERT INTO marks VALUES (?, ?, ?, ?, ?)", (run.id, job, mark, after_try, time.time())
@@ -174,16 +184,20 @@ class Journal:
         return self.folder / "output" / f"{run.date}.{run.id}"
 
 
-def output_name(job: str, number: int) -> str:
-    """The file of a try's output. No job's name can lead it out of its folder.
+def file_stem(name: str) -> str:
+    """A different file name for each name, which cannot lead out of its folder.
 
-    >>> output_name("load", 1), output_name("../x", 2)
-    ('load.1.log', '..%2Fx.2.log')
+    >>> file_stem("load.eu"), file_stem("../x")
+    ('load.eu', '%2E.%2Fx')
     """
-    stem = quote(job, safe="")
+    stem = re.sub(r"^\.", "%2E", quote(name, safe=""))
     if len(stem) > 200:
-        stem = f"{stem[:160]}+{hashlib.sha256(job.encode()).hexdigest()[:32]}"
-    return f"{stem}.{number}.log"
+        return f"{stem[:160]}+{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+    return stem
+
+
+def output_name(job: str, number: int) -> str:
+    return f"{file_stem(job)}.{number}.log"
 
 
 def private(path: str, flags: int) -> int:
@@ -228,7 +242,7 @@ def recognises(path: Path) -> bool:
     return header.startswith(b"SQLite format 3\0") and header[68:] == APPLICATION_ID
 
 
-_AS_HISTORY = {
+AS_HISTORY = {
     "success": Status.SUCCESS,
     "failed": Status.FAILED,
     "running": Status.RUNNING,
@@ -245,7 +259,7 @@ def read(path: Path, known: Known) -> Source:
         )
         rows = database.execute(query).fetchall() if _version(database) else []
     history = History.of(
-        Try(job, start, end, _AS_HISTORY[status], date, None, number, workload, cpus, host or "")
+        Try(job, start, end, AS_HISTORY[status], date, None, number, workload, cpus, host or "")
         for job, start, end, status, date, number, workload, cpus, host in rows
         if status != "lost"
     )

@@ -1,0 +1,94 @@
+"""Running a batch."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack, cast, get_args
+
+from restart_dask.api.inputs import (
+    Batches,
+    Inputs,
+    Location,
+    Options,
+    option,
+    reading,
+    where_from,
+)
+from restart_dask.formats.journal import Mark, file_stem
+from restart_dask.model.errors import InputError
+from restart_dask.model.night import Night
+from restart_dask.model.units import DurationLike, parse_duration
+from restart_dask.runner.plan import Plan
+from restart_dask.runner.progress import Observer
+from restart_dask.runner.result import Run
+from restart_dask.runner.rules import GRACE
+from restart_dask.runner.session import PATIENCE, Session
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+
+
+def run(
+    batch: Batches,
+    *,
+    state: Location | None = None,
+    resume: bool = False,
+    mark: Mapping[str, str] | None = None,
+    abandon: bool = False,
+    again: bool = False,
+    now: bool = False,
+    dry_run: bool = False,
+    directory: Location | None = None,
+    grace: DurationLike = GRACE,
+    patience: DurationLike = PATIENCE,
+    observer: Observer | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Run the batch on Dask with its restart policies, and journal every try under `state`.
+
+    The options are those of the command, which `docs/run.md` explains. A job that fails raises
+    nothing: see `Run.succeeded`. `observer` is given the records of `runner.progress`.
+    """
+    with reading(options) as inputs:
+        night = inputs.night(batch, open_now=True)
+        session = Session(
+            state=Path(state) if state else _default_state(batch, night),
+            where=where_from(options),
+            date=night.date if options.get("date") else None,
+            resume=resume,
+            again=again,
+            abandon=abandon,
+            now=now,
+            marks={job: _mark(text) for job, text in (mark or {}).items()},
+            directory=directory and os.fspath(directory),
+            grace=option("grace", parse_duration, grace) or 0.0,
+            patience=option("patience", parse_duration, patience) or 0.0,
+            observer=observer or (lambda _: None),
+        )
+        return session.rehearse(night) if dry_run else session.run(night)
+
+
+def to_delayed(
+    batch: Batches, *, now: bool = False, grace: DurationLike = GRACE, **options: Unpack[Inputs]
+) -> "Delayed":
+    """The batch as one Dask graph, which computes to each job's status. It keeps no journal."""
+    from restart_dask.runner.graph import delayed_batch
+
+    with reading(options) as inputs:
+        night = inputs.night(batch, open_now=True)
+        seconds = option("grace", parse_duration, grace) or 0.0
+        return delayed_batch(Plan.of(night, now=now, grace=seconds))
+
+
+def _mark(text: str) -> Mark:
+    if (mark := text.strip().casefold()) not in get_args(Mark):
+        raise InputError(f"--mark: a job is marked success, failed or rerun, not '{text}'")
+    return cast("Mark", mark)
+
+
+def _default_state(batch: Batches, night: Night) -> Path:
+    """A folder for each batch, so that one's jobs are never taken for another's."""
+    first = batch[0] if isinstance(batch, Sequence) and not isinstance(batch, str) else batch
+    is_file = isinstance(first, str | os.PathLike) and "://" not in str(first)
+    name = night.batch.name or (Path(str(first)).stem if is_file else "batch")
+    return Path(".restart-dask", file_stem(name))
