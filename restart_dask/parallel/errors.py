@@ -1,7 +1,6 @@
 """What can go wrong with a cluster, in words that say what to do."""
 
 from collections.abc import Iterator
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
 from restart_dask.model.errors import InputError
@@ -15,7 +14,7 @@ class ClusterError(InputError):
 def cluster_errors() -> Iterator[None]:
     """Report the loss of workers or of the scheduler as a `ClusterError`."""
     from distributed import KilledWorker
-    from distributed.client import ClosedClientError
+    from distributed.client import ClosedClientError, FutureCancelledError
     from distributed.comm.core import CommClosedError
 
     try:
@@ -25,7 +24,13 @@ def cluster_errors() -> Iterator[None]:
             f"each worker that took the task {error.task} died, last {error.last_worker.address}; "
             "it may be short of memory"
         ) from None
-    except (CancelledError, ClosedClientError, CommClosedError) as error:
+    except (FutureCancelledError, ClosedClientError, OSError) as error:
+        # A task's own OSError goes on as it is. Dask has no class for its failure to connect.
+        if isinstance(error, OSError) and not (
+            isinstance(error, CommClosedError)
+            or str(error).startswith("Timed out trying to connect")
+        ):
+            raise
         raise ClusterError(
             "the Dask scheduler was lost, or it cancelled the work; check it and try again"
         ) from error

@@ -7,7 +7,14 @@ from contextlib import ExitStack, contextmanager
 
 from distributed.versions import VersionMismatchWarning
 
-LOGGERS = ("distributed", "bokeh", "tornado", "tornado.application", "asyncio")
+LOGGERS = (
+    "distributed",
+    "distributed.client",
+    "bokeh",
+    "tornado",
+    "tornado.application",
+    "asyncio",
+)
 
 
 @contextmanager
@@ -15,6 +22,7 @@ def silenced() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore", VersionMismatchWarning)
+        warnings.filterwarnings("ignore", "Sending large graph")
         for logger in map(logging.getLogger, LOGGERS):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)

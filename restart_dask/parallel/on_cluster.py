@@ -2,7 +2,6 @@
 
 import hashlib
 import pickle
-import warnings
 from collections.abc import Callable
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -33,13 +32,19 @@ def send_once(client: Client, sent: Sent, shared: object) -> "Future[Any]":
     pickled = cloudpickle.dumps(shared)
     digest = hashlib.sha256(pickled).digest()
     if (future := sent.pop(digest, None)) is None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            future = client.submit(_unpack, pickled, key=f"shared-data-{uuid4().hex}")
+        future = client.submit(_unpack, pickled, key=f"shared-data-{uuid4().hex}")
     sent[digest] = future
     if len(sent) > MOST_KEPT:
         del sent[next(iter(sent))]
     return future
+
+
+def thread_slots(client: Client) -> list[str]:
+    """Each worker's address once for each of its threads, with the workers taking turns."""
+    with cluster_errors():
+        threads: dict[str, int] = client.nthreads()
+    slots = sorted((slot, worker) for worker, count in threads.items() for slot in range(count))
+    return [worker for _, worker in slots]
 
 
 class ClusterTasks(Generic[_Item, _Value]):
@@ -56,12 +61,9 @@ class ClusterTasks(Generic[_Item, _Value]):
         self._client = client
         self._running: dict[Future[Any], int] = {}
         self._done: SimpleQueue[Future[Any]] = SimpleQueue()
-        with cluster_errors():
-            threads: dict[str, int] = client.nthreads()
-        slots = sorted((slot, worker) for worker, n in threads.items() for slot in range(n))
         # Dask queues a group for all workers only beyond two tasks a thread. It would put a smaller
         # one on the worker that holds the shared data, so the first tasks are dealt out.
-        self._dealt = [worker for _, worker in slots] * 2
+        self._dealt = thread_slots(client) * 2
 
     def start(self, chunks: list[Chunk[_Item]]) -> None:
         dealt = [chunk for chunk in chunks if chunk.number < len(self._dealt)]
@@ -92,8 +94,7 @@ class ClusterTasks(Generic[_Item, _Value]):
 
     def _submit(self, chunks: list[Chunk[_Item]], worker: str | None = None) -> None:
         keys = [(self._group, chunk.number) for chunk in chunks]
-        with cluster_errors(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
+        with cluster_errors():
             futures = self._client.map(
                 self._work,
                 chunks,

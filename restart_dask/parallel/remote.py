@@ -16,6 +16,7 @@ from restart_dask.parallel.logs import silenced
 from restart_dask.parallel.versions import check_versions
 
 CONNECT_SECONDS = 4
+RETRY_SECONDS = 10
 FIRST_WORKER_SECONDS = 10
 TLS_VARIABLE = "RESTART_DASK_TLS"
 
@@ -25,7 +26,8 @@ def remote_client(address: str, tls: str | os.PathLike[str] | None) -> Iterator[
     security = _credentials(address, tls)
     with silenced():
         _knock(address, security)
-        with closing(Client(address, security=security, set_as_default=False)) as client:
+        client = Client(address, security=security, timeout=RETRY_SECONDS, set_as_default=False)
+        with closing(client):
             yield checked(client)
 
 
