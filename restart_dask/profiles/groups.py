@@ -27,7 +27,7 @@ def opens_group(*keys: NDArray[Any]) -> Flags:
 
 def night_keys(job: Integers, day: NDArray[Any]) -> NDArray[np.int64]:
     """One number for each job and day, in that order. The next day has the next number."""
-    return (job.astype(np.int64) << 32) + day.astype(np.int64)
+    return np.asarray((job.astype(np.int64) << 32) + day.astype(np.int64))
 
 
 def row_starts(group: Integers, groups: int) -> NDArray[np.intp]:

@@ -24,7 +24,7 @@ SHORTEST_TREND = 10
 _SPELL = 3
 """A shift that comes back within this many shortest pieces is no change, but part of the tail."""
 _WINDOW = 2 * SHORTEST - 1
-_TREND_PENALTY = 10.0
+_TREND_PENALTY = 9.0
 _MEMORIES = (0.0, 0.5, 0.8)
 """How much of the past each predictor of the next run keeps."""
 _COMPARED = 128
@@ -36,11 +36,12 @@ Cuts = NDArray[np.intp]
 
 @compiled
 def find_pieces(
-    first: NDArray[np.intp], day: Floats, values: Floats, scale: Floats
+    first: NDArray[np.intp], day: Floats, values: Floats, scale: Floats, step: Floats
 ) -> tuple[Flags, Floats]:
     """For each run: whether it opens a piece, and its piece's slope a day.
 
-    Job j has the runs from ``first[j]`` up to ``first[j + 1]``, and noise of about ``scale[j]``.
+    Job j has the runs from ``first[j]`` up to ``first[j + 1]``, noise of about ``scale[j]``,
+    and usually goes up by ``step[j]`` from one run to the next.
     """
     opens, slope = np.zeros(len(values), np.bool_), np.zeros(len(values))
     tamed = values.copy()
@@ -49,14 +50,14 @@ def find_pieces(
         if b > a:
             opens[a] = True
         if b - a >= 2 * SHORTEST and scale[job] > 0:
-            _pull_in(values[a:b], 2.5 * scale[job], tamed[a:b])
+            _pull_in(values[a:b], 2.5 * scale[job], step[job], tamed[a:b])
             shortest = SHORTEST * (_SPELL if _restore_spells(values[a:b], tamed[a:b]) else 1)
             _cut(day[a:b], values[a:b], tamed[a:b], min(shortest, b - a), opens[a:b], slope[a:b])
     return opens, slope
 
 
 @compiled
-def _pull_in(values: Floats, reach: float, tamed: Floats) -> None:
+def _pull_in(values: Floats, reach: float, step: float, tamed: Floats) -> None:
     window = np.full(_WINDOW, np.inf)
     done = 0
     for at in range(len(values)):
@@ -71,8 +72,8 @@ def _pull_in(values: Floats, reach: float, tamed: Floats) -> None:
             window[slot] = window[slot + 1]
             slot += 1
         window[slot] = values[at]
-        middle = window[_WINDOW // 2]
         while at >= _WINDOW - 1 and done <= (at if at == len(values) - 1 else at - _WINDOW // 2):
+            middle = window[_WINDOW // 2] + step * (done - (at - _WINDOW // 2))
             tamed[done] = min(max(values[done], middle - reach), middle + reach)
             done += 1
 
@@ -112,7 +113,7 @@ def _cut(
     while True:
         bar = price * _TREND_PENALTY
         cuts = _partition(totals, candidates, shortest, price * penalty, bar)
-        for trend_bar in (bar, 4 * bar, np.inf):
+        for trend_bar in (0.7 * noise * _TREND_PENALTY, 2 * bar, np.inf):
             cost = _cost(totals, cuts, trend_bar, penalty, noise)
             if cost < least:
                 best, best_bar, least = cuts, trend_bar, cost

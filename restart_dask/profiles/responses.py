@@ -41,7 +41,7 @@ def workload_response(
 
     Workload has trends and month ends of its own, whose effect the model already holds. So only
     what the same model leaves of the workload can explain a residual (Frisch and Waugh). Where it
-    leaves too little, workload is believed if it alone fits the `value` as well as the model does.
+    leaves little, workload is believed if it alone fits the `value` as well as the model does.
     """
     rows = ~np.isnan(tries.amount) & (tries.kind >= 0)
     job, amount, piece, ended = tries.job[rows], tries.amount[rows], tries.piece[rows], done[rows]
@@ -53,13 +53,14 @@ def workload_response(
     )
     surprise = x - t * ratio(sums(x * t, piece, kinds), sums(t * t, piece, kinds))[piece]
     within = response(residual[rows], np.where(ended, surprise, np.nan), job, kind, tries.jobs)
-    alone = np.where(ended & ~within.known[job], amount, np.nan)
+    alone = np.where(ended & (within.error > LARGEST_ERROR / 4)[job], amount, np.nan)
     overall = response(value[rows], alone, job, job, tries.jobs)
     left = (value[rows] - overall.exponent[job] * amount)[ended]
     miss = np.abs(left - medians(left, job[ended], tries.jobs)[job[ended]])
     fits = overall.known & (
         MAD_TO_SD * medians(miss, job[ended], tries.jobs) <= 1.2 * spread + 1e-3
     )
+    fits &= ~within.known | (np.abs(overall.exponent - within.exponent) < 2 * within.error)
     fitted = Response(
         np.where(fits, overall.exponent, within.exponent),
         np.where(fits, overall.error, within.error),

@@ -99,10 +99,13 @@ def fit_series(runs: Runs) -> tuple[Pieces, Effects]:
 def pieces_of(value: Floats, job: Integers, day: Integers, jobs: int) -> Pieces:
     # Ties say nothing of the noise: a job timed in whole seconds may have little else.
     # The quantile is high enough to take a second mode for noise, if that mode is common.
-    steps = np.abs(np.diff(value))
-    counted = (steps > 1e-9) & (job[1:] == job[:-1])
-    scale = quantiles(steps[counted], job[1:][counted], jobs, 0.7) / 1.466
-    opens, slope = find_pieces(row_starts(job, jobs), day.astype(np.float64), value, scale)
+    follows = job[1:] == job[:-1]
+    steps, owner = np.diff(value)[follows], job[1:][follows]
+    counted = np.abs(steps) > 1e-9
+    scale = quantiles(np.abs(steps[counted]), owner[counted], jobs, 0.7) / 1.466
+    step = medians(steps, owner, jobs)
+    step[np.abs(step) < scale] = 0  # Only a trend that outruns the noise matters.
+    opens, slope = find_pieces(row_starts(job, jobs), day.astype(np.float64), value, scale, step)
     piece = np.cumsum(opens) - 1
     drift = slope * (day - day[opens][piece])
     return Pieces(opens, slope, medians(value - drift, piece, int(opens.sum()))[piece] + drift)

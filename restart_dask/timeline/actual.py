@@ -2,11 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from restart_dask.model.graph import Graph
-from restart_dask.model.history import Status
+import numpy as np
+
+from restart_dask.model.errors import some_of
+from restart_dask.model.graph import Floats, Graph
+from restart_dask.model.history import History, Status
+from restart_dask.model.night import Night
+from restart_dask.model.notes import Note
+from restart_dask.timeline.arrays import Timeline
 
 CLOCK_SKEW = 2.0
 """Seconds by which a job may seem to start before its predecessor ends."""
@@ -84,3 +90,42 @@ class Actual:
             ),
             default=None,
         )
+
+
+def in_ticks(seconds: Floats | float) -> Floats:
+    """Rounded to about a microsecond in binary, so that sums in floating point are exact."""
+    return np.asarray(np.round(seconds * 2.0**20) / 2.0**20)
+
+
+def actual_night(night: Night, tonight: History) -> tuple[Actual, list[Note]]:
+    graph, notes = night.scheduled.graph, []
+    nodes = [graph.node[tonight.job_names[job]] for job in tonight.job.tolist()]
+    start, end = tonight.start - night.day.opening, tonight.end - night.day.opening
+    if np.isnan(start).any():
+        text = "history lacks start times, so jobs are taken to have started as soon as they could"
+        notes.append(Note("assumed", text))
+        clock = Timeline.of(replace(night, replay=True)).times().start.copy()
+        for row in np.flatnonzero(np.isnan(start)):
+            start[row], end[row] = clock[nodes[row]], clock[nodes[row]] + tonight.runtime[row]
+            clock[nodes[row]] = np.fmax(start[row], end[row])
+    columns = [in_ticks(each).tolist() for each in (start, end)]
+    tries: dict[int, list[Attempt]] = {}
+    for node, began, ended, status in zip(nodes, *columns, tonight.status.tolist(), strict=True):
+        tries.setdefault(node, []).append(Attempt(began, ended, Status(status)))
+    for own in tries.values():
+        # A try whose end went unrecorded was over by the time that the next one started.
+        for at in range(len(own) - 1):
+            if math.isnan(own[at].end):
+                own[at] = own[at]._replace(end=own[at + 1].start)
+    jobs = night.scheduled.jobs
+    absent = [
+        name
+        for name, job in jobs.items()
+        if graph.node[name] not in tries and 0 not in (job.runtime, job.set_runtime)
+    ]
+    if absent:
+        text = (
+            f"no run of {some_of(absent, 3)} is recorded that night: only the others are compared"
+        )
+        notes.append(Note("skipped", text, jobs=tuple(absent)))
+    return Actual(graph, tries), notes

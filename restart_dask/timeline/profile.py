@@ -92,7 +92,7 @@ def profile(night: Night, *, executor: Executor | None = None) -> Profile:
         notes.append(Note("skipped", text, jobs=tuple(unseen)))
     try:
         if growing:
-            past = Past(night.date, fitted, record)
+            past = Past(night, fitted, record)
             growing = with_slack(growing, Timeline.expecting(Outlook.of(night, past)))
     except InputError as error:
         notes.append(Note("skipped", f"slack is not worked out, as {error.cause}"))

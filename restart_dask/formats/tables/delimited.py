@@ -26,6 +26,8 @@ from restart_dask.model.errors import InputError
 HEADER_WITHIN = 100
 """Rows."""
 MOST_COLUMNS = 2000
+_OPENING = 2**18
+"""Characters in which the header is sought."""
 _SEPARATORS = ",;\t|"
 _SPARE_COLUMNS = 3
 """Read beyond the header's columns, to notice a row that has too many cells."""
@@ -35,20 +37,21 @@ def read_delimited(text: str, layouts: Sequence[Layout], named: Mapping[str, str
     """`text` has ``\\n`` for every line end."""
     if "\0" in text[:2000]:
         raise InputError("this is not UTF-8 text; save it as UTF-8")
-    openings = {separator: first_rows(text, separator) for separator in _SEPARATORS}
-    for separator, rows in openings.items():
-        if header := find_header(rows, layouts, named):
-            return load(text, _own_separator(header, separator, rows), header)
-    # The separator that splits most tells whether there is one column only.
-    separator = max(openings, key=lambda each: sum(len(row.cells) for row in openings[each]))
-    header = None if named else lone_header(openings[separator], layouts)
+    present = [each for each in _SEPARATORS if each == "," or each in text[:_OPENING]]
+    openings = {separator: first_rows(text, separator) for separator in present}
+    found = {each: it for each in present if (it := find_header(openings[each], layouts, named))}
+    if found:
+        separator = max(found, key=lambda it: (len(found[it].positions), len(found[it].titles)))
+    else:
+        separator = max(present, key=lambda it: sum(len(row.cells) for row in openings[it]))
+    header = found.get(separator) or (None if named else lone_header(openings[separator], layouts))
     if header is None:
         raise no_header(openings[separator], layouts)
     return load(text, _own_separator(header, separator, openings[separator]), header)
 
 
 def first_rows(text: str, separator: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text[: 2**18]), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text[:_OPENING]), delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     with suppress(csv.Error):  # An open quote, perhaps because this is not the separator.
         rows.extend(Row(reader.line_num, cells) for cells in islice(reader, HEADER_WITHIN))

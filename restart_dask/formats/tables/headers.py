@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from restart_dask.model.errors import InputError, did_you_mean, some_of
@@ -50,13 +51,17 @@ class Header(NamedTuple):
 
 
 def find_header(
-    rows: Iterable[Row], layouts: Sequence[Layout], named: Mapping[str, str]
+    rows: Sequence[Row], layouts: Sequence[Layout], named: Mapping[str, str]
 ) -> Header | None:
     """`named` gives the user's own header for some of our columns."""
-    for row in rows:
+    for at, row in enumerate(rows):
         for layout in layouts:
             found = _candidates(row.cells, layout, named)
             if any(all(found[name] for name in need) for need in layout.needs):
+                # A title may be the name of a column too.
+                below = len(row.filled) == 1 and find_header(rows[at + 1 : at + 4], [layout], named)
+                if below and sum(map(bool, below.titles)) > 1:
+                    return below
                 titles = [cell.strip() for cell in row.cells]
                 return Header(layout, row.line, titles, _settled(found, titles, named, row.line))
     return None
@@ -123,6 +128,7 @@ def _is_amount(text: str) -> bool:
     return re.fullmatch(r"[-+.]?\d[\d.,:\s]*(e[-+]?\d+|(\s*[a-zμµ]+\d*)*)?", text, re.I) is not None
 
 
+@lru_cache(maxsize=1024)
 def _words(title: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", title[:200]))
     return re.findall(r"[^\W_]+", spaced.casefold())

@@ -99,7 +99,8 @@ def _any_stamps(cells: Cells, column: str, order: DateOrder | None, zone: ZoneIn
     clock = np.where(np.isnan(half), clock, clock % (DAY / 2) + half)
     counted = _since_epoch(parts.floats("counted"))
     is_counted = ~np.isnan(counted)
-    midnight[is_counted], clock[is_counted] = np.divmod(counted[is_counted], DAY)
+    clock[is_counted] = counted[is_counted] % DAY
+    midnight[is_counted] = (counted - clock)[is_counted]
     return Stamps(midnight, clock, np.where(is_counted, 0.0, offset))
 
 

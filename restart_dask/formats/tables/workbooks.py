@@ -3,7 +3,9 @@
 import csv
 import datetime as dt
 import io
+import re
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 LARGEST_UNPACKED = 2**30
+MOST_CELLS = 10**8
 
 
 def read_workbook(
@@ -55,19 +58,32 @@ def _sheets(content: bytes, sheet: str | None) -> dict[str, str]:
 
     try:
         if content.startswith(SIGNATURES[0]):
-            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            if sum(part.file_size for part in parts) > LARGEST_UNPACKED:
-                limit = LARGEST_UNPACKED // 2**20
-                raise InputError(f"the workbook unpacks to more than the limit of {limit} MiB")
+            _check_size(zipfile.ZipFile(io.BytesIO(content)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [n for n in book.sheet_names if sheet is None or n.casefold() == sheet.casefold()]
         if sheet is not None and not names:
             listed = some_of(map(quoted, book.sheet_names))
             hint = did_you_mean(sheet, book.sheet_names) or f"; the sheets are {listed}"
             raise InputError(f"--sheet: there is no sheet '{sheet}'{hint}")
-        return {name: _as_text(book.get_sheet_by_name(name)) for name in names}
-    except (CalamineError, zipfile.BadZipFile) as error:
+        return {
+            name: _as_text(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names
+        }
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"this is not a readable workbook: {error}") from None
+
+
+def _check_size(archive: zipfile.ZipFile) -> None:
+    """A sheet is held as one rectangle, so a stray cell in a far corner would fill the memory."""
+    if sum(part.file_size for part in archive.infolist()) > LARGEST_UNPACKED:
+        limit = LARGEST_UNPACKED // 2**20
+        raise InputError(f"the workbook unpacks to more than the limit of {limit} MiB")
+    for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+        xml = archive.read(name)
+        far = set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', xml))
+        width = max((26 ** (len(column) - 1) * (column[0] - 63) for column in far), default=26)
+        height = max(map(int, re.findall(rb'row r="(\d+)"[^>/]*>', xml)), default=0)
+        if width * height > MOST_CELLS:
+            raise InputError(f"a sheet spans more than {MOST_CELLS:,} cells: delete any far ones")
 
 
 def _as_text(sheet: "CalamineSheet") -> str:

@@ -1,0 +1,248 @@
+import csv
+import datetime as dt
+import io
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from restart_dask.formats.source import Known
+from restart_dask.formats.tables import NOT_RUN, RUNTIME, UNSTATED, Layout, localise, read_table
+from restart_dask.model.errors import InputError
+from restart_dask.model.history import Status
+
+RUNS = Layout(
+    "a sample",
+    {"runtime": RUNTIME, "status": ("exit code",), "job": (), "start": ()},
+    needs=(("runtime",), ("start",)),
+    lone="runtime",
+)
+NAN = float("nan")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **known):
+        path = tmp_path / "runs [1].csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, Known(**known), RUNS)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "runtime\n90\n1200.5\n",
+        "90\n1200.5",
+        "Runtime\n\njob,runtime\na,90\nb,1200.5",
+        "\ufeffjob,runtime\r\na,90\r\nb,1200.5\r\n",
+        "job,runtime\ra,90\rb,1200.5\r",
+        "Nightly runs,\n,\nJob ,Run Time\na, 90\n\n,\n  \nb ,1200.5\n,\n",
+        "# Exported today\nsep=;\njob;runtime;\na;90;\nb;1.200,5;\n",
+        "job\tElapsed (ms)\na\t90000\nb\t1\u00a0200\u00a0500\n",
+        'job|duration\n"a|b"|1m30s\n"c\nd"|00:20:00.5\n',
+        'runtime\n90\n"1,200.5"\n',
+        "seconds\n90\n1200,5\n",
+        "runtime\n９０\n1.2005E+03\n",
+        "runtime\nPT1M30S\n0 days 00:20:00.5\n",
+    ],
+)
+def test_spellings_of_one_table(read, text):
+    assert read(text).durations("runtime").tolist() == [90, 1200.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "the table is empty"),
+        ("a,b\n1,2\n", "line 1: no row names the columns.*'a', 'b'.*--column runtime=HEADER"),
+        ("latency,duration\n1,2\n", "'latency', 'duration' could each be 'runtime'"),
+        ("runtime,runtime\n1,2\n", "rename one"),
+        ("runtime\n1\n\n2\nabout 3\n", "line 5: 'about 3' in column 'runtime' is not a duration"),
+        ("runtime\n1:30\n", "hours or minutes"),
+        ('runtime\n5\n"1,234"\n', "line 3: '1,234' .* pass --decimal"),
+        ("job;runtime\na;1.234\nb;987\n", "line 2: '1.234' .* pass --decimal"),
+        ("job;runtime\na;1,5\nb;2.5\n", "line 3: '2.5' .* decimal mark ',', as line 2 has"),
+        ("job,runtime\na,1\nb,2,5\n", "line 3: this row has more cells"),
+        ("job,runtime\na,1\nb,2,,,,,,5\n", "line 3: this row has more cells"),
+        ('job,runtime\na,1\n"b,2\nc,3\n', "line 3: a quoted cell is not closed"),
+        ('job,runtime\na,1\nb,"2\n', "line 3: a quoted cell is not closed"),
+        ("job,runtime\na,1\nbé,2\n".encode("latin-1"), "line 3: this is not UTF-8"),
+        ("runtime\n1\n".encode("utf-16-le"), "not UTF-8"),
+        (b"PK\x03\x04 and no more", "not a readable workbook"),
+        (b"PAR1 and no more", "not a readable Parquet"),
+    ],
+)
+def test_refusals_name_file_place_and_cause(read, text, message):
+    with pytest.raises(InputError, match=rf"runs \[1\].csv.*{message}"):
+        read(text).durations("runtime")
+
+
+def test_options_settle_what_is_ambiguous(read):
+    text = "a;b\n1.234;7\n"
+    named = {"columns": {"runtime": "A"}, "unit": "min"}
+    assert read(text, decimal=",", **named).durations("runtime") == [1234 * 60]
+    assert read(text, decimal=".", **named).durations("runtime") == [1.234 * 60]
+    with pytest.raises(InputError, match="no column is headed 'Reslt'; did you mean 'Result'"):
+        read("runtime,Result\n1,ok\n", columns={"status": "Reslt"})
+    with pytest.raises(InputError, match="did you mean 'status'"):
+        read("runtime\n1\n", columns={"stauts": "Result"})
+
+
+def test_rows_that_are_no_data_are_reported(read):
+    table = read("job,runtime\na,1\n# paused\njob,runtime\nb,2\nc,n/a\nTotal,3\n")
+    np.testing.assert_equal(table.durations("runtime"), [1, 2, NAN])
+    assert table.lines.tolist() == [2, 5, 6]
+    assert [note.line for note in table.notes] == [3, 4, 7]
+
+
+def test_a_job_may_be_called_total(read):
+    assert read("job,runtime\na,1\nb,2\ntotal,9\n").strings("job") == ["a", "b", "total"]
+
+
+def test_statuses(read):
+    words = ["SU", "Ended Not OK", "timed-out", "Running", "upstream_failed", "", "503"]
+    table = read("runtime,status\n" + "".join(f"1,{word}\n" for word in words))
+    assert table.statuses("status").tolist() == [*Status, NOT_RUN, UNSTATED, Status.FAILED]
+    assert read("runtime,exit_code\n1,0\n1,137\n").statuses("status").tolist() == [0, 1]
+    with pytest.raises(InputError, match="line 2: '1' in column 'status' is not a status"):
+        read("runtime,status\n5,1\n").statuses("status")
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2026-01-31T21:05:00",
+        "2026-01-31 21:05",
+        "2026-02-01T02:05:00Z",
+        "2026-02-01T07:35:00.000+05:30",
+        "2026-01-31 21:05:00,000 -0500",
+        "2026/01/31 21:05:00 EST",
+        "31.01.2026 21:05",
+        "1/31/26 9:05 PM",
+        "Sat, 31 Jan 2026 21:05:00",
+        "January 31st, 2026 9:05:00 p.m.",
+        "31-JAN-26 21:05:00",
+        "20260131210500",
+        "1769911500",
+        "1769911500000",
+    ],
+)
+def test_spellings_of_one_instant(read, written):
+    table = read(f'job,start\na,"{written}"\nb,\n', timezone="America/New_York")
+    np.testing.assert_equal(table.timestamps("start"), [1769911500, NAN])
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/01/2026 10:00", "01/02/2026 10:00"], "line 3: .* pass --date-order"),
+        (["13/01/2026 10:00", "01/13/2026 10:00"], "line 3: .* in another order"),
+        (["2026-02-30 10:00:00"], "is not a date"),
+        (["2026-02-03 25:00:00"], "no valid time of day"),
+        (["2026-02-03 10:0"], "no valid time of day"),
+        (["2026-02-03 10:00 IST"], "unknown time zone"),
+        (["46090.5"], "is not a date"),
+        (["10:00"], "has no date"),
+    ],
+)
+def test_doubtful_times_are_refused(read, cells, message):
+    with pytest.raises(InputError, match=message):
+        read("job,start\n" + "".join(f"a,{cell}\n" for cell in cells)).timestamps("start")
+
+
+def test_one_date_settles_the_order_of_all(read):
+    text = "start\n01/02/2026\n"
+    assert str(read(text + "01/13/2026").dates("start")[0]) == "2026-01-02"
+    assert str(read(text + "13/01/2026").dates("start")[0]) == "2026-02-01"
+    assert str(read(text, date_order="mdy").dates("start")[0]) == "2026-01-02"
+
+
+@pytest.mark.parametrize("zone", ["Europe/London", "Australia/Lord_Howe", "America/Santiago"])
+@pytest.mark.parametrize("fold", [0, 1])
+def test_localise_agrees_with_datetime(zone, fold):
+    wall = 1767225600 + np.arange(0, 365 * 86400, 1750.0)
+    naive = (dt.datetime(1970, 1, 1) + dt.timedelta(seconds=each) for each in wall)
+    slow = [moment.replace(tzinfo=ZoneInfo(zone), fold=fold).timestamp() for moment in naive]
+    assert localise(wall, ZoneInfo(zone), fold).tolist() == slow
+
+
+@settings(max_examples=30)
+@given(st.lists(st.text('ab,;"\n', max_size=6), min_size=1, max_size=6), st.sampled_from(",;\t"))
+def test_cells_and_lines_agree_with_the_csv_module(tmp_path_factory, names, separator):
+    text = io.StringIO()
+    rows = [("runtime", "job"), *enumerate(names)]
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    path = tmp_path_factory.mktemp("table") / "t.csv"
+    path.write_text(text.getvalue())
+    table = read_table(path, Known(), RUNS)
+    assert table.strings("job") == names
+    assert table.lines.tolist() == np.cumsum([2, *(n.count("\n") + 1 for n in names[:-1])]).tolist()
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+def test_workbook_cells_keep_their_types(read):
+    moment = dt.datetime(2026, 2, 1, 2, 5)
+    runs = [
+        ["Report"],
+        [],
+        [None, "job", "start", "runtime"],
+        [None, 101, moment, dt.timedelta(hours=25)],
+        [None, "b", dt.datetime(2026, 2, 2), dt.time(0, 1, 30)],
+        [None, "c", None, 1.234],
+    ]
+    table = read(workbook(notes=[["Read me"]], runs=runs), unit="ms")
+    assert table.strings("job") == ["101", "b", "c"]
+    assert table.durations("runtime").tolist() == [90000, 90, 1.234e-3]
+    np.testing.assert_equal(table.timestamps("start"), [1769911500, 1769990400, NAN])
+    assert table.lines.tolist() == [4, 5, 6]
+
+
+def test_two_sheets_that_fit_need_a_choice(read):
+    content = workbook(May=[["runtime"], [1]], June=[["runtime"], [2]])
+    with pytest.raises(InputError, match="'May', 'June' could each be meant: choose with --sheet"):
+        read(content)
+    assert read(content, sheet="june").durations("runtime") == [2]
+
+
+def test_a_cell_in_the_far_corner_of_a_sheet_is_refused(read):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"], book.active["XFD1048576"] = "runtime", 1
+    book.save(content)
+    with pytest.raises(InputError, match="a sheet spans more than"):
+        read(content.getvalue())
+
+
+def test_parquet_columns_keep_their_types(read):
+    content = io.BytesIO()
+    columns = {
+        "Duration": pa.array([1_500_000_000, None], pa.duration("ns")),
+        "start": pa.array([1769911500, None], pa.timestamp("s", "Asia/Tokyo")),
+        "job": pa.array(["a", "b"]).dictionary_encode(),
+    }
+    pq.write_table(pa.table(columns), content)
+    table = read(content.getvalue(), timezone="Europe/Paris")
+    np.testing.assert_equal(table.durations("runtime"), [1.5, NAN])
+    np.testing.assert_equal(table.timestamps("start"), [1769911500, NAN])
+    assert table.strings("job") == ["a", "b"]
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"1\nx\n")))
+    with pytest.raises(InputError, match="standard input, line 2: 'x'"):
+        read_table("-", Known(), RUNS).durations("runtime")
