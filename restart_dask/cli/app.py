@@ -1,5 +1,7 @@
 """The commands, each loaded only when it is called."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -47,6 +49,9 @@ for position, (name, summary) in enumerate(COMMANDS.items()):
 
 
 def main() -> NoReturn:
+    # A command makes millions of objects and few cycles: collect seldom, and not at all at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         status = app(sys.argv[1:])
         sys.stdout.flush()

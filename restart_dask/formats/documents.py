@@ -18,6 +18,11 @@ from restart_dask.model.overlay import DEEPEST_NESTING, TOO_DEEP
 MOST_ALIASED_VALUES = 5_000_000
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_SLIPS = {
+    "\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
+    "```": "remove the Markdown fence",
+}
 
 
 def parse_json(text: str) -> Any:
@@ -42,16 +47,13 @@ def parse_yaml(text: str) -> Any:
     try:
         return _Builder(yaml.parse(text, yaml.CBaseLoader)).document()
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        hint = "; indent with spaces, not tabs" if mark and _tab_at(text, mark.line) else ""
+        number = error.problem_mark.line if error.problem_mark else 0
+        line = "".join(text.split("\n")[number : number + 1])
+        hint = next((f"; {hint}" for slip, hint in _SLIPS.items() if slip in line), "")
         cause = f"not valid YAML: {error.problem} {error.context or ''}".strip() + hint
-        raise InputError(cause, line=mark.line + 1 if mark else None) from None
+        raise InputError(cause, line=number + 1) from None
     except yaml.YAMLError as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from None
-
-
-def _tab_at(text: str, line: int) -> bool:
-    return "\t" in "".join(text.split("\n")[line : line + 1])
 
 
 def _line(event: yaml.Event) -> int:

@@ -59,4 +59,7 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            # This ages them all at once. As young objects they would be scanned three times.
+            gc.freeze()
+            gc.unfreeze()
             gc.enable()
