@@ -45,8 +45,11 @@ _Dumper.add_representer(
 
 
 def _one_line_each(section: Any) -> Any:
+    def line(entry: Any) -> Any:
+        return _Line(entry) if isinstance(entry, dict) else entry
+
     if isinstance(section, list):
-        return [_Line(entry) for entry in section]
+        return [line(entry) for entry in section]
     if isinstance(section, dict):
-        return {name: _Line(e) if isinstance(e, dict) else e for name, e in section.items()}
+        return {name: line(entry) for name, entry in section.items()}
     return section
