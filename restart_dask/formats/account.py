@@ -5,7 +5,7 @@ affect is known only once all files are merged, since an overlay may add SLAs.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -46,15 +46,21 @@ class Account:
     def skipped(self, what: str, place: Place, *jobs: str) -> None:
         self._remarks.setdefault(("skipped", what), (place, []))[1].extend(jobs)
 
-    def notes(self) -> tuple[Note, ...]:
+    def notes(self, inside: Callable[[str], Iterable[str]] = lambda _: ()) -> tuple[Note, ...]:
+        """A note on a container bears on the jobs `inside` it too."""
         counts = self._modelled.items()
+        remarks = (
+            Note(kind, text, *place, _once(jobs))
+            for (kind, text), (place, jobs) in self._remarks.items()
+        )
+        doubts = (
+            replace(note, jobs=_once(job for name in note.jobs for job in (name, *inside(name))))
+            for note in self._doubts
+        )
         return (
             *(Note("modelled", f"{construct}: {count:,}") for construct, count in counts if count),
-            *self._doubts,
-            *(
-                Note(kind, text, *place, _once(jobs))
-                for (kind, text), (place, jobs) in self._remarks.items()
-            ),
+            *doubts,
+            *remarks,
         )
 
 
@@ -130,17 +136,12 @@ class _Reach:
         for node in reversed(range(len(graph))):
             later = [self._after[other] for other in successors[first[node] : first[node + 1]]]
             self._after[node] = _nearest([self._deadlines_of(graph.names[node]), *later])
-        self._members: dict[str | None, list[str]] = {}
-        for name, job in batch.jobs.items():
-            self._members.setdefault(job.process, []).append(name)
 
     def slas_of(self, names: Sequence[str]) -> tuple[str, ...]:
-        """A name stands for a job, for the jobs of a process, or for both."""
         jobs, node = self._batch.jobs, self._batch.graph.node
-        own = [name for name in names if name in jobs]
-        members = [member for name in names for member in self._members.get(name, ())]
-        alarms = tuple(islice((name for name in own if jobs[name].sla), MOST_SLAS))
-        return _nearest([alarms, *(self._after[node[name]] for name in own + members)])
+        known = [name for name in names if name in jobs]
+        alarms = tuple(islice((name for name in known if jobs[name].sla), MOST_SLAS))
+        return _nearest([alarms, *(self._after[node[name]] for name in known)])
 
     def _deadlines_of(self, name: str) -> tuple[str, ...]:
         if not name:

@@ -46,5 +46,6 @@ class Source:
     """The input as messages may show it."""
     places: Mapping[str, Place] = field(default_factory=dict)
     """Where each job of an export is defined."""
-    files: tuple[str, ...] = ()
-    """All that was read for it, as it was given."""
+    reader: str = ""
+    files: tuple[str, ...] = field(default=(), repr=False)
+    """All that was read for it. A URL here still has its password."""

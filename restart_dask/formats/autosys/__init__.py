@@ -1,0 +1,1 @@
+"""AutoSys: job definitions in JIL, calendars from `autocal_asc`, and `autorep` reports."""

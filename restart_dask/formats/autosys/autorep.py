@@ -1,0 +1,121 @@
+"""`autorep -J` reports as history, any number of them in one file.
+
+Rows are read by the shape of their fields, since long names and run numbers overflow the columns.
+"""
+
+import datetime as dt
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from restart_dask.formats.account import Account
+from restart_dask.formats.autosys.calendars import calendar_date
+from restart_dask.formats.files import read_text, reporting
+from restart_dask.formats.source import Known, Place, Source
+from restart_dask.model.clock import parse_zone
+from restart_dask.model.errors import InputError
+from restart_dask.model.history import History, Status, Try
+
+_MOMENT = r"\d{1,4}[/.-]\d\d?[/.-]\d{1,4}\s+\d\d?:\d\d(?::\d\d)?"
+_ROW = re.compile(
+    rf"(?P<indent>\s*)(?P<name>\S+)\s+(?:(?P<start>{_MOMENT})|-+)\s+(?:(?P<end>{_MOMENT})|-+)\s+"
+    r"(?P<state>[A-Z]{2})(?:/\S*)?\s+\d+/(?P<number>\d{1,6})(?:\s+\S+)?\s*",
+    re.ASCII,
+)
+_EVENT = re.compile(
+    rf"\s+\[?(?P<state>\w+)\]?\s+(?P<at>{_MOMENT})\s+(?P<number>\d{{1,6}})\s", re.ASCII
+)
+_DECORATION = re.compile(r"[\s_-]*$|\s*(?:Job Name|Status/|<|\[)", re.IGNORECASE)
+_STATUSES = {"SU": Status.SUCCESS, "FA": Status.FAILED, "TE": Status.KILLED, "RU": Status.RUNNING}
+_ENDINGS = {"SUCCESS": Status.SUCCESS, "FAILURE": Status.FAILED, "TERMINATED": Status.KILLED}
+
+
+class _Event(NamedTuple):
+    state: str
+    at: float
+    number: int
+
+
+@dataclass
+class _Row:
+    name: str
+    line: int
+    depth: int
+    start: float | None
+    end: float | None
+    state: str
+    number: int
+    events: list[_Event] = field(default_factory=list)
+
+
+def read(path: str, known: Known) -> Source:
+    account = Account()
+    with reporting(Path(path)):
+        rows = _rows(read_text(Path(path)), known, account, path)
+    boxes = {row.name for row, following in pairwise(rows) if following.depth > row.depth}
+    tries: dict[tuple[str, float | None], Try] = {}
+    for row in rows:
+        found = [] if row.name in boxes else list(_tries(row))
+        if not found:
+            why = "are of boxes, which do no work" if row.name in boxes else "show no finished run"
+            account.skipped(f"rows of the report that {why}", Place(path, row.line), row.name)
+        for each in found:
+            if each.status != Status.RUNNING or (each.job, each.start) not in tries:
+                tries[each.job, each.start] = each
+    return Source(history=History.of(tries.values()), notes=account.notes())
+
+
+def _rows(text: str, known: Known, account: Account, path: str) -> list[_Row]:
+    rows: list[_Row] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if row := _ROW.fullmatch(line):
+                start, end = (row[key] and _moment(row[key], known) for key in ("start", "end"))
+                fields = (start or None, end or None, row["state"], int(row["number"]))
+                rows.append(_Row(row["name"], number, len(row["indent"]), *fields))
+            elif rows and (event := _EVENT.match(line)):
+                at = _moment(event["at"], known)
+                rows[-1].events.append(_Event(event["state"], at, int(event["number"])))
+            elif rows and not _DECORATION.match(line) and re.search(r"\s\d+[/.-]\d", line):
+                raise InputError("this is not a whole row of the report; is the file cut short?")
+            elif not _DECORATION.match(line):
+                account.skipped("lines that are no rows of the report", Place(path, number))
+        except InputError as error:
+            raise InputError(error.cause, line=number) from None
+    if not rows:
+        raise InputError("this report has no row of a job")
+    return rows
+
+
+def _moment(text: str, known: Known) -> float:
+    date, clock = text.split()
+    try:
+        time = dt.time.fromisoformat(clock.zfill(len(clock) + (clock[1] == ":")))
+    except ValueError:
+        raise InputError(f"'{clock}' is not a time") from None
+    zone = parse_zone(known.timezone or "UTC")
+    return dt.datetime.combine(calendar_date(date, known.date_order), time, zone).timestamp()
+
+
+def _tries(row: _Row) -> Iterator[Try]:
+    """Earlier tries are in the events of a detailed report. The row itself is the last."""
+    began: dict[int, float] = {}
+    for event in row.events:
+        if event.state == "RUNNING":
+            began[event.number] = event.at
+        elif event.state in _ENDINGS and event.number in began and event.number != row.number:
+            start = began[event.number]
+            yield Try(row.name, start, event.at, _ENDINGS[event.state], number=event.number)
+    status = _STATUSES.get(row.state)
+    if row.start is None or status is None:
+        return
+    start = began.get(row.number, row.start) if row.number > 1 else row.start
+    if status == Status.RUNNING:
+        yield Try(row.name, start, None, status, number=row.number)
+    elif row.end is not None:
+        # A run that ends before it starts has crossed the hour that the clocks repeat.
+        end = row.end + 3600 if 0 < start - row.end < 3600 else row.end
+        yield Try(row.name, start, end, status, number=row.number)

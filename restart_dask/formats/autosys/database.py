@@ -1,0 +1,78 @@
+"""What AutoSys would hold after being fed some JIL files in order."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from restart_dask.formats.account import Account
+from restart_dask.formats.autosys.attributes import CALENDAR_VERBS
+from restart_dask.formats.autosys.jil import Statement
+from restart_dask.formats.autosys.schedule import parsed, whole_number
+from restart_dask.model.errors import InputError, did_you_mean
+
+_SIZES = {"machine": "max_load", "resource": "amount"}
+_WITHOUT_EFFECT = re.compile(
+    r"[a-z]+_(?:global|xinst|monbro|job_type|blob|glob|connectionprofile|machine|resource)"
+)
+
+
+@dataclass
+class Database:
+    account: Account
+    jobs: dict[str, Statement] = field(default_factory=dict)
+    calendars: list[Statement] = field(default_factory=list)
+    pool_sizes: dict[str, int] = field(default_factory=dict)
+
+    def apply(self, statements: Iterable[Statement]) -> None:
+        for statement in statements:
+            action, _, subject = statement.verb.partition("_")
+            if statement.verb == "insert_job":
+                self._insert(statement)
+            elif statement.verb in ("update_job", "delete_job", "delete_box"):
+                self._change(statement)
+            elif statement.verb in CALENDAR_VERBS:
+                self.calendars.append(statement)
+            elif action in ("insert", "update") and subject in _SIZES:
+                if size := parsed(statement, _SIZES[subject], whole_number):
+                    self.pool_sizes[statement.name] = size
+            elif not _WITHOUT_EFFECT.fullmatch(statement.verb):
+                what = f"`{statement.verb}` is ignored"
+                self.account.unsupported(what, statement.place, statement.name)
+
+    def _insert(self, job: Statement) -> None:
+        """A later file replaces a job, as an overlay would."""
+        earlier = self.jobs.get(job.name)
+        if earlier and earlier.place.file == job.place.file:
+            what = "a job is inserted twice; the duplicate is left out, as AutoSys refuses it"
+            self.account.unsupported(what, job.place, job.name)
+            return
+        if earlier:
+            self.account.assumed("a later file's job replaces an earlier one", job.place, job.name)
+        self.jobs[job.name] = job
+
+    def _change(self, change: Statement) -> None:
+        self.account.modelled(change.verb)
+        if change.name not in self.jobs:
+            # Scripts often delete a job before they insert it.
+            if change.verb == "update_job":
+                hint = did_you_mean(change.name, self.jobs) or "; give the file that does first"
+                cause = f"`update_job` names '{change.name}', which nothing has inserted{hint}"
+                raise InputError(cause, file=change.place.file, line=change.place.line)
+        elif change.verb == "update_job":
+            self.jobs[change.name].attributes |= change.attributes
+        else:
+            self._delete(change.name, with_members=change.verb == "delete_box")
+
+    def _delete(self, name: str, *, with_members: bool) -> None:
+        doomed = [self.jobs.pop(name)]
+        for job in doomed:
+            if not is_box(job):
+                continue
+            for member in [each for each in self.jobs.values() if each.get("box_name") == job.name]:
+                del member.attributes["box_name"]
+                if with_members:
+                    doomed.append(self.jobs.pop(member.name))
+
+
+def is_box(job: Statement) -> bool:
+    return job.get("job_type").lower() in ("b", "box")

@@ -1,0 +1,1 @@
+"""Control-M: XML exports and Automation API JSON, which spell the same `items`."""

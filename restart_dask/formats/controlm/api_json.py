@@ -1,0 +1,243 @@
+"""The JSON of the Automation API. An object is what its `Type` says, whatever its key."""
+
+import datetime as dt
+from itertools import pairwise
+from pathlib import Path
+
+from restart_dask.formats.controlm import json_nodes
+from restart_dask.formats.controlm.items import (
+    Event,
+    Export,
+    Force,
+    Item,
+    Outcome,
+    number,
+    outcome_of,
+)
+from restart_dask.formats.controlm.json_nodes import Node
+from restart_dask.formats.controlm.when import When
+from restart_dask.formats.estate.conditions import Operator
+from restart_dask.formats.estate.days import MONTHS
+from restart_dask.formats.estate.entry import Entry, Kind
+from restart_dask.formats.files import read_text
+from restart_dask.model.calendars import Calendar
+from restart_dask.model.errors import InputError, did_you_mean
+
+_FOLDERS = ("Folder", "SimpleFolder", "SubFolder")
+_OPERATORS: dict[str, Operator] = {"AND": "and", "OR": "or", "(": "(", ")": ")"}
+_WITHOUT_EFFECT = (
+    "DeleteEvents",
+    "Notify:",
+    "Action:",
+    "ConnectionProfile",
+    "Driver",
+    "SiteStandard",
+)
+_LIMITS = {"GreaterThan": ">", "LessThan": "<"}
+
+
+def read(path: str) -> Export:
+    reader = _Reader()
+    reader.add_contents(json_nodes.parse(read_text(Path(path)), path), None, [])
+    reader.follow_flows()
+    return reader.export
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.export = Export()
+        self._flows: list[tuple[Node, Item | None]] = []
+
+    def add_contents(self, node: Node, owner: Item | None, defaults: list[Node]) -> None:
+        defaults = [*defaults, node.node("Defaults")] if node.get("Defaults") else defaults
+        for name, child in node.typed():
+            try:
+                if child.type in _FOLDERS or child.type.startswith("Job"):
+                    self._add_item(name, child, owner, defaults)
+                elif child.type == "Flow":
+                    self._flows.append((child, owner))
+                elif child.type.startswith("Calendar"):
+                    self._add_calendar(name, child)
+                elif owner:
+                    _add_part(owner, name, child)
+                elif not child.type.startswith(_WITHOUT_EFFECT):
+                    raise InputError(f"'{name}' has the Type '{child.type}': no folder or calendar")
+            except InputError as error:
+                error.line = error.line or child.place.line
+                raise
+
+    def _add_item(
+        self, name: str, written: Node, folder: Item | None, defaults: list[Node]
+    ) -> None:
+        if folder and not folder.entry.is_container:
+            raise InputError(f"'{name}' is inside the job '{folder.title}'")
+        node = _with_defaults(written, defaults)
+        server = folder.server if folder else node.text("ControlmServer")
+        item = Item(Entry(name, node.place, _kind(node)), server, folder)
+        self.export.items.append(item)
+        _set_properties(item, node)
+        self.add_contents(node, item, defaults)
+
+    def _add_calendar(self, name: str, node: Node) -> None:
+        when = node.node("When")
+        if node.type == "Calendar:RuleBased":
+            self.export.rules[name] = _when(when)
+        elif node.type == "Calendar:Regular":
+            years = [year for year in when.items("Years") if isinstance(year, Node)]
+            dates = tuple(_date(year, day) for year in years for day in year.texts("Dates"))
+            self.export.calendars[name] = Calendar(dates=dates)
+
+    def follow_flows(self) -> None:
+        by_path = {item.path: item for item in self.export.items} if self._flows else {}
+        for flow, owner in self._flows:
+            scopes = [f"{item.path}/" for item in reversed(owner.lineage)] if owner else []
+            chain = []
+            for name in flow.texts("Sequence"):
+                paths = [scope + name.replace(":", "/") for scope in (*scopes, "")]
+                found = next((by_path[path] for path in paths if path in by_path), None)
+                if found is None:
+                    hint = did_you_mean(name, (item.title for item in self.export.items))
+                    raise InputError(
+                        f"a Flow names the unknown '{name}'{hint}", line=flow.place.line
+                    )
+                chain.append(found)
+            for before, after in pairwise(chain):
+                after.follows.append(before)
+
+
+def _date(year: Node, day: str) -> dt.date:
+    try:
+        return dt.datetime.strptime(f"{year.text('Year')}/{day}", "%Y/%m/%d").date()
+    except ValueError:
+        raise InputError(f"'{day}' of '{year.text('Year')}' is not a date as MM/DD") from None
+
+
+def _with_defaults(node: Node, defaults: list[Node]) -> Node:
+    """Plain defaults apply to everything; those under `Job` or a type, to objects of that type."""
+    parts = node.type.split(":")
+    types = [":".join(parts[: length + 1]) for length in range(len(parts))]
+    pairs = []
+    for each in defaults:
+        pairs += [pair for pair in each.pairs if not isinstance(pair[1], Node) or pair[0] == "When"]
+        pairs += [pair for name in types for pair in each.node(name).pairs]
+    return Node(pairs + node.pairs, node.place) if pairs else node
+
+
+def _kind(node: Node) -> Kind:
+    if node.type in _FOLDERS:
+        return "folder"
+    if node.type in ("Job:Dummy", "Job:SLAManagement") or node.is_on("RunAsDummy"):
+        return "milestone"
+    return "wait" if node.type.startswith("Job:FileWatcher") else "work"
+
+
+def _set_properties(item: Item, node: Node) -> None:
+    entry, when = item.entry, node.node("When")
+    item.when, item.adjusts = _when(when), node.is_on("AdjustEvents")
+    rules = when.node("RuleBasedCalendars").typed()
+    item.rules = {name: _when(rule.node("When")) for name, rule in rules}
+    item.is_manual = node.text("OrderMethod") == "Manual" or when.text("Schedule") == "Never"
+    item.set_window(when.text("FromTime"), when.text("ToTime"), node.text("TimeZone"))
+    script = [
+        f"{node.text('FilePath').rstrip('/')}/{node.text('FileName')}",
+        *node.texts("Arguments"),
+    ]
+    entry.command = " ".join(script) if node.type == "Job:Script" else node.text("Command") or None
+    entry.machine = node.text("Host") or None
+    if node.is_on("Confirm"):
+        item.needs_confirming()
+    if any(node.get(key) for key in ("Rerun", "RerunIntervals", "RerunSpecificTimes")):
+        item.set_cyclic([*node.node("RerunSpecificTimes").texts("At")])
+    reruns = number(node.node("RerunLimit").text("Times"), "RerunLimit")
+    item.set_retries(reruns, is_automatic=True)
+    entry.priority = number(node.text("ServicePriority"), "ServicePriority")
+    if (due := node.node("CompleteBy")).pairs:
+        item.add_deadline("end_by", due.text("Time"), due.text("Days"), due.place)
+    elif allowed := node.node("CompleteIn").text("Time"):
+        item.add_time_allowed(allowed)
+
+
+def _when(when: Node) -> When:
+    def words(key: str) -> tuple[str, ...]:
+        return tuple(word.lower() for word in when.texts(key))
+
+    rules, confirmation = when.node("RuleBasedCalendars"), when.node("ConfirmationCalendars")
+    included = ("*" if name == "USE PARENT" else name for name in rules.texts("Included"))
+    months = words("Months")
+    return When(
+        month_days=words("MonthDays"),
+        weekdays=words("WeekDays"),
+        needs_both=when.text("DaysRelation").upper() != "OR",
+        months=tuple(month for month in MONTHS if not months or {month, "all"} & {*months}),
+        dates=words("SpecificDates"),
+        month_calendar=when.text("MonthDaysCalendar"),
+        week_calendar=when.text("WeekDaysCalendar"),
+        confirmation=confirmation.text("Calendar"),
+        is_shifted=confirmation.text("ExceptionPolicy") not in ("", "DoNotOrder")
+        or confirmation.is_on("ShiftBy"),
+        has_period=bool(when.text("StartDate") or when.text("EndDate")),
+        rules=(*included, *(f"!{name}" for name in rules.texts("Excluded"))),
+        needs_rules_too=rules.text("Relationship").upper() == "AND",
+    )
+
+
+def _event(node: Node) -> Event:
+    return Event.of(node.text("Event"), node.text("Date") or node.text("OrderDate"), node.place)
+
+
+def _add_part(item: Item, name: str, part: Node) -> None:
+    match part.type:
+        case "WaitForEvents":
+            _add_waits(item, part)
+        case "AddEvents":
+            events = (event for event in part.items("Events") if isinstance(event, Node))
+            item.adds += [(_event(event), "normal") for event in events]
+        case "Resource:Pool" | "Resource:Semaphore":
+            item.entry.pools[name] = number(part.text("Quantity"), "Quantity") or 1
+        case "Resource:Lock" | "Resource:Mutex":
+            item.locks[name] = "Shared" not in (part.text("LockType"), part.text("MutexType"))
+        case "Notify:DoesNotStart":
+            item.add_deadline("start_by", part.text("By"), part.text("Days"), part.place)
+        case "Notify:DoesNotEnd":
+            item.add_deadline("end_by", part.text("By"), part.text("Days"), part.place)
+        case "Notify:ExecutionTime":
+            limit = _LIMITS.get(part.text("Criteria"), "") + part.text("Value")
+            item.add_run_alarm(limit, part.place)
+        case kind if kind.partition(":")[0] == "If":
+            _add_actions(item, part)
+        case kind if not kind.startswith(_WITHOUT_EFFECT):
+            item.unsupported(f"an object of the Type '{kind}' is ignored", part.place)
+
+
+def _add_waits(item: Item, part: Node) -> None:
+    """Neighbours with no word between them are joined by AND."""
+    for written in part.items("Events"):
+        token = (
+            _event(written) if isinstance(written, Node) else _OPERATORS.get(str(written).upper())
+        )
+        if token is None:
+            raise InputError(f"expected an event, AND, OR or a bracket, but found {written!r:.40}")
+        if (
+            item.waits
+            and item.waits[-1] not in ("and", "or", "(")
+            and token not in ("and", "or", ")")
+        ):
+            item.waits.append("and")
+        item.waits.append(token)
+
+
+def _add_actions(item: Item, rule: Node) -> None:
+    outcome: Outcome = "failure"
+    if rule.type in ("If", "If:CompletionStatus"):
+        outcome = outcome_of(rule.text("CompletionStatus"))
+    elif rule.type in ("If:Output", "If:VariableValue", "If:NumberOfExecutions"):
+        outcome = "output"
+    for _, action in rule.typed():
+        kind = action.type.removeprefix("Action:")
+        if kind == "Event:Add":
+            item.adds.append((_event(action), outcome))
+        elif kind == "Run":
+            force = Force(action.text("Folder"), action.text("Job"), outcome, action.place)
+            item.forces.append(force)
+        elif kind in ("SetToOK", "SetToNotOK", "Rerun") and outcome == "output":
+            item.unsupported("a rule that sets the status by the output is ignored", action.place)

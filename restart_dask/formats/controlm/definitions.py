@@ -1,0 +1,114 @@
+"""Control-M exports, in either format and with their calendars, as a batch."""
+
+from collections import ChainMap, Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from restart_dask.formats.controlm import api_json, xml_export
+from restart_dask.formats.controlm.events import link
+from restart_dask.formats.controlm.items import Export, Item
+from restart_dask.formats.controlm.when import Schedules
+from restart_dask.formats.estate.entry import Estate
+from restart_dask.formats.estate.lowering import lower
+from restart_dask.formats.files import reporting
+from restart_dask.formats.recognition import is_xml
+from restart_dask.formats.source import Known, Source
+from restart_dask.model.errors import InputError
+
+_CONSTRUCTS = {"folder": "folders", "wait": "file watchers", "milestone": "dummy and SLA jobs"}
+
+
+def read(paths: Sequence[str], known: Known) -> Source:
+    estate = Estate(order_dates=True)
+    export = _merged(paths, estate)
+    if all(item.entry.is_container for item in export.items):
+        raise InputError("this defines no job; give it with the export of the jobs", file=paths[-1])
+    _name_uniquely(export.items)
+    link(export.items, estate.account)
+    _schedule(export, estate)
+    _lock(export.items, estate)
+    for item in export.items:
+        entry = estate.entries[item.entry.name] = item.entry
+        if item.folder:
+            entry.parent, entry.zone = item.folder.entry.name, entry.zone or item.folder.entry.zone
+        if entry.is_container and entry.pools:
+            item.unsupported("the pools and locks of a folder are ignored")
+        estate.account.modelled(_CONSTRUCTS.get(entry.kind, "jobs"))
+        for is_unsupported, text, place in item.doubts:
+            note = estate.account.unsupported if is_unsupported else estate.account.approximated
+            note(text, place, entry.name)
+    return lower(estate, known)
+
+
+def _merged(paths: Sequence[str], estate: Estate) -> Export:
+    """A later file's folder replaces the earlier one, as deploying it would."""
+    whole = Export()
+    for path in paths:
+        with reporting(Path(path)):
+            export = (xml_export if is_xml(Path(path)) else api_json).read(path)
+        folders = {(item.server, item.title) for item in export.items if not item.folder}
+        kept = []
+        for item in whole.items:
+            if (item.server, item.lineage[0].title) not in folders:
+                kept.append(item)
+            elif not item.folder:
+                remark = "folders that a later file replaces"
+                estate.account.skipped(remark, item.entry.place, item.title)
+        whole = Export(
+            kept + export.items, whole.calendars | export.calendars, whole.rules | export.rules
+        )
+    return whole
+
+
+def _name_uniquely(items: Sequence[Item]) -> None:
+    """The shortest of name, path and server with path that tells an item from the others."""
+    spellings: list[Callable[[Item], str]] = [
+        lambda item: item.title,
+        lambda item: item.path,
+        lambda item: f"{item.server}/{item.path}" if has_servers else item.path,
+    ]
+    has_servers = len({item.server for item in items}) > 1
+    taken: set[str] = set()
+    for is_folder in (False, True):
+        unnamed = [item for item in items if item.entry.is_container == is_folder]
+        for spell in spellings:
+            counts = Counter(map(spell, unnamed))
+            for item in unnamed:
+                name = spell(item)
+                item.entry.name = name if counts[name] == 1 and name not in taken else ""
+                taken.add(item.entry.name)
+            unnamed = [item for item in unnamed if not item.entry.name]
+        seen: Counter[str] = Counter()
+        for item in unnamed:
+            while item.entry.name in taken:
+                seen[name := spellings[-1](item)] += 1
+                item.entry.name = f"{name}#{seen[name]}"
+            taken.add(item.entry.name)
+
+
+def _schedule(export: Export, estate: Estate) -> None:
+    schedules = Schedules(export.calendars)
+    for item in export.items:
+        rules = ChainMap(*(each.rules for each in reversed(item.lineage)), export.rules)
+        item.entry.days, problems = schedules.days(item.when, rules)
+        for problem in problems:
+            item.unsupported(problem)
+        if any(word.isdigit() for word in item.when.weekdays):
+            remark = "weekday 1 is Monday, though a site may count otherwise"
+            estate.account.assumed(remark, item.entry.place, item.entry.name)
+        if item.is_manual:
+            remark = "folders without automatic ordering are ordered on the days of their jobs"
+            estate.account.assumed(remark, item.entry.place, item.entry.name)
+        if not item.is_dated and not item.entry.is_container:
+            remark = "jobs without scheduling criteria run every day"
+            estate.account.assumed(remark, item.entry.place, item.entry.name)
+
+
+def _lock(items: Sequence[Item], estate: Estate) -> None:
+    exclusive = {name for item in items for name, is_alone in item.locks.items() if is_alone}
+    for item in items:
+        for name, is_alone in item.locks.items():
+            if is_alone:
+                item.entry.pools[f"lock:{name}"] = estate.pool_sizes[f"lock:{name}"] = 1
+            elif name in exclusive:
+                item.unsupported(f"a shared hold on the lock '{name}' keeps no job waiting")

@@ -1,0 +1,119 @@
+"""Dependencies, found by matching the events that jobs wait for with those that others add."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from restart_dask.formats.account import Account
+from restart_dask.formats.controlm.items import Event, Item, Outcome
+from restart_dask.formats.estate.conditions import (
+    Condition,
+    Ended,
+    Fact,
+    Failed,
+    Operator,
+    either,
+    every,
+    left_to_right,
+)
+from restart_dask.formats.estate.times import DAY
+from restart_dask.model.errors import InputError
+
+
+class _Producer(NamedTuple):
+    item: Item
+    date: int | str
+    outcome: Outcome
+
+
+def link(items: Sequence[Item], account: Account) -> None:
+    """Set the condition of each item's entry."""
+    producers: dict[str, list[_Producer]] = {}
+    for item in items:
+        for event, outcome in item.adds:
+            producers.setdefault(event.name, []).append(_Producer(item, event.date, outcome))
+    forced = _forced(items)
+    for item in items:
+        account.modelled("waits for events", sum(isinstance(each, Event) for each in item.waits))
+        flows = (_end_of(before, item) for before in item.follows)
+        ordered = either(forced[item]) if item in forced else Fact.MET
+        item.entry.condition = every([_waits(item, producers), *flows, ordered])
+
+
+def _waits(item: Item, producers: dict[str, list[_Producer]]) -> Condition:
+    if not item.waits:
+        return Fact.MET
+    if {"and", "or"} <= {*item.waits} and "(" not in item.waits:
+        item.approximated("AND and OR without brackets are read from left to right")
+    tokens: list[Operator | Condition] = [
+        _wait(item, token, producers.get(token.name, [])) if isinstance(token, Event) else token
+        for token in item.waits
+    ]
+    try:
+        return left_to_right(tokens, every, either)
+    except InputError as error:
+        cause = f"the conditions of '{item.title}': {error.cause}"
+        raise InputError(cause, file=item.entry.place.file, line=item.entry.place.line) from None
+
+
+def _wait(item: Item, event: Event, producers: list[_Producer]) -> Condition:
+    """Whichever producer comes first adds the event."""
+    dated = [each for each in producers if _nights_ago(event, each) is not None]
+    local = [each for each in dated if each.item.server == item.server]
+    if not dated:
+        what = f"no job of the export adds the condition '{event.name}', so it holds no job back"
+        item.unsupported(what, event.place)
+        return Fact.OUTSIDE
+    if not local:
+        item.approximated(f"'{event.name}' is taken to be global, across servers", event.place)
+    if "%%" in event.name:
+        item.approximated(f"the variable in '{event.name}' is matched as text", event.place)
+    return either(_added_by(producer, item, event) for producer in local or dated)
+
+
+def _nights_ago(event: Event, producer: _Producer) -> int | None:
+    """Which run of the producer adds the event with the date that is awaited, if any does."""
+    if isinstance(event.date, int) and isinstance(producer.date, int):
+        nights = producer.date - event.date
+        return nights if nights >= 0 else None
+    return 0 if event.date in ("any", producer.date) else None
+
+
+def _added_by(producer: _Producer, item: Item, event: Event) -> Condition:
+    name = producer.item.entry.name
+    if producer.outcome == "failure":
+        return Failed(name)
+    if producer.outcome == "output":
+        what = f"'{event.name}' depends on a job's output, and is taken to be added"
+        item.unsupported(what, event.place)
+    if _nights_ago(event, producer):
+        how = f"'{event.name}' of an earlier order date is taken to be there"
+        item.approximated(how, event.place)
+        return Fact.MET
+    if isinstance(event.date, str):
+        how = f"'{event.name}' has no order date; it is taken to be added tonight, not earlier"
+        item.approximated(how, event.place)
+        return Ended(name, "passes", DAY)
+    return _end_of(producer.item, item)
+
+
+def _end_of(before: Item, item: Item) -> Ended:
+    """Only a folder that holds both can adjust the event of a job that is not scheduled."""
+    shared = (folder for folder in item.lineage if folder.adjusts and folder in before.lineage)
+    return Ended(before.entry.name, "passes" if any(shared) else "blocks")
+
+
+def _forced(items: Sequence[Item]) -> dict[Item, list[Condition]]:
+    """What orders each item that is not ordered by the calendar."""
+    forcing = [(item, force) for item in items for force in item.forces]
+    targets = {(each.lineage[0].title, each.title if each.folder else ""): each for each in items}
+    forced: dict[Item, list[Condition]] = {}
+    for item, force in forcing:
+        target = targets.get((force.folder, force.job))
+        name = "/".join(filter(None, (force.folder, force.job)))
+        if target is None or (target.is_dated and not any(e.is_manual for e in target.lineage)):
+            item.unsupported(f"the extra run of '{name}' that it forces is left out", force.place)
+            continue
+        item.approximated(f"'{name}' runs only when it is forced", force.place)
+        ended = Failed if force.outcome == "failure" else Ended
+        forced.setdefault(target, []).append(ended(item.entry.name))
+    return forced

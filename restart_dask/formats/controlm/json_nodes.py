@@ -1,0 +1,82 @@
+"""JSON objects that keep their lines and their repeated keys, which Control-M does write."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from restart_dask.formats.source import Place
+from restart_dask.model.errors import InputError
+from restart_dask.model.overlay import DEEPEST_NESTING, TOO_DEEP
+
+_UP_TO_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])', re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    pairs: list[tuple[str, Any]]
+    place: Place
+
+    def get(self, key: str) -> Any:
+        return next((value for name, value in reversed(self.pairs) if name == key), None)
+
+    def text(self, key: str) -> str:
+        value = self.get(key)
+        return "" if value is None or isinstance(value, Node | list) else str(value).strip()
+
+    def is_on(self, key: str) -> bool:
+        return self.text(key).lower() not in ("", "false", "no", "0")
+
+    def items(self, key: str) -> list[Any]:
+        value = self.get(key)
+        return value if isinstance(value, list) else [] if value is None else [value]
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        values = (item for item in self.items(key) if isinstance(item, str | int))
+        return tuple(filter(None, (str(value).strip() for value in values)))
+
+    def node(self, key: str) -> "Node":
+        """Objects under the same key add up, so a job's `When` completes that of `Defaults`."""
+        found = [value for name, value in self.pairs if name == key and isinstance(value, Node)]
+        pairs = [pair for node in found for pair in node.pairs]
+        return Node(pairs, found[-1].place if found else self.place)
+
+    @property
+    def type(self) -> str:
+        return self.text("Type")
+
+    def typed(self) -> Iterator[tuple[str, "Node"]]:
+        """The objects in it that have a `Type`. One in an array carries its own name."""
+        for key, value in self.pairs:
+            for node in value if isinstance(value, list) else (value,):
+                if isinstance(node, Node) and node.type:
+                    yield node.text("Name") or key, node
+
+
+def parse(text: str, file: str) -> Node:
+    lines = iter(_lines_of_objects(text))
+    try:
+        top = json.loads(
+            text, object_pairs_hook=lambda pairs: Node(pairs, Place(file, next(lines, None)))
+        )
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON at column {error.colno}: {error.msg}"
+        raise InputError(cause, line=error.lineno) from None
+    return top if isinstance(top, Node) else Node([("Folders", top)], Place(file, 1))
+
+
+def _lines_of_objects(text: str) -> list[int]:
+    """The first line of each object, in the order in which they close."""
+    lines, open_lines = [], []
+    line, position = 1, 0
+    while step := _UP_TO_BRACKET.match(text, position):
+        line, position = line + text.count("\n", position, step.end()), step.end()
+        if step[1] in "[{":
+            open_lines.append(line)
+            if len(open_lines) > DEEPEST_NESTING:
+                raise InputError(TOO_DEEP, line=line)
+        elif open_lines:
+            opened = open_lines.pop()
+            lines += [opened] if step[1] == "}" else []
+    return lines

@@ -1,0 +1,295 @@
+"""The XML of `exportdeffolder`, `exportdefcal` and a workspace's export."""
+
+import datetime as dt
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from xml.parsers import expat
+
+from restart_dask.formats.controlm.items import Event, Export, Force, Item, number, outcome_of
+from restart_dask.formats.controlm.when import When
+from restart_dask.formats.estate.conditions import Operator
+from restart_dask.formats.estate.days import MONTHS
+from restart_dask.formats.estate.entry import Entry, Kind
+from restart_dask.formats.source import Place
+from restart_dask.model.calendars import Calendar
+from restart_dask.model.errors import InputError
+from restart_dask.model.overlay import DEEPEST_NESTING, TOO_DEEP
+
+_ROOTS = ("DEFTABLE", "DEFJOB", "DEFCAL", "WORKSPACE")
+_PLAIN_FOLDERS = ("FOLDER", "TABLE", "SCHED_TABLE")
+_FOLDERS = (
+    *_PLAIN_FOLDERS,
+    "SMART_FOLDER",
+    "SMART_TABLE",
+    "SCHED_GROUP",
+    "SUB_FOLDER",
+    "SUB_TABLE",
+)
+_RULES = ("RULE_BASED_CALENDAR", "TAG")
+_RULE_NAMES = ("RULE_BASED_CALENDARS", "TAG_NAMES")
+_WITHOUT_EFFECT = frozenset({
+    "VARIABLE", "AUTOEDIT", "AUTOEDIT2", "CAPTURE", "ADDITIONAL_FOLDER_DETAILS",
+    "BUSINESS_PARAMETER", "STEP_RANGE", "WORKSPACE", "DOMAIL", "DOSHOUT", "DOREMEDY", "DOOUTPUT",
+    "DOSYSOUT", "DOVARIABLE", "DOAUTOEDIT", "DOAUTOEDIT2", "DOACTION", "DO", "DOIFRERUN",
+})  # fmt: skip
+_MONTH_FLAGS = tuple(month.upper() for month in MONTHS)
+
+
+class _Element(NamedTuple):
+    tag: str
+    attributes: dict[str, str]
+    place: Place
+    children: list["_Element"]
+
+    def get(self, *keys: str) -> str:
+        """The first of the attributes that has a value."""
+        for key in keys:
+            if value := self.attributes.get(key):
+                return value.strip()
+        return ""
+
+    def is_on(self, key: str) -> bool:
+        return self.get(key).upper() not in ("", "0", "N", "NO", "FALSE")
+
+    def words(self, key: str) -> tuple[str, ...]:
+        return tuple(self.get(key).lower().replace(",", " ").split())
+
+    def event(self) -> Event:
+        return Event.of(self.get("NAME"), self.get("ODATE"), self.place)
+
+
+def read(path: str) -> Export:
+    export = Export()
+    _parse(path, lambda element: _add_top(element, export))
+    return export
+
+
+def _parse(path: str, take: Callable[[_Element], None]) -> None:
+    """Hand over each child of the root as it closes, so that only one is ever in memory."""
+    parser = expat.ParserCreate()
+    open_elements: list[_Element] = []
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        line = parser.CurrentLineNumber
+        if not open_elements and tag not in _ROOTS:
+            raise InputError(f"this is no Control-M export: <{tag}> is not <DEFTABLE>", line=line)
+        if len(open_elements) == DEEPEST_NESTING:
+            raise InputError(TOO_DEEP, line=line)
+        open_elements.append(_Element(tag, attributes, Place(path, line), []))
+
+    def end(_: str) -> None:
+        element = open_elements.pop()
+        if len(open_elements) == 1:
+            take(element)
+        elif open_elements:
+            open_elements[-1].children.append(element)
+
+    def refuse_entity(name: str, *_: object) -> None:
+        cause = f"XML entities such as '{name}' are not read, and no export has them"
+        raise InputError(cause, line=parser.CurrentLineNumber)
+
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
+    try:
+        with Path(path).open("rb") as file:
+            parser.ParseFile(file)
+    except expat.ExpatError as error:
+        problem = expat.ErrorString(error.code)
+        is_cut = problem.startswith(("no element", "unclosed"))
+        cause = f"not valid XML: {problem}{'; is the file cut short?' * is_cut}"
+        raise InputError(cause, line=error.lineno) from None
+    except InputError:
+        raise
+    except (LookupError, ValueError) as error:
+        raise InputError(f"not valid XML: {error}; save it as UTF-8", line=1) from None
+
+
+@contextmanager
+def _at(element: _Element) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.line = error.line or element.place.line
+        raise
+
+
+def _add_top(element: _Element, export: Export) -> None:
+    if element.tag == "CALENDAR":
+        with _at(element):
+            dates = tuple(date for year in element.children for date in _dates_of(year))
+        export.calendars[element.get("NAME")] = Calendar(dates=dates)
+    elif element.tag in _RULES:
+        export.rules[element.get("NAME", "TAG_NAME")] = _when(element)
+    elif element.tag in (*_FOLDERS, "JOB"):
+        _add_item(element, None, export)
+    elif element.tag not in _WITHOUT_EFFECT:
+        raise InputError(f"<{element.tag}> is no folder, job or calendar", line=element.place.line)
+
+
+def _dates_of(year: _Element) -> Iterator[dt.date]:
+    """A flag for each day of the year, or for each of 31 days in every month."""
+    flags = year.get("DAYS")
+    new_year = dt.date(min(max(number(year.get("NAME"), "the year"), 1), 9000), 1, 1)
+    for day in (day for day, flag in enumerate(flags[: 12 * 31]) if flag not in "N -"):
+        if len(flags) < 12 * 31:
+            yield new_year + dt.timedelta(day)
+        else:
+            with suppress(ValueError):
+                yield new_year.replace(month=day // 31 + 1, day=day % 31 + 1)
+
+
+def _kind(element: _Element) -> Kind:
+    application = element.get("APPL_TYPE").lower()
+    if element.tag != "JOB":
+        return "folder"
+    if application == "bim" or element.get("TASKTYPE").lower() == "dummy":
+        return "milestone"
+    is_watcher = application == "filewatch" or element.get("CMDLINE").startswith("ctmfw ")
+    return "wait" if is_watcher else "work"
+
+
+def _add_item(element: _Element, folder: Item | None, export: Export) -> None:
+    names = ("JOBNAME", "MEMNAME") if element.tag == "JOB" else ("FOLDER_NAME", "TABLE_NAME")
+    name = element.get(*(("JOBNAME",) if folder else ()), *names, "GROUP", "JOBNAME")
+    server = folder.server if folder else element.get("DATACENTER")
+    item = Item(Entry(name, element.place, _kind(element)), server, folder)
+    export.items.append(item)
+    with _at(element):
+        if element.tag not in _PLAIN_FOLDERS:
+            _set_attributes(item, element)
+        for child in element.children:
+            if child.tag in (*_FOLDERS, "JOB") and item.entry.is_container:
+                _add_item(child, item, export)
+            else:
+                _add_part(item, child)
+    item.is_manual = not folder and not element.get("FOLDER_ORDER_METHOD", "USERDAILY")
+    item.waits = _waits(item, [child for child in element.children if child.tag == "INCOND"])
+
+
+def _set_attributes(item: Item, element: _Element) -> None:
+    entry = item.entry
+    item.when, item.adjusts = _when(element), element.is_on("ADJUST_COND")
+    item.set_window(element.get("TIMEFROM"), element.get("TIMETO"), element.get("TIMEZONE"))
+    script = "/".join(filter(None, (element.get("MEMLIB"), element.get("MEMNAME"))))
+    is_script = element.get("MEMLIB").startswith("/") and entry.kind == "work"
+    entry.command = element.get("CMDLINE") or (script if is_script else None)
+    entry.machine = element.get("NODEID") or None
+    if element.is_on("CONFIRM"):
+        item.needs_confirming()
+    if element.is_on("FROM_DAYSOFFSET"):
+        item.unsupported("the offset in days of the start time is ignored")
+    if due := element.get("DUE_OUT"):
+        item.add_deadline("end_by", due, element.get("DUE_OUT_DAYSOFFSET"), element.place)
+    if element.is_on("CYCLIC"):
+        has_times = element.get("CYCLIC_TYPE").upper().startswith("S")
+        item.set_cyclic([*element.words("CYCLIC_TIMES_SEQUENCE")] if has_times else [])
+    elif reruns := number(element.get("MAXRERUN"), "MAXRERUN"):
+        actions = (action.get("ACTION") for rule in element.children for action in rule.children)
+        item.set_retries(reruns, is_automatic="RERUN" in actions)
+
+
+def _when(element: _Element) -> When:
+    flags = element.attributes
+    rules = tuple(
+        child.get("NAME", "TAG_NAME")
+        for child in element.children
+        if child.tag in _RULE_NAMES or child.tag in _RULES
+    )
+    dates = "".join(element.words("DATE"))
+    is_shifted = not element.get("SHIFT").lower().startswith("ignore") and element.is_on("SHIFT")
+    return When(
+        # A folder that has rule-based calendars is scheduled by them alone.
+        month_days=() if rules and element.tag != "JOB" else element.words("DAYS"),
+        weekdays=element.words("WEEKDAYS"),
+        needs_both=element.get("DAYS_AND_OR").upper().startswith("A"),
+        months=tuple(flag.lower() for flag in _MONTH_FLAGS if flags.get(flag) != "0"),
+        dates=tuple(dates[at : at + 4] for at in range(0, len(dates), 4)),
+        month_calendar=element.get("DAYSCAL"),
+        week_calendar=element.get("WEEKSCAL"),
+        confirmation=element.get("CONFCAL"),
+        is_shifted=is_shifted or bool(element.get("SHIFTNUM").strip("+-0")),
+        has_period=bool(element.get("ACTIVE_FROM", "ACTIVE_TILL")),
+        rules=rules,
+        needs_rules_too=element.get("RULE_BASED_CALENDAR_RELATIONSHIP", "TAG_RELATIONSHIP")
+        .upper()
+        .startswith("A"),
+    )
+
+
+def _add_part(item: Item, part: _Element) -> None:
+    match part.tag:
+        case "OUTCOND":
+            if _is_added(part):
+                item.adds.append((part.event(), "normal"))
+        case "ON":
+            for action in part.children:
+                _add_action(item, part.get("CODE"), action)
+        case "SHOUT":
+            _add_alarm(item, part)
+        case "QUANTITATIVE":
+            item.entry.pools[part.get("NAME")] = number(part.get("QUANT"), "QUANT") or 1
+        case "CONTROL":
+            item.locks[part.get("NAME")] = not part.get("TYPE").upper().startswith("S")
+        case "VARIABLE" | "AUTOEDIT2" if part.get("NAME").startswith("%%BIM-"):
+            _add_service(item, part)
+        case tag if tag in _RULES:
+            if (when := _when(part)).names_days:
+                item.rules[part.get("NAME", "TAG_NAME")] = when
+        case tag if tag not in _WITHOUT_EFFECT and tag not in ("INCOND", *_RULE_NAMES):
+            item.unsupported(f"the element <{tag}> is ignored", part.place)
+
+
+def _is_added(condition: _Element) -> bool:
+    return condition.get("SIGN").upper() not in ("-", "DEL", "DELETE")
+
+
+def _add_action(item: Item, code: str, action: _Element) -> None:
+    if action.tag == "DOCOND":
+        if _is_added(action):
+            item.adds.append((action.event(), outcome_of(code)))
+    elif action.tag == "DOFORCEJOB":
+        folder = action.get("TABLE_NAME", "FOLDER_NAME")
+        item.forces.append(Force(folder, action.get("NAME"), outcome_of(code), action.place))
+    elif action.tag not in _WITHOUT_EFFECT:
+        item.unsupported(f"the action <{action.tag}> is ignored", action.place)
+    elif action.get("ACTION") and outcome_of(code) == "output":
+        item.unsupported("a rule that sets the status by the output is ignored", action.place)
+
+
+def _add_alarm(item: Item, shout: _Element) -> None:
+    when, time = shout.get("WHEN").upper(), shout.get("TIME")
+    if when == "EXECTIME":
+        item.add_run_alarm(time, shout.place)
+    elif when in ("LATESUB", "LATETIME") and time == "*":
+        item.unsupported("an alarm at the time that Control-M calculates is no SLA", shout.place)
+    elif when == "LATESUB":
+        item.add_deadline("start_by", time, shout.get("DAYSOFFSET"), shout.place)
+    elif when == "LATETIME":
+        item.add_deadline("end_by", time, shout.get("DAYSOFFSET"), shout.place)
+
+
+def _add_service(item: Item, variable: _Element) -> None:
+    name, value = variable.get("NAME"), variable.get("VALUE")
+    if name == "%%BIM-SERVICE_PRIORITY":
+        item.entry.priority = number(value, name)
+    elif name == "%%BIM-DUE_TIME" and value.startswith("+"):
+        item.add_time_allowed(value)
+    elif name == "%%BIM-DUE_TIME":
+        time, _, days = value.partition(",")
+        item.add_deadline("end_by", time, days, variable.place)
+
+
+def _waits(item: Item, conditions: list[_Element]) -> list[Event | Operator]:
+    """Each condition's AND_OR joins it to the next."""
+    tokens: list[Event | Operator] = []
+    for condition in conditions:
+        bracket = condition.get("OP")
+        tokens += ["(", condition.event()] if "(" in bracket else [condition.event()]
+        if ")" in bracket:
+            tokens.append(")")
+        tokens.append("or" if condition.get("AND_OR").upper().startswith("O") else "and")
+    if len(conditions) > 1 and tokens[-1] == "or" and "or" not in tokens[:-1]:
+        item.approximated("an OR on the last condition joins it to nothing", conditions[-1].place)
+    return tokens[:-1]

@@ -1,0 +1,71 @@
+"""What each node waits for, and the order in which dbt hands nodes to its threads.
+
+Under `dbt build` a node also waits for each test of which all parents lie upstream of it, and a
+model for its unit tests. The manifest shows neither.
+"""
+
+from collections.abc import Set
+from functools import reduce
+from graphlib import CycleError, TopologicalSorter
+from operator import and_, or_
+
+from restart_dask.formats.dbt.artifacts import Manifest
+from restart_dask.model.errors import InputError
+
+Parents = dict[str, list[str]]
+
+
+def waits(manifest: Manifest, jobs: Set[str], *, is_build: bool) -> Parents:
+    """For each of `jobs`, in dbt's order: by depth, then by name."""
+    parents = {name: list(dict.fromkeys(before)) for name, before in manifest.parent_map.items()}
+    parents = {name: [] for name in jobs} | parents
+    if is_build:
+        _add_data_tests(parents, sorted(name for name in jobs if name.startswith("test.")))
+        _add_unit_tests(parents, sorted(manifest.unit_tests.keys() & jobs))
+    nearest: Parents = {}
+    depth: dict[str, int] = {}
+    for name in _sorted(parents):
+        before = parents.get(name, [])
+        through = ([parent] if parent in jobs else nearest[parent] for parent in before)
+        nearest[name] = list(dict.fromkeys(job for way in through for job in way))
+        # An ephemeral model is in dbt's queue, though it has no result. A source is not.
+        is_queued = name in jobs or (name in manifest.nodes and manifest.nodes[name].is_ephemeral)
+        depth[name] = is_queued + max((depth[parent] for parent in before), default=0)
+    return {name: nearest[name] for name in sorted(jobs, key=lambda name: (depth[name], name))}
+
+
+def _sorted(parents: Parents) -> list[str]:
+    try:
+        return list(TopologicalSorter(parents).static_order())
+    except CycleError as error:
+        raise InputError(f"dependencies form a cycle: {' -> '.join(error.args[1][:50])}") from None
+
+
+def _add_data_tests(parents: Parents, tests: list[str]) -> None:
+    """Only the first nodes behind a test get an edge. Those behind them wait anyway."""
+    children: Parents = {}
+    for name, before in parents.items():
+        for parent in () if name.startswith(("test.", "unit_test.")) else before:
+            children.setdefault(parent, []).append(name)
+    order = _sorted(parents)
+    number = {name: at for at, name in enumerate(order)}
+    behind: dict[str, int] = {}
+    for name in reversed(order):
+        bits = (behind[child] | 1 << number[child] for child in children.get(name, ()))
+        behind[name] = reduce(or_, bits, 0)
+    for test in filter(parents.get, tests):
+        gated = reduce(and_, (behind[parent] for parent in parents[test]))
+        while gated:
+            lowest = gated & -gated
+            first = order[lowest.bit_length() - 1]
+            parents[first].append(test)
+            gated &= ~(lowest | behind[first])
+
+
+def _add_unit_tests(parents: Parents, unit_tests: list[str]) -> None:
+    inputs = {model: list(parents.get(model, ())) for test in unit_tests for model in parents[test]}
+    for test in unit_tests:
+        models, parents[test] = parents[test][:1], []
+        for model in models:
+            parents[test] += inputs[model]
+            parents.setdefault(model, []).append(test)

@@ -1,0 +1,85 @@
+"""Loops among conditions, which schedulers allow and one night does not have.
+
+A train of jobs may start itself again, or wait for its own last job of the night before. Each
+knot is played through once, and a wait that could be met only on a later lap is cut. A knot that
+cannot begin at all is a true cycle: it is left for the batch to refuse.
+"""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+
+from restart_dask.formats.estate.conditions import (
+    Atom,
+    Condition,
+    Ended,
+    Fact,
+    awaited,
+    rewritten,
+)
+
+Carried = Callable[[str, Ended], bool]
+"""Whether an entry's wait may be met by an earlier lap."""
+
+
+def in_order(conditions: Mapping[str, Condition]) -> tuple[list[str], list[str]]:
+    """The names, each after all that it awaits; and those on or behind a loop."""
+    missing = dict.fromkeys(conditions, 0)
+    waiters: dict[str, list[str]] = {}
+    for name, condition in conditions.items():
+        for other in awaited(condition):
+            missing[name] += 1
+            waiters.setdefault(other, []).append(name)
+    order = [name for name, count in missing.items() if not count]
+    for name in order:
+        for waiter in waiters.get(name, ()):
+            missing[waiter] -= 1
+            if not missing[waiter]:
+                order.append(waiter)
+    return order, [name for name, count in missing.items() if count]
+
+
+def cuts(conditions: Mapping[str, Condition], carried: Carried) -> dict[str, Condition]:
+    """New conditions for the entries that close a loop. Earlier entries begin a knot first."""
+    import networkx as nx
+
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    for name, condition in conditions.items():
+        graph.add_edges_from((other, name) for other in awaited(condition) if other in conditions)
+    position = {name: number for number, name in enumerate(conditions)}
+    changed: dict[str, Condition] = {}
+    for names in nx.strongly_connected_components(graph):
+        knot = {name: conditions[name] for name in sorted(names, key=position.__getitem__)}
+        changed |= _first_lap(knot, graph.succ, carried)
+    return {name: changed[name] for name in conditions if name in changed}
+
+
+def _first_lap(
+    pending: dict[str, Condition], waiters: Mapping[str, Mapping[str, object]], carried: Carried
+) -> dict[str, Condition]:
+    def so_far(name: str, *, begins: bool) -> Condition:
+        def meaning(atom: Atom) -> Condition:
+            if not isinstance(atom, Ended) or atom.name not in pending:
+                return atom
+            return Fact.MET if begins and carried(name, atom) else Fact.UNMET
+
+        return rewritten(pending[name], meaning)
+
+    changed = {}
+    # Entries are tried as they stand; then as the one that begins a lap; then after a failure.
+    as_they_stand, _, after_a_failure = queues = [deque(pending) for _ in range(3)]
+    while queue := next(filter(None, queues), None):
+        name = queue.popleft()
+        if name not in pending:
+            continue
+        condition = so_far(name, begins=queue is not as_they_stand)
+        if (condition if queue is after_a_failure else _barring_failure(condition)) is Fact.UNMET:
+            continue
+        if condition != pending.pop(name):
+            changed[name] = condition
+        for each in queues:
+            each.extend(waiter for waiter in waiters[name] if waiter in pending)
+    return changed
+
+
+def _barring_failure(condition: Condition) -> Condition:
+    return rewritten(condition, lambda atom: atom if isinstance(atom, Ended) else Fact.UNMET)

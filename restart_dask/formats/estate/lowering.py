@@ -1,0 +1,182 @@
+"""From an estate to the content of a batch file.
+
+The batch has no containers. Their conditions and start times go to the members that nothing else
+in the container precedes, their ends become milestones, and their SLAs those of processes.
+"""
+
+from typing import Any, NamedTuple
+
+from restart_dask.formats.estate.conditions import (
+    Condition,
+    Either,
+    Ended,
+    Every,
+    Fact,
+    atoms,
+    conjuncts,
+)
+from restart_dask.formats.estate.days import NEVER, Calendars
+from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.pools import as_hosts
+from restart_dask.formats.estate.steps import Step, steps_of
+from restart_dask.formats.estate.times import Dial
+from restart_dask.formats.source import Known, Source
+from restart_dask.model.dependencies import AllOf, AnyOf, Dependency
+from restart_dask.model.job import Job, Sla
+from restart_dask.model.levers import MOST_RESTARTS
+from restart_dask.model.overlay import Overlay, Process
+
+
+class _Gate(NamedTuple):
+    """All that holds a step back, its containers' share included."""
+
+    after: tuple[Dependency, ...]
+    start: str | None
+
+
+def lower(estate: Estate, known: Known, dial: Dial | None = None) -> Source:
+    dial = dial or Dial.of(estate, known)
+    calendars = Calendars()
+    steps = steps_of(estate, dial, calendars)
+    gates = _gates(steps)
+    hosts, host_of = as_hosts(estate, known.sized_hosts)
+    shown = _with_jobs(estate, steps)
+    process_of, processes = _processes(estate, steps, shown)
+    jobs: dict[str, Job | None] = {}
+    for name in shown:
+        step, gate = steps[name], gates[name]
+        keys = {
+            "after": gate.after,
+            "start": gate.start,
+            "days": calendars.written(step.days),
+            "process": process_of.get(name),
+            "host": host_of.get(name, step.entry.machine if step.entry.kind == "work" else None),
+        }
+        jobs[name] = Job(**_given(keys), **_own_keys(step))
+    _account_for_idle(estate, steps)
+    parts = {"timezone": dial.zone, "opens": dial.opens, "calendars": calendars.named}
+    overlay = Overlay(**_given(parts | {"hosts": hosts, "processes": processes, "jobs": jobs}))
+    places = {name: entry.place for name, entry in estate.entries.items()}
+    return Source(overlay, notes=estate.account.notes(estate.inside), places=places)
+
+
+def _given(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value}
+
+
+def _sla(**limits: str | float | None) -> Sla | None:
+    given = _given(limits)
+    return Sla(**given) if given else None
+
+
+def _own_keys(step: Step) -> dict[str, Any]:
+    entry, timing = step.entry, step.timing
+    keys = {"priority": entry.priority, "sla": _sla(end_by=timing.end_by)}
+    if entry.is_container:
+        # History may hold a container's span, which `runtime` alone would give way to.
+        return {"runtime": 0.0, "set_runtime": 0.0, **_given(keys)}
+    keys |= {
+        "external": entry.kind == "wait",
+        "sla": _sla(
+            start_by=timing.start_by,
+            end_by=timing.end_by,
+            max_run=entry.max_run,
+            min_run=entry.min_run,
+        ),
+    }
+    if entry.kind == "milestone":
+        return {"runtime": 0.0, **_given(keys)}
+    retries = min(entry.retries, MOST_RESTARTS)
+    return _given(keys | {"runtime": entry.runtime, "command": entry.command, "retries": retries})
+
+
+def _dependencies(condition: Condition) -> tuple[Dependency, ...]:
+    if isinstance(condition, Ended):
+        return (condition.name,)
+    if isinstance(condition, Every):
+        return tuple(dict.fromkeys(d for part in condition.parts for d in _dependencies(part)))
+    if isinstance(condition, Either):
+        ways = [_dependencies(part) for part in condition.parts if part is not Fact.OUTSIDE]
+        members = tuple(way[0] if len(way) == 1 else AllOf(all=way) for way in ways)
+        return ways[0] if len(ways) == 1 else (AnyOf(any=members),)
+    return ()
+
+
+def _gates(steps: dict[str, Step]) -> dict[str, _Gate]:
+    gates: dict[str, _Gate] = {}
+    for key, step in steps.items():
+        after, start = _dependencies(step.condition), step.timing.start
+        if step.days == NEVER and not after:
+            # So that it runs in its proper place if an overlay gives it days.
+            named = (atom.name for atom in atoms(step.entry.condition))
+            after = tuple(
+                dict.fromkeys(name for name in named if name in gates or steps[name].days != NEVER)
+            )
+        if step.opening in gates and not _follows_a_sibling(step, steps):
+            container = gates[step.opening]
+            after, start = tuple(dict.fromkeys(container.after + after)), start or container.start
+        gates[key] = _Gate(after, start)
+    return gates
+
+
+def _follows_a_sibling(step: Step, steps: dict[str, Step]) -> bool:
+    """Whether it waits for a member of its own container that runs whenever it does."""
+    container = steps[step.opening or ""]
+    return any(
+        isinstance(part, Ended)
+        and steps[part.name].entry.parent == container.entry.name
+        and (part.if_absent == "blocks" or steps[part.name].days in (container.days, step.days))
+        for part in conjuncts(step.condition)
+    )
+
+
+def _with_jobs(estate: Estate, steps: dict[str, Step]) -> list[str]:
+    """The entries that become jobs. A folder does if something needs its end."""
+    folders = {name for name, entry in estate.entries.items() if entry.kind == "folder"}
+    if not folders:
+        return list(estate.entries)
+    needed = [atom.name for entry in estate.entries.values() for atom in atoms(entry.condition)]
+    needed += [name for name in folders if steps[name].timing.end_by and steps[name].entry.parent]
+    unneeded = folders.difference(
+        inner for name in folders.intersection(needed) for inner in (name, *estate.inside(name))
+    )
+    return [name for name in estate.entries if name not in unneeded]
+
+
+def _processes(
+    estate: Estate, steps: dict[str, Step], shown: list[str]
+) -> tuple[dict[str, str], dict[str, Process | None]]:
+    """A job's process is its nearest container with an SLA on its span, else its outermost."""
+    has_job = set(shown)
+    slas: dict[str, Sla] = {}
+    for entry in filter(lambda entry: entry.is_container, estate.entries.values()):
+        timing = steps[entry.name].timing
+        end_by = None if entry.name in has_job else timing.end_by
+        limits = {"max_run": entry.max_run, "min_run": entry.min_run}
+        if sla := _sla(start_by=timing.start_by, end_by=end_by, **limits):
+            slas[entry.name] = sla
+
+    def nearest(entry: Entry) -> str:
+        chain = [*([entry] if entry.is_container else []), *estate.ancestors(entry)]
+        inner, *outer = [each for each in chain if each.name in slas] or chain[-1:]
+        for container in outer:
+            how = f"its SLA leaves out the jobs of '{inner.name}', which has one of its own"
+            estate.account.approximated(how, container.place, container.name)
+        return inner.name
+
+    entries = (estate.entries[name] for name in shown)
+    process_of = {e.name: nearest(e) for e in entries if e.parent or e.is_container}
+    return process_of, {name: Process(sla=sla) for name, sla in slas.items()}
+
+
+def _account_for_idle(estate: Estate, steps: dict[str, Step]) -> None:
+    for name, entry in estate.entries.items():
+        if steps[name].days != NEVER:
+            continue
+        remark = "jobs that run only after a failure, or are switched off, have `days: never`"
+        estate.account.assumed(remark, entry.place, name)
+        box = steps[entry.parent] if entry.parent else None
+        is_held = box and box.entry.kind == "box" and box.days != NEVER and not box.entry.ends_when
+        if box and is_held and entry.days is None:
+            how = "a member that never starts would keep its box running; here the box ends"
+            estate.account.approximated(how, entry.place, name, box.entry.name)

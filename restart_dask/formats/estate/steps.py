@@ -1,0 +1,152 @@
+"""One night of an estate as steps: what each waits for, and on which days it is taken.
+
+A job is one step. A container is two, its opening and its end: its members wait for the opening,
+and the end waits for them.
+"""
+
+from dataclasses import dataclass
+
+from restart_dask.formats.estate import loops
+from restart_dask.formats.estate.conditions import (
+    Atom,
+    Condition,
+    Either,
+    Ended,
+    Every,
+    Fact,
+    Failed,
+    awaited,
+    conjuncts,
+    every,
+    rewritten,
+)
+from restart_dask.formats.estate.days import ALWAYS, NEVER, Calendars, Days, intersection, union
+from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.times import DAY, Dial, Timing
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    entry: Entry
+    timing: Timing
+    opening: str | None
+    """The step that opens its container."""
+    condition: Condition
+    is_end: bool = False
+    days: Days = ALWAYS
+
+
+def opening_of(container: str) -> str:
+    return f"{container}\0"
+
+
+def steps_of(estate: Estate, dial: Dial, calendars: Calendars) -> dict[str, Step]:
+    """Each step comes after those that it awaits, unless it is on a true cycle."""
+    steps = _written_steps(estate, dial)
+    for step in steps.values():
+        if step.timing.is_timed and not estate.order_dates:
+            _release_by_last_night(step, steps, estate)
+    order, tangled = loops.in_order({key: _waits(step) for key, step in steps.items()})
+    if tangled:
+        _cut_loops(tangled, steps, estate)
+        order, tangled = loops.in_order({key: _waits(step) for key, step in steps.items()})
+    for key in order + tangled:
+        step = steps[key]
+        own = None if step.is_end else step.entry.days
+        days = calendars.days(own, dial.days_later(step.entry, step.timing)) if own else ALWAYS
+        _settle(step, days, steps, estate)
+    return {key: steps[key] for key in order + tangled}
+
+
+def _written_steps(estate: Estate, dial: Dial) -> dict[str, Step]:
+    steps: dict[str, Step] = {}
+    top = Timing(dial.opening)
+    for entry in sorted(estate.entries.values(), key=lambda entry: len(estate.ancestors(entry))):
+        opening = None if entry.parent is None else opening_of(entry.parent)
+        timing = dial.timing(entry, steps[opening].timing if opening else top)
+        if timing.start and timing.not_before >= top.not_before + DAY:
+            how = "a start time before that of its box is taken to mean the next day"
+            estate.account.approximated(how, entry.place, entry.name)
+        if entry.repeats or len(entry.starts) > 1:
+            how = "of several runs in a day only the first is modelled"
+            estate.account.approximated(how, entry.place, entry.name)
+        key = opening_of(entry.name) if entry.is_container else entry.name
+        steps[key] = Step(entry, timing, opening, entry.condition)
+        if entry.is_container:
+            members = (Ended(name, "met") for name in estate.members.get(entry.name, ()))
+            ends_when = entry.ends_when or every(members)
+            steps[entry.name] = Step(entry, timing._replace(start=None), key, ends_when, True)
+    return steps
+
+
+def _waits(step: Step) -> Condition:
+    return every([Ended(step.opening), step.condition]) if step.opening else step.condition
+
+
+def _release_by_last_night(step: Step, steps: dict[str, Step], estate: Estate) -> None:
+    """A status lasts until its job is next due, so one that is due later does not hold us up."""
+
+    def meaning(atom: Atom) -> Condition:
+        if not isinstance(atom, Ended) or not atom.lasts:
+            return atom
+        other = steps[atom.name].entry
+        outermost = [other, *estate.ancestors(other)][-1]
+        lead = steps[outermost.name].timing.not_before - step.timing.not_before
+        if lead <= 0 or atom.lasts < DAY - lead:
+            return atom
+        how = f"'{atom.name}' is due later in the night, so its previous run meets the condition"
+        estate.account.approximated(how, step.entry.place, step.entry.name)
+        return Fact.MET
+
+    if not step.is_end:
+        step.condition = rewritten(step.condition, meaning)
+
+
+def _cut_loops(tangled: list[str], steps: dict[str, Step], estate: Estate) -> None:
+    def carried(key: str, atom: Ended) -> bool:
+        step = steps[key]
+        if step.is_end or atom.name == step.opening:
+            return False
+        is_prompted = step.timing.is_timed or estate.order_dates
+        return step.entry.repeats or (is_prompted and atom.lasts > 0)
+
+    by_time = sorted(tangled, key=lambda key: steps[key].timing.not_before)
+    for key, waits in loops.cuts({key: _waits(steps[key]) for key in by_time}, carried).items():
+        step = steps[key]
+        step.condition = every(
+            part for part in conjuncts(waits) if part != Ended(step.opening or "")
+        )
+        how = "a wait that closes a loop is taken to refer to an earlier run"
+        estate.account.approximated(how, step.entry.place, step.entry.name)
+
+
+def _settle(step: Step, own: Days, steps: dict[str, Step], estate: Estate) -> None:
+    """Take out of a condition what does not happen on a normal night, and find its days."""
+
+    def normally(atom: Atom) -> Condition:
+        if isinstance(atom, Failed):
+            return Fact.UNMET
+        if steps[atom.name].days == NEVER:
+            return Fact.MET if atom.if_absent == "met" else Fact.UNMET
+        return atom
+
+    step.condition = rewritten(step.condition, normally)
+    limits = [own, steps[step.opening].days if step.opening else ALWAYS]
+    try:
+        limits.append(_days_met(step.condition, steps))
+        if step.entry.triggered and not step.is_end and (triggers := awaited(step.condition)):
+            limits.append(union(steps[name].days for name in triggers))
+        step.days = intersection(limits)
+    except OverflowError:
+        step.days = limits[1] if own == ALWAYS else own
+        how = "too many calendars meet here, so only the job's own decides its days"
+        estate.account.approximated(how, step.entry.place, step.entry.name)
+
+
+def _days_met(condition: Condition, steps: dict[str, Step]) -> Days:
+    if isinstance(condition, Ended):
+        return steps[condition.name].days if condition.if_absent == "blocks" else ALWAYS
+    if isinstance(condition, Every | Either):
+        join = intersection if isinstance(condition, Every) else union
+        return join(_days_met(part, steps) for part in condition.parts if part is not Fact.OUTSIDE)
+    return NEVER if condition is Fact.UNMET else ALWAYS

@@ -1,0 +1,184 @@
+"""Where each start time and deadline falls in the batch day.
+
+Times are seconds on the batch's wall clock since the midnight that begins its date, so 01:00 on
+the next morning is 25 hours. A time in another zone is put in order by today's difference between
+the zones, but is written with its own zone, so that it stays right when either clock changes.
+"""
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from restart_dask.formats.estate.entry import Due, Entry, Estate
+from restart_dask.formats.source import Known
+from restart_dask.model.clock import Clock, parse_opening, parse_zone
+from restart_dask.model.errors import InputError, some_of
+
+HOUR = 3600
+DAY = 24 * HOUR
+
+_CLOCKS_CHANGE_BY = 3 * HOUR
+_LATEST_DAY = 999
+
+
+class Timing(NamedTuple):
+    not_before: float
+    """Its own start time, else its container's, else the opening."""
+    is_timed: bool = False
+    """Whether it or a container has a start time."""
+    start: str | None = None
+    start_by: str | None = None
+    end_by: str | None = None
+
+
+def clock_text(seconds: float) -> str:
+    minutes, second = divmod(round(seconds) % DAY, 60)
+    return f"{minutes // 60:02}:{minutes % 60:02}" + (f":{second:02}" if second else "")
+
+
+@cache
+def zone_named(name: str) -> str | None:
+    """The IANA name of a scheduler's zone. ``GMT+5`` is west of Greenwich, as in POSIX."""
+    posix = re.fullmatch(r"(?:GMT|UTC)([+-]?)0?(\d\d?)", name, re.IGNORECASE)
+    try:
+        return parse_zone(f"Etc/GMT{posix[1] or '+'}{posix[2]}" if posix else name).key
+    except InputError:
+        return None
+
+
+@cache
+def _ahead(zone: str | None, of: str | None) -> float:
+    if zone is None or of is None:
+        return 0.0
+    now = dt.datetime.now(dt.UTC)
+    here, there = (now.astimezone(parse_zone(name)).replace(tzinfo=None) for name in (zone, of))
+    return (here - there).total_seconds()
+
+
+@dataclass(frozen=True)
+class Dial:
+    """The batch's time zone and opening, where they are known or needed."""
+
+    zone: str | None
+    opens: str | None
+    order_dates: bool = False
+
+    @classmethod
+    def of(cls, estate: Estate, known: Known) -> "Dial":
+        """Takes what is known, infers what can be read only one way, and asks for the rest."""
+        timed = [entry for entry in estate.entries.values() if _uses_clock(entry)]
+        zone = parse_zone(known.timezone).key if known.timezone else _sole_zone(timed, estate)
+        opens = known.opens or (_evident_opening(timed, zone, estate) if timed else None)
+        return cls(zone, opens, estate.order_dates)
+
+    @property
+    def clock(self) -> Clock:
+        opens = parse_opening(self.opens) if self.opens else None
+        return Clock(parse_zone(self.zone or "UTC"), opens)
+
+    @property
+    def opening(self) -> int:
+        opens = parse_opening(self.opens or "00:00")
+        return opens.hour * HOUR + opens.minute * 60 + opens.second
+
+    def timing(self, entry: Entry, container: Timing) -> Timing:
+        """A job that repeats is modelled by its first run."""
+        position, timing = 0, Timing(container.not_before, container.is_timed)
+        if entry.starts:
+            floor = self.opening if self.order_dates else container.not_before
+            times = [self._first(start, entry, floor) for start in entry.starts]
+            position = times.index(min(times))
+            if times[position] > container.not_before or not container.is_timed:
+                timing = Timing(times[position], True, self._text(times[position], entry.zone))
+        if not entry.start_by and not entry.end_by:
+            return timing
+        start_by, end_by = (
+            self._deadline(dues[min(position, len(dues) - 1)], entry, timing) if dues else None
+            for dues in (entry.start_by, entry.end_by)
+        )
+        return timing._replace(start_by=start_by, end_by=end_by)
+
+    def days_later(self, entry: Entry, timing: Timing) -> int:
+        """How many days after the batch's date the entry's own calendar is consulted."""
+        if self.order_dates or not timing.is_timed:
+            return 0
+        return int((timing.not_before + _ahead(entry.zone, self.zone)) // DAY)
+
+    def _first(self, start: int, entry: Entry, floor: float) -> float:
+        wait = (start - _ahead(entry.zone, self.zone) - floor) % DAY
+        return floor if wait + entry.window > DAY else floor + wait
+
+    def _deadline(self, due: Due, entry: Entry, timing: Timing) -> str:
+        ahead = _ahead(entry.zone, self.zone)
+        if due.on_clock:
+            time = self.days_later(entry, timing) * DAY + due.seconds - ahead
+            floor = self.opening if self.order_dates else timing.not_before
+            return self._text(max(time, floor + (time - floor) % DAY), entry.zone)
+        # Neither form is exact on every night. This one is, unless the clocks change before the
+        # start; a clock time is, unless they change after it.
+        until_change = (_CLOCKS_CHANGE_BY - self.opening) % DAY
+        waited = timing.not_before - self.opening
+        if entry.zone in (None, self.zone) and (waited < until_change or not waited):
+            return f"+{waited + due.seconds:.0f}s"
+        return self._text(timing.not_before + due.seconds, entry.zone)
+
+    def _text(self, time: float, zone: str | None) -> str:
+        days = min(int((time - self.opening) // DAY), _LATEST_DAY)
+        text = clock_text(time + _ahead(zone, self.zone)) + (f"+{days}d" if days else "")
+        return text if zone in (None, self.zone) else f"{text} {zone}"
+
+
+def _uses_clock(entry: Entry) -> bool:
+    return bool(entry.starts) or any(due.on_clock for due in entry.start_by + entry.end_by)
+
+
+def _asking(cause: str, entry: Entry) -> InputError:
+    return InputError(cause, file=entry.place.file, line=entry.place.line)
+
+
+def _sole_zone(timed: Sequence[Entry], estate: Estate) -> str | None:
+    def nearest(entry: Entry) -> str | None:
+        return next((each.zone for each in (entry, *estate.ancestors(entry)) if each.zone), None)
+
+    zones = {nearest(entry): entry for entry in timed}
+    if len(zones) > 1:
+        names = some_of(zone or "the server's" for zone in zones)
+        cause = f"times are in several zones ({names}): pass the server's as --timezone"
+        raise _asking(cause, [*zones.values()][-1])
+    if None in zones:
+        remark = "the export names no time zone, so its clocks never change: pass --timezone"
+        estate.account.assumed(remark, timed[0].place._replace(line=None))
+    elif unzoned := [entry for entry in timed if entry.zone is None]:
+        remark = "the server's time zone is that of the boxes; see --timezone"
+        estate.account.assumed(remark, unzoned[0].place, *(entry.name for entry in unzoned))
+    return next(iter(zones), None)
+
+
+def _evident_opening(timed: Sequence[Entry], zone: str | None, estate: Estate) -> str:
+    """The earliest start, where all come within half a day of it and before midnight."""
+    if estate.order_dates:
+        cause = "the night of a clock time depends on the server's New Day time: pass it as --opens"
+        raise _asking(cause, timed[0])
+    leading = [
+        entry
+        for entry in timed
+        if entry.starts and not any(outer.starts for outer in estate.ancestors(entry))
+    ]
+    at = {
+        (min(entry.starts) - _ahead(entry.zone, zone)) % DAY: entry
+        for entry in [entry for entry in leading if len(entry.starts) == 1] or leading
+    }
+    first, last = min(at, default=0), max(at, default=0)
+    if last - first >= DAY / 2:
+        raise _asking(
+            f"'{at[first].name}' starts at {clock_text(first)} and '{at[last].name}' at "
+            f"{clock_text(last)}; which comes first depends on when the batch day begins: "
+            "pass --opens, such as --opens 18:00",
+            at[last],
+        )
+    remark = f"the batch day opens at {clock_text(first)}, the earliest start; see --opens"
+    estate.account.assumed(remark, timed[0].place._replace(line=None))
+    return clock_text(first)

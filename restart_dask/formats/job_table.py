@@ -1,0 +1,148 @@
+"""A plain table of jobs and what they wait for. A job may have a row for each dependency."""
+
+import math
+import re
+from collections.abc import Iterator, Set
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from restart_dask.formats import history_table
+from restart_dask.formats.files import reporting
+from restart_dask.formats.source import Known, Place, Source
+from restart_dask.formats.tables import JOB, RUNTIME, Layout, Table, read_table
+from restart_dask.formats.tables.headers import Row, find_header
+from restart_dask.model.errors import InputError, some_of
+from restart_dask.model.notes import Note
+from restart_dask.model.overlay import Overlay
+
+LAYOUT = Layout(
+    "a table of jobs",
+    {
+        "job": (*JOB, "activity", "successor", "to"),
+        "after": ("depends on", "dependencies", "dependency", "deps", "predecessors",
+                  "predecessor", "upstream", "parents", "needs", "waits for", "from"),
+        "before": ("successors", "downstream", "children"),
+        "runtime": RUNTIME,
+        "start": ("start time", "not before"),
+        "days": ("calendar",),
+        "start_by": (),
+        "end_by": ("deadline", "due", "finish by", "sla"),
+        "max_run": (),
+        "min_run": (),
+        "process": ("application", "group"),
+        "host": ("machine", "pool"),
+        "priority": (),
+        "cpus": (),
+        "external": (),
+        "restartable": (),
+        "retries": (),
+        "command": (),
+    },
+    needs=(("job", "after"), ("job", "before")),
+)  # fmt: skip
+
+_WITHOUT_DEPENDENCIES = replace(LAYOUT, needs=(("job", "runtime"), ("job", "end_by")))
+_PAST_RUNS = replace(history_table.LAYOUT, needs=history_table.LAYOUT.needs[:2])
+
+_DURATIONS = ("runtime", "max_run", "min_run")
+_NUMBERS = ("priority", "cpus", "retries")
+_SLA = ("start_by", "end_by", "max_run", "min_run")
+_NOTHING = frozenset({"", "-", "–", "—", "none", "n/a", "na", "null"})
+_DAY_ZERO = re.compile(r"^(?:1899-12-3[01]|1900-01-0[01])[ T]")
+"""What a spreadsheet puts before a time that has no date."""
+
+
+def recognises(path: Path, known: Known) -> bool:
+    """Whether a table names dependencies. Of text, which may be huge, only the start is read."""
+    with reporting(path), path.open("rb") as file:
+        head = file.read(2**14)
+    if head.startswith(b"PK"):
+        try:
+            return read_table(path, known, LAYOUT).layout is LAYOUT
+        except InputError:
+            return False
+    lines = head.decode(errors="replace").splitlines()[:50]
+    rows = [Row(number, re.split(r"[,;\t|]", line)) for number, line in enumerate(lines, 1)]
+    named = {name: title for name, title in known.columns.items() if name in ("job", "after")}
+    with reporting(path):
+        return find_header(rows, [LAYOUT], named) is not None
+
+
+def read(path: str, known: Known) -> Source:
+    """A table of past runs may stand among the definitions too."""
+    table = read_table(path, known, LAYOUT, _PAST_RUNS, _WITHOUT_DEPENDENCIES)
+    return history_table.from_table(table) if table.layout is _PAST_RUNS else _from_table(table)
+
+
+def _from_table(table: Table) -> Source:
+    names = table.strings("job")
+    if not names:
+        raise InputError("the table has no row below its header")
+    first_row = {name: row for row, name in reversed(list(enumerate(names)))}
+    if "" in first_row:
+        raise table.error(first_row[""], "job", "should name a job")
+    jobs: dict[str, dict[str, Any]] = {name: {} for name in names}
+    for column in list(LAYOUT.columns)[3:]:
+        _add_column(table, column, names, jobs)
+    places = {name: Place(table.file, int(table.lines[row])) for name, row in first_row.items()}
+    _add_dependencies(table, names, jobs, places)
+    try:
+        overlay = Overlay.from_dict({"jobs": jobs})
+    except InputError as error:
+        error.line = places[str(error.keys[1])].line
+        raise
+    unused = f"{table.file}: the columns {some_of(table.unused)} are not read; see --column"
+    notes = (Note("skipped", unused, table.file),) if table.unused else ()
+    return Source(overlay, notes=(*table.notes, *notes), places=places)
+
+
+def _values(table: Table, column: str) -> list[Any]:
+    """None where a cell is empty."""
+    if column in _DURATIONS + _NUMBERS:
+        amounts = (table.durations if column in _DURATIONS else table.numbers)(column)
+        return [None if math.isnan(amount) else amount for amount in amounts.tolist()]
+    texts = table.strings(column)
+    return [None if text.lower() in _NOTHING else _DAY_ZERO.sub("", text) for text in texts]
+
+
+def _add_column(
+    table: Table, column: str, names: list[str], jobs: dict[str, dict[str, Any]]
+) -> None:
+    for row, value in enumerate(_values(table, column) if column in table else ()):
+        if value is not None:
+            keys = jobs[names[row]].setdefault("sla", {}) if column in _SLA else jobs[names[row]]
+            if keys.setdefault(column, value) != value:
+                raise table.error(row, column, f"differs from an earlier row of '{names[row]}'")
+
+
+def _add_dependencies(
+    table: Table, names: list[str], jobs: dict[str, dict[str, Any]], places: dict[str, Place]
+) -> None:
+    # A table of nothing but dependencies has no row for a job that waits for nothing.
+    is_edge_list = not any(jobs.values())
+    for column in filter(table.__contains__, ("after", "before")):
+        for row, cell in enumerate(table.strings(column)):
+            if "|" in cell and cell not in jobs:
+                raise table.error(row, column, "is ambiguous: write 'a, b' for both, or 'a or b'")
+            for group in _groups(cell, jobs.keys()):
+                for other in (name for name in group if name not in jobs):
+                    if not is_edge_list and column == "before":
+                        raise table.error(row, column, f"names '{other}', which has no row")
+                    if is_edge_list:
+                        jobs[other], places[other] = {}, places[names[row]]
+                for waiter in group if column == "before" else [names[row]]:
+                    awaited = [names[row]] if column == "before" else group
+                    dependency = awaited[0] if len(awaited) == 1 else {"any": awaited}
+                    jobs[waiter].setdefault("after", []).append(dependency)
+
+
+def _groups(cell: str, known: Set[str]) -> Iterator[list[str]]:
+    """The names in a cell. Each group is met by the first of its members."""
+    for part in map(str.strip, [cell] if cell in known else re.split(r"[,;&\n]| (?i:and) ", cell)):
+        if part in known:
+            yield [part]
+        elif part and all(word in known for word in part.split()):
+            yield from ([word] for word in part.split())
+        elif part.lower() not in _NOTHING:
+            yield [name.strip() for name in re.split(r" (?i:or) ", part)]
