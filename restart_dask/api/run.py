@@ -60,7 +60,7 @@ def run(
             abandon=abandon,
             now=now,
             marks={job: _mark(text) for job, text in (mark or {}).items()},
-            directory=directory and os.fspath(directory),
+            directory=os.fspath(directory) if directory else None,
             grace=option("grace", parse_duration, grace) or 0.0,
             patience=option("patience", parse_duration, patience) or 0.0,
             observer=observer or (lambda _: None),

@@ -19,19 +19,21 @@ from restart_dask.runner.progress import Notice
 from restart_dask.runner.tasks import Tasks
 from restart_dask.runner.watch import LEASE, QUICK_BEAT, Flight, Watch
 
+ONE_KEY_PRESS = 0.1
+"""Seconds within which a second SIGINT is the same Ctrl-C, passed on by a wrapper."""
+
 
 class Conductor:
     def __init__(self, ledger: Ledger, client: Client, spool_root: Path | None) -> None:
-        """A `spool_root` says that the cluster is this machine's own, and serves every host."""
         self.stopped: str | None = None
         """Why no more jobs are being started."""
-        self.interruptions = 0
+        self.interrupted = False
         self._ledger = ledger
         self._inbox = Inbox()
-        self._crew = Crew(client, self._inbox, serves_all=spool_root is not None)
+        self._crew = Crew(client, self._inbox)
         self._watch = Watch(ledger, self._crew, self._inbox, spool_root)
         self._tasks = Tasks(client, self._crew, ledger.plan, ledger.run.token)
-        self._leave_by = math.inf
+        self._leave_by = self._abort_from = math.inf
 
     def meet_workers(self) -> None:
         """Learn who is there and what became of the launches that an earlier session left."""
@@ -68,8 +70,7 @@ class Conductor:
             for job, step in ledger.plan.jobs.items()
             if not ledger.verdict(job) and job not in ledger.launches
         ]
-        hosts = {step.setting.host for step in steps}
-        check_hosts(steps, {host for host in hosts if host and self._crew.serving(host)})
+        check_hosts(steps, frozenset().union(*(r.hosts for _, r in self._crew.serving(None))))
 
     def conduct(self, patience: float) -> None:
         """Until all is done, or told to leave, or nothing has been able to move for `patience`."""
@@ -104,7 +105,7 @@ class Conductor:
             contact.has_news = True
 
     def on_signal(self, number: int) -> None:
-        self._inbox.put(partial(self._interrupt, number))
+        self._inbox.put(partial(self._interrupt, number, time.monotonic()))
 
     def tidy_up(self) -> None:
         contacts = self._crew.contacts.values()
@@ -119,24 +120,22 @@ class Conductor:
         self._watch.clear_spools(lambda _: None)
         wait_for_visits()
 
-    def _interrupt(self, number: int) -> None:
+    def _interrupt(self, number: int, at: float) -> None:
         self.stop("it was interrupted")
-        self.interruptions += 1
+        self.interrupted = True
         spared = [job for job, launch in self._ledger.launches.items() if not launch.restartable]
         if number != signal.SIGINT:
             self._leave_by = min(self._leave_by, self._inbox.now + LEASE / 2)
-        elif self.interruptions > 1:
+        elif at >= self._abort_from:
             self._watch.command = "abort"
             self._leave_by = min(self._leave_by, self._inbox.now + LEASE)
-        elif spared:
-            self._ledger.announce(
-                Notice(
-                    f"Waiting for {some_of(spared)}, which may not be restarted. "
-                    "Press Ctrl-C again to kill what is running."
-                )
-            )
+        elif self._abort_from == math.inf:
+            self._abort_from = at + ONE_KEY_PRESS
+            if spared:
+                waiting = f"Waiting for {some_of(spared)} (not restartable)."
+                self._ledger.announce(Notice(f"{waiting} Press Ctrl-C again to abort."))
 
-    def _task_done(self, contact: Contact, machine: str, future: Future) -> None:
+    def _task_done(self, contact: Contact, machine: str, future: Future[None]) -> None:
         """Called in one of Dask's threads."""
         error = future.exception() if future.status == "error" else None
 
@@ -159,7 +158,7 @@ class Conductor:
         ]
 
     def _what_is_missing(self, dispatcher: Dispatcher) -> str:
-        if not self._crew.in_reach():
+        if not self._crew.serving(None):
             return "no worker is in reach, or the scheduler is gone"
         if machines := {flight.launch.machine for flight in self._watch.flights.values()}:
             return f"no worker is in reach that has the spool on {some_of(sorted(machines))}"

@@ -16,6 +16,7 @@ from typing import Any
 from distributed import Client
 
 from restart_dask.runner import spool
+from restart_dask.runner.plan import serves
 from restart_dask.runner.spool import Errand, Reply
 
 HEARTBEAT = 0.5
@@ -61,7 +62,7 @@ class Contact:
 
 
 class Crew:
-    def __init__(self, client: Client, inbox: Inbox, *, serves_all: bool) -> None:
+    def __init__(self, client: Client, inbox: Inbox) -> None:
         self.contacts: dict[str, Contact] = {}
         self.has_roll = False
         self.losses = 0
@@ -69,7 +70,6 @@ class Crew:
         self._client = client
         self._loop: asyncio.AbstractEventLoop = client.sync(_running_loop)
         self._inbox = inbox
-        self._serves_all = serves_all
         self._next_roll_call = 0.0
 
     def in_reach(self) -> list[tuple[Contact, Reply]]:
@@ -79,7 +79,7 @@ class Crew:
         return [
             (contact, reply)
             for contact, reply in self.in_reach()
-            if reply.takes_work and (host is None or self._serves_all or host in reply.hosts)
+            if reply.takes_work and serves(reply.hosts, host)
         ]
 
     def call_the_roll(self) -> None:

@@ -69,7 +69,7 @@ class _Launcher:
                 with theirs:
                     self._process = subprocess.Popen(
                         [sys.executable, "-c", code, *sys.path],
-                        stdin=theirs,
+                        stdin=theirs.fileno(),
                         stdout=subprocess.DEVNULL,
                         stderr=subprocess.DEVNULL,
                         start_new_session=True,

@@ -45,4 +45,4 @@ def _learned(past: Sequence[Attempt]) -> Policy:
     tries, seconds = zip(*ended, strict=True)
     statuses = [journals.AS_HISTORY[attempt.status] for attempt in tries]
     follows_restart = [False, *(attempt.status == "restarted" for attempt in tries[:-1])]
-    return advise(Sample.of(seconds, statuses, follows_restart), Question()).policy
+    return advise(Sample.of(seconds, statuses, retry=follows_restart), Question()).policy

@@ -18,6 +18,8 @@ from restart_dask.model.notes import Note
 from restart_dask.restarts.policy import Policy
 from restart_dask.runner.rules import GRACE, Rules
 
+EVERY_HOST = "*"
+
 
 class Step(NamedTuple):
     """A node of the graph. A gate has no name, and neither it nor a milestone has a command."""
@@ -81,9 +83,14 @@ def learns_from_history(night: Night) -> bool:
     )
 
 
+def serves(hosts: Collection[str], host: str | None) -> bool:
+    """Whether a worker that declares these hosts may run a job of that one."""
+    return host is None or host in hosts or EVERY_HOST in hosts
+
+
 def check_hosts(steps: Iterable[Step], served: Collection[str]) -> None:
     for step in steps:
-        if step.command and (host := step.setting.host) and host not in served:
+        if step.command and (host := step.setting.host) and not serves(served, host):
             raise InputError(
                 f"no worker serves the host '{host}': "
                 f"start one there with RESTART_DASK_HOSTS={host} in its environment",

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from restart_dask.model.errors import InputError
 
+PLATFORM: str = sys.platform
 MARK = "RESTART_DASK_LAUNCH"
 """In the environment of a job's processes, so that they can be found if their supervisor dies."""
 
@@ -18,10 +19,10 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def require_linux(platform: str = sys.platform, who: str = "this machine") -> None:
-    if platform != "linux":
+def require_linux() -> None:
+    if PLATFORM != "linux":
         raise InputError(
-            f"jobs run only on Linux, but {who} is {platform}: without Linux's child subreapers "
+            f"jobs run only on Linux, and this is {PLATFORM}: without Linux's child subreapers "
             "and /proc, nothing can make sure that a try has left no process behind"
         )
 

@@ -18,7 +18,7 @@ from restart_dask.parallel.clusters import cluster_client
 from restart_dask.parallel.where import Where, names_a_cluster
 from restart_dask.profiles.tidy import tidy
 from restart_dask.runner.ledger import Ledger, check_new_run, nothing_to_resume, run_to_resume
-from restart_dask.runner.plan import Plan, check_hosts, learns_from_history
+from restart_dask.runner.plan import EVERY_HOST, Plan, check_hosts, learns_from_history
 from restart_dask.runner.processes import require_linux
 from restart_dask.runner.progress import Began, Observer, Tried
 from restart_dask.runner.result import JobRun, Run
@@ -132,7 +132,7 @@ class Session:
     def _conducted(self, night: Night, ledger: Ledger) -> Run:
         from restart_dask.runner.conductor import Conductor
 
-        with cluster_client(self.where, processes=False) as client:
+        with cluster_client(self.where, resources={EVERY_HOST: 1}, processes=False) as client:
             self.observer(Began(night, ledger.plan, client))
             for job in ledger.plan.jobs:
                 for attempt in ledger.tries(job):
@@ -141,14 +141,14 @@ class Session:
             conductor = Conductor(ledger, client, spools)
             try:
                 with handling(("SIGINT", "SIGTERM", "SIGHUP"), conductor.on_signal):
-                    self._conduct(conductor, ledger)
+                    self._conduct(conductor, night, ledger)
             except (sqlite3.Error, OSError) as error:
                 # Leases run out, and the spools keep what could not be recorded.
                 conductor.stopped = f"nothing more can be recorded in {self.state}: {error}"
         result = self._result(night, ledger)
-        return replace(result, stopped=conductor.stopped, interrupted=conductor.interruptions > 0)
+        return replace(result, stopped=conductor.stopped, interrupted=conductor.interrupted)
 
-    def _conduct(self, conductor: "Conductor", ledger: Ledger) -> None:
+    def _conduct(self, conductor: "Conductor", night: Night, ledger: Ledger) -> None:
         if self.abandon:
             conductor.stop("it was abandoned")
         conductor.meet_workers()
@@ -157,8 +157,8 @@ class Session:
             conductor.check_hosts()
         ledger.set_finished(finished=False)
         conductor.conduct(self.patience)
-        jobs = [JobRun.of(ledger, job) for job in ledger.plan.jobs]
-        is_whole = not conductor.stopped and all(job.status != "unknown" for job in jobs)
+        result = self._result(night, ledger)
+        is_whole = not result.counts["unknown"] and not result.left_to_run()
         ledger.set_finished(finished=not ledger.launches and (is_whole or self.abandon))
         conductor.tidy_up()
 

@@ -10,7 +10,6 @@ import os
 import shutil
 import signal
 import socket
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -112,7 +111,7 @@ async def visit(errand: Errand, dask_worker: Worker) -> Reply | str:
     if errand.version != __version__:
         return f"it has restart-dask {__version__}, but the client has {errand.version}"
     try:
-        processes.require_linux(sys.platform)
+        processes.require_linux()
         return await asyncio.to_thread(_answer, errand, dask_worker)
     except InputError as error:
         return error.cause

@@ -35,7 +35,7 @@ def passed(*_predecessors: object) -> None:
 
 
 class _Task(NamedTuple):
-    future: Future
+    future: Future[None]
     losses: int
 
 
@@ -50,7 +50,12 @@ class Tasks:
         self._succeeded: dict[int, _Task] = {}
 
     def submit_job(
-        self, node: int, address: str, order: Order, worker: str, done: Callable[[Future], None]
+        self,
+        node: int,
+        address: str,
+        order: Order,
+        worker: str,
+        done: Callable[[Future[None]], None],
     ) -> None:
         if future := self._submit(node, address, spool.perform, order, worker):
             future.add_done_callback(done)
@@ -66,12 +71,12 @@ class Tasks:
 
     def _submit(
         self, node: int, address: str, function: Callable[..., None], *arguments: object
-    ) -> Future | None:
+    ) -> Future[None] | None:
         self._submitted += 1
         edges = [] if node in self._latest else self._edges(node)
         # Whatever keeps a task from its worker, its lease runs out and it is launched again.
         with suppress(Exception):
-            future: Future = self._client.submit(
+            future: Future[None] = self._client.submit(
                 function,
                 *arguments,
                 *edges,
@@ -83,7 +88,7 @@ class Tasks:
             return future
         return None
 
-    def _edges(self, node: int) -> list[Future]:
+    def _edges(self, node: int) -> list[Future[None]]:
         """None from before the loss of a worker: Dask would wait for ever to compute it again."""
         tasks = map(self._succeeded.get, self._graph.predecessors.of(node).tolist())
         return [task.future for task in tasks if task and task.losses == self._crew.losses]

@@ -1,0 +1,173 @@
+import ctypes
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import dask
+import numpy as np
+import pytest
+
+from restart_dask.api.exec import execute, restart_after
+from restart_dask.formats import journal as journals
+from restart_dask.formats.attempts import Attempt
+from tests.runner.rig import COUNT, NOTE_PID, STRAGGLER, alive, first_try, lines, pids, ran, until
+
+EXEC = ("-m", "restart_dask", "exec", "--job=x")
+
+
+def test_output_and_exit_status_pass_through(cli):
+    command = f"echo try $RESTART_DASK_TRY; {first_try('sleep 600', 'echo oops >&2; exit 7')}"
+    outcome = cli("exec", "--restart-after", "0.5s,1m", "--", "sh", "-c", command)
+    assert (outcome.status, outcome.stdout, outcome.stderr) == (7, "try 1\ntry 2\n", "oops\n")
+
+
+def test_arguments_pass_through_untouched(cli):
+    arguments = ["--help", "--", "--version", "$HOME *", "", "-h"]
+    assert cli("exec", "--", "printf", "%s|", *arguments).stdout == "|".join([*arguments, ""])
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [(["no-such-command"], 127), (["/"], 126), (["sh", "-c", "kill -9 $$"], 137)],
+)
+def test_exit_status_is_a_shells(cli, command, status):
+    assert cli("exec", "--", *command).status == status
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--restart-after=5x", "--", "true"], "--restart-after: '5x' is not a duration"),
+        (["--restart-after=1s,0", "--", "true"], "above 0"),
+        (["--restart-after=auto", "--", "true"], "needs --state"),
+        (["--restart-after=1s"], "there is no command"),
+    ],
+)
+def test_bad_options(cli, arguments, message):
+    assert message in cli("exec", *arguments).error
+
+
+@pytest.mark.parametrize("kind", ["pipe", "file"])
+def test_every_try_gets_the_whole_input(kind):
+    data = random.Random(0).randbytes(1_000_000)
+    Path("input").write_bytes(data)
+    command = first_try("head -c 200000 > /dev/null; sleep 600", "cat")
+    with Path("input").open("rb") as file:
+        done = subprocess.run(
+            [sys.executable, *EXEC, "--restart-after=0.5", "--", "sh", "-c", command],
+            stdout=subprocess.PIPE,
+            **({"input": data} if kind == "pipe" else {"stdin": file}),
+        )
+    assert done.stdout == data
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "USR1"])
+def test_signals_reach_the_command_once(spawn, name):
+    command = f"trap 'echo got; sleep 0.2; exit 5' {name}; {COUNT}; {NOTE_PID}; sleep 600 & wait"
+    retries = 0 if name == "USR1" else 2
+    process = spawn(*EXEC, f"--retries={retries}", "--", "sh", "-c", command)
+    until(lambda: pids("x"))
+    os.killpg(process.pid, signal.Signals[f"SIG{name}"])
+    assert process.communicate(timeout=60) == ("got\n", "")
+    assert (process.returncode, ran("x")) == (5, [1])
+
+
+def test_nothing_outlives_a_killed_exec(spawn):
+    process = spawn(*EXEC, "--restart-after=1h", "--", "sh", "-c", STRAGGLER["command"])
+    until(lambda: len(pids("x")) == 2)
+    os.killpg(process.pid, signal.SIGKILL)
+    until(lambda: not alive("x"), seconds=10)
+    assert ran("x") == [1]
+
+
+def test_no_try_follows_one_that_cannot_be_killed(spawn):
+    """Nothing resists the KILL of a test, so here the supervisor's signals go nowhere."""
+    script = f"""
+from multiprocessing import Pipe
+from restart_dask.restarts.policy import Policy
+from restart_dask.runner import orders, processes, rules, supervisor
+processes.send, supervisor.STUCK_AFTER = lambda *_: None, 0.1
+work = orders.Command.in_shell({f"{COUNT}; {first_try(f'{NOTE_PID}; exec sleep 600')}"!r})
+order = orders.Order("x", work, rules.Rules(True, Policy((0.3,)), grace=0))
+tether = Pipe()
+supervisor.Supervisor(order, tether[0], (0, 1, 2)).run()
+"""
+    process = spawn("-c", script)
+    assert "survive KILL" in process.stderr.readline()
+    assert ran("x") == [1]
+    os.kill(pids("x")[0], signal.SIGKILL)
+    assert (process.wait(60), ran("x")) == (0, [1, 2])
+
+
+def test_auto_learns_from_the_journal_of_its_own_job():
+    draws = np.where(np.random.default_rng(0).random(200) < 0.8, 0.3, 60.0)
+    with journals.writing(Path("state")) as journal:
+        for day, seconds in enumerate(draws.tolist(), start=1):
+            attempt = Attempt(1, "success", 86400.0 * day, 86400.0 * day + seconds, 0)
+            journal.record(journal.begin(None), "x", attempt, journals.Setting())
+        journal.commit()
+    command = ["sh", "-c", first_try("sleep 600")]
+    execution = execute(command, restart_after="auto", state="state", job="x")
+    assert 0.3 < execution.policy.limits[0] < 3
+    assert (execution.attempts[0].status, execution.exit_status) == ("restarted", 0)
+    with journals.writing(Path("state")) as journal:
+        assert tuple(journal.attempts_of("x")[200:]) == execution.attempts
+    assert not execute(["true"], restart_after="auto", state="state").policy
+
+
+def test_supervisors_carry_no_heavy_library(spawn):
+    code = "import sys, restart_dask.runner.launcher; print(*sys.modules)"
+    assert not {"numpy", "pydantic", "dask"} & set(spawn("-c", code).communicate()[0].split())
+
+
+@restart_after("0.5s")
+def hangs_in_c_at_first(x):
+    if os.environ["RESTART_DASK_TRY"] == "1":
+        ctypes.PyDLL(None).sleep(600)  # Holds the interpreter's lock.
+    return 2 * x, os.environ["RESTART_DASK_TRY"]
+
+
+def test_function_that_hangs_in_c_is_restarted_in_any_graph(client):
+    graph = dask.delayed(hangs_in_c_at_first)(21)
+    assert graph.compute(scheduler="threads") == client.compute(graph).result() == (42, "2")
+    assert graph.key.startswith("hangs_in_c_at_first")
+
+
+def test_each_try_draws_other_random_numbers():
+    @restart_after(retries=2)
+    def draw(generator=np.random.default_rng):
+        with Path("draws").open("a") as file:
+            print(random.random(), np.random.random(), generator().random(), file=file)
+        raise KeyError("unlucky")
+
+    with pytest.raises(KeyError, match="unlucky") as caught:
+        draw()
+    assert "in draw" in caught.value.__notes__[0]
+    assert len(set(lines("draws"))) == 9
+
+
+def test_large_arguments_and_results():
+    numbers = np.arange(2_000_000)
+    assert (restart_after("1m", "2m")(np.negative)(numbers) == -numbers).all()
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "message"),
+    [
+        (lambda: os._exit(0), ChildProcessError, "exit code 0"),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), ChildProcessError, "exit code -9"),
+        (lambda: threading.Lock(), TypeError, "cannot pickle"),
+    ],
+)
+def test_call_without_a_result_raises(function, error, message):
+    with pytest.raises(error, match=message):
+        restart_after("1m")(function)()
+
+
+def test_decorator_without_limits_says_so():
+    with pytest.raises(TypeError, match="needs its limits"):
+        restart_after(print)

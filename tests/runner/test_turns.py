@@ -1,0 +1,81 @@
+"""`Turns` against the forecast, and against a plain reading of the dependencies."""
+
+import datetime as dt
+from heapq import heappop, heappush
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from restart_dask.model.batch import Batch
+from restart_dask.model.night import Night
+from restart_dask.runner.plan import Plan
+from restart_dask.runner.turns import Turns
+from restart_dask.timeline.arrays import Timeline
+
+
+@st.composite
+def batches(draw):
+    jobs = {}
+    for number in range(draw(st.integers(1, 9))):
+        earlier = st.lists(st.sampled_from(list(jobs)), min_size=1, max_size=3, unique=True)
+        groups = st.one_of(st.sampled_from(list(jobs) or [""]), earlier.map(lambda m: {"any": m}))
+        job = {
+            "after": draw(st.lists(groups, max_size=2)) if jobs else [],
+            "runtime": draw(st.integers(0, 4)),
+            "host": draw(st.sampled_from([None, "a", "a", "b"])),
+            "start": draw(st.sampled_from([None, None, "+1s", "+3s"])),
+        }
+        jobs[f"j{number}"] = job | ({"command": "true"} if job["runtime"] else {})
+    orders = st.sampled_from(["file", "critical"])
+    hosts = {name: {"slots": draw(st.integers(1, 2)), "order": draw(orders)} for name in "ab"}
+    return {"jobs": dict(draw(st.permutations(list(jobs.items())))), "hosts": hosts}
+
+
+def night_of(document):
+    return Night(Batch.from_dict(document), dt.date(1970, 1, 1))
+
+
+def starts(document, failing=()):
+    """When each job would start if it took exactly its run time."""
+    plan = Plan.of(night_of(document))
+    turns, now, running, started = Turns(plan), 0.0, [], {}
+    while True:
+        for node in turns.due(now):
+            step = plan.steps[node]
+            started[step.job] = now
+            if step.command:
+                heappush(running, (now + document["jobs"][step.job]["runtime"], node))
+            else:
+                turns.end(node, succeeded=True)
+        if turns.all_taken:
+            return {job: start for job, start in started.items() if job}
+        now = min(running[0][0] if running else float("inf"), turns.next_start_time)
+        assert now < float("inf"), "jobs are left that will never get a turn"
+        while running and running[0][0] == now:
+            node = heappop(running)[1]
+            turns.end(node, succeeded=plan.steps[node].job not in failing)
+
+
+@given(batches())
+def test_jobs_start_when_the_forecast_says(document):
+    timeline = Timeline.of(night_of(document))
+    predicted = timeline.times().start
+    assert starts(document) == pytest.approx(
+        {job: predicted[node] for job, node in timeline.graph.node.items()}
+    )
+
+
+@given(batches(), st.sets(st.sampled_from([f"j{number}" for number in range(9)])))
+def test_a_job_runs_exactly_if_its_dependencies_are_met(document, failing):
+    jobs = document["jobs"]
+
+    def met(wanted):
+        if isinstance(wanted, dict):
+            return any(map(met, wanted["any"]))
+        return runs(wanted) and not (wanted in failing and "command" in jobs[wanted])
+
+    def runs(job):
+        return all(map(met, jobs[job]["after"]))
+
+    assert starts(document, failing).keys() == set(filter(runs, jobs))
