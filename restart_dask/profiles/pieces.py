@@ -105,7 +105,7 @@ def _cut(
         for column, term in enumerate((t, z, t * t, t * z, z * z)):
             totals[at + 1, column] = totals[at, column] + term
         noise += (tamed[at] - tamed[max(at - 1, 0)]) ** 2 / (2 * count)
-    penalty = 5 + 2 * math.log(count)
+    penalty = 7.5 + 1.6 * math.log(count)
     candidates = _candidates(totals, 0.5 * penalty * noise)
     best, best_bar = _ends(count), np.inf
     least = _cost(totals, best, best_bar, penalty, noise)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,9 @@ from restart_dask.formats.tables.headers import (
     no_header,
 )
 from restart_dask.model.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 HEADER_WITHIN = 100
 """Rows."""
@@ -60,29 +64,46 @@ def first_rows(text: str, separator: str) -> list[Row]:
 
 def load(text: str, separator: str, header: Header) -> Cells:
     """The rows that follow the header."""
-    import duckdb
-
     above = re.match(rf"(?:.*\n?){{{header.line}}}", text)
-    body = text[above.end() if above else 0 :].rstrip() + "\n"
-    names = [f"c{at}" for at in range(len(header.titles) + _SPARE_COLUMNS)]
+    begin, end = above.end() if above else 0, len(text)
+    while end > begin and text[end - 1].isspace():
+        end -= 1
     database = connect()
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "rows.csv")
-        copy.write_bytes(body.encode())
-        try:
-            [(count,)] = database.execute(
-                f"""CREATE TABLE cells AS
-                SELECT {", ".join(f"{trimmed(name)} AS {name}" for name in names)}
-                FROM read_csv(?, delim = ?, columns = {dict.fromkeys(names, "VARCHAR")},
-                    auto_detect = false, header = false, quote = '"', escape = '"',
-                    null_padding = true, parallel = false)""",
-                [str(copy), separator],
-            ).fetchall()
-        except duckdb.InvalidInputException:
-            count = -1
-    one_line_each = count == body.count("\n") and '"' not in body[body.rfind("\n", 0, -1) + 1 :]
-    lines = np.arange(1, count + 1) if one_line_each else _lines(body, separator, header, count)
+        with copy.open("wb") as file:
+            file.writelines(
+                text[at : min(at + 2**20, end)].encode() for at in range(begin, end, 2**20)
+            )
+        width = len(header.titles) + _SPARE_COLUMNS
+        count = _create_cells(database, copy, separator, width, quoted=text.find('"', begin) >= 0)
+    last_line = text[text.rfind("\n", 0, end) + 1 : end]
+    if count == text.count("\n", begin, end) + 1 and last_line.count('"') % 2 == 0:
+        lines = np.arange(1, count + 1)
+    else:
+        lines = _lines(text[begin:end], separator, header, count)
     return Cells(database, header, lines + header.line, separator)
+
+
+def _create_cells(
+    database: "DuckDBPyConnection", path: Path, separator: str, width: int, *, quoted: bool
+) -> int:
+    """The number of rows, or -1 if they cannot be read."""
+    import duckdb
+
+    names = [f"c{at}" for at in range(width)]
+    try:
+        [(count,)] = database.execute(
+            f"""CREATE TABLE cells AS
+            SELECT {", ".join(f"{trimmed(name)} AS {name}" for name in names)}
+            FROM read_csv(?, delim = ?, columns = {dict.fromkeys(names, "VARCHAR")},
+                auto_detect = false, header = false, quote = '"', escape = '"',
+                null_padding = true, parallel = {not quoted})""",
+            [str(path), separator],
+        ).fetchall()
+    except duckdb.InvalidInputException:
+        return -1
+    return int(count)
 
 
 def _own_separator(header: Header, separator: str, rows: list[Row]) -> str:
