@@ -1,0 +1,102 @@
+"""The best that can be had where the goal cannot: SLAs by priority, then the soonest end."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from restart_dask.ifwhat.offers import NOTHING, Plan, affordable
+from restart_dask.ifwhat.planner import Planner, Targets
+from restart_dask.ifwhat.question import ending_by, is_deadline
+from restart_dask.ifwhat.tradeoff import sweep
+from restart_dask.ifwhat.trial import Trial
+from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
+
+
+class Compromise(NamedTuple):
+    plan: Plan
+    targets: list[Promise]
+    """What the plan does meet."""
+
+
+def best_effort(planner: Planner, targets: Targets, budget: float) -> Compromise:
+    slas = [target for target in targets if target.name]
+    best = by_priority(planner, slas, budget)
+    if len(slas) == len(targets):
+        return best
+    stretches = sweep(planner, best.targets, best.plan, budget)
+    soonest = next(stretch for stretch in stretches if affordable(stretch.cost, budget))
+    deadline = ending_by(planner.menu.timeline.graph, soonest.end)
+    return Compromise(soonest.plan or NOTHING, [*best.targets, deadline])
+
+
+def by_priority(planner: Planner, slas: Targets, budget: float) -> Compromise:
+    """Keep each SLA that fits with all that rank above it.
+
+    Of equal priority, those that hold now come first, and then those that are nearest to holding.
+    """
+    best = Compromise(NOTHING, [])
+    if not slas:
+        return best
+    soonest, now = planner.utmost(slas).late_by, planner.figures(NOTHING, slas).score.late_by
+    ranked = sorted(
+        (sla.priority or math.inf, max(now[index], 0.0), index)
+        for index, sla in enumerate(slas)
+        if min(soonest[index], now[index]) <= ON_TIME_WITHIN or not is_deadline(sla)
+    )
+    # A group that does not fit is halved, so a few SLAs that stand in the way cost a few solves.
+    pending = [[slas[index] for *_, index in ranked]]
+    while pending:
+        group = pending.pop()
+        wanted = [*best.targets, *group]
+        if planner.figures(best.plan, wanted).score.met:
+            best = best._replace(targets=wanted)
+            continue
+        late = planner.watch.expired and bool(best.plan)
+        found = (
+            None
+            if late
+            else planner.cheapest(
+                wanted, budget, thorough=not best.targets and len(group) == len(ranked)
+            )
+        )
+        if found and found.plan is not None and affordable(found.cost, budget):
+            best = Compromise(found.plan, wanted)
+        elif len(group) > 1:
+            pending += group[len(group) // 2 :], group[: len(group) // 2]
+    return best
+
+
+class Obstacle(NamedTuple):
+    """The chain of jobs that still decides a target when every lever is pulled."""
+
+    jobs: tuple[str, ...]
+    start: float
+    """The time before which the first of them cannot start."""
+    length: float
+
+
+def obstacle(planner: Planner, target: Promise) -> Obstacle | None:
+    """On the typical night. None where such a chain is not what stands in the way."""
+    menu, graph = planner.menu, planner.menu.timeline.graph
+    if not (is_deadline(target) and len(target.nodes)):
+        return None
+    offers = (offer for offer in menu.everything() if not offer.limits)
+    run = Trial.typical(menu.timeline, [target]).utmost(offers, menu.dawn)
+    if run.met:
+        return None
+    start, end, release = run.times.start[:, 0], run.times.end[:, 0], run.release[:, 0]
+    by_start = target.kind == "start_by"
+    node = int(
+        target.nodes[np.argmin(start[target.nodes]) if by_start else np.argmax(end[target.nodes])]
+    )
+    chain = [node]
+    while len(before := run.timeline.graph.predecessors.of(node)):
+        pick = np.argmin if graph.waits_for_first[node] else np.argmax
+        cause = int(before[pick(end[before])])
+        if end[cause] <= release[node]:
+            break
+        chain.append(node := cause)
+    jobs = tuple(filter(None, (graph.names[each] for each in reversed(chain))))
+    reached = target.limit + float(run.late[0, 0])
+    return Obstacle(jobs, float(release[node]), reached - float(release[node]))

@@ -1,0 +1,141 @@
+"""Simulated nights: those that a search sees, and the others on which its plan is confirmed."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from restart_dask.ifwhat.menu import Menu, Offers
+from restart_dask.ifwhat.offers import NOTHING, Offer
+from restart_dask.ifwhat.overruns import Overruns
+from restart_dask.ifwhat.planner import Targets
+from restart_dask.ifwhat.question import is_deadline
+from restart_dask.ifwhat.score import lateness
+from restart_dask.ifwhat.trial import Trial, only
+from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
+from restart_dask.parallel.executor import Executor
+from restart_dask.timeline.arrays import Timeline
+from restart_dask.timeline.promises import Promise
+from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.timeline.simulation import Simulation
+
+FIRST_SEARCH_NIGHT = 2**30
+"""Far beyond the nights of any forecast."""
+
+CELLS_AT_ONCE = 1_000_000
+MOST_CELLS = 12_000_000
+"""Nodes times nights in a trial, which holds several tables of that size."""
+
+
+def trial_on(
+    simulation: Simulation, nights: range, targets: Targets, offers: Iterable[Offer]
+) -> Trial:
+    """A trial of the whole batch."""
+    restarted = _restarted(simulation, nights, offers)
+    return Trial(simulation.timeline, tuple(targets), *simulation.draws(nights), restarted)
+
+
+def nights_that_count(latest: Floats, targets: Targets) -> Flags:
+    """As in a forecast, a night on which a job fails for good breaks SLAs, but has no end.
+
+    `latest` is the end of each night, or its longest run time.
+    """
+    finished = latest < UNFINISHED
+    return finished | (any(target.name for target in targets) or not finished.any())
+
+
+def search_trial(
+    simulation: Simulation, menu: Menu, targets: Targets, confidence: float
+) -> tuple[Trial, Offers]:
+    """A trial of only the nodes that are on a late path on one of its nights, and their offers."""
+    timeline = simulation.timeline
+    whole = timeline.queues or not all(map(is_deadline, targets))
+    matters = np.full(len(timeline.graph), whole)
+    nights = range(FIRST_SEARCH_NIGHT, FIRST_SEARCH_NIGHT)
+    while len(nights) < (wanted := _nights_for(int(matters.sum()), timeline.queues, confidence)):
+        more = range(nights.stop, nights.start + wanted)[: _chunk(timeline)]
+        if not whole:
+            run = trial_on(simulation, more, targets, ()).run(NOTHING)
+            matters |= (Overruns(run, run.late > 0).through > 0).any(axis=1)
+        nights = range(nights.start, more.stop)
+    offers, nodes = menu.of(np.flatnonzero(matters).tolist()), np.flatnonzero(matters)
+    tables = np.empty((3, len(nodes), len(nights)))
+    for part in _chunks(nights, _chunk(timeline)):
+        for table, drawn in zip(tables, simulation.draws(part), strict=True):
+            table[:, part.start - nights.start : part.stop - nights.start] = drawn[nodes]
+    restarted = _restarted(simulation, nights, offers)
+    if whole:
+        return Trial(timeline, tuple(targets), tables[0], tables[1], tables[2], restarted), offers
+    row = np.where(matters, np.cumsum(matters) - 1, -1).astype(np.int32)
+    moved = tuple(_within(target, row) for target in targets)
+    trial = Trial(_restricted(timeline, matters, row), moved, *tables, restarted)
+    return trial, offers.renumbered(row)
+
+
+def _within(target: Promise, row: Indices) -> Promise:
+    """One of whose nodes is never late is always met, if only the first has to start in time."""
+    nodes = row[target.nodes]
+    met = (nodes < 0).any() if target.kind == "start_by" else (nodes < 0).all()
+    return (
+        target._replace(nodes=nodes[:0], limit=np.inf)
+        if met
+        else target._replace(nodes=nodes[nodes >= 0])
+    )
+
+
+def _nights_for(nodes: int, queues: bool, confidence: float) -> int:
+    """As many as are cheap, and enough to see a hundred misses if they fit in memory."""
+    cheap = min(8192, (200_000 if queues else 1_000_000) // max(nodes, 1))
+    enough = round((50 if queues else 100) / (1 - confidence))
+    return max(128, min(max(cheap, enough), MOST_CELLS // max(nodes, 1), 200_000))
+
+
+def _chunk(timeline: Timeline) -> int:
+    return max(16, min(1024, CELLS_AT_ONCE // max(len(timeline.graph), 1)))
+
+
+def _chunks(nights: range, size: int) -> Iterator[range]:
+    return (nights[first : first + size] for first in range(0, len(nights), size))
+
+
+def _restarted(
+    simulation: Simulation, nights: range, offers: Iterable[Offer]
+) -> dict[Offer, Floats]:
+    return {
+        offer: simulation.runtimes(offer.node, nights, restart_after=offer.limits)
+        for offer in offers
+        if offer.limits
+    }
+
+
+def _restricted(timeline: Timeline, kept: Flags, row: Indices) -> Timeline:
+    """Enough of a timeline for its `lanes`."""
+    graph, nodes = timeline.graph, np.flatnonzero(kept)
+    edges = graph.predecessors
+    edges = only(edges, kept[edges.nodes] & kept[edges.owners()])
+    part = Graph(
+        tuple(graph.names[node] for node in nodes),
+        Edges(np.append(edges.first[nodes], edges.first[-1]), row[edges.nodes]),
+        graph.waits_for_first[nodes],
+        row[graph.job_nodes[kept[graph.job_nodes]]],
+    )
+    columns = ("release", "lag", "runtime", "waits_from")
+    return replace(timeline, graph=part, **{key: getattr(timeline, key)[nodes] for key in columns})
+
+
+def confirmed(
+    simulation: Simulation, targets: Targets, nights: int, executor: Executor
+) -> tuple[Floats, Floats]:
+    """The end and the `lateness` on each of the nights that `forecast` would simulate."""
+    size = _chunk(simulation.timeline)
+    seconds = size * len(simulation.timeline.graph) * 2e-8
+    parts = list(_chunks(range(nights), size))
+    shared = simulation, tuple(targets)
+    found = executor.map(_confirm, shared, parts, name="confirm-nights", seconds_each=seconds)
+    return np.concatenate([end for end, _ in found]), np.hstack([late for _, late in found])
+
+
+def _confirm(shared: tuple[Simulation, Targets], nights: range) -> tuple[Floats, Floats]:
+    simulation, targets = shared
+    times = simulation.timeline.lanes(*simulation.draws(nights))
+    return times.end.max(axis=0), lateness(targets, times)

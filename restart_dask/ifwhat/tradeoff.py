@@ -1,0 +1,82 @@
+"""Cost against the end of the batch: the whole frontier, or its best point within a budget.
+
+Each solve for a deadline gives a plan that is the cheapest from its own end up to that deadline.
+The gaps between those stretches are probed in the middle, and then just below their upper end,
+which closes a gap that holds nothing.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from restart_dask.ifwhat.offers import Plan, affordable
+from restart_dask.ifwhat.planner import Planner, Targets
+from restart_dask.ifwhat.question import ending_by
+from restart_dask.ifwhat.score import HOPELESS
+from restart_dask.timeline.queue import UNFINISHED
+
+PROBES = {"typical": 60, "simulated": 6}
+RESOLUTION = 1e-3
+"""Seconds. Ends that are nearer than this count as the same."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """From `end` to `until`, no plan is known to cost less. Without a `plan`, none is known."""
+
+    end: float
+    until: float
+    cost: float
+    plan: Plan | None
+    stalled: bool = False
+    """Whether the last probe above it found nothing cheaper."""
+
+
+def sweep(
+    planner: Planner, kept: Targets, base: Plan, budget: float | None = None
+) -> list[Stretch]:
+    """Plans from the soonest to the cheapest, which is `base`. All meet the `kept` targets.
+
+    With a `budget`, only the soonest that it buys is looked for.
+    """
+    graph = planner.menu.timeline.graph
+    simulated = planner.confidence is not None
+
+    def probe(deadline: float) -> Stretch:
+        found = planner.cheapest([*kept, ending_by(graph, deadline)], thorough=False)
+        end = deadline if found.plan is None else planner.figures(found.plan, kept).end
+        return Stretch(end, deadline, found.cost, found.plan)
+
+    latest = planner.figures(base, kept).end
+    soonest = float(planner.utmost([ending_by(graph, 0.0)]).late_by[0])
+    stretches = [Stretch(latest, math.inf, math.fsum(offer.cost for offer in base), base)]
+    if soonest >= min(latest - RESOLUTION, UNFINISHED):
+        return stretches
+    # Simulated ends are only good to a little of the range.
+    resolution = max(RESOLUTION, simulated * min(latest - soonest, HOPELESS) / 50)
+    stretches = _efficient([*stretches, probe(soonest + simulated * resolution)])
+    for _ in range(PROBES["simulated" if simulated else "typical"]):
+        gaps = [
+            (sooner, later)
+            for sooner, later in pairwise(stretches)
+            if later.end - sooner.until > 1.5 * resolution
+            and (budget is None or affordable(later.cost, budget) > affordable(sooner.cost, budget))
+        ]
+        if not gaps or planner.watch.expired:
+            break
+        sooner, later = max(gaps, key=lambda gap: gap[1].end - gap[0].until)
+        middle = sooner.until + min(later.end - sooner.until, HOPELESS) / 2
+        found = probe(later.end - resolution if sooner.stalled and not simulated else middle)
+        if found.cost >= sooner.cost:
+            found = replace(sooner, until=found.until, stalled=not sooner.stalled)
+            stretches.remove(sooner)
+        stretches = _efficient([*stretches, found])
+    return [stretch for stretch in stretches if stretch.plan is not None]
+
+
+def _efficient(stretches: list[Stretch]) -> list[Stretch]:
+    kept: list[Stretch] = []
+    for stretch in sorted(stretches, key=lambda each: (each.end, each.cost)):
+        if not kept or stretch.cost < kept[-1].cost:
+            kept.append(stretch)
+    return kept

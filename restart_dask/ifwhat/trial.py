@@ -1,0 +1,157 @@
+"""Plans tried on fixed nights, with the timeline's kernel. The typical night is one such night."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restart_dask.ifwhat.offers import HOST, Offer, Plan, factors_of, new_roots
+from restart_dask.ifwhat.question import is_deadline
+from restart_dask.ifwhat.score import Misses, Score, lateness
+from restart_dask.model.graph import Edges, Flags, Floats, Graph
+from restart_dask.model.overlay import Host
+from restart_dask.timeline.arrays import Timeline, Times
+from restart_dask.timeline.promises import Promise
+from restart_dask.timeline.queue import NO_SLOTS
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Nights, as ``[node, night]``, and the targets that a plan has to meet on enough of them."""
+
+    timeline: Timeline
+    targets: tuple[Promise, ...]
+    release: Floats
+    lag: Floats
+    runtime: Floats
+    restarted: dict[Offer, Floats] = field(default_factory=dict)
+    """The run times that each restart policy gives its job."""
+    misses: Misses = 0
+    joint: bool = False
+
+    @classmethod
+    def typical(cls, timeline: Timeline, targets: Iterable[Promise]) -> "Trial":
+        night = (timeline.release, timeline.lag, timeline.runtime)
+        return cls(timeline, tuple(targets), *(column[:, None] for column in night))
+
+    @property
+    def nights(self) -> int:
+        return self.runtime.shape[1]
+
+    @property
+    def monotone(self) -> bool:
+        """Whether a faster job or an earlier start can never make a target later."""
+        return not self.timeline.queues and all(map(is_deadline, self.targets))
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether a target is late exactly if some one path to it is."""
+        firsts = any(each.kind == "start_by" and len(each.nodes) > 1 for each in self.targets)
+        return self.monotone and not firsts and not self.timeline.graph.waits_for_first.any()
+
+    def on(self, nights: NDArray[np.integer]) -> "Trial":
+        """Only some nights. As many misses are allowed, so the others count as on time."""
+        release, lag, runtime = (
+            table.take(nights, axis=1) for table in (self.release, self.lag, self.runtime)
+        )
+        restarted = {offer: row[nights] for offer, row in self.restarted.items()}
+        return replace(self, release=release, lag=lag, runtime=runtime, restarted=restarted)
+
+    def unqueued(self) -> "Trial":
+        return replace(self, timeline=replace(self.timeline, slots=NO_SLOTS))
+
+    def meets(self, plan: Plan) -> bool:
+        return self.run(plan).met
+
+    def run(self, plan: Plan) -> "Run":
+        runtime = self.runtime.copy()
+        for offer in plan:
+            if offer.limits:
+                runtime[offer.node] = self.restarted[offer]
+        for node, factor in factors_of(plan).items():
+            runtime[node] *= factor
+        return self._run(self._reshaped(plan), _released(self.release, plan, 0.0), runtime)
+
+    def utmost(self, offers: Iterable[Offer], dawn: float) -> "Run":
+        """Each night with whichever offers suit it best, and no queues: no plan is sooner."""
+        listed, runtime = list(offers), self.runtime.copy()
+        for offer in listed:
+            base = self.restarted[offer] if offer.limits else self.runtime[offer.node]
+            if offer.factors:
+                fastest = base * min(offer.factors.values())
+                np.minimum(runtime[offer.node], fastest, out=runtime[offer.node])
+            for node, factor in offer.speedups.items():
+                np.minimum(runtime[node], self.runtime[node] * factor, out=runtime[node])
+        one_each = {offer.group: offer for offer in sorted(listed, key=lambda each: each.shift)}
+        release = _released(self.release, one_each.values(), dawn)
+        graph = _dropping(self.timeline.graph, listed)
+        return self._run(replace(self.timeline, graph=graph, slots=NO_SLOTS), release, runtime)
+
+    def _run(self, timeline: Timeline, release: Floats, runtime: Floats) -> "Run":
+        times = timeline.lanes(release, self.lag, runtime)
+        late = lateness(self.targets, times)
+        return Run(late, self.misses, self.joint, self, timeline, release, runtime, times)
+
+    def _reshaped(self, plan: Plan) -> Timeline:
+        """The timeline with the plan's dependencies and slots."""
+        timeline, hosts = self.timeline, {}
+        if (graph := _dropping(timeline.graph, plan)) is not timeline.graph:
+            timeline = replace(timeline, graph=graph)
+        if not self.timeline.queues:
+            return timeline
+        for offer in plan:
+            if offer.node == HOST and offer.kind != "cpus":
+                change = Host(**{offer.kind: getattr(offer.lever, offer.kind)})
+                hosts[offer.name] = (
+                    hosts[offer.name].merged(change) if offer.name in hosts else change
+                )
+        factors = factors_of(plan)
+        if not (hosts or self._ranks_by_time or 0 in factors.values()):
+            return timeline
+        runtime = timeline.runtime.copy()
+        runtime[list(factors)] *= list(factors.values())
+        typical = replace(timeline, runtime=runtime, release=_released(timeline.release, plan, 0.0))
+        return replace(typical, slots=typical.slots_with(hosts))
+
+    @cached_property
+    def _ranks_by_time(self) -> bool:
+        return any(host.order == "critical" for host in self.timeline.night.batch.hosts.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Score):
+    """How the nights of a trial go under one plan."""
+
+    trial: Trial
+    timeline: Timeline
+    release: Floats
+    runtime: Floats
+    times: Times
+
+
+def _released(release: Floats, plan: Iterable[Offer], opening: float) -> Floats:
+    moving = [offer for offer in plan if offer.shift or offer.root_after]
+    if moving:
+        release = release.copy()
+        release[new_roots(moving)] = opening
+        for offer in moving:
+            release[offer.node] -= offer.shift
+    return release
+
+
+def _dropping(graph: Graph, plan: Iterable[Offer]) -> Graph:
+    drops = [offer for offer in plan if offer.dropped >= 0]
+    if not drops:
+        return graph
+    edges = graph.predecessors
+    kept = np.ones(len(edges.nodes), np.bool_)
+    for offer in drops:
+        row = slice(edges.first[offer.node], edges.first[offer.node + 1])
+        kept[row] &= edges.nodes[row] != offer.dropped
+    return replace(graph, predecessors=only(edges, kept))
+
+
+def only(edges: Edges, kept: Flags) -> Edges:
+    return Edges(np.append(0, np.cumsum(kept)).astype(np.int32)[edges.first], edges.nodes[kept])

@@ -1,0 +1,120 @@
+"""Taking out of a plan what it does not need, and measuring what the rest is worth."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from restart_dask.ifwhat.offers import Offer, Plan
+from restart_dask.ifwhat.overruns import Overruns
+from restart_dask.ifwhat.trial import Trial
+from restart_dask.ifwhat.watch import Watch
+from restart_dask.timeline.promises import ON_TIME_WITHIN
+
+JUMPS = 12
+
+
+class Loss(NamedTuple):
+    """How the goal fares without one action of a plan."""
+
+    late_by: float
+    chance: float
+
+
+def trimmed(trial: Trial, plan: Plan, suspects: Iterable[Offer], watch: Watch) -> Plan:
+    """Remove, the dearest first, each of `suspects` that the plan can do without."""
+    doubtful = set(suspects)
+    if not doubtful:
+        return plan
+    doubtful -= _surely_needed(trial, plan)
+    ordered = sorted(doubtful, key=lambda offer: (-offer.cost, offer.key))
+    free = [offer for offer in ordered if not offer.cost]
+    # Free offers come in hundreds and are mostly needless, so they go by halves.
+    pending = [free, *([offer] for offer in reversed(ordered) if offer.cost)]
+    while pending:
+        group = pending.pop()
+        if not group or (group[0].cost and watch.expired):
+            continue
+        if trial.meets(smaller := plan.difference(group)):
+            plan = smaller
+        elif len(group) > 1:
+            pending += group[len(group) // 2 :], group[: len(group) // 2]
+    return plan
+
+
+def _surely_needed(trial: Trial, plan: Plan) -> set[Offer]:
+    if not trial.plain:
+        return set()
+    run = trial.run(plan)
+    spare = min(np.max(trial.misses), run.spare.sum())
+    return {
+        offer
+        for offer, overrun in Overruns(run, ~run.missed).without(plan).items()
+        if (overrun > 2 * ON_TIME_WITHIN).sum() > spare
+    }
+
+
+def losses(trial: Trial, plan: Plan, offers: Iterable[Offer]) -> dict[Offer, Loss]:
+    """What becomes of the goal without each of some offers of a plan."""
+    run = trial.run(plan)
+    known = Overruns(run).without(plan) if trial.nights == 1 else {}
+    found = {}
+    for offer in offers:
+        if offer in known:
+            late_by = max(run.worst, float(known[offer][0]))
+            found[offer] = Loss(late_by, float(late_by <= ON_TIME_WITHIN))
+        else:
+            without = trial.run(plan - {offer})
+            found[offer] = Loss(without.worst, without.chance)
+    return found
+
+
+def with_least_shifts(trial: Trial, plan: Plan) -> Plan:
+    """Move each start forward only as far as is needed.
+
+    Without a shift the goal is missed by some time, so at least that much of it is needed.
+    """
+    shifts = sorted(offer for offer in plan if offer.shift)
+    if not shifts:
+        return plan
+    least = {
+        offer: _shifted(trial, offer, loss.late_by)
+        for offer, loss in losses(trial, plan, shifts).items()
+    }
+    if trial.meets(eased := plan.difference(shifts).union(least.values())):
+        return eased
+    for offer in shifts:
+        others = plan - {offer}
+        plan = others | {_least_shift(trial, others, offer)}
+    return plan
+
+
+def _least_shift(trial: Trial, others: Plan, offer: Offer) -> Offer:
+    """Jump ahead by what is still missing, which often lands on it exactly; then bisect."""
+    short = replace(offer, shift=0.0)
+    for _ in range(JUMPS):
+        run = trial.run(others | {short})
+        if run.met and short.shift:
+            return short
+        too_little = short.shift
+        short = _shifted(trial, offer, short.shift + run.worst)
+        if short == offer:
+            break
+    enough = offer
+    while too_little < (half := _shifted(trial, offer, (too_little + enough.shift) / 2)).shift:
+        if half.shift >= enough.shift:
+            break
+        if trial.meets(others | {half}):
+            enough = half
+        else:
+            too_little = half.shift
+    return enough
+
+
+def _shifted(trial: Trial, offer: Offer, seconds: float) -> Offer:
+    """To the microsecond where run times are known, and otherwise to the second."""
+    exact = max(round(min(seconds, offer.shift), 6), 1e-6)
+    shift = exact if trial.nights == 1 else math.ceil(exact)
+    return replace(offer, shift=float(np.minimum(shift, offer.shift)))
