@@ -52,7 +52,7 @@ def restarts(
     >>> restarts(dist="expon:scale=60")
     <Advice: do not restart>
     >>> restarts(dist="lognorm:s=1.5,scale=1m", restarts=2, overhead="5s")
-    <Advice: restart after 69.81, 132.1 s>
+    <Advice: restart after 81.93, 158.1 s>
     """
     question = Question(
         restarts=_count(restarts),

@@ -29,6 +29,7 @@ LEAST_GAIN = 0.01
 """Killing real jobs is not worth a smaller share of the objective."""
 
 _WORTH_MORE_DATA = 0.05
+_WORTH_KEEPING = 0.1
 _USUAL = Question()
 
 
@@ -58,8 +59,8 @@ def advise(
 ) -> Advice:
     """The policy whose gain holds on tries that it did not learn from, or none, and why.
 
-    >>> advise(Sample.of([600.0] * 9 * 10 + [12_000.0] * 10), Question(independent=True))
-    <Advice: restart after 630, 630, 630, 630, 630, 630, 630, 630, 630, 630 s>
+    >>> advise(Sample.of([600.0] * 90 + [12_000.0] * 10), Question(independent=True))
+    <Advice: restart after 630, 630, 630, 630 s>
     """
     sample = _measurements(sample)
     completions = int((~sample.censored & (sample.runtime < math.inf)).sum())
@@ -68,17 +69,18 @@ def advise(
     overhead = question.overhead
     if overhead is None:
         overhead = DEFAULT_OVERHEAD * _median(sample, tally)
+    needed = max(FEWEST_COMPLETIONS, round(1 / (1 - (question.quantile or 0))))
     nothing = Advice(
         question=question,
         policy=Policy((), overhead),
         verdict="too little data",
-        why=f"Advice needs {FEWEST_COMPLETIONS} tries that finished, and has {completions}.",
+        why=f"Advice needs {needed:,} tries that finished, and has {completions:,}.",
         run=run,
         model="empirical",
         tries=len(sample),
         notes=(*sample.notes, *assumed),
     )
-    if tally is None or run is None or completions < FEWEST_COMPLETIONS:
+    if tally is None or run is None or completions < needed:
         return nothing
     grouped = _finite(tally, question).grouped()
     learner = Learner(grouped, question, overhead, _resolution(tally), bool(assumed), margin)
@@ -90,15 +92,17 @@ def advise(
         contradicted, evidence = dependence.check(sample, run, min(tempting.limits), seed)
         if contradicted:
             return replace(nothing, verdict="dependent", why=evidence)
-    return _judged(nothing, learner.learn(seed), evidence)
+    in_force = learner.open_ended and sample.censored.mean() >= 0.1 and completions >= 100
+    return _judged(nothing, learner.learn(seed), evidence, in_force=in_force)
 
 
-def _judged(nothing: Advice, learned: Learned, evidence: str) -> Advice:
+def _judged(nothing: Advice, learned: Learned, evidence: str, *, in_force: bool) -> Advice:
+    """A policy `in_force` hides the tail that justifies it, so it stays while its gain is large."""
     policy, model, optimism, gain, (low, high) = learned
     if not policy or gain < (LEAST_GAIN if low > 0 else _WORTH_MORE_DATA):
         why = "The gain that this sample suggests does not hold on tries that were held out."
         return replace(nothing, verdict="no gain", why=why)
-    if low <= 0:
+    if low <= 0 and not (in_force and gain >= _WORTH_KEEPING):
         why = f"With {nothing.tries:,} tries, the gain that they suggest could be chance."
         return replace(nothing, why=why)
     return replace(
@@ -163,9 +167,9 @@ def _tally(sample: Sample, completions: int) -> tuple[Tally | None, tuple[Note, 
             "restarts are unlimited; the gain counts them as ten times the longest of the others"
         )
         return tally, (Note("assumed", text),)
-    if not tally.censored[-1]:
+    if not tally.hides_its_tail():
         return tally, ()
-    from restart_dask.restarts.fits import hidden_tail
+    from restart_dask.restarts.tails import hidden_tail
 
     times, assumption = hidden_tail(tally)
     longest = format_duration(tally.times[-1])

@@ -57,6 +57,7 @@ class Completion:
         return _led_by(1.0, self.run.survival(self.limits).cumprod(-1))
 
     @cached_property
+    @np.errstate(over="ignore", invalid="ignore")
     def moments(self) -> Floats:
         """Equation (2), with the moments from 0 along the last axis."""
         partial = self.run.partial(self.limits)
@@ -118,7 +119,7 @@ class Completion:
 
 def endless_moments(run: RunTime, limits: Floats, overhead: float) -> Floats:
     """The moments when every try has the same limit, for each of `limits`."""
-    return repeated(run.survival(limits), run.partial(limits), limits + overhead)
+    return repeated(run.survival(limits), run.partial(limits), _finite(limits) + overhead)
 
 
 def repeated(survival: Floats, partial: Floats, lost: Floats) -> Floats:

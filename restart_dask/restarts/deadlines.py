@@ -34,28 +34,47 @@ def best_policy(run: RunTime, question: Question, overhead: float) -> Policy:
     restarts = _UNLIMITED if question.restarts is None else question.restarts
     if question.quantile is None:
         return _polished(run, question.deadline or 0.0, restarts, overhead)
-    limits = limits_on_grid(run, run.survival, question, overhead)
-    deadline = float(Completion(run, limits, overhead).quantile(question.quantile))
-    for _ in range(4):
+    from scipy.optimize import brentq
+
+    def too_late(deadline: float) -> float:
         policy = _polished(run, deadline, restarts, overhead)
-        deadline = float(Completion.of(run, policy).quantile(question.quantile))
-    return policy
+        return float(Completion.of(run, policy).survival(deadline)) - (1 - share)
+
+    share = question.quantile
+    limits = limits_on_grid(run, run.survival, question, overhead, float(horizon(run, question)))
+    latest = float(Completion(run, limits, overhead).quantile(share)) * (1 + 1e-6)
+    earliest = 0.95 * latest
+    if not latest < math.inf or too_late(latest) >= 0:
+        return Policy(tuple(limits.tolist()), overhead)
+    while too_late(earliest) <= 0:
+        earliest, latest = earliest / 2, earliest
+    lowest = brentq(too_late, earliest, latest, xtol=1e-300, rtol=1e-9)
+    return _polished(run, lowest * (1 + 1e-8), restarts, overhead)
 
 
-def limits_on_grid(run: RunTime, limited: Survival, question: Question, overhead: float) -> Floats:
-    """Limits within a part in 480 of the deadline. Tries with a limit survive as `limited` says."""
+def horizon(run: RunTime, question: Question) -> Floats:
+    """The deadline, or the quantile without restarts: no policy needs to look further."""
+    if question.quantile is None:
+        return np.full(run.whole.shape[:-1], question.deadline)
+    return Completion(run, np.empty(0), 0.0).quantile(question.quantile)
+
+
+def limits_on_grid(
+    run: RunTime, limited: Survival, question: Question, overhead: float, deadline: float
+) -> Floats:
+    """Limits within a part in 480 of the `horizon`. Tries with one survive as `limited` says."""
     restarts = _UNLIMITED if question.restarts is None else question.restarts
     if question.quantile is None:
-        return _windows(run, limited, question.deadline or 0.0, restarts, overhead)[:-1]
+        return _windows(run, limited, deadline, restarts, overhead)[:-1]
     needed = -math.log1p(-question.quantile) * (1 - 1e-9)
-    deadline = float(Completion(run, np.empty(0), overhead).quantile(question.quantile))
     for _ in range(8):
         spans, best, taken = _programme(run, limited, deadline, restarts, overhead)
         units = min(int(np.searchsorted(best, needed)), _UNITS)
         if units > 0.8 * _UNITS or spans[units] <= 0:
             break
         deadline = spans[units]
-    return spans[_shares(taken, units)[1:]][spans[_shares(taken, units)[1:]] > 0]
+    limits = spans[_shares(taken, units)[1:]]
+    return np.sort(limits[limits > 0])
 
 
 def _hazard(survival: Survival, windows: Floats) -> Floats:

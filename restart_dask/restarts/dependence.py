@@ -16,8 +16,8 @@ from restart_dask.restarts.empirical import Steps
 
 _MATERIAL = 0.1
 """The least correlation that counts, however sure a large sample is of a smaller one."""
-_SIGNIFICANT = 2.6
-"""Standard errors: independent tries pass it once in two hundred samples."""
+_SIGNIFICANT = 3.0
+"""Standard errors: independent tries pass it about once in a thousand samples."""
 _SHUFFLES = 400
 _FEWEST_RETRIES = 20
 _FRESH_ENOUGH = 0.3
@@ -36,7 +36,8 @@ def check(sample: Sample, steps: Steps, limit: float, seed: int) -> Dependence:
     scores = np.where(slow | sample.censored, 1 - left, -left)
     finished = slow & ~sample.censored
     scores[finished] -= steps.survival(np.nextafter(sample.runtime[finished], 0))
-    scores[sample.censored & ~slow] = 0
+    early = sample.censored & ~slow
+    scores[early] = left[early] * (1 / steps.survival(sample.runtime[early]) - 1)
     random = np.random.default_rng(seed)
     if sample.job is not None and (mixed := _among_jobs(scores, sample, random)):
         return mixed
@@ -74,7 +75,9 @@ def _among_retries(scores: Floats, retry: Flags, censored: Flags) -> Dependence 
     # 0 if a retry is like any first try, 1 if it is like the one that was killed.
     kept = (again.mean() - first.mean()) / span
     error = scores.std() * math.sqrt(1 / len(again) + 1 / len(first)) / span
-    if kept > max(_MATERIAL, _SIGNIFICANT * error) and np.count_nonzero(again > 0) > 2:
+    # Where slow tries are rare, one or two slow retries look surer than they are.
+    skew = 2 / len(again)
+    if kept > max(_MATERIAL, _SIGNIFICANT * error + skew):
         return Dependence(
             True,
             f"The {len(again):,} recorded retries were slower than first tries, "
@@ -106,6 +109,6 @@ def _correlation(scores: Floats, pairs: np.ndarray, random: np.random.Generator)
     if len(scores) <= 5000:
         shuffled = random.permuted(np.tile(centred, (_SHUFFLES, 1)), axis=1)
         by_chance = (shuffled[:, pairs] * shuffled[:, pairs + 1]).sum(1) >= together * (1 - 1e-9)
-        if by_chance.mean() > 0.01:
+        if by_chance.sum() > 1:
             return 0.0
     return min(float(together / scale), 1.0)

@@ -13,6 +13,7 @@ from restart_dask.model.graph import Flags, Floats
 
 _RANKS = 1 / (1 + np.exp(-np.sinh(np.linspace(-3, 3, 96))))
 """Where a large sample is cut into groups: finely in the middle, and far into both tails."""
+_SEVERAL = 3
 _RATIOS = 48
 """Further cuts at equal ratios, so that no group spans the gap between two modes."""
 
@@ -85,14 +86,27 @@ class Tally:
         tail[-1] = 1
         return cls(times, times, (counts - cut).astype(float), cut.astype(float), tail)
 
+    def hides_its_tail(self) -> bool:
+        """Whether the longest try was cut short, or stands alone for several that were."""
+        if self.censored[-1] or not self.censored.any():
+            return bool(self.censored[-1])
+        tries = self.completed.sum() + self.censored.sum()
+        return bool(self.completed[-1] == 1 and self.steps(0).mass[-1] * tries > _SEVERAL)
+
     def ending(self, times: Floats) -> "Tally":
-        """With the tries that outlast every completion spread evenly over these later times."""
-        none = np.zeros(len(times))
+        """With the tries that get as far as the last time spread evenly over these later ones."""
+        none, completed, censored = (
+            np.zeros(len(times)),
+            self.completed.copy(),
+            self.censored.copy(),
+        )
+        if not censored[-1]:
+            completed[-1], censored[-1] = 0, completed[-1]
         return Tally(
             np.append(self.times, times),
             np.append(self.tops, times),
-            np.append(self.completed, none),
-            np.append(self.censored, none),
+            np.append(completed, none),
+            np.append(censored, none),
             np.append(np.zeros(len(self.times)), none + 1 / len(times)),
         )
 

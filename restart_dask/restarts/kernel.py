@@ -261,16 +261,19 @@ def allocate(gains: Floats, total: int) -> tuple[Floats, Indices]:
     Returns the best sum for each number of units up to `total`, and what each row then takes if
     that many are left for it and the rows above it. Ties give the later row less.
     """
-    best = np.empty(total + 1)
+    best, above = np.empty(total + 1), np.empty(total + 1)
     taken = np.empty((len(gains), total + 1), np.int32)
     for left in range(total + 1):
         taken[0, left] = min(left, gains.shape[1] - 1)
         best[left] = gains[0, taken[0, left]]
     for row in range(1, len(gains)):
-        for left in range(total, -1, -1):
-            most, share = best[left] + gains[row, 0], 0
-            for units in range(1, min(left, gains.shape[1] - 1) + 1):
-                if best[left - units] + gains[row, units] > most + 1e-13 * abs(most):
-                    most, share = best[left - units] + gains[row, units], units
-            best[left], taken[row, left] = most, share
+        best, above = above, best
+        for left in range(total + 1):
+            best[left], taken[row, left] = above[left] + gains[row, 0], 0
+        for units in range(1, min(total + 1, gains.shape[1])):
+            gain = gains[row, units]
+            if gain > gains[row, units - 1]:
+                for left in range(units, total + 1):
+                    if above[left - units] + gain > best[left] + 1e-12:
+                        best[left], taken[row, left] = above[left - units] + gain, units
     return best, taken

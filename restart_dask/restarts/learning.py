@@ -8,6 +8,7 @@ cost on the nine tenths that taught it, scaled up. For an average, that is its v
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from restart_dask.model.graph import Floats
 from restart_dask.restarts import kernel
 from restart_dask.restarts.completion import Completion, repeated
-from restart_dask.restarts.deadlines import limits_on_grid
+from restart_dask.restarts.deadlines import horizon, limits_on_grid
 from restart_dask.restarts.empirical import Steps, Tally
 from restart_dask.restarts.policy import Policy
 from restart_dask.restarts.question import MARGIN, Question
@@ -24,6 +25,7 @@ CONFIDENCE = 0.95
 FOLDS = 10
 
 _RESAMPLES = 300
+_RELEARNED = 60
 _SUPPORT = 5
 """The fewest completions that a limit must let through."""
 _CLEARLY_BETTER = 0.995
@@ -102,11 +104,27 @@ class Learner:
         outside = int(_RESAMPLES * (1 - CONFIDENCE) / 2)
         low = np.sort(self._gain(rows.steps(self.question.moment), limits))[outside]
         low = 1 - (1 - low) * (1 + optimism)
-        if low <= 0:
+        if low > 0 and self.question.objective != "moment":
+            low = min(low, self._least_gain_relearned(random))
+        if low <= 0 and not self.open_ended:
             return low, 1.0
         worse = rows.completed + random.standard_exponential((_RESAMPLES, 1)) * rows.tail
         steps = replace(rows, completed=worse).steps(self.question.moment)
         return low, np.sort(self._gain(steps, limits))[-1 - outside]
+
+    def _least_gain_relearned(self, random: np.random.Generator) -> float:
+        """The gain that is left after the most self-flattery that resamples show.
+
+        The chance of a late end multiplies the sample's luck at every limit, and folds share most
+        of that luck. So here each resample learns anew, and is then judged on the sample itself.
+        """
+        whole = self.tally.steps(1)
+        resamples = self.tally.resampled(_RELEARNED, random).steps(1)
+        limits = self._limits(resamples, self.tally.tops)
+        believed, real = (1 - self._gain(steps, limits) for steps in (resamples, whole))
+        flattery = np.log(np.maximum(real, 1e-300) / np.maximum(believed, 1e-300))
+        most = min(flattery.mean() + 2 * flattery.std(), 100)
+        return 1 - (1 - self.first_look()[1]) * math.exp(most)
 
     def _gain(self, steps: Steps, limits: Floats) -> Floats:
         baseline = self._cost(steps, np.empty(0))
@@ -129,28 +147,32 @@ class Learner:
         supported = self.tally.tops[self.tally.completed.cumsum().searchsorted(_SUPPORT)]
         first = int(tops.searchsorted(supported))
         times = (tops + np.maximum(self.margin * tops, self.resolution / 2))[first:]
-        survival, partial = steps.beyond[:, first + 1 :], steps.below[:, first + 1 :]
+        survival, below = steps.beyond[:, first + 1 :], steps.below[:, first + 1 :]
         if self.question.objective != "moment":
-            rows = [self._in_time(steps.row(at), times, own) for at, own in enumerate(survival)]
-            limits = np.full((len(rows), max(map(len, rows))), math.inf)
-            for padded, row in zip(limits, rows, strict=True):
-                padded[: len(row)] = row
-            return limits
+            return self._in_time(steps, times, survival)
         if self.question.restarts is None:
-            costs = repeated(survival, partial, times + self.overhead)[..., -1]
+            costs = repeated(survival, below, times + self.overhead)[..., -1]
             helps = costs.min(-1) < steps.whole[:, -1] * kernel.WORTHWHILE
             return np.where(helps, times[costs.argmin(-1)], math.inf)[:, None]
         middle = steps.times[(steps.beyond[-1, 1:] < 0.5).argmax()]
         elapsed = _ELAPSED * middle if steps.order > 1 else np.zeros(1)
         asked = self.overhead, elapsed, self.question.restarts
-        rows = zip(survival, partial, steps.whole, strict=True)
+        rows = zip(survival, below, steps.whole, strict=True)
         return np.array(
             [kernel.plan_on_grid(times, left, own, last, last, *asked) for left, own, last in rows]
         )
 
     def _in_time(self, steps: Steps, times: Floats, survival: Floats) -> Floats:
-        def limited(windows: Floats) -> Floats:
-            return np.append(1.0, survival)[times.searchsorted(windows, "right")]
+        rows = []
+        for row, deadline in enumerate(horizon(steps, self.question).tolist()):
+            limited = partial(_stepwise, times, np.append(1.0, survival[row]))
+            windows = limits_on_grid(
+                steps.row(row), limited, self.question, self.overhead, deadline
+            )
+            rows.append(times[times.searchsorted(windows, "right") - 1].tolist())
+        longest = max(map(len, rows))
+        return np.array([own + [math.inf] * (longest - len(own)) for own in rows])
 
-        windows = limits_on_grid(steps, limited, self.question, self.overhead)
-        return times[times.searchsorted(windows, "right") - 1]
+
+def _stepwise(times: Floats, values: Floats, at: Floats) -> Floats:
+    return values[times.searchsorted(at, "right")]

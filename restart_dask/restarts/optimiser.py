@@ -75,7 +75,7 @@ def minimise_moment(
     >>> from restart_dask.restarts.laws import parse_law
     >>> curve = Curve.of(parse_law("lognorm:s=0.97,scale=0.0993"), 2)
     >>> [round(limit, 3) for limit in minimise_moment(curve, 3, 0.02).limits]
-    [0.26, 0.276, 0.316]
+    [0.247, 0.267, 0.317]
     """
     steady = None if restarts is not None else steady_limit(curve, overhead)
     problem = Problem.of(curve, overhead, then_every=steady)

@@ -1,0 +1,147 @@
+import datetime as dt
+
+import numpy as np
+import pytest
+
+from restart_dask.api.inputs import reading
+from restart_dask.api.restarts import restarts
+from restart_dask.model.history import History, Status, Try
+from restart_dask.profiles.restart_advice import policies
+from restart_dask.restarts.policy import Policy
+
+HEAVY = {"dist": "lognorm", "s": 1.5, "scale": 600}
+AUTO = {"restartable": True, "restart_after": "auto"}
+FIRST = dt.date(2025, 1, 1)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def dates(nights):
+    return [FIRST + dt.timedelta(night) for night in range(nights)]
+
+
+def history_of(workload=None, **runtimes):
+    return History.of(
+        Try(job, date=date, runtime=seconds, workload=None if workload is None else workload[night])
+        for job, series in runtimes.items()
+        for night, (date, seconds) in enumerate(zip(dates(len(series)), series, strict=True))
+    )
+
+
+def usual(random, nights=365):
+    return 600 * np.exp(random.normal(0, 0.05, nights))
+
+
+def straggling(random, nights=365):
+    return usual(random, nights) * np.where(random.random(nights) < 0.08, 10, 1)
+
+
+def advice_for(history, job=AUTO, **options):
+    batch = {"jobs": dict.fromkeys(history.job_names, job)}
+    return restarts(batch, history=history, **options).jobs
+
+
+def policies_of(jobs, history=None, **asked):
+    with reading({"history": history}) as inputs:
+        return policies(inputs.night({"jobs": jobs}), **asked)
+
+
+def test_stragglers_get_a_limit_just_above_the_usual_runs(random):
+    advice = advice_for(history_of(load=straggling(random)))["load"]
+    assert 660 < advice.restart_after[0] < 800
+    assert advice.outcome.mean < 0.8 * advice.baseline.mean
+
+
+@pytest.mark.parametrize("nights", [100, 365])
+@pytest.mark.parametrize(
+    "is_slow",
+    [
+        lambda date, last: (date + dt.timedelta(1)).day == 1,
+        lambda date, last: date.weekday() == 0,
+        lambda date, last: (last - date).days < 40,
+        lambda date, last: (last - date).days < 3,
+    ],
+    ids=["month end", "Mondays", "since a change", "lately"],
+)
+def test_slowness_that_the_calendar_explains_gets_no_restart(is_slow, nights, random):
+    slow = np.array([is_slow(date, dates(nights)[-1]) for date in dates(nights)])
+    history = history_of(load=usual(random, nights) * np.where(slow, 8, 1))
+    assert not advice_for(history)["load"].policy
+
+
+def test_slowness_that_the_workload_explains_gets_no_restart(random):
+    workload = np.exp(random.normal(0, 1.3, 365))
+    assert not advice_for(history_of(workload, load=usual(random) * workload))["load"].policy
+
+
+def test_limits_leave_room_for_a_heavy_night(random):
+    workload = random.uniform(0.6, 1.5, 365)
+    advice = advice_for(history_of(workload, load=straggling(random) * workload))["load"]
+    assert 1.5 * 660 < advice.restart_after[0] < 1.5 * 800
+
+
+@pytest.mark.parametrize("jobs", [2, 8])
+def test_nights_on_which_every_job_is_slow_get_no_restart(jobs, random):
+    night = np.where(random.random(365) < 0.1, 6, 1)
+    history = history_of(**{f"job{at}": usual(random) * night for at in range(jobs)})
+    assert not any(advice.policy for advice in advice_for(history).values())
+
+
+def test_limits_follow_the_level_of_the_date_and_the_scenario(random):
+    monday = np.array([date.weekday() == 0 for date in dates(365)])
+    history = history_of(load=straggling(random) * np.where(monday, 3, 1))
+    on_monday, on_tuesday = (
+        advice_for(history, date=date)["load"].restart_after[0]
+        for date in ("2026-01-05", "2026-01-06")
+    )
+    assert on_monday / on_tuesday == pytest.approx(3, rel=0.05)
+    doubled = advice_for(history, AUTO | {"scale": 2}, date="2026-01-06")["load"]
+    assert doubled.restart_after[0] == pytest.approx(2 * on_tuesday)
+
+
+@pytest.mark.parametrize("stays_slow", [False, True])
+def test_recorded_retries_decide(stays_slow, random):
+    tries = []
+    for date, seconds, again in zip(dates(365), straggling(random), usual(random), strict=True):
+        if seconds > 2000:
+            tries.append(Try("load", date=date, runtime=2000, status=Status.KILLED, number=1))
+            tries.append(Try("load", date=date, runtime=seconds if stays_slow else again, number=2))
+        else:
+            tries.append(Try("load", date=date, runtime=seconds, number=1))
+    verdict = advice_for(History.of(tries))["load"].verdict
+    assert verdict == ("dependent" if stays_slow else "restart")
+
+
+def test_only_jobs_that_may_be_killed_get_advice_or_a_policy():
+    jobs = {
+        "auto": {"runtime": HEAVY, **AUTO},
+        "written": {"runtime": 60, "restartable": True, "restart_after": ["2m", "3m"]},
+        "none": {"runtime": HEAVY, "restartable": True},
+        "steady": {"runtime": {"dist": "gamma", "a": 3}, **AUTO},
+        "constant": {"runtime": 60, **AUTO},
+        "unknown": AUTO,
+        "payment": {"runtime": HEAVY, "restart_after": "auto"},
+        "feed": {"runtime": HEAVY, "external": True, **AUTO},
+    }
+    advice, resolved = restarts({"jobs": jobs}).jobs, policies_of(jobs)
+    assert [it.verdict for it in advice.values()] == [
+        "restart", "no gain", "restart", "no gain", "no gain", "too little data"
+    ]  # fmt: skip
+    assert [*resolved] == ["auto", "written"]
+    assert resolved["written"] == Policy((120, 180))
+    assert resolved["auto"].limits == pytest.approx(advice["auto"].restart_after)
+    assert resolved["auto"].overhead == pytest.approx(30)
+    levers = policies_of(jobs, restarts={"none": 3, "payment": 3, "feed": 3})
+    assert {name: len(policy.limits) for name, policy in levers.items()} == {"none": 3}
+
+
+def test_a_policy_is_the_advice_at_the_median_given(random):
+    history = history_of(load=straggling(random))
+    advice = advice_for(history)["load"]
+    assert policies_of({"load": AUTO}, history) == {"load": advice.policy}
+    longer = policies_of({"load": AUTO}, history, medians={"load": 6000})["load"]
+    assert longer.limits[0] == pytest.approx(10 * advice.restart_after[0], rel=0.03)
+    assert policies_of({"load": AUTO}, history, medians={"load": 0}) == {}
