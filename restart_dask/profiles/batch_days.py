@@ -22,6 +22,7 @@ from restart_dask.model.dependencies import names_in
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.model.history import History, Status
 from restart_dask.profiles.groups import night_keys, row_starts
+from restart_dask.profiles.patterns import EPOCH
 
 HOUR = 3600.0
 EARLIEST = 2 * HOUR
@@ -31,7 +32,6 @@ LONGEST_WAIT = 6 * HOUR
 
 Days = NDArray[np.int64]
 """Since the epoch."""
-_EPOCH = dt.date(1970, 1, 1)
 
 
 class Dated(NamedTuple):
@@ -62,7 +62,8 @@ def batch_days(tries: History, batch: Batch) -> Dated:
         retry = ~is_root | (tries.number > 1)
         _follow(order, tries.job, first, waits, tries.start, tries.end, done, retry, followed)
         for row in np.flatnonzero(followed != day):
-            if _is_scheduled(batch, tries.job_names[tries.job[row]], int(followed[row])):
+            date = EPOCH + dt.timedelta(int(followed[row]))
+            if is_scheduled(batch, tries.job_names[tries.job[row]], date):
                 day[row] = followed[row]
     return Dated(day.astype("datetime64[D]"), free & (day != plain), turn)
 
@@ -77,8 +78,7 @@ def _waits(names: tuple[str, ...], batch: Batch) -> Edges:
     return Edges(first, np.array([at for row in rows for at in row], np.int32))
 
 
-def _is_scheduled(batch: Batch, name: str, day: int) -> bool:
-    date = _EPOCH + dt.timedelta(day)
+def is_scheduled(batch: Batch, name: str, date: dt.date) -> bool:
     calendars = (batch.days, batch.jobs[name].days if name in batch.jobs else None)
     return all(days is None or date in calendar_for(days, batch.calendars) for days in calendars)
 
@@ -86,7 +86,7 @@ def _is_scheduled(batch: Batch, name: str, day: int) -> bool:
 def _open_days(start: Floats, clock: Clock) -> tuple[Days, Floats]:
     """The day that is open at each time, and for how long it has been."""
     days = np.arange(int(start.min() // 86400) - 2, int(start.max() // 86400) + 3)
-    openings = np.array([clock.day(_EPOCH + dt.timedelta(day)).opening for day in days.tolist()])
+    openings = np.array([clock.day(EPOCH + dt.timedelta(day)).opening for day in days.tolist()])
     at = np.searchsorted(openings, start, side="right") - 1
     return days[at], start - openings[at]
 
@@ -112,7 +112,7 @@ def _shifts_of_roots(
 ) -> Days:
     """1 for a try that starts before its day opens, and -1 for one that starts after it closes."""
     release = np.zeros(len(tries.job_names))
-    any_day = batch.clock.day(_EPOCH + dt.timedelta(int(day.max())))
+    any_day = batch.clock.day(EPOCH + dt.timedelta(int(day.max())))
     for at, job in enumerate(map(batch.jobs.get, tries.job_names)):
         if job and job.start is not None:
             release[at] = any_day.seconds(job.start)

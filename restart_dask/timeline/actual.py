@@ -117,15 +117,24 @@ def actual_night(night: Night, tonight: History) -> tuple[Actual, list[Note]]:
         for at in range(len(own) - 1):
             if math.isnan(own[at].end):
                 own[at] = own[at]._replace(end=own[at + 1].start)
-    jobs = night.scheduled.jobs
-    absent = [
-        name
-        for name, job in jobs.items()
-        if graph.node[name] not in tries and 0 not in (job.runtime, job.set_runtime)
-    ]
+    actual, absent = Actual(graph, tries), []
+    for node, name in enumerate(graph.names):
+        if name and node not in tries:
+            job = night.scheduled.jobs[name]
+            if 0 in (job.runtime, job.set_runtime):
+                _pass_milestone(actual, node, night.day.seconds(job.start) if job.start else None)
+            else:
+                absent.append(name)
     if absent:
-        text = (
-            f"no run of {some_of(absent, 3)} is recorded that night: only the others are compared"
-        )
+        text = f"no run of {some_of(absent, 3)} is recorded that night: the others are compared"
         notes.append(Note("skipped", text, jobs=tuple(absent)))
-    return Actual(graph, tries), notes
+    return actual, notes
+
+
+def _pass_milestone(actual: Actual, node: int, release: float | None) -> None:
+    """A job that takes no time leaves no record, but its start time can hold others back."""
+    cause = actual.cause(Ending(node, [Attempt(math.inf, math.inf, Status.SUCCESS)]))
+    times = [*([cause.end] if cause else []), *([] if release is None else [release])]
+    if times:
+        moment = float(in_ticks(max(times)))
+        actual.tries[node] = [Attempt(moment, moment, Status.SUCCESS)]

@@ -94,15 +94,19 @@ class Comparison:
                 self._blame(
                     node, ending.end - first.start - lost - (usual_end - usual_start), ending
                 ),
-                self._lost_race(node, detour) if detour > 0 else Causes(slack=detour),
+                self._detour(node, detour),
             )
         return Step(name, ready, tuple(ending.tries), usual_start, usual_end, causes), cause
 
-    def _lost_race(self, node: int, seconds: float) -> Causes:
-        """An `any` was met by another job than usual, and later: the usual one is to blame."""
-        usual = self._as_usual.cause(Ending(node, self._as_usual.tries[node]))
-        if usual is None:
+    def _detour(self, node: int, seconds: float) -> Causes:
+        """The job was set off by another than usual, which typically ends `seconds` after that."""
+        usual = seconds and self._as_usual.cause(Ending(node, self._as_usual.tries[node]))
+        if usual and usual.node not in self.actual.tries:
+            # What seemed a wait was the run of a job that has no record.
             return Causes(waiting=seconds)
+        if not usual or seconds < 0:
+            return Causes(slack=seconds)
+        # The usual winner of an `any` is to blame for losing it.
         return self._blame(usual.node, seconds, self.actual.ending(usual.node))
 
     def _blame(self, node: int, seconds: float, ending: Ending | None) -> Causes:

@@ -78,12 +78,14 @@ def explain(night: Night, job: str | None = None) -> Explanation:
     tonight = night.history.on(night.date)
     if not len(tonight):
         raise InputError(_why_no_runs(night))
+    records = sla_records(night, Record.of(night, tonight.date[:1]))
     night, notes = _comparable(night, tonight)
     timeline = Timeline.of(night)
     typical = Times(*map(in_ticks, timeline.times()))
     actual, remarks = actual_night(night, tonight)
     graph = actual.graph
-    nodes = list(actual.tries) if job is None else [_node_of(job, night, actual)]
+    ran = [graph.node[tonight.job_names[at]] for at in np.unique(tonight.job).tolist()]
+    nodes = ran if job is None else [_node_of(job, night, actual)]
     last = actual.last(nodes)
     if last is None:
         raise InputError(
@@ -92,8 +94,7 @@ def explain(night: Night, job: str | None = None) -> Explanation:
     path = Comparison(night, actual, typical).path_to(last)
     typical_end = float(max(typical.end[node] for node in nodes if actual.ending(node)))
     spare = Causes(slack=path[-1].typical_end - typical_end)
-    records = sla_records(night, Record.of(night, tonight.date[:1]))
-    tries = {graph.names[node]: own for node, own in actual.tries.items()}
+    tries = {graph.names[node]: actual.tries[node] for node in ran}
     return Explanation(
         timeline=timeline,
         job=job,
@@ -136,7 +137,7 @@ def _comparable(night: Night, tonight: History) -> tuple[Night, list[Note]]:
     """The night with each job that ran scheduled, and with a run time to measure it against."""
     history, jobs = night.history, night.batch.jobs
     done = history.status == Status.SUCCESS
-    seen = set(np.unique(history.job[done & (history.date < tonight.date[0])]).tolist())
+    earlier = np.unique(history.job[done & (history.date < tonight.date[0])]).tolist()
     ran = {tonight.job_names[job]: job for job in np.unique(tonight.job).tolist()}
     changes: dict[str, dict[str, Any]] = {name: {} for name in ran if name not in jobs}
     notes = []
@@ -145,7 +146,8 @@ def _comparable(night: Night, tonight: History) -> tuple[Night, list[Note]]:
         text = f"{some_of(unplanned, 3)} ran although the calendar leaves that date out"
         notes.append(Note("assumed", text, jobs=tuple(unplanned)))
     known = {name for name, job in jobs.items() if (job.runtime, job.set_runtime) != (None, None)}
-    new = [name for name, job in ran.items() if job not in seen and name not in known]
+    known.update(history.job_names[job] for job in earlier)
+    new = [name for name in ran if name not in known]
     if new and night.default_runtime is None:
         first = np.searchsorted(history.job, np.arange(len(history.job_names) + 1))
         for name in new:
@@ -156,5 +158,7 @@ def _comparable(night: Night, tonight: History) -> tuple[Night, list[Note]]:
             f"nothing earlier is known of {some_of(new, 3)}: that night and later set what is usual"
         )
         notes.append(Note("assumed", text, jobs=tuple(new)))
-    overlay = {"jobs": changes} | ({"days": None} if unplanned else {})
-    return (replace(night, batch=night.batch.overlaid(overlay)) if changes else night), notes
+    # A job that had never run, and did not then, was no part of the night.
+    all_changes = changes | dict.fromkeys(jobs.keys() - known - ran.keys())
+    overlay = {"jobs": all_changes} | ({"days": None} if unplanned else {})
+    return (replace(night, batch=night.batch.overlaid(overlay)) if all_changes else night), notes

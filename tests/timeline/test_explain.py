@@ -121,6 +121,20 @@ def test_a_night_that_did_not_finish_is_said_not_to_have():
     assert "no run of post is recorded" in " ".join(note.text for note in explanation.notes)
 
 
+def test_what_follows_a_failure_breaks_its_deadline():
+    jobs = CHAIN | {"post": {"after": "load", "sla": {"end_by": "23:00"}}}
+    answer = explained(jobs, ("feed", 0, 60), ("load", 60, 70, Status.FAILED)).to_json()
+    assert answer["violations"] == [{"job": "post", "sla": "end_by", "by": None}]
+    assert answer["unfinished"] == ["load"]
+
+
+def test_jobs_without_a_record_are_not_mistaken_for_waiting():
+    assert minutes(explained(CHAIN, ("feed", 0, 60), ("post", 90, 115))) == Causes(slow_jobs=5)
+    boxed = CHAIN | {"load": {"runtime": 0, "after": "feed", "start": "21:00"}}
+    explanation = explained(boxed, ("feed", 0, 100), ("post", 182, 202))
+    assert (path(explanation), minutes(explanation)) == (["load", "post"], Causes(waiting=2))
+
+
 def test_a_history_of_run_times_alone():
     runs = [("feed", 3600), ("load", 1800), ("post", 1200)]
     tries = [Try(job, date=DATE - dt.timedelta(1), runtime=runtime) for job, runtime in runs]

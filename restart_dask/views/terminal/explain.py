@@ -64,5 +64,5 @@ def _path(explanation: Explanation, most: int = 15) -> RenderableType:
 
 def _signed(seconds: float) -> str:
     """Empty for next to nothing."""
-    rounded = round(seconds, 3 if abs(seconds) < 10 else None)
+    rounded = round(seconds, 3 if abs(seconds) < 60 else None)
     return ("+" if rounded > 0 else "") + format_duration(rounded) if rounded else ""
