@@ -26,5 +26,5 @@ def command(
     from restart_dask.cli.output import show
     from restart_dask.views.terminal.importing import render
 
-    show(import_batch(source, output, **shared.options()), render, shared.output, with_notes=False)
+    show(import_batch(source, output, **shared.options()), render, shared.output)
     return 0

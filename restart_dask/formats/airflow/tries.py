@@ -1,7 +1,7 @@
 """Runs and their tries, as recorded and as history."""
 
 import datetime as dt
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,14 +28,21 @@ class Attempt(NamedTuple):
     status: Status
     number: int
 
+    @property
+    def length(self) -> float:
+        return 0.0 if self.end is None else self.end - self.start
+
+
+Attempts = dict[tuple[int, int], Attempt]
+"""Those of one task in one run, by mapped index and number."""
+
 
 @dataclass
 class Run:
     dag: str
     kind: str
     due: float | None
-    attempts: dict[str, dict[tuple[int, int], Attempt]] = field(default_factory=dict)
-    """For each job, by mapped index and number."""
+    attempts: dict[str, Attempts] = field(default_factory=dict)
 
     @property
     def began(self) -> float:
@@ -65,9 +72,12 @@ def read_runs(database: Database, place: Place, account: Account) -> list[Run]:
             if start is None or (status != Status.RUNNING and (end is None or end < start)):
                 account.skipped("tries without a start or an end are left out", place, name)
                 continue
-            start = min(start, first_checks.get(key, start), first_checks.get(row[5], start))
-            attempt = Attempt(start, None if status == Status.RUNNING else end, status, key[4] or 0)
-            run.attempts.setdefault(name, {})[key[3] or 0, attempt.number] = attempt
+            start = min(
+                start, first_checks.get(key, start), first_checks.get(row.task_instance_id, start)
+            )
+            number = row.try_number or 0
+            attempt = Attempt(start, None if status == Status.RUNNING else end, status, number)
+            run.attempts.setdefault(name, {})[row.map_index or 0, number] = attempt
     return [run for run in runs.values() if run.attempts]
 
 
@@ -119,10 +129,14 @@ class Nights:
                 remark = "runs made long after they were due give run times, but no clock times"
                 self.account.assumed(remark, self.place, dag)
             for name, attempts in run.attempts.items():
-                for start, end, status, number in self._attempts(name, attempts, tasks.get(name)):
-                    if name in links and (status != Status.SUCCESS or end is None):
-                        continue
-                    start, number = (end, 1) if name in links and end else (start, number)
+                task = tasks.get(name)
+                if name in links:
+                    found = _passing(attempts)
+                elif task and task.is_mapped:
+                    found = [_span(attempts, in_parallel=not is_on_time)]
+                else:
+                    found = [self._judged(name, each, task) for each in attempts.values()]
+                for start, end, status, number in found:
                     runtime = None if end is None else round(end - start, 6)
                     if is_on_time:
                         tries.append(Try(name, start, end, status, date, runtime, number))
@@ -136,29 +150,32 @@ class Nights:
     def _due(self, run: Run) -> float:
         return run.due if run.dag in self.timed and run.due is not None else run.began
 
-    def _attempts(
-        self, name: str, attempts: dict[tuple[int, int], Attempt], task: Task | None
-    ) -> Iterator[Attempt]:
-        if task and task.is_mapped:
-            yield _span(attempts)
-            return
-        timeout = task.execution_timeout if task else None
-        for _, each in sorted(attempts.items()):
-            if timeout and each.status == Status.FAILED and (each.end or 0) - each.start >= timeout:
-                remark = "a failed try as long as its `execution_timeout` was killed by it"
-                self.account.assumed(remark, self.place, name)
-                yield each._replace(status=Status.KILLED)
-            else:
-                yield each
+    def _judged(self, name: str, attempt: Attempt, task: Task | None) -> Attempt:
+        """A timeout has no state of its own."""
+        timeout = task and task.execution_timeout
+        if timeout and attempt.status == Status.FAILED and attempt.length >= timeout:
+            remark = "a failed try as long as its `execution_timeout` was killed by it"
+            self.account.assumed(remark, self.place, name)
+            return attempt._replace(status=Status.KILLED)
+        return attempt
 
 
 def _is_regular(run: Run) -> bool:
     return run.kind not in ("manual", "backfill")
 
 
-def _span(attempts: dict[tuple[int, int], Attempt]) -> Attempt:
-    """All the instances of a mapped task as one try, with the worst of their outcomes."""
+def _passing(attempts: Attempts) -> list[Attempt]:
+    ends = [each.end for each in attempts.values() if each.end and each.status == Status.SUCCESS]
+    return [Attempt(max(ends), max(ends), Status.SUCCESS, 1)] if ends else []
+
+
+def _span(attempts: Attempts, *, in_parallel: bool) -> Attempt:
+    """All the instances of a mapped task as one try, with the worst of their outcomes.
+
+    Where their start times mean nothing, they are taken to have run `in_parallel`.
+    """
     last = {index: attempt for (index, _), attempt in sorted(attempts.items())}.values()
     status = max(attempt.status for attempt in last)
-    end = None if status == Status.RUNNING else max(attempt.end or 0 for attempt in last)
-    return Attempt(min(attempt.start for attempt in attempts.values()), end, status, 1)
+    start = min(attempt.start for attempt in attempts.values())
+    end = max((start if in_parallel else attempt.start) + attempt.length for attempt in last)
+    return Attempt(start, None if status == Status.RUNNING else end, status, 1)

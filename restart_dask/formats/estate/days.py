@@ -38,8 +38,17 @@ def on_any(calendars: Iterable[Calendar]) -> Calendar:
     if len(ways) < 2:
         return (*ways, NO_DAY)[0]
     if all(way.model_fields_set == {"cron"} for way in ways):
-        return Calendar(cron=tuple(days for way in ways for days in way.cron or ()))
+        return Calendar(cron=_listed([days for way in ways for days in way.cron or ()]))
     return not_on(not_on(*ways))
+
+
+def _listed(patterns: list[str]) -> tuple[str, ...]:
+    """Patterns that limit only the same one of cron's fields, as one pattern."""
+    fields = [dict.fromkeys(field) for field in zip(*map(str.split, patterns), strict=True)]
+    limited = [field for field in fields if list(field) != ["*"]]
+    if len(limited) == 1 and "*" not in limited[0]:
+        return (" ".join(",".join(field) for field in fields),)
+    return tuple(patterns)
 
 
 def not_on(*calendars: Calendar) -> Calendar:

@@ -1,0 +1,299 @@
+import datetime as dt
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from restart_dask.api.forecast import forecast
+from restart_dask.api.inputs import load
+from restart_dask.formats.autosys import conditions
+from restart_dask.formats.autosys.jil import statements
+from restart_dask.formats.estate.conditions import Ended
+from restart_dask.model.errors import InputError
+from restart_dask.model.history import Status
+from tests.formats import naive_autosys
+from tests.formats.exports import FRIDAY, SATURDAY, at, clock_times, jil, night_of, told
+
+BOX = "job_type: box\n"
+
+
+@pytest.fixture
+def times(write):
+    return lambda text, *minutes, **options: clock_times(write("x.jil", text), *minutes, **options)
+
+
+def test_the_made_up_gaps(shared):
+    path = shared / "samples/made_up/gaps.jil"
+    ran = clock_times(path, {"a": 10, "b": 60, "c": 30, "on_kill": 5}, default_runtime="5m")
+    assert ran["left_to_right"] == "Mon 22:30-22:35"
+    assert (ran["after_midnight"], ran["night"]) == ("Tue 01:00-01:05", "Tue 01:05-01:05")
+    assert "on_kill" not in ran
+    night = night_of(path)
+    jobs = night.batch.jobs
+    assert (len(jobs), jobs["a"].retries, jobs["a"].command) == (8, 2, "/bin/load /in/*.csv")
+    assert night.day.seconds(jobs["night"].sla.end_by) == 8 * 3600
+    for construct in ("feed^PRD", "v(GO)", "lookback", "exit code", "120 minutes"):
+        assert construct in told(night, "unsupported") + told(night, "approximated")
+
+
+def test_valid_input_that_other_parsers_lose(write):
+    text = """insert_job: a job_type: c
+permission:
+command: cp /in/*.csv /out; ls /*.txt; echo note: done
+n_retrys: 2 term_run_time: 90 /* minutes,
+   not seconds */ max_run_alarm: 5
+description: "two
+insert: lines"
+insert_job:b
+command: "C\\:\\run.bat"
+condition: s(a) &
+   d(a)
+"""
+    night = night_of(write("plain", text))
+    a, b = night.batch.jobs.values()
+    assert a.command == "cp /in/*.csv /out; ls /*.txt; echo note: done"
+    assert (a.retries, a.sla.max_run, a.restartable, a.restart_after) == (2, 300, False, ())
+    assert (b.command, b.after) == ("C:\\run.bat", ("a",))
+    assert "90 minutes" in told(night, "approximated")
+    assert not told(night, "unsupported")
+
+
+def test_an_or_waits_for_the_first(times):
+    text = jil(A=at("00:00"), B=at("00:00"), C="condition: s(A) | s(B)")
+    assert times(text, {"A": 60, "B": 180})["C"] == "Mon 01:00-01:10"
+
+
+def test_a_member_after_midnight_needs_the_next_weekday(times):
+    text = jil(box=BOX + at("22:00", "fr"), sa="box_name: box " + at("01:00", "sa"))
+    text += jil(fr="box_name: box " + at("01:00", "fr"))
+    assert times(text, date=FRIDAY).keys() == {"box", "sa"}
+    assert times(text, date=FRIDAY, opens="00:00")["sa"] == "Sat 01:00-01:10"
+
+
+def test_a_job_without_a_schedule_runs_when_its_trigger_does(times):
+    text = jil(a=at("22:00", "mo"), daily=at("22:00"), b="condition: s(a)")
+    text += jil(c="condition: s(a) & s(daily)")
+    assert times(text).keys() == {"a", "b", "c", "daily"}
+    assert times(text, date=SATURDAY).keys() == {"c", "daily"}
+
+
+def test_recovery_neither_runs_nor_holds_anything_up(write):
+    text = jil(
+        load=at("22:00") + "condition: s(fix) | v(GO) = 1",
+        fix="condition: f(load) | s(again)",
+        again="condition: s(fix)",
+        report="condition: s(load) | s(again)",
+    )
+    prices = {"jobs": {"fix": {"runtime": "1h", "levers": [{"cut": "50%", "cost": 1}]}}}
+    assert clock_times([write("x.jil", text), prices]) == {
+        "load": "Mon 22:00-22:10",
+        "report": "Mon 22:10-22:20",
+    }
+
+
+def test_mutual_exclusion_is_no_cycle(times):
+    text = jil(a=at("22:00") + "condition: n(b) & n(a)", b=at("22:00") + "condition: n(a)")
+    assert times(text) == {"a": "Mon 22:00-22:10", "b": "Mon 22:10-22:20"}
+
+
+def test_jobs_that_avoid_one_job_do_not_wait_for_each_other(write):
+    path = write("x.jil", jil(backup=at("23:00"), **dict.fromkeys("ab", "condition: n(backup)")))
+    assert clock_times(path)["a"] == clock_times(path)["b"]
+    assert "exclusion" in told(night_of(path), "unsupported")
+
+
+@pytest.mark.parametrize(
+    ("condition", "runs"),
+    [("s(late)", "20:00"), ("s(late,24.00)", "20:00"), ("s(late,00.30)", "23:10")],
+)
+def test_last_nights_success_counts_while_it_lasts(times, condition, runs):
+    text = jil(early=at("20:00") + f"condition: {condition}", late=at("23:00"))
+    assert times(text)["early"].startswith(f"Mon {runs}")
+
+
+def test_a_loop_through_yesterday_is_cut_and_a_true_one_refused(times):
+    text = jil(last="condition: s(first)", first=at("22:00") + "condition: s(last)")
+    assert times(text)["last"] == "Mon 22:10-22:20"
+    with pytest.raises(InputError, match=r"x.jil, line 1.*cycle: last -> first -> last"):
+        times(text.replace(at("22:00"), ""))
+
+
+def test_a_repeating_job_runs_first_in_its_window(times):
+    hourly = 'date_conditions: 1 start_mins: 15,45 run_window: "21:00-02:00"'
+    assert times(jil(poll=hourly), opens="18:00")["poll"] == "Mon 21:15-21:25"
+
+
+def test_deadlines_pair_with_the_modelled_start(write):
+    both = at("08:00, 20:00") + 'must_start_times: +5 must_complete_times: "09:00, 45:00"'
+    night = night_of(write("x.jil", jil(a=both)), opens="18:00")
+    sla = night.batch.jobs["a"].sla
+    assert [night.day.seconds(due) / 60 for due in (sla.start_by, sla.end_by)] == [125, 27 * 60]
+
+
+def test_a_box_alarm_is_on_its_span(write):
+    text = jil(box=BOX + "max_run_alarm: 15", a="box_name: box", b="box_name: box condition: s(a)")
+    answer = forecast(write("x.jil", text), default_runtime="10m").to_json()
+    assert answer["violations"] == [{"process": "box", "sla": "max_run", "by": 300}]
+
+
+def test_ice_releases_hold_blocks_and_box_success_ends_early(times):
+    text = jil(iced="status: ON_ICE", held="status: ON_HOLD", skipped="status: ON_NOEXEC")
+    text += jil(a="condition: s(iced) & s(skipped)", b="condition: s(held)")
+    text += jil(box=BOX + "box_success: s(x)", x="box_name: box", y="box_name: box")
+    ran = times(text, {"y": 60})
+    assert (ran["a"], ran["box"], "b" in ran) == ("Mon 00:00-00:10", "Mon 00:10-00:10", False)
+
+
+@pytest.mark.parametrize(("date", "start"), [("2027-01-04", "22:00"), ("2027-03-15", "21:00")])
+def test_another_zone_follows_its_own_clock(times, date, start):
+    text = jil(a=at("17:00") + "timezone: America/New_York", b=at("17:00") + "timezone: GMT+5")
+    ran = times(text, timezone="Europe/London", opens="18:00", date=date)
+    assert (ran["a"][4:9], ran["b"][4:9]) == (start, "22:00")
+
+
+def test_asks_for_what_the_answer_depends_on(write):
+    path = write("x.jil", jil(a=at("22:00"), b=at("02:00")))
+    with pytest.raises(InputError, match="--opens"):
+        load(path)
+    assert clock_times([path, {"opens": "18:00"}])["b"] == "Tue 02:00-02:10"
+    with pytest.raises(InputError, match="--timezone"):
+        load(write("y.jil", jil(a=at("22:00") + "timezone: Asia/Tokyo", b=at("23:00"))))
+
+
+def test_calendars_come_from_a_file_of_their_own(write):
+    calendars = """calendar: hols
+01/29/2027 00:00
+
+extended_calendar: month_end
+workday: mo,tu,we,th,fr
+holcal: hols
+condition: EOMWORK
+"""
+    timed = 'date_conditions: y start_times: "20:00" '
+    text = jil(close=timed + "run_calendar: month_end", daily=timed + "exclude_calendar: hols")
+    files = [write("x.jil", text), write("calendars.txt", calendars)]
+    assert clock_times(files, date="2027-01-28").keys() == {"close", "daily"}
+    assert clock_times(files, date="2027-01-29") == {}
+    assert "'month_end' is missing" in told(night_of(files[0]), "unsupported")
+
+
+def test_resources_are_slots(times):
+    pool = "insert_resource: db res_type: R amount: 4\n"
+    text = pool + jil(**dict.fromkeys("abc", "resources: (db, QUANTITY=2, FREE=A)"))
+    assert [span[4:9] for span in times(text).values()] == ["00:00", "00:00", "00:10"]
+
+
+def test_statements_apply_in_order_across_files(write):
+    first = jil(box=BOX, a="box_name: box", b="n_retrys: 1") + jil(b="n_retrys: 9")
+    night = night_of([write("1.jil", first), write("2.jil", "delete_box: box\nupdate_job: b\n")])
+    assert {name: job.retries for name, job in night.batch.jobs.items()} == {"b": 1}
+    assert "inserted twice" in told(night, "unsupported")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("insert_job: a\ncondition: s(a) &", "line 2.*operand is missing"),
+        ("insert_job: a\ncondition: (s(a)", "line 2.*not closed"),
+        ("insert_job: a\ncondition: s(a) & s(b", "line 2.*expected a test"),
+        ("insert_job: a\ncondition: " + "(" * 9999, "nested deeper"),
+        ("insert_job: a\ncondition: s(a)" + "|s(b)&s(c)" * 99, "nested deeper"),
+        ('insert_job: a\ndescription: "cut', "line 2.*never closed"),
+        ("insert_job: a\n/* cut", "line 2.*never closed"),
+        ("insert_job: a\njob_type: c\nmach", "line 3.*expected `attribute: value`"),
+        ("insert_job: a\n" + at("25:00"), "line 2.*not a time"),
+        ("insert_job: a job_type: b box_name: a", "inside itself"),
+        ("update_job: a", "nothing has inserted"),
+        (jil(**{f"b{n}": f"{BOX}box_name: b{n + 1}" for n in range(99)}), "nested deeper"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_refusals(write, text, message):
+    with pytest.raises(InputError, match=f"x.jil.*{message}"):
+        load(write("x.jil", text))
+
+
+WORDS = st.sampled_from(
+    [
+        *("\ninsert_job: ", "\nupdate_job: ", "\ndelete_box: ", "\ncalendar: ", "\ncondition: "),
+        *("\nextended_calendar: ", "\nbox_name: ", "\njob_type: b", "\ndate_conditions: 1"),
+        *("\nstart_times: ", "\nstart_mins: ", "\nrun_window: ", "\nmust_complete_times: "),
+        *(
+            "\ndays_of_week: ",
+            "\nrun_calendar: ",
+            "\ntimezone: ",
+            "\nbox_success: ",
+            "\nresources: ",
+        ),
+        *("a", "b", "s(a)", "f(b)", "n(a)", "e(a)", "v(a)", "s(b,1.5)", "workd#", "mo", "22:00"),
+        *("01/31/2027", "+", "-", "9", "=", "(", ")", "&", "|", '"', "/*", "*/", ",", " ", "\\"),
+    ]
+)
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(WORDS | st.text(st.characters(codec="utf-8"), max_size=3), max_size=25).map("".join)
+)
+def test_any_text_is_read_or_refused(tmp_path, text):
+    path = tmp_path / "x.jil"
+    path.write_text(f"insert_job: b job_type: b\ninsert_job: a date_conditions: 1{text}", "utf-8")
+    for parse in (
+        lambda: statements(text, "x.jil"),
+        lambda: conditions.parse(text, lambda test: Ended(test.name)),
+        lambda: load(path, opens="18:00"),
+    ):
+        try:
+            parse()
+        except InputError as error:
+            assert error.cause
+
+
+@settings(max_examples=150)
+@given(naive_autosys.estates(), st.integers(4, 6))
+def test_nested_boxes_end_as_a_plain_simulation_says(tmp_path, estate, day):
+    date = dt.date(2027, 1, day)
+    (tmp_path / "x.jil").write_text(naive_autosys.as_jil(estate))
+    answer = forecast(tmp_path / "x.jil", date=date, opens="18:00").to_json()
+    expected = naive_autosys.ends(estate, date)
+    assert {name: job["end"] for name, job in answer["jobs"].items()} == {
+        name: 3600 * (end - 18) for name, end in expected.items() if end < math.inf
+    }
+
+
+REPORT = """
+Job Name   Last Start           Last End             ST Run/Ntry Pri/Xit
+__________ ____________________ ____________________ __ ________ _______
+box        01/04/2027 22:00:00  01/04/2027 23:00:00  SU 7/1      0
+ a         01/04/2027 22:00:00  01/04/2027 22:30:00  SU 123456789/2 0
+
+   Status/[Event]  Time                 Ntry ES  ProcessTime           Machine
+   RUNNING         01/04/2027 22:00:00    1  PD  01/04/2027 22:00:01   m1
+   FAILURE         01/04/2027 22:05:00    1  PD  01/04/2027 22:05:01   m1
+   RUNNING         01/04/2027 22:10:00    2  PD  01/04/2027 22:10:01   m1
+ b         01/04/2027 22:30:00  01/04/2027 23:00:00  TE 7/1      15
+ c         12/01/2026 22:30:00  12/01/2026 23:00:00  OI 3/1
+"""
+
+
+def test_a_report_gives_each_try_once_and_no_box(write):
+    batch = write("x.jil", jil(box=BOX + at("22:00"), **dict.fromkeys("abc", "box_name: box")))
+    night = night_of(batch, history=write("report.txt", REPORT * 2), timezone="Asia/Tokyo")
+    history = night.history
+    assert history.job_names == ("a", "b")
+    assert list(history.runtime) == [300, 1200, 1800]
+    assert list(history.status) == [Status.FAILED, Status.SUCCESS, Status.KILLED]
+    assert history.start[0] == night.day.opening
+
+
+def test_a_report_that_is_cut_short_is_refused(write):
+    with pytest.raises(InputError, match=r"report.txt, line 12.*cut short"):
+        night_of(write("x.jil", jil(a="")), history=write("report.txt", REPORT[:-20]))
+
+
+def test_the_public_reports(shared, write):
+    batch = write("x.jil", jil(filter_data="", test_job4_run="", test_box3="", p2_job1=""))
+    history = night_of(batch, history=shared / "samples/autosys_autorep").history
+    assert history.job_names == ("filter_data", "test_job4_run", "p2_job1")
+    assert list(history.status) == [Status.SUCCESS, Status.RUNNING, Status.SUCCESS]

@@ -1,0 +1,200 @@
+import json
+
+import pytest
+
+from restart_dask.api.inputs import load
+from restart_dask.model.errors import InputError
+from tests.formats.exports import SATURDAY, clock_times, night_of, told
+
+
+def job(name, *parts, **attributes):
+    keys = " ".join(f'{key}="{value}"' for key, value in attributes.items())
+    return f'<JOB JOBNAME="{name}" {keys}>{"".join(parts)}</JOB>\n'
+
+
+def waits(name, date="ODAT", join="A", bracket=""):
+    return f'<INCOND NAME="{name}" ODATE="{date}" AND_OR="{join}" OP="{bracket}"/>'
+
+
+def adds(name, date="ODAT", sign="+"):
+    return f'<OUTCOND NAME="{name}" ODATE="{date}" SIGN="{sign}"/>'
+
+
+def folder(*jobs, name="F", tag="SMART_FOLDER", keys='FOLDER_ORDER_METHOD="SYSTEM"'):
+    return f'<{tag} FOLDER_NAME="{name}" {keys}>\n{"".join(jobs)}</{tag}>'
+
+
+@pytest.fixture
+def export(write):
+    return lambda *folders: write("x.xml", f"<DEFTABLE>{''.join(folders)}</DEFTABLE>")
+
+
+def test_the_made_up_gaps(shared):
+    path = shared / "samples/made_up/gaps.xml"
+    assert clock_times(path, {"A": 60, "B": 30, "REPORT": 20, "RECOVER": 5}, opens="06:00") == {
+        "A": "Mon 22:00-23:00",
+        "B": "Tue 01:00-01:30",
+        "EITHER": "Mon 23:00-23:00",
+        "REPORT": "Tue 01:30-01:50",
+    }
+    night = night_of(path, opens="06:00")
+    assert len(night.batch.jobs) == 5
+    assert night.day.seconds(night.batch.jobs["REPORT"].sla.end_by) == 23 * 3600
+    assert "'OPERATOR-GO'" in told(night, "unsupported")
+    assert "pool 'DB'" in told(night, "unsupported")
+    with pytest.raises(InputError, match=r"line 5.*New Day.*--opens"):
+        load(path)
+
+
+def test_two_producers_of_a_condition_are_an_or_and_a_deletion_is_no_edge(export):
+    jobs = job("A", adds("go")), job("B", adds("go")), job("D", adds("go", sign="-"))
+    path = export(folder(*jobs, job("C", waits("go"))))
+    assert clock_times(path, {"A": 60, "B": 180})["C"] == "Mon 01:00-01:10"
+
+
+def test_brackets_group_and_a_bare_mixture_is_reported(export):
+    producers = [job(name, adds(name)) for name in "abc"]
+    grouped = waits("a"), waits("b", join="O", bracket="("), waits("c", bracket=")")
+    bare = waits("a"), waits("b", join="O"), waits("c")
+    path = export(folder(*producers, job("grouped", *grouped), job("bare", *bare)))
+    ran = clock_times(path, {"a": 30, "b": 20})
+    assert (ran["grouped"], ran["bare"]) == ("Mon 00:30-00:40", "Mon 00:10-00:20")
+    assert "left to right (bare)" in told(night_of(path), "approximated")
+
+
+@pytest.mark.parametrize(("adjust", "running"), [("N", {"a"}), ("Y", {"a", "c"})])
+def test_an_unscheduled_predecessor_blocks_unless_the_folder_adjusts(export, adjust, running):
+    jobs = job("a", adds("a")), job("b", waits("a"), adds("b"), WEEKDAYS="1"), job("c", waits("b"))
+    path = export(folder(*jobs, keys=f'ADJUST_COND="{adjust}"'))
+    assert clock_times(path, date=SATURDAY).keys() == running
+
+
+def test_a_folder_gates_its_jobs_and_others_wait_for_its_end(export):
+    late = '<SHOUT WHEN="LATETIME" TIME="2300"/>'
+    inner = folder(job("a", TIMEFROM="2000"), job("b", TIMEFROM="0100"), adds("done"), late,
+                   keys='TIMEFROM="2200"')  # fmt: skip
+    path = export(inner, folder(job("a", waits("done")), name="G", tag="FOLDER"))
+    assert clock_times(path, opens="06:00") == {
+        "F": "Tue 01:10-01:10",
+        "F/a": "Mon 22:00-22:10",
+        "b": "Tue 01:00-01:10",
+        "G/a": "Tue 01:10-01:20",
+    }
+    assert load(path, opens="06:00").jobs["F"].sla.end_by == "23:00"
+
+
+def test_a_cyclic_train_is_no_cycle_but_a_deadlock_is(export):
+    def train(cyclic):
+        first = job("a", waits("b"), adds("a"), CYCLIC=cyclic)
+        return export(folder(first, job("b", waits("a"), adds("b"), CYCLIC=cyclic)))
+
+    assert clock_times(train(1)) == {"a": "Mon 00:00-00:10", "b": "Mon 00:10-00:20"}
+    with pytest.raises(InputError, match=r"x.xml, line 2.*cycle"):
+        load(train(0))
+
+
+def test_a_condition_for_the_next_order_date_is_yesterdays(export):
+    path = export(folder(job("a", waits("b"), adds("a")), job("b", waits("a"), adds("b", "NEXT"))))
+    assert clock_times(path)["b"] == "Mon 00:10-00:20"
+
+
+def test_a_folder_that_a_failure_forces_does_not_run(export):
+    force = '<ON STMT="*" CODE="COMPSTAT!=0"><DOFORCEJOB TABLE_NAME="FIX"/></ON>'
+    path = export(folder(job("a", force)), folder(job("fix"), name="FIX", keys=""))
+    assert clock_times(path).keys() == {"a"}
+
+
+def test_locks_and_pools_of_a_given_size_are_slots(export):
+    lock, pool = '<CONTROL NAME="L" TYPE="E"/>', '<QUANTITATIVE NAME="DB" QUANT="1"/>'
+    path = export(folder(job("a", lock), job("b", lock), job("c", pool), job("d", pool)))
+    sized = [path, {"hosts": {"DB": {"slots": 1}}}]
+    assert [span[4:9] for span in clock_times(sized).values()] == ["00:00", "00:10"] * 2
+    assert not told(night_of(sized, strict=True), "unsupported")
+
+
+@pytest.mark.parametrize(
+    ("criteria", "days"),
+    [
+        ({"DAYS": "L1,L2"}, [30, 31]),
+        ({"DAYS": "1,2,3,4", "WEEKDAYS": "0,6", "DAYS_AND_OR": "A"}, [2, 3]),
+        ({"DAYS": "1", "WEEKDAYS": "1", "DAYS_AND_OR": "O"}, [1, 4, 11, 18, 25]),
+        ({"DAYS": "ALL", "JAN": "0"}, []),
+        ({"DAYSCAL": "WORK"}, [4, 5, 6]),
+        ({"DAYSCAL": "WORK", "DAYS": "D2,L1,+9"}, [5, 6, 9]),
+        ({"WEEKDAYS": "2", "CONFCAL": "WORK"}, [5]),
+        ({"DATE": "01070231"}, [7]),
+    ],
+)
+def test_scheduling_criteria(export, write, criteria, days):
+    year = '<CALENDAR NAME="WORK"><YEAR NAME="2027" DAYS="NNNYYY"/></CALENDAR>'
+    files = [export(folder(job("a", **criteria))), write("c.xml", f"<DEFCAL>{year}</DEFCAL>")]
+    night = night_of(files)
+    assert [day for day in range(1, 32) if night.batch.runs_on(night.date.replace(day=day))] == days
+
+
+FLOW = """{
+ "Defaults": {"Host": "h", "Job": {"When": {"WeekDays": ["MON"]}}},
+ "F": {
+  "Type": "Folder",
+  "a": {"Type": "Job:Command", "Command": "a", "When": {"FromTime": "2200"},
+        "e": {"Type": "AddEvents", "Events": [{"Event": "x"}]},
+        "e": {"Type": "AddEvents", "Events": [{"Event": "a"}]},
+        "if": {"Type": "If", "CompletionStatus": "NOTOK",
+               "do": {"Type": "Event:Add", "Event": "broken"}}},
+  "Jobs": [{"Type": "Job:FileWatcher:Create", "Name": "b", "When": {"FromTime": "0100"},
+            "e": {"Type": "AddEvents", "Events": [{"Event": "b"}]}}],
+  "c": {"Type": "Job:Command", "RerunLimit": {"Times": "2"},
+        "w": {"Type": "WaitForEvents",
+              "Events": ["(", {"Event": "a"}, "OR", {"Event": "b"}, ")", {"Event": "x"},
+                         {"Event": "nobody"}]}},
+  "fix": {"Type": "Job:Command", "w": {"Type": "WaitForEvents", "Events": [{"Event": "broken"}]}},
+  "sla": {"Type": "Job:SLAManagement", "ServicePriority": "2", "CompleteIn": {"Time": "17:00"}},
+  "flow": {"Type": "Flow", "Sequence": ["c", "sla"]}
+ }
+}"""
+
+
+def test_the_json_of_the_automation_api(write):
+    path = write("jobs.json", FLOW)
+    assert clock_times(path, opens="06:00") == {
+        "a": "Mon 22:00-22:10",
+        "b": "Tue 01:00-01:10",
+        "c": "Mon 22:10-22:20",
+        "sla": "Mon 22:20-22:20",
+    }
+    assert clock_times(path, opens="06:00", date=SATURDAY) == {}
+    night = night_of(path, opens="06:00")
+    _, b, c, _, sla = night.batch.jobs.values()
+    assert (b.external, c.retries, c.host, sla.priority) == (True, 2, "h", 2)
+    assert night.day.seconds(sla.sla.end_by) == 17 * 3600
+    [note] = (note for note in night.notes if note.kind == "unsupported")
+    assert (note.line, note.jobs, note.slas) == (15, ("c",), ("sla",))
+
+
+def test_lines_are_right_in_a_long_file(export):
+    path = export("\n" * 70_000, folder(job("a", CONFIRM="1")))
+    assert [note.line for note in night_of(path).notes if note.kind == "unsupported"] == [70_002]
+
+
+BOMB = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("x.xml", f"<DEFTABLE>{folder(job('a'))}"[:-9], "cut short"),
+        ("x.xml", f'<!DOCTYPE d [<!ENTITY e0 "x">{BOMB}]><DEFTABLE a="&e12;"/>', "entities"),
+        ("x.xml", '<!DOCTYPE d [<!ENTITY e SYSTEM "other.xml">]><DEFTABLE/>', "entities"),
+        ("x.xml", "<DEFTABLE>" + "<SUB_FOLDER>" * 99_999, "nested deeper"),
+        ("x.xml", "<html/>", "no Control-M export"),
+        ("x.xml", f"<DEFTABLE>{folder(job('a', TIMEFROM='2575'))}</DEFTABLE>", "line 2.*HHMM"),
+        ("x.json", FLOW[:-40], "not valid JSON"),
+        ("x.json", '{"F": {"Type": "Folder", "x": ' + "[" * 99_999, "nested deeper"),
+        ("x.json", FLOW.replace('["c", "sla"]', '["c", "slo"]'), "line 18.*did you mean 'sla'"),
+        ("x.json", json.dumps({"F": {"Type": "Folder"}}), "defines no job"),
+    ],
+    ids=lambda value: value[-15:],
+)
+def test_refusals(write, name, text, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        load(write(name, text), opens="06:00")
