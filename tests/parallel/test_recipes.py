@@ -156,7 +156,7 @@ def systemd(site):
     ]
 
 
-@pytest.mark.parametrize("recipe", [compose, kubernetes, systemd])
+@pytest.mark.parametrize("recipe", [kubernetes, systemd])
 def test_the_commands_of_a_recipe_make_a_cluster(site, recipe):
     for service in recipe(site):
         site.start(service)
@@ -164,13 +164,13 @@ def test_the_commands_of_a_recipe_make_a_cluster(site, recipe):
     assert site.run("test -d spool").succeeded
 
 
-def test_in_a_container_a_job_outlives_its_worker(site):
+def test_under_compose_a_job_outlives_its_worker(site):
     scheduler, worker = compose(site)
     site.start(scheduler)
     keeper = site.start(
         worker._replace(environment=worker.environment | {"RESTART_DASK_HOSTS": "db1"})
     )
-    until(site.is_listening)
+    site.check_cluster()
     job = "echo began >> trace; timeout 100 sh -c 'until [ -e go ]; do sleep 0.05; done'"
     with ThreadPoolExecutor() as aside:
         running = aside.submit(site.run, job, host="db1")

@@ -1,0 +1,63 @@
+"""Seeded faults against `run`, on a cluster of network namespaces under TLS. It needs root."""
+
+import json
+import shutil
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks import measure
+from benchmarks.faults import network
+from benchmarks.faults.promises import PROMISES
+from benchmarks.faults.scenario import KINDS, Outcome, play
+from benchmarks.faults.site import ROOT, site
+
+QUESTION = ("if-what", ROOT / "pipelines/bank.yaml", "--shorten", "1h", "--cut", "50%", "--json")
+PLAN = ("status", "cost", "bound", "actions", "end_before", "end_after")
+
+
+def main(*, first: int = 0, nights: int = 105, side_by_side: int = 10) -> None:
+    """Run the nights with seeds from `first` on. The logs of one that fails are kept."""
+    if not network.is_allowed():
+        print("Skipped: this needs the right to make network namespaces, and iproute2.")
+        return
+    with ThreadPoolExecutor(side_by_side) as pool:
+        outcomes = list(pool.map(_night, range(first, first + nights)))
+    struck = Counter(fault.kind for outcome in outcomes for fault in outcome.faults)
+    broken = Counter(breach.promise for outcome in outcomes for breach in outcome.breaches)
+    tries = sum(outcome.tries for outcome in outcomes)
+    measure.table(
+        f"Faults in {nights} nights of {tries:,} tries",
+        ["Fault", "Struck"],
+        [(kind, struck[kind]) for kind in KINDS],
+    )
+    measure.table(
+        "Promises", ["Promise", "Breaches"], [(text, broken[key]) for key, text in PROMISES.items()]
+    )
+    claim = f"at least 200 faults ({struck.total()}) break no promise"
+    measure.target(claim, struck.total() >= 200 and not broken)
+    with tempfile.TemporaryDirectory() as folder:
+        there, here = plans(Path(folder))
+    measure.target("if-what gives the same plan there as in process", there == here)
+
+
+def plans(folder: Path) -> list[dict[str, object]]:
+    """The answer to one question across namespaces, and in process."""
+    with site(folder) as machines:
+        status, there, errors = machines.command(*QUESTION, "--grain", 1)
+    assert status == 0, errors
+    answers = map(json.loads, (there, measure.command(*QUESTION).stdout))
+    return [{key: answer[key] for key in PLAN} for answer in answers]
+
+
+def _night(seed: int) -> Outcome:
+    folder = Path(tempfile.mkdtemp(prefix=f"faults-{seed}-"))
+    outcome = play(seed, folder)
+    if outcome.breaches:
+        print(
+            f"Seed {seed}, in {folder}: {outcome.faults}", *outcome.breaches, sep="\n  ", flush=True
+        )
+    else:
+        shutil.rmtree(folder)
+    return outcome

@@ -1,0 +1,5 @@
+import cyclopts
+
+from benchmarks.faults import main
+
+cyclopts.run(main)
