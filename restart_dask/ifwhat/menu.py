@@ -123,57 +123,62 @@ class Menu:
 
     def _offers(self, node: int) -> Iterator[Offer]:
         timeline, name = self.timeline, self.timeline.graph.names[node]
-        if not name or timeline.begun[node] or self._left(name):
+        if not name or timeline.begun[node] or (self.question.leave and self._left(name)):
             return
-        job, seen = timeline.night.scheduled.jobs[name], set()
+        job = timeline.night.scheduled.jobs[name]
         for index, lever in enumerate([] if job.external else self._levers(name, job)):
-            offer = Offer((node, index), name=name, lever=lever, kind=lever.kind, node=node)
-            if lever.start_earlier is not None:
-                made = self._earlier(offer, job, lever.start_earlier)
-            elif lever.drop is not None:
-                made = self._without_waiting(offer, job, lever.drop)
-            else:
-                made = self._faster(offer, job)
-            if made and lever not in seen:
-                seen.add(lever)
-                yield made
+            kind = lever.kind
+            if kind in ("start_earlier", "drop"):
+                offer = Offer((node, index), name=name, lever=lever, kind=kind, node=node)
+                work_out = self._without_waiting if kind == "drop" else self._earlier
+                yield from work_out(offer, job)
+            elif factors := self._factors(name, job, lever, float(timeline.runtime[node])):
+                yield Offer(
+                    (node, index),
+                    name=name,
+                    lever=lever,
+                    kind=kind,
+                    node=node,
+                    host=job.host,
+                    factors=factors,
+                )
 
-    def _earlier(self, offer: Offer, job: Job, most: float) -> Offer | None:
-        release = float(self.timeline.release[offer.node])
+    def _earlier(self, offer: Offer, job: Job) -> Iterator[Offer]:
+        release, most = float(self.timeline.release[offer.node]), offer.lever.start_earlier or 0.0
         if release > -math.inf:
             most = min(most, release - self.timeline.now)
         elif not set(job.after) <= {lever.drop for lever in self._levers(offer.name, job)}:
-            return None
-        return replace(offer, shift=most) if most > 0 else None
+            return
+        if most > 0:
+            yield replace(offer, shift=most)
 
-    def _without_waiting(self, offer: Offer, job: Job, other: str) -> Offer | None:
-        night, graph = self.timeline.night, self.timeline.graph
+    def _without_waiting(self, offer: Offer, job: Job) -> Iterator[Offer]:
+        night, graph, other = self.timeline.night, self.timeline.graph, offer.lever.drop or ""
         if other not in job.after:
             if other in names_in(job.after):
                 self._remarks[_IN_A_GROUP][offer.name] = None
-            return None
+            return
         # A job that is not scheduled tonight may pass the same dependency on.
         written = [each for each in night.batch.jobs[offer.name].after if each != other]
         waits = graph.predecessors.of(offer.node)
-        if graph.node[other] not in waits or other in self._bypass(written):
-            return None
-        untimed = self.timeline.release[offer.node] == -math.inf
-        return replace(offer, dropped=graph.node[other], root_after=len(waits) * bool(untimed))
+        if graph.node[other] in waits and other not in self._bypass(written):
+            untimed = self.timeline.release[offer.node] == -math.inf
+            yield replace(offer, dropped=graph.node[other], root_after=len(waits) * bool(untimed))
 
-    def _faster(self, offer: Offer, job: Job) -> Offer | None:
-        lever, runtime = offer.lever, float(self.timeline.runtime[offer.node])
+    def _factors(
+        self, name: str, job: Job, lever: Lever, runtime: float
+    ) -> dict[float | None, float]:
+        """As `Offer.factors`, and empty where the lever can do nothing."""
         if lever.restarts and not job.restartable and job.levers:
-            self._remarks[_NOT_RESTARTABLE][offer.name] = None
+            self._remarks[_NOT_RESTARTABLE][name] = None
         if runtime == 0 or (lever.restarts and not (job.restartable and self.with_restarts)):
-            return None
-        factors: dict[float | None, float] = {}
-        for bought in (None, *self._cpus_on_sale.get(job.host, ())):
-            factors[bought] = (
-                self._by_cpus(offer.name, job, lever.cpus, bought) * (1 - (lever.cut or 0))
-                if lever.runtime is None
-                else lever.runtime / runtime
-            )
-        return replace(offer, host=job.host, factors=factors)
+            return {}
+        return {
+            bought: self._by_cpus(name, job, lever.cpus, bought) * (1 - (lever.cut or 0))
+            if lever.runtime is None
+            else lever.runtime / runtime
+            for bought in (None, *self._cpus_on_sale.get(job.host, ()))
+        }
 
     def _by_cpus(self, name: str, job: Job, own: float | None, of_host: float | None) -> float:
         """The factor on a run time if the job, its host or both get other CPUs."""

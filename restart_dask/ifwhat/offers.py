@@ -102,5 +102,6 @@ def factors_of(plan: Plan) -> dict[int, float]:
 
 def new_roots(offers: Iterable[Offer]) -> list[int]:
     """The nodes that lose every dependency and have no start time of their own."""
-    drops = Counter((offer.node, offer.root_after) for offer in offers if offer.root_after)
+    distinct = {(each.node, each.root_after, each.dropped) for each in offers if each.root_after}
+    drops = Counter(drop[:2] for drop in distinct)
     return [node for (node, needed), count in drops.items() if count == needed]

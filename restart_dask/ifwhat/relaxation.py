@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from restart_dask.formats.files import collector_paused
 from restart_dask.ifwhat.exact.network import PRIVATE, Modes, Network, Picks, Solution
 from restart_dask.ifwhat.exact.passes import Arcs, earliest, remaining
 from restart_dask.ifwhat.exact.tighten import efficient
@@ -44,6 +45,7 @@ def strongest_of_each(offers: Iterable[Offer]) -> Plan:
     return hosts.union(offer for offer in listed if offer.owner == "job")
 
 
+@collector_paused()
 def relaxed(
     timeline: Timeline,
     targets: Sequence[Promise],
@@ -209,16 +211,16 @@ class _Choices:
                 option, cost = self._option(offer), offer.cost
                 ways.append((offer.factors[None], cost, option, PRIVATE))
                 ways += [(offer.factors[self.hosts[h].lever.cpus], cost, option, h) for h in hosts]
-        allowed = [way for way in ways if self._raises_no_alarm(node, runtime * way[0])]
-        # A network's slowest mode is private and its cheapest, so a host is left to the check.
-        if hosts and allowed and ways[0] not in allowed:
-            allowed = ways
-        return [(arc, lag + runtime * way[0], *way[1:]) for way in allowed]
+        if node in self.alarms:
+            allowed = [way for way in ways if self._raises_no_alarm(node, runtime * way[0])]
+            # An arc's slowest mode is private and its cheapest, so a host is left to the check.
+            ways = ways if hosts and allowed and ways[0] not in allowed else allowed
+        return [(arc, lag + runtime * by, cost, pick, host) for by, cost, pick, host in ways]
 
     def _raises_no_alarm(self, node: int, runtime: float) -> bool:
         return all(
             (runtime - alarm.limit) * (1 if alarm.kind == "max_run" else -1) <= ON_TIME_WITHIN
-            for alarm in self.alarms.get(node, ())
+            for alarm in self.alarms[node]
         )
 
     def _starts(

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -44,7 +45,7 @@ class Modes(NamedTuple):
     def of(cls, rows: list[tuple[int, float, float, Picks, int]]) -> "Modes":
         types = (np.int32, np.float64, np.float64, np.object_, np.int32)
         return cls._make(
-            np.fromiter((row[column] for row in rows), kind, len(rows))
+            np.fromiter(map(itemgetter(column), rows), kind, len(rows))
             for column, kind in enumerate(types)
         )
 

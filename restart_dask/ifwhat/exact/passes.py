@@ -29,6 +29,16 @@ class Arcs(NamedTuple):
     """For each event, whether it happens with the first of its arcs rather than the last."""
 
 
+class Tree(NamedTuple):
+    """The state of a branch and bound: the best plan, and a stack of the cases still open."""
+
+    best: Indices
+    bounds: Floats
+    slowest: Indices
+    """``[case, arc]``: the modes from this to `fastest` are allowed."""
+    fastest: Indices
+
+
 @compiled
 def earliest(arcs: Arcs, length: Floats) -> Floats:
     """When each event happens, given the length of each arc."""
@@ -126,13 +136,13 @@ def _ascend(
     fastest: Indices,
     most: float,
     steps: int,
-) -> tuple[float, int, int, int]:
+) -> tuple[float, int]:
     """Move `mode` on until nothing is late, more than `most` is paid, or `steps` run out.
 
-    Returns what was paid, the first arc and mode taken, and the steps left: none, if they ran out.
+    Returns what was paid and the steps left: none, if they ran out.
     """
     now = _lengths(length, mode)
-    paid, first_arc, first_mode = 0.0, -1, -1
+    paid = 0.0
     while paid <= most and steps > 0:
         time = earliest(arcs, now)
         late = time[-1]
@@ -146,17 +156,15 @@ def _ascend(
                 if saving > 0 and unpaid[faster] < rate * saving:
                     rate, best_arc, best_mode = unpaid[faster] / saving, arc, faster
         if best_arc < 0:
-            return np.inf, -1, -1, steps
+            return np.inf, steps
         for arc in path:
             for faster in range(mode[arc] + 1, fastest[arc] + 1):
                 saving = min(now[arc] - length[faster], late)
                 unpaid[faster] = max(0.0, unpaid[faster] - rate * saving)
         paid += rate * late
         mode[best_arc], now[best_arc] = best_mode, length[best_mode]
-        if first_arc < 0:
-            first_arc, first_mode = best_arc, best_mode
         steps -= 1
-    return paid, first_arc, first_mode, steps
+    return paid, steps
 
 
 @compiled
@@ -187,56 +195,69 @@ def _extra_costs(cost: Floats, slowest: Indices, fastest: Indices, extra: Floats
 
 
 @compiled
-def _affordable(unpaid: Floats, slowest: Indices, fastest: Indices, most: float) -> Indices:
-    """A plan costs the bound and what is unpaid of its modes, which rules out the dearest."""
-    fastest = fastest.copy()
+def _rule_out_dear(unpaid: Floats, slowest: Indices, fastest: Indices, most: float) -> None:
+    """A plan costs the bound and what is unpaid of its modes."""
     for arc in range(len(fastest)):
         while fastest[arc] > slowest[arc] and unpaid[fastest[arc]] > most:
             fastest[arc] -= 1
-    return fastest
 
 
 @compiled
-def branch_and_bound(
-    arcs: Arcs,
-    first: Indices,
-    last: Indices,
-    length: Floats,
-    cost: Floats,
-    margin: float,
-    steps: int,
-    branching: bool,
-) -> tuple[Indices, float]:
-    """The best mode for each arc that `steps` passes find, and a bound on any plan's cost.
+def _weightiest(length: Floats, cost: Floats, slowest: Indices, mode: Indices) -> int:
+    """The arc whose mode costs and saves most. Taking it and barring it both raise the bound."""
+    found, most = -1, -1.0
+    for arc in range(len(mode)):
+        if mode[arc] > slowest[arc]:
+            weight = (cost[mode[arc]] - cost[slowest[arc]] + 1e-9) * (
+                length[slowest[arc]] - length[mode[arc]]
+            )
+            if weight > most:
+                found, most = arc, weight
+    return found
 
-    Each arc has modes from `first` to `last`, and the last ones must be on time. A plan counts as
-    better if it costs at least `margin` less.
+
+@compiled
+def explore(
+    arcs: Arcs, length: Floats, cost: Floats, tree: Tree, cases: int, margin: float, steps: int
+) -> int:
+    """Work on the open `cases`, depth first, for so many passes. Returns how many are open then.
+
+    A plan counts as better if it costs at least `margin` less. A case that cannot be finished, or
+    split because the stack is full, stays open with its bound raised.
     """
-    best, unpaid = last.copy(), np.empty(len(cost))
-    best_cost = loosen(arcs, length, cost, first, best)
-    pending = [(0.0, first.copy(), last.copy())]
-    while pending and steps > 0:
-        inherited, slowest, fastest = pending.pop()
-        if branching:
+    unpaid = np.empty(len(cost))
+    best_cost = _extra_costs(cost, tree.best, tree.best, unpaid)
+    while cases and steps > 0:
+        top = cases - 1
+        slowest, fastest = tree.slowest[top], tree.fastest[top]
+        if len(tree.bounds) > 1:
             _force(arcs, length, slowest, fastest)
         base, mode = _extra_costs(cost, slowest, fastest, unpaid), slowest.copy()
-        most = best_cost - margin - base
-        paid, split, taken, steps = _ascend(arcs, length, unpaid, mode, fastest, most, steps)
-        bound, ran_out, steps = max(inherited, base + paid), steps == 0, steps - 4
-        if bound > best_cost - margin:
+        paid, steps = _ascend(arcs, length, unpaid, mode, fastest, best_cost - margin - base, steps)
+        tree.bounds[top] = max(tree.bounds[top], base + paid)
+        split = _weightiest(length, cost, slowest, mode)
+        taken = mode[split]
+        if steps and tree.bounds[top] <= best_cost - margin:
+            found = loosen(arcs, length, cost, slowest, mode)
+            if found < best_cost:
+                best_cost = found
+                _copy(mode, tree.best)
+        if tree.bounds[top] > best_cost - margin:
+            cases, steps = top, steps - 4
             continue
-        found = np.inf if ran_out else loosen(arcs, length, cost, slowest, mode)
-        if found < best_cost:
-            best, best_cost = mode, found
-        if ran_out or not branching:
-            pending.append((bound, slowest, fastest))
+        if steps == 0 or split < 0 or cases == len(tree.bounds):
             break
-        if split >= 0 and bound <= best_cost - margin:
-            fastest = _affordable(unpaid, slowest, fastest, best_cost - margin - base - paid)
-            without, forced = fastest.copy(), slowest.copy()
-            without[split], forced[split] = taken - 1, taken
-            pending.append((bound, slowest, without))
-            pending.append((bound, forced, fastest))
-    for bound, _, _ in pending:
-        best_cost = min(best_cost, bound)
-    return best, best_cost
+        _rule_out_dear(unpaid, slowest, fastest, best_cost - margin - base - paid)
+        tree.bounds[cases] = tree.bounds[top]
+        _copy(slowest, tree.slowest[cases])
+        _copy(fastest, tree.fastest[cases])
+        fastest[split], tree.slowest[cases, split] = taken - 1, taken
+        cases, steps = cases + 1, steps - 6
+    return cases
+
+
+@compiled
+def _copy(source: Indices, target: Indices) -> None:
+    """Assigning to a slice would take seconds longer to compile."""
+    for arc in range(len(source)):
+        target[arc] = source[arc]

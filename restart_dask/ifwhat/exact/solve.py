@@ -12,18 +12,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from restart_dask.ifwhat.exact.branch import Brancher
 from restart_dask.ifwhat.exact.merge import merged
-from restart_dask.ifwhat.exact.network import NO_SOLUTION, PRIVATE, Network, Solution
-from restart_dask.ifwhat.exact.passes import branch_and_bound, earliest, loosen
+from restart_dask.ifwhat.exact.network import NO_SOLUTION, Network, Solution
 from restart_dask.ifwhat.exact.tighten import tightened
 from restart_dask.ifwhat.watch import Watch
-from restart_dask.model.graph import Floats, Indices
 from restart_dask.parallel.executor import Executor
 
 GLANCE = 200_000
 """Arcs that the branch and bound may visit before merging is tried: about a millisecond."""
-EFFORT = 4_000_000
-"""The same before HiGHS is called, which takes several milliseconds to start."""
+EFFORT = 400
+"""The same before HiGHS is called, for each arc squared: about what HiGHS spends on its root."""
+MOST_EFFORT = 4_000_000_000
 MOST_HUB_CASES = 64
 
 
@@ -61,7 +61,7 @@ _TOTALS = ("cost", "bound")
 
 
 def _glance(_: None, network: Network) -> Solution:
-    return _branch(network, GLANCE)[0]
+    return Brancher(network).run(GLANCE)
 
 
 def _prove(watch: Watch, network: Network) -> Solution:
@@ -73,7 +73,7 @@ def _prove(watch: Watch, network: Network) -> Solution:
 
 def _improve(_: Watch, network: Network) -> Solution:
     parts, settled = _simplified(network)
-    return Solution.together([settled, *(_branch(part, EFFORT)[0] for part in parts)])
+    return Solution.together([settled, *(Brancher(part).run(10 * GLANCE) for part in parts)])
 
 
 def _simplified(network: Network) -> tuple[list[Network], Solution]:
@@ -83,63 +83,20 @@ def _simplified(network: Network) -> tuple[list[Network], Solution]:
 
 
 def _prove_simplified(watch: Watch, network: Network) -> Solution:
-    hub = _hub(network)
-    solution, mode = _branch(network, EFFORT if hub is None else GLANCE)
+    brancher = Brancher(network)
+    solution = brancher.run(GLANCE)
     if solution.proven or watch.expired:
         return solution
-    if hub is not None:
+    if (hub := _hub(network)) is not None:
         return solution.or_better(_by_cases(watch, network, hub))
+    solution = brancher.persist(
+        min(max(EFFORT * len(network) ** 2, 10 * GLANCE), MOST_EFFORT), watch
+    )
+    if solution.proven or watch.expired:
+        return solution
     from restart_dask.ifwhat.exact.milp import solve_with_highs
 
-    return solution.or_better(solve_with_highs(network, mode, watch))
-
-
-def _branch(network: Network, visits: int) -> tuple[Solution, Indices]:
-    """A plan and a bound for a fixed effort, or for one ascent where that is more."""
-    modes = network.modes
-    if _is_plain_chain(network) and (found := _knapsack(network))[0].proven:
-        return found
-    cost, steps = modes.cost, visits // len(network)
-    ascent = min(len(cost) - len(network) + 2, 100 * visits // len(network))
-    if network.tied.any():
-        # Sharing each price out among its arcs keeps the bound true, but it cannot be branched on.
-        cost, steps = cost + _shares(network), 0
-    margin = max(0.999 * network.cost_step * (steps > 0), 1e-12 * cost.max(), 1e-300)
-    search = network.arcs, network.first[:-1], network.first[1:] - 1, modes.length, cost
-    mode, bound = branch_and_bound(*search, margin, max(steps, ascent), steps > 0)
-    return network.solution(mode, bound), mode
-
-
-def _shares(network: Network) -> Floats:
-    shared, shares = network.modes.shared, np.zeros(len(network.modes.arc))
-    for option in set(shared.tolist()) - {PRIVATE}:
-        users = shared == option
-        shares[users] = network.shared_cost[option] / len(np.unique(network.modes.arc[users]))
-    return shares
-
-
-def _is_plain_chain(network: Network) -> bool:
-    tail, head, _ = network.arcs
-    one_choice_each = np.diff(network.first).max() <= 2 and not network.tied.any()
-    return bool(one_choice_each and np.array_equal(tail[1:], head[:-1]))
-
-
-def _knapsack(network: Network) -> tuple[Solution, Indices]:
-    """Buy the best savings for the money first. With equal prices that is optimal."""
-    modes, slowest, fastest = network.modes, network.first[:-1].copy(), network.first[1:] - 1
-    saving = np.minimum(network.slowest - network.fastest, network.latest[-1])
-    extra = modes.cost[fastest] - modes.cost[slowest]
-    useful = np.flatnonzero(saving > 0)
-    order = useful[np.argsort(extra[useful] / saving[useful], kind="stable")]
-    saved, spent = (np.append(0.0, np.cumsum(column[order])) for column in (saving, extra))
-    bought = order[: np.searchsorted(saved, network.latest[-1])]
-    mode = slowest.copy()
-    mode[bought] = fastest[bought]
-    if earliest(network.arcs, modes.length[mode])[-1] > 0:
-        mode = fastest
-    loosen(network.arcs, modes.length, modes.cost, slowest, mode)
-    bound = modes.cost[slowest].sum() + np.interp(network.latest[-1], saved, spent)
-    return network.solution(mode, float(bound)), mode
+    return solution.or_better(solve_with_highs(network, brancher.best, watch))
 
 
 def _hub(network: Network) -> int | None:
