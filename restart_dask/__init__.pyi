@@ -1,6 +1,20 @@
+from .api.backtest import backtest as backtest
+from .api.certificates import certificates as certificates
 from .api.example import example as example
+from .api.exec import execute as execute
+from .api.exec import restart_after as restart_after
+from .api.explain import explain as explain
 from .api.forecast import forecast as forecast
+from .api.if_what import if_what as if_what
+from .api.importing import import_batch as import_batch
 from .api.inputs import load as load
+from .api.profile import profile as profile
+from .api.restarts import restarts as restarts
+from .api.run import run as run
+from .api.run import to_delayed as to_delayed
+from .api.what_if import what_if as what_if
+from .formats.imported import Imported as Imported
+from .ifwhat.answer import IfWhat as IfWhat
 from .model.batch import Batch as Batch
 from .model.calendars import Calendar as Calendar
 from .model.errors import InputError as InputError
@@ -10,6 +24,17 @@ from .model.history import Try as Try
 from .model.job import Job as Job
 from .model.job import Sla as Sla
 from .model.levers import Lever as Lever
+from .model.overlay import Host as Host
 from .model.overlay import Overlay as Overlay
+from .model.result import Result as Result
+from .restarts.answer import Advice as Advice
+from .restarts.answer import BatchAdvice as BatchAdvice
+from .restarts.policy import Policy as Policy
+from .runner.result import Run as Run
+from .timeline.backtest import Backtest as Backtest
+from .timeline.explain import Explanation as Explanation
+from .timeline.forecast import Forecast as Forecast
+from .timeline.profile import Profile as Profile
+from .timeline.what_if import WhatIf as WhatIf
 
 __version__: str
