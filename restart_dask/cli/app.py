@@ -38,7 +38,6 @@ app = App(
     default_parameter=Parameter(
         negative=(), show_default=lambda value: str(value) if value else None
     ),
-    result_action="return_int_as_exit_code_else_zero",
     exit_on_error=False,
     print_error=False,
     suppress_keyboard_interrupt=False,
@@ -48,12 +47,21 @@ for position, (name, summary) in enumerate(COMMANDS.items()):
     app.command(f"restart_dask.cli.{module}:command", name=name, help=summary, sort_key=position)
 
 
+def _run(tokens: list[str]) -> int:
+    command, given, _ = app.parse_args(tokens)
+    if "shared" in given.arguments:
+        from restart_dask.cli.output import check_report
+
+        check_report(given.arguments)
+    return command(*given.args, **given.kwargs) or 0
+
+
 def main() -> NoReturn:
     # A command makes millions of objects and few cycles: collect seldom, and not at all at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        status = app(sys.argv[1:])
+        status = _run(sys.argv[1:])
         sys.stdout.flush()
     except (InputError, CycloptsError) as error:
         from restart_dask.views.escaping import printable

@@ -1,6 +1,7 @@
 """The pieces of terminal output. All text passes through `line`, so none is read as markup."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
@@ -27,19 +28,31 @@ def answer(text: str) -> Text:
     return line(text, "bold")
 
 
+@dataclass(frozen=True)
+class Listing:
+    """A table. The terminal shows its first rows, and a report all of them."""
+
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Iterable[str]]
+    most: int
+
+    def __rich__(self) -> RenderableType:
+        grid = Table(box=None, header_style="dim", pad_edge=False)
+        for index, header in enumerate(self.headers):
+            grid.add_column(line(header), overflow="fold", justify="right" if index else "left")
+        for row in self.rows[: self.most]:
+            grid.add_row(*map(line, row))
+        hidden = len(self.rows) - self.most
+        more = [line(f"and {hidden:,} more: see --json", "dim")] if hidden > 0 else []
+        return Group(line(f"\n{self.title}", "bold"), grid, *more)
+
+
 def table(
     title: str, headers: Sequence[str], rows: Sequence[Iterable[str]], *, most: int = MOST_ROWS
 ) -> RenderableType:
     """The first rows under a title, or nothing where there are none."""
-    if not rows:
-        return Group()
-    grid = Table(box=None, header_style="dim", pad_edge=False)
-    for index, header in enumerate(headers):
-        grid.add_column(line(header), overflow="fold", justify="right" if index else "left")
-    for row in rows[:most]:
-        grid.add_row(*map(line, row))
-    more = [line(f"and {len(rows) - most:,} more: see --json", "dim")] if len(rows) > most else []
-    return Group(line(f"\n{title}", "bold"), grid, *more)
+    return Listing(title, headers, rows, most) if rows else Group()
 
 
 def notes(all_notes: Sequence[Note]) -> RenderableType:

@@ -1,0 +1,40 @@
+"""The tries of a run, as bars."""
+
+import datetime as dt
+from collections.abc import Iterable
+from dataclasses import replace
+
+from restart_dask.formats.attempts import Attempt, TryStatus
+from restart_dask.model.clock import Day
+from restart_dask.views.charts.happened import FAILED, KILLED, RUNNING, SUCCEEDED
+from restart_dask.views.charts.schedule import Bar, Look
+
+_LOOKS: dict[TryStatus, Look] = {
+    "running": RUNNING,
+    "stuck": RUNNING,
+    "success": SUCCEEDED,
+    "restarted": KILLED,
+    "stopped": KILLED,
+    "aborted": KILLED,
+    "failed": FAILED,
+    "lost": FAILED,
+}
+
+
+def bars_of(
+    attempts: Iterable[Attempt], opening: float = 0.0, now: float | None = None
+) -> list[Bar]:
+    """In seconds since `opening`. A try that is still live reaches `now`."""
+    return [
+        Bar(
+            it.start - opening,
+            (max(now, it.start) if it.is_live and now else it.end or it.start) - opening,
+            _LOOKS[it.status],
+        )
+        for it in attempts
+    ]
+
+
+def on_the_clock(day: Day) -> Day:
+    """A run has clock times even where its batch does not say when the day opens."""
+    return replace(day, clock=replace(day.clock, opens=day.clock.opens or dt.time()))

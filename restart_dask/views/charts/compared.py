@@ -1,0 +1,93 @@
+"""Two forecasts of a night, before and after a change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from restart_dask.model.job import Job
+from restart_dask.timeline.forecast import Forecast
+from restart_dask.views.charts.expected import Expected
+from restart_dask.views.charts.schedule import Bar, Line, Look, Outline, Row, Schedule
+from restart_dask.views.charts.slas import SlaRow, at_risk
+from restart_dask.views.colours import BLUE, GREY, ORANGE
+from restart_dask.views.terminal.forecast import when
+from restart_dask.views.words import signed
+
+BEFORE = Look("Before", GREY, -0.38, -0.1)
+AFTER = Look("After", BLUE, -0.06, 0.34)
+CHANGED = AFTER._replace(meaning="After, changed job", colour=ORANGE)
+
+
+@dataclass(frozen=True)
+class Compared:
+    before: Expected
+    after: Expected
+
+    @classmethod
+    def of(cls, before: Forecast, after: Forecast) -> "Compared":
+        varies = bool(before.odds or after.odds)
+        return cls(Expected(before, varies), Expected(after, varies))
+
+    @cached_property
+    def jobs(self) -> dict[str, Job]:
+        return {**self.before.jobs, **self.after.jobs}
+
+    @cached_property
+    def changed(self) -> dict[str, None]:
+        """The jobs that were added, removed or altered; the largest change of run time first."""
+        old, new = self.before.jobs, self.after.jobs
+        names = [it for it in self.jobs if old.get(it) is not new.get(it)]
+        names = [it for it in names if old.get(it) != new.get(it)]
+
+        def change(name: str) -> float:
+            (a, b), (c, d) = (it.spans.get(name, (0, 0)) for it in (self.before, self.after))
+            return abs((d - c) - (b - a))
+
+        return dict.fromkeys(sorted(names, key=change, reverse=True))
+
+    @cached_property
+    def leading(self) -> list[str]:
+        changed = [*self.changed]
+        paths = [*self.before.forecast.critical_path, *self.after.forecast.critical_path]
+        return list(dict.fromkeys([*changed[:12], *self.after.leading[:16], *changed, *paths]))
+
+    @cached_property
+    def slas(self) -> list[SlaRow]:
+        """The least sure, before or after, come first."""
+        earlier = {sla.promise[:3]: sla for sla in self.before.slas}
+        both = [
+            sla._replace(before=old.value, note=f"{old.note} → {sla.note}")
+            if (old := earlier.get(sla.promise[:3]))
+            else sla
+            for sla in self.after.slas
+        ]
+        return sorted(
+            both, key=lambda it: it.value if it.before is None else min(it.value, it.before)
+        )
+
+    def schedule(self, lines: Sequence[Line] = ()) -> Schedule:
+        layers = {BEFORE: self.before.spans, AFTER: self.after.spans}
+        outline = Outline(self.jobs, layers, self._job_row, self._process_row)
+        rows = outline.rows("Changed or critical", self.leading, at_risk(self.slas, "process"))
+        return Schedule(self.after.day, rows, [*self.after.lines, *lines])
+
+    def shift(self, name: str) -> str:
+        """How much later a job ends."""
+        old, new = self.before.spans.get(name), self.after.spans.get(name)
+        if old and new:
+            return signed(new[1] - old[1])
+        return "added" if new else "does not end" if name in self.after.jobs else "removed"
+
+    def _job_row(self, name: str) -> Row:
+        row = self.after.job_row(name) if name in self.after.jobs else Row(name)
+        look = CHANGED if name in self.changed else AFTER
+        bars = [bar._replace(look=look) for bar in row.bars]
+        if old := self.before.spans.get(name):
+            bars.insert(0, Bar(*old, BEFORE))
+            row = row.telling("Before: {} to {}".format(*(when(self.before.day, it) for it in old)))
+        return row._replace(bars=bars, note=self.shift(name), likely_end=None)
+
+    def _process_row(self, row: Row) -> Row:
+        ends = {bar.look: bar.end for bar in row.bars}
+        note = signed(ends[AFTER] - ends[BEFORE]) if len(ends) == 2 else ""
+        return self.after.process_row(row)._replace(note=note, likely_end=None)

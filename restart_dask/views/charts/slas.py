@@ -1,0 +1,79 @@
+"""The SLAs of a night, the least sure first."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from restart_dask.model.clock import Day
+from restart_dask.timeline.forecast import Forecast
+from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
+from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.views.charts.schedule import Mark, Row
+from restart_dask.views.terminal.forecast import margin, promised
+from restart_dask.views.words import chance
+
+if TYPE_CHECKING:
+    from restart_dask.timeline.actual import Kept
+
+MOST_SLAS = 15
+
+Key = tuple[str, str]
+"""``("job", NAME)`` or ``("process", NAME)``."""
+
+
+class SlaRow(NamedTuple):
+    promise: Promise
+    text: str
+    value: float
+    """Its chance, or the seconds to spare."""
+    at_risk: bool
+    note: str
+    facts: str
+    before: float | None = None
+    """The value without a change."""
+
+
+def forecast_slas(forecast: Forecast, *, as_chances: bool) -> list[SlaRow]:
+    timeline, rows = forecast.timeline, []
+    figures = forecast.chances.tolist(), forecast.late_by.tolist()
+    ranked = sorted(zip(timeline.promises, *figures, strict=True), key=lambda it: (it[1], -it[2]))
+    ended = timeline.progress.ended
+    for promise, odds, late_by in ranked:
+        row = _row(timeline.day, promise, late_by)._replace(at_risk=odds < forecast.confidence)
+        if forecast.odds and not ended[promise.nodes].all():
+            facts = f"Met on {chance(odds)} of nights. Typical night: {row.note}"
+            row = row._replace(note=chance(odds), facts=facts)
+        rows.append(row._replace(value=odds) if as_chances else row)
+    return rows
+
+
+def past_slas(day: Day, kept: "Iterable[Kept]") -> list[SlaRow]:
+    rows = (_row(day, promise, UNFINISHED if by is None else by) for promise, by in kept)
+    return sorted(rows, key=lambda row: row.value)
+
+
+def _row(day: Day, promise: Promise, late_by: float) -> SlaRow:
+    note = margin(late_by) if late_by < UNFINISHED else "never ends"
+    return SlaRow(promise, promised(day, promise), -late_by, late_by > ON_TIME_WITHIN, note, note)
+
+
+def by_owner(slas: Iterable[SlaRow]) -> Mapping[Key, Sequence[SlaRow]]:
+    owned: dict[Key, list[SlaRow]] = {}
+    for sla in slas:
+        owned.setdefault((sla.promise.owner, sla.promise.name), []).append(sla)
+    return owned
+
+
+def at_risk(slas: Iterable[SlaRow], owner: str) -> list[str]:
+    return [sla.promise.name for sla in slas if sla.at_risk and sla.promise.owner == owner]
+
+
+def with_slas(row: Row, slas: Sequence[SlaRow]) -> Row:
+    """The row of a job or a process, with a mark at each of its deadlines."""
+    marks = []
+    for sla in slas:
+        if sla.promise.kind.endswith("_by"):
+            marks.append(Mark(sla.promise.limit, sla.at_risk))
+        elif sla.promise.kind == "max_run" and row.bars:
+            start = min(bar.start for bar in row.bars if bar.look.top == row.bars[-1].look.top)
+            marks.append(Mark(start + sla.promise.limit, sla.at_risk))
+    return row._replace(marks=marks).telling(*(f"{sla.text}. {sla.facts}" for sla in slas))

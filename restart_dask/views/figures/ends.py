@@ -1,0 +1,101 @@
+"""When the batch and its jobs end, and what an earlier end costs."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from bokeh.models import ColumnDataSource, DataRange1d, NumeralTickFormatter
+from bokeh.plotting import figure
+
+from restart_dask.model.clock import Day
+from restart_dask.model.graph import Floats
+from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.views.charts.compared import Compared
+from restart_dask.views.charts.schedule import Line, Look
+from restart_dask.views.colours import BLUE, GREY, INK, MUTED, ORANGE
+from restart_dask.views.escaping import printable
+from restart_dask.views.figures.axes import clock_axis, share_text
+from restart_dask.views.figures.theme import Caption, Rows, add_line, add_tooltips, columns, plot
+from restart_dask.views.terminal.forecast import when
+
+BINS = 60
+MOST_DOTS = 1500
+
+
+def end_distribution(day: Day, sides: Mapping[Look, Floats], lines: Sequence[Line]) -> figure:
+    """A histogram of the simulated ends of each side. Its tail stops at the last 0.5%."""
+    drawn = plot(220, y_label="Share of nights", y_range=DataRange1d(start=0))
+    finished = [ends[ends < UNFINISHED] for ends in sides.values()]
+    reach = np.concatenate([np.quantile(it, [0, 0.995]) for it in finished if len(it)])
+    edges = np.histogram_bin_edges(reach, BINS)
+    for look, ends in sides.items():
+        share = np.histogram(ends, edges)[0] / len(ends)
+        by_then = np.searchsorted(np.sort(ends), edges[1:], "right") / len(ends)
+        bins = {
+            "left": edges[:-1],
+            "right": edges[1:],
+            "top": share,
+            "name": [look.meaning] * BINS,
+            "facts": [
+                f"{held:.1%} of nights end by {when(day, edge)}"
+                for held, edge in zip(by_then, edges[1:], strict=True)
+            ],
+        }
+        colours = {"fill_color": look.colour, "fill_alpha": 0.8, "line_color": "white"}
+        bars = drawn.quad(
+            "left", "right", "top", 0, source=bins, legend_label=look.meaning, **colours
+        )
+        add_tooltips(drawn, bars)
+    for line in lines:
+        add_line(drawn, *line)
+    drawn.yaxis.formatter = share_text()
+    clock_axis(drawn, day)
+    return drawn
+
+
+def job_ends(compared: Compared, lines: Sequence[Line]) -> figure:
+    """A dot at the end of each job, at the same height before and after, as the paper has it."""
+    day, spans = compared.after.day, (compared.before.spans, compared.after.spans)
+    every = [*{**spans[0], **spans[1]}]
+    names = dict.fromkeys(every[:: len(every) // MOST_DOTS + 1] + compared.leading[:100])
+    heights = np.random.default_rng(0).uniform(-0.36, 0.36, len(names)).tolist()
+    drawn = plot(1)
+    Rows(drawn, 130, tooltips=False).show([Caption("Before"), Caption("After")])
+    drawn.hspan([0.5], line_color=GREY)
+    for is_changed, key, style in (
+        (False, "Job", {"size": 7, "color": BLUE, "alpha": 0.55, "line_color": None}),
+        (True, "Changed job", {"size": 12, "color": ORANGE, "line_color": INK, "marker": "square"}),
+    ):
+        dots = [
+            (own[name][1], side + height, printable(name), f"Ends {when(day, own[name][1])}")
+            for name, height in zip(names, heights, strict=True)
+            for side, own in enumerate(spans)
+            if name in own and (name in compared.changed) == is_changed
+        ]
+        source = ColumnDataSource(columns(("x", "y", "name", "facts"), dots))
+        add_tooltips(drawn, drawn.scatter("x", "y", source=source, legend_label=key, **style))
+    for line in lines:
+        add_line(drawn, *line)
+    clock_axis(drawn, day)
+    return drawn
+
+
+def frontier(
+    day: Day,
+    plans: Sequence[tuple[float, float, str, str]],
+    chosen: tuple[float, float],
+    lines: Sequence[Line],
+) -> figure:
+    """`plans` are each an end, a cost, a title and a description. `chosen` is an end and a cost."""
+    drawn = plot(240, y_label="Cost")
+    source = ColumnDataSource(columns(("x", "y", "name", "facts"), sorted(plans)))
+    if len(plans) > 2:
+        drawn.step("x", "y", mode="after", line_color=MUTED, source=source)
+    dots = drawn.scatter("x", "y", 9, color=BLUE, legend_label="Plan", source=source)
+    add_tooltips(drawn, dots)
+    ring = {"fill_color": None, "line_color": ORANGE, "line_width": 3}
+    drawn.scatter([chosen[0]], [chosen[1]], 18, legend_label="This plan", **ring)
+    for line in lines:
+        add_line(drawn, *line)
+    drawn.yaxis.formatter = NumeralTickFormatter(format="0,0.[000]")
+    clock_axis(drawn, day)
+    return drawn

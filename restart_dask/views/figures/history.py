@@ -1,0 +1,58 @@
+"""A job's past run times, with its model, change points and outliers."""
+
+from typing import Any
+
+import numpy as np
+from bokeh.models import ColumnDataSource, DataRange1d, HoverTool
+from bokeh.plotting import figure
+
+from restart_dask.model.graph import Flags
+from restart_dask.profiles.profiles import Profiles
+from restart_dask.views.colours import BLUE, INK, ORANGE, RED, SKY
+from restart_dask.views.figures.axes import DAY, date_axis, duration_axis, duration_tooltip
+from restart_dask.views.figures.theme import DASHED, plot
+
+_DOTS = (
+    ("Run", {"size": 4, "color": SKY}),
+    ("Outlier", {"size": 8, "color": RED, "marker": "triangle"}),
+    ("Failed or killed", {"size": 7, "color": INK, "marker": "x", "line_width": 1.5}),
+)
+
+
+def history_data(fitted: Profiles, job: int) -> list[dict[str, Any]]:
+    """For each source of `history`."""
+    rows = slice(*fitted.first[job : job + 2])
+    dates = fitted.tries.date[rows].astype(np.int64) * float(DAY)
+    runtime, completed, outlier = (
+        it[rows] for it in (fitted.tries.runtime, fitted.completed, fitted.outlier)
+    )
+
+    def points(chosen: Flags, seconds: Any = runtime) -> dict[str, Any]:
+        return {"x": dates[chosen], "y": seconds[chosen].astype(np.float32)}
+
+    return [
+        points(completed & ~outlier),
+        points(completed & outlier),
+        points(~completed & ~np.isnan(runtime)),
+        points(completed, fitted.expected[rows]),
+        {"x": dates[fitted.changed[rows]]},
+    ]
+
+
+def history(data: list[dict[str, Any]], height: int) -> tuple[figure, list[ColumnDataSource]]:
+    drawn = plot(height, x_axis_type="datetime", y_range=DataRange1d(start=0))
+    *dots, model, changes = sources = [ColumnDataSource(dict(each)) for each in data]
+    tries = [
+        drawn.scatter("x", "y", legend_label=key, source=source, **style)
+        for source, (key, style) in zip(dots, _DOTS, strict=True)
+    ]
+    drawn.line("x", "y", color=BLUE, line_width=1.5, legend_label="Model", source=model)
+    change = {"line_color": ORANGE, "line_width": 2, "line_dash": DASHED}
+    drawn.vspan("x", legend_label="Change", source=changes, **change)
+    formatters = {"@x": "datetime", "@y": duration_tooltip()}
+    hover = HoverTool(renderers=[*tries], tooltips="@x{%a %F}: @y{custom}", formatters=formatters)
+    hover.update(visible=False, limit=3)
+    drawn.add_tools(hover)
+    date_axis(drawn)
+    duration_axis(drawn.yaxis, drawn.ygrid, most=6)
+    return drawn, sources

@@ -1,0 +1,122 @@
+"""Figures 2 to 4 of van Moorsel and Wolter, for one piece of advice."""
+
+from typing import Any
+
+import numpy as np
+from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d
+from bokeh.plotting import figure
+
+from restart_dask.model.graph import Floats
+from restart_dask.restarts.answer import Advice
+from restart_dask.restarts.completion import Completion
+from restart_dask.restarts.policy import Policy
+from restart_dask.views.colours import BLUE, INK, ORANGE, RED
+from restart_dask.views.figures.axes import duration_axis, duration_text, share_text
+from restart_dask.views.figures.theme import plot
+
+_POINTS = 240
+_BINS_OF_A_SAMPLE = 48
+_RAREST = 1e-4
+_HEIGHT = 230
+
+Data = dict[str, Floats]
+
+
+def restart_data(advice: Advice) -> list[Data]:
+    """For each source of `RestartFigures`. What is infinite or unknown is left out."""
+    alone, advised = advice.completion(Policy()), advice.completion()
+    assert alone and advised
+    early, usual, rare = _quantiles(alone, [0.01, 0.95, 0.999])
+    first = advice.policy.limits[:1]
+    reach = max(usual, *(2.5 * limit for limit in first), 0) * 1.05 or 1.0
+    edges = np.linspace(0, reach, (_BINS_OF_A_SAMPLE if advice.tries else _POINTS) + 1)
+    times = np.linspace(0, max(min(rare, 4 * reach), reach), _POINTS)
+    limits = np.union1d(np.linspace(min([early, *first]), reach, _POINTS)[1:], first)
+    restarted = slice(None if advice.policy else 0)
+
+    def density(completion: Completion) -> Data:
+        return _curve(edges.repeat(2)[1:-1], completion.density(edges).repeat(2))
+
+    def survival(completion: Completion) -> Data:
+        chances = completion.survival(times)
+        return _curve(times, np.where(chances >= _RAREST, chances, np.nan))
+
+    cost, baseline = advice.cost_by_limit(limits), float(alone.cost(advice.question))
+    ceiling = 2 * (baseline if np.isfinite(baseline) else 2 * np.nanmin(cost))
+    tail = advice.approximations[:3] if advice.approximations and advice.policy else [None] * 3
+    count = len(advice.policy.limits)
+    return [
+        density(alone),
+        {key: column[restarted] for key, column in density(advised).items()},
+        survival(alone),
+        {key: column[restarted] for key, column in survival(advised).items()},
+        _curve(limits, np.where(cost <= ceiling, cost, np.nan)),
+        _curve([0, reach], [baseline] * 2),
+        _curve(first, advice.cost_by_limit(np.array(first)) if first else []),
+        _curve(np.arange(1, count + 1), advice.policy.limits),
+        *(_curve([0.5, count + 0.5], [limit] * 2) for limit in tail),
+    ]
+
+
+def _quantiles(completion: Completion, shares: list[float]) -> list[float]:
+    """Where the tries that were killed hide one, the last that is known stands for it."""
+    found = completion.quantile(np.array(shares))
+    return [float(it) for it in np.maximum.accumulate(np.where(np.isfinite(found), found, 0))]
+
+
+def _curve(x: Any, y: Any) -> Data:
+    across, up = np.array(x, np.float64), np.array(y, np.float64)
+    return {"x": across[np.isfinite(up)], "y": up[np.isfinite(up)]}
+
+
+class RestartFigures:
+    def __init__(self, advice: Advice, data: list[Data]) -> None:
+        self.sources = [ColumnDataSource(dict(each)) for each in data]
+        self.density = _compared(*self.sources[0:2], y_label="Density, per second")
+        self.density.y_range = DataRange1d(start=0)
+        self.survival = _compared(*self.sources[2:4], y_label="Still running", y_axis_type="log")
+        self.survival.yaxis.formatter = share_text()
+        self.objective = _objective(advice, *self.sources[4:7])
+        self.limits = _limits(advice, *self.sources[7:])
+
+
+def _compared(alone: ColumnDataSource, advised: ColumnDataSource, **options: Any) -> figure:
+    drawn = plot(_HEIGHT, x_label="Time since the first try began", **options)
+    drawn.line("x", "y", color=ORANGE, line_width=2.5, legend_label="No restart", source=alone)
+    drawn.line("x", "y", color=BLUE, line_width=2, legend_label="As advised", source=advised)
+    duration_axis(drawn.xaxis, drawn.xgrid)
+    return drawn
+
+
+def _objective(
+    advice: Advice, cost: ColumnDataSource, baseline: ColumnDataSource, first: ColumnDataSource
+) -> figure:
+    question = advice.question
+    if question.deadline is not None:
+        name, text = "Chance of missing the deadline", share_text()
+    elif question.quantile is not None:
+        name, text = f"P{100 * question.quantile:g}", duration_text()
+    else:
+        name = "Mean" if question.moment == 1 else f"Moment {question.moment}"
+        text = duration_text() if question.moment == 1 else None
+    drawn = plot(_HEIGHT, x_label="Limit of every try", y_label=name)
+    drawn.line("x", "y", color=ORANGE, line_width=2.5, legend_label="No restart", source=baseline)
+    drawn.line("x", "y", color=BLUE, line_width=2, legend_label="With restarts", source=cost)
+    drawn.scatter("x", "y", 10, color=INK, legend_label="First advised limit", source=first)
+    duration_axis(drawn.xaxis, drawn.xgrid)
+    if text:
+        drawn.yaxis.formatter = text
+    return drawn
+
+
+def _limits(advice: Advice, limits: ColumnDataSource, *approximations: ColumnDataSource) -> figure:
+    drawn = plot(_HEIGHT, x_label="Try", y_label="Limit", y_range=DataRange1d(start=0))
+    drawn.scatter("x", "y", 8, color=BLUE, legend_label="Advised", source=limits)
+    looks = (("Left", RED, [8, 4]), ("Bulk (τ∞)", INK, [2, 3]), ("Right", ORANGE, [8, 3, 2, 3]))
+    for source, (key, colour, dashes) in zip(approximations, looks, strict=True):
+        if len(source.data["x"]):
+            style = {"color": colour, "line_dash": dashes, "line_width": 1.5}
+            drawn.line("x", "y", legend_label=key, source=source, **style)
+    drawn.xaxis.ticker = AdaptiveTicker(min_interval=1, num_minor_ticks=0)
+    duration_axis(drawn.yaxis, drawn.ygrid)
+    return drawn

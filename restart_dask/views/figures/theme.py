@@ -1,0 +1,160 @@
+"""The look that all figures share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from bokeh.core.properties import field
+from bokeh.models import (
+    ColumnDataSource,
+    CustomJSTickFormatter,
+    FixedTicker,
+    GlyphRenderer,
+    HoverTool,
+    Legend,
+    LegendItem,
+    LinearAxis,
+    Range1d,
+)
+from bokeh.plotting import figure
+
+from restart_dask.views.colours import BAND, GREY, GRID, INK, MUTED
+from restart_dask.views.escaping import printable
+
+FONT = "system-ui, Helvetica, Arial, sans-serif"
+LONGEST_LABEL = 40
+DASHED = [5, 4]
+
+_TOOLTIP = (
+    '<div style="white-space: pre-wrap; overflow-wrap: anywhere; max-width: 30em; padding: 2px">'
+    "<b>@name</b><br>@facts</div>"
+)
+
+
+def plot(height: int, *, x_label: str = "", y_label: str = "", **options: Any) -> figure:
+    """An empty figure as wide as its page, with a legend above it."""
+    drawn = figure(
+        frame_height=height,
+        sizing_mode="stretch_width",
+        tools="xbox_zoom,reset,save",
+        toolbar_location="above",
+        toolbar_inner=True,
+        outline_line_color=None,
+        min_border_right=24,
+        x_axis_label=x_label or None,
+        y_axis_label=y_label or None,
+        **options,
+    )
+    drawn.toolbar.update(logo=None, autohide=True)
+    drawn.grid.grid_line_color = GRID
+    for axis in drawn.axis:
+        _style(axis)
+    key = Legend(
+        orientation="horizontal",
+        location="left",
+        border_line_color=None,
+        label_text_font=FONT,
+        label_text_font_size="12px",
+        label_text_color=MUTED,
+        glyph_width=16,
+        glyph_height=16,
+        spacing=14,
+        margin=2,
+        padding=4,
+    )
+    drawn.add_layout(key, "above")
+    return drawn
+
+
+def _style(axis: LinearAxis) -> None:
+    axis.update(
+        axis_line_color=GREY,
+        major_tick_line_color=None,
+        minor_tick_line_color=None,
+        major_label_text_font=FONT,
+        major_label_text_font_size="12px",
+        major_label_text_color=MUTED,
+        axis_label_text_font=FONT,
+        axis_label_text_font_size="12px",
+        axis_label_text_font_style="normal",
+        axis_label_text_color=MUTED,
+    )
+
+
+def label(name: str, most: int = LONGEST_LABEL) -> str:
+    """A name on one line. A long one loses its middle, since names often differ at their ends."""
+    text = printable(name).replace("\n", r"\n")
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def columns(fields: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, Any]:
+    """Rows as the data of a `ColumnDataSource`."""
+    listed = list(rows)
+    return {name: [row[at] for row in listed] for at, name in enumerate(fields)}
+
+
+def add_tooltips(drawn: figure, *renderers: "GlyphRenderer[Any]", **options: Any) -> None:
+    """Show the `name` and `facts` columns of what is pointed at. Bokeh escapes their values."""
+    hover = HoverTool(
+        renderers=[*renderers],
+        tooltips=_TOOLTIP,
+        point_policy="follow_mouse",
+        visible=False,
+        limit=3,
+        **options,
+    )
+    drawn.add_tools(hover)
+
+
+def add_keys(drawn: figure, *renderers: "GlyphRenderer[Any]") -> None:
+    """Put each value of their `key` columns in the legend, for as long as the data has it."""
+    drawn.legend.items += [LegendItem(label=field("key"), renderers=[it]) for it in renderers]
+
+
+def add_line(drawn: figure, x: float, text: str, colour: str = INK) -> None:
+    """A dashed upright line, named in the legend."""
+    drawn.vspan(x=[x], line_color=colour, line_dash=DASHED, line_width=1.5, legend_label=text)
+
+
+class Caption(NamedTuple):
+    """The words of a row: to its left, to its right, and in its tooltip."""
+
+    label: str
+    note: str = ""
+    name: str = ""
+    facts: str = ""
+    is_shaded: bool = False
+
+
+class Rows:
+    """Numbered rows from the top down, in place of a figure's y axis."""
+
+    def __init__(self, drawn: figure, row_height: int, *, tooltips: bool = True) -> None:
+        self._drawn, self._row_height = drawn, row_height
+        self._source, self._ticker = ColumnDataSource(), FixedTicker()
+        drawn.y_range = Range1d(0.5, -0.5)
+        drawn.ygrid.visible = False
+        self.show([])
+        drawn.add_layout(notes := LinearAxis(), "right")
+        _style(notes)
+        for axis, column in zip(drawn.yaxis, ("label", "note"), strict=True):
+            text = CustomJSTickFormatter(
+                args={"rows": self._source}, code=f"return rows.data.{column}[tick] ?? ''"
+            )
+            axis.update(ticker=self._ticker, formatter=text, axis_line_color=None)
+        drawn.yaxis[0].major_label_text_color = INK
+        if tooltips:
+            shade = {"color": BAND, "alpha": "is_shaded", "hover_alpha": 1, "level": "image"}
+            add_tooltips(drawn, drawn.hstrip("top", "bottom", source=self._source, **shade))
+
+    def show(self, captions: Sequence[Caption]) -> None:
+        self._source.data = columns(
+            (*Caption._fields, "top", "bottom"),
+            (
+                (label, note, printable(name), printable(facts), int(is_shaded), y - 0.5, y + 0.5)
+                for y, (label, note, name, facts, is_shaded) in enumerate(captions)
+            ),
+        )
+        count = max(len(captions), 1)
+        self._ticker.ticks = [*range(count)]
+        self._drawn.y_range.update(start=count - 0.5, reset_start=count - 0.5)
+        self._drawn.frame_height = self._row_height * count
