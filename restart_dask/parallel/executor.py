@@ -44,6 +44,8 @@ class Executor:
     grain: int | None = None
     """Items in one task. By default, as many as make a task worth its overhead."""
     _sent: "Sent" = field(default_factory=dict, init=False, repr=False, compare=False)
+    _unshared: list[float] = field(default_factory=list, init=False, repr=False, compare=False)
+    """Seconds of each call that threads could have shared, before Dask was imported."""
 
     @cached_property
     def threads(self) -> int:
@@ -71,8 +73,6 @@ class Executor:
         >>> Executor().map(pow, 2, [3, 4, 5], name="power", seconds_each=1e-7)
         [8, 16, 32]
         """
-        if self._not_worth_tasks(items, seconds_each):
-            return [function(shared, item) for item in items]
         results = self.stream(
             function,
             shared,
@@ -119,8 +119,16 @@ class Executor:
             return False
         if self.client is not None or self.grain is not None:
             return not len(items)
-        least = 2 * THREAD_TASK_SECONDS if "dask" in sys.modules else WORTH_IMPORTING_DASK
-        return len(items) * seconds_each < least
+        seconds = len(items) * seconds_each
+        if seconds < 2 * THREAD_TASK_SECONDS:
+            return True
+        if "dask" in sys.modules:
+            return False
+        if len(items) == 1:
+            # A thread gains nothing, except that Ctrl-C need not wait for it.
+            return seconds < WORTH_IMPORTING_DASK
+        self._unshared.append(seconds)
+        return sum(self._unshared) < WORTH_IMPORTING_DASK
 
     def _items_a_task(self, seconds_each: float) -> int:
         worthwhile = THREAD_TASK_SECONDS if self.client is None else CLUSTER_TASK_SECONDS

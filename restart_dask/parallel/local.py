@@ -55,7 +55,8 @@ def local_client(
             security=private["security"],
         )
         stack.enter_context(cluster)
-        settings = pickle.dumps(Settings(cluster.scheduler_address, worker, dask.config.config))
+        config = dask.config.get("distributed")
+        settings = pickle.dumps(Settings(cluster.scheduler_address, worker, config))
         for process in processes:
             process.configure(settings)
             # Before the scheduler closes, or they would be replaced as they leave.

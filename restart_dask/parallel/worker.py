@@ -23,7 +23,7 @@ class Settings:
     options: dict[str, Any]
     """The keyword arguments of `distributed.Worker`."""
     config: dict[str, Any]
-    """Dask's configuration."""
+    """The section `distributed` of Dask's configuration."""
 
 
 def main() -> None:
@@ -39,7 +39,7 @@ def main() -> None:
         _leave()
 
     threading.Thread(target=leave_with_owner, daemon=True).start()
-    dask.config.update(dask.config.config, settings.config)
+    dask.config.set(distributed=settings.config)
     with silenced():
         asyncio.run(_serve(settings))
 

@@ -146,7 +146,7 @@ def test_a_lost_scheduler_is_one_clear_error():
     with running() as cluster, connect(scheduler=cluster.scheduler_address, grain=1) as executor:
         stream = executor.stream(max, 0, range(10**9), name="endless", seconds_each=1)
         next(stream)
-        cluster.sync(cluster.scheduler.close)
+        cluster.close()
         with pytest.raises(ClusterError, match="scheduler was lost"):
             list(stream)
 

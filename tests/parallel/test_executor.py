@@ -64,14 +64,16 @@ def test_small_items_are_fused(place):
     assert names.count("candidate") == (20 if place is None else 2)
 
 
-def test_tiny_work_does_not_import_dask():
+def test_dask_is_imported_only_once_the_work_adds_up():
     program = """
 import sys
 from restart_dask.parallel import connect
 with connect() as executor:
-    print(executor.map(pow, 2, [3], name="power", seconds_each=0.1), "dask" in sys.modules)
+    for _ in range(2):
+        executor.map(pow, 2, [3, 4, 5], name="power", seconds_each=0.1)
+        print("dask" in sys.modules)
 """
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[8] False\n"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\nTrue\n"
 
 
 def test_shared_data_is_sent_once_and_again_when_it_changes(client):
