@@ -9,10 +9,13 @@ import numpy as np
 
 from restart_dask.model.errors import some_of
 from restart_dask.model.graph import Floats, Graph
-from restart_dask.model.history import History, Status
+from restart_dask.model.history import History, Status, Try
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.timeline.arrays import Timeline
+from restart_dask.timeline.breaches import Kept, slas_kept
+
+__all__ = ["CLOCK_SKEW", "Actual", "Attempt", "Ending", "Kept", "actual_night", "in_ticks"]
 
 CLOCK_SKEW = 2.0
 """Seconds by which a job may seem to start before its predecessor ends."""
@@ -56,6 +59,24 @@ class Actual:
         tied = [each for each in endings if each.end == latest]
         causes = {cause.node for cause in map(self.cause, tied) if cause}
         return self._latest(each for each in tied if each.node not in causes)
+
+    def critical_path(self) -> tuple[str, ...]:
+        """Back from the last end, through the job that set each one off."""
+        names, ending = [], self.last(self.tries)
+        while ending:
+            names.append(self.graph.names[ending.node])
+            ending = self.cause(ending)
+        return tuple(reversed(names))
+
+    def slas(self, night: Night) -> tuple[Kept, ...]:
+        """Every SLA that these tries settle, met or not."""
+        opening = night.day.opening
+        history = History.of(
+            Try(self.graph.names[node], opening + start, opening + end, status, night.date)
+            for node, own in self.tries.items()
+            for start, end, status in own
+        )
+        return slas_kept(replace(night, history=history))
 
     def cause(self, ending: Ending) -> Ending | None:
         """The job whose end let this one start, seen through gates and jobs without a record."""

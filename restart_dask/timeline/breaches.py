@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from restart_dask.model.batch import Batch
-from restart_dask.model.graph import Flags
+from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import Status
 from restart_dask.model.job import Sla, SlaKind
 from restart_dask.model.night import Night
 from restart_dask.profiles.batch_days import is_scheduled
 from restart_dask.profiles.groups import opens_group
 from restart_dask.profiles.outlook_record import Record
-from restart_dask.timeline.promises import ON_TIME_WITHIN, WEIGHTS, Owner
+from restart_dask.timeline.promises import ON_TIME_WITHIN, Owner, Promise, promises_of
 
 
 class Breach(NamedTuple):
@@ -48,37 +48,83 @@ class SlaRecord(NamedTuple):
         }
 
 
+class Kept(NamedTuple):
+    """One SLA on one night."""
+
+    promise: Promise
+    late_by: float | None
+    """Negative where there was time to spare; None where a job never finished."""
+
+
 def sla_records(night: Night, record: Record) -> tuple[SlaRecord, ...]:
     dates: list[dt.date] = record.dates.tolist()
-    days = [night.batch.clock.day(date) for date in dates]
+    return tuple(
+        SlaRecord(
+            *sla,
+            int(np.sum(~np.isnan(by))),
+            tuple(Breach(dates[at], _finite(by[at])) for at in np.flatnonzero(by > ON_TIME_WITHIN)),
+        )
+        for sla, by in _late_by(night, record).items()
+    )
+
+
+def slas_kept(night: Night) -> tuple[Kept, ...]:
+    """Every SLA of the night's own date, met or not, of which its history can tell."""
+    late_by = _late_by(night, Record.of(night, np.array([night.date], "datetime64[D]")))
+    each = ((it, late_by[it.owner, it.name, it.kind][0]) for it in promises_of(night))
+    return tuple(Kept(promise, _finite(by)) for promise, by in each if not np.isnan(by))
+
+
+def _finite(seconds: float) -> float | None:
+    return None if np.isinf(seconds) else float(seconds)
+
+
+def _late_by(night: Night, record: Record) -> dict[tuple[Owner, str, SlaKind], Floats]:
+    """By how much each SLA broke each night: NaN if history cannot tell, and inf if for ever."""
+    days = [night.batch.clock.day(date) for date in record.dates.tolist()]
     deadline = cache(lambda time: np.array([day.seconds(time) for day in days]))
     row = {name: at for at, name in enumerate(night.history.job_names)}
-    lost = _never_ended(night, record, row)
-    found = []
+    lost, milestones = _never_ended(night, record, row), _milestones(night.batch, record, row)
+    found = {}
     for owner, name, sla, jobs in _owners(night.batch):
         rows = [row[job] for job in jobs if job in row]
-        start, end = (
-            choose.reduce(times[rows], initial=np.nan)
-            for choose, times in ((np.fmin, record.start), (np.fmax, record.end))
-        )
+        start = np.fmin.reduce(record.start[rows], initial=np.nan)
+        end = np.fmax.reduce(record.end[rows], initial=np.nan)
         length = record.length[rows[0]] if owner == "job" and rows else end - start
-        failed = np.isin(np.arange(len(dates)), [at for job in jobs for at in lost.get(job, ())])
+        if owner == "job" and name in milestones:
+            start = end = milestones[name]
+        failed = np.zeros(len(days), np.bool_)
+        failed[[at for job in jobs for at in lost.get(job, ())]] = True
         whole = (record.succeeded[rows] | ~_ran(record, rows)).all(axis=0) & ~failed
+        measured = {"start_by": start, "end_by": np.where(failed, np.inf, end)}
         for kind in get_args(SlaKind):
-            if (limit := getattr(sla, kind)) is None:
-                continue
-            of_start, of_end, of_limit = WEIGHTS[kind]
-            measured = end if not of_start else start if not of_end else length
-            by = of_limit * ((deadline(limit) if isinstance(limit, str) else limit) - measured)
-            never = failed & (kind == "end_by")
-            broken = never | ((by > ON_TIME_WITHIN) & (whole | (kind != "min_run")))
-            told = broken | (~np.isnan(by) & (whole | (kind == "start_by")))
-            breaches = tuple(
-                Breach(dates[at], None if never[at] else float(by[at]))
-                for at in np.flatnonzero(broken)
-            )
-            found.append(SlaRecord(owner, name, kind, int(told.sum()), breaches))
-    return tuple(found)
+            if (limit := getattr(sla, kind)) is not None:
+                seconds = deadline(limit) if isinstance(limit, str) else limit
+                by = (measured.get(kind, length) - seconds) * (-1 if kind == "min_run" else 1)
+                # Work that is not over can be too late already, but not on time or too short.
+                is_settled = whole | (kind == "start_by") | ((by > 0) & (kind != "min_run"))
+                found[owner, name, kind] = np.where(is_settled, by, np.nan)
+    return found
+
+
+def _milestones(batch: Batch, record: Record, row: dict[str, int]) -> dict[str, Floats]:
+    """When the jobs that take no time, and so leave no record, were reached."""
+    names = {
+        n for n, job in batch.jobs.items() if n not in row and 0 in (job.runtime, job.set_runtime)
+    }
+    if not any(batch.jobs[name].sla for name in names):
+        return {}
+    graph = batch.graph
+    reached = np.full((len(graph), len(record.dates)), np.nan)
+    for node, name in enumerate(graph.names):
+        if name in row:
+            end, is_running = record.end[row[name]], ~np.isnan(record.start[row[name]])
+            reached[node] = np.where(np.isnan(end) & is_running, np.inf, end)
+        elif not name or name in names:
+            choose = np.fmin if graph.waits_for_first[node] else np.fmax
+            reached[node] = choose.reduce(reached[graph.predecessors.of(node)], initial=np.nan)
+    reached[np.isinf(reached)] = np.nan
+    return {name: reached[graph.node[name]] for name in names}
 
 
 def _ran(record: Record, rows: list[int]) -> Flags:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from restart_dask.model.history import History, Status
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.model.result import Result
-from restart_dask.profiles.outlook_record import Record
 from restart_dask.timeline.actual import Actual, Attempt, actual_night, in_ticks
 from restart_dask.timeline.arrays import Timeline, Times
-from restart_dask.timeline.breaches import SlaRecord, sla_records
+from restart_dask.timeline.breaches import Kept, slas_kept
 from restart_dask.timeline.causes import Causes, Comparison, Step, total
+from restart_dask.timeline.forecast import Forecast, forecast
+from restart_dask.timeline.promises import ON_TIME_WITHIN
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +36,8 @@ class Explanation(Result):
     typical_end: float
     path: tuple[Step, ...]
     causes: Causes
-    violations: tuple[SlaRecord, ...]
+    slas: tuple[Kept, ...]
+    """Each that the night settles, met or not."""
     unfinished: tuple[str, ...]
     """Jobs whose last try failed, was killed or is still running."""
 
@@ -50,6 +53,15 @@ class Explanation(Result):
     def lateness(self) -> float:
         return self.end - self.typical_end
 
+    @property
+    def violations(self) -> tuple[Kept, ...]:
+        return tuple(it for it in self.slas if it.late_by is None or it.late_by > ON_TIME_WITHIN)
+
+    @cached_property
+    def expected(self) -> Forecast:
+        """The forecast of the night from earlier history."""
+        return forecast(self.timeline.night)
+
     def _answer(self) -> dict[str, Any]:
         return {
             "date": self.day.date.isoformat(),
@@ -60,10 +72,7 @@ class Explanation(Result):
             "causes": self.causes._asdict(),
             "critical_path": [step.job for step in self.path],
             "steps": [step.to_json() for step in self.path],
-            "violations": [
-                {each.owner: each.name, "sla": each.kind, "by": each.breaches[0].by}
-                for each in self.violations
-            ],
+            "violations": [promise.to_json() | {"by": by} for promise, by in self.violations],
             "unfinished": list(self.unfinished),
         }
 
@@ -78,7 +87,7 @@ def explain(night: Night, job: str | None = None) -> Explanation:
     tonight = night.history.on(night.date)
     if not len(tonight):
         raise InputError(_why_no_runs(night))
-    records = sla_records(night, Record.of(night, tonight.date[:1]))
+    slas = slas_kept(night)
     night, notes = _comparable(night, tonight)
     timeline = Timeline.of(night)
     typical = Times(*map(in_ticks, timeline.times()))
@@ -102,7 +111,7 @@ def explain(night: Night, job: str | None = None) -> Explanation:
         typical_end=typical_end,
         path=path,
         causes=total(spare, *(step.causes for step in path)),
-        violations=tuple(each for each in records if each.breaches),
+        slas=slas,
         unfinished=tuple(name for name, own in tries.items() if own[-1].status != Status.SUCCESS),
         notes=(*night.notes, *notes, *timeline.notes, *remarks),
     )

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from restart_dask.api.explain import explain
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History, Status, Try
+from restart_dask.timeline.actual import actual_night
 from restart_dask.timeline.causes import Causes
 
 DATE = dt.date(2026, 1, 5)
@@ -133,6 +134,19 @@ def test_jobs_without_a_record_are_not_mistaken_for_waiting():
     boxed = CHAIN | {"load": {"runtime": 0, "after": "feed", "start": "21:00"}}
     explanation = explained(boxed, ("feed", 0, 100), ("post", 182, 202))
     assert (path(explanation), minutes(explanation)) == (["load", "post"], Causes(waiting=2))
+
+
+def test_slas_that_were_met_and_those_of_a_milestone():
+    jobs = CHAIN | {"done": {"runtime": 0, "after": "post", "sla": {"end_by": "20:00"}}}
+    jobs["feed"] = {**jobs["feed"], "sla": {"end_by": "20:00"}}
+    explanation = explained(jobs, *LATE_CHAIN)
+    assert [(it.name, by / 60) for it, by in explanation.slas] == [("feed", -45), ("done", 28)]
+    assert explanation.expected.end == explanation.typical_end
+
+    night = explanation.timeline.night
+    actual, _ = actual_night(night, night.history)
+    assert actual.critical_path() == ("feed", "load", "post", "done")
+    assert [each.late_by for each in actual.slas(night)] == [-45 * 60, 28 * 60]
 
 
 def test_a_history_of_run_times_alone():

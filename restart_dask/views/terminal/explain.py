@@ -5,7 +5,7 @@ from restart_dask.model.units import format_duration
 from restart_dask.timeline.causes import Step
 from restart_dask.timeline.explain import Explanation
 from restart_dask.views.terminal.layout import answer, line, table
-from restart_dask.views.words import clock_time
+from restart_dask.views.words import clock_time, signed
 
 CAUSES = ("Late inputs", "Waiting", "Slow jobs", "Failed tries", "Slack on this path")
 
@@ -14,8 +14,7 @@ def render(explanation: Explanation) -> RenderableType:
     unfinished = some_of(explanation.unfinished, 3)
     slas = [
         (each.name, each.kind, "never ended" if by is None else format_duration(by))
-        for each in explanation.violations
-        for _, by in each.breaches
+        for each, by in explanation.violations
     ]
     return Group(
         answer(headline(explanation)),
@@ -40,19 +39,19 @@ def _causes(explanation: Explanation) -> list[tuple[str, str, str]]:
     rows = []
     for at, (label, seconds) in enumerate(zip(CAUSES, explanation.causes, strict=True)):
         if label == CAUSES[-1]:
-            rows += [(label, _signed(seconds), "")] if _signed(seconds) else []
+            rows += [(label, signed(seconds), "")] if signed(seconds) else []
             continue
         step = (max if seconds >= 0 else min)(explanation.path, key=lambda it: it.causes[at])
-        culprit = f"{step.job} {_signed(step.causes[at])}" if _signed(seconds) else ""
-        rows.append((label, _signed(seconds) or "0s", culprit))
-    return [*rows, ("In all", _signed(explanation.lateness) or "0s", "")]
+        culprit = f"{step.job} {signed(step.causes[at])}" if signed(seconds) else ""
+        rows.append((label, signed(seconds) or "0s", culprit))
+    return [*rows, ("In all", signed(explanation.lateness) or "0s", "")]
 
 
 def _path(explanation: Explanation, most: int = 15) -> RenderableType:
     def row(step: Step) -> tuple[str, ...]:
         inputs, waiting, slow, failed, _ = step.causes
         ended = clock_time(explanation.day, step.tries[-1].end)
-        return step.job, ended, *map(_signed, (waiting, inputs + slow, failed))
+        return step.job, ended, *map(signed, (waiting, inputs + slow, failed))
 
     path = explanation.path
     largest = sorted(path, key=lambda step: -sum(map(abs, step.causes[:-1])))[:most]
@@ -60,9 +59,3 @@ def _path(explanation: Explanation, most: int = 15) -> RenderableType:
     shown = {step.job for step in largest}
     headers = ("job", "ended", "waiting", "slow", "failed")
     return table(title, headers, [row(step) for step in path if step.job in shown], most=most)
-
-
-def _signed(seconds: float) -> str:
-    """Empty for next to nothing."""
-    rounded = round(seconds, 3 if abs(seconds) < 60 else None)
-    return ("+" if rounded > 0 else "") + format_duration(rounded) if rounded else ""

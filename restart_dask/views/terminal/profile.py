@@ -61,11 +61,12 @@ def render_jobs(profile: Profile, names: Sequence[str]) -> RenderableType:
     lines: list[RenderableType] = []
     for name in names:
         lines.append(answer("\n" * bool(lines) + name))
-        lines += [line(f"  {label:<10}{text}") for label, text in _facts(profile, name)]
+        lines += [line(f"  {label:<10}{text}") for label, text in facts(profile, name)]
     return Group(*lines)
 
 
-def _facts(profile: Profile, name: str) -> Iterator[tuple[str, str]]:
+def facts(profile: Profile, name: str) -> Iterator[tuple[str, str]]:
+    """All that is known of a job, each with a label."""
     job = profile.jobs[name]
     yield "tries", f"{job.runs:,} completed, {job.failures:,} failed, {job.kills:,} killed"
     if job.level is None or job.median is None:
