@@ -45,8 +45,8 @@ def as_jil(boxes: Iterator[Box]) -> Iterator[str]:
             yield (
                 f"/* ----------------- {name} ----------------- */\n\n"
                 f"insert_job: {name}   job_type: CMD\nbox_name: {box.name}\n"
-                f"command: /opt/batch/{name}.sh /in/*.csv\nmachine: app{box.hour}\nowner: batch@prod\n"
-                f"permission: gx,ge\ndate_conditions: 0\n"
+                f"command: /opt/batch/{name}.sh /in/*.csv\nmachine: app{box.hour}\n"
+                "owner: batch@prod\npermission: gx,ge\ndate_conditions: 0\n"
                 f"condition: {' & '.join(f's({other})' for other in before)}\n"
                 f'description: "Step: {name}"\nn_retrys: 1\nmax_run_alarm: 60\nalarm_if_fail: 1\n'
                 f'std_out_file: "/logs/{name}.out"\nstd_err_file: "/logs/{name}.err"\n\n'

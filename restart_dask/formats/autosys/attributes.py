@@ -21,7 +21,7 @@ MODELLED = LISTS | frozenset({
     "box_terminator", "job_terminator", "avg_runtime",
 })  # fmt: skip
 
-WITHOUT_EFFECT = FREE_TEXT | frozenset({
+WITHOUT_EFFECT = FREE_TEXT - {"command"} | frozenset({
     "owner", "group", "application", "profile", "std_in_file", "std_out_file", "std_err_file",
     "alarm_if_fail", "alarm_if_terminated", "send_notification", "send_report", "service_desk",
     "max_exit_success", "success_codes", "fail_codes", "auto_delete",

@@ -9,7 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from restart_dask.formats.autosys.attributes import FREE_TEXT, LISTS, is_known, is_verb
+from restart_dask.formats.autosys.attributes import (
+    FREE_TEXT,
+    LISTS,
+    WITHOUT_EFFECT,
+    is_known,
+    is_verb,
+)
 from restart_dask.formats.source import Place
 from restart_dask.model.errors import InputError
 
@@ -57,19 +63,22 @@ class Statement:
 
 def statements(text: str, file: str) -> list[Statement]:
     found: list[Statement] = []
-    key = ""
+    key, is_calendar = "", False
     for line, new_key, value in _pairs(enumerate(text.split("\n"), 1)):
-        attribute = Attribute(value, file, line)
         key = new_key or key
+        if found and key in WITHOUT_EFFECT and (new_key or key in FREE_TEXT) and not is_calendar:
+            continue
+        attribute = Attribute(value, file, line)
         if new_key and is_verb(key):
             if not attribute.value:
                 raise attribute.error(f"`{key}` has no name; is the file cut short?")
             found.append(Statement(key, attribute.value, attribute.place))
+            is_calendar = key == "calendar"
         elif not found:
             raise attribute.error(f"expected `insert_job`, but found '{new_key or value:.40}'")
         elif new_key:
             _set(found[-1], key, attribute)
-        elif found[-1].verb == "calendar":
+        elif is_calendar:
             found[-1].rows.append(attribute)
         elif key in LISTS or key in FREE_TEXT:
             so_far = found[-1].attributes[key]

@@ -42,7 +42,7 @@ def link(items: Sequence[Item], account: Account) -> None:
 def _waits(item: Item, producers: dict[str, list[_Producer]]) -> Condition:
     if not item.waits:
         return Fact.MET
-    if {"and", "or"} <= {*item.waits} and "(" not in item.waits:
+    if "or" in item.waits and "and" in item.waits and "(" not in item.waits:
         item.approximated("AND and OR without brackets are read from left to right")
     tokens: list[Operator | Condition] = [
         _wait(item, token, producers.get(token.name, [])) if isinstance(token, Event) else token
@@ -98,13 +98,15 @@ def _added_by(producer: _Producer, item: Item, event: Event) -> Condition:
 
 def _end_of(before: Item, item: Item) -> Ended:
     """Only a folder that holds both can adjust the event of a job that is not scheduled."""
-    shared = (folder for folder in item.lineage if folder.adjusts and folder in before.lineage)
-    return Ended(before.entry.name, "passes" if any(shared) else "blocks")
+    adjusted = any(folder.adjusts and folder in before.folders for folder in item.folders)
+    return Ended(before.entry.name, "passes" if adjusted else "blocks")
 
 
 def _forced(items: Sequence[Item]) -> dict[Item, list[Condition]]:
     """What orders each item that is not ordered by the calendar."""
     forcing = [(item, force) for item in items for force in item.forces]
+    if not forcing:
+        return {}
     targets = {(each.lineage[0].title, each.title if each.folder else ""): each for each in items}
     forced: dict[Item, list[Condition]] = {}
     for item, force in forcing:

@@ -88,7 +88,9 @@ class Item:
     entry: Entry
     server: str
     folder: "Item | None"
-    title: str = ""
+    folders: list["Item"] = field(init=False)
+    """All that hold it, outermost first."""
+    title: str = field(init=False)
     """Its name as written. That of its entry is made unique."""
     waits: list[Event | Operator] = field(default_factory=list)
     adds: list[tuple[Event, Outcome]] = field(default_factory=list)
@@ -107,13 +109,13 @@ class Item:
 
     def __post_init__(self) -> None:
         self.title = self.entry.name
+        self.folders = self.folder.lineage if self.folder else []
         if not self.title:
             raise InputError("a job or folder has no name", line=self.entry.place.line)
 
     @property
     def lineage(self) -> list["Item"]:
-        """Its folders, outermost first, and itself."""
-        return [*self.folder.lineage, self] if self.folder else [self]
+        return [*self.folders, self]
 
     @property
     def path(self) -> str:

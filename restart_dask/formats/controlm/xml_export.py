@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
@@ -35,6 +36,11 @@ _WITHOUT_EFFECT = frozenset({
     "DOSYSOUT", "DOVARIABLE", "DOAUTOEDIT", "DOAUTOEDIT2", "DOACTION", "DO", "DOIFRERUN",
 })  # fmt: skip
 _MONTH_FLAGS = tuple(month.upper() for month in MONTHS)
+_CRITERIA = (
+    *_MONTH_FLAGS, "DAYS", "WEEKDAYS", "DAYS_AND_OR", "DATE", "DAYSCAL", "WEEKSCAL", "CONFCAL",
+    "SHIFT", "SHIFTNUM", "ACTIVE_FROM", "ACTIVE_TILL", "RULE_BASED_CALENDAR_RELATIONSHIP",
+    "TAG_RELATIONSHIP",
+)  # fmt: skip
 
 
 class _Element(NamedTuple):
@@ -191,12 +197,19 @@ def _set_attributes(item: Item, element: _Element) -> None:
 
 
 def _when(element: _Element) -> When:
-    flags = element.attributes
     rules = tuple(
         child.get("NAME", "TAG_NAME")
         for child in element.children
         if child.tag in _RULE_NAMES or child.tag in _RULES
     )
+    return _criteria(element.tag, tuple(map(element.attributes.get, _CRITERIA)), rules)
+
+
+@lru_cache(maxsize=1024)
+def _criteria(tag: str, values: tuple[str | None, ...], rules: tuple[str, ...]) -> When:
+    """An estate has many jobs, but few ways to schedule them."""
+    flags = {key: value for key, value in zip(_CRITERIA, values, strict=True) if value}
+    element = _Element(tag, flags, Place(""), [])
     dates = "".join(element.words("DATE"))
     is_shifted = not element.get("SHIFT").lower().startswith("ignore") and element.is_on("SHIFT")
     return When(

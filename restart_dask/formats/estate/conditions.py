@@ -1,6 +1,6 @@
 """What an entry waits for: a Boolean expression over the outcomes of other entries."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, TypeAlias, TypeVar
@@ -51,6 +51,7 @@ class Either:
 
 Atom: TypeAlias = Ended | Failed
 Condition: TypeAlias = Fact | Atom | Every | Either
+GROUPS = (Every, Either)
 Operator = Literal["and", "or", "(", ")"]
 
 
@@ -59,32 +60,37 @@ def conjuncts(condition: Condition) -> tuple[Condition, ...]:
 
 
 def every(parts: Iterable[Condition]) -> Condition:
-    kept = [inner for part in parts for inner in conjuncts(part) if inner is not Fact.MET]
-    if any(part is Fact.UNMET for part in kept):
-        return Fact.UNMET
-    waits = [part for part in kept if part is not Fact.OUTSIDE] or kept[:1] or [Fact.MET]
+    waits: list[Condition] = []
+    otherwise = Fact.MET
+    for part in parts:
+        if isinstance(part, Every):
+            waits += part.parts
+        elif not isinstance(part, Fact):
+            waits.append(part)
+        elif part is not Fact.MET and otherwise is not Fact.UNMET:
+            otherwise = part
+    if otherwise is Fact.UNMET or not waits:
+        return otherwise
     return Every(tuple(waits)) if len(waits) > 1 else waits[0]
 
 
 def either(parts: Iterable[Condition]) -> Condition:
-    kept = [
-        inner
-        for part in parts
-        for inner in (part.parts if isinstance(part, Either) else (part,))
-        if inner is not Fact.UNMET
-    ]
-    if any(part is Fact.MET for part in kept):
+    ways: list[Condition] = []
+    for part in parts:
+        if part is not Fact.UNMET:
+            ways += part.parts if isinstance(part, Either) else (part,)
+    if len(ways) < 2:
+        return ways[0] if ways else Fact.UNMET
+    distinct = tuple(dict.fromkeys(ways))
+    if Fact.MET in distinct:
         return Fact.MET
-    ways: list[Condition] = list(dict.fromkeys(kept)) or [Fact.UNMET]
-    return Either(tuple(ways)) if len(ways) > 1 else ways[0]
+    return Either(distinct) if len(distinct) > 1 else distinct[0]
 
 
-def atoms(condition: Condition) -> Iterator[Atom]:
-    if isinstance(condition, Every | Either):
-        for part in condition.parts:
-            yield from atoms(part)
-    elif not isinstance(condition, Fact):
-        yield condition
+def atoms(condition: Condition) -> list[Atom]:
+    if isinstance(condition, GROUPS):
+        return [atom for part in condition.parts for atom in atoms(part)]
+    return [] if isinstance(condition, Fact) else [condition]
 
 
 def awaited(condition: Condition) -> list[str]:
@@ -94,7 +100,7 @@ def awaited(condition: Condition) -> list[str]:
 
 def rewritten(condition: Condition, meaning: Callable[[Atom], Condition]) -> Condition:
     """The condition with each atom replaced, simplified."""
-    if isinstance(condition, Every | Either):
+    if isinstance(condition, GROUPS):
         join = every if isinstance(condition, Every) else either
         return join([rewritten(part, meaning) for part in condition.parts])
     return condition if isinstance(condition, Fact) else meaning(condition)

@@ -93,21 +93,20 @@ class Calendars:
 
     def __init__(self) -> None:
         self.named: dict[str, Calendar] = {}
-        self._numbers: dict[tuple[Calendar, int], int] = {}
+        self._days: dict[tuple[Calendar, int], Days] = {}
         self._calendars: list[Calendar] = []
         self._written: dict[Days, str | None] = {ALWAYS: None}
 
-    def days(self, calendar: Calendar | None, offset: int) -> Days:
+    def days(self, calendar: Calendar, offset: int) -> Days:
         """The batch days that come `offset` days before the calendar's."""
-        if calendar is None or calendar == EVERY_DAY:
-            return ALWAYS
-        if calendar == NO_DAY:
-            return NEVER
-        number = self._numbers.setdefault((calendar, offset), len(self._calendars))
-        if number == len(self._calendars):
-            moved = calendar.model_copy(update={"offset": calendar.offset + offset})
-            self._calendars.append(moved if offset else calendar)
-        return frozenset({frozenset({number})})
+        if (days := self._days.get((calendar, offset))) is None:
+            days = {EVERY_DAY: ALWAYS, NO_DAY: NEVER}.get(calendar)
+            if days is None:
+                days = frozenset({frozenset({len(self._calendars)})})
+                moved = calendar.model_copy(update={"offset": calendar.offset + offset})
+                self._calendars.append(moved if offset else calendar)
+            self._days[calendar, offset] = days
+        return days
 
     def written(self, days: Days) -> str | None:
         """The value of a job's `days` key."""

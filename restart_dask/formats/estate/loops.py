@@ -21,13 +21,12 @@ Carried = Callable[[str, Ended], bool]
 """Whether an entry's wait may be met by an earlier lap."""
 
 
-def in_order(conditions: Mapping[str, Condition]) -> tuple[list[str], list[str]]:
+def in_order(awaits: Mapping[str, list[str]]) -> tuple[list[str], list[str]]:
     """The names, each after all that it awaits; and those on or behind a loop."""
-    missing = dict.fromkeys(conditions, 0)
+    missing = {name: len(others) for name, others in awaits.items()}
     waiters: dict[str, list[str]] = {}
-    for name, condition in conditions.items():
-        for other in awaited(condition):
-            missing[name] += 1
+    for name, others in awaits.items():
+        for other in others:
             waiters.setdefault(other, []).append(name)
     order = [name for name, count in missing.items() if not count]
     for name in order:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from restart_dask.formats.estate import loops
 from restart_dask.formats.estate.conditions import (
+    GROUPS,
     Atom,
     Condition,
-    Either,
     Ended,
     Every,
     Fact,
@@ -44,12 +44,12 @@ def steps_of(estate: Estate, dial: Dial, calendars: Calendars) -> dict[str, Step
     """Each step comes after those that it awaits, unless it is on a true cycle."""
     steps = _written_steps(estate, dial)
     for step in steps.values():
-        if step.timing.is_timed and not estate.order_dates:
+        if step.timing.is_timed and not estate.order_dates and not step.is_end:
             _release_by_last_night(step, steps, estate)
-    order, tangled = loops.in_order({key: _waits(step) for key, step in steps.items()})
+    order, tangled = _in_order(steps)
     if tangled:
         _cut_loops(tangled, steps, estate)
-        order, tangled = loops.in_order({key: _waits(step) for key, step in steps.items()})
+        order, tangled = _in_order(steps)
     for key in order + tangled:
         step = steps[key]
         own = None if step.is_end else step.entry.days
@@ -79,6 +79,10 @@ def _written_steps(estate: Estate, dial: Dial) -> dict[str, Step]:
     return steps
 
 
+def _in_order(steps: dict[str, Step]) -> tuple[list[str], list[str]]:
+    return loops.in_order({key: awaited(_waits(step)) for key, step in steps.items()})
+
+
 def _waits(step: Step) -> Condition:
     return every([Ended(step.opening), step.condition]) if step.opening else step.condition
 
@@ -98,8 +102,7 @@ def _release_by_last_night(step: Step, steps: dict[str, Step], estate: Estate) -
         estate.account.approximated(how, step.entry.place, step.entry.name)
         return Fact.MET
 
-    if not step.is_end:
-        step.condition = rewritten(step.condition, meaning)
+    step.condition = rewritten(step.condition, meaning)
 
 
 def _cut_loops(tangled: list[str], steps: dict[str, Step], estate: Estate) -> None:
@@ -146,7 +149,7 @@ def _settle(step: Step, own: Days, steps: dict[str, Step], estate: Estate) -> No
 def _days_met(condition: Condition, steps: dict[str, Step]) -> Days:
     if isinstance(condition, Ended):
         return steps[condition.name].days if condition.if_absent == "blocks" else ALWAYS
-    if isinstance(condition, Every | Either):
+    if isinstance(condition, GROUPS):
         join = intersection if isinstance(condition, Every) else union
         return join(_days_met(part, steps) for part in condition.parts if part is not Fact.OUTSIDE)
     return NEVER if condition is Fact.UNMET else ALWAYS

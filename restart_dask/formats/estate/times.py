@@ -9,7 +9,7 @@ import datetime as dt
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from restart_dask.formats.estate.entry import Due, Entry, Estate
@@ -79,7 +79,7 @@ class Dial:
         opens = parse_opening(self.opens) if self.opens else None
         return Clock(parse_zone(self.zone or "UTC"), opens)
 
-    @property
+    @cached_property
     def opening(self) -> int:
         opens = parse_opening(self.opens or "00:00")
         return opens.hour * HOUR + opens.minute * 60 + opens.second
