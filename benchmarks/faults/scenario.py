@@ -112,7 +112,7 @@ class Night:
                 self._breaches.append(Breach("finish", f"exit status {status}: {stderr[-400:]}"))
             with suppress(json.JSONDecodeError):
                 self._answer = json.loads(stdout)["jobs"]
-            if status == 0:
+            if status in (0, None):
                 return
             time.sleep(1)
 
