@@ -14,15 +14,17 @@ from restart_dask.api.inputs import (
     reading,
     where_from,
 )
-from restart_dask.formats.journal import Mark, file_stem
+from restart_dask.formats.journal import Mark
 from restart_dask.model.errors import InputError
 from restart_dask.model.night import Night
 from restart_dask.model.units import DurationLike, parse_duration
+from restart_dask.runner.logs import file_stem
 from restart_dask.runner.plan import Plan
 from restart_dask.runner.progress import Observer
 from restart_dask.runner.result import Run
 from restart_dask.runner.rules import GRACE
 from restart_dask.runner.session import PATIENCE, Session
+from restart_dask.views.dashboard.batch import BatchPage
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
@@ -63,7 +65,7 @@ def run(
             directory=os.fspath(directory) if directory else None,
             grace=option("grace", parse_duration, grace) or 0.0,
             patience=option("patience", parse_duration, patience) or 0.0,
-            observer=observer or (lambda _: None),
+            observer=BatchPage(observer),
         )
         return session.rehearse(night) if dry_run else session.run(night)
 

@@ -20,6 +20,7 @@ def command(
     directory: Path | None = None,
     grace: str = "1s",
     patience: str = "30s",
+    quiet: bool = False,
     shared: SharedFlags = DEFAULTS,
 ) -> int:
     """Run the batch on Dask, with restart policies.
@@ -48,6 +49,8 @@ def command(
         The time from TERM to KILL.
     patience
         How long to wait for a worker when nothing can move without one.
+    quiet
+        Print no line for each try.
     """
     from restart_dask.api.run import run
     from restart_dask.cli.app import INTERRUPTED
@@ -66,7 +69,7 @@ def command(
         directory=directory,
         grace=grace,
         patience=patience,
-        observer=(commentary := Commentary(sys.stderr)),
+        observer=(commentary := Commentary(sys.stderr, quiet=quiet)),
         **shared.options(),
     )
     commentary.close(result)

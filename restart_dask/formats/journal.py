@@ -1,20 +1,18 @@
 """The journal: every run and every try, in one SQLite file. `docs/run.md` gives the format."""
 
 import datetime as dt
-import hashlib
 import os
-import re
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
-from urllib.parse import quote
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.files import reporting
 from restart_dask.formats.source import Known, Source
+from restart_dask.model.clock import Day
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.history import History, Status, Try
 from restart_dask.model.notes import Note
@@ -22,6 +20,7 @@ from restart_dask.model.notes import Note
 FILE_NAME = "journal.sqlite"
 FORMAT_VERSION = 1
 APPLICATION_ID = b"RDsk"
+LONGEST_DAY = 25 * 3600
 
 Mark = Literal["success", "failed", "rerun"]
 
@@ -30,7 +29,7 @@ BEGIN IMMEDIATE;
 PRAGMA application_id = {int.from_bytes(APPLICATION_ID)};
 PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE IF NOT EXISTS runs (
-    id INTEGER PRIMARY KEY, token TEXT NOT NULL, date TEXT, directory TEXT,
+    id INTEGER PRIMARY KEY, token TEXT NOT NULL, date TEXT, opening REAL, directory TEXT,
     now INTEGER NOT NULL, began REAL NOT NULL, finished REAL);
 CREATE TABLE IF NOT EXISTS launches (
     id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs, job TEXT NOT NULL,
@@ -102,18 +101,19 @@ class Journal:
         ]
 
     def begin(
-        self, date: dt.date | None, directory: str | None = None, *, now: bool = False
+        self, day: Day | None, directory: str | None = None, *, now: bool = False
     ) -> RunEntry:
         token = os.urandom(8).hex()
-        (number,) = self._database.execute(
-            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, NULL) RETURNING id",
-            (token, date and date.isoformat(), directory, now, time.time()),
-        ).fetchone()
+        date, opening = (day.date, day.opening) if day else (None, None)
+        number = self._insert(
+            "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)",
+            (token, date and date.isoformat(), opening, directory, now, time.time()),
+        )
         return RunEntry(number, token, date, directory, now, finished=False)
 
     def set_finished(self, run: RunEntry, *, finished: bool) -> None:
         self._database.execute(
-            "UPDATE runs SET finished = iif(?, coalesce(finished, ?), NULL) WHERE id = ?",
+            "UPDATE runs SET finished = CASE WHEN ? THEN coalesce(finished, ?) END WHERE id = ?",
             (finished, time.time(), run.id),
         )
 
@@ -126,10 +126,10 @@ class Journal:
 
     def open_launch(self, run: RunEntry, launch: Launch) -> Launch:
         """The launch, with the id that the journal gives it."""
-        (number,) = self._database.execute(
-            "INSERT INTO launches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL) RETURNING id",
+        number = self._insert(
+            "INSERT INTO launches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)",
             (run.id, *launch[1:], time.time()),
-        ).fetchone()
+        )
         return launch._replace(id=number)
 
     def close_launch(self, launch: Launch) -> None:
@@ -183,26 +183,8 @@ class Journal:
     def output_folder(self, run: RunEntry) -> Path:
         return self.folder / "output" / f"{run.date}.{run.id}"
 
-
-def file_stem(name: str) -> str:
-    """A different file name for each name, which cannot lead out of its folder.
-
-    >>> file_stem("load.eu"), file_stem("../x")
-    ('load.eu', '%2E.%2Fx')
-    """
-    stem = re.sub(r"^\.", "%2E", quote(name, safe=""))
-    if len(stem) > 200:
-        return f"{stem[:160]}+{hashlib.sha256(name.encode()).hexdigest()[:32]}"
-    return stem
-
-
-def output_name(job: str, number: int) -> str:
-    return f"{file_stem(job)}.{number}.log"
-
-
-def private(path: str, flags: int) -> int:
-    """An `opener` that makes files for their owner alone."""
-    return os.open(path, flags, 0o600)
+    def _insert(self, statement: str, values: tuple[object, ...]) -> int:
+        return self._database.execute(statement, values).lastrowid or 0
 
 
 @contextmanager
@@ -251,13 +233,27 @@ AS_HISTORY = {
 
 
 def read(path: Path, known: Known) -> Source:
-    """Every try, as history. Its times are absolute, so nothing `known` bears on them."""
-    with _connected(path / FILE_NAME if path.is_dir() else path) as database:
-        query = (
-            'SELECT job, start, "end", status, date, number, workload, cpus, host'
-            " FROM tries JOIN runs ON runs.id = run ORDER BY start"
-        )
-        rows = database.execute(query).fetchall() if _version(database) else []
+    """Every try, as history. Its times are absolute, so nothing `known` bears on them.
+
+    A run that was made on another day than its date is moved to that day's opening. Its clock
+    times mean nothing, and would pass for days of waiting.
+    """
+    with (
+        _connected(path / FILE_NAME if path.is_dir() else path) as file,
+        closing(sqlite3.connect(":memory:")) as database,
+    ):
+        file.backup(database)  # A long query on the file itself would hold up a live run.
+        if not _version(database):
+            return Source(name=str(path))
+        rows = database.execute(
+            'SELECT job, start + move, "end" + move, status, date, number, workload, cpus, host'
+            " FROM tries JOIN ("
+            "   SELECT id, date, CASE WHEN finished < opening OR began > opening + ?"
+            "   THEN opening - min(start) ELSE 0 END AS move"
+            "   FROM runs JOIN tries ON run = id GROUP BY id"
+            " ) ON run = id ORDER BY id, start",
+            (LONGEST_DAY,),
+        ).fetchall()
     history = History.of(
         Try(job, start, end, AS_HISTORY[status], date, None, number, workload, cpus, host or "")
         for job, start, end, status, date, number, workload, cpus, host in rows

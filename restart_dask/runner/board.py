@@ -10,6 +10,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 
+from dask.typing import Key
 from distributed import Scheduler
 
 from restart_dask.runner.plan import Plan, serves
@@ -20,7 +21,7 @@ _NO_WORKER = "not its turn"
 
 
 class Board:
-    def __init__(self, scheduler: Scheduler, plan: Plan, keys: Sequence[str]) -> None:
+    def __init__(self, scheduler: Scheduler, plan: Plan, keys: Sequence[Key]) -> None:
         self._hosts: Mapping[str, frozenset[str]] = {}
         self._released: set[int] = set()
         self._scheduler = scheduler
@@ -89,7 +90,7 @@ class Board:
 def open_board(
     token: str,
     plan: Plan,
-    keys: Sequence[str],
+    keys: Sequence[Key],
     hosts: Mapping[str, frozenset[str]],
     dask_scheduler: Scheduler,
 ) -> None:

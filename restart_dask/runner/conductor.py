@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from distributed import Client, Future
+from distributed import Client, Future, KilledWorker
 
 from restart_dask.formats.journal import Mark
 from restart_dask.model.errors import InputError, some_of
@@ -141,7 +141,7 @@ class Conductor:
 
         def heed() -> None:
             contact.has_news = True
-            if isinstance(error, OSError):
+            if error is not None and not isinstance(error, KilledWorker):
                 self.stop(f"{machine} cannot start or record jobs: {error}")
 
         self._inbox.put(heed)

@@ -15,12 +15,10 @@ from restart_dask.runner.slip import Slip
 from restart_dask.runner.spool import Reply
 from restart_dask.runner.tasks import Tasks
 from restart_dask.runner.turns import Turns
-from restart_dask.runner.watch import LEASE, Watch
+from restart_dask.runner.watch import LEASE, MOST_STARTING, Watch
 
 MOST_JOBS_ON_A_WORKER = 500
 """Each costs the worker a thread and a file descriptor."""
-MOST_STARTING_ON_A_WORKER = 32
-"""So that none waits in Dask's queue until its lease is over."""
 MOST_LOSSES = 5
 """A restartable job that is lost this often may be what kills the workers."""
 
@@ -95,8 +93,7 @@ class Dispatcher:
         with_room = [
             (contact, reply)
             for contact, reply in self._crew.serving(host)
-            if load[reply.worker] < MOST_JOBS_ON_A_WORKER
-            and starting[reply.worker] < MOST_STARTING_ON_A_WORKER
+            if load[reply.worker] < MOST_JOBS_ON_A_WORKER and starting[reply.worker] < MOST_STARTING
         ]
         return min(with_room, key=lambda w: load[w[1].worker] / w[1].threads, default=None)
 

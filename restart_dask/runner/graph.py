@@ -9,6 +9,7 @@ from typing import Any
 
 from dask.delayed import Delayed
 from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.typing import Key
 from distributed import get_client, get_worker
 
 from restart_dask.model.errors import InputError
@@ -36,8 +37,8 @@ class _DelayedBatch(Delayed):
 
 def delayed_batch(plan: Plan) -> Delayed:
     token, graph = os.urandom(8).hex(), plan.graph
-    keys = [task_key(name, token, node) for node, name in enumerate(graph.names)]
-    first, last = f"open-{token}", f"batch-{token}"
+    keys = [task_key(graph, node, token) for node in range(len(graph))]
+    first, last = f"open-0{token}", f"batch-0{token}"
     tasks = [Task(first, _open, token, DataNode(None, plan), DataNode(None, keys))]
     for node, step in enumerate(plan.steps):
         edges = [] if graph.waits_for_first[node] else graph.predecessors.of(node).tolist()
@@ -54,7 +55,7 @@ def _by_name(jobs: Sequence[str], statuses: Sequence[JobStatus]) -> dict[str, Jo
     return dict(zip(jobs, statuses, strict=True))
 
 
-def _open(token: str, plan: Plan, keys: Sequence[str]) -> None:
+def _open(token: str, plan: Plan, keys: Sequence[Key]) -> None:
     if _is_on_a_cluster():
         client = get_client()
         hosts = client.run(hosts_served)

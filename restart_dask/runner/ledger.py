@@ -5,15 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from restart_dask.formats.attempts import Attempt
-from restart_dask.formats.journal import (
-    Journal,
-    Launch,
-    Mark,
-    RunEntry,
-    Setting,
-    output_name,
-    private,
-)
+from restart_dask.formats.journal import Journal, Launch, Mark, RunEntry, Setting
 from restart_dask.model.errors import InputError
 from restart_dask.runner.plan import Plan
 from restart_dask.runner.progress import Event, Observer, Tried
@@ -83,16 +75,6 @@ class Ledger:
     def set_finished(self, *, finished: bool) -> None:
         self._journal.set_finished(self.run, finished=finished)
         self.run = self.run._replace(finished=finished)
-
-    def save_output(self, job: str, number: int, offset: int, data: bytes) -> None:
-        if not self.output.is_dir():
-            self.output.parent.mkdir(0o700, exist_ok=True)
-            self.output.mkdir(0o700)
-        with open(self.log(job, number), "ab", opener=private) as file:
-            file.write(data[max(file.tell() - offset, 0) :])
-
-    def log(self, job: str, number: int) -> Path:
-        return self.output / output_name(job, number)
 
     def announce(self, event: Event) -> None:
         """The observer hears of it at the next commit."""

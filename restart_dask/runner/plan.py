@@ -42,6 +42,8 @@ class Plan:
     graph: Graph
     steps: tuple[Step, ...]
     slots: Mapping[str, int]
+    now: bool
+    """Whether start times are ignored."""
     notes: tuple[Note, ...]
 
     @classmethod
@@ -64,7 +66,7 @@ class Plan:
                 job.host if job.host in slots and job.command and not job.external else None,
                 ranks[node],
             )
-        return cls(night.day, graph, tuple(steps), slots, _notes(night, policies))
+        return cls(night.day, graph, tuple(steps), slots, now, _notes(night, policies))
 
     @cached_property
     def jobs(self) -> dict[str, Step]:

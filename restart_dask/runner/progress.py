@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from restart_dask.formats.attempts import Attempt
@@ -20,6 +21,7 @@ class Began:
     night: Night
     plan: Plan
     client: "Client"
+    state: Path
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Notice:
     text: str
 
 
-Event = Began | Tried | Settled | Notice
+@dataclass(frozen=True)
+class Ended:
+    """Always last. The client is still open, and an observer may take a moment over this one."""
+
+
+Event = Began | Tried | Settled | Notice | Ended
 Observer = Callable[[Event], None]
 """Called by the thread that renews the leases, so it must return at once."""

@@ -1,22 +1,30 @@
 """What a run did."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from restart_dask.formats.attempts import Attempt
-from restart_dask.formats.journal import output_name
+from restart_dask.formats.journal import AS_HISTORY, LONGEST_DAY
+from restart_dask.model.errors import InputError
 from restart_dask.model.night import Night
 from restart_dask.model.result import Result
 from restart_dask.runner.ledger import Ledger
+from restart_dask.runner.logs import log_file
+from restart_dask.runner.outlook import with_earlier_runs
 from restart_dask.runner.plan import Plan, Step
 from restart_dask.runner.rules import JobStatus
 from restart_dask.runner.turns import Turns
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from restart_dask.timeline.actual import Actual, Kept
+    from restart_dask.timeline.forecast import Forecast
 
 
 @dataclass(frozen=True)
@@ -82,6 +90,44 @@ class Run(Result):
     def end(self) -> float | None:
         return max((j.end for j in self.jobs.values() if j.end is not None), default=None)
 
+    @property
+    def critical_path(self) -> tuple[str, ...]:
+        """Back from the last end, through the job that set each one off."""
+        return self._actual.critical_path()
+
+    @property
+    def slas(self) -> tuple["Kept", ...]:
+        """Every SLA that the run has settled, met or not."""
+        return self._actual.slas(self.night)
+
+    @cached_property
+    def expected(self) -> "Forecast | None":
+        """The forecast from earlier nights, if there can be one and the run kept to the clock."""
+        from restart_dask.timeline.forecast import forecast
+
+        if self.plan.now or (self.start or 0) > LONGEST_DAY:
+            return None
+        try:
+            return forecast(with_earlier_runs(self.night, self.state))
+        except InputError:
+            return None
+
+    @cached_property
+    def _actual(self) -> "Actual":
+        from restart_dask.timeline import actual
+
+        tries = {
+            self.plan.graph.node[name]: [
+                actual.Attempt(
+                    it.start, math.nan if it.end is None else it.end, AS_HISTORY[it.status]
+                )
+                for it in job.attempts
+                if it.status != "lost"
+            ]
+            for name, job in self.jobs.items()
+        }
+        return actual.Actual(self.plan.graph, {node: own for node, own in tries.items() if own})
+
     def left_to_run(self) -> tuple[Step, ...]:
         """The jobs without a verdict that no failure holds back, in an order that would do."""
         graph, steps = self.plan.graph, self.plan.steps
@@ -95,7 +141,7 @@ class Run(Result):
     def log(self, job: str, number: int) -> Path | None:
         """The file with a try's standard output and error. A milestone has none."""
         has_one = self.plan.jobs[job].command
-        return self.output / output_name(job, number) if self.output and has_one else None
+        return log_file(self.output, job, number) if self.output and has_one else None
 
     def _answer(self) -> dict[str, Any]:
         answer = {

@@ -10,17 +10,15 @@ from typing import TYPE_CHECKING
 
 from restart_dask.formats import journal as journals
 from restart_dask.formats.journal import Journal, Mark
-from restart_dask.formats.source import Known
 from restart_dask.model.errors import InputError, did_you_mean
-from restart_dask.model.history import History
 from restart_dask.model.night import Night
 from restart_dask.parallel.clusters import cluster_client
 from restart_dask.parallel.where import Where, names_a_cluster
-from restart_dask.profiles.tidy import tidy
 from restart_dask.runner.ledger import Ledger, check_new_run, nothing_to_resume, run_to_resume
+from restart_dask.runner.outlook import with_earlier_runs
 from restart_dask.runner.plan import EVERY_HOST, Plan, check_hosts, learns_from_history
 from restart_dask.runner.processes import require_linux
-from restart_dask.runner.progress import Began, Observer, Tried
+from restart_dask.runner.progress import Began, Ended, Observer, Tried
 from restart_dask.runner.result import JobRun, Run
 from restart_dask.runner.rules import GRACE
 from restart_dask.runner.signals import handling
@@ -72,7 +70,7 @@ class Session:
             else:
                 night, plan = planned
                 check_new_run(journal, night.date, again=self.again)
-                entry = journal.begin(night.date, directory, now=self.now)
+                entry = journal.begin(night.day, directory, now=self.now)
                 journal.commit()
                 ledger = Ledger(journal, entry, plan, self.observer)
             return self._conducted(night, ledger)
@@ -112,11 +110,8 @@ class Session:
         return str(directory)
 
     def _planned(self, night: Night, *, now: bool) -> tuple[Night, Plan]:
-        if learns_from_history(night) and journals.recognises(self.state):
-            own = journals.read(self.state, Known()).history
-            night = replace(
-                night, history=tidy(History.joined([night.history, own]), night.batch)[0]
-            )
+        if learns_from_history(night):
+            night = with_earlier_runs(night, self.state)
         return night, Plan.of(night, now=now, grace=self.grace)
 
     def _resumed(self, journal: Journal, night: Night) -> tuple[Night, Ledger]:
@@ -133,7 +128,7 @@ class Session:
         from restart_dask.runner.conductor import Conductor
 
         with cluster_client(self.where, resources={EVERY_HOST: 1}, processes=False) as client:
-            self.observer(Began(night, ledger.plan, client))
+            self.observer(Began(night, ledger.plan, client, self.state))
             for job in ledger.plan.jobs:
                 for attempt in ledger.tries(job):
                     self.observer(Tried(job, attempt, fresh=False))
@@ -145,6 +140,8 @@ class Session:
             except (sqlite3.Error, OSError) as error:
                 # Leases run out, and the spools keep what could not be recorded.
                 conductor.stopped = f"nothing more can be recorded in {self.state}: {error}"
+            finally:
+                self.observer(Ended())
         result = self._result(night, ledger)
         return replace(result, stopped=conductor.stopped, interrupted=conductor.interrupted)
 

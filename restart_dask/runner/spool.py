@@ -4,18 +4,19 @@ A worker remembers nothing. All that a visit reports is read from the spool, a f
 machine's own disk, so any worker there can answer for jobs that a dead one started.
 """
 
-import asyncio
 import logging
 import os
 import shutil
 import signal
 import socket
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import dask.config
 from distributed import Status, Worker, get_worker, secede
+from distributed.metrics import context_meter
 
 from restart_dask import __version__
 from restart_dask.formats.attempts import Attempt
@@ -47,7 +48,8 @@ class Query(NamedTuple):
     cursor: Cursor
 
 
-class Errand(NamedTuple):
+@dataclass(frozen=True)
+class Errand:
     token: str
     root: Path | None
     """Where spools are kept, if not where the worker keeps them."""
@@ -67,7 +69,8 @@ class Report(NamedTuple):
     has_more_output: bool = False
 
 
-class Reply(NamedTuple):
+@dataclass(frozen=True)
+class Reply:
     worker: str
     """Its id, which a later worker at the same address does not share."""
     machine: str
@@ -96,7 +99,9 @@ def supervise_on_worker(order: Order, streams: tuple[int, ...] = ()) -> list[Att
         name: value for name, value in os.environ.items() if value != str(imposed.get(name, "\0"))
     }
     with supervised(order, streams, environment) as tether:
-        secede()
+        # Or the next task would inherit our metrics' callbacks, and so on down the queue.
+        with context_meter.clear_callbacks():
+            secede()
         return tether.wait()
 
 
@@ -105,14 +110,14 @@ def hosts_served(dask_worker: Worker) -> frozenset[str]:
     return frozenset({*listed, *dask_worker.state.total_resources, str(dask_worker.name)})
 
 
-async def visit(errand: Errand, dask_worker: Worker) -> Reply | str:
+def visit(errand: Errand, dask_worker: Worker) -> Reply | str:
     """The answer to an errand, or why this worker cannot run jobs."""
     logging.getLogger("distributed.worker").addFilter(_is_not_about_a_visit)
     if errand.version != __version__:
         return f"it has restart-dask {__version__}, but the client has {errand.version}"
     try:
         processes.require_linux()
-        return await asyncio.to_thread(_answer, errand, dask_worker)
+        return _answer(errand, dask_worker)
     except InputError as error:
         return error.cause
     except OSError as error:

@@ -12,22 +12,22 @@ from typing import NamedTuple
 
 from distributed import Client, Future
 
+from restart_dask.model.graph import Graph
 from restart_dask.runner import spool
 from restart_dask.runner.crew import Crew
 from restart_dask.runner.orders import Order
 from restart_dask.runner.plan import Plan
 
 _AHEAD_OF_ANALYSIS = 100
+_MOST_LABELS = 500
+"""The scheduler looks at every group whenever a task is submitted."""
 
 
-def task_key(job: str, token: str, number: int) -> str:
-    """Dask labels a task with what comes before the first word that is not all letters.
-
-    >>> task_key("load <eu>", "a1", 7), task_key("", "a1", 8)
-    ('load_eu_-7-a1', 'gate-8-a1')
-    """
-    label = re.sub(r"\W+", "_", job)[:60] or "gate"
-    return f"{label}-{number}-{token}"
+def task_key(graph: Graph, node: int, token: str, number: int = 0) -> tuple[str, int, int]:
+    """Its first part names a group of tasks, which the dashboard labels up to the hyphen."""
+    name = graph.names[node] or "gate"
+    label = re.sub(r"\W+", "_", name)[:60] if len(graph) <= _MOST_LABELS else "job"
+    return f"{label}-0{token}", node, number
 
 
 def passed(*_predecessors: object) -> None:
@@ -80,7 +80,7 @@ class Tasks:
                 function,
                 *arguments,
                 *edges,
-                key=task_key(self._graph.names[node], self._token, self._submitted),
+                key=task_key(self._graph, node, self._token, self._submitted),
                 workers=[address],
                 priority=_AHEAD_OF_ANALYSIS,
             )

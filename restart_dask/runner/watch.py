@@ -13,7 +13,7 @@ message is delivered and whatever the two clocks show.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -22,11 +22,14 @@ from restart_dask import __version__
 from restart_dask.formats.journal import Launch
 from restart_dask.runner.crew import HEARTBEAT, Contact, Crew, Inbox
 from restart_dask.runner.ledger import Ledger
+from restart_dask.runner.logs import extend, log_file
 from restart_dask.runner.spool import Cursor, Errand, Query, Reply, Report
 from restart_dask.runner.supervisor import LONGEST_GRACE_OUT_OF_TOUCH
 
 LEASE = 6.0
 QUICK_BEAT = 0.05
+MOST_STARTING = 32
+"""On one worker, so that no launch waits in Dask's queue until its lease is over."""
 _DEAD_WITHIN = LONGEST_GRACE_OUT_OF_TOUCH + 1
 
 
@@ -85,7 +88,7 @@ class Watch:
     def make_visits(self) -> None:
         """Call only after a commit, since spools are told to drop what has been recorded."""
         for contact in self._crew.contacts.values():
-            hurry = contact.reply and self.starting[contact.reply.worker]
+            hurry = contact.reply and self.starting[contact.reply.worker] >= MOST_STARTING
             is_due = self._inbox.now >= contact.asked + (QUICK_BEAT if hurry else HEARTBEAT)
             if not contact.is_being_visited and (is_due or contact.has_news):
                 errand = self._errand_to(contact, contact.reply) if contact.reply else self._errand
@@ -96,7 +99,7 @@ class Watch:
         needed = {flight.launch.spool for flight in self.flights.values()}
         for contact, reply in self._crew.in_reach():
             if reply.spool not in needed:
-                self._crew.visit(contact, self._errand._replace(clear=True), then)
+                self._crew.visit(contact, replace(self._errand, clear=True), then)
 
     def _errand_to(self, contact: Contact, last: Reply) -> Errand:
         queries = []
@@ -112,7 +115,7 @@ class Watch:
         litter, forget = self._litter[last.spool], []
         while litter and litter[0].expires < self._inbox.now:
             forget.append(litter.popleft().launch.id)
-        return self._errand._replace(spool=last.spool, queries=(*queries,), forget=(*forget,))
+        return replace(self._errand, spool=last.spool, queries=(*queries,), forget=(*forget,))
 
     def _hear(self, contact: Contact, asked: float, reply: Reply) -> None:
         for report in reply.reports:
@@ -133,5 +136,5 @@ class Watch:
             self._ledger.record(flight.launch.job, attempt)
         for (number, offset), data in report.output:
             if data or not offset:
-                self._ledger.save_output(flight.launch.job, number, offset, data)
+                extend(log_file(self._ledger.output, flight.launch.job, number), offset, data)
             flight.cursor = max(flight.cursor, Cursor(number, offset + len(data)))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import dask
 import pytest
+from dask.utils import key_split
 
 from restart_dask.api.run import to_delayed
 from restart_dask.model.errors import InputError
@@ -22,11 +23,14 @@ DIAMOND = {
 def test_a_task_for_each_job_and_an_edge_for_each_dependency():
     graph = dict(to_delayed({"jobs": DIAMOND}).dask)
     edges = {
-        key.split("-")[0]: sorted(before.split("-")[0] for before in task.dependencies)
-        for key, task in graph.items()
+        key_split(key): sorted(map(key_split, task.dependencies)) for key, task in graph.items()
     }
     assert edges == {
-        "open": [], "a": ["open"], "b": ["a"], "c": ["a"], "d": ["b", "c"],
+        "open": [],
+        "a": ["open"],
+        "b": ["a"],
+        "c": ["a"],
+        "d": ["b", "c"],
         "batch": ["a", "b", "c", "d"],
     }
     assert ran("a") == []

@@ -5,11 +5,14 @@ import time
 from pathlib import Path
 
 import pytest
+from dask.utils import key_split
 from distributed.diagnostics.plugin import SchedulerPlugin
 
 from restart_dask.api.forecast import forecast
 from restart_dask.model.errors import InputError
-from restart_dask.runner.progress import Began, Settled, Tried
+from restart_dask.runner.outlook import so_far
+from restart_dask.runner.progress import Began, Ended, Settled, Tried
+from restart_dask.timeline.arrays import Timeline
 from tests.runner.rig import (
     COUNT,
     NOTE_PID,
@@ -168,7 +171,7 @@ def test_each_job_is_a_task_and_each_dependency_an_edge(run, client):
         def transition(self, key, start, finish, *args, **kwargs):
             if finish == "processing":
                 before = client.cluster.scheduler.tasks[key].dependencies
-                edges[key.split("-")[0]] = {task.key.split("-")[0] for task in before}
+                edges[key_split(key)] = {key_split(task.key) for task in before}
 
     edges = {}
     client.cluster.scheduler.add_plugin(Edges(), name="edges")
@@ -210,8 +213,8 @@ def test_observer_hears_only_what_is_journalled(run):
     events = []
     run({"a": {"command": "false"}, "b": {"command": "true", "after": "a"}}, observer=observe)
     assert isinstance(events[0], Began)
-    assert events[-3].attempt.exit_code == 1
-    assert events[-2:] == [Settled("a", "failed"), Settled("b", "skipped")]
+    assert events[-4].attempt.exit_code == 1
+    assert events[-3:] == [Settled("a", "failed"), Settled("b", "skipped"), Ended()]
 
 
 @pytest.mark.parametrize(
@@ -239,6 +242,11 @@ def test_worker_of_another_system_is_refused(run, monkeypatch):
     monkeypatch.setattr("restart_dask.runner.processes.PLATFORM", "darwin")
     with pytest.raises(InputError, match="only on Linux, and this is darwin"):
         run({"x": {"command": COUNT}})
+
+
+def test_worker_that_cannot_start_a_supervisor_stops_the_run(run, monkeypatch):
+    monkeypatch.setattr("restart_dask.runner.launcher._launcher", None)
+    assert "cannot start or record jobs" in run({"x": {"command": COUNT}}).stopped
 
 
 MENDABLE = {
@@ -327,3 +335,16 @@ def test_command_line(cli, write):
     settled = cli("run", batch, "--resume", "--mark", "bad=success")
     assert settled.status == 0
     assert "is complete: 2 jobs succeeded" in settled.stdout
+
+
+def test_result_and_live_outlook_know_the_night(run):
+    jobs = {
+        "a": {"command": "true", "runtime": 10},
+        "b": {"command": "true", "runtime": 20, "after": "a", "sla": {"max_run": "1h"}},
+    }
+    events = []
+    result = run(jobs, observer=events.append)
+    assert (result.critical_path, len(result.slas), result.expected.end) == (("a", "b"), 1, 30)
+    now = time.time()
+    night = so_far(events[0], {}, {"a": "success"}, now)
+    assert Timeline.of(night).times().last_end == pytest.approx(now - night.day.opening + 20)

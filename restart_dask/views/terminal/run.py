@@ -10,6 +10,7 @@ from restart_dask.model.units import format_duration
 from restart_dask.runner.plan import Plan, Step
 from restart_dask.runner.progress import Began, Event, Notice, Settled, Tried
 from restart_dask.runner.result import Run
+from restart_dask.views.dashboard.publisher import address
 from restart_dask.views.escaping import printable
 from restart_dask.views.terminal.layout import answer, line, table
 from restart_dask.views.words import clock_time, counted
@@ -39,14 +40,14 @@ def render(run: Run) -> RenderableType:
         if any(attempt.status == "restarted" for attempt in job.attempts)
     ]
     return Group(
-        answer(_outcome(run)),
+        answer(headline(run)),
         table("Not done", ["job", "status", "tries", "why"], troubled),
         table("Restarted", ["job", "tries", "took"], restarted),
         line("\n" + "\n".join(_next_steps(run))),
     )
 
 
-def _outcome(run: Run) -> str:
+def headline(run: Run) -> str:
     day = run.plan.day
     if not run.jobs:
         return f"No job is scheduled on {day.date}."
@@ -91,7 +92,8 @@ def _rehearsal(plan: Plan, steps: tuple[Step, ...]) -> RenderableType:
 class Commentary:
     """An observer that prints a line for each thing that happens."""
 
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: TextIO, *, quiet: bool = False) -> None:
+        self._quiet = quiet
         self._stream = stream
         # A reader that has stopped reading must not hold up the run, nor one that has gone end it.
         self._printer = ThreadPoolExecutor(1)
@@ -102,13 +104,13 @@ class Commentary:
             case Began(plan=plan, client=client):
                 self._day = plan.day
                 self._say(
-                    f"Running the batch of {plan.day.date}. Dashboard: {client.dashboard_link}"
+                    f"Running the batch of {plan.day.date}. Dashboard: {address(client, 'batch')}"
                 )
-            case Tried(job, attempt, fresh=True):
+            case Tried(job, attempt, fresh=True) if not self._quiet:
                 self._say(
                     f"{job}: try {attempt.number} {_news(attempt)}", attempt.end or attempt.start
                 )
-            case Settled(job, "skipped", fresh=True):
+            case Settled(job, "skipped", fresh=True) if not self._quiet:
                 self._say(f"{job}: skipped")
             case Notice(text):
                 self._say(text)

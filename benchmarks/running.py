@@ -1,0 +1,142 @@
+"""`run`: what restarts gain over plain Dask, how well that is forecast, and what running costs.
+
+Parts can be named: ``python -m benchmarks.running searches latency scale``.
+"""
+
+import datetime as dt
+import json
+import subprocess
+import sys
+import time
+from itertools import pairwise
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+
+import dask
+import numpy as np
+
+from benchmarks.measure import command, table, target, timed
+from restart_dask.api.forecast import forecast
+from restart_dask.api.inputs import load
+from restart_dask.api.run import run
+from restart_dask.parallel.clusters import local_cluster
+
+SEARCHES = Path(__file__).parents[1] / "pipelines" / "searches"
+LEARNING_NIGHTS, JUDGED_NIGHTS, PLAIN_NIGHTS = 80, 80, 30
+
+
+def searches() -> None:
+    batch = load(SEARCHES / "batch.yaml")
+    dates = [dt.date(2026, 1, 1) + dt.timedelta(n) for n in range(LEARNING_NIGHTS + JUDGED_NIGHTS)]
+    with (
+        TemporaryDirectory() as state,
+        local_cluster(1, resources={"cores": 1}, dashboard=False, processes=False) as client,
+    ):
+
+        def night(date: dt.date) -> tuple[float, float]:
+            began = time.perf_counter()
+            result = run(batch, date=date, state=state, directory=SEARCHES, client=client)
+            assert result.succeeded
+            return result.end - result.start, time.perf_counter() - began
+
+        for date in dates[:LEARNING_NIGHTS]:
+            night(date)
+        predicted = forecast(batch, history=state).odds.outcome.end
+        spans, calls = np.array([night(date) for date in dates[LEARNING_NIGHTS:]]).T
+    plain = np.array([plain_dask(batch) for _ in range(PLAIN_NIGHTS)])
+    rows = {
+        "Plain Dask, two threads": plain,
+        "run, the whole call with its learning": calls,
+        "run, first start to last end": spans,
+        f"forecast, from {LEARNING_NIGHTS} earlier nights": predicted,
+    }
+    table(
+        "A night of randomised searches, in seconds",
+        ["", "Nights", "Mean", "Its standard error", "Median", "P95"],
+        [
+            [name, len(x), x.mean(), x.std() / len(x) ** 0.5, *np.quantile(x, [0.5, 0.95])]
+            for name, x in rows.items()
+        ],
+    )
+    gain, error = plain.mean() / calls.mean(), spans.mean() / predicted.mean() - 1
+    target(f"the mean is at least 2x lower than with plain Dask ({gain:.1f}x)", gain >= 2)
+    target(f"the mean is within 15% of the forecast ({error:+.1%})", abs(error) <= 0.15)
+
+
+def plain_dask(batch) -> float:
+    """The same commands on Dask's cheapest scheduler, with a thread for each of the host's slots."""
+
+    def shell(line: str, *_: object) -> None:
+        subprocess.run(line, shell=True, check=True, cwd=SEARCHES, stdout=subprocess.DEVNULL)
+
+    tasks = {}
+    for name, job in batch.jobs.items():
+        tasks[name] = dask.delayed(shell)(job.command, *(tasks[before] for before in job.after))
+    return timed(lambda: tasks["report"].compute(num_workers=2), repeats=1, warm_up=False).seconds
+
+
+def latency() -> None:
+    """Both are read off the commands' own clocks, so they include starting a shell and `date`."""
+    limit, tries, stamp = 0.2, 30, "date +%s.%N >> stamps"
+    hang = f"{stamp}; [ $RESTART_DASK_TRY = {tries} ] || sleep 60"
+    restarted = {"x": {"command": hang, "restartable": True, "restart_after": [limit] * tries}}
+    rows = {}
+    for name, jobs, due in [
+        ("From a limit to the next try", restarted, limit),
+        ("From one job of a chain to the next", chain(200, stamp), 0),
+    ]:
+        with TemporaryDirectory() as folder:
+            assert run({"jobs": jobs}, state=Path(folder, "state"), directory=folder).succeeded
+            stamps = map(float, Path(folder, "stamps").read_text().split())
+        rows[name] = 1000 * (np.diff(list(stamps)) - due)
+    table(
+        "Delays, in milliseconds",
+        ["", "Times", "Mean", "P95", "Longest"],
+        [[name, len(x), mean(x), np.quantile(x, 0.95), max(x)] for name, x in rows.items()],
+    )
+    restart, dependency = rows.values()
+    target("every restart fires within 100 ms of its time", max(restart) < 100)
+    target("a dependency adds under 50 ms", mean(dependency) < 50)
+
+
+def chain(length: int, line: str = "true") -> dict[str, dict]:
+    names = [f"job_{number}" for number in range(length)]
+    later = {name: {"command": line, "after": [before]} for before, name in pairwise(names)}
+    return {names[0]: {"command": line}} | later
+
+
+def independent(count: int) -> dict[str, dict]:
+    return {f"job_{number}": {"command": "true"} for number in range(count)}
+
+
+def scale() -> None:
+    rows, linear = [], {}
+    for shape, most in ((independent, 10_000), (chain, 5_000)):
+        small, large = (whole_command(shape(count)) for count in (most // 10, most))
+        for count, done in ((most // 10, small), (most, large)):
+            each = 1000 * done.seconds / count
+            rows.append([shape.__name__, count, done.seconds, each, done.megabytes])
+        growth = large.seconds / small.seconds, large.megabytes / small.megabytes
+        linear[f"{shape.__name__}, {growth[0]:.1f}x the time, {growth[1]:.1f}x the memory"] = growth
+    table("The whole command on short jobs", ["Shape", "Jobs", "s", "ms a job", "Peak MB"], rows)
+    for claim, growth in linear.items():
+        target(f"ten times the jobs cost at most twelve times as much ({claim})", max(growth) <= 12)
+
+
+def whole_command(jobs: dict[str, dict]):
+    with TemporaryDirectory() as folder:
+        (file := Path(folder, "batch.json")).write_text(json.dumps({"jobs": jobs}))
+        done = command("run", file, "--state", Path(folder, "state"), "--json", "--quiet")
+    assert done.status == 0
+    return done
+
+
+def main(*parts: str) -> None:
+    for part in (latency, searches, scale):
+        if not parts or part.__name__ in parts:
+            part()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

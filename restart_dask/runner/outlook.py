@@ -1,0 +1,48 @@
+"""A run as a night that can be forecast."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from restart_dask.formats import journal as journals
+from restart_dask.formats.attempts import Attempt
+from restart_dask.formats.source import Known
+from restart_dask.model.history import History, Status, Try
+from restart_dask.model.night import Night
+from restart_dask.profiles.tidy import tidy
+from restart_dask.runner.progress import Began
+from restart_dask.runner.rules import JobStatus
+
+
+@lru_cache(maxsize=1)
+def with_earlier_runs(night: Night, state: Path) -> Night:
+    """The night, with the journal's earlier nights added to its history."""
+    if not journals.recognises(state):
+        return night
+    own = journals.read(state, Known()).history.before(night.date)
+    return replace(night, history=tidy(History.joined([night.history, own]), night.batch)[0])
+
+
+def so_far(
+    began: Began,
+    tries: Mapping[str, Sequence[Attempt]],
+    settled: Mapping[str, JobStatus],
+    now: float,
+) -> Night:
+    """The night as of `now`, with these tries as all of its own history. Times are epoch seconds."""
+    night, rows = with_earlier_runs(began.night, began.state), []
+    for job in tries.keys() | settled.keys():
+        own = [
+            Try(job, it.start, it.end, journals.AS_HISTORY[it.status], night.date, None, it.number)
+            for it in tries.get(job, ())
+            if it.status != "lost"
+        ]
+        if settled.get(job) == "success" and not (own and own[-1].status == Status.SUCCESS):
+            own = [Try(job, now, now, Status.SUCCESS, night.date)]  # Marked so.
+        rows += own
+    batch = night.batch
+    if began.plan.now:
+        batch = batch.overlaid({"jobs": {job: {"start": None} for job in batch.jobs}})
+    history, _ = tidy(History.joined([night.history.before(night.date), History.of(rows)]), batch)
+    return replace(night, batch=batch, history=history, as_of=now - night.day.opening)

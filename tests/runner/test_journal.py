@@ -1,0 +1,67 @@
+import datetime as dt
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from restart_dask.formats import journal as journals
+from restart_dask.formats.source import Known
+from restart_dask.model.errors import InputError
+from restart_dask.model.history import Status
+from tests.runner.rig import COUNT, ran, statuses
+
+FILE = Path("state/journal.sqlite")
+
+
+def execute(script):
+    with closing(sqlite3.connect(FILE)) as database:
+        database.executescript(script)
+
+
+@pytest.fixture
+def version_1():
+    FILE.parent.mkdir()
+    execute(Path(__file__).with_name("journal-1.sql").read_text())
+
+
+@pytest.mark.parametrize("path", [FILE, FILE.parent])
+def test_version_1_reads_as_history(version_1, path):
+    assert journals.recognises(path)
+    source = journals.read(path, Known())
+    history = source.history
+    assert [history.job_names[job] for job in history.job] == [
+        *("load", "load", "pay", "load", "load", "backup")
+    ]
+    assert history.status.tolist() == [Status.KILLED, *[Status.SUCCESS] * 4, Status.FAILED]
+    assert history.runtime.tolist() == [600, 300, 60, 400, 350, 5]
+    assert history.date.tolist() == [*(dt.date(2026, 3, day) for day in (2, 2, 2, 1, 3)), None]
+    assert history.start[3] == np.datetime64("2026-03-01", "s").astype(int), "made a day late"
+    assert source.notes[0].jobs == ("pay",)
+
+
+def test_version_1_resumes(version_1, run):
+    jobs = {"load": {"command": COUNT}, "pay": {"command": COUNT, "after": "load"}}
+    assert statuses(run(jobs, resume=True)) == {"load": "success", "pay": "unknown"}
+    assert run(jobs, resume=True, mark={"pay": "rerun"}).succeeded
+    assert (ran("load"), ran("pay")) == ([], [2])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda: execute("PRAGMA user_version = 2"), "format version 2.*upgrade"),
+        (lambda: execute("PRAGMA application_id = 7"), "another program's database"),
+        (lambda: FILE.write_bytes(FILE.read_bytes()[:6000]), "malformed"),
+        (lambda: FILE.write_text("job,start,end\n" * 99), "not a database"),
+    ],
+)
+def test_unusable_journal_is_refused_and_left_alone(version_1, run, damage, message):
+    damage()
+    before = FILE.read_bytes()
+    with pytest.raises(InputError, match=message):
+        journals.read(FILE.parent, Known())
+    with pytest.raises(InputError, match=message):
+        run({"x": {"command": COUNT}})
+    assert (FILE.read_bytes(), ran("x")) == (before, [])
