@@ -26,5 +26,6 @@ def command(
     from restart_dask.cli.output import show
     from restart_dask.views.terminal.importing import render
 
-    show(import_batch(source, output, **shared.options()), render, shared.output)
+    result = import_batch(source, output, **shared.options())
+    show(result, render, shared.output, with_notes=False)
     return 0

@@ -77,7 +77,7 @@ def accounted(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> t
     slas = _once(sla for note in merged for sla in note.slas)
     reach = f", which could affect the SLAs of {some_of(slas, 3)}" if slas else ""
     overview = f"the export has {tally(notes)}{reach}; `restart-dask import` lists each"
-    return (Note("approximated", overview), *others, *merged[:MOST_IN_SUMMARY])
+    return (Note("approximated", overview), *merged[:2], *others, *merged[2:MOST_IN_SUMMARY])
 
 
 def in_full(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> tuple[Note, ...]:
@@ -97,10 +97,10 @@ def in_full(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> tup
 
 
 def tally(notes: Sequence[Note]) -> str:
-    """Such as ``2 unsupported and 5 approximated constructs``."""
+    """Such as ``2 unsupported and 5 approximated constructs``; empty where there are none."""
     counts = Counter(note.kind for note in notes if note.kind in _DOUBTS)
     parts = " and ".join(f"{counts[kind]:,} {kind}" for kind in counts)
-    return f"{parts} construct{'s' * (counts.total() > 1)}" if counts else "no construct in doubt"
+    return f"{parts} construct{'s' * (counts.total() > 1)}" if counts else ""
 
 
 def _told(note: Note) -> str:

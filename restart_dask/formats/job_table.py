@@ -80,8 +80,8 @@ def _from_table(table: Table) -> Source:
     if not names:
         raise InputError("the table has no row below its header")
     first_row = {name: row for row, name in reversed(list(enumerate(names)))}
-    if "" in first_row:
-        raise table.error(first_row[""], "job", "should name a job")
+    for name in (name for name in first_row if not re.search(r"\w", name)):
+        raise table.error(first_row[name], "job", "should name a job")
     jobs: dict[str, dict[str, Any]] = {name: {} for name in names}
     for column in list(LAYOUT.columns)[3:]:
         _add_column(table, column, names, jobs)

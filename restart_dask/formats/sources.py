@@ -62,8 +62,8 @@ def read_scenario(
     sources = []
     with collector_paused():
         for each in _joined(list(_inputs(scenario, "native"))):
-            base = next((old for old in earlier if old.reader == each.kind in _READ_TOGETHER), None)
-            if base is None:
+            base = next((old for old in earlier if old.reader == each.kind), None)
+            if base is None or each.kind not in _READ_TOGETHER:
                 sources.append(each.source or _read(each, known))
                 continue
             files = [file for file in base.files if file not in each.locations]

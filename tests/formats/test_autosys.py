@@ -287,6 +287,13 @@ def test_a_report_gives_each_try_once_and_no_box(write):
     assert history.start[0] == night.day.opening
 
 
+def test_the_last_job_of_a_report_is_no_box_of_the_next(write):
+    header, box, member = (REPORT.splitlines()[line] + "\n" for line in (1, 3, 4))
+    reports = write("report.txt", header + box.replace("box", "job") + header + member)
+    history = night_of(write("x.jil", jil(job="", a="")), history=reports).history
+    assert history.job_names == ("job", "a")
+
+
 def test_a_report_that_is_cut_short_is_refused(write):
     with pytest.raises(InputError, match=r"report.txt, line 12.*cut short"):
         night_of(write("x.jil", jil(a="")), history=write("report.txt", REPORT[:-20]))

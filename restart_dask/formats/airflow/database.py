@@ -37,7 +37,10 @@ class Database:
             name = next((name for name in names if name in types), None)
             selected.append((sa.column(name, types[name]) if name else sa.null()).label(names[0]))
         query = sa.select(*selected).select_from(sa.table(table))
-        yield from self._connection.execute(query.execution_options(yield_per=10_000))
+        try:
+            yield from self._connection.execute(query.execution_options(yield_per=10_000))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"a value in the table `{table}` cannot be read: {error}") from None
 
 
 def seconds(moment: dt.datetime | None) -> float | None:

@@ -56,7 +56,9 @@ class Linker:
             how = f"history shows that the sensor awaits an earlier night of '{dag}'"
         else:
             how = f"`execution_delta` is not stored; the sensor is taken to await tonight's '{dag}'"
-            sensor.condition = every([sensor.condition, *(Ended(n, lasts=1) for n in targets)])
+            # Where two DAGs sense each other, the earlier one must mean an earlier night.
+            ends = (Ended(name, lasts=1) for name in targets)
+            sensor.condition = every([sensor.condition, *ends])
         account.approximated(how, sensor.place, sensor.name)
 
     def _passes_before(self, sensor: Entry, dag: str, targets: list[str]) -> bool:

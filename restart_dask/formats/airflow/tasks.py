@@ -76,7 +76,6 @@ def _condition(rule: str, upstream: list[str]) -> Condition:
 
 def _account_for(task: Task, entry: Entry, account: Account) -> None:
     account.modelled("sensors" if task.is_sensor else "tasks")
-    account.modelled("SLAs of tasks", bool(task.sla))
     usual = ("all_success", "none_skipped", "always", "dummy")
     if task.trigger_rule not in (*usual, *_AFTER_FAILURE, *_AFTER_THE_FIRST, *_AFTER_ANY_END):
         what = f"the trigger rule '{task.trigger_rule}' is taken as all_success"

@@ -28,7 +28,7 @@ _ROW = re.compile(
 _EVENT = re.compile(
     rf"\s+\[?(?P<state>\w+)\]?\s+(?P<at>{_MOMENT})\s+(?P<number>\d{{1,6}})\s", re.ASCII
 )
-_DECORATION = re.compile(r"[\s_-]*$|\s*(?:Job Name|Status/|<|\[)", re.IGNORECASE)
+_DECORATION = re.compile(r"[\s_-]*$|\s*(?:Status/|<|\[)", re.IGNORECASE)
 _STATUSES = {"SU": Status.SUCCESS, "FA": Status.FAILED, "TE": Status.KILLED, "RU": Status.RUNNING}
 _ENDINGS = {"SUCCESS": Status.SUCCESS, "FAILURE": Status.FAILED, "TERMINATED": Status.KILLED}
 
@@ -43,6 +43,8 @@ class _Event(NamedTuple):
 class _Row:
     name: str
     line: int
+    report: int
+    """The line of the header above it."""
     depth: int
     start: float | None
     end: float | None
@@ -55,7 +57,11 @@ def read(path: str, known: Known) -> Source:
     account = Account()
     with reporting(Path(path)):
         rows = _rows(read_text(Path(path)), known, account, path)
-    boxes = {row.name for row, following in pairwise(rows) if following.depth > row.depth}
+    boxes = {
+        row.name
+        for row, following in pairwise(rows)
+        if following.depth > row.depth and following.report == row.report
+    }
     tries: dict[tuple[str, float | None], Try] = {}
     for row in rows:
         found = [] if row.name in boxes else list(_tries(row))
@@ -70,12 +76,15 @@ def read(path: str, known: Known) -> Source:
 
 def _rows(text: str, known: Known, account: Account, path: str) -> list[_Row]:
     rows: list[_Row] = []
+    report = 0
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if row := _ROW.fullmatch(line):
                 start, end = (row[key] and _moment(row[key], known) for key in ("start", "end"))
                 fields = (start or None, end or None, row["state"], int(row["number"]))
-                rows.append(_Row(row["name"], number, len(row["indent"]), *fields))
+                rows.append(_Row(row["name"], number, report, len(row["indent"]), *fields))
+            elif line.lstrip().lower().startswith("job name"):
+                report = number
             elif rows and (event := _EVENT.match(line)):
                 at = _moment(event["at"], known)
                 rows[-1].events.append(_Event(event["state"], at, int(event["number"])))

@@ -52,6 +52,8 @@ class Node:
             for node in value if isinstance(value, list) else (value,):
                 if isinstance(node, Node) and node.type:
                     yield node.text("Name") or key, node
+                elif isinstance(node, Node) and key != "Defaults" and node.get("Command"):
+                    raise InputError(f"'{key}' has no Type", line=node.place.line)
 
 
 def parse(text: str, file: str) -> Node:

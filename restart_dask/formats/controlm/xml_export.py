@@ -1,24 +1,20 @@
 """The XML of `exportdeffolder`, `exportdefcal` and a workspace's export."""
 
 import datetime as dt
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from pathlib import Path
-from typing import NamedTuple
-from xml.parsers import expat
 
 from restart_dask.formats.controlm.items import Event, Export, Force, Item, number, outcome_of
 from restart_dask.formats.controlm.when import When
+from restart_dask.formats.controlm.xml_elements import Element, parse
 from restart_dask.formats.estate.conditions import Operator
 from restart_dask.formats.estate.days import MONTHS
 from restart_dask.formats.estate.entry import Entry, Kind
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError
-from restart_dask.model.overlay import DEEPEST_NESTING, TOO_DEEP
 
-_ROOTS = ("DEFTABLE", "DEFJOB", "DEFCAL", "WORKSPACE")
 _PLAIN_FOLDERS = ("FOLDER", "TABLE", "SCHED_TABLE")
 _FOLDERS = (
     *_PLAIN_FOLDERS,
@@ -43,77 +39,14 @@ _CRITERIA = (
 )  # fmt: skip
 
 
-class _Element(NamedTuple):
-    tag: str
-    attributes: dict[str, str]
-    place: Place
-    children: list["_Element"]
-
-    def get(self, *keys: str) -> str:
-        """The first of the attributes that has a value."""
-        for key in keys:
-            if value := self.attributes.get(key):
-                return value.strip()
-        return ""
-
-    def is_on(self, key: str) -> bool:
-        return self.get(key).upper() not in ("", "0", "N", "NO", "FALSE")
-
-    def words(self, key: str) -> tuple[str, ...]:
-        return tuple(self.get(key).lower().replace(",", " ").split())
-
-    def event(self) -> Event:
-        return Event.of(self.get("NAME"), self.get("ODATE"), self.place)
-
-
 def read(path: str) -> Export:
     export = Export()
-    _parse(path, lambda element: _add_top(element, export))
+    parse(path, lambda element: _add_top(element, export))
     return export
 
 
-def _parse(path: str, take: Callable[[_Element], None]) -> None:
-    """Hand over each child of the root as it closes, so that only one is ever in memory."""
-    parser = expat.ParserCreate()
-    open_elements: list[_Element] = []
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        line = parser.CurrentLineNumber
-        if not open_elements and tag not in _ROOTS:
-            raise InputError(f"this is no Control-M export: <{tag}> is not <DEFTABLE>", line=line)
-        if len(open_elements) == DEEPEST_NESTING:
-            raise InputError(TOO_DEEP, line=line)
-        open_elements.append(_Element(tag, attributes, Place(path, line), []))
-
-    def end(_: str) -> None:
-        element = open_elements.pop()
-        if len(open_elements) == 1:
-            take(element)
-        elif open_elements:
-            open_elements[-1].children.append(element)
-
-    def refuse_entity(name: str, *_: object) -> None:
-        cause = f"XML entities such as '{name}' are not read, and no export has them"
-        raise InputError(cause, line=parser.CurrentLineNumber)
-
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
-    try:
-        with Path(path).open("rb") as file:
-            parser.ParseFile(file)
-    except expat.ExpatError as error:
-        problem = expat.ErrorString(error.code)
-        is_cut = problem.startswith(("no element", "unclosed"))
-        cause = f"not valid XML: {problem}{'; is the file cut short?' * is_cut}"
-        raise InputError(cause, line=error.lineno) from None
-    except InputError:
-        raise
-    except (LookupError, ValueError) as error:
-        raise InputError(f"not valid XML: {error}; save it as UTF-8", line=1) from None
-
-
 @contextmanager
-def _at(element: _Element) -> Iterator[None]:
+def _at(element: Element) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -121,7 +54,7 @@ def _at(element: _Element) -> Iterator[None]:
         raise
 
 
-def _add_top(element: _Element, export: Export) -> None:
+def _add_top(element: Element, export: Export) -> None:
     if element.tag == "CALENDAR":
         with _at(element):
             dates = tuple(date for year in element.children for date in _dates_of(year))
@@ -134,7 +67,7 @@ def _add_top(element: _Element, export: Export) -> None:
         raise InputError(f"<{element.tag}> is no folder, job or calendar", line=element.place.line)
 
 
-def _dates_of(year: _Element) -> Iterator[dt.date]:
+def _dates_of(year: Element) -> Iterator[dt.date]:
     """A flag for each day of the year, or for each of 31 days in every month."""
     flags = year.get("DAYS")
     new_year = dt.date(min(max(number(year.get("NAME"), "the year"), 1), 9000), 1, 1)
@@ -146,7 +79,7 @@ def _dates_of(year: _Element) -> Iterator[dt.date]:
                 yield new_year.replace(month=day // 31 + 1, day=day % 31 + 1)
 
 
-def _kind(element: _Element) -> Kind:
+def _kind(element: Element) -> Kind:
     application = element.get("APPL_TYPE").lower()
     if element.tag != "JOB":
         return "folder"
@@ -156,7 +89,7 @@ def _kind(element: _Element) -> Kind:
     return "wait" if is_watcher else "work"
 
 
-def _add_item(element: _Element, folder: Item | None, export: Export) -> None:
+def _add_item(element: Element, folder: Item | None, export: Export) -> None:
     names = ("JOBNAME", "MEMNAME") if element.tag == "JOB" else ("FOLDER_NAME", "TABLE_NAME")
     name = element.get(*(("JOBNAME",) if folder else ()), *names, "GROUP", "JOBNAME")
     server = folder.server if folder else element.get("DATACENTER")
@@ -174,7 +107,7 @@ def _add_item(element: _Element, folder: Item | None, export: Export) -> None:
     item.waits = _waits(item, [child for child in element.children if child.tag == "INCOND"])
 
 
-def _set_attributes(item: Item, element: _Element) -> None:
+def _set_attributes(item: Item, element: Element) -> None:
     entry = item.entry
     item.when, item.adjusts = _when(element), element.is_on("ADJUST_COND")
     item.set_window(element.get("TIMEFROM"), element.get("TIMETO"), element.get("TIMEZONE"))
@@ -196,7 +129,7 @@ def _set_attributes(item: Item, element: _Element) -> None:
         item.set_retries(reruns, is_automatic="RERUN" in actions)
 
 
-def _when(element: _Element) -> When:
+def _when(element: Element) -> When:
     rules = tuple(
         child.get("NAME", "TAG_NAME")
         for child in element.children
@@ -209,7 +142,7 @@ def _when(element: _Element) -> When:
 def _criteria(tag: str, values: tuple[str | None, ...], rules: tuple[str, ...]) -> When:
     """An estate has many jobs, but few ways to schedule them."""
     flags = {key: value for key, value in zip(_CRITERIA, values, strict=True) if value}
-    element = _Element(tag, flags, Place(""), [])
+    element = Element(tag, flags, Place(""), [])
     dates = "".join(element.words("DATE"))
     is_shifted = not element.get("SHIFT").lower().startswith("ignore") and element.is_on("SHIFT")
     return When(
@@ -231,11 +164,11 @@ def _criteria(tag: str, values: tuple[str | None, ...], rules: tuple[str, ...]) 
     )
 
 
-def _add_part(item: Item, part: _Element) -> None:
+def _add_part(item: Item, part: Element) -> None:
     match part.tag:
         case "OUTCOND":
             if _is_added(part):
-                item.adds.append((part.event(), "normal"))
+                item.adds.append((_event(part), "normal"))
         case "ON":
             for action in part.children:
                 _add_action(item, part.get("CODE"), action)
@@ -254,14 +187,18 @@ def _add_part(item: Item, part: _Element) -> None:
             item.unsupported(f"the element <{tag}> is ignored", part.place)
 
 
-def _is_added(condition: _Element) -> bool:
+def _event(condition: Element) -> Event:
+    return Event.of(condition.get("NAME"), condition.get("ODATE"), condition.place)
+
+
+def _is_added(condition: Element) -> bool:
     return condition.get("SIGN").upper() not in ("-", "DEL", "DELETE")
 
 
-def _add_action(item: Item, code: str, action: _Element) -> None:
+def _add_action(item: Item, code: str, action: Element) -> None:
     if action.tag == "DOCOND":
         if _is_added(action):
-            item.adds.append((action.event(), outcome_of(code)))
+            item.adds.append((_event(action), outcome_of(code)))
     elif action.tag == "DOFORCEJOB":
         folder = action.get("TABLE_NAME", "FOLDER_NAME")
         item.forces.append(Force(folder, action.get("NAME"), outcome_of(code), action.place))
@@ -271,7 +208,7 @@ def _add_action(item: Item, code: str, action: _Element) -> None:
         item.unsupported("a rule that sets the status by the output is ignored", action.place)
 
 
-def _add_alarm(item: Item, shout: _Element) -> None:
+def _add_alarm(item: Item, shout: Element) -> None:
     when, time = shout.get("WHEN").upper(), shout.get("TIME")
     if when == "EXECTIME":
         item.add_run_alarm(time, shout.place)
@@ -283,7 +220,7 @@ def _add_alarm(item: Item, shout: _Element) -> None:
         item.add_deadline("end_by", time, shout.get("DAYSOFFSET"), shout.place)
 
 
-def _add_service(item: Item, variable: _Element) -> None:
+def _add_service(item: Item, variable: Element) -> None:
     name, value = variable.get("NAME"), variable.get("VALUE")
     if name == "%%BIM-SERVICE_PRIORITY":
         item.entry.priority = number(value, name)
@@ -294,12 +231,12 @@ def _add_service(item: Item, variable: _Element) -> None:
         item.add_deadline("end_by", time, days, variable.place)
 
 
-def _waits(item: Item, conditions: list[_Element]) -> list[Event | Operator]:
+def _waits(item: Item, conditions: list[Element]) -> list[Event | Operator]:
     """Each condition's AND_OR joins it to the next."""
     tokens: list[Event | Operator] = []
     for condition in conditions:
         bracket = condition.get("OP")
-        tokens += ["(", condition.event()] if "(" in bracket else [condition.event()]
+        tokens += ["(", _event(condition)] if "(" in bracket else [_event(condition)]
         if ")" in bracket:
             tokens.append(")")
         tokens.append("or" if condition.get("AND_OR").upper().startswith("O") else "and")

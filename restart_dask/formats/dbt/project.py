@@ -18,6 +18,7 @@ from restart_dask.model.overlay import Host, Overlay
 HOST = "dbt"
 
 _RUNNABLE = ("model", "seed", "snapshot", "test", "unit_test", "function")
+_NEVER_QUEUED = ("analysis", "operation", "sql_operation", "rpc")
 _STATUSES = {
     **dict.fromkeys(("success", "pass", "warn"), Status.SUCCESS),
     **dict.fromkeys(("error", "fail", "runtime error", "partial success"), Status.FAILED),
@@ -104,6 +105,11 @@ def _selected(manifest: Manifest, invocations: list[Invocation], account: Accoun
         if node.resource_type in _RUNNABLE and node.config.enabled and not node.is_ephemeral
     }
     account.modelled("ephemeral models", sum(node.is_ephemeral for node in nodes.values()))
+    for name, node in nodes.items():
+        if node.resource_type not in _RUNNABLE + _NEVER_QUEUED:
+            account.unsupported(
+                f"nodes of the type '{node.resource_type}' are left out", place, name
+            )
     if not invocations:
         return runnable
     selections = [{result.unique_id for result in each.results} for each in invocations]

@@ -54,6 +54,8 @@ def lower(estate: Estate, known: Known, dial: Dial | None = None) -> Source:
         }
         jobs[name] = Job(**_given(keys), **_own_keys(step))
     _account_for_idle(estate, steps)
+    promised = sum(bool(job and job.sla) for job in jobs.values()) + len(processes)
+    estate.account.modelled("jobs and containers with SLAs", promised)
     parts = {"timezone": dial.zone, "opens": dial.opens, "calendars": calendars.named}
     overlay = Overlay(**_given(parts | {"hosts": hosts, "processes": processes, "jobs": jobs}))
     places = {name: entry.place for name, entry in estate.entries.items()}

@@ -64,12 +64,7 @@ def _written_steps(estate: Estate, dial: Dial) -> dict[str, Step]:
     for entry in sorted(estate.entries.values(), key=lambda entry: len(estate.ancestors(entry))):
         opening = None if entry.parent is None else opening_of(entry.parent)
         timing = dial.timing(entry, steps[opening].timing if opening else top)
-        if timing.start and timing.not_before >= top.not_before + DAY:
-            how = "a start time before that of its box is taken to mean the next day"
-            estate.account.approximated(how, entry.place, entry.name)
-        if entry.repeats or len(entry.starts) > 1:
-            how = "of several runs in a day only the first is modelled"
-            estate.account.approximated(how, entry.place, entry.name)
+        _account_for_times(entry, timing, dial, estate)
         key = opening_of(entry.name) if entry.is_container else entry.name
         steps[key] = Step(entry, timing, opening, entry.condition)
         if entry.is_container:
@@ -77,6 +72,18 @@ def _written_steps(estate: Estate, dial: Dial) -> dict[str, Step]:
             ends_when = entry.ends_when or every(members)
             steps[entry.name] = Step(entry, timing._replace(start=None), key, ends_when, True)
     return steps
+
+
+def _account_for_times(entry: Entry, timing: Timing, dial: Dial, estate: Estate) -> None:
+    if timing.start and timing.not_before >= dial.opening + DAY:
+        how = "a start time before that of its box is taken to mean the next day"
+        estate.account.approximated(how, entry.place, entry.name)
+    if entry.repeats or len(entry.starts) > 1:
+        how = "of several runs in a day only the first is modelled"
+        estate.account.approximated(how, entry.place, entry.name)
+    if (entry.start_by and not timing.start_by) or (entry.end_by and not timing.end_by):
+        what = "a deadline that counts from a start without a fixed time is left out"
+        estate.account.unsupported(what, entry.place, entry.name)
 
 
 def _in_order(steps: dict[str, Step]) -> tuple[list[str], list[str]]:
@@ -111,7 +118,8 @@ def _cut_loops(tangled: list[str], steps: dict[str, Step], estate: Estate) -> No
         if step.is_end or atom.name == step.opening:
             return False
         is_prompted = step.timing.is_timed or estate.order_dates
-        return step.entry.repeats or (is_prompted and atom.lasts > 0)
+        repeats = any(each.repeats for each in (step.entry, *estate.ancestors(step.entry)))
+        return repeats or (is_prompted and atom.lasts > 0)
 
     by_time = sorted(tangled, key=lambda key: steps[key].timing.not_before)
     for key, waits in loops.cuts({key: _waits(steps[key]) for key in by_time}, carried).items():

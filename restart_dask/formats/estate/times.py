@@ -111,12 +111,15 @@ class Dial:
         wait = (start - _ahead(entry.zone, self.zone) - floor) % DAY
         return floor if wait + entry.window > DAY else floor + wait
 
-    def _deadline(self, due: Due, entry: Entry, timing: Timing) -> str:
+    def _deadline(self, due: Due, entry: Entry, timing: Timing) -> str | None:
+        """None for one that counts from a start which has no fixed time."""
         ahead = _ahead(entry.zone, self.zone)
         if due.on_clock:
             time = self.days_later(entry, timing) * DAY + due.seconds - ahead
             floor = self.opening if self.order_dates else timing.not_before
             return self._text(max(time, floor + (time - floor) % DAY), entry.zone)
+        if self.opens and not (timing.is_timed or self.order_dates):
+            return None
         # Neither form is exact on every night. This one is, unless the clocks change before the
         # start; a clock time is, unless they change after it.
         until_change = (_CLOCKS_CHANGE_BY - self.opening) % DAY

@@ -18,7 +18,9 @@ def render(result: Imported) -> RenderableType:
     wrote = f"Wrote {counted(len(result.batch.jobs), 'job')} to {result.file}"
     if result.history_file:
         wrote += f", and {counted(len(result.history), 'try', 'tries')} to {result.history_file}"
-    parts: list[RenderableType] = [answer(f"{wrote}."), line(f"It has {tally(result.notes)}.")]
+    doubts = tally(result.notes)
+    verdict = f"The source has {doubts}." if doubts else "Nothing is approximated or unsupported."
+    parts: list[RenderableType] = [answer(f"{wrote}."), line(verdict)]
     if unknown := result.unknown_runtimes:
         advice = "pass --history, or give each a `runtime` in an overlay"
         parts.append(line(f"No run time is known for {some_of(unknown, 3)}: {advice}."))
