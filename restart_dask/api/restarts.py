@@ -102,7 +102,7 @@ def _law(dist: object) -> Law:
 def _understood(
     source: Any, status: Any, job: str | None, options: Options
 ) -> Law | Sample | Batches:
-    if hasattr(source, "rvs"):
+    if hasattr(source, "cdf"):
         return law_from_scipy(source)
     if isinstance(source, Sample):
         return source

@@ -1,6 +1,7 @@
 """Measured tries of one job."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -53,10 +54,12 @@ class Sample:
     def __len__(self) -> int:
         return len(self.runtime)
 
-    @property
+    @cached_property
     def censored(self) -> Flags:
         """The tries that would have taken longer than recorded."""
-        return np.asarray((self.status == Status.KILLED) | (self.status == Status.RUNNING))
+        return np.asarray(
+            (self.status == int(Status.KILLED)) | (self.status == int(Status.RUNNING))
+        )
 
     def select(self, rows: Flags) -> "Sample":
         job = None if self.job is None else self.job[rows]

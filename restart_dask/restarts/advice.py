@@ -14,13 +14,13 @@ from restart_dask.model.units import format_duration
 from restart_dask.parallel.executor import Executor
 from restart_dask.restarts import dependence
 from restart_dask.restarts.answer import Advice
-from restart_dask.restarts.completion import Completion
+from restart_dask.restarts.completion import Completion, repeated
 from restart_dask.restarts.curve import Curve
 from restart_dask.restarts.deadlines import best_policy
-from restart_dask.restarts.empirical import Tally
+from restart_dask.restarts.empirical import Steps, Tally
 from restart_dask.restarts.laws import Law
 from restart_dask.restarts.learning import Learned, Learner
-from restart_dask.restarts.optimiser import IN_PROCESS, minimise_moment
+from restart_dask.restarts.optimiser import IN_PROCESS, approximations, minimise_moment
 from restart_dask.restarts.policy import Policy
 from restart_dask.restarts.question import DEFAULT_OVERHEAD, MARGIN, Question
 
@@ -51,6 +51,8 @@ def optimise(
         why = f"Restarts would gain less than {least_gain:.0%}." if policy else _no_gain(question)
         return answer(policy=Policy((), overhead), verdict="no gain", why=why, notes=notes)
     why = "This is the optimum if each try is an independent draw from the distribution."
+    if policy.endless and not overhead and approximations(curve, overhead).bulk == 0:
+        why += " With no overhead, a shorter limit is always better: give --overhead."
     return answer(policy=policy, verdict="restart", why=why, gain=gain, notes=notes)
 
 
@@ -82,18 +84,40 @@ def advise(
     )
     if tally is None or run is None or completions < needed:
         return nothing
+    no_gain = replace(nothing, verdict="no gain", why=_no_gain(question))
+    if question.objective == "moment" and question.moment == 1 and _cannot_gain(run, overhead):
+        return no_gain
     grouped = _finite(tally, question).grouped()
     learner = Learner(grouped, question, overhead, _resolution(tally), bool(assumed), margin)
     tempting, gain = learner.first_look()
     if gain < LEAST_GAIN:
-        return replace(nothing, verdict="no gain", why=_no_gain(question))
+        return no_gain
     evidence = "The tries were taken to be independent, as asked."
     if not question.independent:
         contradicted, evidence = dependence.check(sample, run, min(tempting.limits), seed)
         if contradicted:
             return replace(nothing, verdict="dependent", why=evidence)
     in_force = learner.open_ended and sample.censored.mean() >= 0.1 and completions >= 100
-    return _judged(nothing, learner.learn(seed), evidence, in_force=in_force)
+    learned = _on_every_try(learner.learn(seed), run, question)
+    return _judged(nothing, learned, evidence, in_force=in_force)
+
+
+def _cannot_gain(run: Steps, overhead: float) -> bool:
+    """A quick way out for most jobs: even endless restarts at the best time leave the mean."""
+    means = repeated(run.beyond[1:], run.below[1:], run.times + overhead)[:, 1]
+    return bool(means.min() > (1 - LEAST_GAIN) * run.whole[1])
+
+
+def _on_every_try(learned: Learned, run: Steps, question: Question) -> Learned:
+    """Without the small error of grouping, which would show in a large sample's interval."""
+    before, after = (
+        float(Completion.of(run, policy).cost(question)) for policy in (Policy(), learned.policy)
+    )
+    if not 0 < before < math.inf:
+        return learned
+    gain = 1 - (after + learned.optimism) / before
+    low, high = (min(end + gain - learned.gain, 1.0) for end in learned.interval)
+    return learned._replace(gain=gain, interval=(low, high))
 
 
 def _judged(nothing: Advice, learned: Learned, evidence: str, *, in_force: bool) -> Advice:

@@ -230,7 +230,7 @@ def _rivals(run: RunTime, question: Question, overhead: float) -> dict[str, Poli
         for name, limit in timeouts.items()
         if limit and limit < math.inf
     }
-    if median < math.inf:
+    if 0 < median < math.inf:
         multiples = luby(DEFAULT_RESTARTS * 10 if endless else count)
         rivals["Luby's sequence"] = Policy(tuple(median * times for times in multiples), overhead)
     return rivals

@@ -97,7 +97,7 @@ class Completion:
             with np.errstate(over="ignore", invalid="ignore"):
                 early = self.survival(np.exp(middle)) > (1 - share) * (1 + 1e-12)
             low, high = np.where(early, middle, low), np.where(early, high, middle)
-        return np.where(high < 700, np.exp(high), math.inf)
+        return np.where(high < 700, np.exp(high) * (low > -700), math.inf)
 
     def cost(self, question: Question) -> Floats:
         """The value of the question's objective. Lower is better."""

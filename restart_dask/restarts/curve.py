@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Floats
 from restart_dask.restarts import kernel
 from restart_dask.restarts.kernel import Cells
 from restart_dask.restarts.laws import Law
 
 _SCORES = np.linspace(-6, 6, 81)
+_FAR_SCORES = np.linspace(-6, 24, 301)
 _TOLERANCE = 2e-10
 _MOST_ROUNDS = 40
 _MOST_CELLS = 3000
@@ -46,12 +48,28 @@ class Curve(NamedTuple):
 
     @classmethod
     def of(cls, law: Law, order: int) -> "Curve":
-        with np.errstate(all="ignore"):
-            times, survival, quintics = _tabulated(law)
-            partial = kernel.partial_moments(times, survival, quintics, order)
-            whole = partial[-1] + _tail_moments(law, times[-1], survival[-1], order)
+        """The table goes further out where most of a finite moment would lie beyond it."""
+        for scores in (_SCORES, _FAR_SCORES):
+            with np.errstate(all="ignore"):
+                times, survival, quintics = _tabulated(law, scores)
+                partial = kernel.partial_moments(times, survival, quintics, order)
+                whole = partial[-1] + _tail_moments(law, times[-1], survival[-1], order)
+            if not 2 * partial[-1, -1] < whole[-1] < math.inf:
+                break
+        if not np.isfinite(partial[-1]).all():
+            raise InputError(f"moment {order} of {law} is too large to compute")
         whole[0] = 1.0
         return cls(Cells(times, survival, quintics, partial), whole)
+
+    @property
+    def has_one_mode(self) -> bool:
+        """Whether the density over log time, once it has begun to fall, never rises again."""
+        times, survival, _, _ = self.cells
+        density = (survival[:-1] - survival[1:]) / np.log(times[1:] / times[:-1])
+        peaks = np.minimum(
+            np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
+        )
+        return bool((density >= 0.99 * peaks - 1e-9).all())
 
     def up_to(self, order: int) -> "Curve":
         """The same run time with fewer moments."""
@@ -67,13 +85,16 @@ class Curve(NamedTuple):
 
     def partial(self, times: Floats) -> Floats:
         """The partial moments E[Tⁿ; T ≤ t], with n along a new last axis."""
-        rows = [kernel.partial_at(self.cells, time) for time in times.ravel()]
+        rows = [
+            self.whole if time == math.inf else kernel.partial_at(self.cells, time)
+            for time in times.ravel()
+        ]
         return np.reshape(rows, (*times.shape, len(self.whole)))
 
 
-def _tabulated(law: Law) -> tuple[Floats, Floats, Floats]:
+def _tabulated(law: Law, scores: Floats) -> tuple[Floats, Floats, Floats]:
     """The cells' edges, the survival there, and each cell's quintic in its share of the width."""
-    edges = law.at_scores(_SCORES)
+    edges = law.at_scores(scores)
     edges = np.unique(edges[np.isfinite(edges) & (edges > 1e-300)])
     if len(edges) < 2:
         edges = law.median * np.array([1 - 1e-12, 1 + 1e-12]) + [0, 1e-300]

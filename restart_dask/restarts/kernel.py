@@ -161,8 +161,11 @@ def best_limit(cells: Cells, last: Floats, start: float, overhead: float, rest: 
     for edge in range(len(quintics)):
         density = -quintics[edge, 1] / (times[edge + 1] - times[edge])
         slope = _slope(times[edge], survival[edge], density, start, overhead, rest)
-        if before < 0 <= slope:
-            limit = _dip(cells, edge - 1, before, slope, start, overhead, rest)
+        dips, falls_to_the_end = before < 0 <= slope, slope < 0 and edge == len(quintics) - 1
+        if dips or falls_to_the_end:
+            limit = times[edge]
+            if dips:
+                limit = _dip(cells, edge - 1, before, slope, start, overhead, rest)
             _prepend(moments, _at(cells, limit, moments), limit + overhead, rest)
             cost = _shifted(moments, order, start)
             if cost < least:

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -140,7 +141,11 @@ def parse_law(text: str) -> Law:
 
 
 def law_from_scipy(given: Any) -> Law:
-    """A continuous distribution of `scipy.stats`, frozen unless it has no shape parameters."""
+    """A continuous distribution of `scipy.stats`, frozen or of the newer kind such as `Mixture`."""
+    if hasattr(given, "iccdf"):
+        methods = {"ppf": given.icdf, "isf": given.iccdf, "sf": given.ccdf, "logpdf": given.logpdf}
+        renamed = SimpleNamespace(**methods, support=given.support, shapes=None)
+        return _checked(" ".join(str(given).split()), renamed, {})
     family = getattr(given, "dist", given)
     if not hasattr(family, "logpdf"):
         raise InputError("expected a continuous distribution of scipy.stats")

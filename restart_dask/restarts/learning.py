@@ -24,7 +24,7 @@ from restart_dask.restarts.question import MARGIN, Question
 CONFIDENCE = 0.95
 FOLDS = 10
 
-_RESAMPLES = 300
+_RESAMPLES = 240
 _RELEARNED = 60
 _SUPPORT = 5
 """The fewest completions that a limit must let through."""
@@ -80,7 +80,7 @@ class Learner:
         model = min(
             limits, key=lambda name: held_out[name] * (_CLEARLY_BETTER ** (name == "empirical"))
         )
-        baseline = float(self._cost(whole, np.empty(0)))
+        baseline = float(self._baseline(whole))
         optimism, best = held_out[model] - seen[model], self._trimmed(limits[model][-1], whole)
         interval = self._interval(best, optimism / max(seen[model], 1e-300), random)
         gain = 1 - (float(self._cost(whole, best)) + optimism) / baseline
@@ -127,8 +127,13 @@ class Learner:
         return 1 - (1 - self.first_look()[1]) * math.exp(most)
 
     def _gain(self, steps: Steps, limits: Floats) -> Floats:
-        baseline = self._cost(steps, np.empty(0))
+        baseline = self._baseline(steps)
         return np.asarray((baseline - self._cost(steps, limits)) / np.maximum(baseline, 1e-300))
+
+    def _baseline(self, steps: Steps) -> Floats:
+        if self.question.objective == "moment":
+            return steps.whole[..., -1]
+        return self._cost(steps, np.empty(0))
 
     def _cost(self, steps: Steps, limits: Floats) -> Floats:
         endless = self._endless and limits.shape[-1] > 0

@@ -26,8 +26,8 @@ LEADING_LIMITS = 15
 _CONVERGED = 1e-7
 _MOST_PASSES = 300
 _SECONDS_A_STEP = 3e-6
-_ELAPSED = np.array([0, *3.0 ** np.arange(-1, 5)])
-"""The states of the dynamic programme, in medians."""
+_FEW_STATES = np.array([0, *3.0 ** np.arange(-1, 5)])
+_MANY_STATES = 300
 _RAREST_SUCCESS = 1e-6
 """Limits that fewer tries meet stand for the limit 0."""
 
@@ -144,7 +144,7 @@ def _algorithm_1(
             0
         ]
     times, survival, _, partial = problem.cells
-    elapsed = _ELAPSED * (times[(survival < 0.5).argmax()] + problem.overhead)
+    elapsed = _elapsed_times(problem)
     limits = kernel.plan_on_grid(times, survival, partial, *problem[1:], elapsed, restarts)
     steps = visits(order, restarts)
     for _ in range(_MOST_PASSES):
@@ -152,6 +152,16 @@ def _algorithm_1(
         if change < _CONVERGED:
             break
     return limits
+
+
+def _elapsed_times(problem: Problem) -> Floats:
+    """The states of the dynamic programme. Several modes make many local minima, and need more."""
+    times, survival, _, _ = problem.cells
+    if Curve(problem.cells, problem.last).has_one_mode:
+        return _FEW_STATES * (times[(survival < 0.5).argmax()] + problem.overhead)
+    short, long = times[(survival < 0.999).argmax()], times[(survival < 1e-6).argmax()]
+    spread = np.geomspace(short + problem.overhead, 20 * (long + problem.overhead), _MANY_STATES)
+    return np.append(0.0, spread)
 
 
 def _pass(

@@ -1,6 +1,7 @@
 """Slow and obvious ways to what the package computes, on SciPy's own distributions."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from scipy import integrate, optimize, special, stats
@@ -51,7 +52,7 @@ def moment_by_quadrature(dist, limits, overhead, n):
     low, high = dist.support()
     for limit in [*limits, math.inf]:
         cuts = sorted({low, *np.clip(dist.ppf([0.01, 0.5, 0.99, 1]), low, max(limit, low))})
-        for a, b in zip(cuts, cuts[1:], strict=False):
+        for a, b in pairwise(cuts):
             piece = integrate.quad(lambda t, s=start: (s + t) ** n * dist.pdf(t), a, min(b, high))
             total += reached * piece[0]
         start, reached = start + limit + overhead, reached * dist.sf(limit)

@@ -179,7 +179,8 @@ def test_the_comparison_equals_simulation_from_the_sample(random):
     sample = HEAVY["lognormal"].rvs(500, random)
     advice = restarts(sample, timeout=5, deadline=8)
     assert [*advice.comparison] == [
-        "advice", "no restart", "timeout at P95", "timeout at P99", "your timeout", "Luby's sequence"
+        "advice", "no restart", "timeout at P95", "timeout at P99", "your timeout",
+        "Luby's sequence"
     ]  # fmt: skip
     for policy, outcome in advice.comparison.values():
         ends = np.array([policy.completion(row) for row in random.choice(sample, (5000, 11))])

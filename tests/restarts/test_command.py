@@ -47,6 +47,8 @@ def test_every_kind_of_sample_gives_the_same_advice(write, cli_process):
 def test_a_scipy_distribution_is_the_same_as_its_text():
     frozen = restarts(stats.weibull_min(0.6, 0, 30), overhead="2s")
     assert frozen.policy == restarts(dist="weibull_min:c=0.6,scale=30", overhead=2).policy
+    newer = restarts(stats.exp(stats.Normal(sigma=1.5)))
+    assert newer.restart_after == pytest.approx(restarts(stats.lognorm(1.5)).restart_after)
     with pytest.raises(InputError, match="continuous"):
         restarts(stats.poisson(3))
 

@@ -156,6 +156,12 @@ def test_limits_follow_the_scale(dist, scale):
     assert np.divide(scaled, scale) == pytest.approx(unit, rel=1e-5)
 
 
+def test_a_moment_that_lies_far_out_in_the_tail():
+    # The last restart comes where τᴺ is about E[Tᴺ], here at 9.7 standard deviations.
+    [limit] = restarts(dist="lognorm:s=0.97", moment=20, restarts=1).restart_after
+    assert math.log(limit) / 0.97 == pytest.approx(9.7, abs=0.3)
+
+
 def test_free_restarts_of_a_falling_hazard_tend_to_the_limit_zero():
     advice = restarts(dist="weibull_min:c=0.5", restarts=1)
     # The hazard 1 / (2√τ) equals 1 / E[T] = 1/2 at τ = 1.
