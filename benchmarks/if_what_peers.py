@@ -93,11 +93,11 @@ def by_highs(model: Model, limit: float) -> Solved:
 
 
 def by_cp_sat(model: Model, limit: float) -> Solved:
-    """In half seconds, which makes every time whole. Eight workers is its full portfolio."""
+    """In half milliseconds, which makes every time whole. Eight workers is its full portfolio."""
     from ortools.sat.python import cp_model
 
     runtime, saving, soonest, latest = (
-        np.floor(2 * column).astype(int).tolist()
+        np.rint(2000 * column).astype(int).tolist()
         for column in (model.runtime, model.saving, model.soonest, model.latest)
     )
     problem = cp_model.CpModel()

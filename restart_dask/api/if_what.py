@@ -25,6 +25,8 @@ from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Overlay
 from restart_dask.model.units import DurationLike, parse_duration, parse_fraction
 from restart_dask.parallel.executor import connect
+from restart_dask.timeline.scenarios import overlays_for
+from restart_dask.views.dashboard.search import search_page
 
 
 def if_what(
@@ -51,12 +53,14 @@ def if_what(
     nights: int = 10_000,
     seed: int = 0,
     progress: Callable[[Progress], None] | None = None,
+    announce: Callable[[str], None] | None = None,
     **options: Unpack[Options],
 ) -> IfWhat:
     """The cheapest set of changes that reaches a goal. `docs/if-what.md` explains each option.
 
     Where run times vary, the plan holds at a `confidence`, by default 95%. `scenario` is the
-    command's ``--with``, and `progress` is called as the search goes on.
+    command's ``--with``, `progress` is called as the search goes on, and on a cluster `announce`
+    gets the address of its live page.
 
     >>> batch = {"jobs": {"load": {"runtime": "2h"}, "report": {"runtime": "1h", "after": "load"}}}
     >>> answer = if_what(batch, shorten="1h", cut="50%")
@@ -87,8 +91,11 @@ def if_what(
             nights=nights,
             seed=seed,
         )
-        with connect(**where_from(options)) as executor:
-            answer = search(night, question, executor, progress)
+        with (
+            connect(**where_from(options)) as executor,
+            search_page(executor.client, progress, announce) as listener,
+        ):
+            answer = search(night, question, executor, listener)
     return answer if save_plan is None else _saved(answer, Path(save_plan))
 
 
@@ -108,12 +115,8 @@ def _earlier_start(given: DurationLike) -> Lever:
 
 def _scenario(night: Night, overlays: list[Overlay], workload: float | None) -> Night:
     night = night.with_scenario(*overlays) if overlays else night
-    if workload is None:
-        return night
-    if not 0 < workload <= 1e6:
-        raise InputError(f"--workload: give a factor above 0, such as 2, not {workload:g}")
-    jobs = {name: {"workload": job.workload * workload} for name, job in night.batch.jobs.items()}
-    return night.with_scenario(Overlay.from_dict({"jobs": jobs}))
+    grown = overlays_for(night.batch, {} if workload is None else {"workload": workload})
+    return night.with_scenario(*grown) if grown else night
 
 
 def _check_destination(path: Path, inputs: list[object]) -> None:

@@ -36,7 +36,8 @@ def by_start_times(trial: Trial, offers: Offers) -> Plan | None:
     A job must end sooner by the most that any successor must, less the slack between them. Each
     job that its own start time then holds back has to move, so nothing cheaper will do.
     """
-    if not trial.plain or not all(offer.shift for offer in offers):
+    one_way = trial.plain and trial.monotone and not trial.timeline.graph.waits_for_first.any()
+    if not one_way or not all(offer.shift for offer in offers):
         return None
     run = trial.run(NOTHING)
     overruns = Overruns(run)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from restart_dask.ifwhat.menu import Menu
 from restart_dask.ifwhat.offers import NOTHING, Plan, affordable
 from restart_dask.ifwhat.planner import Planner, Targets
 from restart_dask.ifwhat.question import ending_by, is_deadline
 from restart_dask.ifwhat.tradeoff import sweep
-from restart_dask.ifwhat.trial import Trial
+from restart_dask.ifwhat.trial import Run, Trial
 from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
 
 
@@ -52,14 +53,10 @@ def by_priority(planner: Planner, slas: Targets, budget: float) -> Compromise:
         if planner.figures(best.plan, wanted).score.met:
             best = best._replace(targets=wanted)
             continue
-        late = planner.watch.expired and bool(best.plan)
-        found = (
-            None
-            if late
-            else planner.cheapest(
-                wanted, budget, thorough=not best.targets and len(group) == len(ranked)
-            )
-        )
+        # The search for all of them was thorough already.
+        thorough = len(group) == len(ranked) < len(slas)
+        out_of_time = planner.watch.expired and bool(best.plan)
+        found = None if out_of_time else planner.cheapest(wanted, budget, thorough=thorough)
         if found and found.plan is not None and affordable(found.cost, budget):
             best = Compromise(found.plan, wanted)
         elif len(group) > 1:
@@ -76,27 +73,32 @@ class Obstacle(NamedTuple):
     length: float
 
 
-def obstacle(planner: Planner, target: Promise) -> Obstacle | None:
-    """On the typical night. None where such a chain is not what stands in the way."""
-    menu, graph = planner.menu, planner.menu.timeline.graph
-    if not (is_deadline(target) and len(target.nodes)):
-        return None
+def obstacles(menu: Menu, targets: Targets) -> list[Obstacle | None]:
+    """On the typical night. None where no such chain stands in a target's way."""
     offers = (offer for offer in menu.everything() if not offer.limits)
-    run = Trial.typical(menu.timeline, [target]).utmost(offers, menu.dawn)
-    if run.met:
-        return None
+    run = Trial.typical(menu.timeline, targets).utmost(offers, menu.dawn)
+    return [
+        _chain_to(run, target, late)
+        if late > ON_TIME_WITHIN and is_deadline(target) and len(target.nodes)
+        else None
+        for target, late in zip(targets, run.late[:, 0].tolist(), strict=True)
+    ]
+
+
+def _chain_to(run: Run, target: Promise, late: float) -> Obstacle:
+    graph = run.timeline.graph
     start, end, release = run.times.start[:, 0], run.times.end[:, 0], run.release[:, 0]
     by_start = target.kind == "start_by"
     node = int(
         target.nodes[np.argmin(start[target.nodes]) if by_start else np.argmax(end[target.nodes])]
     )
     chain = [node]
-    while len(before := run.timeline.graph.predecessors.of(node)):
+    while len(before := graph.predecessors.of(node)):
         pick = np.argmin if graph.waits_for_first[node] else np.argmax
         cause = int(before[pick(end[before])])
         if end[cause] <= release[node]:
             break
         chain.append(node := cause)
     jobs = tuple(filter(None, (graph.names[each] for each in reversed(chain))))
-    reached = target.limit + float(run.late[0, 0])
+    reached = target.limit + late
     return Obstacle(jobs, float(release[node]), reached - float(release[node]))

@@ -1,13 +1,14 @@
 """Local search, for what the exact network cannot hold: simulated nights, queues and alarms.
 
 Starts come from the exact search on padded run times, with each deadline moved until the trial
-agrees. Each is repaired greedily and trimmed. Then one action at a time is kicked out and the plan
-repaired without it. Starts and kicks are Dask tasks, and effort is counted in work rather than in
-seconds, so the answer is the same wherever it is computed.
+agrees. Each is repaired greedily and trimmed. Then one offer at a time is kicked out or pushed in,
+and the plan is made whole again. Starts and kicks are Dask tasks, and effort is counted in work
+rather than in seconds, so the answer is the same wherever it is computed.
 """
 
 import math
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from restart_dask.ifwhat.menu import Offers
 from restart_dask.ifwhat.offers import HOST, NOTHING, Offer, Plan, adding, cost_of, strongest
 from restart_dask.ifwhat.question import is_deadline
 from restart_dask.ifwhat.relaxation import relaxed, spans_as_deadlines
-from restart_dask.ifwhat.repair import repaired
+from restart_dask.ifwhat.repair import promising, repaired
 from restart_dask.ifwhat.score import HOPELESS
 from restart_dask.ifwhat.trial import Trial
 from restart_dask.ifwhat.trimming import trimmed
@@ -26,8 +27,9 @@ from restart_dask.ifwhat.watch import Watch
 from restart_dask.parallel.executor import Executor
 
 ADJUSTMENTS = 4
-KICKS_AT_ONCE = 4
-MOST_KICKS = 64
+KICKS_AT_ONCE = 6
+FOCUS = 4
+"""Nights that a kick is tried on, for each one that may be missed."""
 
 
 class Start(NamedTuple):
@@ -46,23 +48,44 @@ class Search:
         """The cheapest plan that the search finds to meet the trial's targets."""
         if self.trial.meets(NOTHING):
             return NOTHING
-        starts = self._starts(thorough)
-        plans = executor.map(_from, self, starts, name="start-plan", seconds_each=self._seconds)
-        found = [plan for plan in plans if plan is not None]
-        if not found and self.trial.meets(everything := strongest(self.offers)):
-            found = [trimmed(self.trial, everything, everything, self.watch)]
-        if not found:
-            return None
-        best = min(found, key=cost_of)
-        self.watch.report("searching", cost_of(best), tried=len(starts))
+        starts, best = self._starts(thorough), None
+        while starts and best is None:
+            best = _from(self, starts.pop(0))
+        if best is None:
+            everything = strongest(self.offers)
+            best = self.finished(self.trial, everything) if self.trial.meets(everything) else None
+        if best is None or not cost_of(best) or self.watch.expired:
+            return best
+        focus = self._around(best)
+        plans = executor.map(_from, focus, starts, name="start-plan", seconds_each=focus._seconds)
+        best = self._best_of(best, plans)
         return self._kicked(best, executor) if thorough else best
+
+    def _around(self, plan: Plan) -> "Search":
+        """On only the nights that come nearest to being late under a plan, which is far quicker."""
+        late = self.trial.run(plan).judged
+        nearest = np.argsort(-late, axis=1, kind="stable")[
+            :, : FOCUS * (np.max(self.trial.misses) + 1)
+        ]
+        nights = np.unique(nearest)
+        if 2 * len(nights) > self.trial.nights:
+            return self
+        return replace(self, trial=self.trial.on(nights))
+
+    def _best_of(self, best: Plan, plans: list[Plan | None]) -> Plan:
+        """Plans that were found `_around` another are first finished on all nights."""
+        for plan in sorted((plan for plan in plans if plan is not None), key=cost_of):
+            if cost_of(plan) < cost_of(best):
+                whole = plan if self.trial.meets(plan) else self.finished(self.trial, plan)
+                best = best if whole is None else min(best, whole, key=cost_of)
+        self.watch.report("searching", cost_of(best), tried=len(plans))
+        return best
 
     @property
     def _seconds(self) -> float:
         """Roughly what one start or kick takes."""
-        return 40 * (
-            2e-4 + self.trial.runtime.size * (6e-8 if self.trial.timeline.queues else 3e-9)
-        )
+        cell = 8e-8 if self.trial.timeline.queues else 4e-9
+        return 20 * (5e-4 + self.trial.runtime.size * cell)
 
     def _starts(self, thorough: bool) -> list[Start]:
         free = strongest(offer for offer in self.offers if not offer.cost and offer.node != HOST)
@@ -75,25 +98,33 @@ class Search:
         return starts
 
     def _kicked(self, best: Plan, executor: Executor) -> Plan:
-        patience = 2.0 + len(self.trial.runtime) / 100
-        kicks = min(MOST_KICKS, int(min(patience, 15.0) / self._seconds) + KICKS_AT_ONCE)
+        """Kick out each action and push in each likely offer, for as long as that pays."""
+        patience = min(1.0 + len(self.trial.runtime) / 300, 10.0)
         tried: set[Offer] = set()
-        improved = False
-        while kicks > 0 and not self.watch.expired:
-            untried = sorted((each for each in best - tried if each.cost), key=_dearest_first)
-            items = [(best, offer) for offer in untried[:KICKS_AT_ONCE]]
-            if not items:
+        focus, improved = self._around(best), False
+        while patience > 0 and not self.watch.expired:
+            kicks = [offer for offer in focus._kicks(best) if offer not in tried][:KICKS_AT_ONCE]
+            if not kicks and not improved:
                 break
-            plans = executor.map(_kick, self, items, name="kick-plan", seconds_each=self._seconds)
-            better = min((best, *(plan for plan in plans if plan is not None)), key=cost_of)
-            tried.update(untried[:KICKS_AT_ONCE])
-            kicks -= len(items)
-            improved |= better is not best
-            best = better
-            if improved and tried.issuperset(each for each in best if each.cost):
-                tried, improved = set(), False
-            self.watch.report("searching", cost_of(best), tried=len(items))
+            if not kicks:
+                tried, focus, improved = set(), self._around(best), False
+                continue
+            items = [(best, offer) for offer in kicks]
+            plans = executor.map(_kick, focus, items, name="kick-plan", seconds_each=focus._seconds)
+            before, best = best, self._best_of(best, plans)
+            improved |= best is not before
+            tried.update(kicks)
+            patience -= len(kicks) * focus._seconds * (1 + len(best) / 100)
         return best
+
+    def _kicks(self, plan: Plan) -> list[Offer]:
+        paid = sorted(
+            (offer for offer in plan if offer.cost), key=lambda each: (-each.cost, each.key)
+        )
+        strict = replace(self.trial, misses=self.trial.misses // 3)
+        likely = [*promising(strict.run(plan), plan, self.offers, set(plan))][: max(len(paid), 8)]
+        mixed = zip_longest(paid, [*self.offers.hosts, *likely] if paid else [])
+        return [offer for pair in mixed for offer in pair if offer]
 
     def finished(self, trial: Trial, plan: Plan, barred: Plan = NOTHING) -> Plan | None:
         """A plan repaired until it meets the targets, and then trimmed of paid actions."""
@@ -103,19 +134,19 @@ class Search:
         return trimmed(trial, whole, (offer for offer in whole if offer.cost), self.watch)
 
 
-def _dearest_first(offer: Offer) -> tuple[float, tuple[int, int]]:
-    return -offer.cost, offer.key
-
-
 def _from(search: Search, start: Start) -> Plan | None:
     plan = start.base if start.padding is None else _padded(search, start.padding, start.base)
     return search.finished(search.trial, plan)
 
 
 def _kick(search: Search, item: tuple[Plan, Offer]) -> Plan | None:
-    plan, kicked = item
-    free = strongest(each for each in search.offers.jobs.get(kicked.node, ()) if not each.cost)
-    return search.finished(search.trial, adding(free, *(plan - {kicked})), frozenset({kicked}))
+    plan, offer = item
+    trial = search.trial
+    if offer in plan:
+        free = strongest(each for each in search.offers.jobs.get(offer.node, ()) if not each.cost)
+        return search.finished(trial, adding(free, *(plan - {offer})), frozenset({offer}))
+    others = (each for each in plan if each.cost and each.group != offer.group)
+    return search.finished(trial, trimmed(trial, adding(plan, offer), others, search.watch))
 
 
 def _padded(search: Search, padding: float, base: Plan) -> Plan:

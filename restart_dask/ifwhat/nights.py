@@ -60,16 +60,27 @@ def search_trial(
         nights = range(nights.start, more.stop)
     offers, nodes = menu.of(np.flatnonzero(matters).tolist()), np.flatnonzero(matters)
     tables = np.empty((3, len(nodes), len(nights)))
-    for part in _chunks(nights, _chunk(timeline)):
-        for table, drawn in zip(tables, simulation.draws(part), strict=True):
-            table[:, part.start - nights.start : part.stop - nights.start] = drawn[nodes]
-    restarted = _restarted(simulation, nights, offers)
+    for some in _chunks(nights, _chunk(timeline)):
+        for table, drawn in zip(tables, simulation.draws(some), strict=True):
+            table[:, some.start - nights.start : some.stop - nights.start] = drawn[nodes]
+    (release, lag, runtime), restarted = tables, _restarted(simulation, nights, offers)
     if whole:
-        return Trial(timeline, tuple(targets), tables[0], tables[1], tables[2], restarted), offers
+        return Trial(timeline, tuple(targets), release, lag, runtime, restarted), offers
     row = np.where(matters, np.cumsum(matters) - 1, -1).astype(np.int32)
-    moved = tuple(_within(target, row) for target in targets)
-    trial = Trial(_restricted(timeline, matters, row), moved, *tables, restarted)
-    return trial, offers.renumbered(row)
+    part, offers = _restricted(timeline, matters, row), offers.renumbered(row)
+    moved = tuple(_last_only(_within(target, row), part.graph, offers) for target in targets)
+    return Trial(part, moved, release, lag, runtime, restarted), offers
+
+
+def _last_only(target: Promise, graph: Graph, offers: Offers) -> Promise:
+    """A job cannot be the last of a target to end if another must wait for it."""
+    if target.kind != "end_by" or len(target.nodes) == 1:
+        return target
+    must_wait = np.zeros(len(graph), np.bool_)
+    must_wait[target.nodes] = True
+    must_wait[[offer.node for offer in offers if offer.kind == "drop"]] = False
+    edges = graph.predecessors
+    return target._replace(nodes=np.setdiff1d(target.nodes, edges.nodes[must_wait[edges.owners()]]))
 
 
 def _within(target: Promise, row: Indices) -> Promise:
@@ -84,9 +95,9 @@ def _within(target: Promise, row: Indices) -> Promise:
 
 
 def _nights_for(nodes: int, queues: bool, confidence: float) -> int:
-    """As many as are cheap, and enough to see a hundred misses if they fit in memory."""
-    cheap = min(8192, (200_000 if queues else 1_000_000) // max(nodes, 1))
-    enough = round((50 if queues else 100) / (1 - confidence))
+    """As many as are cheap, and enough to see some hundred misses if they fit in memory."""
+    cheap = min(8192, (200_000 if queues else 500_000) // max(nodes, 1))
+    enough = round((50 if queues else 200) / (1 - confidence))
     return max(128, min(max(cheap, enough), MOST_CELLS // max(nodes, 1), 200_000))
 
 

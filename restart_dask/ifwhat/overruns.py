@@ -1,16 +1,16 @@
 """How late the worst path through each node is, from one pass backwards over all nights.
 
 This tells at once, for every lever, whether it could help and what its loss would do. It is exact
-for a plain trial. With `any` dependencies, queues or alarms it only guides the search.
+for a plain trial, but for paths through an `any` group. Elsewhere it only guides the search.
 """
 
 import numpy as np
 
 from restart_dask.ifwhat.offers import HOST, Offer, Plan, factors_of
 from restart_dask.ifwhat.question import is_deadline
-from restart_dask.ifwhat.trial import Run
+from restart_dask.ifwhat.trial import Run, only
 from restart_dask.model.compiled import compiled
-from restart_dask.model.graph import Edges, Flags, Floats
+from restart_dask.model.graph import Edges, Flags, Floats, Indices
 
 
 @compiled
@@ -29,52 +29,54 @@ class Overruns:
     """Counting only those pairs of target and night that are `counted`."""
 
     def __init__(self, run: Run, counted: Flags | bool = True) -> None:
-        self.run = run
-        start, end = run.times
-        self.began = _began(run)
-        overrun = np.full(end.shape, -np.inf)
-        by_start, alarms = [], []
-        for target, late, counts in zip(
-            run.trial.targets, run.late, np.broadcast_to(counted, run.late.shape), strict=True
-        ):
+        self.run, self.began = run, _began(run)
+        self._counted = np.broadcast_to(counted, run.late.shape)
+        self.through = self._carried(run.timeline.graph.predecessors)
+        for target, late, counts in zip(run.trial.targets, run.late, self._counted, strict=True):
             if not is_deadline(target):
-                alarms.append((target.nodes, np.where(counts, late, -np.inf)))
-                continue
-            time = start if target.kind == "start_by" else end
-            own = np.where(counts, time[target.nodes] - target.limit, -np.inf)
-            overrun[target.nodes] = np.maximum(overrun[target.nodes], own)
-            if target.kind == "start_by":
-                by_start.append(target)
-        with np.errstate(invalid="ignore"):
-            _carry_back(run.timeline.graph.predecessors, self.began, end, overrun)
-        for nodes, late in alarms:
-            overrun[nodes] = np.maximum(overrun[nodes], late)
+                _raise_to(self.through, target.nodes, late, counts)
         if run.timeline.queues:
-            _blame_neighbours(run, start - run.trial.lag - self.began, overrun)
-        self.through: Floats = overrun
-        self._has_start_by = {node for target in by_start for node in target.nodes.tolist()}
+            _blame_neighbours(run, run.times.start - run.trial.lag - self.began, self.through)
+
+    def _carried(self, edges: Edges) -> Floats:
+        start, end = self.run.times
+        overrun = np.full(end.shape, -np.inf)
+        for target, counts in zip(self.run.trial.targets, self._counted, strict=True):
+            if is_deadline(target):
+                time = start if target.kind == "start_by" else end
+                _raise_to(overrun, target.nodes, time[target.nodes] - target.limit, counts)
+        _carry_back(edges, self.began, end, overrun)
+        return overrun
 
     def without(self, plan: Plan) -> dict[Offer, Floats]:
         """The overrun on each night without each offer, for those where that follows exactly."""
-        run, trial = self.run, self.run.trial
+        run, trial, graph = self.run, self.run.trial, self.run.timeline.graph
         if not trial.plain:
             return {}
+        exact = np.isfinite(self.began).all(axis=1)
+        if graph.waits_for_first.any():
+            edges = graph.predecessors
+            certain = self._carried(only(edges, ~graph.waits_for_first[edges.owners()]))
+            exact &= (certain == self.through).all(axis=1)
+        for target in trial.targets:
+            exact[target.nodes] &= target.kind == "end_by"
         by_hosts = factors_of(frozenset(offer for offer in plan if offer.node == HOST))
         overruns = {}
         for offer in plan:
-            node = offer.node
-            if node == HOST or offer.root_after or not np.isfinite(self.began[node]).all():
+            if (node := offer.node) == HOST or offer.root_after or not exact[node]:
                 continue
             if offer.shift:
                 delay = run.release[node] + offer.shift - self.began[node]
             elif offer.dropped >= 0:
                 delay = run.times.end[offer.dropped] - self.began[node]
-            elif node not in self._has_start_by:
-                delay = trial.runtime[node] * by_hosts.get(node, 1.0) - run.runtime[node]
             else:
-                continue
+                delay = trial.runtime[node] * by_hosts.get(node, 1.0) - run.runtime[node]
             overruns[offer] = self.through[node] + delay
         return overruns
+
+
+def _raise_to(overrun: Floats, nodes: Indices, late: Floats, counts: Flags) -> None:
+    overrun[nodes] = np.maximum(overrun[nodes], np.where(counts, late, -np.inf))
 
 
 def _began(run: Run) -> Floats:

@@ -9,47 +9,51 @@ from restart_dask.ifwhat.score import HOPELESS
 from restart_dask.ifwhat.trial import Run, Trial
 from restart_dask.ifwhat.watch import Watch
 
-SHORTLIST = 6
+SHORTLIST = 4
 """Offers that are tried at each step; up to `PATIENCE` times as many while none helps."""
-PATIENCE = 4
+PATIENCE = 5
 
 
 def repaired(trial: Trial, plan: Plan, offers: Offers, barred: Plan, watch: Watch) -> Plan | None:
     """The plan with what it lacks to meet the targets, or None where that is not found."""
-    spent = set(barred | plan)
+    spent, haste = set(barred | plan), 1
     while not (run := trial.run(plan)).met:
         # A lever seldom makes a good night late, so the others are looked at only afterwards.
         failing = run.missed[run.spare < 0]
         late_nights = trial.on(np.flatnonzero(failing.any(axis=0)))
         while not (run := late_nights.run(plan)).met:
-            offer = None if watch.expired else _best_step(run, plan, offers, spent)
-            if offer is None:
+            if watch.expired:
+                # With no time left to compare offers, ever more of the likeliest are taken at once.
+                step, haste = [*promising(run, plan, offers, spent)][:haste], 2 * haste
+            else:
+                step = _best_step(run, plan, offers, spent)
+            if not step:
                 return None
-            spent.add(offer)
-            plan = adding(plan, offer)
+            spent.update(step)
+            plan = adding(plan, *step)
     return plan
 
 
-def _best_step(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> Offer | None:
-    ranked = _promising(run, plan, offers, spent)
-    hosts = [offer for offer in offers.hosts if offer not in spent]
-    cost, best, best_worth = cost_of(plan), None, 0.0
-    for first in range(0, SHORTLIST * PATIENCE, SHORTLIST):
-        for offer in ranked[first : first + SHORTLIST] + hosts * (first == 0):
-            more = adding(plan, offer)
-            gain = run.shortfall - run.trial.run(more).shortfall
-            worth = gain / max(cost_of(more) - cost, 1e-200)
-            if worth > best_worth:
-                best, best_worth = offer, worth
-            elif gain <= 0 and not offer.cost and run.trial.nights > 1:
-                spent.add(offer)
-        if best is not None:
-            return best
+def _best_step(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> list[Offer]:
+    """Offers are tried until none of the rest can hope to beat the best."""
+    ranked = promising(run, plan, offers, spent)
+    hopes = dict.fromkeys((offer for offer in offers.hosts if offer not in spent), np.inf)
+    cost, best, best_worth = cost_of(plan), [], 0.0
+    for tries, (offer, hope) in enumerate((hopes | ranked).items(), -len(hopes)):
+        if hope < best_worth or tries >= SHORTLIST * (1 if best else PATIENCE):
+            break
+        more = adding(plan, offer)
+        gain = run.shortfall - run.trial.run(more).shortfall
+        worth = gain / max(cost_of(more) - cost, 1e-200)
+        if worth > best_worth:
+            best, best_worth = [offer], worth
+        elif gain <= 0 and not offer.cost and run.trial.nights > 1:
+            spent.add(offer)
     # Where two paths are equally late, shortening one gains nothing until the other follows.
-    return next((offer for offer in ranked if offer not in spent), None)
+    return best or [offer for offer in ranked if offer not in spent][:1]
 
 
-def _promising(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> list[Offer]:
+def promising(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> dict[Offer, float]:
     """Offers on late paths, by the most that each could gain for what it adds to the cost."""
     overruns = Overruns(run, run.counts)
     overrun = np.maximum(overruns.through, 0.0)
@@ -83,4 +87,4 @@ def _promising(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> list[
             if saving > 0:
                 price = max(offer.cost - paid.get(offer.group, 0.0), 1e-200)
                 ranking.append((-count * min(saving, over) / price, offer))
-    return [offer for _, offer in sorted(ranking)]
+    return {offer: -against for against, offer in sorted(ranking)}

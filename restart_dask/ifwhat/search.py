@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from restart_dask.ifwhat.answer import Action, IfWhat, Point, Proposal, Standing, Status
-from restart_dask.ifwhat.compromise import best_effort, by_priority, obstacle
+from restart_dask.ifwhat.compromise import best_effort, by_priority, obstacles
 from restart_dask.ifwhat.menu import Menu
 from restart_dask.ifwhat.offers import NOTHING, Found, Plan, affordable, cost_of
 from restart_dask.ifwhat.planner import Planner, Targets
@@ -24,7 +24,6 @@ from restart_dask.timeline.promises import ON_TIME_WITHIN
 from restart_dask.timeline.queue import UNFINISHED
 
 CHANCES_ON_THE_FRONTIER = (0.5, 0.8, 0.9, 0.99)
-MOST_OBSTACLES = 20
 
 
 def search(
@@ -39,8 +38,11 @@ def search(
     with watch.taking_interrupts():
         planner = _planner(Timeline.of(night), question, executor, watch)
         answer = _answer(planner, question)
-    stopped = "interrupt" if watch.interrupted else "time limit" if watch.cut_short else None
-    return replace(answer, notes=night.notes + _notes(planner, answer), stopped=stopped)
+        expired = watch.expired
+        answer = replace(answer, notes=night.notes + _notes(planner, answer))
+    if not expired or (answer.status == "optimal" and not question.frontier):
+        return answer
+    return replace(answer, stopped="interrupt" if watch.interrupted else "time limit")
 
 
 def _check_left_jobs(night: Night, question: Question) -> None:
@@ -75,7 +77,7 @@ def _answer(planner: Planner, question: Question) -> IfWhat:
         proposal = _proposal(planner, found.plan, targets, targets)
     else:
         proposal = _proposal(planner, *best_effort(planner, targets, question.budget), targets)
-        if not _unmet(proposal, planner) and planner.figures(_plan(proposal), targets).score.met:
+        if planner.figures(_plan(proposal), targets).score.met:
             status = "feasible"
     answer = IfWhat(
         question=question,
@@ -140,10 +142,8 @@ def _unmet(proposal: Proposal, planner: Planner) -> tuple[Standing, ...]:
     if not unmet and planner.confidence and (proposal.probability or 0) < planner.confidence:
         unmet = [min(proposal.standings, key=lambda each: each.probability or 0)]
     unmet.sort(key=lambda each: each.target.priority or math.inf)
-    return tuple(
-        each._replace(obstacle=obstacle(planner, each.target)) if rank < MOST_OBSTACLES else each
-        for rank, each in enumerate(unmet)
-    )
+    blocked = obstacles(planner.menu, [each.target for each in unmet])
+    return tuple(each._replace(obstacle=by) for each, by in zip(unmet, blocked, strict=True))
 
 
 def _frontier(planner: Planner, goal: Targets, proposal: Proposal) -> tuple[Point, ...]:

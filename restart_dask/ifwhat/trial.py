@@ -47,9 +47,9 @@ class Trial:
 
     @cached_property
     def plain(self) -> bool:
-        """Whether a target is late exactly if some one path to it is."""
-        firsts = any(each.kind == "start_by" and len(each.nodes) > 1 for each in self.targets)
-        return self.monotone and not firsts and not self.timeline.graph.waits_for_first.any()
+        """Whether lateness passes only along dependencies, to a last end or to one job."""
+        simple = (each.kind == "end_by" or len(each.nodes) <= 1 for each in self.targets)
+        return not self.timeline.queues and all(simple)
 
     def on(self, nights: NDArray[np.integer]) -> "Trial":
         """Only some nights. As many misses are allowed, so the others count as on time."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from restart_dask.ifwhat.offers import Offer, Plan
 from restart_dask.ifwhat.overruns import Overruns
+from restart_dask.ifwhat.score import Score
 from restart_dask.ifwhat.trial import Trial
 from restart_dask.ifwhat.watch import Watch
 from restart_dask.timeline.promises import ON_TIME_WITHIN
@@ -59,15 +60,16 @@ def _surely_needed(trial: Trial, plan: Plan) -> set[Offer]:
 def losses(trial: Trial, plan: Plan, offers: Iterable[Offer]) -> dict[Offer, Loss]:
     """What becomes of the goal without each of some offers of a plan."""
     run = trial.run(plan)
-    known = Overruns(run).without(plan) if trial.nights == 1 else {}
+    in_one_row = trial.nights == 1 or len(run.judged) == 1
+    known = Overruns(run).without(plan) if in_one_row else {}
+    late = run.late.max(axis=0, keepdims=True, initial=-np.inf)
     found = {}
     for offer in offers:
         if offer in known:
-            late_by = max(run.worst, float(known[offer][0]))
-            found[offer] = Loss(late_by, float(late_by <= ON_TIME_WITHIN))
+            without = Score(np.maximum(late, known[offer]), np.max(trial.misses), joint=False)
         else:
             without = trial.run(plan - {offer})
-            found[offer] = Loss(without.worst, without.chance)
+        found[offer] = Loss(without.worst, without.chance)
     return found
 
 

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 
@@ -23,6 +23,10 @@ class Progress:
     """How many plans, or parts of the problem, have been settled."""
 
 
+class _AbandonedError(KeyboardInterrupt):
+    pass
+
+
 @dataclass(eq=False)
 class Watch:
     """Searches ask whether it has `expired`, and then return the best that they have."""
@@ -31,13 +35,13 @@ class Watch:
     """Seconds since the epoch, so that it means the same on a worker."""
     listener: Callable[[Progress], None] | None = None
     interrupted: bool = False
-    cut_short: bool = False
-    """Whether a search has been told to stop."""
+    abandons: bool = False
+    """Whether Ctrl-C should now raise, to end a wait for tasks that cannot hear it."""
     candidates: int = 0
     began: float = field(default_factory=time.time)
 
     def __reduce__(self) -> tuple[type["Watch"], tuple[float]]:
-        return Watch, (self.until,)
+        return Watch, (0.0 if self.interrupted else self.until,)
 
     @property
     def seconds_left(self) -> float:
@@ -45,8 +49,7 @@ class Watch:
 
     @property
     def expired(self) -> bool:
-        self.cut_short |= self.seconds_left == 0
-        return self.cut_short
+        return self.seconds_left == 0
 
     def report(
         self, stage: str, cost: float | None = None, bound: float | None = None, tried: int = 1
@@ -54,6 +57,16 @@ class Watch:
         self.candidates += tried
         if self.listener:
             self.listener(Progress(stage, time.time() - self.began, cost, bound, self.candidates))
+
+    @contextmanager
+    def abandoning(self, remote: bool) -> Iterator[None]:
+        """Ctrl-C leaves this block at once if the tasks that it waits for are `remote`."""
+        with suppress(_AbandonedError):
+            self.abandons = remote
+            try:
+                yield
+            finally:
+                self.abandons = False
 
     @contextmanager
     def taking_interrupts(self) -> Iterator[None]:
@@ -66,6 +79,8 @@ class Watch:
         def stop(*_: object) -> None:
             self.interrupted = True
             signal.signal(signal.SIGINT, signal.default_int_handler)
+            if self.abandons:
+                raise _AbandonedError
 
         signal.signal(signal.SIGINT, stop)
         try:

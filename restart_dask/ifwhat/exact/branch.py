@@ -11,6 +11,8 @@ SLICE = 20_000_000
 """Arcs visited between looks at the watch: some 60 ms."""
 STACK_CELLS = 10_000_000
 NEIGHBOURHOODS = 40
+MOST_TAKEN = 48
+"""The tree grows with the levers in a plan. Beyond this many, HiGHS is the better prover."""
 
 
 class Brancher:
@@ -55,6 +57,9 @@ class Brancher:
     def persist(self, visits: int, watch: Watch) -> Solution:
         """Go on for long, and once a short look has not settled it, improve the plan first."""
         if not self.can_branch or _is_chain(self.network):
+            return self._solution()
+        if (self.best > self.slowest).sum() > MOST_TAKEN:
+            self._search_nearby(min(visits // 16 // NEIGHBOURHOODS, SLICE // 100), watch)
             return self._solution()
         size = min(visits // 16, SLICE)
         for number in range(visits // size):

@@ -79,15 +79,15 @@ class _Graph:
 
     def bypass(self, event: int) -> list[int]:
         """Remove an event if that copies no choice, and return the neighbours to look at again."""
-        tails, heads = list(self.entering[event]), list(self.leaving[event])
-        if 1 not in (len(tails), len(heads)) or not (tails and heads):
+        tails, heads = self.entering[event], self.leaving[event]
+        if not (tails and heads):
+            return []
+        ways_in = len(self.curve(next(iter(tails)), event)) if len(tails) == 1 else math.inf
+        ways_out = len(self.curve(event, next(iter(heads)))) if len(heads) == 1 else math.inf
+        if 1 not in (ways_in, ways_out) and ways_in * ways_out > MOST_PAIRS:
             return []
         before = [self.curve(tail, event) for tail in tails]
         after = [self.curve(event, head) for head in heads]
-        ways_in, ways_out = sum(map(len, before)), sum(map(len, after))
-        in_series = len(tails) == len(heads) and ways_in * ways_out <= MOST_PAIRS
-        if not (in_series or ways_in == 1 or ways_out == 1):
-            return []
         for tail, earlier in zip(tails, before, strict=True):
             del self.leaving[tail][event]
             for head, later in zip(heads, after, strict=True):

@@ -21,10 +21,12 @@ from restart_dask.parallel.executor import Executor
 
 GLANCE = 200_000
 """Arcs that the branch and bound may visit before merging is tried: about a millisecond."""
-EFFORT = 400
+EFFORT = 150
 """The same before HiGHS is called, for each arc squared: about what HiGHS spends on its root."""
 MOST_EFFORT = 4_000_000_000
 MOST_HUB_CASES = 64
+WORTH_SPLITTING = 2000
+"""Arcs from which a hub is looked for even before merging."""
 
 
 def cheapest(network: Network, executor: Executor, watch: Watch, *, prove: bool = True) -> Solution:
@@ -39,6 +41,11 @@ def cheapest(network: Network, executor: Executor, watch: Watch, *, prove: bool 
     size = len(network) / max(len(parts), 1)
     found = executor.map(_glance, None, parts, name="bound-component", seconds_each=size * 2e-6)
     still_open = [index for index, solution in enumerate(found) if not solution.proven]
+    total = Solution.together([settled, *found])
+    cost, bound = total.cost, total.bound
+    watch.report("proving", cost, bound, len(parts) - len(still_open))
+    if not still_open or watch.expired:
+        return total
     results = executor.stream(
         _prove if prove else _improve,
         watch,
@@ -46,18 +53,13 @@ def cheapest(network: Network, executor: Executor, watch: Watch, *, prove: bool 
         name="solve-component",
         seconds_each=size * 1e-4,
     )
-    cost, bound = (sum(getattr(part, key) for part in [settled, *found]) for key in _TOTALS)
-    with closing(results):
-        watch.report("proving", cost, bound, len(parts) - len(still_open))
+    with watch.abandoning(executor.client is not None), closing(results):
         for position, solution in results:
             before = found[still_open[position]]
             after = found[still_open[position]] = before.or_better(solution)
             cost, bound = cost + after.cost - before.cost, bound + after.bound - before.bound
             watch.report("proving", cost, bound)
     return Solution.together([settled, *found])
-
-
-_TOTALS = ("cost", "bound")
 
 
 def _glance(_: None, network: Network) -> Solution:
@@ -67,6 +69,8 @@ def _glance(_: None, network: Network) -> Solution:
 def _prove(watch: Watch, network: Network) -> Solution:
     if watch.expired:
         return Solution(cost=math.inf)
+    if len(network) > WORTH_SPLITTING and (hub := _hub(network)) is not None:
+        return _by_cases(watch, network, hub)
     parts, settled = _simplified(network)
     return Solution.together([settled, *(_prove_simplified(watch, part) for part in parts)])
 

@@ -1,0 +1,146 @@
+"""The command, on batches small enough to work out by hand."""
+
+import pytest
+import yaml
+
+#  a (60) -> b (40) -> d (20)     ends at 120
+#  c (90) ------------/
+DIAMOND = {
+    "jobs": {
+        "a": {"runtime": 60},
+        "b": {"runtime": 40, "after": ["a"]},
+        "c": {"runtime": 90},
+        "d": {"runtime": 20, "after": ["b", "c"]},
+    }
+}
+
+
+@pytest.fixture
+def ask(cli, write):
+    return lambda document, *options: cli("if-what", write("batch.yaml", document), *options)
+
+
+def test_a_cut_that_another_path_would_waste_is_not_chosen(ask):
+    answer = ask(DIAMOND, "--shorten", "25%", "--cut", "50%", "--json").json
+    assert (answer["status"], answer["cost"], answer["bound"]) == ("optimal", 2, 2)
+    assert answer["actions"] == [{"job": name, "cut": 0.5, "cost": 1} for name in "ac"]
+    assert (answer["end_before"], answer["deadline"], answer["end_after"]) == (120, 90, 90)
+    assert [benefit["late_without"] for benefit in answer["benefits"]] == [30, 20]
+
+
+@pytest.mark.parametrize("method", ["auto", "apriori"])
+def test_roots_start_only_as_much_earlier_as_they_must(ask, method):
+    options = "--shorten", "15", "--start-earlier", "1h", "--method", method, "--json"
+    assert ask(DIAMOND, *options).json["actions"] == [
+        {"job": "a", "start_earlier": 15, "cost": 1},
+        {"job": "c", "start_earlier": 5, "cost": 1},
+    ]
+
+
+def test_a_goal_that_is_met_and_an_empty_batch_cost_nothing(ask):
+    for document in (DIAMOND, {"jobs": {}}):
+        answer = ask(document, "--finish-by", "+2m", "--cut", "50%", "--json").json
+        assert (answer["status"], answer["cost"], answer["actions"]) == ("optimal", 0, [])
+    assert "No change is needed" in ask(DIAMOND, "--meet-slas").stdout
+
+
+def test_a_fixed_start_is_named_as_what_blocks_the_goal(ask):
+    jobs = {"feed": {"runtime": "1h", "start": "23:00"}, "load": {"runtime": "1h", "after": "feed"}}
+    options = {"opens": "18:00", "jobs": jobs}, "--finish-by", "23:30", "--cut", "50%"
+    outcome = ask(*options, "--json")
+    assert (outcome.status, outcome.json["status"]) == (1, "infeasible")
+    assert outcome.json["best_effort"]["end_after"] == 6 * 3600
+    blocked = {"jobs": ["feed", "load"], "start": 5 * 3600, "length": 3600}
+    assert outcome.json["unmet"][0]["blocked_by"] == blocked
+    assert "feed -> load" in ask(*options).stdout
+
+
+def test_left_and_external_jobs_are_not_touched(ask):
+    assert ask(DIAMOND, "--shorten", "25%", "--cut", "50%", "--leave", "c*").status == 1
+    external = {"jobs": DIAMOND["jobs"] | {"c": {"runtime": 90, "external": True}}}
+    assert ask(external, "--shorten", "25%", "--cut", "50%", "--start-earlier", "1h").status == 1
+
+
+def test_a_small_budget_shows_what_is_needed_and_what_it_buys(ask):
+    answer = ask(DIAMOND, "--shorten", "30", "--cut", "50%", "--budget", "1", "--json").json
+    assert (answer["status"], answer["cost_needed"]) == ("infeasible", 2)
+    assert (answer["best_effort"]["cost"], answer["best_effort"]["end_after"]) == (1, 110)
+
+
+def test_slas_are_kept_by_priority_and_the_impossible_one_is_named(ask):
+    def job(priority, due):
+        return {"runtime": 100, "priority": priority, "sla": {"end_by": f"+{due}s"}}
+
+    jobs = {"minor": job(3, 60), "hopeless": job(1, 10), "major": job(2, 60)}
+    answer = ask({"jobs": jobs}, "--meet-slas", "--cut", "50%", "--budget", "1", "--json").json
+    assert [unmet["job"] for unmet in answer["unmet"]] == ["hopeless", "minor"]
+    assert [action["job"] for action in answer["best_effort"]["actions"]] == ["major"]
+
+
+def test_prices_reach_jobs_by_process_and_the_workload_is_a_scenario(ask):
+    document = {
+        "processes": {"risk": {"sla": {"end_by": "+150s"}}},
+        "prices": [{"process": "risk", "levers": [{"cut": "50%", "cost": 7}]}],
+        "jobs": {"price": {"runtime": 100, "process": "risk"}},
+    }
+    assert ask(document, "--meet-slas", "--json").json["cost"] == 0
+    assert ask(document, "--meet-slas", "--workload", "2", "--json").json["cost"] == 7
+
+
+def test_reordering_a_queue_comes_before_buying_a_slot(ask):
+    levers = [{"slots": 3, "cost": 100}, {"order": "critical", "cost": 5}]
+    jobs = {
+        name: {"runtime": time, "host": "dbt"}
+        for name, time in zip("abc", (10, 10, 20), strict=True)
+    }
+    document = {"hosts": {"dbt": {"slots": 2, "levers": levers}}, "jobs": jobs}
+    answer = ask(document, "--finish-by", "+20s", "--json").json
+    assert answer["status"] == "optimal"
+    assert answer["actions"] == [{"host": "dbt", "order": "critical", "cost": 5}]
+
+
+@pytest.mark.parametrize(
+    "lever", [{"cut": 0.5}, {"runtime": 900}, {"cpus": 16}, {"start_earlier": "2h"}, {"drop": "a"}]
+)
+def test_a_saved_plan_gives_the_promised_end_and_has_used_up_its_lever(cli, write, lever):
+    first = {"runtime": "1h"} if "drop" in lever else {"runtime": 1}
+    second = {"runtime": "2h", "after": "a", "cpus": 4, "workload": 1.5, "scale": 0.8}
+    second |= {"start": "18:45", "levers": [lever | {"cost": 3}]}
+    batch = write("batch.yaml", {"opens": "18:00", "jobs": {"a": first, "b": second}})
+    plan = batch.with_name("plan.yaml")
+    answer = cli("if-what", batch, "--shorten", "10m", "--save-plan", plan, "--json").json
+    assert answer["cost"] == 3
+    assert cli("forecast", batch, plan, "--json").json["end"] == pytest.approx(answer["end_after"])
+    assert yaml.safe_load(plan.read_text())["jobs"]["b"]["levers"] == []
+
+
+def test_a_chain_of_100_000_jobs():
+    from restart_dask.api.if_what import if_what
+
+    jobs = {f"j{n}": {"runtime": 1 + n % 10, "after": [f"j{n - 1}"][:n]} for n in range(100_000)}
+    answer = if_what({"jobs": jobs}, shorten=50_000, cut="50%")
+    assert (answer.status, answer.cost) == ("optimal", 10_000)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ([], "name a goal"),
+        (["--shorten", "1h", "--finish-by", "+1h"], "give only one"),
+        (["--shorten", "soon"], "--shorten: 'soon' is not a duration"),
+        (["--shorten", "1h", "--cut", "150%"], "--cut: '150%' is not a share"),
+        (["--finish-by", "06:00"], "--finish-by: the clock time"),
+        (["--meet-slas", "--confidence", "100%"], "--confidence"),
+        (["--meet-slas", "--budget=-1"], "--budget"),
+        (["--meet-slas", "--workload", "0"], "--workload"),
+        (["--meet-slas", "--leave", "e*"], "no job matches 'e*'"),
+    ],
+)
+def test_bad_options_name_the_cause(ask, options, cause):
+    assert cause in ask(DIAMOND, *options).error
+
+
+def test_a_plan_never_overwrites_the_batch(cli, write):
+    batch = write("batch.yaml", DIAMOND)
+    assert "is an input" in cli("if-what", batch, "--meet-slas", "--save-plan", batch).error
+    assert yaml.safe_load(batch.read_text()) == DIAMOND

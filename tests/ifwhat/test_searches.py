@@ -1,0 +1,102 @@
+"""Larger searches: real workflows, clusters, hubs, time limits and Ctrl-C."""
+
+import signal
+
+import pytest
+from distributed import LocalCluster, get_task_stream
+
+from benchmarks import estates
+from benchmarks.if_what_peers import by_highs, model_of
+from restart_dask.api.if_what import if_what
+from restart_dask.ifwhat.exact import solve
+from restart_dask.parallel.clusters import local_cluster
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster(2, dashboard=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    options = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, processes=False, **options) as cluster:
+        yield cluster.scheduler_address
+
+
+def test_every_real_workflow_is_proven_and_the_same_everywhere(shared, client, scheduler):
+    paths = sorted((shared / "data" / "wfformat").glob("*.json"))
+    assert paths
+    for path in paths:
+        here, *elsewhere = (
+            if_what(path, shorten="20%", cut="50%", **where).to_json()
+            for where in ({}, {"client": client}, {"scheduler": scheduler})
+        )
+        assert here["status"] == "optimal"
+        assert here["end_after"] <= 0.8 * here["end_before"] + 1e-6
+        assert elsewhere == [here, here]
+
+
+def test_a_plan_at_a_confidence_is_the_same_on_a_cluster(client):
+    options = {"shorten": "20m", "nights": 2000, "date": "2026-01-05"}
+    batch = estates.uncertain(90, seed=1)
+    assert if_what(batch, client=client, **options).to_json() == if_what(batch, **options).to_json()
+
+
+def test_at_grain_1_each_candidate_is_a_task(client):
+    jobs = {name: {"runtime": 10} for name in "abc"}
+    with get_task_stream(client) as stream:
+        answer = if_what(
+            {"jobs": jobs}, shorten=5, cut=0.5, method="apriori", client=client, grain=1
+        )
+    assert answer.cost == 3
+    assert sum(str(task["key"]).strip("('").startswith("candidate") for task in stream.data) == 2**3
+
+
+@pytest.mark.parametrize(
+    "batch", [estates.estate(900, 1), estates.estate(1800, 2, hub=True), estates.dense(200, 3)]
+)
+def test_the_optimum_is_that_of_highs_on_the_whole_model(batch):
+    answer = if_what(batch, meet_slas=True)
+    assert (answer.status, answer.cost) == ("optimal", by_highs(model_of(batch), 200.0).cost)
+
+
+def test_a_hub_does_not_tie_the_processes_into_one_search(monkeypatch):
+    sizes, brancher = [], solve.Brancher
+    monkeypatch.setattr(solve.Brancher, "persist", lambda *_: pytest.fail("a long search"))
+    monkeypatch.setattr(solve, "Brancher", lambda net: sizes.append(len(net)) or brancher(net))
+    assert if_what(estates.estate(4500, 2, hub=True), meet_slas=True).status == "optimal"
+    assert sizes[-1] < sizes[0] / 5
+
+
+def check_stopped(answer, cause):
+    assert (answer.status, answer.stopped) == ("feasible", cause)
+    assert 0 < answer.bound < answer.cost
+    assert not answer.after.violations
+
+
+@pytest.mark.parametrize("method", ["auto", "apriori"])
+def test_the_time_limit_leaves_a_plan_and_a_bound(method):
+    check_stopped(
+        if_what(estates.dense(600, 3), meet_slas=True, time_limit=0.2, method=method), "time limit"
+    )
+
+
+def test_ctrl_c_leaves_a_plan_and_a_bound():
+    seen = []
+
+    def press_once(progress):
+        seen.append(progress)
+        if len(seen) == 1:
+            signal.raise_signal(signal.SIGINT)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        answer = if_what(
+            estates.dense(600, 3), meet_slas=True, time_limit="1h", progress=press_once
+        )
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    check_stopped(answer, "interrupt")
+    assert seen[0].bound <= answer.bound < answer.cost <= seen[0].cost
