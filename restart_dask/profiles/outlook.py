@@ -14,6 +14,7 @@ from restart_dask.model.units import format_duration
 from restart_dask.profiles.outlook_effects import Effect, Effects
 from restart_dask.profiles.outlook_past import Past
 from restart_dask.profiles.outlook_record import Record
+from restart_dask.profiles.outlook_tables import SCORES, beyond
 from restart_dask.restarts.laws import Law, law_of
 
 LONG_LAG = 900.0
@@ -32,8 +33,6 @@ class Outlook:
     lag: Floats
     arrival: Floats
     """When an external job's input comes, where history tells; else NaN."""
-    learned: Flags
-    """Whether history gave the run time."""
     laws: dict[int, Law]
     """The written distribution of each node that history says nothing of."""
     effects: Effects
@@ -46,17 +45,46 @@ class Outlook:
 
     @cached_property
     def varies(self) -> bool:
-        return not self.night.replay and (bool(self.laws) or bool(self.learned.any()))
+        """Whether anything may differ from one simulated night to the next."""
+        if self.night.replay or self.laws or self.past is None:
+            return bool(self.laws) and not self.night.replay
+        tables, rows = self.past.variation.tables, self.row[self.row >= 0]
+        strays = (tables[:, 0] != tables[:, -1]).reshape(2, -1).any(axis=0)
+        return bool((strays | (self.past.failures.first > 0))[rows].any())
 
     def cpus_factor(self, name: str, cpus: float) -> Effect:
         """The multiplier on a job's run time tonight, if it had this many CPUs."""
         return self.effects.of_cpus(name, cpus)
 
-    def runtime_beyond(self, node: int, elapsed: float) -> float:
-        return max(self.runtime[node], elapsed)
+    def runtimes_beyond(self, node: int, elapsed: float) -> Floats:
+        """The table of a try that has run this long without ending."""
+        if node in self.laws and not self.night.replay:
+            law = self.laws[node]
+            return beyond(law.at_scores(SCORES) / law.median * self.runtime[node], elapsed)
+        if self.past and self.stretch[node] > 0:
+            return self._learned_beyond(self.past, self.row[node], self.stretch[node], elapsed)
+        return np.full(len(SCORES), max(self.runtime[node], elapsed))
 
-    def arrival_after(self, node: int, now: float) -> float:
-        return max(self.arrival[node], now)
+    def arrivals_beyond(self, node: int, now: float) -> Floats:
+        """The table of the arrival of an input that has not come yet."""
+        if self.past and not self.night.replay:
+            return self._learned_beyond(self.past, len(self.past.lag) + self.row[node], 1, now)
+        return np.full(len(SCORES), max(self.arrival[node], now))
+
+    @cached_property
+    def stretch(self) -> Floats:
+        """What to multiply each node's learned table of run times by; 0 where none applies."""
+        if self.past is None or self.night.replay:
+            return np.zeros(len(self.runtime))
+        level = np.append(self.past.runtime, np.nan)[self.row]
+        # A job that mostly takes no time, but not always, has a table and no median to scale.
+        unscaled = (level == 0) & (self.runtime == 0) & np.isnan(self.arrival)
+        return np.where(level > 0, self.runtime / np.where(level > 0, level, 1), unscaled)
+
+    @staticmethod
+    def _learned_beyond(past: Past, row: int, stretch: float, least: float) -> Floats:
+        table = past.variation.tables[row].astype(np.float64) * stretch
+        return beyond(table, least, trusted=past.variation.longest[row])
 
 
 @dataclass
@@ -75,7 +103,6 @@ class _Draft:
 
     def finished(self) -> Outlook:
         runtime, lag, arrival = self._from_history()
-        learned = ~np.isnan(runtime)
         self._fill_in_from_the_file(runtime)
         effects = Effects(self.night, self.past and self.past.profiles, self.row)
         factors, assumptions = effects.tonight()
@@ -88,7 +115,6 @@ class _Draft:
             self._by_node(np.where(is_arrival, 0, runtime * factors), 0),
             self._by_node(lag, 0),
             self._by_node(np.where(is_arrival, arrival, np.nan), np.nan),
-            self._by_node(learned, 0).astype(np.bool_),
             self.laws,
             effects,
             (*self.notes, *assumptions, *self._long_lags(lag)),
@@ -172,7 +198,7 @@ class _Draft:
     def _by_job(self, *by_row: Floats) -> Floats:
         return np.array([np.append(values, np.nan)[self.row] for values in by_row])
 
-    def _by_node(self, by_job: Floats | Flags | Indices, at_gates: float) -> Floats:
+    def _by_node(self, by_job: Floats | Indices, at_gates: float) -> Floats:
         graph = self.night.scheduled.graph
         values = np.full(len(graph), at_gates, np.float64)
         values[graph.job_nodes] = by_job

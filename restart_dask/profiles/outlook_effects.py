@@ -1,6 +1,6 @@
 """What more work or other CPUs do to a run time, and what is assumed where history cannot tell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,12 +15,12 @@ from restart_dask.model.notes import Note
 from restart_dask.profiles.outlook_record import versions
 
 if TYPE_CHECKING:
-    from restart_dask.profiles.profiles import Profiles, Response
+    from restart_dask.profiles.profiles import Profiles
 
 PROPORTIONAL = "run time is taken to be proportional to workload"
 MORE_CPUS = "run time is taken to fall with the square root of the CPUs: 4 times as many halve it"
 FEWER_CPUS = "run time is taken to grow in proportion as CPUs are taken away"
-FROM_ONE_CPU = f"no `cpus` says how many there are now, so 1 is assumed, and {MORE_CPUS}"
+UNKNOWN_CPUS = "CPUs are taken to have no effect until `cpus` says how many there are now"
 
 
 class Effect(NamedTuple):
@@ -38,6 +38,7 @@ class Effects:
     profiles: "Profiles | None"
     row: Indices
     """Where `profiles` has each scheduled job, or -1."""
+    _learned: dict[float, Floats] = field(default_factory=dict)
 
     def tonight(self) -> tuple[Floats, list[Note]]:
         """Each job's multiplier, in the order of the file, and what had to be assumed."""
@@ -49,7 +50,7 @@ class Effects:
                 by_workload, assumption = self._by_workload(name, job.workload)
                 assumed.setdefault(assumption, []).append(name)
                 factor *= by_workload
-            if (job.cpus or job.host) and (cpus := _cpus_of(job, batch)) and not job.external:
+            if (job.cpus or job.host) and (cpus := self._cpus_tonight(job)) and not job.external:
                 by_cpus, assumption = self._by_cpus(name, cpus)
                 assumed.setdefault(assumption, []).append(name)
                 factor *= by_cpus
@@ -58,69 +59,66 @@ class Effects:
 
     def of_cpus(self, name: str, cpus: float) -> Effect:
         """The further multiplier if a job had this many CPUs in place of tonight's."""
-        present = _cpus_of(self.night.batch.jobs[name], self.night.batch)
+        present = self._cpus_tonight(self.night.batch.jobs[name])
         factor, assumption = self._by_cpus(name, cpus)
         factor /= self._by_cpus(name, present)[0] if present else 1
         return Effect(factor, _note(assumption, [name]) if assumption else None)
 
+    def _cpus_tonight(self, job: Job) -> float | None:
+        """A job's own outrank its host's, unless a later file or a scenario has lowered those."""
+        cpus, host = _cpus_of(job, self.night.batch), self.night.batch.hosts.get(job.host or "")
+        if cpus and host and host.cpus and host.cpus < cpus:
+            usual = (self.night.usual or self.night.batch).hosts.get(job.host or "", host)
+            earlier = [usual.cpus, *self._versions[1].get(job.host or "", ())]
+            return host.cpus if host.cpus < max(filter(None, earlier), default=0) else cpus
+        return cpus
+
     def _by_workload(self, name: str, workload: float) -> tuple[float, str | None]:
-        learned = self._exponent(name, self.profiles and self.profiles.workload_response)
-        return (workload, PROPORTIONAL) if learned is None else (workload**learned, None)
+        row = self._row_of[name]
+        if self.profiles and row >= 0 and self.profiles.workload_response.known[row]:
+            return workload ** float(self.profiles.workload_response.exponent[row]), None
+        return workload, PROPORTIONAL
 
     def _by_cpus(self, name: str, cpus: float) -> tuple[float, str | None]:
         """The assumptions err on the slow side in both directions."""
-        usual = self._usual_cpus(name, cpus)
-        ratio = cpus / (usual or 1)
-        learned = self._exponent(name, self.profiles and self.profiles.cpus_response)
-        if learned is not None or ratio == 1:
-            return ratio ** (learned or 0), None
-        if ratio < 1:
-            return 1 / ratio, FEWER_CPUS
-        return ratio**-0.5, MORE_CPUS if usual else FROM_ONE_CPU
-
-    def _exponent(self, name: str, response: "Response | None") -> float | None:
-        row = self._row_of[name]
-        return (
-            float(response.exponent[row]) if response and row >= 0 and response.known[row] else None
-        )
-
-    def _usual_cpus(self, name: str, cpus: float) -> float | None:
-        """The CPUs behind a job's known run time: as recorded, or else as first written."""
-        row = self._row_of[name]
+        row, usual = self._row_of[name], self._written_cpus(name, cpus)
         if self.profiles and row >= 0 and self.profiles.usual_cpus[row] > 0:
-            return float(self.profiles.usual_cpus[row])
+            usual = float(self.profiles.usual_cpus[row])
+            if self.profiles.cpus_response.known[row]:
+                if cpus not in self._learned:
+                    self._learned[cpus] = self.profiles.cpus_factor(cpus)
+                return float(self._learned[cpus][row]), None
+        if usual is None or cpus == usual:
+            return 1.0, None if usual else UNKNOWN_CPUS
+        return (usual / cpus, FEWER_CPUS) if cpus < usual else ((usual / cpus) ** 0.5, MORE_CPUS)
+
+    def _written_cpus(self, name: str, cpus: float) -> float | None:
+        """The CPUs behind a job's written run time: the first that the files give it."""
         batch = self.night.usual or self.night.batch
         if name not in batch.jobs:
             return cpus
-        job, (of_jobs, of_hosts) = batch.jobs[name], self._first_written
-        host = batch.hosts.get(job.host or "")
-        return _within(
-            of_jobs.get(name, job.cpus), of_hosts.get(job.host or "", host.cpus if host else None)
-        )
+        of_jobs, of_hosts = self._versions
+        own, hosts = of_jobs.get(name, [None]), of_hosts.get(batch.jobs[name].host or "", [None])
+        if own[0] or not hosts[0]:
+            return next(filter(None, [*own, *hosts]), _cpus_of(batch.jobs[name], batch))
+        return hosts[0]
 
     @cached_property
     def _row_of(self) -> dict[str, int]:
         return dict(zip(self.night.scheduled.jobs, self.row.tolist(), strict=True))
 
     @cached_property
-    def _first_written(self) -> list[dict[str, float]]:
+    def _versions(self) -> list[dict[str, list[float | None]]]:
         layers = self.night.layers
         return [
-            {name: next(filter(None, values)) for name, values in found.items() if any(values)}
-            for found in (
-                versions((layer.jobs for layer in layers), "cpus"),
-                versions((layer.hosts for layer in layers), "cpus"),
-            )
+            versions((layer.jobs for layer in layers), "cpus"),
+            versions((layer.hosts for layer in layers), "cpus"),
         ]
 
 
 def _cpus_of(job: Job, batch: Batch) -> float | None:
     host = batch.hosts.get(job.host or "")
-    return _within(job.cpus, host.cpus if host else None)
-
-
-def _within(own: float | None, of_host: float | None) -> float | None:
-    return min(own, of_host) if own and of_host else own or of_host
+    return job.cpus or (host.cpus if host else None)
 
 
 def _note(assumption: str, jobs: list[str]) -> Note:

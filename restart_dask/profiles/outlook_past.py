@@ -1,30 +1,35 @@
 """What the nights before a date say of it, whatever scenario is then asked about."""
 
-import datetime as dt
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from restart_dask.model.graph import Floats
+from restart_dask.model.batch import Batch
+from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.history import Status
+from restart_dask.model.job import Job
 from restart_dask.model.night import Night
+from restart_dask.profiles.outlook_failures import Failures, failures_of
 from restart_dask.profiles.outlook_record import Record
+from restart_dask.profiles.outlook_variation import Restarts, Variation, restarts_of, variation_of
 
 if TYPE_CHECKING:
     from restart_dask.profiles.profiles import Profiles
 
 NIGHTS_KEPT = 400
-"""Older nights say little of tonight's lags, or of which jobs are slow together."""
+"""Older nights say little of tonight's lags, or of how far run times stray."""
 
 RUNS_FOR_A_MEDIAN = 30
+"""Of a lag or an arrival."""
 
 
 @dataclass(frozen=True, eq=False)
 class Past:
     """Its rows follow the history's `job_names`."""
 
-    date: dt.date
+    night: Night
     profiles: "Profiles"
     record: Record
 
@@ -39,27 +44,121 @@ class Past:
         profiles = fit(night.history, night.usual or night.batch, before=night.date)
         record = record or Record.of(night, np.unique(profiles.tries.date)[-NIGHTS_KEPT:])
         earlier = int(np.searchsorted(record.dates, date))
-        return cls(
-            night.date, profiles, record.select(slice(max(earlier - NIGHTS_KEPT, 0), earlier))
-        )
+        return cls(night, profiles, record.select(slice(max(earlier - NIGHTS_KEPT, 0), earlier)))
+
+    @property
+    def batch(self) -> Batch:
+        return self.night.usual or self.night.batch
 
     @cached_property
     def runtime(self) -> Floats:
-        return self.profiles.level(self.date)
+        return self.profiles.level(self.night.date)
 
     @cached_property
     def lag(self) -> Floats:
-        return recent_median(self.record.lag)
+        return _recent(self.record.lag)[1]
 
     @cached_property
     def arrival(self) -> Floats:
-        return recent_median(np.where(self.record.succeeded, self.record.end, np.nan))
+        """NaN but for external jobs whose ends are recorded."""
+        return _recent(self._arrivals)[1]
+
+    @property
+    def is_arrival(self) -> Flags:
+        return ~np.isnan(self.arrival)
+
+    @cached_property
+    def variation(self) -> Variation:
+        return variation_of(self)
+
+    @cached_property
+    def restarts(self) -> Restarts:
+        return restarts_of(self)
+
+    @cached_property
+    def failures(self) -> Failures:
+        return failures_of(self)
+
+    @property
+    def waits(self) -> Floats:
+        """``[job, night]``: lags, or arrivals, back to when they were last quite different."""
+        waits = np.where(self.is_arrival[:, None], self._arrivals, self.record.lag)
+        lowest, _, highest = _recent(waits)
+        known = ~np.isnan(waits)
+        strange = known & ((waits < lowest[:, None]) | (waits > highest[:, None]))
+        stranges = np.cumsum(strange, axis=1)
+        in_a_row = stranges - np.maximum.accumulate(np.where(known & ~strange, stranges, 0), axis=1)
+        stale = np.logical_or.accumulate(in_a_row[:, ::-1] >= RUNS_FOR_A_MEDIAN // 3, axis=1)
+        return np.where(stale[:, ::-1], np.nan, waits)
+
+    @property
+    def groups(self) -> list[Indices]:
+        """Ways to number the jobs so that those which may be slow together share a number."""
+        keys = [[job.process for job in self._jobs], [job.host for job in self._jobs]]
+        codes = [np.unique(np.array(key, str), return_inverse=True)[1] for key in keys]
+        return [
+            np.zeros(len(self._jobs), np.int32),
+            *(c.astype(np.int32) for c in codes if c.any()),
+        ]
+
+    @property
+    def residual_tonight(self) -> Floats:
+        """Of each plain job that had finished by ``--as-of``, and NaN for all others."""
+        residual, night = np.full(len(self._jobs), np.nan), self.night
+        if night.as_of is not None:
+            tries = night.history.on(night.date)
+            tries = tries.select(
+                (tries.status == Status.SUCCESS) & (tries.end <= night.day.opening + night.as_of)
+            )
+            offset = self.profiles.offset[tries.job] + 1e-12
+            residual[tries.job] = np.log(
+                (tries.runtime + offset) / (self.runtime[tries.job] + offset)
+            )
+            residual[[not _is_plain(job) for job in self._jobs]] = np.nan
+        return residual
+
+    @cached_property
+    def drift(self) -> Floats:
+        """``[job, night]``: the logarithm of the level then over that now, calendar aside."""
+        profiles, tries = self.profiles, self.profiles.tries
+        day, tonight = tries.date.astype(np.int64), np.datetime64(self.night.date).astype(np.int64)
+        turns = profiles.month_turns.table(int(day.min()), int(tonight))
+        cpus = np.log(np.where(tries.cpus > 0, tries.cpus, np.nan) / profiles.usual_cpus[tries.job])
+        then = profiles.effects.on(tries.job, day, turns[day - day.min()], cpus)
+        jobs = np.arange(len(self._jobs))
+        now = profiles.effects.on(
+            jobs, 0 * jobs + tonight, turns[0 * jobs - 1], np.zeros(len(jobs))
+        )
+        offset = profiles.offset + 1e-12
+        level = np.log(self.runtime + offset) - now
+        return self.by_night(
+            np.log(profiles.expected + offset[tries.job]) - then - level[tries.job]
+        )
+
+    def by_night(self, of_tries: Floats | Flags) -> Floats:
+        """``[job, night]``: a value of the first try that did not fail, or NaN."""
+        table = self.profiles.by_night(of_tries.astype(np.float64))[1]
+        return table[:, -len(self.record.dates) :]
+
+    @cached_property
+    def _jobs(self) -> list[Job]:
+        return [self.batch.jobs[name] for name in self.profiles.names]
+
+    @cached_property
+    def _arrivals(self) -> Floats:
+        external = np.array([job.external for job in self._jobs])[:, None]
+        return np.where(external & self.record.succeeded, self.record.end, np.nan)
 
 
-def recent_median(table: Floats) -> Floats:
-    """The median of each row's latest values, and NaN for a row without any."""
+def _is_plain(job: Job) -> bool:
+    return (job.workload, job.scale, job.set_runtime, job.external) == (1, 1, None, False)
+
+
+def _recent(table: Floats) -> tuple[Floats, Floats, Floats]:
+    """The least, median and greatest of each row's latest values; NaN for a row without any."""
     known = ~np.isnan(table)
     recent = known & (np.cumsum(known[:, ::-1], axis=1)[:, ::-1] <= RUNS_FOR_A_MEDIAN)
     ordered, count = np.sort(np.where(recent, table, np.nan), axis=1), recent.sum(axis=1)
     rows = np.arange(len(table))
-    return np.asarray(ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2
+    median = (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2
+    return ordered[:, 0], median, ordered[rows, count - 1]

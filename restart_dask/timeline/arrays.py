@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from restart_dask.model.clock import Day
-from restart_dask.model.graph import Flags, Floats, Graph, Indices
+from restart_dask.model.graph import Flags, Floats, Graph
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Host
@@ -16,7 +16,7 @@ from restart_dask.timeline.hosts import slots_for
 from restart_dask.timeline.kernel import Times, start_times
 from restart_dask.timeline.progress import Progress
 from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise, promises_of
-from restart_dask.timeline.queue import NO_SLOTS, Slots, queued_times
+from restart_dask.timeline.queue import NO_SLOTS, Queues, Slots
 
 __all__ = ["ON_TIME_WITHIN", "Promise", "Timeline", "Times"]
 
@@ -97,6 +97,10 @@ class Timeline:
         """Whether any job may have to wait for a host."""
         return bool((self.slots.host >= 0).any())
 
+    @cached_property
+    def queueing(self) -> Queues:
+        return Queues.of(self.graph, self.slots)
+
     def slots_with(self, changes: Mapping[str, Host]) -> Slots:
         """The slots if these keys of some hosts were replaced."""
         hosts = dict(self.night.batch.hosts)
@@ -115,7 +119,7 @@ class Timeline:
             it if it.shape == shape else np.broadcast_to(it, shape) for it in columns
         )
         if self.queues:
-            start = np.ascontiguousarray(self.queued(release, lag, runtime)[0])
+            start = self.queueing.starts(release, lag, runtime)[0]
         else:
             arrays = (np.require(it, np.float64, "CW") for it in (release, lag, runtime))
             start = start_times(self.graph.predecessors, self.graph.waits_for_first, *arrays)
@@ -124,11 +128,3 @@ class Timeline:
             before = end[self.graph.predecessors.of(node)]
             start[node] = before.max(axis=0, initial=self.waits_from[node])
         return Times(start, end)
-
-    def queued(self, release: Floats, lag: Floats, runtime: Floats) -> tuple[Floats, Indices]:
-        """Starts ``[node, lane]`` with limited slots, and whose slot each waited for, or -1."""
-        inputs = np.diff(self.graph.predecessors.first)
-        awaited = np.where(self.graph.waits_for_first, 1, inputs).astype(np.int32)
-        nights = (np.array(it.T, np.float64, order="C") for it in (release, lag, runtime))
-        start, blocker = queued_times(self.graph.successors, awaited, self.slots, *nights)
-        return start.T, blocker.T

@@ -5,17 +5,30 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
+from restart_dask.model.errors import InputError, some_of
+from restart_dask.model.graph import Floats
 from restart_dask.model.night import Night
+from restart_dask.model.notes import Note
 from restart_dask.model.result import Result
 from restart_dask.parallel.executor import Executor
+from restart_dask.profiles.outlook_tables import THIN
 from restart_dask.timeline.arrays import Timeline
 from restart_dask.timeline.kernel import Times
 from restart_dask.timeline.paths import critical_path
 from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
+from restart_dask.timeline.simulation import CHANCES, Odds, Simulation
 from restart_dask.timeline.slack import Slack, slack
 
 if TYPE_CHECKING:
     import pandas as pd
+
+NIGHTS = 10_000
+MOST_NIGHTS = 10_000_000
+CONFIDENCE = 0.95
+
+_QUANTILE_KEYS = tuple(map(str, CHANCES))
 
 
 class Violation(NamedTuple):
@@ -25,10 +38,13 @@ class Violation(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Forecast(Result):
-    """When each job starts and ends on the typical night."""
+    """The typical night and, where run times vary, the odds on simulated nights."""
 
     timeline: Timeline
     times: Times
+    odds: Odds | None = None
+    confidence: float = CONFIDENCE
+    """The chance below which an SLA is `at_risk`."""
 
     @property
     def end(self) -> float:
@@ -43,40 +59,117 @@ class Forecast(Result):
         return critical_path(self.timeline, self.times)
 
     @cached_property
+    def late_by(self) -> Floats:
+        """For each promise on the typical night; negative where there is time to spare."""
+        return np.array([promise.late_by(self.times) for promise in self.timeline.promises])
+
+    @property
     def violations(self) -> tuple[Violation, ...]:
-        late = (Violation(it, float(it.late_by(self.times))) for it in self.timeline.promises)
+        late = map(Violation, self.timeline.promises, self.late_by.tolist())
         return tuple(violation for violation in late if violation.by > ON_TIME_WITHIN)
 
+    @property
+    def chances(self) -> Floats:
+        """That each promise is met: 1 or 0 where nothing varies."""
+        if self.odds:
+            return self.odds.outcome.chances
+        return (self.late_by <= ON_TIME_WITHIN).astype(np.float64)
+
+    @property
+    def at_risk(self) -> tuple[Promise, ...]:
+        promises = zip(self.timeline.promises, self.chances, strict=True)
+        return tuple(promise for promise, chance in promises if chance < self.confidence)
+
+    @property
+    def end_quantiles(self) -> dict[float, float]:
+        outcome = self.odds and self.odds.outcome
+        return {it: outcome.end_quantile(it) if outcome else self.end for it in CHANCES}
+
     def _answer(self) -> dict[str, Any]:
-        nodes = self.timeline.graph.job_nodes
-        columns = (it[nodes].tolist() for it in (*self.times, *self.slack))
-        return {
+        answer = {
             "date": self.timeline.day.date.isoformat(),
             "end": self.end,
-            "jobs": {
-                name: {
-                    "start": start,
-                    "end": end,
-                    "slack": own,
-                    "sla_slack": None if math.isinf(sla) else sla,
-                }
-                for name, start, end, own, sla in zip(
-                    self.timeline.night.scheduled.jobs, *columns, strict=True
-                )
-            },
+            "jobs": self._jobs(),
             "critical_path": list(self.critical_path),
             "violations": [it.promise.to_json() | {"by": it.by} for it in self.violations],
+            "at_risk": [promise.to_json() for promise in self.at_risk],
         }
+        if self.odds is None:
+            return answer
+        outcome, promises = self.odds.outcome, self.timeline.promises
+        return answer | {
+            "nights": len(outcome.end),
+            "end_quantiles": _keyed(list(self.end_quantiles.values())),
+            "slas": [
+                promise.to_json() | {"probability": chance}
+                for promise, chance in zip(promises, outcome.chances.tolist(), strict=True)
+            ],
+            "all_slas_probability": outcome.all_met_chance,
+            "unfinished_probability": outcome.unfinished_chance,
+            "processes": {
+                name: {"end_quantiles": _keyed(ends.tolist())}
+                for name, ends in self.odds.process_quantiles.items()
+            },
+        }
+
+    def _jobs(self) -> dict[str, dict[str, Any]]:
+        nodes = self.timeline.graph.job_nodes
+        columns = {key: column[nodes].tolist() for key, column in self._columns().items()}
+        columns["sla_slack"] = [None if math.isinf(it) else it for it in columns["sla_slack"]]
+        if self.odds:
+            columns["end_quantiles"] = list(map(_keyed, self.odds.end_quantiles[nodes].tolist()))
+        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        return dict(zip(self.timeline.night.scheduled.jobs, rows, strict=True))
+
+    def _columns(self) -> dict[str, Floats]:
+        slacks = {"slack": self.slack.to_end, "sla_slack": self.slack.to_sla}
+        criticality = {"criticality": self.odds.criticality} if self.odds else {}
+        return self.times._asdict() | slacks | criticality
 
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd
 
-        graph = self.timeline.graph
-        return pd.DataFrame(self.times._asdict(), index=list(graph.names)).iloc[graph.job_nodes]
+        columns, graph = self._columns(), self.timeline.graph
+        if self.odds:
+            labels = (f"end_p{round(100 * chance)}" for chance in CHANCES)
+            columns |= dict(zip(labels, self.odds.end_quantiles.T, strict=True))
+        return pd.DataFrame(columns, index=pd.Index(graph.names, name="job")).iloc[graph.job_nodes]
+
+
+def _keyed(quantiles: list[float]) -> dict[str, float]:
+    return dict(zip(_QUANTILE_KEYS, quantiles, strict=True))
 
 
 def forecast(
-    night: Night, nights: int = 10_000, seed: int = 0, executor: Executor | None = None
+    night: Night, nights: int = NIGHTS, seed: int = 0, executor: Executor | None = None
 ) -> Forecast:
-    timeline = Timeline.of(night)
-    return Forecast(timeline=timeline, times=timeline.times(), notes=night.notes + timeline.notes)
+    return forecast_of(Simulation.of(night, seed), nights, executor)
+
+
+def forecast_of(simulation: Simulation, nights: int, executor: Executor | None = None) -> Forecast:
+    timeline, played = simulation.timeline, first_nights(nights)
+    odds = simulation.odds(played, executor) if simulation.varies else None
+    notes = (*timeline.night.notes, *timeline.notes, *_remarks(timeline, odds))
+    return Forecast(timeline=timeline, times=timeline.times(), odds=odds, notes=notes)
+
+
+def first_nights(count: int) -> range:
+    if not 1 <= count <= MOST_NIGHTS:
+        raise InputError(f"--nights must be from 1 to {MOST_NIGHTS:,}, but is {count:,}")
+    return range(count)
+
+
+def _remarks(timeline: Timeline, odds: Odds | None) -> list[Note]:
+    remarks, outlook = [], timeline.outlook
+    if odds and outlook.past:
+        runs = np.append(outlook.past.profiles.runs, 0)[outlook.row]
+        if thin := [timeline.graph.names[it] for it in np.flatnonzero((runs > 0) & (runs < THIN))]:
+            text = f"fewer than {THIN} runs are known of {some_of(thin, 3)}: the spread is rough"
+            remarks.append(Note("assumed", text, jobs=tuple(thin)))
+    if odds and (unfinished := odds.outcome.unfinished_chance) >= 0.005:
+        text = (
+            f"on {unfinished:.1%} of nights a job fails with no retry left and is not rerun: "
+            "they miss the SLAs that need it, and are left out of the quantiles"
+        )
+        remarks.append(Note("assumed", text))
+    return remarks

@@ -10,6 +10,7 @@ import numpy as np
 
 from restart_dask.model.compiled import compiled
 from restart_dask.model.graph import Edges, Flags, Floats
+from restart_dask.timeline.compiling import step
 
 
 class Times(NamedTuple):
@@ -39,7 +40,7 @@ def start_times(
     return start
 
 
-@compiled
+@step
 def await_predecessors(
     predecessors: Edges, waits_for_first: bool, node: int, end: Floats, ready: Floats
 ) -> None:
@@ -47,13 +48,13 @@ def await_predecessors(
     for lane in range(len(ready)):
         ready[lane] = np.inf if waits_for_first else -np.inf
     for edge in range(predecessors.first[node], predecessors.first[node + 1]):
-        before = predecessors.nodes[edge]
+        ends = end[predecessors.nodes[edge]]
         if waits_for_first:
             for lane in range(len(ready)):
-                ready[lane] = min(ready[lane], end[before, lane])
+                ready[lane] = min(ready[lane], ends[lane])
         else:
             for lane in range(len(ready)):
-                ready[lane] = max(ready[lane], end[before, lane])
+                ready[lane] = max(ready[lane], ends[lane])
 
 
 @compiled

@@ -41,7 +41,7 @@ class _Causes:
         self.freeing: dict[tuple[int, float], set[int]] = {}
         if timeline.queues:
             night = (it[:, None] for it in (timeline.release, timeline.lag, timeline.runtime))
-            self.blocker = timeline.queued(*night)[1][:, 0].tolist()
+            self.blocker = timeline.queueing.starts(*night)[1][:, 0].tolist()
             for node, host in enumerate(self.host):
                 self.freeing.setdefault((host, self.end[node]), set()).add(node)
 

@@ -10,6 +10,7 @@ from restart_dask.model.history import History, Status
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.profiles.outlook import Outlook
+from restart_dask.profiles.outlook_tables import MEDIAN
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +68,10 @@ class Progress:
         to_come = ((runtime > 0) | is_arrival) & ~self._overtaken(outlook.night.scheduled.graph)
         release = np.where(to_come, np.maximum(release, self.now), release)
         for node in np.flatnonzero(is_arrival & to_come & ~self.ended):
-            release[node] = max(release[node], outlook.arrival_after(node, self.now))
+            release[node] = max(release[node], outlook.arrivals_beyond(node, self.now)[MEDIAN])
             runtime[node] = release[node] - self.start[node] if self.begun[node] else 0
         for node in np.flatnonzero(self.running & ~is_arrival):
-            this_try = outlook.runtime_beyond(node, self.now - self.try_start[node])
+            this_try = outlook.runtimes_beyond(node, self.now - self.try_start[node])[MEDIAN]
             runtime[node] = self.try_start[node] - self.start[node] + this_try
         return (
             np.where(self.begun, self.start, release),

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.model.compiled import compiled
-from restart_dask.model.graph import Edges, Floats, Indices
+from restart_dask.model.graph import Edges, Floats, Graph, Indices
+from restart_dask.timeline.compiling import step
 
 NEVER = 1e12
 """Seconds that stand for the run time of a job that fails for good."""
@@ -38,14 +39,29 @@ _NONE = np.zeros(0, np.int32)
 NO_SLOTS = Slots(_NONE, _NONE, _NONE, _NONE, np.zeros((0, 2)))
 
 
+class Queues(NamedTuple):
+    """A graph with its hosts. A node is ready once `awaited` of its predecessors have ended."""
+
+    successors: Edges
+    awaited: Indices
+    slots: Slots
+
+    @classmethod
+    def of(cls, graph: Graph, slots: Slots) -> "Queues":
+        awaited = np.where(graph.waits_for_first, 1, np.diff(graph.predecessors.first))
+        return cls(graph.successors, awaited.astype(np.int32), slots)
+
+    def starts(self, release: Floats, lag: Floats, runtime: Floats) -> tuple[Floats, Indices]:
+        """When each node starts, and whose slot it waited for, or -1. All are ``[node, lane]``."""
+        nights = (np.array(it.T, np.float64, order="C") for it in (release, lag, runtime))
+        start, blocker = _each_night(*self, *nights)
+        return start.T.copy(), blocker.T.copy()
+
+
 @compiled
-def queued_times(
+def _each_night(
     successors: Edges, awaited: Indices, slots: Slots, release: Floats, lag: Floats, runtime: Floats
 ) -> tuple[Floats, Indices]:
-    """When each node starts, and whose slot it waited for, or -1. All are ``[lane, node]``.
-
-    A node is ready once `awaited` of its predecessors have ended.
-    """
     start, blocker = np.empty(runtime.shape), np.empty(runtime.shape, np.int32)
     for lane in range(len(runtime)):
         night = release[lane], lag[lane], runtime[lane], start[lane], blocker[lane]
@@ -137,7 +153,7 @@ def _queue_bases(slots: Slots) -> _Numbers:
     return base
 
 
-@compiled
+@step
 def _clear_of_outages(slots: Slots, host: int, start: float, runtime: float) -> float:
     """The first time from `start` at which a job can run through."""
     for outage in range(slots.first_outage[host], slots.first_outage[host + 1]):
@@ -147,7 +163,7 @@ def _clear_of_outages(slots: Slots, host: int, start: float, runtime: float) -> 
     return start
 
 
-@compiled
+@step
 def _push(keys: Floats, items: _Numbers, base: int, size: int, key: float, item: int) -> int:
     place = size
     while place and keys[base + (place - 1) // 2] > key:
@@ -158,7 +174,7 @@ def _push(keys: Floats, items: _Numbers, base: int, size: int, key: float, item:
     return size + 1
 
 
-@compiled
+@step
 def _pop(keys: Floats, items: _Numbers, base: int, size: int) -> int:
     size -= 1
     key, item, place = keys[base + size], items[base + size], 0

@@ -14,6 +14,7 @@ import numpy as np
 
 from restart_dask.model.compiled import compiled
 from restart_dask.model.graph import Edges, Flags, Floats
+from restart_dask.timeline.compiling import step
 from restart_dask.timeline.kernel import latest_ends
 from restart_dask.timeline.promises import ON_TIME_WITHIN
 
@@ -85,7 +86,7 @@ def _through_races(
     return latest
 
 
-@compiled
+@step
 def _by_trying(
     network: Network,
     successors: Edges,
@@ -108,7 +109,7 @@ def _by_trying(
     return low
 
 
-@compiled
+@step
 def _overrun(
     network: Network, successors: Edges, latest: Floats, trial: _Trial, delayed: int, until: float
 ) -> float:

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -77,7 +78,7 @@ def test_the_queue_with_slots_to_spare_equals_the_plain_pass(document):
     roomy = timeline.slots._replace(capacity=timeline.slots.capacity + 100)
     runtime, lag = np.random.default_rng(0).random((2, len(timeline.graph), 5))
     runtime, lag = (it * timeline.graph.is_job[:, None] for it in (runtime, lag))
-    queued = Timeline(**vars(timeline) | {"slots": roomy}).lanes(timeline.release, lag, runtime)
+    queued = replace(timeline, slots=roomy).lanes(timeline.release, lag, runtime)
     plain = Timeline.of(night_of(document | {"hosts": {}})).lanes(timeline.release, lag, runtime)
     np.testing.assert_array_equal(queued, plain)
 

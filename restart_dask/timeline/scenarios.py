@@ -1,0 +1,145 @@
+"""Common scenarios, and the overlays that they are short for."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypedDict
+
+from restart_dask.model.batch import Batch
+from restart_dask.model.dependencies import AllOf, AnyOf, Dependency, members, names_in
+from restart_dask.model.errors import InputError, did_you_mean
+from restart_dask.model.levers import name_matches
+from restart_dask.model.overlay import Overlay
+from restart_dask.model.units import DurationLike
+
+Document = dict[str, Any]
+Pairs = Iterable[tuple[str, str]]
+
+
+class Changes(TypedDict, total=False):
+    """Where a key is a job's name, it may be a pattern with ``*`` and ``?``, or a process."""
+
+    add: Mapping[str, DurationLike]
+    """New jobs, with their run times."""
+    add_dependency: Pairs
+    """A job, and one that it is to wait for."""
+    drop_dependency: Pairs
+    runtime: Mapping[str, DurationLike]
+    scale: Mapping[str, float | str]
+    workload: Mapping[str, float | str] | float
+    """A single number is for every job."""
+    cpus: Mapping[str, float | str]
+    """A key may also be a host."""
+    start: Mapping[str, str]
+    slots: Mapping[str, int | str]
+    outage: Iterable[tuple[str, str, str]]
+    """A host, when it goes down and when it is back."""
+    remove: Iterable[str]
+
+
+def overlays_for(batch: Batch, changes: Changes) -> list[Overlay]:
+    """One overlay for each kind of change, in the order of `Changes`."""
+    overlays = []
+    for kind in Changes.__annotations__:
+        given = changes.get(kind)
+        if given is not None and given not in ({}, (), []):
+            try:
+                overlays.append(Overlay.from_dict(_document(batch, kind, given)))
+                batch = batch.overlaid(overlays[-1])
+            except InputError as error:
+                raise InputError(f"--{kind.replace('_', '-')}: {error.cause}") from None
+    return overlays
+
+
+def _document(batch: Batch, kind: str, given: Any) -> Document:
+    match kind:
+        case "add":
+            for name in given.keys() & batch.jobs.keys():
+                raise InputError(f"'{name}' is a job already; change it with --runtime")
+            return {"jobs": {name: {"runtime": runtime} for name, runtime in given.items()}}
+        case "add_dependency" | "drop_dependency":
+            return {"jobs": _rewired(batch, given, adding=kind == "add_dependency")}
+        case "slots":
+            return {"hosts": {_host(batch, name): {"slots": it} for name, it in given.items()}}
+        case "outage":
+            return {"hosts": _with_outages(batch, given)}
+        case "remove":
+            patterns = [given] if isinstance(given, str) else given
+            return {"jobs": {name: None for it in patterns for name in _jobs(batch, it)}}
+        case _:
+            return _with_key(batch, kind, given if isinstance(given, Mapping) else {"*": given})
+
+
+def _with_key(batch: Batch, key: str, values: Mapping[str, Any]) -> Document:
+    """A pattern passes over external jobs, which only wait. Factors multiply those in the file."""
+    document: Document = {"jobs": {}, "hosts": {}}
+    for pattern, value in values.items():
+        if key == "cpus" and pattern not in batch.jobs and pattern in _hosts(batch):
+            document["hosts"][pattern] = {key: value}
+            continue
+        for name in _jobs(batch, pattern):
+            job = batch.jobs[name]
+            if name == pattern or key == "start" or not job.external:
+                is_factor = key in ("scale", "workload")
+                written = getattr(job, key) * _factor(value) if is_factor else value
+                document["jobs"][name] = {"set_runtime" if key == "runtime" else key: written}
+    return document
+
+
+def _factor(given: float | str) -> float:
+    text = str(given).strip().removesuffix("x")
+    try:
+        factor = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise InputError(f"'{given}' is not a factor: write 1.2, 120% or +20%") from None
+    return factor + (text.endswith("%") and text.startswith(("+", "-")))
+
+
+def _rewired(batch: Batch, pairs: Pairs, *, adding: bool) -> Document:
+    after: dict[str, tuple[Dependency, ...]] = {}
+    for pattern, other in pairs:
+        befores, found = _jobs(batch, other), False
+        for name in _jobs(batch, pattern):
+            present = after.get(name, batch.jobs[name].after)
+            found |= not set(befores).isdisjoint(names_in(present))
+            added = (before for before in befores if before != name or other == pattern)
+            after[name] = (*present, *added) if adding else tuple(_without(present, set(befores)))
+        if not (adding or found):
+            raise InputError(f"'{pattern}' does not wait for '{other}'")
+    return {name: {"after": waits} for name, waits in after.items()}
+
+
+def _without(after: Iterable[Dependency], gone: set[str]) -> Iterator[Dependency]:
+    for dependency in after:
+        if isinstance(dependency, str):
+            yield from {dependency} - gone
+        elif kept := tuple(_without(members(dependency), gone)):
+            yield AnyOf(any=kept) if isinstance(dependency, AnyOf) else AllOf(all=kept)
+
+
+def _with_outages(batch: Batch, outages: Iterable[tuple[str, str, str]]) -> Document:
+    hosts: Document = {}
+    for name, start, end in outages:
+        planned = batch.hosts[name].down if _host(batch, name) in batch.hosts else ()
+        hosts.setdefault(name, {"down": [*planned]})["down"].append({"start": start, "end": end})
+    return hosts
+
+
+def _jobs(batch: Batch, pattern: str) -> list[str]:
+    if pattern in batch.jobs:
+        return [pattern]
+    jobs = batch.jobs.items()
+    found = [name for name, job in jobs if job.process == pattern or name_matches(name, pattern)]
+    if not found and pattern != "*":
+        raise InputError(
+            f"no job or process is called '{pattern}'{did_you_mean(pattern, batch.jobs)}"
+        )
+    return found
+
+
+def _hosts(batch: Batch) -> set[str]:
+    return {*batch.hosts, *(job.host for job in batch.jobs.values() if job.host)}
+
+
+def _host(batch: Batch, name: str) -> str:
+    if name not in (hosts := _hosts(batch)):
+        raise InputError(f"unknown host '{name}'{did_you_mean(name, hosts)}")
+    return name
