@@ -30,9 +30,7 @@ _JIL = re.compile(
     rb"|(?:extended_)?calendar)[ \t]*:",
     re.IGNORECASE | re.MULTILINE,
 )
-_AUTOREP = re.compile(
-    rb"^[ \t]*Job Name[ \t]+Last Start[ \t]+Last End[ \t]+ST", re.I | re.MULTILINE
-)
+_AUTOREP = re.compile(rb"^\W{0,8}Job\W+Name\W+Last\W+Start\W+Last\W+End\W+ST", re.I | re.MULTILINE)
 _CONTROL_M = re.compile(rb'"Type"\s*:\s*"(?:Folder|SimpleFolder|Job|Calendar|Flow)[":]')
 _BINARY_TABLES = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
 

@@ -204,6 +204,7 @@ def test_statements_apply_in_order_across_files(write):
         ("insert_job: a\njob_type: c\nmach", "line 3.*expected `attribute: value`"),
         ("insert_job: a\n" + at("25:00"), "line 2.*not a time"),
         ("insert_job: a job_type: b box_name: a", "inside itself"),
+        ("insert_job: a " + "owner: x " * 99_999, "longer than the limit"),
         ("update_job: a", "nothing has inserted"),
         (jil(**{f"b{n}": f"{BOX}box_name: b{n + 1}" for n in range(99)}), "nested deeper"),
     ],

@@ -77,7 +77,7 @@ def read(path: str, known: Known) -> Source:
 def _rows(text: str, known: Known, account: Account, path: str) -> list[_Row]:
     rows: list[_Row] = []
     report = 0
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.replace("\N{NO-BREAK SPACE}", " ").split("\n"), 1):
         try:
             if row := _ROW.fullmatch(line):
                 start, end = (row[key] and _moment(row[key], known) for key in ("start", "end"))

@@ -19,6 +19,9 @@ from restart_dask.formats.autosys.attributes import (
 from restart_dask.formats.source import Place
 from restart_dask.model.errors import InputError
 
+LONGEST_VALUE = 100_000
+"""Characters, in a line too. AutoSys allows some thousands."""
+
 _KEY = re.compile(r"\s*([A-Za-z_]\w*)\s*:[ \t]*")
 _MARK = re.compile(r'\\.|"[^"]*"|(?<!\S)/\*|(?<=\s)([A-Za-z_]\w*):')
 _STATEMENT = re.compile(r"\s*(?:insert|update|delete)_job\s*:", re.IGNORECASE)
@@ -82,10 +85,18 @@ def statements(text: str, file: str) -> list[Statement]:
             found[-1].rows.append(attribute)
         elif key in LISTS or key in FREE_TEXT:
             so_far = found[-1].attributes[key]
+            _check_length(so_far.text, so_far.line)
             found[-1].attributes[key] = so_far._replace(text=f"{so_far.text} {value}".lstrip())
         else:
             raise attribute.error(f"expected `attribute: value`, but found '{value:.40}'")
     return found
+
+
+def _check_length(text: str, line: int) -> None:
+    if len(text) > LONGEST_VALUE:
+        raise InputError(
+            f"this is longer than the limit of {LONGEST_VALUE:,} characters", line=line
+        )
 
 
 def _set(statement: Statement, key: str, attribute: Attribute) -> None:
@@ -99,6 +110,7 @@ def _set(statement: Statement, key: str, attribute: Attribute) -> None:
 def _pairs(lines: _Lines) -> Iterator[tuple[int, str, str]]:
     """Line, key and value. The key is empty for text that goes on from the line before."""
     for number, rest in lines:
+        _check_length(rest, number)
         while (rest := rest.strip()) and rest[0] != "#":
             if rest.startswith("/*"):
                 number, rest = _past("*/", number, rest[2:], lines, "comment")
@@ -118,6 +130,7 @@ def _pairs(lines: _Lines) -> Iterator[tuple[int, str, str]]:
 
 def _end_of_value(key: str, text: str) -> int:
     is_free = key in FREE_TEXT or not key
+    last_close = text.rfind("*/")
     for mark in _MARK.finditer(text):
         if mark[1]:
             following = mark[1].lower()
@@ -125,8 +138,8 @@ def _end_of_value(key: str, text: str) -> int:
                 return mark.start()
         elif mark[0] == "/*":
             # Not `ls /*.csv`, nor `du /* | sort`.
-            is_comment = text.endswith("*/") or (text[mark.end() :][:1] == " " and "*/" in text)
-            if is_comment or not is_free:
+            is_spaced = text.startswith(" ", mark.end()) and last_close > mark.start()
+            if text.endswith("*/") or is_spaced or not is_free:
                 return mark.start()
     return len(text)
 

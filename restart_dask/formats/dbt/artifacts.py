@@ -5,7 +5,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
 
 from restart_dask.formats.documents import parse_json
 from restart_dask.formats.files import read_text, reporting
@@ -58,7 +65,7 @@ class _Phase(_Part):
 
 class Outcome(_Part):
     unique_id: str
-    status: str
+    status: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
     execution_time: Duration
     thread_id: str | None = None
     timing: list[_Phase] = Field(default_factory=list)

@@ -5,7 +5,7 @@ knot is played through once, and a wait that could be met only on a later lap is
 cannot begin at all is a true cycle: it is left for the batch to refuse.
 """
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 
 from restart_dask.formats.estate.conditions import (
@@ -14,6 +14,7 @@ from restart_dask.formats.estate.conditions import (
     Ended,
     Fact,
     awaited,
+    conjuncts,
     rewritten,
 )
 
@@ -47,6 +48,8 @@ def cuts(conditions: Mapping[str, Condition], carried: Carried) -> dict[str, Con
     position = {name: number for number, name in enumerate(conditions)}
     changed: dict[str, Condition] = {}
     for names in nx.strongly_connected_components(graph):
+        if len(names) == 1 and not graph.has_edge(*names, *names):
+            continue
         knot = {name: conditions[name] for name in sorted(names, key=position.__getitem__)}
         changed |= _first_lap(knot, graph.succ, carried)
     return {name: changed[name] for name in conditions if name in changed}
@@ -64,19 +67,28 @@ def _first_lap(
         return rewritten(pending[name], meaning)
 
     changed = {}
+    needs = {
+        name: {part.name for part in conjuncts(condition) if isinstance(part, Ended)}
+        & pending.keys()
+        for name, condition in pending.items()
+    }
     # Entries are tried as they stand; then as the one that begins a lap; then after a failure.
-    as_they_stand, _, after_a_failure = queues = [deque(pending) for _ in range(3)]
+    as_they_stand, _beginning, after_a_failure = queues = [
+        OrderedDict.fromkeys(pending) for _ in range(3)
+    ]
     while queue := next(filter(None, queues), None):
-        name = queue.popleft()
-        if name not in pending:
+        name, _ = queue.popitem(last=False)
+        if name not in pending or (needs[name] and queue is as_they_stand):
             continue
         condition = so_far(name, begins=queue is not as_they_stand)
         if (condition if queue is after_a_failure else _barring_failure(condition)) is Fact.UNMET:
             continue
         if condition != pending.pop(name):
             changed[name] = condition
-        for each in queues:
-            each.extend(waiter for waiter in waiters[name] if waiter in pending)
+        for waiter in filter(pending.__contains__, waiters[name]):
+            needs[waiter].discard(name)
+            for each in queues:
+                each[waiter] = None
     return changed
 
 
