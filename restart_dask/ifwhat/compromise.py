@@ -43,7 +43,7 @@ def by_priority(planner: Planner, slas: Targets, budget: float) -> Compromise:
     ranked = sorted(
         (sla.priority or math.inf, max(now[index], 0.0), index)
         for index, sla in enumerate(slas)
-        if min(soonest[index], now[index]) <= ON_TIME_WITHIN or not is_deadline(sla)
+        if min(soonest[index], now[index]) <= ON_TIME_WITHIN
     )
     # A group that does not fit is halved, so a few SLAs that stand in the way cost a few solves.
     pending = [[slas[index] for *_, index in ranked]]

@@ -67,6 +67,8 @@ def search_trial(
     if whole:
         return Trial(timeline, tuple(targets), release, lag, runtime, restarted), offers
     row = np.where(matters, np.cumsum(matters) - 1, -1).astype(np.int32)
+    # A job may now wait for nothing, and its times must stay finite.
+    np.maximum(release, -UNFINISHED, out=release)
     part, offers = _restricted(timeline, matters, row), offers.renumbered(row)
     moved = tuple(_last_only(_within(target, row), part.graph, offers) for target in targets)
     return Trial(part, moved, release, lag, runtime, restarted), offers

@@ -1,5 +1,6 @@
 """Plans tried on fixed nights, with the timeline's kernel. The typical night is one such night."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -75,7 +76,10 @@ class Trial:
         return self._run(self._reshaped(plan), _released(self.release, plan, 0.0), runtime)
 
     def utmost(self, offers: Iterable[Offer], dawn: float) -> "Run":
-        """Each night with whichever offers suit it best, and no queues: no plan is sooner."""
+        """Each night with whichever offers suit it best, and no queues: no plan does better.
+
+        Of the alarms of a process this can say nothing, so they count as met.
+        """
         listed, runtime = list(offers), self.runtime.copy()
         for offer in listed:
             base = self.restarted[offer] if offer.limits else self.runtime[offer.node]
@@ -87,7 +91,25 @@ class Trial:
         one_each = {offer.group: offer for offer in sorted(listed, key=lambda each: each.shift)}
         release = _released(self.release, one_each.values(), dawn)
         graph = _dropping(self.timeline.graph, listed)
-        return self._run(replace(self.timeline, graph=graph, slots=NO_SLOTS), release, runtime)
+        run = self._run(replace(self.timeline, graph=graph, slots=NO_SLOTS), release, runtime)
+        by_node = defaultdict(list)
+        for offer in listed:
+            by_node[offer.node].append(offer)
+        for late, target in zip(run.late, self.targets, strict=True):
+            if not is_deadline(target) and len(target.nodes) > 1:
+                late[:] = -np.inf
+            elif target.kind == "min_run":
+                node = int(target.nodes[0])
+                late[:] = target.limit - self._slowest(node, by_node[node] + by_node[HOST])
+        return run
+
+    def _slowest(self, node: int, offers: list[Offer]) -> Floats:
+        """Each night's longest run time of a node, under any of the offers or none."""
+        factors = (
+            x for each in offers for x in (*each.factors.values(), each.speedups.get(node, 1))
+        )
+        rows = [self.runtime[node], *(self.restarted[offer] for offer in offers if offer.limits)]
+        return np.asarray(np.max(rows, axis=0) * max((1.0, *factors)))
 
     def _run(self, timeline: Timeline, release: Floats, runtime: Floats) -> "Run":
         times = timeline.lanes(release, self.lag, runtime)

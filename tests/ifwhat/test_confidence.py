@@ -81,6 +81,11 @@ def test_starts_drops_any_groups_and_slots_at_a_confidence():
         assert 0.95 <= sla["probability"] == answer.probability < 0.99
 
 
+def test_an_alarm_rules_out_the_strongest_cut_but_not_the_goal():
+    batch = {"jobs": {"a": varying(sla={"end_by": "+900s", "min_run": 250})}}
+    assert if_what(batch, meet_slas=True).cost == 5
+
+
 def test_the_frontier_buys_a_sooner_end_and_a_better_chance():
     frontier = if_what({"jobs": {"a": varying()}}, finish_by="+900s", frontier=True).frontier
     assert [point.cost for point in frontier] == [0, 1, 5, 20]
