@@ -65,7 +65,7 @@ def searches() -> None:
 
 
 def plain_dask(batch) -> float:
-    """The same commands on Dask's cheapest scheduler, with a thread for each of the host's slots."""
+    """The same commands on Dask's cheapest scheduler, with a thread for each slot."""
 
     def shell(line: str, *_: object) -> None:
         subprocess.run(line, shell=True, check=True, cwd=SEARCHES, stdout=subprocess.DEVNULL)

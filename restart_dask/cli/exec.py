@@ -1,7 +1,13 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
+
+from restart_dask.views.escaping import printable
+
+NOT_SUPERVISED = 125
+"""As `timeout` and `env` say that they, and not the command, failed."""
 
 
 def command(
@@ -31,6 +37,15 @@ def command(
     """
     from restart_dask.api.exec import execute
 
-    return execute(
-        arguments, restart_after=restart_after, retries=retries, grace=grace, state=state, job=job
-    ).exit_status
+    try:
+        return execute(
+            arguments,
+            restart_after=restart_after,
+            retries=retries,
+            grace=grace,
+            state=state,
+            job=job,
+        ).exit_status
+    except OSError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return NOT_SUPERVISED

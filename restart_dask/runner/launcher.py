@@ -25,7 +25,7 @@ from restart_dask.runner.supervisor import Supervisor
 _MOST_DESCRIPTORS = 8
 
 
-class SupervisorLostError(RuntimeError):
+class SupervisorLostError(ChildProcessError):
     """The supervisor died, so nobody saw how the try ended."""
 
 

@@ -30,7 +30,7 @@ def so_far(
     settled: Mapping[str, JobStatus],
     now: float,
 ) -> Night:
-    """The night as of `now`, with these tries as all of its own history. Times are epoch seconds."""
+    """The night as of `now`, with these as its only tries. Times are since the epoch."""
     night, rows = with_earlier_runs(began.night, began.state), []
     for job in tries.keys() | settled.keys():
         own = [

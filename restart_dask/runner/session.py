@@ -1,6 +1,7 @@
 """One call of `run`, from taking the journal's lock to the result."""
 
 import datetime as dt
+import os
 import sqlite3
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -59,7 +60,7 @@ class Session:
         names_a_cluster(self.where)
 
     def run(self, night: Night) -> Run:
-        if self._is_local:
+        if self._is_local or os.name != "posix":
             require_linux()
         # Planned first, so that a batch that cannot run leaves nothing behind.
         planned = None if self.resume else self._planned(night, now=self.now)

@@ -32,7 +32,7 @@ LONGEST_GRACE_OUT_OF_TOUCH = 2.0
 """Others count on a try being gone this soon after its lease ends, whatever its own grace."""
 STUCK_AFTER = 5.0
 
-_TERMINAL_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+_TERMINAL_SIGNALS = ("SIGHUP", "SIGINT", "SIGQUIT")
 """Passed on to the command's whole process group, as a terminal would send them."""
 _NOT_FOUND, _CANNOT_RUN = 127, 126
 
@@ -186,11 +186,10 @@ class Supervisor:
             self._inputs.unregister(self._tether)
             self._obey("stop")
             return
-        self._signalled |= number in (*_TERMINAL_SIGNALS, signal.SIGTERM)
+        to_group = signal.Signals(number).name in _TERMINAL_SIGNALS
+        self._signalled |= to_group or number == signal.SIGTERM
         if self._command and self._exit_code is None:
-            processes.send(
-                number, [-self._command if number in _TERMINAL_SIGNALS else self._command]
-            )
+            processes.send(number, [-self._command if to_group else self._command])
 
     def _obey(self, message: str) -> None:
         """``stop``, ``abort``, or the new end of the lease."""

@@ -32,7 +32,12 @@ def test_arguments_pass_through_untouched(cli):
 
 @pytest.mark.parametrize(
     ("command", "status"),
-    [(["no-such-command"], 127), (["/"], 126), (["sh", "-c", "kill -9 $$"], 137)],
+    [
+        (["no-such-command"], 127),
+        (["/"], 126),
+        (["sh", "-c", "kill -9 $PPID"], 125),
+        (["sh", "-c", "kill -9 $$"], 137),
+    ],
 )
 def test_exit_status_is_a_shells(cli, command, status):
     assert cli("exec", "--", *command).status == status
