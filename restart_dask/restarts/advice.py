@@ -28,6 +28,8 @@ FEWEST_COMPLETIONS = 10
 LEAST_GAIN = 0.01
 """Killing real jobs is not worth a smaller share of the objective."""
 
+_SURE_SHARE = 0.1
+"""Of a gain, what the lower end of its interval must keep."""
 _WORTH_MORE_DATA = 0.05
 _WORTH_KEEPING = 0.1
 _USUAL = Question()
@@ -123,10 +125,11 @@ def _on_every_try(learned: Learned, run: Steps, question: Question) -> Learned:
 def _judged(nothing: Advice, learned: Learned, evidence: str, *, in_force: bool) -> Advice:
     """A policy `in_force` hides the tail that justifies it, so it stays while its gain is large."""
     policy, model, optimism, gain, (low, high) = learned
-    if not policy or gain < (LEAST_GAIN if low > 0 else _WORTH_MORE_DATA):
+    sure = low > _SURE_SHARE * gain
+    if not policy or gain < (LEAST_GAIN if sure else _WORTH_MORE_DATA):
         why = "The gain that this sample suggests does not hold on tries that were held out."
         return replace(nothing, verdict="no gain", why=why)
-    if low <= 0 and not (in_force and gain >= _WORTH_KEEPING):
+    if not sure and not (in_force and gain >= _WORTH_KEEPING):
         why = f"With {nothing.tries:,} tries, the gain that they suggest could be chance."
         return replace(nothing, why=why)
     return replace(

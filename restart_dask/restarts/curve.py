@@ -48,18 +48,17 @@ class Curve(NamedTuple):
 
     @classmethod
     def of(cls, law: Law, order: int) -> "Curve":
-        """The table goes further out where most of a finite moment would lie beyond it."""
-        for scores in (_SCORES, _FAR_SCORES):
-            with np.errstate(all="ignore"):
-                times, survival, quintics = _tabulated(law, scores)
-                partial = kernel.partial_moments(times, survival, quintics, order)
-                whole = partial[-1] + _tail_moments(law, times[-1], survival[-1], order)
-            if not 2 * partial[-1, -1] < whole[-1] < math.inf:
-                break
-        if not np.isfinite(partial[-1]).all():
+        """The table goes further out where nearly all of a finite moment would lie beyond it."""
+        with np.errstate(all="ignore"):
+            cells = _cells(law, _SCORES, order)
+            tail = _tail_moments(law, cells.times[-1], cells.survival[-1], order)
+            whole = np.append(1.0, (cells.partial[-1] + tail)[1:])
+            if 1e3 * cells.partial[-1, -1] < whole[-1] < math.inf:
+                further = _cells(law, _FAR_SCORES, order)
+                cells = further if np.isfinite(further.partial[-1]).all() else cells
+        if not np.isfinite(cells.partial[-1]).all():
             raise InputError(f"moment {order} of {law} is too large to compute")
-        whole[0] = 1.0
-        return cls(Cells(times, survival, quintics, partial), whole)
+        return cls(cells, whole)
 
     @property
     def has_one_mode(self) -> bool:
@@ -90,6 +89,11 @@ class Curve(NamedTuple):
             for time in times.ravel()
         ]
         return np.reshape(rows, (*times.shape, len(self.whole)))
+
+
+def _cells(law: Law, scores: Floats, order: int) -> Cells:
+    table = _tabulated(law, scores)
+    return Cells(*table, kernel.partial_moments(*table, order))
 
 
 def _tabulated(law: Law, scores: Floats) -> tuple[Floats, Floats, Floats]:
