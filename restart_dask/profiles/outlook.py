@@ -1,5 +1,6 @@
 """Each job's median run time and lag on one night, from history, the file and the scenario."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -77,6 +78,7 @@ class Outlook:
         if self.past is None or self.night.replay:
             return np.zeros(len(self.runtime))
         level = np.append(self.past.runtime, np.nan)[self.row]
+        level[list(self.laws)] = np.nan
         # A job that mostly takes no time, but not always, has a table and no median to scale.
         unscaled = (level == 0) & (self.runtime == 0) & np.isnan(self.arrival)
         return np.where(level > 0, self.runtime / np.where(level > 0, level, 1), unscaled)
@@ -104,9 +106,10 @@ class _Draft:
     def finished(self) -> Outlook:
         runtime, lag, arrival = self._from_history()
         self._fill_in_from_the_file(runtime)
-        effects = Effects(self.night, self.past and self.past.profiles, self.row)
+        effects = Effects(self.night, self.past.profiles if self.past else None, self.row)
         factors, assumptions = effects.tonight()
         is_arrival = ~np.isnan(arrival) & np.array(list(map(_is_arrival, self.jobs.values())), bool)
+        is_arrival &= ~np.isin(self.night.scheduled.graph.job_nodes, list(self.laws))
         lag = np.where(is_arrival, 0, self._filled_in(lag, runtime))
         return Outlook(
             self.night,
@@ -140,7 +143,7 @@ class _Draft:
     def _fill_in_from_the_file(self, runtime: Floats) -> None:
         nodes, defaulted = self.night.scheduled.graph.job_nodes.tolist(), []
         for index, (name, job) in enumerate(self.jobs.items()):
-            if runtime[index] != runtime[index]:
+            if math.isnan(runtime[index]) or self._scenario_gives_a_law(name, job):
                 if isinstance(job.runtime, Distribution):
                     law = self.laws[nodes[index]] = _law(name, job.runtime)
                     runtime[index] = law.median
@@ -162,6 +165,13 @@ class _Draft:
         runtime[defaulted] = default
         text = f"no run time is known for {some_of(names, 3)}: {format_duration(default)} is used"
         self.notes.append(Note("assumed", text, jobs=tuple(names)))
+
+    def _scenario_gives_a_law(self, name: str, job: Job) -> bool:
+        """Like a plain `runtime` in a scenario, it outranks history."""
+        was = self.night.usual.jobs.get(name, job) if self.night.usual else job
+        return (
+            isinstance(job.runtime, Distribution) and job is not was and job.runtime != was.runtime
+        )
 
     def _filled_in(self, lag: Floats, runtime: Floats) -> Floats:
         """A job whose lag is unknown gets that of most jobs."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from restart_dask.model.batch import Batch
 from restart_dask.model.graph import Flags, Floats, Indices
@@ -87,7 +88,9 @@ class Past:
         known = ~np.isnan(waits)
         strange = known & ((waits < lowest[:, None]) | (waits > highest[:, None]))
         stranges = np.cumsum(strange, axis=1)
-        in_a_row = stranges - np.maximum.accumulate(np.where(known & ~strange, stranges, 0), axis=1)
+        in_a_row: NDArray[np.intp] = stranges - np.maximum.accumulate(
+            np.where(known & ~strange, stranges, 0), axis=1
+        )
         stale = np.logical_or.accumulate(in_a_row[:, ::-1] >= RUNS_FOR_A_MEDIAN // 3, axis=1)
         return np.where(stale[:, ::-1], np.nan, waits)
 

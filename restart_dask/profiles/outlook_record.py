@@ -64,9 +64,8 @@ class Record:
         return cls(dates, start, end, length, succeeded, lag)
 
     def select(self, nights: slice) -> "Record":
-        tables = (self.start, self.end, self.length, self.succeeded, self.lag)
-        start, end, length, succeeded, lag = (table[:, nights] for table in tables)
-        return Record(self.dates[nights], start, end, length, succeeded.astype(np.bool_), lag)
+        tables = {key: table[:, nights] for key, table in vars(self).items() if key != "dates"}
+        return Record(self.dates[nights], **tables)
 
 
 def versions(layers: Iterable[Mapping[str, Part | None]], key: str) -> dict[str, list[Any]]:
@@ -151,7 +150,7 @@ class _Waits:
                 rows_on.setdefault(job.host, []).append(self.row[name])
         for name, host in self.batch.hosts.items():
             rows = rows_on.get(name, [])
-            for slots in {*self.slots.get(name, ()), host.slots} - {None}:
+            for slots in filter(None, {*self.slots.get(name, ()), host.slots}):
                 start = np.where(self.end[rows] == self.start[rows], np.nan, self.start[rows])
                 ends = np.sort(np.where(np.isnan(start), np.nan, self.end[rows]), axis=0)
                 turn = np.argsort(np.argsort(start, axis=0), axis=0) - slots

@@ -121,10 +121,10 @@ class Timeline:
         if self.queues:
             start = self.queueing.starts(release, lag, runtime)[0]
         else:
-            arrays = (np.require(it, np.float64, "CW") for it in (release, lag, runtime))
+            arrays = (np.require(it, np.float64, ("C", "W")) for it in (release, lag, runtime))
             start = start_times(self.graph.predecessors, self.graph.waits_for_first, *arrays)
         end = start + runtime
-        for node in np.flatnonzero(~np.isnan(self.waits_from)):
+        for node in np.flatnonzero(~np.isnan(self.waits_from)).tolist():
             before = end[self.graph.predecessors.of(node)]
             start[node] = before.max(axis=0, initial=self.waits_from[node])
         return Times(start, end)

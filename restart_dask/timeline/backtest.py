@@ -163,7 +163,7 @@ def _ends_of_completed_nights(night: Night, record: Record) -> Floats:
     tries = night.history.before(night.date)
     tried[tries.job, np.searchsorted(record.dates, tries.date)] = True
     completed = (record.succeeded | ~tried).all(axis=0)
-    for index in np.flatnonzero(np.isnan(ends) & completed):
+    for index in np.flatnonzero(np.isnan(ends) & completed).tolist():
         replay = replace(_on(night, record, index), replay=True)
         ends[index] = Timeline.of(replay).times().last_end
     return np.where(completed, ends, np.nan)
@@ -171,7 +171,7 @@ def _ends_of_completed_nights(night: Night, record: Record) -> Floats:
 
 def _on(night: Night, record: Record, index: int) -> Night:
     """That night. A job that is yet to make its first run, and has no `runtime`, is left out."""
-    known = ~np.isnan(record.length[:, : index + 1]).all(axis=1)
+    known = np.isfinite(record.length[:, : index + 1]).sum(axis=1).tolist()
     unborn = {
         name: None
         for name, is_known in zip(night.history.job_names, known, strict=True)

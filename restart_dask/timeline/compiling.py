@@ -5,7 +5,7 @@ much as the work.
 """
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 
@@ -23,6 +23,6 @@ def step(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return _without_counting(function, no_cpython_wrapper=True)
 
 
-def _without_counting(function: Callable[_P, _R], **options: bool) -> Callable[_P, _R]:
+def _without_counting(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
     options |= {"_nrt": False, "no_cfunc_wrapper": True}
     return cast("Callable[_P, _R]", numba.njit(function, error_model="numpy", **options))

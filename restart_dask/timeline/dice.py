@@ -102,14 +102,14 @@ class _Layout:
         progress, outlook, (table, size, _) = self.timeline.progress, self.outlook, self.sources
         now, ended = progress.now, progress.ended
         table[RUNTIME, ended], size[RUNTIME, ended] = -1, self.timeline.runtime[ended]
-        for node in np.flatnonzero(progress.running):
+        for node in np.flatnonzero(progress.running).tolist():
             if np.isnan(outlook.arrival[node]):
                 this_try = outlook.runtimes_beyond(node, now - progress.try_start[node])
             else:
                 this_try = outlook.arrivals_beyond(node, now) - progress.try_start[node]
             self._replace(RUNTIME, node, this_try)
         awaited = self.is_arrival & (self.timeline.release >= now) & (now > -np.inf)
-        for node in np.flatnonzero(awaited):
+        for node in np.flatnonzero(awaited).tolist():
             self._replace(WAIT, node, outlook.arrivals_beyond(node, now))
 
     def _replace(self, source: int, node: int, table: Floats) -> None:

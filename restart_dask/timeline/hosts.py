@@ -21,7 +21,7 @@ def slots_for(timeline: "Timeline", hosts: Mapping[str, Host]) -> Slots:
     """The arrays of the queue pass. Hosts are numbered in the order given."""
     jobs, graph = timeline.night.scheduled.jobs, timeline.graph
     holders = {
-        node: job.host
+        node: job.host or ""
         for node, job in zip(graph.job_nodes.tolist(), jobs.values() if hosts else (), strict=False)
         if job.host in hosts and not job.external
     }
@@ -75,4 +75,5 @@ def _latest_starts(timeline: "Timeline") -> Floats:
             to_run = timeline.runtime[promise.nodes] if promise.kind == "start_by" else 0
             deadline[promise.nodes] = np.minimum(deadline[promise.nodes], promise.limit + to_run)
     every_edge = np.ones(len(graph.predecessors.nodes), np.bool_)
-    return np.round(latest_ends(graph.predecessors, every_edge, deadline, length) - length, 6)
+    latest = latest_ends(graph.predecessors, every_edge, deadline, length)
+    return np.asarray(latest - length).round(6)

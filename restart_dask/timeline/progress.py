@@ -67,10 +67,10 @@ class Progress:
         is_arrival = ~np.isnan(outlook.arrival)
         to_come = ((runtime > 0) | is_arrival) & ~self._overtaken(outlook.night.scheduled.graph)
         release = np.where(to_come, np.maximum(release, self.now), release)
-        for node in np.flatnonzero(is_arrival & to_come & ~self.ended):
+        for node in np.flatnonzero(is_arrival & to_come & ~self.ended).tolist():
             release[node] = max(release[node], outlook.arrivals_beyond(node, self.now)[MEDIAN])
             runtime[node] = release[node] - self.start[node] if self.begun[node] else 0
-        for node in np.flatnonzero(self.running & ~is_arrival):
+        for node in np.flatnonzero(self.running & ~is_arrival).tolist():
             this_try = outlook.runtimes_beyond(node, self.now - self.try_start[node])[MEDIAN]
             runtime[node] = self.try_start[node] - self.start[node] + this_try
         return (

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -152,7 +152,7 @@ class Game:
         release, lag, runtime = drawn(self.dice, nodes, nights)
         start, blocker = queues.starts(release, lag, runtime)
         np.add(start, runtime, out=end[: len(nodes)])
-        for node in np.flatnonzero(self.dice.is_arrival):
+        for node in np.flatnonzero(self.dice.is_arrival).tolist():
             before = end[self.sheet.predecessors.of(node)]
             start[node] = before.max(axis=0, initial=self.dice.release[node])
         tally.count_rows(self.sheet, 0, start, block, counts)
@@ -169,13 +169,11 @@ def _score(game: Game, nights: range) -> Score:
     return Score(first_start, end, all_met, counts)
 
 
-def drawn(dice: Dice, nodes: NDArray[Any], nights: range) -> Floats:
+def drawn(dice: Dice, nodes: NDArray[np.int64], nights: range) -> Floats:
     """``[release, lag or run time, node, night]``."""
     out = np.empty((3, len(nodes), len(nights)))
     for some in _split(nights, BLOCK):
-        draw_nights(
-            dice, nodes.astype(np.int32), some.start, len(some), out, some.start - nights.start
-        )
+        draw_nights(dice, nodes, some.start, len(some), out, some.start - nights.start)
     return out
 
 

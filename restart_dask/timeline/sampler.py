@@ -90,16 +90,18 @@ def pool() -> Singles:
     """In knots, scaled for a sum of three, and running on by a block so that no read wraps."""
     scores = score_of((np.arange(_POOL) + 0.5) / _POOL)
     shuffled = np.random.RandomState(0).permutation(scores / scores.std())
-    return (np.resize(shuffled, _POOL + BLOCK) * KNOTS_A_UNIT / 3**0.5).astype(np.float32)
+    return np.asarray(np.resize(shuffled, _POOL + BLOCK) * KNOTS_A_UNIT / 3**0.5, np.float32)
 
 
 @compiled
-def draw_nights(dice: Dice, nodes: Indices, night: int, lanes: int, out: Floats, at: int) -> None:
+def draw_nights(
+    dice: Dice, nodes: NDArray[np.int64], night: int, lanes: int, out: Floats, at: int
+) -> None:
     """Fill in ``out[0:3, i, at : at + lanes]``: the release, lag and run time of ``nodes[i]``."""
     scratch, span = np.empty((4, lanes), np.float32), slice(at, at + lanes)
     for index, node in enumerate(nodes):
         release, lag, runtime = out[0, index][span], out[1, index][span], out[2, index][span]
-        draw_node(dice, np.int64(node), night, scratch, lag, runtime)
+        draw_node(dice, node, night, scratch, lag, runtime)
         for lane in range(lanes):
             release[lane] = dice.release[node]
             if dice.is_arrival[node]:
@@ -183,7 +185,7 @@ def _further_try(dice: Dice, source: int, node: int, night: int, fresh: np.float
 
 
 @step
-def _places(key: np.uint64, night: int, stream: int) -> tuple[int, int, int]:
+def _places(key: np.uint64, night: int, stream: int) -> tuple[np.int64, ...]:
     """Where a night reads the pool. The mixing is that of SplitMix64."""
     bits = key + np.uint64(night // BLOCK * 2**16 + stream) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -97,7 +97,7 @@ class Simulation:
 
         node = self.timeline.graph.node
         medians = {name: float(outlook.runtime[node[name]]) for name in names}
-        found = policies(night, outlook.past and outlook.past.profiles, medians=medians)
+        found = policies(night, outlook.past.profiles if outlook.past else None, medians=medians)
         return {node[name]: policy for name, policy in found.items()}
 
     def draws(self, nights: range) -> Draws:

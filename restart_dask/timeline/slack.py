@@ -93,7 +93,7 @@ def _with_start_marks(
     sizes = np.array([len(nodes) for nodes, _ in groups], np.int64)
     limits = np.array([limit for _, limit in groups])
     offsets, several = np.cumsum(sizes) - sizes, sizes > 1
-    first_starts = np.minimum.reduceat(times.start[marked], offsets)[several] if groups else []
+    first_starts: Floats = np.minimum.reduceat(times.start[marked], offsets)[several]
     marks = len(graph) + np.flatnonzero(np.repeat(several, sizes))
 
     inputs = np.diff(graph.predecessors.first)

@@ -44,6 +44,13 @@ def test_history_outranks_the_file_and_brings_its_lag():
     assert (found.times.start.tolist(), found.end, found.odds) == ([5, 135], 335, None)
 
 
+def test_a_distribution_in_a_scenario_outranks_history():
+    night = night_with(CHAIN, steady(("a", 0, 100), ("b", 100, 300), ("unknown", 0, 9)), day(20))
+    found = scenario(night, b={"runtime": {"dist": "lognorm", "s": 0.5, "scale": 1000}}).after
+    assert found.end == 1100
+    assert found.end_quantiles[0.95] == pytest.approx(100 + 1000 * np.exp(0.5 * 1.645), rel=0.03)
+
+
 def test_waiting_for_a_slot_is_not_lag():
     document = {"hosts": {"db": {"slots": 1}}, "jobs": {name: {"host": "db"} for name in "ab"}}
     night = night_with(document, steady(("a", 2, 100), ("b", 102, 200)), day(20))

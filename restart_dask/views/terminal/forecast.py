@@ -106,7 +106,7 @@ def _critical_path(forecast: Forecast) -> RenderableType:
             format_duration(end[node] - start[node]),
             *([f"{forecast.odds.criticality[node]:.0%}"] if forecast.odds else []),
         ]
-        for node in shown
+        for node in shown.tolist()
     ]
     some = f": the {len(shown)} longest of {len(path):,} jobs" if len(shown) < len(path) else ""
     headers = ["Job", "Start", "End", "Takes", "Critical"][: len(rows[0])]
