@@ -7,6 +7,7 @@ The end of stdin means that the owner has finished or died.
 import asyncio
 import os
 import pickle
+import sys
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -39,6 +40,8 @@ def main() -> None:
         _leave()
 
     threading.Thread(target=leave_with_owner, daemon=True).start()
+    # A task in plain Python would keep each of the worker's messages waiting 5 ms for the GIL.
+    sys.setswitchinterval(0.0005)
     dask.config.set(distributed=settings.config)
     with silenced():
         asyncio.run(_serve(settings))
