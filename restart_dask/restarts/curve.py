@@ -157,4 +157,5 @@ def _tail_moments(law: Law, start: float, chance: float, order: int) -> Floats:
         decay[:] = math.inf  # The support ends here.
     reach = _TAIL_WEIGHTS[: last + 1].sum() - _TAIL_AT[last]
     beyond = np.where(decay > 1e-7, heights[:, -1] * np.exp(-decay * reach) / decay, math.inf)
-    return np.fmax(heights @ _TAIL_WEIGHTS[known] + np.nan_to_num(beyond, posinf=math.inf), least)
+    moments: Floats = heights @ _TAIL_WEIGHTS[known] + np.nan_to_num(beyond, posinf=math.inf)
+    return np.fmax(moments, least)

@@ -41,7 +41,8 @@ def best_policy(run: RunTime, question: Question, overhead: float) -> Policy:
         return float(Completion.of(run, policy).survival(deadline)) - (1 - share)
 
     share = question.quantile
-    limits = limits_on_grid(run, run.survival, question, overhead, float(horizon(run, question)))
+    windows = windows_on_grid(run, run.survival, question, overhead, float(horizon(run, question)))
+    limits = windows[:-1]
     latest = float(Completion(run, limits, overhead).quantile(share)) * (1 + 1e-6)
     earliest = 0.95 * latest
     if not latest < math.inf or too_late(latest) >= 0:
@@ -59,13 +60,16 @@ def horizon(run: RunTime, question: Question) -> Floats:
     return Completion(run, np.empty(0), 0.0).quantile(question.quantile)
 
 
-def limits_on_grid(
+def windows_on_grid(
     run: RunTime, limited: Survival, question: Question, overhead: float, deadline: float
 ) -> Floats:
-    """Limits within a part in 480 of the `horizon`. Tries with one survive as `limited` says."""
+    """The limits and then the last try's window, each within a part in 480 of the `horizon`.
+
+    Tries that have a limit survive as `limited` says.
+    """
     restarts = _UNLIMITED if question.restarts is None else question.restarts
     if question.quantile is None:
-        return _windows(run, limited, deadline, restarts, overhead)[:-1]
+        return _windows(run, limited, deadline, restarts, overhead)
     needed = -math.log1p(-question.quantile) * (1 - 1e-9)
     for _ in range(8):
         spans, best, taken = _programme(run, limited, deadline, restarts, overhead)
@@ -73,8 +77,7 @@ def limits_on_grid(
         if units > 0.8 * _UNITS or spans[units] <= 0:
             break
         deadline = spans[units]
-    limits = spans[_shares(taken, units)[1:]]
-    return np.sort(limits[limits > 0])
+    return _in_order(spans[_shares(taken, units)])
 
 
 def _hazard(survival: Survival, windows: Floats) -> Floats:
@@ -107,7 +110,11 @@ def _windows(
     if run.survival(np.array([deadline]))[0] <= _SURE:
         return np.array([deadline])
     spans, _, taken = _programme(run, limited, deadline, restarts, overhead)
-    final, *others = spans[_shares(taken, _UNITS)]
+    return _in_order(spans[_shares(taken, _UNITS)])
+
+
+def _in_order(by_row: Floats) -> Floats:
+    final, *others = by_row
     return np.array([*sorted(window for window in others if window > 0), final])
 
 

@@ -64,12 +64,12 @@ class LogNormal(Law):
         return LogNormal(self.s, self.loc * factor, self.scale * factor)
 
     def at_scores(self, scores: ArrayLike) -> Floats:
-        return self.loc + self.scale * np.exp(self.s * np.asarray(scores, float))
+        return np.asarray(self.loc + self.scale * np.exp(self.s * np.asarray(scores, float)))
 
     def survival(self, times: Floats) -> Floats:
         from scipy.special import ndtr
 
-        return ndtr(-self._scores(times))
+        return np.asarray(ndtr(-self._scores(times)))
 
     def log_density(self, times: Floats) -> Floats:
         scores = self._scores(times)

@@ -16,7 +16,7 @@ import numpy as np
 from restart_dask.model.graph import Floats
 from restart_dask.restarts import kernel
 from restart_dask.restarts.completion import Completion, repeated
-from restart_dask.restarts.deadlines import horizon, limits_on_grid
+from restart_dask.restarts.deadlines import horizon, windows_on_grid
 from restart_dask.restarts.empirical import Steps, Tally
 from restart_dask.restarts.policy import Policy
 from restart_dask.restarts.question import MARGIN, Question
@@ -25,6 +25,7 @@ CONFIDENCE = 0.95
 FOLDS = 10
 
 _RESAMPLES = 240
+_SPARES = 2
 _RELEARNED = 60
 _SUPPORT = 5
 """The fewest completions that a limit must let through."""
@@ -72,11 +73,11 @@ class Learner:
         for name, family in FAMILIES.items():
             fitted = Fit.of(family, parts, taught).steps(self.tally.times, taught.order)
             limits[name] = self._limits(fitted, fitted.times)
-        seen, held_out = {}, {}
-        for name, own in limits.items():
-            on_all, on_taught = self._cost(whole, own), self._cost(taught, own)
-            seen[name] = float(on_all[-1])
-            held_out[name] = max(float((on_all - on_taught * tries / tries[-1]).sum()), seen[name])
+        seen = {name: float(self._cost(whole, own[-1])) for name, own in limits.items()}
+        held_out = {
+            name: self._held_out(own, seen[name], whole, taught, tries / tries[-1])
+            for name, own in limits.items()
+        }
         model = min(
             limits, key=lambda name: held_out[name] * (_CLEARLY_BETTER ** (name == "empirical"))
         )
@@ -85,6 +86,21 @@ class Learner:
         interval = self._interval(best, optimism / max(seen[model], 1e-300), random)
         gain = 1 - (float(self._cost(whole, best)) + optimism) / baseline
         return Learned(self._policy(best), model, optimism, gain, interval)
+
+    def _held_out(
+        self, limits: Floats, seen: float, whole: Steps, taught: Steps, shares: Floats
+    ) -> float:
+        """The cost on the folds of what was learned without each, but never less than `seen`."""
+        if self.question.quantile is None:
+            costs = self._cost(whole, limits) - shares * self._cost(taught, limits)
+            return max(float(costs.sum()), seen)
+        # A quantile moves in jumps, which the jackknife would magnify. A chance does not.
+        on_all, on_taught = (Completion(steps, limits, self.overhead) for steps in (whole, taught))
+        for time in np.geomspace(seen + 1e-300, 2 * max(float(self._baseline(whole)), seen), 150):
+            late = on_all.survival(time) - shares * on_taught.survival(time)
+            if late.sum() <= (1 - self.question.quantile) * (1 + 1e-9):
+                break
+        return float(time)
 
     def _trimmed(self, limits: Floats, steps: Steps) -> Floats:
         """Without last restarts that gain next to nothing, since each adds to the worst case.
@@ -171,12 +187,20 @@ class Learner:
         rows = []
         for row, deadline in enumerate(horizon(steps, self.question).tolist()):
             limited = partial(_stepwise, times, np.append(1.0, survival[row]))
-            windows = limits_on_grid(
+            windows = windows_on_grid(
                 steps.row(row), limited, self.question, self.overhead, deadline
             )
-            rows.append(times[times.searchsorted(windows, "right") - 1].tolist())
+            limits = times[times.searchsorted(windows[:-1], "right") - 1].tolist()
+            rows.append(self._with_spares(limits, windows[-1]))
         longest = max(map(len, rows))
         return np.array([own + [math.inf] * (longest - len(own)) for own in rows])
+
+    def _with_spares(self, limits: list[float], last_window: float) -> list[float]:
+        """A plan that only just reaches a quantile often misses it, and must then not wait long."""
+        if self.question.quantile is None or not limits:
+            return limits
+        spare = max(*limits, last_window * (1 + self.margin))
+        return [*limits, *[spare] * _SPARES][: self.question.restarts]
 
 
 def _stepwise(times: Floats, values: Floats, at: Floats) -> Floats:

@@ -158,7 +158,7 @@ def _elapsed_times(problem: Problem) -> Floats:
     """The states of the dynamic programme. Several modes make many local minima, and need more."""
     times, survival, _, _ = problem.cells
     if Curve(problem.cells, problem.last).has_one_mode:
-        return _FEW_STATES * (times[(survival < 0.5).argmax()] + problem.overhead)
+        return np.asarray(_FEW_STATES * (times[(survival < 0.5).argmax()] + problem.overhead))
     short, long = times[(survival < 0.999).argmax()], times[(survival < 1e-6).argmax()]
     spread = np.geomspace(short + problem.overhead, 20 * (long + problem.overhead), _MANY_STATES)
     return np.append(0.0, spread)

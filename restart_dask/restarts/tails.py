@@ -70,7 +70,7 @@ def _second_mode_score(tally: Tally, steps: Steps) -> float:
     finished = Tally(tally.times, tally.tops, tally.completed, 0 * tally.censored, tally.tail)
     slow = steps.mass[-1] * tally.censored[-1] / (tally.censored[-1] + tally.completed[-1])
     return max(
-        _log_likelihood(Fit.of(family, finished, finished.steps(0)), tally, slow).max()
+        float(_log_likelihood(Fit.of(family, finished, finished.steps(0)), tally, slow)[0])
         for family in FAMILIES.values()
     )
 

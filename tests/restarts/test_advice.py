@@ -81,6 +81,13 @@ def test_restarts_that_gain_nothing_more_are_not_offered(random):
     assert advice.mean_if_slow_stays_slow == pytest.approx(29 * 60 + 0.1 * 4 * 630)
 
 
+def test_a_quantile_that_one_restart_only_just_reaches_is_still_reached(random):
+    best = restarts(TWO_MODES, quantile=0.99, overhead=30)
+    for sample in TWO_MODES.rvs(size=(5, 300), random_state=random):
+        policy = restarts(sample, quantile=0.99).policy
+        assert best.completion(policy).quantile(0.99) < 1.3 * best.outcome.quantile
+
+
 def test_a_limit_allows_for_run_times_that_were_rounded(random):
     assert restarts(random.choice([2, 100], 300, p=[0.8, 0.2])).restart_after[0] == 2.5
 
