@@ -47,23 +47,30 @@ class Compared:
 
     @cached_property
     def leading(self) -> list[str]:
+        """Changed jobs, and critical ones: first those that move."""
         changed = [*self.changed]
-        paths = [*self.before.forecast.critical_path, *self.after.forecast.critical_path]
-        return list(dict.fromkeys([*changed[:12], *self.after.leading[:16], *changed, *paths]))
+        critical = sorted(
+            self.after.leading + self.before.leading, key=lambda it: not self.shift(it)
+        )
+        return list(dict.fromkeys([*changed[:12], *critical[:12], *changed, *critical]))
 
     @cached_property
     def slas(self) -> list[SlaRow]:
-        """The least sure, before or after, come first."""
+        """Those that move come first, and among them the least sure before or after."""
         earlier = {sla.promise[:3]: sla for sla in self.before.slas}
         both = [
-            sla._replace(before=old.value, note=f"{old.note} → {sla.note}")
+            sla._replace(before=old.value, note=" → ".join(dict.fromkeys((old.note, sla.note))))
             if (old := earlier.get(sla.promise[:3]))
             else sla
             for sla in self.after.slas
         ]
-        return sorted(
-            both, key=lambda it: it.value if it.before is None else min(it.value, it.before)
-        )
+
+        def rank(sla: SlaRow) -> tuple[bool, float]:
+            return sla.value == sla.before, min(
+                sla.value, sla.value if sla.before is None else sla.before
+            )
+
+        return sorted(both, key=rank)
 
     def schedule(self, lines: Sequence[Line] = ()) -> Schedule:
         layers = {BEFORE: self.before.spans, AFTER: self.after.spans}

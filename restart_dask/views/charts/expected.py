@@ -58,7 +58,7 @@ class Expected:
         """The jobs that matter most, in an order that leaves a chart room for each kind."""
         forecast, names = self.forecast, self.forecast.timeline.graph.names
         risky = at_risk(self.slas, "job")
-        path = self._longest_first(forecast.critical_path)
+        path = [*forecast.critical_path[-1:], *self._longest_first(forecast.critical_path)]
         share = forecast.odds.criticality if forecast.odds else np.zeros(0)
         often = [names[it] for it in np.argsort(-share)[: np.count_nonzero(share >= OFTEN)]]
         to_sla = forecast.slack.to_sla

@@ -52,7 +52,9 @@ class Happened:
         repeated = [name for name, own in self.tries.items() if len(own) > 1]
         path = sorted(self.path, key=lambda name: self.spans[name][0] - self.spans[name][1])
         urgent = failed + at_risk(self.slas, "job")
-        return list(dict.fromkeys([*urgent[:8], *running, *path, *urgent, *repeated]))
+        return list(
+            dict.fromkeys([*urgent[:8], *running, *self.path[-1:], *path, *urgent, *repeated])
+        )
 
     def schedule(self, heading: str, also: Sequence[str] = ()) -> Schedule:
         layers = {TO_COME: self.to_come, BUSY: self.spans}

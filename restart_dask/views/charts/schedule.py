@@ -78,7 +78,7 @@ class Outline:
 
     jobs: Mapping[str, Job]
     layers: Mapping[Look, Mapping[str, Span]]
-    """The start and end of each job that has any, for each kind of bar. Later ones set the order."""
+    """The start and end of each job that has any, by kind of bar. Later kinds set the order."""
     job_row: Callable[[str], Row]
     process_row: Callable[[Row], Row] = lambda row: row
     """Adds what else is known to the row of a process."""

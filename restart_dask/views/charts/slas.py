@@ -12,7 +12,7 @@ from restart_dask.views.terminal.forecast import margin, promised
 from restart_dask.views.words import chance
 
 if TYPE_CHECKING:
-    from restart_dask.timeline.actual import Kept
+    from restart_dask.timeline.breaches import Kept
 
 MOST_SLAS = 15
 

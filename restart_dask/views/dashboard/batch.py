@@ -56,8 +56,9 @@ class Tally:
         states |= self._settled
         counts = Counter(states.values())
         day, done = self._began.plan.day, f"{counts['success']:,} of {counted(len(states), 'job')}"
+        state = "has ended" if is_last else "is running"
         view = View(
-            f"The batch of {day.date} {'has ended' if is_last else 'is running'}: {done} succeeded.",
+            f"The batch of {day.date} {state}: {done} succeeded.",
             [*self._notices],
             _tiles(counts, [attempt for own in tries.values() for attempt in own]),
         )

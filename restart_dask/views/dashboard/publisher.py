@@ -58,6 +58,8 @@ class Publisher:
         if self.is_up:
             # A scheduler that was reached by its address outlives the work, and so does its page.
             self._send(with_charts=is_watched or self._client.cluster is None, is_last=True)
+            # A local cluster is about to close: let open pages draw the last view first.
+            time.sleep(2 * INTERVAL * is_watched)
 
     def _send(self, *, with_charts: bool, is_last: bool) -> bool:
         """Returns whether anyone is looking."""

@@ -67,11 +67,7 @@ def clock_axis(drawn: figure, day: Day) -> None:
 def duration_axis(
     axes: Iterable[Axis], grids: Iterable[Grid], *, sign: str = "", most: int = 7
 ) -> None:
-    _apply(axes, grids, duration_text(sign), 0, most)
-
-
-def duration_text(sign: str = "") -> CustomJSTickFormatter:
-    return CustomJSTickFormatter(args={"sign": sign}, code=_DURATION)
+    _apply(axes, grids, CustomJSTickFormatter(args={"sign": sign}, code=_DURATION), 0, most)
 
 
 def share_text() -> NumeralTickFormatter:

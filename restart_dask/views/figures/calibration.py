@@ -3,6 +3,7 @@
 from bokeh.models import ColumnDataSource, Range1d
 from bokeh.plotting import figure
 
+from restart_dask.profiles.patterns import EPOCH
 from restart_dask.timeline.backtest import LEVELS, Backtest
 from restart_dask.timeline.simulation import CHANCES
 from restart_dask.views.colours import BLUE, INK, MUTED, RED, SKY
@@ -45,7 +46,9 @@ def forecast_nights(backtest: Backtest) -> figure:
         look = (
             ("Ended inside it", INK, "circle") if inside else ("Ended outside it", RED, "triangle")
         )
-        rows.append((trial.date, low, high, trial.end, str(trial.date), facts, *look))
+        rows.append(
+            (DAY * (trial.date - EPOCH).days, low, high, trial.end, str(trial.date), facts, *look)
+        )
     fields = ("x", "low", "high", "end", "name", "facts", "key", "colour", "marker")
     source = ColumnDataSource(columns(fields, rows))
     drawn.vbar(

@@ -14,7 +14,15 @@ from restart_dask.views.charts.schedule import Line, Look
 from restart_dask.views.colours import BLUE, GREY, INK, MUTED, ORANGE
 from restart_dask.views.escaping import printable
 from restart_dask.views.figures.axes import clock_axis, share_text
-from restart_dask.views.figures.theme import Caption, Rows, add_line, add_tooltips, columns, plot
+from restart_dask.views.figures.theme import (
+    Caption,
+    Rows,
+    add_line,
+    add_tooltips,
+    columns,
+    hide_empty_keys,
+    plot,
+)
 from restart_dask.views.terminal.forecast import when
 
 BINS = 60
@@ -45,6 +53,10 @@ def end_distribution(day: Day, sides: Mapping[Look, Floats], lines: Sequence[Lin
             "left", "right", "top", 0, source=bins, legend_label=look.meaning, **colours
         )
         add_tooltips(drawn, bars)
+    for ends in [*sides.values()][:-1]:
+        # So that a side can still be seen where another lies over it.
+        share = np.histogram(ends, edges)[0] / len(ends)
+        drawn.line(edges.repeat(2)[1:-1], share.repeat(2), color=INK)
     for line in lines:
         add_line(drawn, *line)
     drawn.yaxis.formatter = share_text()
@@ -73,6 +85,7 @@ def job_ends(compared: Compared, lines: Sequence[Line]) -> figure:
         ]
         source = ColumnDataSource(columns(("x", "y", "name", "facts"), dots))
         add_tooltips(drawn, drawn.scatter("x", "y", source=source, legend_label=key, **style))
+    hide_empty_keys(drawn)
     for line in lines:
         add_line(drawn, *line)
     clock_axis(drawn, day)

@@ -26,6 +26,7 @@ class Gantt:
             drawn.vspan("x", color=INK, line_dash=DASHED, line_width=1.5, source=self._lines),
             drawn.scatter("x", "y", fill_color="fill", source=self._marks, **diamond),
         )
+        drawn.legend.ncols = 5
         clock_axis(drawn, schedule.day)
 
     def show(self, schedule: Schedule) -> None:
@@ -57,4 +58,4 @@ def _caption(row: Row) -> Caption:
 
 def _whisker(y: int, low: float, high: float) -> tuple[list[float], list[float], str]:
     cap = [y - 0.18, y + 0.18, y]
-    return [low] * 3 + [high] * 3, cap + cap[::-1], "End, P5 to P95"
+    return [low] * 3 + [high] * 3, cap + cap[::-1], "Forecast end, P5–P95"

@@ -10,7 +10,7 @@ from restart_dask.model.graph import Flags
 from restart_dask.profiles.profiles import Profiles
 from restart_dask.views.colours import BLUE, INK, ORANGE, RED, SKY
 from restart_dask.views.figures.axes import DAY, date_axis, duration_axis, duration_tooltip
-from restart_dask.views.figures.theme import DASHED, plot
+from restart_dask.views.figures.theme import DASHED, hide_empty_keys, plot
 
 _DOTS = (
     ("Run", {"size": 4, "color": SKY}),
@@ -53,6 +53,7 @@ def history(data: list[dict[str, Any]], height: int) -> tuple[figure, list[Colum
     hover = HoverTool(renderers=[*tries], tooltips="@x{%a %F}: @y{custom}", formatters=formatters)
     hover.update(visible=False, limit=3)
     drawn.add_tools(hover)
+    hide_empty_keys(drawn)
     date_axis(drawn)
     duration_axis(drawn.yaxis, drawn.ygrid, most=6)
     return drawn, sources

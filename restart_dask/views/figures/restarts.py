@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d
+from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d, FixedTicker
 from bokeh.plotting import figure
 
 from restart_dask.model.graph import Floats
@@ -11,8 +11,8 @@ from restart_dask.restarts.answer import Advice
 from restart_dask.restarts.completion import Completion
 from restart_dask.restarts.policy import Policy
 from restart_dask.views.colours import BLUE, INK, ORANGE, RED
-from restart_dask.views.figures.axes import duration_axis, duration_text, share_text
-from restart_dask.views.figures.theme import plot
+from restart_dask.views.figures.axes import duration_axis, share_text
+from restart_dask.views.figures.theme import hide_empty_keys, plot
 
 _POINTS = 240
 _BINS_OF_A_SAMPLE = 48
@@ -28,21 +28,23 @@ def restart_data(advice: Advice) -> list[Data]:
     assert alone and advised
     early, usual, rare = _quantiles(alone, [0.01, 0.95, 0.999])
     first = advice.policy.limits[:1]
-    reach = max(usual, *(2.5 * limit for limit in first), 0) * 1.05 or 1.0
+    reach = 3 * first[0] if first else 1.2 * usual or 1.0
     edges = np.linspace(0, reach, (_BINS_OF_A_SAMPLE if advice.tries else _POINTS) + 1)
-    times = np.linspace(0, max(min(rare, 4 * reach), reach), _POINTS)
+    times = np.linspace(0, max(min(rare, 4 * max(reach, usual)), reach), _POINTS)
     limits = np.union1d(np.linspace(min([early, *first]), reach, _POINTS)[1:], first)
     restarted = slice(None if advice.policy else 0)
 
     def density(completion: Completion) -> Data:
-        return _curve(edges.repeat(2)[1:-1], completion.density(edges).repeat(2))
+        if advice.tries:
+            return _curve(edges.repeat(2)[1:-1], completion.density(edges).repeat(2))
+        return _curve((edges[:-1] + edges[1:]) / 2, completion.density(edges))
 
     def survival(completion: Completion) -> Data:
         chances = completion.survival(times)
         return _curve(times, np.where(chances >= _RAREST, chances, np.nan))
 
     cost, baseline = advice.cost_by_limit(limits), float(alone.cost(advice.question))
-    ceiling = 2 * (baseline if np.isfinite(baseline) else 2 * np.nanmin(cost))
+    ceiling = 1.5 * (baseline if np.isfinite(baseline) else 2 * np.nanmin(cost))
     tail = advice.approximations[:3] if advice.approximations and advice.policy else [None] * 3
     count = len(advice.policy.limits)
     return [
@@ -72,12 +74,16 @@ def _curve(x: Any, y: Any) -> Data:
 class RestartFigures:
     def __init__(self, advice: Advice, data: list[Data]) -> None:
         self.sources = [ColumnDataSource(dict(each)) for each in data]
-        self.density = _compared(*self.sources[0:2], y_label="Density, per second")
+        self.density = _compared(*self.sources[0:2], y_label="Density")
         self.density.y_range = DataRange1d(start=0)
+        self.density.yaxis.ticker = self.density.ygrid.ticker = FixedTicker(ticks=[0])
         self.survival = _compared(*self.sources[2:4], y_label="Still running", y_axis_type="log")
         self.survival.yaxis.formatter = share_text()
         self.objective = _objective(advice, *self.sources[4:7])
-        self.limits = _limits(advice, *self.sources[7:])
+        self.limits = _limits(*self.sources[7:])
+        self.all = [self.density, self.survival, self.objective, self.limits]
+        for drawn in self.all:
+            hide_empty_keys(drawn)
 
 
 def _compared(alone: ColumnDataSource, advised: ColumnDataSource, **options: Any) -> figure:
@@ -91,32 +97,29 @@ def _compared(alone: ColumnDataSource, advised: ColumnDataSource, **options: Any
 def _objective(
     advice: Advice, cost: ColumnDataSource, baseline: ColumnDataSource, first: ColumnDataSource
 ) -> figure:
-    question = advice.question
+    drawn, question = plot(_HEIGHT, x_label="Limit of every try"), advice.question
     if question.deadline is not None:
-        name, text = "Chance of missing the deadline", share_text()
-    elif question.quantile is not None:
-        name, text = f"P{100 * question.quantile:g}", duration_text()
+        drawn.yaxis.update(axis_label="Chance of missing the deadline", formatter=share_text())
+    elif question.quantile is None and question.moment > 1:
+        drawn.yaxis.axis_label = f"Moment {question.moment}"
     else:
-        name = "Mean" if question.moment == 1 else f"Moment {question.moment}"
-        text = duration_text() if question.moment == 1 else None
-    drawn = plot(_HEIGHT, x_label="Limit of every try", y_label=name)
+        drawn.yaxis.axis_label = f"P{100 * question.quantile:g}" if question.quantile else "Mean"
+        duration_axis(drawn.yaxis, drawn.ygrid)
     drawn.line("x", "y", color=ORANGE, line_width=2.5, legend_label="No restart", source=baseline)
     drawn.line("x", "y", color=BLUE, line_width=2, legend_label="With restarts", source=cost)
     drawn.scatter("x", "y", 10, color=INK, legend_label="First advised limit", source=first)
     duration_axis(drawn.xaxis, drawn.xgrid)
-    if text:
-        drawn.yaxis.formatter = text
     return drawn
 
 
-def _limits(advice: Advice, limits: ColumnDataSource, *approximations: ColumnDataSource) -> figure:
-    drawn = plot(_HEIGHT, x_label="Try", y_label="Limit", y_range=DataRange1d(start=0))
+def _limits(limits: ColumnDataSource, *approximations: ColumnDataSource) -> figure:
+    drawn = plot(_HEIGHT, x_label="Try", y_label="Limit")
+    drawn.y_range = DataRange1d(range_padding=0.3)
     drawn.scatter("x", "y", 8, color=BLUE, legend_label="Advised", source=limits)
     looks = (("Left", RED, [8, 4]), ("Bulk (τ∞)", INK, [2, 3]), ("Right", ORANGE, [8, 3, 2, 3]))
     for source, (key, colour, dashes) in zip(approximations, looks, strict=True):
-        if len(source.data["x"]):
-            style = {"color": colour, "line_dash": dashes, "line_width": 1.5}
-            drawn.line("x", "y", legend_label=key, source=source, **style)
+        style = {"color": colour, "line_dash": dashes, "line_width": 1.5}
+        drawn.line("x", "y", legend_label=key, source=source, **style)
     drawn.xaxis.ticker = AdaptiveTicker(min_interval=1, num_minor_ticks=0)
     duration_axis(drawn.yaxis, drawn.ygrid)
     return drawn

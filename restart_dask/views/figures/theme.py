@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from bokeh.core.properties import field
 from bokeh.models import (
     ColumnDataSource,
+    CustomJS,
     CustomJSTickFormatter,
     FixedTicker,
     GlyphRenderer,
@@ -108,6 +109,15 @@ def add_tooltips(drawn: figure, *renderers: "GlyphRenderer[Any]", **options: Any
 def add_keys(drawn: figure, *renderers: "GlyphRenderer[Any]") -> None:
     """Put each value of their `key` columns in the legend, for as long as the data has it."""
     drawn.legend.items += [LegendItem(label=field("key"), renderers=[it]) for it in renderers]
+
+
+def hide_empty_keys(drawn: figure) -> None:
+    """Leave out of the legend whatever has no data, now or after the reader picks another job."""
+    for item in drawn.legend.items:
+        source = item.renderers[0].data_source
+        item.visible = len(source.data["x"]) > 0
+        toggle = CustomJS(args={"item": item}, code="item.visible = cb_obj.get_length() > 0")
+        source.js_on_change("data", toggle)
 
 
 def add_line(drawn: figure, x: float, text: str, colour: str = INK) -> None:

@@ -42,7 +42,6 @@ def parts(explanation: Explanation, tables: Sequence[Table]) -> Iterator[Part]:
     )
     yield night_chart(night.schedule("Critical or in trouble"))
     yield from sla_chart(night.slas)
-    yield from graph_chart(explanation.timeline.graph, night.path, night.describe)
     yield from tables
 
     def lateness(name: str) -> str:
@@ -56,6 +55,7 @@ def parts(explanation: Explanation, tables: Sequence[Table]) -> Iterator[Part]:
         "against typical": lateness,
     }
     yield job_table(night.jobs, night.spans, night.leading, columns)
+    yield from graph_chart(explanation.timeline.graph, night.path, night.describe)
 
 
 def _happened(explanation: Explanation) -> Happened:

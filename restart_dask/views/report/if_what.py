@@ -64,7 +64,7 @@ def _frontier(answer: IfWhat, lines: Sequence[Line]) -> Iterator[Chart]:
         if it.end < UNFINISHED
     }
     if len(plans) > 1 and chosen.end < UNFINISHED:
-        caption = f"{_end(answer)}, against cost. " + (
+        caption = "The cost of each plan, against the end that it buys. " + (
             "Point at a plan for its actions."
             if answer.frontier
             else "--frontier adds other plans."

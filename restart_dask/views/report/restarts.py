@@ -54,7 +54,7 @@ def _any_job(advice: BatchAdvice) -> Iterator[Chart]:
         return
     choices = {name: restart_data(advice.jobs[name]) for name in restarted[:MOST_CHOICES]}
     drawn = RestartFigures(advice.jobs[restarted[0]], choices[restarted[0]])
-    figures = [drawn.density, drawn.survival, drawn.objective, drawn.limits]
+    figures = drawn.all
     pairs = (row(*figures[at : at + 2], sizing_mode="stretch_width") for at in (0, 2))
     layout = column(chooser(choices, drawn.sources, figures), *pairs, sizing_mode="stretch_width")
     caption = "The time to finish, what a limit gains, and the limit of each try."

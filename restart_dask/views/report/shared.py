@@ -1,12 +1,12 @@
 """The parts that several reports have."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from restart_dask.model.clock import Day
 from restart_dask.model.graph import Graph
 from restart_dask.model.job import Job
-from restart_dask.views.charts.schedule import Look, Schedule, Span
+from restart_dask.views.charts.schedule import MOST_LEADING, Look, Schedule, Span
 from restart_dask.views.charts.slas import MOST_SLAS, SlaRow
 from restart_dask.views.figures.dependencies import Excerpt, dependencies
 from restart_dask.views.figures.gantt import Gantt
@@ -46,12 +46,13 @@ def graph_chart(
 def job_table(
     jobs: Mapping[str, Job],
     spans: Mapping[str, Span],
-    leading: Iterable[str],
+    leading: Sequence[str],
     columns: Mapping[str, Callable[[str], str]],
 ) -> Table:
     """Every job: the `leading` ones, and then the rest by process."""
     by_process = sorted(jobs, key=lambda name: jobs[name].process or "")
-    names = list(dict.fromkeys([*leading, *by_process]))
+    charted = sorted(leading[:MOST_LEADING], key=lambda name: spans.get(name, (0, 0)))
+    names = list(dict.fromkeys([*charted, *leading, *by_process]))
     cells = {"job": names}
     if any(job.process for job in jobs.values()):
         cells["process"] = [jobs[name].process or "" for name in names]

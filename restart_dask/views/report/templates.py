@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from restart_dask.views.escaping import printable
 from restart_dask.views.report.parts import Chart, Table, Tiles
 
-SHORT_TABLE = 15
+SHORT_TABLE = 20
 """Rows. A longer table scrolls, and has a search box."""
 ROWS_AT_ONCE = 300
 

@@ -33,7 +33,10 @@ def sla_tile(both: Compared) -> Iterator[Tile]:
     if both.slas:
         old, new = (len(it.forecast.at_risk) for it in (both.before, both.after))
         yield Tile(
-            "SLAs at risk", f"{new:,} of {len(both.slas):,}", f"was {old:,}", is_warning=new > 0
+            "SLAs at risk" if both.after.has_chances else "SLAs broken",
+            f"{new:,} of {len(both.slas):,}",
+            f"was {old:,}",
+            is_warning=new > 0,
         )
 
 

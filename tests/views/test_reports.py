@@ -1,0 +1,133 @@
+"""Every report, in a real browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+import restart_dask
+from benchmarks.reports import large_batch
+from tests.views.small import BATCH, HOSTILE, MATHS, history
+
+NIGHT = ["The night", "SLAs by risk", "Dependencies"]
+CHANGE = ["When it ends", "SLAs by risk", "Before and after"]
+REPORTS = {
+    "forecast": ([], [*NIGHT, "When it ends"]),
+    "what-if": (["--workload", "1.5"], CHANGE),
+    "if-what": (["--meet-slas", "--confidence", "80%", "--frontier"], [*CHANGE, "What time costs"]),
+    "explain": ([], [*NIGHT, "The causes"]),
+    "profile": ([], ["History of feed", "Each job's history"]),
+    "restarts": ([], ["Each job that is restarted"]),
+    "backtest": (["--last", "12"], ["Night by night", "Chances against outcomes"]),
+    "import": (["-o", "imported.yaml"], []),
+}
+
+
+@pytest.fixture
+def report(cli, visit, tmp_path, monkeypatch):
+    """Run a command, open its report, and check that both begin with the same answer."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "300")
+
+    def report(*arguments, status=0):
+        outcome = cli(*arguments, "--report", "report.html")
+        assert outcome.status == status, outcome.stderr
+        seen = visit(tmp_path / "report.html")
+        assert seen.page.locator("h1").inner_text() == outcome.stdout.splitlines()[0].strip()
+        return seen
+
+    return report
+
+
+@pytest.fixture
+def inputs(write):
+    return [write("batch.yaml", BATCH), "--history", write("past.csv", history()), "--nights", 500]
+
+
+def charts(seen):
+    titles = seen.page.locator("section:has(.figure canvas) h2").all_inner_texts()
+    assert len(titles) == seen.page.locator(".figure").count()
+    return sorted(titles)
+
+
+@pytest.mark.parametrize("command", REPORTS)
+def test_each_command_has_its_figures_and_shows_names_as_they_are(report, inputs, command):
+    options, expected = REPORTS[command]
+    seen = report(command, *inputs, *options)
+    assert charts(seen) == sorted(expected)
+    assert seen.page.locator("b").count() == 0
+    if command != "backtest":
+        assert HOSTILE in seen.page.locator("td").all_inner_texts()
+    if "SLAs by risk" in expected:
+        seen.until_drawn(HOSTILE)
+        seen.until_drawn(MATHS)
+
+
+def test_a_tooltip_shows_a_name_as_it_is(report, write):
+    seen = report("forecast", write("batch.yaml", {"jobs": {HOSTILE + MATHS: {"runtime": "1h"}}}))
+    seen.section("The night").locator(".bk-events").hover()
+    expect(seen.page.locator(".bk-tooltip-content b")).to_have_text(HOSTILE + MATHS)
+
+
+def test_the_axis_follows_the_batchs_clock_through_a_change_of_time(report, write):
+    batch = {"timezone": "Europe/London", "opens": "22:45", "jobs": {"a": {"runtime": "6h"}}}
+    seen = report("forecast", write("batch.yaml", batch), "--date", "2026-03-28")
+    seen.until_drawn("05:00")
+    assert {"23:00", "00:00", "02:00"} <= seen.drawn
+    assert "01:00" not in seen.drawn
+
+
+def test_a_run_shows_its_failures_and_restarts(report, write):
+    hangs_once = "test $RESTART_DASK_TRY = 2 || sleep 60"
+    jobs = {
+        HOSTILE: {"command": hangs_once, "restartable": True, "restart_after": [0.3]},
+        "fails": {"command": "false", "after": [HOSTILE]},
+        "blocked": {"command": "true", "after": ["fails"], "sla": {"end_by": "+30h"}},
+    }
+    seen = report("run", write("batch.yaml", {"jobs": jobs}), status=1)
+    assert charts(seen) == sorted(NIGHT)
+    for text in (HOSTILE, "Killed", "Failed or lost", "skipped", "never ends"):
+        seen.until_drawn(text)
+
+
+def test_restarts_draws_the_papers_figures(report):
+    seen = report("restarts", "--dist", "lognorm:s=0.97,scale=0.0993", "--moment", 2)
+    assert charts(seen) == ["The limits", "Time to finish", "What a limit gains"]
+    for approximation in ("Left", "Bulk (τ∞)", "Right"):
+        seen.until_drawn(approximation)
+
+
+def test_choosing_a_job_shows_its_history(report, inputs):
+    seen = report("profile", *inputs)
+    longest = """() => {
+        const figure = [...Bokeh.documents.at(-1).all_models].find((it) => it.type == "Figure")
+        return Math.max(...figure.renderers[0].data_source.data.y)
+    }"""
+    assert seen.page.evaluate(longest) > 7200
+    seen.page.get_by_role("combobox").select_option(label="report")
+    seen.page.wait_for_function(f"({longest})() < 2400")
+
+
+def test_a_report_of_100_000_jobs_is_small_and_finds_any(visit, tmp_path):
+    batch = large_batch(100_000)
+    forecast = restart_dask.forecast(batch, nights=16)
+    forecast.write_report(tmp_path / "report.html")
+    assert (tmp_path / "report.html").stat().st_size < 10**7
+    seen = visit(tmp_path / "report.html")
+    seen.until_drawn(forecast.critical_path[-1])
+    seen.until_drawn("BY PROCESS")
+    name = list(batch["jobs"])[76_543]
+    assert seen.find(name.upper())[:2] == [name, batch["jobs"][name]["process"]]
+
+
+def test_searching_keeps_a_name_as_it_is(report, write):
+    jobs = {f"job_{number}": {"runtime": 60 + number} for number in range(400)}
+    seen = report("forecast", write("batch.yaml", {"jobs": jobs | {HOSTILE: {"runtime": 1}}}))
+    assert seen.find("x[red")[0] == HOSTILE
+    assert seen.find("job_3")[0] == "job_3"
+
+
+def test_a_notebook_shows_the_report(visit, tmp_path):
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text(restart_dask.forecast(BATCH, nights=100)._repr_html_(), encoding="utf-8")
+    frame = visit(notebook).page.frame_locator("iframe")
+    expect(frame.locator("body:not([aria-busy])")).to_contain_text(HOSTILE)
+    assert frame.locator(".figure:has(canvas)").count() == 4
