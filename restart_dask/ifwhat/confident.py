@@ -106,7 +106,9 @@ class Confident:
         return losses(self._whole_trial(targets, plan), plan, sorted(plan)) if plan else {}
 
     def _whole_trial(self, targets: Targets, plan: Plan) -> Trial:
-        affordable_nights = max(100, 3_000_000 // len(self.simulation.timeline.graph))
+        timeline = self.simulation.timeline
+        cells = 500_000 if timeline.queues else 3_000_000
+        affordable_nights = max(100, cells // len(timeline.graph))
         nights = range(min(self.menu.question.nights, affordable_nights))
         return self._held_to(_counting(trial_on(self.simulation, nights, targets, plan)), 0.0)
 

@@ -43,6 +43,8 @@ class Search:
     trial: Trial
     offers: Offers
     watch: Watch
+    ceiling: float = math.inf
+    """The cost at which a repair is given up."""
 
     def best(self, executor: Executor, *, thorough: bool) -> Plan | None:
         """The cheapest plan that the search finds to meet the trial's targets."""
@@ -68,9 +70,8 @@ class Search:
             :, : FOCUS * (np.max(self.trial.misses) + 1)
         ]
         nights = np.unique(nearest)
-        if 2 * len(nights) > self.trial.nights:
-            return self
-        return replace(self, trial=self.trial.on(nights))
+        trial = self.trial if 2 * len(nights) > self.trial.nights else self.trial.on(nights)
+        return replace(self, trial=trial, ceiling=1.5 * cost_of(plan))
 
     def _best_of(self, best: Plan, plans: list[Plan | None]) -> Plan:
         """Plans that were found `_around` another are first finished on all nights."""
@@ -85,14 +86,15 @@ class Search:
     def _seconds(self) -> float:
         """Roughly what one start or kick takes."""
         cell = 8e-8 if self.trial.timeline.queues else 4e-9
-        return 20 * (5e-4 + self.trial.runtime.size * cell)
+        return 20 * (5e-4 + 1e-3 * self.trial.timeline.queues + self.trial.runtime.size * cell)
 
     def _starts(self, thorough: bool) -> list[Start]:
         free = strongest(offer for offer in self.offers if not offer.cost and offer.node != HOST)
-        paddings = (0.8, 0.5, 0.95) if self.trial.nights > 1 and thorough else (0.8,)
+        several = thorough and self.trial.nights > 1 and not self.trial.timeline.queues
+        paddings = (0.8, 0.5, 0.95) if several else (0.8,)
         starts = [Start(padding, free) for padding in paddings]
         if hosts := strongest(offer for offer in self.offers.hosts if offer.kind != "cpus"):
-            starts.append(Start(0.8, free | hosts))
+            starts.insert(0, Start(0.8, free | hosts))
         if thorough and len(self.trial.runtime) <= 1000:
             starts.append(Start(None, free))
         return starts
@@ -114,7 +116,8 @@ class Search:
             before, best = best, self._best_of(best, plans)
             improved |= best is not before
             tried.update(kicks)
-            patience -= len(kicks) * focus._seconds * (1 + len(best) / 100)
+            checked = sum(plan is not None and cost_of(plan) < cost_of(before) for plan in plans)
+            patience -= len(kicks) * focus._seconds + checked * self._seconds / 2
         return best
 
     def _kicks(self, plan: Plan) -> list[Offer]:
@@ -128,7 +131,7 @@ class Search:
 
     def finished(self, trial: Trial, plan: Plan, barred: Plan = NOTHING) -> Plan | None:
         """A plan repaired until it meets the targets, and then trimmed of paid actions."""
-        whole = repaired(trial, plan, self.offers, barred, self.watch)
+        whole = repaired(trial, plan, self.offers, barred, self.ceiling, self.watch)
         if whole is None:
             return None
         return trimmed(trial, whole, (offer for offer in whole if offer.cost), self.watch)

@@ -1,5 +1,7 @@
 """Greedy repair: add whichever offer removes most lateness for its price, until none is left."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from restart_dask.ifwhat.menu import Offers
@@ -14,24 +16,34 @@ SHORTLIST = 4
 PATIENCE = 5
 
 
-def repaired(trial: Trial, plan: Plan, offers: Offers, barred: Plan, watch: Watch) -> Plan | None:
-    """The plan with what it lacks to meet the targets, or None where that is not found."""
+def repaired(
+    trial: Trial, plan: Plan, offers: Offers, barred: Plan, ceiling: float, watch: Watch
+) -> Plan | None:
+    """The plan with what it lacks to meet the targets; None if not found below the `ceiling`."""
     spent, haste = set(barred | plan), 1
     while not (run := trial.run(plan)).met:
-        # A lever seldom makes a good night late, so the others are looked at only afterwards.
-        failing = run.missed[run.spare < 0]
-        late_nights = trial.on(np.flatnonzero(failing.any(axis=0)))
+        late_nights = _late_nights(run)
         while not (run := late_nights.run(plan)).met:
             if watch.expired:
                 # With no time left to compare offers, ever more of the likeliest are taken at once.
                 step, haste = [*promising(run, plan, offers, spent)][:haste], 2 * haste
             else:
                 step = _best_step(run, plan, offers, spent)
-            if not step:
+            if not step or cost_of(plan) > ceiling:
                 return None
             spent.update(step)
             plan = adding(plan, *step)
     return plan
+
+
+def _late_nights(run: Run) -> Trial:
+    """A lever seldom makes a good night late. Far from the goal, a sample of the rest will do."""
+    trial = run.trial
+    nights = np.flatnonzero(run.missed[run.spare < 0].any(axis=0))
+    stride = max(1, len(nights) // max(int(np.max(trial.misses)), 64))
+    if (run.missed[:, nights[::stride]].sum(axis=1) <= trial.misses // stride).all():
+        stride = 1
+    return replace(trial.on(nights[::stride]), misses=trial.misses // stride)
 
 
 def _best_step(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> list[Offer]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from enum import Enum, auto
-from itertools import islice, takewhile
+from itertools import islice, takewhile, tee
 
 import numpy as np
 
@@ -60,8 +60,14 @@ def first_to_meet(
     watch: Watch,
     most: int | None = None,
 ) -> Found:
-    """Improve on what is `known` by trying up to `most` plans that cost less than it."""
-    cheaper = takewhile(lambda plan: cost_of(plan) < known.cost, by_cost(offers))
+    """Improve on what is `known` by trying the plans that cost less than it.
+
+    If there are more than `most`, no proof is to be had, and only the very cheapest are tried.
+    """
+    cheaper: Iterator[Plan] = takewhile(lambda plan: cost_of(plan) < known.cost, by_cost(offers))
+    if most is not None:
+        cheaper, counted = tee(cheaper)
+        most = most if next(islice(counted, most, None), None) is None else most // 20
     fitting = max(1, CELLS_AT_ONCE // max(trial.runtime.size, 1))
     lanes = 1 if executor.grain else min(MOST_LANES, fitting)
     limited = islice(cheaper, most)

@@ -25,23 +25,24 @@ class Loss(NamedTuple):
 
 
 def trimmed(trial: Trial, plan: Plan, suspects: Iterable[Offer], watch: Watch) -> Plan:
-    """Remove, the dearest first, each of `suspects` that the plan can do without."""
-    doubtful = set(suspects)
-    if not doubtful:
-        return plan
-    doubtful -= _surely_needed(trial, plan)
-    ordered = sorted(doubtful, key=lambda offer: (-offer.cost, offer.key))
-    free = [offer for offer in ordered if not offer.cost]
-    # Free offers come in hundreds and are mostly needless, so they go by halves.
-    pending = [free, *([offer] for offer in reversed(ordered) if offer.cost)]
+    """Remove, the dearest first, each of `suspects` that the plan can do without.
+
+    Needless offers come in runs, so twice as many are tried after each success.
+    """
+    pending = sorted(suspects, key=lambda offer: (-offer.cost, offer.key))
+    size, screened, refused = 1, None, True
     while pending:
-        group = pending.pop()
-        if not group or (group[0].cost and watch.expired):
-            continue
-        if trial.meets(smaller := plan.difference(group)):
-            plan = smaller
-        elif len(group) > 1:
-            pending += group[len(group) // 2 :], group[: len(group) // 2]
+        if refused and screened is not plan and len(pending) > 2:
+            needed, screened = _surely_needed(trial, plan), plan
+            pending = [offer for offer in pending if offer not in needed]
+        if watch.expired:
+            pending = [offer for offer in pending if not offer.cost]
+        if pending and trial.meets(smaller := plan.difference(pending[:size])):
+            plan, pending, size, refused = smaller, pending[size:], 2 * size, False
+        elif size > 1:
+            size = max(min(size, len(pending)) // 2, 1)
+        else:
+            pending, refused = pending[1:], True
     return plan
 
 
