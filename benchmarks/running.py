@@ -23,7 +23,7 @@ from restart_dask.api.run import run
 from restart_dask.parallel.clusters import local_cluster
 
 SEARCHES = Path(__file__).parents[1] / "pipelines" / "searches"
-LEARNING_NIGHTS, JUDGED_NIGHTS, PLAIN_NIGHTS = 80, 80, 30
+LEARNING_NIGHTS, JUDGED_NIGHTS, PLAIN_NIGHTS = 60, 80, 25
 
 
 def searches() -> None:
