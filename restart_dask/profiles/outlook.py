@@ -105,7 +105,9 @@ class _Draft:
 
     def finished(self) -> Outlook:
         runtime, lag, arrival = self._from_history()
+        never_completed = np.isnan(runtime)
         self._fill_in_from_the_file(runtime)
+        self._outlast_the_kills(runtime, never_completed)
         effects = Effects(self.night, self.past.profiles if self.past else None, self.row)
         factors, assumptions = effects.tonight()
         is_arrival = ~np.isnan(arrival) & np.array(list(map(_is_arrival, self.jobs.values())), bool)
@@ -165,6 +167,18 @@ class _Draft:
         runtime[defaulted] = default
         text = f"no run time is known for {some_of(names, 3)}: {format_duration(default)} is used"
         self.notes.append(Note("assumed", text, jobs=tuple(names)))
+
+    def _outlast_the_kills(self, runtime: Floats, never_completed: Flags) -> None:
+        """A job that has only ever been killed needs longer than that, whatever the file says."""
+        if self.past is None or not never_completed.any():
+            return
+        (least,) = self._by_job(self.past.longest_cut_short)
+        is_set = np.array([job.set_runtime is not None for job in self.jobs.values()], np.bool_)
+        too_short = never_completed & ~is_set & (least > runtime)
+        runtime[too_short] = least[too_short]
+        if names := self._named(too_short):
+            text = f"{some_of(names, 3)} never completed: the longest try is used, and is too short"
+            self.notes.append(Note("assumed", text, jobs=tuple(names)))
 
     def _scenario_gives_a_law(self, name: str, job: Job) -> bool:
         """Like a plain `runtime` in a scenario, it outranks history."""

@@ -55,6 +55,16 @@ class Past:
     def runtime(self) -> Floats:
         return self.profiles.level(self.night.date)
 
+    @property
+    def longest_cut_short(self) -> Floats:
+        """The longest try that was killed or left running, or 0."""
+        tries, longest = (
+            self.profiles.tries.select(self.profiles.censored),
+            np.zeros(len(self._jobs)),
+        )
+        np.maximum.at(longest, tries.job, tries.runtime)
+        return longest
+
     @cached_property
     def lag(self) -> Floats:
         return _recent(self.record.lag)[1]

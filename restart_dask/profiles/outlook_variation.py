@@ -36,11 +36,11 @@ STEPS_A_UNIT = 32
 SPREAD_OF_ONE_RUN = 0.2
 """In the logarithm: what is assumed where no job has run twice."""
 
-_KEPT = 0.98
+_KEPT = 0.99
 """How much of its own score on the analogue a job keeps."""
 
-_BLEND = 0.25
-"""How much of a second night is in each analogue."""
+_BLEND = 0.3
+"""How much of a second night is in each analogue, where the memory is long."""
 
 _SHORT_MEMORY = 60
 """Nights, in effect."""
@@ -207,12 +207,12 @@ class _Analogues(NamedTuple):
         main = np.searchsorted(np.cumsum(weights), evenly)
         rng = np.random.RandomState(0)
         other, sign = rng.permutation(main), rng.choice((-1, 1), ANALOGUES)
-        prior = 1 / (1 + nights**2)
+        prior, blend = 1 / (1 + nights**2), _BLEND * nights / (nights + 10)
         mix = np.zeros((len(weights), ANALOGUES))
-        mix[main, columns] = np.sqrt(1 - _BLEND**2)
-        mix[other, columns] += sign * _BLEND
+        mix[main, columns] = np.sqrt(1 - blend**2)
+        mix[other, columns] += sign * blend
         unseen = np.sqrt(prior) * score_of(rng.permutation(evenly))
-        return cls(main, mix * np.sqrt(1 - prior), unseen, 1 + 0.2 / np.sqrt(nights))
+        return cls(main, mix * np.sqrt(1 - prior), unseen, 1 + 0.3 / np.sqrt(nights))
 
     def centres(self, scores: Floats) -> tuple[Centres, Floats]:
         """The centres, and the noise that each row lacks to have a variance of 1."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from restart_dask.model.graph import Floats
 from restart_dask.profiles.outlook import Outlook
 from restart_dask.profiles.outlook_failures import Failures
-from restart_dask.profiles.outlook_tables import SCORES, score_of
+from restart_dask.profiles.outlook_tables import MEDIAN, SCORES, score_of
 from restart_dask.profiles.outlook_variation import ANALOGUES
 from restart_dask.restarts.laws import Law, LogNormal
 from restart_dask.restarts.policy import Policy
@@ -93,7 +93,8 @@ class _Layout:
         ]
         tables = np.empty((len(shapes), len(SCORES)), np.float32)
         for number, law in shapes.values():
-            tables[number] = np.minimum(law.at_scores(SCORES) / law.median, 1e30)
+            times = law.at_scores(SCORES)
+            tables[number] = np.minimum(times / times[MEDIAN], 1e30)
         nodes, first = list(self.outlook.laws), self._add(tables)
         for source in (RUNTIME, RETRY, RESTART):
             self.sources.table[source, nodes] = first + np.array(numbers, np.int32)

@@ -1,7 +1,7 @@
 """The forecast of one night."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +18,7 @@ from restart_dask.timeline.arrays import Timeline
 from restart_dask.timeline.kernel import Times
 from restart_dask.timeline.paths import critical_path
 from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
+from restart_dask.timeline.queue import NEVER
 from restart_dask.timeline.simulation import CHANCES, Odds, Simulation
 from restart_dask.timeline.slack import Slack, slack
 
@@ -73,7 +74,19 @@ class Forecast(Result):
         """That each promise is met: 1 or 0 where nothing varies."""
         if self.odds:
             return self.odds.outcome.chances
-        return (self.late_by <= ON_TIME_WITHIN).astype(np.float64)
+        timeline, late_by = self.timeline, self.late_by
+        if self.lost:
+            runtime = np.where(timeline.progress.given_up, NEVER, timeline.runtime)
+            times = replace(timeline, runtime=runtime).times()
+            late_by = np.maximum(late_by, [it.late_by(times) for it in timeline.promises])
+        return (late_by <= ON_TIME_WITHIN).astype(np.float64)
+
+    @property
+    def lost(self) -> tuple[str, ...]:
+        """In a replay, the jobs whose last try did not succeed. SLAs that need one are missed."""
+        names, night = self.timeline.graph.names, self.timeline.night
+        nodes = np.flatnonzero(self.timeline.progress.given_up)
+        return tuple(names[node] for node in nodes) if night.replay and night.as_of is None else ()
 
     @property
     def at_risk(self) -> tuple[Promise, ...]:

@@ -17,7 +17,7 @@ from restart_dask.timeline.queue import UNFINISHED, Queues
 from restart_dask.timeline.sampler import BLOCK, Dice, draw_nights
 from restart_dask.timeline.tally import Block, Counts, Sheet
 
-_SECONDS_A_DRAW = 4e-9
+_SECONDS_A_DRAW = 6e-9
 _SECONDS_A_QUEUED_DRAW = 1e-7
 _MOST_QUEUED_DRAWS = 2**19
 """In a block with limited slots, which keeps several arrays of that size."""
@@ -42,6 +42,8 @@ class Game:
     processes: tuple[str, ...]
     """Of the rows after the nodes. The last row, which has no name, is for all other jobs."""
     queues: Queues | None
+    leaves: Flags
+    """Nodes that no job needs outright. Every critical path ends at one."""
     seen: tuple[Floats, Floats] | None = None
     """The earliest and latest end of each row on the first nights."""
 
@@ -69,7 +71,9 @@ class Game:
             Edges(first, order),
             weights,
         )
-        return cls(dice, sheet, processes, timeline.queueing if timeline.queues else None)
+        leaves = np.ones(len(graph), np.bool_)
+        leaves[graph.predecessors.nodes[graph.is_job[graph.predecessors.owners()]]] = False
+        return cls(dice, sheet, processes, timeline.queueing if timeline.queues else None, leaves)
 
     def sighted(self) -> "Game":
         """With each row's bins set around where its ends fall on the first block of nights."""
@@ -142,6 +146,7 @@ class Game:
             last_end = block.end[nodes:].max(axis=0)
             named = len(self.processes)
             tally.count_rows(sheet, nodes, block.group_start[:named], block, counts)
+            block.may_be_last[:] &= self.leaves
             tally.count_critical(sheet, self.dice, block, last_end, blocker, counts.critical)
             yield some, block
 

@@ -82,6 +82,14 @@ def test_replay_gives_the_recorded_night_and_tonight_is_otherwise_unseen():
     assert (forecast(night).end, forecast(replace(night, replay=True)).end) == (300, 990)
 
 
+def test_a_replay_misses_the_slas_that_need_a_job_which_never_succeeded():
+    sla = {"sla": {"end_by": "+1h"}, "runtime": 5}
+    jobs = {"a": {}, "b": sla | {"after": "a"}, "apart": sla}
+    night = night_with({"jobs": jobs}, [ran("a", 0, 0, 9, Status.KILLED)], day(0), replay=True)
+    found = forecast(night)
+    assert (found.lost, [promise.name for promise in found.at_risk]) == (("a",), ["b"])
+
+
 def test_jobs_that_were_slow_together_are_so_tonight():
     rng = np.random.default_rng(1)
     together = 100 * np.exp(rng.normal(0, 0.3, (300, 1)) + rng.normal(0, 0.1, (300, 2)))
@@ -112,6 +120,12 @@ def test_killed_tries_lengthen_the_tail():
         tries.append(ran("a", night, 160, 160 + runtime))
     simulation = Simulation.of(night_with({"jobs": {"a": {}}}, tries, day(100)))
     assert (simulation.draws(range(5000)).runtime > 150).mean() == pytest.approx(0.2, abs=0.04)
+
+
+def test_a_job_that_was_always_killed_takes_at_least_that_long():
+    tries = [ran("a", night, 0, 100, Status.KILLED) for night in range(3)]
+    found = forecast(night_with({"jobs": {"a": {"runtime": 50}}}, tries, day(3)))
+    assert (found.end, found.notes[0].jobs) == (100, ("a",))
 
 
 def test_a_failure_costs_its_time_and_without_a_retry_the_sla():

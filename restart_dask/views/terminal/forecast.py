@@ -4,6 +4,7 @@ import numpy as np
 from rich.console import Group, RenderableType
 
 from restart_dask.model.clock import Day
+from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
 from restart_dask.timeline.forecast import Forecast
 from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
@@ -63,9 +64,9 @@ def verdict(forecast: Forecast) -> list[str]:
 
 
 def _state(forecast: Forecast) -> list[str]:
-    timeline, progress = forecast.timeline, forecast.timeline.progress
+    timeline, progress, lost = forecast.timeline, forecast.timeline.progress, forecast.lost
     if timeline.night.as_of is None:
-        return []
+        return [f"It did not complete: {some_of(lost)} never succeeded."] if lost else []
     return [
         f"As of {clock_time(timeline.day, timeline.now)}: {progress.ended.sum():,} finished and "
         f"{progress.running.sum():,} running, of {counted(len(timeline.graph.job_nodes), 'job')}."
@@ -86,11 +87,19 @@ def _slas(forecast: Forecast) -> RenderableType:
     is_safe = chances >= forecast.confidence
     order = np.lexsort((-late_by, chances, np.where(is_safe, 0, priority), is_safe))
     rows = [
-        [promised(forecast.timeline.day, promises[it]), margin(late_by[it])]
+        [
+            promised(forecast.timeline.day, promises[it]),
+            _margin_or_loss(forecast, late_by[it], chances[it]),
+        ]
         + ([chance(chances[it])] if forecast.odds else [])
         for it in order
     ]
     return table("SLAs", ["SLA", "Typical night", "Met"][: 3 if forecast.odds else 2], rows)
+
+
+def _margin_or_loss(forecast: Forecast, late_by: float, met: float) -> str:
+    is_lost = forecast.odds is None and not met and late_by <= ON_TIME_WITHIN
+    return "needs a lost job" if is_lost else margin(late_by)
 
 
 def _critical_path(forecast: Forecast) -> RenderableType:
