@@ -124,6 +124,7 @@ class _Builder:
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
+        defaults: list[Any] = []
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
             key = self._value(event, depth)
             key = event.value if type(event) is yaml.ScalarEvent else key
@@ -131,13 +132,15 @@ class _Builder:
                 raise InputError("a key must be plain text; put it in quotes", line=_line(event))
             if key in mapping:
                 raise InputError(f"duplicate key '{key}'", line=_line(event))
-            mapping[key] = self._value(next(self._events), depth)
-        if "<<" in mapping:
-            merged = mapping.pop("<<")
-            for defaults in merged if isinstance(merged, list) else [merged]:
-                if not isinstance(defaults, dict):
+            value = self._value(next(self._events), depth)
+            if key == "<<" and not getattr(event, "style", None):
+                defaults += value if isinstance(value, list) else [value]
+                if not all(isinstance(each, dict) for each in defaults):
                     raise InputError("<< merges mappings only", line=_line(event))
-                mapping = defaults | mapping
+            else:
+                mapping[key] = value
+        for each in defaults:
+            mapping = each | mapping
         return mapping
 
 

@@ -1,6 +1,10 @@
 """The native batch file, in YAML or JSON."""
 
+import io
 import json
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +14,8 @@ from restart_dask.formats.files import write_text
 from restart_dask.formats.source import Source
 from restart_dask.model.errors import InputError
 from restart_dask.model.overlay import Overlay
+
+_SPELLER: Any = yaml.SafeDumper(io.StringIO())
 
 
 def read(document: Any) -> Source:
@@ -26,30 +32,32 @@ def write(overlay: Overlay, path: Path) -> None:
     if path.suffix.casefold() == ".json":
         text = json.dumps(document, ensure_ascii=False, indent=1) + "\n"
     else:
-        sections = {key: _one_line_each(section) for key, section in document.items()}
-        text = yaml.dump(sections, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=-1)
+        text = yaml.emit(_events(document), Dumper=yaml.CSafeDumper, allow_unicode=True, width=-1)
     write_text(path, text)
 
 
-class _Line(dict[str, Any]):
-    """A mapping that is written on one line, so that a diff shows one job a line."""
+def _events(document: dict[str, Any]) -> Iterator[yaml.Event]:
+    """One job a line, for diffs. `yaml.dump` spends several times as long on the same events."""
+    yield from (yaml.StreamStartEvent(), yaml.DocumentStartEvent())
+    yield from _value(document, depth=0)
+    yield from (yaml.DocumentEndEvent(), yaml.StreamEndEvent())
 
 
-class _Dumper(yaml.CSafeDumper):
-    pass
+def _value(value: Any, depth: int) -> Iterator[yaml.Event]:
+    if not isinstance(value, dict | list):
+        yield _scalar(value)
+        return
+    is_mapping = isinstance(value, dict)
+    start = yaml.MappingStartEvent if is_mapping else yaml.SequenceStartEvent
+    yield start(None, None, True, flow_style=depth > 1)
+    for item in chain.from_iterable(value.items()) if isinstance(value, dict) else value:
+        yield from _value(item, depth + 1)
+    yield yaml.MappingEndEvent() if is_mapping else yaml.SequenceEndEvent()
 
 
-_Dumper.add_representer(
-    _Line, lambda dumper, line: dumper.represent_mapping("tag:yaml.org,2002:map", line, True)
-)
-
-
-def _one_line_each(section: Any) -> Any:
-    def line(entry: Any) -> Any:
-        return _Line(entry) if isinstance(entry, dict) else entry
-
-    if isinstance(section, list):
-        return [line(entry) for entry in section]
-    if isinstance(section, dict):
-        return {name: line(entry) for name, entry in section.items()}
-    return section
+@lru_cache(maxsize=4096, typed=True)
+def _scalar(value: object) -> yaml.ScalarEvent:
+    """Text goes in quotes where another reader of YAML would take it for something else."""
+    node = _SPELLER.represent_data(value)
+    plain = _SPELLER.resolve(yaml.ScalarNode, node.value, (True, False)) == node.tag
+    return yaml.ScalarEvent(None, node.tag, (plain, isinstance(value, str)), node.value)

@@ -4,6 +4,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from restart_dask.api.inputs import load
 from restart_dask.formats import native
@@ -19,6 +21,14 @@ def test_every_key_of_version_1_is_read_and_survives_writing(tmp_path, name):
     assert batch.jobs["price"].restart_after == (4200, 4800)
     native.write(batch.to_overlay(), tmp_path / name)
     assert load(tmp_path / name) == batch
+
+
+@given(st.lists(st.text(min_size=1) | st.sampled_from(["no", "1:30", "<<", "~"]), max_size=4))
+def test_any_name_survives_writing(tmp_path, names):
+    batch = load({"jobs": {name: {"runtime": 1e-7, "process": name} for name in names}})
+    native.write(batch.to_overlay(), tmp_path / "b.yaml")
+    assert load(tmp_path / "b.yaml") == batch
+    assert yaml.safe_load((tmp_path / "b.yaml").read_text()) == batch.to_overlay().to_dict()
 
 
 def test_the_schema_accepts_good_files_and_refuses_unknown_keys(cli):
