@@ -28,6 +28,8 @@ from restart_dask.parallel.executor import Executor
 
 ADJUSTMENTS = 4
 KICKS_AT_ONCE = 6
+CHECKS = 2
+"""Of the plans that kicks find, how many are tried on all nights."""
 FOCUS = 4
 """Nights that a kick is tried on, for each one that may be missed."""
 
@@ -75,7 +77,7 @@ class Search:
 
     def _best_of(self, best: Plan, plans: list[Plan | None]) -> Plan:
         """Plans that were found `_around` another are first finished on all nights."""
-        for plan in sorted((plan for plan in plans if plan is not None), key=cost_of):
+        for plan in sorted((plan for plan in plans if plan is not None), key=cost_of)[:CHECKS]:
             if cost_of(plan) < cost_of(best):
                 whole = plan if self.trial.meets(plan) else self.finished(self.trial, plan)
                 best = best if whole is None else min(best, whole, key=cost_of)
@@ -117,7 +119,7 @@ class Search:
             improved |= best is not before
             tried.update(kicks)
             checked = sum(plan is not None and cost_of(plan) < cost_of(before) for plan in plans)
-            patience -= len(kicks) * focus._seconds + checked * self._seconds / 2
+            patience -= len(kicks) * focus._seconds + min(checked, CHECKS) * self._seconds
         return best
 
     def _kicks(self, plan: Plan) -> list[Offer]:
