@@ -13,7 +13,7 @@ from restart_dask.ifwhat.exact.solve import cheapest
 from restart_dask.ifwhat.local import Search
 from restart_dask.ifwhat.menu import Menu, Offers
 from restart_dask.ifwhat.nights import confirmed, nights_that_count, search_trial, trial_on
-from restart_dask.ifwhat.offers import NOTHING, Found, Offer, Plan, affordable, cost_of
+from restart_dask.ifwhat.offers import NOTHING, Found, Offer, Plan, affordable, cost_of, strongest
 from restart_dask.ifwhat.planner import Figures, Targets
 from restart_dask.ifwhat.relaxation import relaxed
 from restart_dask.ifwhat.saving import overlay_of
@@ -120,7 +120,7 @@ class Confident:
         self, search: Search, plan: Plan | None, targets: Targets, least_shifts: bool
     ) -> Plan | None:
         """The plan, in the menu's own offers, strengthened until unseen nights bear it out."""
-        trial = search.trial
+        trial, everything = search.trial, strongest(search.offers)
         error = misses_allowed(trial.nights, self.confidence, 1.0) - misses_allowed(
             trial.nights, self.confidence
         )
@@ -134,12 +134,18 @@ class Confident:
             failed = self.figures(own, targets).score.spare < 0
             if not failed.any():
                 return own
-            missed = trial.run(lean).missed.sum(axis=1)
-            stricter = np.maximum(missed - max(1, error * 2**attempt // 2), 0)
+            missed, least = (trial.run(each).missed.sum(axis=1) for each in (lean, everything))
+            stricter = np.maximum(missed - max(1, error * 2**attempt // 2), least)
+            if (stricter >= missed)[failed].all():
+                break
             trial = replace(trial, misses=np.where(failed, stricter, trial.misses))
             # A plan that is nearly there is worth finishing even when the time is up.
             plan = replace(search, watch=Watch()).finished(trial, plan)
-        return None
+            if plan is None and trial.meets(everything):
+                plan = search.finished(trial, everything)
+        # The search's nights have no more to teach, but every lever at once may still hold.
+        own = frozenset(map(self.menu.original, everything))
+        return own if self.figures(own, targets).score.met else None
 
     def _bound(self, trial: Trial, offers: Offers) -> float:
         """A plan that is on time on most nights costs at least the optimum of each of those."""
