@@ -4,6 +4,7 @@ INK = "#1f2933"
 MUTED = "#5f6b7a"
 GRID = "#e8ebef"
 BAND = "#f3f5f7"
+PALE = "#d9ebf7"
 
 GREY = "#c9ced6"
 SKY = "#56b4e9"

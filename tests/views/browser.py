@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium")
-PATIENCE = 90_000
+PATIENCE = 40_000
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -60,6 +60,9 @@ class Visit:
 
     def until_drawn(self, text):
         self.page.wait_for_function("text => window.drawn.has(text)", arg=text)
+
+    def until_in_legend(self, text):
+        expect(self.page.locator(".bk-Legend").get_by_text(text, exact=True).first).to_be_visible()
 
     @property
     def drawn(self):

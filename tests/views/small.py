@@ -29,11 +29,15 @@ BATCH = {
 
 def history(nights=150):
     """The hostile job straggles on one night in eight, and `feed` doubles halfway."""
-    random, lines = np.random.default_rng(1), ["job,date,runtime"]
+    random, lines = np.random.default_rng(1), ["job,start,end"]
+    after = {HOSTILE: ["extract"], MATHS: ["feed"], "report": [HOSTILE, MATHS]}
     for night in range(nights):
         usual = {"extract": 2700, HOSTILE: 7200, "feed": 1800, MATHS: 3000, "report": 1800}
         usual[HOSTILE] *= 8 if random.random() < 1 / 8 else 1
         usual["feed"] *= 2 if night >= nights / 2 else 1
-        date = dt.date(2026, 4, 1) + dt.timedelta(night)
-        lines += [f"{job},{date},{it * random.lognormal(0, 0.05):.0f}" for job, it in usual.items()]
+        opening, ends = dt.datetime(2026, 4, 1, 19) + dt.timedelta(night), {}
+        for job, seconds in usual.items():
+            start = max((ends[it] for it in after.get(job, ())), default=opening)
+            ends[job] = start + dt.timedelta(seconds=round(seconds * random.lognormal(0, 0.05)))
+            lines.append(f"{job},{start},{ends[job]}")
     return "\n".join(lines) + "\n"

@@ -123,7 +123,7 @@ def test_the_search_page_follows_a_search(visit, request, cluster):
             assert b'<a href="search">Search</a>' in status.read()
         seen = visit(address(client, "search"))
         expect(seen.page.locator("h1")).to_contain_text("is running")
-        seen.until_drawn("Best plan")
+        seen.until_in_legend("Best plan")
         may_go_on.set()
         expect(seen.page.locator("h1")).to_have_text("The search has ended.")
         expect(seen.page.locator(".tiles strong").first).to_have_text(

@@ -84,15 +84,17 @@ def test_a_run_shows_its_failures_and_restarts(report, write):
     }
     seen = report("run", write("batch.yaml", {"jobs": jobs}), status=1)
     assert charts(seen) == sorted(NIGHT)
-    for text in (HOSTILE, "Killed", "Failed or lost", "skipped", "never ends"):
+    for text in (HOSTILE, "skipped", "never ends"):
         seen.until_drawn(text)
+    seen.until_in_legend("Killed")
+    seen.until_in_legend("Failed or lost")
 
 
 def test_restarts_draws_the_papers_figures(report):
     seen = report("restarts", "--dist", "lognorm:s=0.97,scale=0.0993", "--moment", 2)
     assert charts(seen) == ["The limits", "Time to finish", "What a limit gains"]
     for approximation in ("Left", "Bulk (τ∞)", "Right"):
-        seen.until_drawn(approximation)
+        seen.until_in_legend(approximation)
 
 
 def test_choosing_a_job_shows_its_history(report, inputs):

@@ -10,7 +10,7 @@ from restart_dask.model.units import format_duration
 from restart_dask.views.charts.expected import CRITICAL, Expected
 from restart_dask.views.charts.schedule import BUSY, Bar, Line, Look, Outline, Row, Schedule, Span
 from restart_dask.views.charts.slas import Key, SlaRow, at_risk, by_owner, with_slas
-from restart_dask.views.colours import BLUE, GREY, INK, ORANGE, SKY
+from restart_dask.views.colours import BLUE, GREY, INK, ORANGE, PALE, SKY
 from restart_dask.views.terminal.forecast import when
 
 SUCCEEDED = Look("Succeeded", SKY)
@@ -18,7 +18,7 @@ RUNNING = Look("Running", BLUE)
 KILLED = Look("Killed", ORANGE)
 FAILED = Look("Failed or lost", INK)
 NOT_RUN = Look("Not run", GREY)
-TO_COME = Look("Still to come", GREY, -0.1, 0.1)
+TO_COME = Look("Still to come", PALE, -0.2, 0.2)
 
 MOST_TRIES = 20
 """In a row. The last are shown."""

@@ -88,7 +88,7 @@ def _tiles(counts: Counter[str], attempts: list[Attempt]) -> list[Tile]:
     return [
         Tile("Succeeded", f"{counts['success']:,}"),
         Tile("Running", f"{counts['running']:,}"),
-        Tile("Not begun", f"{counts['waiting'] + counts['not run']:,}"),
+        Tile("Waiting", f"{counts['waiting'] + counts['not run']:,}"),
         Tile(
             "Failed", f"{counts['failed']:,}", others, is_warning=bool(counts["failed"] or others)
         ),

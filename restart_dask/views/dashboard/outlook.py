@@ -26,7 +26,7 @@ NIGHTS = 2_000
 MOST_JOBS = 20_000
 """For a forecast, which shares this process with the run."""
 MOST_ROWS = 40
-_LEAST_PAUSE = 2.0
+_LEAST_PAUSE, _LONGEST_PAUSE = 2.0, 20.0
 
 
 class Moment(NamedTuple):
@@ -70,9 +70,7 @@ class Outlook:
             },
             lines=[] if moment.is_last else [Line(moment.now - opening, "Now")],
         )
-        schedule = night.schedule(
-            "Running, in trouble or critical", expected.leading if expected else ()
-        )
+        schedule = night.schedule("Running or critical", expected.leading if expected else ())
         charts = [LiveChart("The chance of each SLA", "chances", night.slas[:MOST_SLAS])] * bool(
             night.slas
         )
@@ -83,7 +81,7 @@ class Outlook:
         )
 
     def _latest(self, moment: Moment) -> Prospect:
-        """The last forecast. Making them takes a tenth of the time at most."""
+        """The last forecast. The longer one takes, the longer the pause before the next."""
         if moment.is_last:
             was_watched = self._due > 0
             last = [self._forecaster.submit(self._forecast, moment)] if was_watched else []
@@ -109,7 +107,8 @@ class Outlook:
         except InputError as error:
             return Prospect(f"There is no forecast: {error.cause}.")
         finally:
-            self._due = time.monotonic() + max(_LEAST_PAUSE, 9 * (time.thread_time() - began))
+            pause = 9 * (time.thread_time() - began)
+            self._due = time.monotonic() + min(max(_LEAST_PAUSE, pause), _LONGEST_PAUSE)
 
     def _latest_tries(self, moment: Moment) -> Table:
         """Those that are running, and then those that ended last."""

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from bokeh.document import Document
-from bokeh.models import Column, Div, LayoutDOM
+from bokeh.models import Column, LayoutDOM
+from bokeh.models.widgets.markups import Div
 from distributed.dashboard.components.scheduler import env
 
 from restart_dask.views.dashboard.site import Post
@@ -18,8 +19,8 @@ REFRESH = 400
 """Milliseconds."""
 SILENT_AFTER = 30.0
 
-_STYLES = {"max-width": "1120px", "margin": "16px auto"}
-_CARD = {
+_STYLES: dict[str, str | None] = {"max-width": "1120px", "margin": "16px auto"}
+_CARD: dict[str, str | None] = {
     "background": "white",
     "border": "1px solid #e1e5ea",
     "border-radius": "8px",
@@ -38,13 +39,15 @@ def opener(
     name: str, posts: Mapping[str, Post]
 ) -> Callable[[object, dict[str, Any], Document], None]:
     def open_page(_: object, variables: dict[str, Any], document: Document) -> None:
-        request: Any = document.session_context.request  # type: ignore[union-attr]
-        page = LivePage(name, posts, request.arguments.get("of", [b""])[0].decode(errors="replace"))
+        session: Any = document.session_context
+        wanted = session.request.arguments.get("of", [b""])[0]
+        page = LivePage(name, posts, wanted.decode(errors="replace"))
         document.title = f"Dask: {name.capitalize()}"
         document.template = env.get_template("simple.html")
         document.template_variables.update(variables)
         document.add_root(page.root)
-        document.add_periodic_callback(page.refresh, REFRESH)
+        refresh: Callable[[], Any] = page.refresh  # Bokeh awaits it, whatever its stubs say.
+        document.add_periodic_callback(refresh, REFRESH)
 
     return open_page
 
@@ -59,7 +62,7 @@ class LivePage:
         self._top, self._bottom = _text(), _text()
         self._charts = Column(sizing_mode="stretch_width")
         parts = [self._top, self._charts, self._bottom]
-        self.root = Column(children=parts, sizing_mode="stretch_width", styles=_STYLES)
+        self.root = Column(children=[*parts], sizing_mode="stretch_width", styles=_STYLES)
         self._write(View(f"No {name} has run on this scheduler yet."), {})
 
     async def refresh(self) -> None:
@@ -108,5 +111,5 @@ def _figure(chart: LiveChart) -> LiveFigure:
 def _text(html: str = "") -> Div:
     styles = [templates().get_template("page.css").render(), ":host > div { width: 100% }"]
     return Div(
-        text=html, disable_math=True, stylesheets=styles, sizing_mode="stretch_width", margin=0
+        text=html, disable_math=True, stylesheets=[*styles], sizing_mode="stretch_width", margin=0
     )

@@ -7,7 +7,8 @@ import time
 import uuid
 from collections.abc import Callable
 from typing import TYPE_CHECKING
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
+from weakref import WeakKeyDictionary
 
 from restart_dask.views.dashboard import site
 from restart_dask.views.dashboard.view import PageName, View
@@ -15,15 +16,23 @@ from restart_dask.views.dashboard.view import PageName, View
 if TYPE_CHECKING:
     from distributed import Client
 
-INTERVAL = 0.5
+INTERVAL = 1.0
+LONGEST_PAUSE = 3.0
+"""Between views that are slow to make."""
 PATIENCE = 3.0
 """Seconds that the work waits for the page as it begins, and again as it ends."""
 
 logger = logging.getLogger(__name__)
 
 
-def address(client: "Client", page: PageName) -> str:
-    return urljoin(client.dashboard_link, page)
+_prefixes: "WeakKeyDictionary[Client, str]" = WeakKeyDictionary()
+"""Each dashboard's ``--dashboard-prefix``, which Dask leaves out of its link unless told of it."""
+
+
+def address(client: "Client", page: str) -> str:
+    link = client.dashboard_link
+    is_bare = urlsplit(link).path == "/status"
+    return urljoin(link, f"{_prefixes.get(client, '')}/{page}" if is_bare else page)
 
 
 class Publisher:
@@ -46,20 +55,21 @@ class Publisher:
 
     def _publish(self) -> None:
         try:
-            self.is_up = self._client.run_on_scheduler(site.mount)
+            if (prefix := self._client.run_on_scheduler(site.mount)) is not None:
+                _prefixes[self._client], self.is_up = prefix, True
         except Exception:
             logger.debug("the dashboard pages cannot be added", exc_info=True)
         self._tried.set()
         is_watched, pause = False, 0.0
         while self.is_up and not self._closing.wait(pause):
-            began = time.monotonic()
+            began = time.thread_time()
             is_watched = self._send(with_charts=is_watched, is_last=False)
-            pause = max(INTERVAL, 4 * (time.monotonic() - began))
+            pause = min(max(INTERVAL, 4 * (time.thread_time() - began)), LONGEST_PAUSE)
         if self.is_up:
             # A scheduler that was reached by its address outlives the work, and so does its page.
             self._send(with_charts=is_watched or self._client.cluster is None, is_last=True)
             # A local cluster is about to close: let open pages draw the last view first.
-            time.sleep(2 * INTERVAL * is_watched)
+            time.sleep(INTERVAL * is_watched)
 
     def _send(self, *, with_charts: bool, is_last: bool) -> bool:
         """Returns whether anyone is looking."""

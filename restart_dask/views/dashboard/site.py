@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, get_args
 from restart_dask.views.dashboard.view import PageName
 
 if TYPE_CHECKING:
+    from bokeh.server.tornado import BokehTornado
     from distributed import Scheduler
 
 HANDLER = "restart_dask_view"
@@ -40,15 +41,16 @@ class Site:
         return post.sent - post.seen < _WATCHED_FOR
 
 
-def mount(dask_scheduler: "Scheduler") -> bool:
-    """Add the pages, once. Returns whether the scheduler has a dashboard to add them to."""
-    if HANDLER in dask_scheduler.handlers:
-        return True
+def mount(dask_scheduler: "Scheduler") -> str | None:
+    """Add the pages, once. Returns the dashboard's prefix, or None where there is no dashboard."""
     applications = dask_scheduler.http_application.applications
     own = next((it for it in applications if hasattr(it, "websocket_origins")), None)
-    if own is None:
-        return False
+    if own is not None and HANDLER not in dask_scheduler.handlers:
+        _add_pages(dask_scheduler, own)
+    return own and own.prefix
 
+
+def _add_pages(dask_scheduler: "Scheduler", own: "BokehTornado") -> None:
     from distributed.dashboard.core import BokehApplication
     from distributed.dashboard.scheduler import template_variables
     from tornado.ioloop import IOLoop
@@ -65,4 +67,3 @@ def mount(dask_scheduler: "Scheduler") -> bool:
     application.start()
     variables["pages"][1:1] = site.posts
     dask_scheduler.handlers[HANDLER] = site.post
-    return True

@@ -17,8 +17,8 @@ def calibration(backtest: Backtest) -> figure:
         300,
         x_label="Chance that the forecast gave",
         y_label="Nights that had ended by then",
-        x_range=Range1d(0, 1),
-        y_range=Range1d(-0.03, 1.03),
+        x_range=Range1d(start=0, end=1),
+        y_range=Range1d(start=-0.03, end=1.03),
     )
     drawn.line([0, 1], [0, 1], color=MUTED, line_dash=DASHED, legend_label="Perfect")
     points = [

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, CustomJS, Plot, Select
+from bokeh.models import ColumnDataSource, CustomJS, Plot
+from bokeh.models.widgets.inputs import Select
 
 from restart_dask.views.escaping import printable
 
@@ -30,9 +31,13 @@ def chooser(
     stores = []
     for source, parts in zip(sources, zip(*choices.values(), strict=True), strict=True):
         sizes = [len(next(iter(part.values()))) for part in parts]
-        joined = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        joined: dict[str, Any] = {
+            key: np.concatenate([part[key] for part in parts]) for key in parts[0]
+        }
         stores.append([source, ColumnDataSource(joined), np.cumsum([0, *sizes]).tolist()])
-    options = [(str(at), printable(name)) for at, name in enumerate(choices)]
+    options: list[str | tuple[Any, str]] = [
+        (str(at), printable(name)) for at, name in enumerate(choices)
+    ]
     select = Select(title="Job", value="0", options=options, width=420)
     select.js_on_change("value", CustomJS(args={"stores": stores, "figures": figures}, code=_SWAP))
     return select

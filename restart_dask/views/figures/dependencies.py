@@ -5,7 +5,7 @@ A critical path has one job in a layer at most, so its names fit in the margin o
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import fast_sugiyama
 from bokeh.models import ColumnDataSource, Range1d
@@ -19,6 +19,7 @@ from restart_dask.views.figures.theme import (
     FONT,
     Caption,
     Rows,
+    Style,
     add_keys,
     add_tooltips,
     columns,
@@ -75,7 +76,7 @@ def dependencies(
     all_named = max(map(layers.count, set(layers))) <= _NAMED_ABREAST
     drawn = plot(1)
     drawn.xaxis.visible = drawn.xgrid.visible = False
-    drawn.x_range = Range1d(-0.03, 1.25 if all_named else 1.03)
+    drawn.x_range = Range1d(start=-0.03, end=1.25 if all_named else 1.03)
     critical = [graph.node[name] for name in path if graph.node[name] in place]
     margin = {} if all_named else {place[node][1]: label(graph.names[node]) for node in critical}
     labels = [Caption(margin.get(layer, "")) for layer in range(max(layers) + 1)]
@@ -93,13 +94,17 @@ def dependencies(
         )
     )
     size = 15 if all_named else 10
-    style = {"size": size, "marker": "marker", "fill_color": "colour", "line_color": "white"}
+    style: Style = {"size": size, "marker": "marker", "fill_color": "colour", "line_color": "white"}
     dots = drawn.scatter("x", "y", source=nodes, **style)
     add_keys(drawn, dots)
     add_tooltips(drawn, dots)
     if all_named:
-        font = {"text_font": {"value": FONT}, "text_font_size": "12px", "text_color": INK}
-        back = {"background_fill_color": "white", "background_fill_alpha": 0.85, "padding": 2}
+        font: Style = {"text_font": {"value": FONT}, "text_font_size": "12px", "text_color": INK}
+        back: Style = {
+            "background_fill_color": "white",
+            "background_fill_alpha": 0.85,
+            "padding": 2,
+        }
         drawn.text(
             "x", "y", "label", x_offset=10, anchor="center_left", source=nodes, **font, **back
         )
@@ -125,12 +130,13 @@ def _layout(excerpt: Excerpt) -> dict[int, tuple[float, int]]:
     """Each node's place across, from 0 to 1, and its layer."""
     waiting = {target for _, target in excerpt.edges}
     edges = [*excerpt.edges, *((_ROOT, node) for node in excerpt.nodes if node not in waiting)]
-    found = fast_sugiyama.from_edges(
+    [(places, *_)] = fast_sugiyama.from_edges(
         list(dict.fromkeys(edges)),
         dummy_vertices=False,
         ranking_type="up",
         transpose=len(edges) < 200,
-    ).to_dict()
+    )
+    found = dict(places)
     _, top = found.pop(_ROOT)
     across, down = ({*each} for each in zip(*found.values(), strict=True))
     layer = {y: at for at, y in enumerate(sorted(down, key=lambda y: abs(y - top)))}
@@ -142,7 +148,7 @@ def _layout(excerpt: Excerpt) -> dict[int, tuple[float, int]]:
 
 
 def _curves(
-    drawn: figure, place: Mapping[int, tuple[float, int]], edges: Sequence[Edge], **style: object
+    drawn: figure, place: Mapping[int, tuple[float, int]], edges: Sequence[Edge], **style: Any
 ) -> None:
     ends = columns(("x0", "y0", "x1", "y1"), ((*place[a], *place[b]) for a, b in edges))
     ends["y"] = [(y0 + y1) / 2 for y0, y1 in zip(ends["y0"], ends["y1"], strict=True)]

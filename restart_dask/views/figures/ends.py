@@ -17,6 +17,7 @@ from restart_dask.views.figures.axes import clock_axis, share_text
 from restart_dask.views.figures.theme import (
     Caption,
     Rows,
+    Style,
     add_line,
     add_tooltips,
     columns,
@@ -48,7 +49,7 @@ def end_distribution(day: Day, sides: Mapping[Look, Floats], lines: Sequence[Lin
                 for held, edge in zip(by_then, edges[1:], strict=True)
             ],
         }
-        colours = {"fill_color": look.colour, "fill_alpha": 0.8, "line_color": "white"}
+        colours: Style = {"fill_color": look.colour, "fill_alpha": 0.8, "line_color": "white"}
         bars = drawn.quad(
             "left", "right", "top", 0, source=bins, legend_label=look.meaning, **colours
         )
@@ -73,10 +74,11 @@ def job_ends(compared: Compared, lines: Sequence[Line]) -> figure:
     drawn = plot(1)
     Rows(drawn, 130, tooltips=False).show([Caption("Before"), Caption("After")])
     drawn.hspan([0.5], line_color=GREY)
-    for is_changed, key, style in (
+    kinds: tuple[tuple[bool, str, Style], ...] = (
         (False, "Job", {"size": 7, "color": BLUE, "alpha": 0.55, "line_color": None}),
         (True, "Changed job", {"size": 12, "color": ORANGE, "line_color": INK, "marker": "square"}),
-    ):
+    )
+    for is_changed, key, style in kinds:
         dots = [
             (own[name][1], side + height, printable(name), f"Ends {when(day, own[name][1])}")
             for name, height in zip(names, heights, strict=True)
@@ -105,7 +107,7 @@ def frontier(
         drawn.step("x", "y", mode="after", line_color=MUTED, source=source)
     dots = drawn.scatter("x", "y", 9, color=BLUE, legend_label="Plan", source=source)
     add_tooltips(drawn, dots)
-    ring = {"fill_color": None, "line_color": ORANGE, "line_width": 3}
+    ring: Style = {"fill_color": None, "line_color": ORANGE, "line_width": 3}
     drawn.scatter([chosen[0]], [chosen[1]], 18, legend_label="This plan", **ring)
     for line in lines:
         add_line(drawn, *line)

@@ -5,7 +5,16 @@ from bokeh.models import ColumnDataSource, DataRange1d
 from restart_dask.views.charts.schedule import Row, Schedule
 from restart_dask.views.colours import INK
 from restart_dask.views.figures.axes import clock_axis
-from restart_dask.views.figures.theme import DASHED, Caption, Rows, add_keys, columns, label, plot
+from restart_dask.views.figures.theme import (
+    DASHED,
+    Caption,
+    Rows,
+    Style,
+    add_keys,
+    columns,
+    label,
+    plot,
+)
 
 _MARKS = {False: ("SLA", "white"), True: ("SLA at risk or broken", INK)}
 
@@ -18,7 +27,7 @@ class Gantt:
         self._rows = Rows(drawn, 20 if len(schedule.rows) > 12 else 30)
         self._bars, self._ranges, self._marks, self._lines = (ColumnDataSource() for _ in range(4))
         self.show(schedule)
-        diamond = {"marker": "diamond", "size": 15, "line_color": INK, "line_width": 1.5}
+        diamond: Style = {"marker": "diamond", "size": 15, "line_color": INK, "line_width": 1.5}
         add_keys(
             drawn,
             drawn.quad("start", "end", "top", "bottom", color="colour", source=self._bars),

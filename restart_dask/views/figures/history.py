@@ -6,13 +6,13 @@ import numpy as np
 from bokeh.models import ColumnDataSource, DataRange1d, HoverTool
 from bokeh.plotting import figure
 
-from restart_dask.model.graph import Flags
+from restart_dask.model.graph import Flags, Floats
 from restart_dask.profiles.profiles import Profiles
 from restart_dask.views.colours import BLUE, INK, ORANGE, RED, SKY
 from restart_dask.views.figures.axes import DAY, date_axis, duration_axis, duration_tooltip
-from restart_dask.views.figures.theme import DASHED, hide_empty_keys, plot
+from restart_dask.views.figures.theme import DASHED, Style, hide_empty_keys, plot
 
-_DOTS = (
+_DOTS: tuple[tuple[str, Style], ...] = (
     ("Run", {"size": 4, "color": SKY}),
     ("Outlier", {"size": 8, "color": RED, "marker": "triangle"}),
     ("Failed or killed", {"size": 7, "color": INK, "marker": "x", "line_width": 1.5}),
@@ -23,11 +23,10 @@ def history_data(fitted: Profiles, job: int) -> list[dict[str, Any]]:
     """For each source of `history`."""
     rows = slice(*fitted.first[job : job + 2])
     dates = fitted.tries.date[rows].astype(np.int64) * float(DAY)
-    runtime, completed, outlier = (
-        it[rows] for it in (fitted.tries.runtime, fitted.completed, fitted.outlier)
-    )
+    runtime = fitted.tries.runtime[rows]
+    completed, outlier = fitted.completed[rows], fitted.outlier[rows]
 
-    def points(chosen: Flags, seconds: Any = runtime) -> dict[str, Any]:
+    def points(chosen: Flags, seconds: Floats = runtime) -> dict[str, Any]:
         return {"x": dates[chosen], "y": seconds[chosen].astype(np.float32)}
 
     return [
@@ -47,9 +46,9 @@ def history(data: list[dict[str, Any]], height: int) -> tuple[figure, list[Colum
         for source, (key, style) in zip(dots, _DOTS, strict=True)
     ]
     drawn.line("x", "y", color=BLUE, line_width=1.5, legend_label="Model", source=model)
-    change = {"line_color": ORANGE, "line_width": 2, "line_dash": DASHED}
+    change: Style = {"line_color": ORANGE, "line_width": 2, "line_dash": DASHED}
     drawn.vspan("x", legend_label="Change", source=changes, **change)
-    formatters = {"@x": "datetime", "@y": duration_tooltip()}
+    formatters: dict[str, Any] = {"@x": "datetime", "@y": duration_tooltip()}
     hover = HoverTool(renderers=[*tries], tooltips="@x{%a %F}: @y{custom}", formatters=formatters)
     hover.update(visible=False, limit=3)
     drawn.add_tools(hover)

@@ -12,7 +12,7 @@ from restart_dask.restarts.completion import Completion
 from restart_dask.restarts.policy import Policy
 from restart_dask.views.colours import BLUE, INK, ORANGE, RED
 from restart_dask.views.figures.axes import duration_axis, share_text
-from restart_dask.views.figures.theme import hide_empty_keys, plot
+from restart_dask.views.figures.theme import Style, hide_empty_keys, plot
 
 _POINTS = 240
 _BINS_OF_A_SAMPLE = 48
@@ -118,7 +118,7 @@ def _limits(limits: ColumnDataSource, *approximations: ColumnDataSource) -> figu
     drawn.scatter("x", "y", 8, color=BLUE, legend_label="Advised", source=limits)
     looks = (("Left", RED, [8, 4]), ("Bulk (τ∞)", INK, [2, 3]), ("Right", ORANGE, [8, 3, 2, 3]))
     for source, (key, colour, dashes) in zip(approximations, looks, strict=True):
-        style = {"color": colour, "line_dash": dashes, "line_width": 1.5}
+        style: Style = {"color": colour, "line_dash": dashes, "line_width": 1.5}
         drawn.line("x", "y", legend_label=key, source=source, **style)
     drawn.xaxis.ticker = AdaptiveTicker(min_interval=1, num_minor_ticks=0)
     duration_axis(drawn.yaxis, drawn.ygrid)

@@ -8,7 +8,7 @@ from restart_dask.timeline.queue import UNFINISHED
 from restart_dask.views.charts.slas import MOST_SLAS, SlaRow
 from restart_dask.views.colours import BLUE, INK, RED
 from restart_dask.views.figures.axes import duration_axis, share_text
-from restart_dask.views.figures.theme import Caption, Rows, add_keys, columns, label, plot
+from restart_dask.views.figures.theme import Caption, Rows, Style, add_keys, columns, label, plot
 
 
 class SlaBars:
@@ -17,14 +17,14 @@ class SlaBars:
     def __init__(self, slas: Sequence[SlaRow], *, of_chances: bool) -> None:
         self.figure = drawn = plot(1)
         if of_chances:
-            drawn.x_range, drawn.xaxis.formatter = Range1d(-0.012, 1.012), share_text()
+            drawn.x_range, drawn.xaxis.formatter = Range1d(start=-0.012, end=1.012), share_text()
         else:
             duration_axis(drawn.xaxis, drawn.xgrid)
         self._keys = ("Safe", "At risk") if of_chances else ("Met", "Broken")
         self._rows = Rows(drawn, 26)
         self._bars, self._rings = ColumnDataSource(), ColumnDataSource()
         self.show(slas)
-        ring = {"size": 10, "fill_color": "white", "line_color": INK, "line_width": 1.5}
+        ring: Style = {"size": 10, "fill_color": "white", "line_color": INK, "line_width": 1.5}
         add_keys(
             drawn,
             drawn.hbar("y", 0.56, "x", color="colour", line_width=2, source=self._bars),

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 from bokeh.core.properties import field
 from bokeh.models import (
+    Axis,
     ColumnDataSource,
     CustomJS,
     CustomJSTickFormatter,
     FixedTicker,
-    GlyphRenderer,
     HoverTool,
-    Legend,
-    LegendItem,
     LinearAxis,
     Range1d,
 )
+from bokeh.models.annotations.legends import Legend, LegendItem
+from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 from bokeh.plotting import figure
 
 from restart_dask.views.colours import BAND, GREY, GRID, INK, MUTED
@@ -24,6 +24,9 @@ from restart_dask.views.escaping import printable
 FONT = "system-ui, Helvetica, Arial, sans-serif"
 LONGEST_LABEL = 40
 DASHED = [5, 4]
+
+Style = dict[str, Any]
+"""Visual properties of a glyph."""
 
 _TOOLTIP = (
     '<div style="white-space: pre-wrap; overflow-wrap: anywhere; max-width: 30em; padding: 2px">'
@@ -60,13 +63,13 @@ def plot(height: int, *, x_label: str = "", y_label: str = "", **options: Any) -
         glyph_height=16,
         spacing=14,
         margin=2,
-        padding=4,
     )
+    key.update(padding=4)
     drawn.add_layout(key, "above")
     return drawn
 
 
-def _style(axis: LinearAxis) -> None:
+def _style(axis: Axis) -> None:
     axis.update(
         axis_line_color=GREY,
         major_tick_line_color=None,
@@ -108,12 +111,14 @@ def add_tooltips(drawn: figure, *renderers: "GlyphRenderer[Any]", **options: Any
 
 def add_keys(drawn: figure, *renderers: "GlyphRenderer[Any]") -> None:
     """Put each value of their `key` columns in the legend, for as long as the data has it."""
-    drawn.legend.items += [LegendItem(label=field("key"), renderers=[it]) for it in renderers]
+    keys = [LegendItem(label=field("key"), renderers=[it]) for it in renderers]
+    drawn.legend.update(items=[*drawn.legend.items, *keys])
 
 
 def hide_empty_keys(drawn: figure) -> None:
     """Leave out of the legend whatever has no data, now or after the reader picks another job."""
-    for item in drawn.legend.items:
+    items: list[Any] = [*drawn.legend.items]
+    for item in items:
         source = item.renderers[0].data_source
         item.visible = len(source.data["x"]) > 0
         toggle = CustomJS(args={"item": item}, code="item.visible = cb_obj.get_length() > 0")
@@ -141,7 +146,7 @@ class Rows:
     def __init__(self, drawn: figure, row_height: int, *, tooltips: bool = True) -> None:
         self._drawn, self._row_height = drawn, row_height
         self._source, self._ticker = ColumnDataSource(), FixedTicker()
-        drawn.y_range = Range1d(0.5, -0.5)
+        drawn.y_range = Range1d(start=0.5, end=-0.5)
         drawn.ygrid.visible = False
         self.show([])
         drawn.add_layout(notes := LinearAxis(), "right")
@@ -153,7 +158,7 @@ class Rows:
             axis.update(ticker=self._ticker, formatter=text, axis_line_color=None)
         drawn.yaxis[0].major_label_text_color = INK
         if tooltips:
-            shade = {"color": BAND, "alpha": "is_shaded", "hover_alpha": 1, "level": "image"}
+            shade: Style = {"color": BAND, "alpha": "is_shaded", "hover_alpha": 1, "level": "image"}
             add_tooltips(drawn, drawn.hstrip("top", "bottom", source=self._source, **shade))
 
     def show(self, captions: Sequence[Caption]) -> None:

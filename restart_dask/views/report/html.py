@@ -9,7 +9,7 @@ import gzip
 import json
 
 from bokeh.embed import json_item
-from bokeh.models import Widget
+from bokeh.models.widgets.widget import Widget
 from bokeh.resources import Resources
 
 from restart_dask import __version__

@@ -43,7 +43,7 @@ def _any_job(profile: Profile, ranked: Sequence[str], first: str) -> Chart:
     """As many jobs as a file of a few megabytes holds."""
     fitted = profile.fitted
     tries = np.diff(fitted.first)[fitted.index(ranked[:MOST_CHOICES])].cumsum()
-    names = list(dict.fromkeys([first, *sorted(ranked[: np.searchsorted(tries, MOST_TRIES)])]))
+    names = list(dict.fromkeys([first, *sorted(ranked[: int(np.searchsorted(tries, MOST_TRIES))])]))
     choices = {
         name: history_data(fitted, job)
         for name, job in zip(names, fitted.index(names), strict=True)

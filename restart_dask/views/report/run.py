@@ -21,7 +21,7 @@ from restart_dask.views.words import counted
 def parts(run: Run, tables: Sequence[Table]) -> Iterator[Part]:
     if not run.jobs:
         return
-    expected = run.expected and Expected(run.expected)
+    expected = Expected(run.expected) if run.expected else None
     if run.would_run is not None:
         yield from [night_chart(expected.schedule(), "The night, as forecast")] if expected else []
         yield from tables
