@@ -29,6 +29,10 @@ def repaired(
                 step, haste = [*promising(run, plan, offers, spent)][:haste], 2 * haste
             else:
                 step = _best_step(run, plan, offers, spent)
+            if not step and run.trial.nights > 1:
+                # The nights that counted are beyond help, but excused or unsampled ones may not be.
+                step = _best_step(replace(trial, misses=0).run(plan), plan, offers, spent)
+                late_nights = replace(late_nights, misses=late_nights.nights)
             if not step or cost_of(plan) > ceiling:
                 return None
             spent.update(step)
