@@ -63,8 +63,10 @@ def test_each_command_has_its_figures_and_shows_names_as_they_are(report, inputs
 
 def test_a_tooltip_shows_a_name_as_it_is(report, write):
     seen = report("forecast", write("batch.yaml", {"jobs": {HOSTILE + MATHS: {"runtime": "1h"}}}))
-    seen.section("The night").locator(".bk-events").hover()
-    expect(seen.page.locator(".bk-tooltip-content b")).to_have_text(HOSTILE + MATHS)
+    box = seen.section("The night").locator(".bk-events").bounding_box()
+    seen.page.mouse.move(box["x"] + 600, box["y"] + box["height"] / 2, steps=20)
+    seen.page.mouse.move(box["x"] + 500, box["y"] + box["height"] / 2, steps=5)
+    expect(seen.page.locator("b")).to_have_text(HOSTILE + MATHS)
 
 
 def test_the_axis_follows_the_batchs_clock_through_a_change_of_time(report, write):

@@ -11,7 +11,7 @@ from restart_dask.views.charts.expected import CRITICAL, Expected
 from restart_dask.views.charts.schedule import BUSY, Bar, Line, Look, Outline, Row, Schedule, Span
 from restart_dask.views.charts.slas import Key, SlaRow, at_risk, by_owner, with_slas
 from restart_dask.views.colours import BLUE, GREY, INK, ORANGE, PALE, SKY
-from restart_dask.views.terminal.forecast import when
+from restart_dask.views.words import clock_time
 
 SUCCEEDED = Look("Succeeded", SKY)
 RUNNING = Look("Running", BLUE)
@@ -69,7 +69,8 @@ class Happened:
     def _job_row(self, name: str) -> Row:
         tries = self.tries.get(name, [])
         facts = [
-            f"Try {number}: {when(self.day, start)}, {format_duration(end - start)}. {look.meaning}"
+            f"Try {number}, from {clock_time(self.day, start)}: "
+            f"{format_duration(end - start)}, {look.meaning.lower()}"
             for number, (start, end, look) in enumerate(tries, 1)
         ]
         bars = [
@@ -77,7 +78,7 @@ class Happened:
             for bar in tries[-MOST_TRIES:]
         ]
         bars += [Bar(*self.to_come[name], TO_COME)] if name in self.to_come else []
-        note = self.notes.get(name) or (when(self.day, tries[-1].end) if tries else "not run")
+        note = self.notes.get(name) or (clock_time(self.day, tries[-1].end) if tries else "not run")
         row = Row(name, bars, note + f" (try {len(tries)})" * (len(tries) > 1))
         return self._judged(row.telling(*facts[-MOST_TRIES:]), "job")
 

@@ -1,8 +1,10 @@
 """A Gantt chart on clock time."""
 
+import math
+
 from bokeh.models import ColumnDataSource, DataRange1d
 
-from restart_dask.views.charts.schedule import Row, Schedule
+from restart_dask.views.charts.schedule import Row, Schedule, Span
 from restart_dask.views.colours import INK
 from restart_dask.views.figures.axes import clock_axis
 from restart_dask.views.figures.theme import (
@@ -40,6 +42,7 @@ class Gantt:
 
     def show(self, schedule: Schedule) -> None:
         rows = list(enumerate(schedule.rows))
+        first, last = _reach(schedule)
         self._rows.show([*map(_caption, schedule.rows)])
         self._bars.data = columns(
             ("start", "end", "top", "bottom", "colour", "key"),
@@ -51,13 +54,29 @@ class Gantt:
         )
         self._ranges.data = columns(
             ("xs", "ys", "key"),
-            (_whisker(y, *row.likely_end) for y, row in rows if row.likely_end),
+            (
+                _whisker(y, *row.likely_end)
+                for y, row in rows
+                if row.likely_end and first <= row.likely_end[1] and row.likely_end[0] <= last
+            ),
         )
         self._marks.data = columns(
             ("x", "y", "key", "fill"),
-            ((time, y, *_MARKS[at_risk]) for y, row in rows for time, at_risk in row.marks),
+            (
+                (time, y, *_MARKS[at_risk])
+                for y, row in rows
+                for time, at_risk in row.marks
+                if first <= time <= last
+            ),
         )
         self._lines.data = columns(("x", "key"), schedule.lines)
+
+
+def _reach(schedule: Schedule) -> Span:
+    """Anything further from the bars would squeeze them, so it is left to the tooltips."""
+    times = [time for row in schedule.rows for bar in row.bars for time in (bar.start, bar.end)]
+    first, last = min(times, default=-math.inf), max(times, default=math.inf)
+    return first - 4 * (last - first), last + 4 * (last - first)
 
 
 def _caption(row: Row) -> Caption:

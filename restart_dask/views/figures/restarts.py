@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d, FixedTicker
+from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d, FixedTicker, Range1d
 from bokeh.plotting import figure
 
 from restart_dask.model.graph import Floats
@@ -41,7 +41,7 @@ def restart_data(advice: Advice) -> list[Data]:
 
     def survival(completion: Completion) -> Data:
         chances = completion.survival(times)
-        return _curve(times, np.where(chances >= _RAREST, chances, np.nan))
+        return _curve(times, np.maximum(chances, _RAREST / 10))
 
     cost, baseline = advice.cost_by_limit(limits), float(alone.cost(advice.question))
     ceiling = 1.5 * (baseline if np.isfinite(baseline) else 2 * np.nanmin(cost))
@@ -78,6 +78,7 @@ class RestartFigures:
         self.density.y_range = DataRange1d(start=0)
         self.density.yaxis.ticker = self.density.ygrid.ticker = FixedTicker(ticks=[0])
         self.survival = _compared(*self.sources[2:4], y_label="Still running", y_axis_type="log")
+        self.survival.y_range = Range1d(start=_RAREST, end=1.3)
         self.survival.yaxis.formatter = share_text()
         self.objective = _objective(advice, *self.sources[4:7])
         self.limits = _limits(*self.sources[7:])

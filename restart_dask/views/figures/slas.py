@@ -39,9 +39,13 @@ class SlaBars:
         self._bars.data = columns(
             ("x", "y", "key", "colour"),
             (
-                (it.value, y, self._keys[it.at_risk], RED if it.at_risk else BLUE)
+                (
+                    it.value * (it.value > -UNFINISHED),
+                    y,
+                    self._keys[it.at_risk],
+                    RED if it.at_risk else BLUE,
+                )
                 for y, it in shown
-                if it.value > -UNFINISHED
             ),
         )
         self._rings.data = columns(

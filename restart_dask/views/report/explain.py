@@ -18,8 +18,7 @@ from restart_dask.views.report.shared import (
     time_column,
 )
 from restart_dask.views.terminal.explain import CAUSES
-from restart_dask.views.terminal.forecast import when
-from restart_dask.views.words import signed
+from restart_dask.views.words import clock_time, signed
 
 _LOOKS = {
     Status.SUCCESS: SUCCEEDED,
@@ -32,7 +31,9 @@ _LOOKS = {
 def parts(explanation: Explanation, tables: Sequence[Table]) -> Iterator[Part]:
     day, night, usual = explanation.day, _happened(explanation), Expected(explanation.expected)
     ended = Tile(
-        "Ended", when(day, explanation.end), f"typically {when(day, explanation.typical_end)}"
+        "Ended",
+        clock_time(day, explanation.end),
+        f"typically {clock_time(day, explanation.typical_end)}",
     )
     late = Tile("Against a typical night", signed(explanation.lateness) or "0s")
     yield Tiles([ended, late, *broken_tile(night.slas)])
@@ -50,8 +51,8 @@ def parts(explanation: Explanation, tables: Sequence[Table]) -> Iterator[Part]:
 
     columns = {
         "tries": lambda name: str(len(night.tries.get(name, ()))),
-        "start": time_column(day, night.spans, 0),
-        "end": time_column(day, night.spans, 1),
+        "start": time_column(day, night.spans, 0, clock_time),
+        "end": time_column(day, night.spans, 1, clock_time),
         "against typical": lateness,
     }
     yield job_table(night.jobs, night.spans, night.leading, columns)

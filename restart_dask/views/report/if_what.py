@@ -18,6 +18,8 @@ from restart_dask.views.words import chance, clock_time, counted
 
 
 def parts(answer: IfWhat, tables: Sequence[Table]) -> Iterator[Part]:
+    if not len(answer.timeline.graph):
+        return
     day, confidence = answer.timeline.day, answer.confidence or CONFIDENCE
     sides = (replace(side, confidence=confidence) for side in (answer.before, answer.after))
     both = Compared.of(*sides)

@@ -15,7 +15,7 @@ from restart_dask.views.report.shared import (
     sla_chart,
     time_column,
 )
-from restart_dask.views.words import counted
+from restart_dask.views.words import clock_time, counted
 
 
 def parts(run: Run, tables: Sequence[Table]) -> Iterator[Part]:
@@ -40,14 +40,14 @@ def parts(run: Run, tables: Sequence[Table]) -> Iterator[Part]:
     yield from tables
     yield night_chart(night.schedule("Critical or in trouble"))
     yield from sla_chart(night.slas)
-    yield from graph_chart(run.plan.graph, night.path, night.describe)
     columns = {
         "status": lambda name: run.jobs[name].status,
         "tries": lambda name: str(len(run.jobs[name].attempts)),
-        "start": time_column(day, night.spans, 0),
-        "end": time_column(day, night.spans, 1),
+        "start": time_column(day, night.spans, 0, clock_time),
+        "end": time_column(day, night.spans, 1, clock_time),
     }
     yield job_table(night.jobs, night.spans, night.leading, columns)
+    yield from graph_chart(run.plan.graph, night.path, night.describe)
 
 
 def _tiles(run: Run, night: Happened) -> Iterator[Tile]:

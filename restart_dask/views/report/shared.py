@@ -1,5 +1,6 @@
 """The parts that several reports have."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
@@ -51,7 +52,7 @@ def job_table(
 ) -> Table:
     """Every job: the `leading` ones, and then the rest by process."""
     by_process = sorted(jobs, key=lambda name: jobs[name].process or "")
-    charted = sorted(leading[:MOST_LEADING], key=lambda name: spans.get(name, (0, 0)))
+    charted = sorted(leading[:MOST_LEADING], key=lambda name: spans.get(name, (math.inf, 0)))
     names = list(dict.fromkeys([*charted, *leading, *by_process]))
     cells = {"job": names}
     if any(job.process for job in jobs.values()):
@@ -70,9 +71,11 @@ def job_table(
     return Table("Every job", [*cells], rows, [placed(spans.get(name)) for name in names])
 
 
-def time_column(day: Day, spans: Mapping[str, Span], side: int) -> Callable[[str], str]:
+def time_column(
+    day: Day, spans: Mapping[str, Span], side: int, text: Callable[[Day, float], str] = when
+) -> Callable[[str], str]:
     """Each job's start (0) or end (1)."""
-    clock = cache(partial(when, day))
+    clock = cache(partial(text, day))
     return lambda name: clock(spans[name][side]) if name in spans else ""
 
 

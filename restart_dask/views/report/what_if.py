@@ -13,7 +13,7 @@ from restart_dask.views.words import signed
 def parts(what_if: WhatIf, tables: Sequence[Table]) -> Iterator[Part]:
     both = Compared.of(what_if.before, what_if.after)
     yield Tiles([*_tiles(what_if), *sla_tile(both), Tile("Jobs changed", f"{len(both.changed):,}")])
-    yield from charts(both)
+    yield from charts(both) if both.jobs else ()
     yield from tables
     yield jobs(both)
 
