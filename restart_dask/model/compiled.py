@@ -1,4 +1,9 @@
-"""How the package's inner loops are compiled."""
+"""How the package's inner loops are compiled.
+
+Kernels are serial and release the GIL, so Dask's threads are the only parallelism. Code that
+allocates nothing need count no references to its arrays, which in a call for each node would cost
+as much as the work.
+"""
 
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar, cast
@@ -10,10 +15,20 @@ _R = TypeVar("_R")
 
 
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Compile on first use and keep the result on disk.
+    """Compile on first use and keep the result on disk."""
+    return _jit(function, cache=True, nogil=True)
 
-    Kernels are serial and release the GIL, so Dask's threads are the only parallelism.
-    """
-    return cast(
-        "Callable[_P, _R]", numba.njit(function, cache=True, nogil=True, error_model="numpy")
-    )
+
+def lean(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Like `compiled`, for a kernel that neither allocates nor returns an array."""
+    return _jit(function, cache=True, nogil=True, _nrt=False)
+
+
+def step(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """For a lean function that only kernels call. A Python wrapper would double its compiling."""
+    return _jit(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def _jit(function: Callable[_P, _R], **options: bool) -> Callable[_P, _R]:
+    kernel = numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, **options)
+    return cast("Callable[_P, _R]", kernel)

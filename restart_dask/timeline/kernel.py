@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.compiled import compiled
+from restart_dask.model.compiled import compiled, step
 from restart_dask.model.graph import Edges, Flags, Floats
-from restart_dask.timeline.compiling import step
 
 
 class Times(NamedTuple):
@@ -45,16 +44,24 @@ def await_predecessors(
     predecessors: Edges, waits_for_first: bool, node: int, end: Floats, ready: Floats
 ) -> None:
     """Set `ready` to the last of the predecessors' ends in each lane, or to the first."""
+    first, last = predecessors.first[node], predecessors.first[node + 1] - 1
+    if first > last:
+        for lane in range(len(ready)):
+            ready[lane] = np.inf if waits_for_first else -np.inf
+        return
+    # Two at once, which is all that most nodes have.
+    one, other = end[predecessors.nodes[first]], end[predecessors.nodes[last]]
     for lane in range(len(ready)):
-        ready[lane] = np.inf if waits_for_first else -np.inf
-    for edge in range(predecessors.first[node], predecessors.first[node + 1]):
-        ends = end[predecessors.nodes[edge]]
-        if waits_for_first:
-            for lane in range(len(ready)):
-                ready[lane] = min(ready[lane], ends[lane])
-        else:
-            for lane in range(len(ready)):
-                ready[lane] = max(ready[lane], ends[lane])
+        ready[lane] = _awaited(waits_for_first, one[lane], other[lane])
+    for edge in range(first + 1, last):
+        other = end[predecessors.nodes[edge]]
+        for lane in range(len(ready)):
+            ready[lane] = _awaited(waits_for_first, ready[lane], other[lane])
+
+
+@step
+def _awaited(waits_for_first: bool, one: float, other: float) -> float:
+    return min(one, other) if waits_for_first else max(one, other)
 
 
 @compiled

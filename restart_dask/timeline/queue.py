@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import compiled
+from restart_dask.model.compiled import compiled, step
 from restart_dask.model.graph import Edges, Floats, Graph, Indices
-from restart_dask.timeline.compiling import step
 
 NEVER = 1e12
 """Seconds that stand for the run time of a job that fails for good."""

@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.compiled import compiled
+from restart_dask.model.compiled import compiled, step
 from restart_dask.model.graph import Edges, Flags, Floats
-from restart_dask.timeline.compiling import step
 from restart_dask.timeline.kernel import latest_ends
 from restart_dask.timeline.promises import ON_TIME_WITHIN
 

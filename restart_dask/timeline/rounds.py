@@ -46,6 +46,8 @@ class Game:
     """Nodes that no job needs outright. Every critical path ends at one."""
     seen: tuple[Floats, Floats] | None = None
     """The earliest and latest end of each row on the first nights."""
+    traced: range = range(0)
+    """The nights whose critical path is counted, which costs half as much again."""
 
     @classmethod
     def of(cls, timeline: Timeline, dice: Dice) -> "Game":
@@ -63,6 +65,7 @@ class Game:
         weights = np.array([WEIGHTS[it.kind] for it in promises], np.float64).reshape(-1, 3)
         weights[:, 2] *= [promise.limit for promise in promises]
         sheet = Sheet(
+            np.arange(rows, dtype=np.int32),
             graph.predecessors,
             graph.waits_for_first,
             group,
@@ -78,7 +81,7 @@ class Game:
     def sighted(self) -> "Game":
         """With each row's bins set around where its ends fall on the first block of nights."""
         ends = np.empty((len(self.sheet.middle), BLOCK), np.float32)
-        for nights, block in self._blocks(range(BLOCK), self._no_counts()):
+        for nights, block in self._blocks(range(BLOCK), self._no_counts(), all_ends=True):
             if not nights.start:
                 origin = np.where(np.abs(block.end[:, 0]) < UNFINISHED, block.end[:, 0], 0)[:, None]
             np.subtract(
@@ -119,12 +122,15 @@ class Game:
         shapes = (len(sheet.middle), tally.BINS + 1), len(sheet.group), len(sheet.weights)
         return Counts(*(np.zeros(shape, np.int32) for shape in shapes))
 
-    def _blocks(self, nights: range, counts: Counts) -> Iterator[tuple[range, Block]]:
+    def _blocks(
+        self, nights: range, counts: Counts, *, all_ends: bool = False
+    ) -> Iterator[tuple[range, Block]]:
         """Play and count the nights. Each block's arrays are used again for the next."""
         sheet, nodes, rows = self.sheet, len(self.sheet.group), len(self.sheet.middle)
         most = BLOCK
         while self.queues and most > 8 and most * nodes > _MOST_QUEUED_DRAWS:
             most //= 2
+        brief = sheet if all_ends or self.queues else sheet.recycling()
         room = np.empty(rows * min(most, len(nights)))
         for some in _split(nights, most):
             lanes = len(some)
@@ -133,21 +139,23 @@ class Game:
                 np.full((rows - nodes, lanes), np.inf),
                 np.ones(lanes, np.bool_),
                 np.zeros(nodes, np.bool_),
-                np.empty(lanes, np.uint8),
+                np.empty(lanes, np.uint32),
                 np.empty((3, lanes)),
-                np.empty((4, lanes), np.float32),
+                np.empty(4 * lanes, np.float32),
             )
             block.end[nodes:] = -np.inf
             if self.queues:
                 blocker = self._play_with_queues(self.queues, some, block, counts)
             else:
                 blocker = np.zeros((0, lanes), np.int32)
-                tally.play(self.dice, sheet, some.start, block, counts)
-            last_end = block.end[nodes:].max(axis=0)
+                played = sheet if some.start in self.traced else brief
+                tally.play(self.dice, played, some.start, block, counts)
             named = len(self.processes)
             tally.count_rows(sheet, nodes, block.group_start[:named], block, counts)
-            block.may_be_last[:] &= self.leaves
-            tally.count_critical(sheet, self.dice, block, last_end, blocker, counts.critical)
+            if some.start in self.traced:
+                block.may_be_last[:] &= self.leaves
+                last_end = block.end[nodes:].max(axis=0)
+                tally.count_critical(sheet, self.dice, block, last_end, blocker, counts.critical)
             yield some, block
 
     def _play_with_queues(

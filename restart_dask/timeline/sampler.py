@@ -16,11 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import compiled
+from restart_dask.model.compiled import compiled, step
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.profiles.outlook_tables import KNOTS_A_UNIT, MEDIAN, SCORES, score_of
 from restart_dask.profiles.outlook_variation import ANALOGUES, STEPS_A_UNIT, Centres
-from restart_dask.timeline.compiling import step
 from restart_dask.timeline.queue import NEVER
 
 BLOCK = 256
@@ -98,7 +97,7 @@ def draw_nights(
     dice: Dice, nodes: NDArray[np.int64], night: int, lanes: int, out: Floats, at: int
 ) -> None:
     """Fill in ``out[0:3, i, at : at + lanes]``: the release, lag and run time of ``nodes[i]``."""
-    scratch, span = np.empty((4, lanes), np.float32), slice(at, at + lanes)
+    scratch, span = np.empty(4 * lanes, np.float32), slice(at, at + lanes)
     for index, node in enumerate(nodes):
         release, lag, runtime = out[0, index][span], out[1, index][span], out[2, index][span]
         draw_node(dice, node, night, scratch, lag, runtime)
@@ -125,15 +124,17 @@ def draw_node(
         row = dice.sources.centre[source, node]
         centres, noise = dice.centres[row][night % ANALOGUES :], dice.noise[row]
         # Only the look-up cannot be vectorised, so it has a loop to itself.
-        part, low, high, below = scratch[0], scratch[1], scratch[2], scratch[3].view(np.uint32)
-        for lane in range(len(values)):
+        lanes = len(values)
+        part, below, pairs = scratch[:lanes], scratch[lanes:].view(np.uint32), scratch[2 * lanes :]
+        for lane in range(lanes):
             knot = _knot(first[lane] + second[lane] + third[lane], noise, centres[lane])
             below[lane], part[lane] = np.int32(knot), knot - np.float32(np.int32(knot))
-        lows, highs = dice.tables[table], dice.tables[table][1:]
-        for lane in range(len(values)):
-            low[lane], high[lane] = lows[below[lane]], highs[below[lane]]
-        for lane in range(len(values)):
-            values[lane] = size * (low[lane] + part[lane] * (high[lane] - low[lane]))
+        knots = dice.tables[table]
+        for lane in range(lanes):
+            pairs[2 * lane], pairs[2 * lane + 1] = knots[below[lane]], knots[below[lane] + 1]
+        for lane in range(lanes):
+            low, high = pairs[2 * lane], pairs[2 * lane + 1]
+            values[lane] = size * (low + part[lane] * (high - low))
     if dice.tries.several[node]:
         _add_further_tries(dice, node, night, runtime)
 

@@ -1,6 +1,6 @@
 """Simulated nights of a batch: their draws, and what comes of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,10 +14,13 @@ from restart_dask.timeline.arrays import Timeline
 from restart_dask.timeline.dice import dice_for, tries_for
 from restart_dask.timeline.queue import UNFINISHED
 from restart_dask.timeline.rounds import Game, Score, drawn
-from restart_dask.timeline.sampler import Dice
+from restart_dask.timeline.sampler import BLOCK, Dice
 
 CHANCES = (0.05, 0.5, 0.95)
 """The quantiles that are reported of every end."""
+
+TRACED_BLOCKS = 10
+"""Of nights on which criticality is counted: enough for a standard error under one point."""
 
 
 class Draws(NamedTuple):
@@ -114,13 +117,14 @@ class Simulation:
     def odds(self, nights: range, executor: Executor | None = None) -> Odds:
         """The `outcome` of the same nights, with the figures of each job and process."""
         game, nodes = Game.of(self.timeline, self._dice).sighted(), len(self.timeline.graph)
-        score = game.score(nights, executor or Executor())
+        traced = nights[: TRACED_BLOCKS * BLOCK - nights.start % BLOCK]
+        score = replace(game, traced=traced).score(nights, executor or Executor())
         quantiles = game.quantiles(score, CHANCES)
         return Odds(
             _outcome(score),
             quantiles[:nodes],
             dict(zip(game.processes, quantiles[nodes:], strict=False)),
-            score.counts.critical / len(nights),
+            score.counts.critical / len(traced),
         )
 
     @cached_property

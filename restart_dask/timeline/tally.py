@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import compiled
+from restart_dask.model.compiled import compiled, lean, step
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
-from restart_dask.timeline.compiling import lean, step
 from restart_dask.timeline.kernel import await_predecessors
 from restart_dask.timeline.promises import ON_TIME_WITHIN
 from restart_dask.timeline.queue import UNFINISHED
@@ -23,6 +22,7 @@ from restart_dask.timeline.sampler import Dice, Singles, draw_node
 BINS = 64
 """One more holds the nights on which the row did not finish."""
 
+_RING = 32
 _ON_PATH, _COUNTED = 1, 2
 
 Bytes = NDArray[np.uint8]
@@ -31,7 +31,10 @@ Bytes = NDArray[np.uint8]
 class Sheet(NamedTuple):
     """What is to be counted."""
 
+    place: Indices
+    """Where in the block each row's ends are kept."""
     predecessors: Edges
+    """The places of each node's."""
     waits_for_first: Flags
     group: Indices
     """The row of each node's group, and -1 at a gate."""
@@ -41,6 +44,16 @@ class Sheet(NamedTuple):
     """The promises that bear on each row."""
     weights: Floats
     """A promise is broken by ``weights[p] @ (start, end, 1)``."""
+
+    def recycling(self) -> "Sheet":
+        """With the ends that are soon done with in a ring of places, which stays in the cache."""
+        last_use = np.arange(len(self.group))
+        np.maximum.at(last_use, self.predecessors.nodes, self.predecessors.owners())
+        brief = np.flatnonzero(last_use - np.arange(len(self.group)) < _RING)
+        place = self.place.copy()
+        place[brief] = brief[np.arange(len(brief)) % _RING]
+        moved = self.predecessors._replace(nodes=place[self.predecessors.nodes])
+        return self._replace(place=place, predecessors=moved)
 
 
 class Counts(NamedTuple):
@@ -59,7 +72,7 @@ class Block(NamedTuple):
     all_met: Flags
     may_be_last: Flags
     """For each node, whether it was the last of its group so far on some night."""
-    bins: Bytes
+    bins: NDArray[np.uint32]
     room: Floats
     scratch: Singles
 
@@ -71,7 +84,7 @@ def play(dice: Dice, sheet: Sheet, night: int, block: Block, counts: Counts) -> 
     for node in range(len(sheet.group)):
         await_predecessors(sheet.predecessors, sheet.waits_for_first[node], node, block.end, start)
         draw_node(dice, node, night, block.scratch, wait, runtime)
-        release, end = dice.release[node], block.end[node]
+        release, end = dice.release[node], block.end[sheet.place[node]]
         if dice.is_arrival[node]:
             for lane in range(lanes):
                 start[lane] = max(start[lane], release)
@@ -92,7 +105,8 @@ def count_rows(sheet: Sheet, first_row: int, start: Floats, block: Block, counts
 
 @step
 def _count(sheet: Sheet, row: int, start: Floats, block: Block, counts: Counts) -> None:
-    nodes, end, bins, all_met = len(sheet.group), block.end[row], block.bins, block.all_met
+    nodes, end = len(sheet.group), block.end[sheet.place[row]]
+    bins, all_met = block.bins, block.all_met
     if row < nodes:
         if sheet.group[row] < 0:
             return
@@ -104,8 +118,11 @@ def _count(sheet: Sheet, row: int, start: Floats, block: Block, counts: Counts) 
         block.may_be_last[row] = leads != 0
 
     middle, width, half = sheet.middle[row], np.float32(sheet.width[row]), np.float32(BINS / 2)
+    distance = block.scratch  # Single precision has twice the lanes to a vector.
     for lane in range(len(end)):
-        x = np.float32(end[lane] - middle)
+        distance[lane] = end[lane] - middle
+    for lane in range(len(end)):
+        x = distance[lane]
         place = min(half + half * x / (width + abs(x)), np.float32(BINS - 1))
         bins[lane] = np.int32(place + np.float32(x > np.float32(UNFINISHED)))
     histogram = counts.ends[row]

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from restart_dask.examples.bank import bank_batch
 from restart_dask.parallel.clusters import local_cluster
 from restart_dask.parallel.executor import Executor
 from restart_dask.timeline.forecast import forecast
@@ -101,6 +102,16 @@ def test_the_tally_equals_the_plain_passes_on_the_same_draws(document):
     assert odds.outcome.all_met_chance == np.all(met, axis=0).mean()
     error = np.abs(odds.end_quantiles - np.quantile(times.end, CHANCES, axis=1).T)
     assert (error[jobs] <= 0.2 * times.end[jobs].std(axis=1, keepdims=True) + 1e-6).all()
+
+
+def test_recycling_rows_changes_no_night_of_a_large_batch():
+    batch = bank_batch()
+    simulation, nights = (
+        Simulation.of(night_of(varied(batch.to_overlay().model_dump()))),
+        range(300),
+    )
+    times = simulation.timeline.lanes(*simulation.draws(nights))
+    assert np.array_equal(simulation.outcome(nights).end, times.end.max(axis=0))
 
 
 @pytest.mark.parametrize("hosts", [{}, {"db": {"slots": 2}}])
