@@ -22,7 +22,6 @@ from restart_dask.model.errors import InputError
 from restart_dask.model.levers import Lever
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
-from restart_dask.model.overlay import Overlay
 from restart_dask.model.units import DurationLike, parse_duration, parse_fraction
 from restart_dask.parallel.executor import connect
 from restart_dask.timeline.scenarios import overlays_for
@@ -72,7 +71,7 @@ def if_what(
     level = option("confidence", parse_fraction, confidence)
     with reading(options) as inputs:
         night = inputs.night(batch, as_of=as_of, replay=replay)
-        night = _scenario(night, inputs.overlays(scenario), workload)
+        night = _under_load(inputs.scenario(night, scenario), workload)
         if save_plan is not None:
             _check_destination(Path(save_plan), [batch, scenario, options.get("history")])
         question = Question(
@@ -113,8 +112,7 @@ def _earlier_start(given: DurationLike) -> Lever:
     return Lever(start_earlier=parse_duration(given), cost=1)
 
 
-def _scenario(night: Night, overlays: list[Overlay], workload: float | None) -> Night:
-    night = night.with_scenario(*overlays) if overlays else night
+def _under_load(night: Night, workload: float | None) -> Night:
     grown = overlays_for(night.batch, {} if workload is None else {"workload": workload})
     return night.with_scenario(*grown) if grown else night
 

@@ -16,7 +16,9 @@ from restart_dask.model.batch import Batch
 from restart_dask.model.clock import parse_date
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History
+from restart_dask.model.idle import idle_parts
 from restart_dask.model.night import Night
+from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Overlay
 from restart_dask.model.units import DurationLike, parse_duration
 from restart_dask.parallel.where import Where
@@ -98,7 +100,6 @@ class Reading:
         with collector_paused():
             whole = Batch().overlaid(*layers)
         history, remarks = tidy(History.joined([source.history for source in sources]), whole)
-        notes = [note for source in sources for note in source.notes]
         date = option("date", parse_date, self.options.get("date"))
         night = Night(
             whole,
@@ -107,15 +108,23 @@ class Reading:
             option("default-runtime", parse_duration, self.options.get("default_runtime")),
             replay=replay,
             layers=layers,
-            notes=(*accounted(notes, whole, strict=self.options.get("strict", False)), *remarks),
+            notes=(*self._account(sources, whole), *idle_parts(whole), *remarks),
         )
         return replace(night, as_of=option("as-of", night.day.seconds, as_of))
 
-    def overlays(self, scenario: Batches | None) -> list[Overlay]:
-        """What was given as ``--with``."""
-        sources = read_scenario(as_sources(scenario), self.sources, known_from(self.options))
+    def scenario(self, night: Night, scenario: Batches | None) -> Night:
+        """The night under what was given as ``--with``."""
+        if not (given := as_sources(scenario)):
+            return night
+        sources = read_scenario(given, self.sources, known_from(self.options))
         self.sources += sources
-        return [source.overlay for source in sources]
+        changed = night.with_scenario(*(source.overlay for source in sources))
+        notes = *night.notes, *self._account(sources, changed.batch), *idle_parts(changed.batch)
+        return replace(changed, notes=tuple(dict.fromkeys(notes)))
+
+    def _account(self, sources: Sequence[Source], batch: Batch) -> tuple[Note, ...]:
+        notes = [note for source in sources for note in source.notes]
+        return accounted(notes, batch, strict=self.options.get("strict", False))
 
     def _clock(self) -> Overlay:
         overlay = Overlay()

@@ -38,11 +38,12 @@ def what_if(
     shared = {key: it for key, it in options.items() if key not in Changes.__annotations__}
     with reading(cast("Options", shared)) as inputs:
         night = inputs.night(batch, as_of=as_of, replay=replay)
-        overlays = inputs.overlays(scenario)
-        overlays += overlays_for(night.with_scenario(*overlays).batch, options)
-        if not overlays:
+        changed = inputs.scenario(night, scenario)
+        if flagged := overlays_for(changed.batch, options):
+            changed = changed.with_scenario(*flagged)
+        if changed is night:
             raise InputError("say what changes: pass --with OVERLAY, or a flag such as --runtime")
         with connect(**where_from(options)) as executor:
-            found = comparing.what_if(night, overlays, nights, seed, executor)
+            found = comparing.what_if(night, changed, nights, seed, executor)
     before, after = (replace(it, confidence=wanted) for it in (found.before, found.after))
     return replace(found, before=before, after=after)

@@ -38,10 +38,10 @@ class InputError(ValueError):
         return f"{where}: {self.cause}" if where else self.cause
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], *, likeness: float = 0.6) -> str:
     """The tail of a message that suggests the nearest known name, or nothing."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=likeness)
     return f"; did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
 
 

@@ -1,11 +1,9 @@
 """One night forecast twice, as it is and under a scenario, on the same simulated nights."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from restart_dask.model.night import Night
-from restart_dask.model.overlay import Overlay
 from restart_dask.model.result import Result
 from restart_dask.parallel.executor import Executor
 from restart_dask.timeline.forecast import NIGHTS, Forecast, forecast_of
@@ -72,13 +70,13 @@ def _standings(forecast: Forecast) -> dict[tuple[str, str, str], Standing]:
 
 def what_if(
     night: Night,
-    scenario: Sequence[Overlay],
+    scenario: Night,
     nights: int = NIGHTS,
     seed: int = 0,
     executor: Executor | None = None,
 ) -> WhatIf:
     as_it_is = Simulation.of(night, seed)
-    changed = as_it_is.changed(night.with_scenario(*scenario))
+    changed = as_it_is.changed(scenario)
     before, after = (forecast_of(it, nights, executor) for it in (as_it_is, changed))
     return WhatIf(
         before=before, after=after, notes=tuple(dict.fromkeys(after.notes + before.notes))

@@ -69,6 +69,8 @@ def test_anchors_letter_case_and_a_byte_order_mark(write):
          "line 5, .*cost: .*required"),
         ("jobs:\n  a: {levers: [{cut: 5%, cpus: 2, cost: 1}]}", "line 2, .*exactly one of"),
         ("hosts: {db: {slots: 1}}\njobs:\n  a: {host: DB}", "line 3, .*did you mean 'db'"),
+        ("processes: {ledger: {sla: {max_run: 1}}}\njobs:\n  a: {process: leger}",
+         "line 3, .*did you mean 'ledger'"),
         ("hosts: {db: {slots: 0}}", "line 1, hosts.db.slots: .*equal to 1"),
         ("jobs: [a, b]", "line 1, jobs: expected a mapping"),
         ("version: 2", "line 1, version: .*reads format version 1"),
@@ -104,6 +106,16 @@ def test_bad_yaml_gets_file_place_and_cause(write, text, message):
 def test_bad_json_gets_file_place_and_cause(write, text, message):
     with pytest.raises(InputError, match=rf"b\.json.*{message}"):
         load(write("b.json", text))
+
+
+def test_an_sla_or_a_price_that_reaches_no_job_is_reported(cli, write):
+    batch = {
+        "processes": {"risk1": {"sla": {"max_run": 1}}},
+        "prices": {"jobs": "lod*", "levers": {"cut": 0.5, "cost": 1}},
+        "jobs": {"load": {"runtime": 5, "process": "risk2"}},
+    }
+    sla, price = cli("forecast", write("b.yaml", batch), "--json").json["notes"]
+    assert ("risk1" in sla["text"], "lod*" in price["text"]) == (True, True)
 
 
 def test_an_error_blames_the_file_that_brought_it_in(write):

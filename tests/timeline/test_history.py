@@ -35,7 +35,7 @@ def in_series(runtimes):
 
 
 def scenario(night, **jobs):
-    return what_if(night, [Overlay.from_dict({"jobs": jobs})])
+    return what_if(night, night.with_scenario(Overlay.from_dict({"jobs": jobs})))
 
 
 def test_history_outranks_the_file_and_brings_its_lag():
@@ -54,7 +54,7 @@ def test_a_distribution_in_a_scenario_outranks_history():
 def test_waiting_for_a_slot_is_not_lag():
     document = {"hosts": {"db": {"slots": 1}}, "jobs": {name: {"host": "db"} for name in "ab"}}
     night = night_with(document, steady(("a", 2, 100), ("b", 102, 200)), day(20))
-    found = what_if(night, [Overlay.from_dict({"hosts": {"db": {"slots": 2}}})])
+    found = what_if(night, night.with_scenario(Overlay.from_dict({"hosts": {"db": {"slots": 2}}})))
     assert (found.before.end, found.after.end) == (200, 100)
 
 
