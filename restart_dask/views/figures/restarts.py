@@ -7,9 +7,9 @@ from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d, FixedTic
 from bokeh.plotting import figure
 
 from restart_dask.model.graph import Floats
-from restart_dask.restarts.answer import Advice
-from restart_dask.restarts.completion import Completion
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.answer import Advice
+from restart_dask.restarting.completion import Completion
+from restart_dask.restarting.policy import Policy
 from restart_dask.views.colours import BLUE, INK, ORANGE, RED
 from restart_dask.views.figures.axes import duration_axis, share_text
 from restart_dask.views.figures.theme import Style, hide_empty_keys, plot

@@ -28,6 +28,7 @@ DASHED = [5, 4]
 Style = dict[str, Any]
 """Visual properties of a glyph."""
 
+_ONLY_BUTTONS_TAKE_THE_POINTER = ":host { pointer-events: none } :host > * { pointer-events: auto }"
 _TOOLTIP = (
     '<div style="white-space: pre-wrap; overflow-wrap: anywhere; max-width: 30em; padding: 2px">'
     "<b>@name</b><br>@facts</div>"
@@ -48,7 +49,7 @@ def plot(height: int, *, x_label: str = "", y_label: str = "", **options: Any) -
         y_axis_label=y_label or None,
         **options,
     )
-    drawn.toolbar.update(logo=None, autohide=True)
+    drawn.toolbar.update(logo=None, autohide=True, stylesheets=[_ONLY_BUTTONS_TAKE_THE_POINTER])
     drawn.grid.grid_line_color = GRID
     for axis in drawn.axis:
         _style(axis)
