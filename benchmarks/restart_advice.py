@@ -10,11 +10,11 @@ from benchmarks.measure import SHARED, table, target, timed
 from restart_dask.api.restarts import restarts
 from restart_dask.model.history import Status
 from restart_dask.model.sample import Sample
-from restart_dask.restarts.completion import Completion
-from restart_dask.restarts.empirical import Tally
-from restart_dask.restarts.learning import CONFIDENCE, Learner
-from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import DEFAULT_OVERHEAD, Question
+from restart_dask.restarting.completion import Completion
+from restart_dask.restarting.empirical import Tally
+from restart_dask.restarting.learning import CONFIDENCE, Learner
+from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.question import DEFAULT_OVERHEAD, Question
 
 SAMPLES = 200
 ROUNDS = 20

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import integrate, optimize, stats
 
 from benchmarks.measure import table, target, timed
-from restart_dask.restarts import kernel
-from restart_dask.restarts.completion import Completion
-from restart_dask.restarts.curve import Curve
-from restart_dask.restarts.laws import LogNormal, parse_law
-from restart_dask.restarts.optimiser import Problem, minimise_moment, steady_limit, visits
+from restart_dask.restarting import kernel
+from restart_dask.restarting.completion import Completion
+from restart_dask.restarting.curve import Curve
+from restart_dask.restarting.laws import LogNormal, parse_law
+from restart_dask.restarting.optimiser import Problem, minimise_moment, steady_limit, visits
 
 MU, SIGMA, RESTARTS = -2.31, 0.97, 15
 LAW = LogNormal(SIGMA, scale=math.exp(MU))

@@ -27,9 +27,9 @@ from .model.levers import Lever as Lever
 from .model.overlay import Host as Host
 from .model.overlay import Overlay as Overlay
 from .model.result import Result as Result
-from .restarts.answer import Advice as Advice
-from .restarts.answer import BatchAdvice as BatchAdvice
-from .restarts.policy import Policy as Policy
+from .restarting.answer import Advice as Advice
+from .restarting.answer import BatchAdvice as BatchAdvice
+from .restarting.policy import Policy as Policy
 from .runner.result import Run as Run
 from .timeline.backtest import Backtest as Backtest
 from .timeline.explain import Explanation as Explanation

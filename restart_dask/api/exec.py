@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from restart_dask.model.errors import InputError
 from restart_dask.model.units import DurationLike, parse_duration
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.policy import Policy
 from restart_dask.runner.processes import require_linux
 from restart_dask.runner.rules import GRACE, Rules
 from restart_dask.runner.wrapping import Execution, wrap

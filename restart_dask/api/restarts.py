@@ -18,10 +18,10 @@ from restart_dask.model.sample import Sample
 from restart_dask.model.units import SECONDS_IN, DurationLike, parse_duration, parse_fraction
 from restart_dask.parallel.executor import connect
 from restart_dask.profiles.restart_advice import advise_batch
-from restart_dask.restarts.advice import advise, optimise
-from restart_dask.restarts.answer import Advice, BatchAdvice
-from restart_dask.restarts.laws import Law, law_from_scipy, parse_law
-from restart_dask.restarts.question import DEFAULT_RESTARTS, Order, Question
+from restart_dask.restarting.advice import advise, optimise
+from restart_dask.restarting.answer import Advice, BatchAdvice
+from restart_dask.restarting.laws import Law, law_from_scipy, parse_law
+from restart_dask.restarting.question import DEFAULT_RESTARTS, Order, Question
 
 
 def restarts(

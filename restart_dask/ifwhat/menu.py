@@ -20,7 +20,6 @@ from restart_dask.timeline.arrays import Timeline
 
 _IN_A_GROUP = "only a dependency outside any group can be dropped, so a lever of {} is not used"
 _NOT_RESTARTABLE = "the `restarts` lever needs `restartable: true`, so that of {} is not used"
-_CAPPED = "a job gets no more CPUs than its host has, which limits the `cpus` lever of {}"
 
 
 @dataclass(frozen=True)
@@ -184,11 +183,7 @@ class Menu:
         """The factor on a run time if the job, its host or both get other CPUs."""
         if not (own or of_host):
             return 1.0
-        host = self.timeline.night.batch.hosts.get(job.host or "")
-        cpus = min(filter(None, (own or job.cpus, of_host or (host.cpus if host else None))))
-        if own and cpus < own and job.host not in self._cpus_on_sale:
-            self._remarks[_CAPPED][name] = None
-        factor, assumption = self.timeline.outlook.cpus_factor(name, cpus)
+        factor, assumption = self.timeline.outlook.effects.of_cpus(name, own, of_host)
         if assumption:
             self._assumptions[name if own else job.host or ""] = assumption
         return factor

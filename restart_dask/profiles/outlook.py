@@ -12,11 +12,11 @@ from restart_dask.model.job import Distribution, Job
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.model.units import format_duration
-from restart_dask.profiles.outlook_effects import Effect, Effects
+from restart_dask.profiles.outlook_effects import Effects
 from restart_dask.profiles.outlook_past import Past
 from restart_dask.profiles.outlook_record import Record
 from restart_dask.profiles.outlook_tables import SCORES, beyond
-from restart_dask.restarts.laws import Law, law_of
+from restart_dask.restarting.laws import Law, law_of
 
 LONG_LAG = 900.0
 """Seconds of unexplained waiting that suggest a start time or dependency missing from the file."""
@@ -52,10 +52,6 @@ class Outlook:
         tables, rows = self.past.variation.tables, self.row[self.row >= 0]
         strays = (tables[:, 0] != tables[:, -1]).reshape(2, -1).any(axis=0)
         return bool((strays | (self.past.failures.first > 0))[rows].any())
-
-    def cpus_factor(self, name: str, cpus: float) -> Effect:
-        """The multiplier on a job's run time tonight, if it had this many CPUs."""
-        return self.effects.of_cpus(name, cpus)
 
     def runtimes_beyond(self, node: int, elapsed: float) -> Floats:
         """The table of a try that has run this long without ending."""

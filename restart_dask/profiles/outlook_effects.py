@@ -57,21 +57,27 @@ class Effects:
             factors.append(factor)
         return np.array(factors), [_note(text, jobs) for text, jobs in assumed.items() if text]
 
-    def of_cpus(self, name: str, cpus: float) -> Effect:
-        """The further multiplier if a job had this many CPUs in place of tonight's."""
-        present = self._cpus_tonight(self.night.batch.jobs[name])
+    def of_cpus(self, name: str, own: float | None, of_host: float | None) -> Effect:
+        """The further multiplier if a job, its host or both had other CPUs than tonight's."""
+        job = self.night.batch.jobs[name]
+        present, cpus = self._cpus_tonight(job), self._cpus_tonight(job, own, of_host)
+        if cpus is None or cpus == present:
+            return Effect(1.0)
         factor, assumption = self._by_cpus(name, cpus)
         factor /= self._by_cpus(name, present)[0] if present else 1
         return Effect(factor, _note(assumption, [name]) if assumption else None)
 
-    def _cpus_tonight(self, job: Job) -> float | None:
+    def _cpus_tonight(
+        self, job: Job, own: float | None = None, of_host: float | None = None
+    ) -> float | None:
         """A job's own outrank its host's, unless a later file or a scenario has lowered those."""
-        cpus, host = _cpus_of(job, self.night.batch), self.night.batch.hosts.get(job.host or "")
-        if cpus and host and host.cpus and host.cpus < cpus:
+        host = self.night.batch.hosts.get(job.host or "")
+        own, of_host = own or job.cpus, of_host or (host.cpus if host else None)
+        if host and own and of_host and of_host < own:
             usual = (self.night.usual or self.night.batch).hosts.get(job.host or "", host)
             earlier = [usual.cpus, *self._versions[1].get(job.host or "", ())]
-            return host.cpus if host.cpus < max(filter(None, earlier), default=0) else cpus
-        return cpus
+            return of_host if of_host < max(filter(None, earlier), default=0) else own
+        return own or of_host
 
     def _by_workload(self, name: str, workload: float) -> tuple[float, str | None]:
         row = self._row_of[name]

@@ -21,13 +21,13 @@ from restart_dask.model.notes import Note
 from restart_dask.model.sample import Sample
 from restart_dask.parallel.executor import Executor
 from restart_dask.profiles.outlook_effects import Effects
-from restart_dask.restarts.laws import Law, LogNormal, law_of
-from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import DEFAULT_OVERHEAD, DEFAULT_RESTARTS, MARGIN, Question
+from restart_dask.restarting.laws import Law, LogNormal, law_of
+from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.question import DEFAULT_OVERHEAD, DEFAULT_RESTARTS, MARGIN, Question
 
 if TYPE_CHECKING:
     from restart_dask.profiles.profiles import Profiles
-    from restart_dask.restarts.answer import Advice, BatchAdvice
+    from restart_dask.restarting.answer import Advice, BatchAdvice
 
 _NEARLY_ALL_NIGHTS = 0.99
 _SURELY_SHARED = 4.0
@@ -70,7 +70,7 @@ def policies(
 
 def advise_batch(night: Night, question: Question, seed: int, executor: Executor) -> "BatchAdvice":
     """Advice for every restartable job that is scheduled, whatever policy it has now."""
-    from restart_dask.restarts.answer import BatchAdvice
+    from restart_dask.restarting.answer import BatchAdvice
 
     evidence = _Evidence(night)
     names = [name for name, job in night.scheduled.jobs.items() if _may_restart(job)]
@@ -89,7 +89,7 @@ def _may_restart(job: Job) -> bool:
 
 
 def _advice(asked: tuple[Question, int], evidence: Law | Measured | float) -> "Advice":
-    from restart_dask.restarts import advice
+    from restart_dask.restarting import advice
 
     question, seed = asked
     if isinstance(evidence, Measured):

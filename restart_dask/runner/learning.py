@@ -8,7 +8,7 @@ from restart_dask.formats import journal as journals
 from restart_dask.formats.attempts import Attempt
 from restart_dask.model.errors import InputError
 from restart_dask.model.sample import Sample
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.policy import Policy
 from restart_dask.runner.rules import Rules
 from restart_dask.runner.wrapping import Execution, wrap
 
@@ -39,8 +39,8 @@ def _learned(past: Sequence[Attempt]) -> Policy:
     ended = [(attempt, attempt.end - attempt.start) for attempt in past if attempt.end]
     if not ended:
         return Policy()
-    from restart_dask.restarts.advice import advise
-    from restart_dask.restarts.question import Question
+    from restart_dask.restarting.advice import advise
+    from restart_dask.restarting.question import Question
 
     tries, seconds = zip(*ended, strict=True)
     statuses = [journals.AS_HISTORY[attempt.status] for attempt in tries]

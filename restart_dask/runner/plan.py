@@ -15,7 +15,7 @@ from restart_dask.model.graph import Graph
 from restart_dask.model.job import Job
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.policy import Policy
 from restart_dask.runner.rules import GRACE, Rules
 
 EVERY_HOST = "*"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from restart_dask.formats.attempts import Attempt
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.policy import Policy
 
 JobStatus = Literal["success", "failed", "skipped", "unknown"]
 

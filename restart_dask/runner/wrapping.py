@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from restart_dask.formats.attempts import Attempt
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.policy import Policy
 from restart_dask.runner.launcher import supervised
 from restart_dask.runner.orders import Command, Order, Work
 from restart_dask.runner.rules import Rules

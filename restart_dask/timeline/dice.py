@@ -11,8 +11,8 @@ from restart_dask.profiles.outlook import Outlook
 from restart_dask.profiles.outlook_failures import Failures
 from restart_dask.profiles.outlook_tables import MEDIAN, SCORES, score_of
 from restart_dask.profiles.outlook_variation import ANALOGUES
-from restart_dask.restarts.laws import Law, LogNormal
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.laws import Law, LogNormal
+from restart_dask.restarting.policy import Policy
 from restart_dask.timeline.arrays import Timeline
 from restart_dask.timeline.sampler import RESTART, RETRY, RUNTIME, WAIT, Dice, Sources, Tries, pool
 

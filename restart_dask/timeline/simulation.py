@@ -9,7 +9,7 @@ import numpy as np
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.night import Night
 from restart_dask.parallel.executor import Executor
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.policy import Policy
 from restart_dask.timeline.arrays import Timeline
 from restart_dask.timeline.dice import dice_for, tries_for
 from restart_dask.timeline.queue import UNFINISHED

@@ -114,6 +114,15 @@ def test_a_saved_plan_gives_the_promised_end_and_has_used_up_its_lever(cli, writ
     assert yaml.safe_load(plan.read_text())["jobs"]["b"]["levers"] == []
 
 
+@pytest.mark.parametrize("own", [{}, {"cpus": 8}])
+def test_a_job_can_buy_more_cpus_than_its_host_has(cli, write, own):
+    job = {"runtime": "2h", "host": "db", "levers": [{"cpus": 32, "cost": 5}], **own}
+    batch = write("batch.yaml", {"hosts": {"db": {"cpus": 8}}, "jobs": {"a": job}})
+    plan = batch.with_name("plan.yaml")
+    answer = cli("if-what", batch, "--shorten", "10m", "--save-plan", plan, "--json").json
+    assert answer["end_after"] == cli("forecast", batch, plan, "--json").json["end"] == 3600
+
+
 def test_a_chain_of_100_000_jobs():
     from restart_dask.api.if_what import if_what
 

@@ -93,7 +93,7 @@ def test_no_try_follows_one_that_cannot_be_killed(spawn):
     """Nothing resists the KILL of a test, so here the supervisor's signals go nowhere."""
     script = f"""
 from multiprocessing import Pipe
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.policy import Policy
 from restart_dask.runner import orders, processes, rules, supervisor
 processes.send, supervisor.STUCK_AFTER = lambda *_: None, 0.1
 work = orders.Command.in_shell({f"{COUNT}; {first_try(f'{NOTE_PID}; exec sleep 600')}"!r})

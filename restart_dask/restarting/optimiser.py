@@ -13,11 +13,11 @@ import numpy as np
 
 from restart_dask.model.graph import Floats, Indices
 from restart_dask.parallel.executor import Executor
-from restart_dask.restarts import kernel
-from restart_dask.restarts.completion import endless_moments, repeated
-from restart_dask.restarts.curve import Curve
-from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import Order
+from restart_dask.restarting import kernel
+from restart_dask.restarting.completion import endless_moments, repeated
+from restart_dask.restarting.curve import Curve
+from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.question import Order
 
 IN_PROCESS = Executor()
 LEADING_LIMITS = 15
@@ -72,7 +72,7 @@ def minimise_moment(
 ) -> Policy:
     """The best policy for the highest moment that `curve` holds.
 
-    >>> from restart_dask.restarts.laws import parse_law
+    >>> from restart_dask.restarting.laws import parse_law
     >>> curve = Curve.of(parse_law("lognorm:s=0.97,scale=0.0993"), 2)
     >>> [round(limit, 3) for limit in minimise_moment(curve, 3, 0.02).limits]
     [0.247, 0.267, 0.317]

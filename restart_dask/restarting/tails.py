@@ -12,8 +12,8 @@ import numpy as np
 
 from restart_dask.model.graph import Floats
 from restart_dask.model.units import LONGEST_DURATION
-from restart_dask.restarts.empirical import Steps, Tally
-from restart_dask.restarts.fits import FAMILIES, Family, Fit
+from restart_dask.restarting.empirical import Steps, Tally
+from restart_dask.restarting.fits import FAMILIES, Family, Fit
 
 STRAGGLER = 3
 """A try of a slow mode whose end was never seen is taken to cost this many fresh starts."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from restart_dask.model.graph import Floats
-from restart_dask.restarts.empirical import Steps, Tally
+from restart_dask.restarting.empirical import Steps, Tally
 
 _BEYOND = np.geomspace(1, 100, 25)[1:]
 

@@ -8,13 +8,13 @@ from scipy import stats
 
 from restart_dask.api.restarts import restarts
 from restart_dask.parallel.clusters import local_cluster
-from restart_dask.restarts import kernel
-from restart_dask.restarts.completion import Completion
-from restart_dask.restarts.curve import Curve
-from restart_dask.restarts.laws import law_from_scipy, parse_law
-from restart_dask.restarts.policy import Policy
-from tests.restarts import naive
-from tests.restarts.naive import PAPER
+from restart_dask.restarting import kernel
+from restart_dask.restarting.completion import Completion
+from restart_dask.restarting.curve import Curve
+from restart_dask.restarting.laws import law_from_scipy, parse_law
+from restart_dask.restarting.policy import Policy
+from tests.restarting import naive
+from tests.restarting.naive import PAPER
 
 families = st.one_of(
     st.builds(stats.lognorm, st.floats(0.2, 1.5)),

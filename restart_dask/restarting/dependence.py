@@ -12,7 +12,7 @@ import numpy as np
 
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.sample import Sample
-from restart_dask.restarts.empirical import Steps
+from restart_dask.restarting.empirical import Steps
 
 _MATERIAL = 0.1
 """The least correlation that counts, however sure a large sample is of a smaller one."""

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restart_dask.model.graph import Floats
-from restart_dask.restarts.kernel import BINOMIAL
-from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import Question
+from restart_dask.restarting.kernel import BINOMIAL
+from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.question import Question
 
 
 class RunTime(Protocol):

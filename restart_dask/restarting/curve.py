@@ -14,9 +14,9 @@ import numpy as np
 
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Floats
-from restart_dask.restarts import kernel
-from restart_dask.restarts.kernel import Cells
-from restart_dask.restarts.laws import Law
+from restart_dask.restarting import kernel
+from restart_dask.restarting.kernel import Cells
+from restart_dask.restarting.laws import Law
 
 _SCORES = np.linspace(-6, 6, 81)
 _FAR_SCORES = np.linspace(-6, 24, 301)

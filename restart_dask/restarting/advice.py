@@ -12,17 +12,17 @@ from restart_dask.model.notes import Note
 from restart_dask.model.sample import Sample
 from restart_dask.model.units import format_duration
 from restart_dask.parallel.executor import Executor
-from restart_dask.restarts import dependence
-from restart_dask.restarts.answer import Advice
-from restart_dask.restarts.completion import Completion, repeated
-from restart_dask.restarts.curve import Curve
-from restart_dask.restarts.deadlines import best_policy
-from restart_dask.restarts.empirical import Steps, Tally
-from restart_dask.restarts.laws import Law
-from restart_dask.restarts.learning import Learned, Learner
-from restart_dask.restarts.optimiser import IN_PROCESS, approximations, minimise_moment
-from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import DEFAULT_OVERHEAD, MARGIN, Question
+from restart_dask.restarting import dependence
+from restart_dask.restarting.answer import Advice
+from restart_dask.restarting.completion import Completion, repeated
+from restart_dask.restarting.curve import Curve
+from restart_dask.restarting.deadlines import best_policy
+from restart_dask.restarting.empirical import Steps, Tally
+from restart_dask.restarting.laws import Law
+from restart_dask.restarting.learning import Learned, Learner
+from restart_dask.restarting.optimiser import IN_PROCESS, approximations, minimise_moment
+from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.question import DEFAULT_OVERHEAD, MARGIN, Question
 
 FEWEST_COMPLETIONS = 10
 LEAST_GAIN = 0.01
@@ -196,7 +196,7 @@ def _tally(sample: Sample, completions: int) -> tuple[Tally | None, tuple[Note, 
         return tally, (Note("assumed", text),)
     if not tally.hides_its_tail():
         return tally, ()
-    from restart_dask.restarts.tails import hidden_tail
+    from restart_dask.restarting.tails import hidden_tail
 
     times, assumption = hidden_tail(tally)
     longest = format_duration(tally.times[-1])

@@ -10,12 +10,12 @@ import numpy as np
 
 from restart_dask.model.graph import Floats
 from restart_dask.model.result import Result
-from restart_dask.restarts.completion import Completion, RunTime
-from restart_dask.restarts.curve import Curve
-from restart_dask.restarts.learning import CONFIDENCE
-from restart_dask.restarts.optimiser import Approximations, approximations
-from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import DEFAULT_RESTARTS, Question
+from restart_dask.restarting.completion import Completion, RunTime
+from restart_dask.restarting.curve import Curve
+from restart_dask.restarting.learning import CONFIDENCE
+from restart_dask.restarting.optimiser import Approximations, approximations
+from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.question import DEFAULT_RESTARTS, Question
 
 if TYPE_CHECKING:
     import datetime as dt

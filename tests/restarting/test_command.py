@@ -6,8 +6,8 @@ from scipy import stats
 from restart_dask.api.restarts import restarts
 from restart_dask.model.errors import InputError
 from restart_dask.model.sample import Sample
-from restart_dask.restarts.advice import advise
-from tests.restarts.naive import PAPER
+from restart_dask.restarting.advice import advise
+from tests.restarting.naive import PAPER
 
 SECONDS = [600.0 + row % 7 if row % 10 else 12_000.0 for row in range(200)]
 

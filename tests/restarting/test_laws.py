@@ -8,9 +8,9 @@ from scipy import stats
 
 from restart_dask.model.errors import InputError
 from restart_dask.model.job import Distribution
-from restart_dask.restarts.curve import Curve
-from restart_dask.restarts.laws import law_from_scipy, law_of, parse_law
-from restart_dask.restarts.policy import Policy
+from restart_dask.restarting.curve import Curve
+from restart_dask.restarting.laws import law_from_scipy, law_of, parse_law
+from restart_dask.restarting.policy import Policy
 
 
 def test_the_lognormal_is_scipys():
@@ -29,7 +29,7 @@ def test_scaling_multiplies_every_quantile(text):
 
 def test_a_lognormal_needs_no_scipy():
     program = (
-        "import sys; from restart_dask.restarts.laws import parse_law;"
+        "import sys; from restart_dask.restarting.laws import parse_law;"
         "parse_law('lognorm:s=1').at_scores([0, 1]); sys.exit('scipy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -8,11 +8,11 @@ from scipy import signal, stats
 
 from restart_dask.api.restarts import restarts
 from restart_dask.model.sample import Sample
-from restart_dask.restarts.completion import Completion
-from restart_dask.restarts.empirical import Tally
-from restart_dask.restarts.policy import Policy
-from tests.restarts import naive
-from tests.restarts.naive import TWO_MODES
+from restart_dask.restarting.completion import Completion
+from restart_dask.restarting.empirical import Tally
+from restart_dask.restarting.policy import Policy
+from tests.restarting import naive
+from tests.restarting.naive import TWO_MODES
 
 HEAVY = {"lognormal": stats.lognorm(1.5), "Weibull": stats.weibull_min(0.5), "modes": TWO_MODES}
 LIGHT = {

@@ -12,10 +12,10 @@ from collections.abc import Callable
 import numpy as np
 
 from restart_dask.model.graph import Floats, Indices
-from restart_dask.restarts import kernel
-from restart_dask.restarts.completion import Completion, RunTime
-from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import Question
+from restart_dask.restarting import kernel
+from restart_dask.restarting.completion import Completion, RunTime
+from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.question import Question
 
 Survival = Callable[[Floats], Floats]
 

@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from restart_dask.model.graph import Floats
-from restart_dask.restarts import kernel
-from restart_dask.restarts.completion import Completion, repeated
-from restart_dask.restarts.deadlines import horizon, windows_on_grid
-from restart_dask.restarts.empirical import Steps, Tally
-from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import MARGIN, Question
+from restart_dask.restarting import kernel
+from restart_dask.restarting.completion import Completion, repeated
+from restart_dask.restarting.deadlines import horizon, windows_on_grid
+from restart_dask.restarting.empirical import Steps, Tally
+from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.question import MARGIN, Question
 
 CONFIDENCE = 0.95
 FOLDS = 10
@@ -63,7 +63,7 @@ class Learner:
 
     def learn(self, seed: int) -> Learned:
         """The policy of the model that does best on held-out tries."""
-        from restart_dask.restarts.fits import FAMILIES, Fit
+        from restart_dask.restarting.fits import FAMILIES, Fit
 
         random = np.random.default_rng(seed)
         parts = self.tally.without_folds(FOLDS, random)

@@ -16,7 +16,7 @@ import numpy as np
 
 from restart_dask.model.compiled import compiled
 from restart_dask.model.graph import Floats, Indices
-from restart_dask.restarts.question import HIGHEST_MOMENT
+from restart_dask.restarting.question import HIGHEST_MOMENT
 
 BINOMIAL = np.array(
     [[math.comb(n, m) for m in range(HIGHEST_MOMENT + 1)] for n in range(HIGHEST_MOMENT + 1)], float
