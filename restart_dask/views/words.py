@@ -3,15 +3,15 @@
 from restart_dask.model.clock import Day
 from restart_dask.model.units import format_duration
 
-UNFINISHED = 1e9
+_NEVER = 1e9
 """Seconds. The simulator puts the end of a job that fails for good beyond this."""
 
 
 def clock_time(day: Day, seconds: float) -> str:
     """``Tue 06:20``; or ``+6h20m``, where the batch does not say when its day opens."""
-    if seconds >= UNFINISHED:
+    if seconds >= _NEVER:
         return "never"
-    if day.clock.opens is None or not seconds > -UNFINISHED:
+    if day.clock.opens is None or not seconds > -_NEVER:
         return ("+" if seconds >= 0 else "") + format_duration(seconds)
     moment = day.moment(round(seconds))
     return moment.strftime("%a %H:%M:%S" if moment.second else "%a %H:%M")

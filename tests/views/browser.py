@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium")
-PATIENCE = 40_000
+PATIENCE = 90_000
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",

@@ -65,8 +65,8 @@ class Course:
         _, cost, bound = self._points[-1]
         points = [*self._points[:: len(self._points) // MOST_POINTS + 1], (seconds, cost, bound)]
         tiles = [
-            Tile("Best cost", "none yet" if math.isnan(cost) else money(cost)),
-            Tile("Bound", "none yet" if math.isnan(bound) else money(bound), "no plan costs less"),
+            Tile("Best cost", "not known" if math.isnan(cost) else money(cost)),
+            Tile("Bound", "not known" if math.isnan(bound) else money(bound), "on any plan's cost"),
             Tile("Candidates", f"{latest.candidates:,}"),
             Tile("Time spent", format_duration(round(seconds, 1))),
         ]
