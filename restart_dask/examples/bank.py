@@ -154,5 +154,6 @@ def _slas(batch: Batch, rng: random.Random) -> dict[str, Any]:
     for (name, end), shape in zip(last.items(), itertools.cycle(_PROCESSES)):
         if shape.sla_priority:
             due = OPENS + dt.timedelta(minutes=15 * math.ceil(end * rng.uniform(1.2, 1.3) / 900))
-            slas[name] = {"sla": {"end_by": f"{due:%H:%M}"}, "priority": shape.sla_priority}
+            days = f"+{(due - OPENS).days}d" if (due - OPENS).days else ""
+            slas[name] = {"sla": {"end_by": f"{due:%H:%M}{days}"}, "priority": shape.sla_priority}
     return slas

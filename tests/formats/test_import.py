@@ -113,6 +113,6 @@ def test_a_jil_change_is_a_scenario(write):
     change = write("change.jil", 'update_job: b condition:\nupdate_job: a start_times: "21:00"')
     with reading({"opens": "18:00"}) as inputs:
         night = inputs.night([write("x.jil", CLEAN), {"jobs": {"b": {"retries": 3}}}])
-        jobs = night.with_scenario(*inputs.overlays(change)).batch.jobs
+        jobs = inputs.scenario(night, change).batch.jobs
     assert (jobs["a"].start, jobs["a"].set_runtime) == ("21:00", None)
     assert (jobs["b"].after, jobs["b"].retries) == ((), 3)

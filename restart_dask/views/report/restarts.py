@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 from bokeh.layouts import column, row
 
 from restart_dask.model.units import format_duration
-from restart_dask.restarts.answer import Advice, BatchAdvice
+from restart_dask.restarting.answer import Advice, BatchAdvice
 from restart_dask.views.figures.choosing import chooser
 from restart_dask.views.figures.restarts import RestartFigures, restart_data
 from restart_dask.views.report.parts import Chart, Part, Table, Tile, Tiles

@@ -7,10 +7,10 @@ from itertools import groupby
 from rich.console import Group, RenderableType
 
 from restart_dask.model.units import format_duration
-from restart_dask.restarts.answer import Advice, BatchAdvice, Outcome
-from restart_dask.restarts.learning import CONFIDENCE
-from restart_dask.restarts.policy import Policy
-from restart_dask.restarts.question import Question
+from restart_dask.restarting.answer import Advice, BatchAdvice, Outcome
+from restart_dask.restarting.learning import CONFIDENCE
+from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.question import Question
 from restart_dask.views.terminal.layout import answer, line, table
 from restart_dask.views.words import chance, counted
 
