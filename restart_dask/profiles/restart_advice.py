@@ -20,7 +20,7 @@ from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.model.sample import Sample
 from restart_dask.parallel.executor import Executor
-from restart_dask.profiles.outlook_effects import Effects
+from restart_dask.profiles.outlook.effects import Effects
 from restart_dask.restarting.laws import Law, LogNormal, law_of
 from restart_dask.restarting.policy import Policy
 from restart_dask.restarting.question import DEFAULT_OVERHEAD, DEFAULT_RESTARTS, MARGIN, Question

@@ -14,8 +14,8 @@ from restart_dask.model.notes import Note
 from restart_dask.model.result import Result
 from restart_dask.parallel.executor import Executor
 from restart_dask.profiles.outlook import Outlook
-from restart_dask.profiles.outlook_past import Past
-from restart_dask.profiles.outlook_record import Record
+from restart_dask.profiles.outlook.past import Past
+from restart_dask.profiles.outlook.record import Record
 from restart_dask.timeline.arrays import Timeline
 from restart_dask.timeline.forecast import NIGHTS, first_nights
 from restart_dask.timeline.queue import NO_SLOTS

@@ -14,7 +14,7 @@ from restart_dask.model.job import Sla, SlaKind
 from restart_dask.model.night import Night
 from restart_dask.profiles.batch_days import is_scheduled
 from restart_dask.profiles.groups import opens_group
-from restart_dask.profiles.outlook_record import Record
+from restart_dask.profiles.outlook.record import Record
 from restart_dask.timeline.promises import ON_TIME_WITHIN, Owner, Promise, promises_of
 
 

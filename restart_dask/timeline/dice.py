@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from restart_dask.model.graph import Floats
 from restart_dask.profiles.outlook import Outlook
-from restart_dask.profiles.outlook_failures import Failures
-from restart_dask.profiles.outlook_tables import MEDIAN, SCORES, score_of
-from restart_dask.profiles.outlook_variation import ANALOGUES
+from restart_dask.profiles.outlook.failures import Failures
+from restart_dask.profiles.outlook.tables import MEDIAN, SCORES, score_of
+from restart_dask.profiles.outlook.variation import ANALOGUES
 from restart_dask.restarting.laws import Law, LogNormal
 from restart_dask.restarting.policy import Policy
 from restart_dask.timeline.arrays import Timeline

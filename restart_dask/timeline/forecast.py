@@ -13,7 +13,7 @@ from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.model.result import Result
 from restart_dask.parallel.executor import Executor
-from restart_dask.profiles.outlook_tables import THIN
+from restart_dask.profiles.outlook.tables import THIN
 from restart_dask.timeline.arrays import Timeline
 from restart_dask.timeline.kernel import Times
 from restart_dask.timeline.paths import critical_path

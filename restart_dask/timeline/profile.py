@@ -16,8 +16,8 @@ from restart_dask.model.result import Result
 from restart_dask.parallel.executor import Executor
 from restart_dask.profiles.fit import fit
 from restart_dask.profiles.outlook import Outlook
-from restart_dask.profiles.outlook_past import Past
-from restart_dask.profiles.outlook_record import Record
+from restart_dask.profiles.outlook.past import Past
+from restart_dask.profiles.outlook.record import Record
 from restart_dask.profiles.profiles import Profiles
 from restart_dask.profiles.summary import JobProfile, summaries
 from restart_dask.timeline.arrays import Timeline

@@ -10,7 +10,7 @@ from restart_dask.model.history import History, Status
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.profiles.outlook import Outlook
-from restart_dask.profiles.outlook_tables import MEDIAN
+from restart_dask.profiles.outlook.tables import MEDIAN
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from restart_dask.model.compiled import compiled, step
 from restart_dask.model.graph import Flags, Floats, Indices
-from restart_dask.profiles.outlook_tables import KNOTS_A_UNIT, MEDIAN, SCORES, score_of
-from restart_dask.profiles.outlook_variation import ANALOGUES, STEPS_A_UNIT, Centres
+from restart_dask.profiles.outlook.tables import KNOTS_A_UNIT, MEDIAN, SCORES, score_of
+from restart_dask.profiles.outlook.variation import ANALOGUES, STEPS_A_UNIT, Centres
 from restart_dask.timeline.queue import NEVER
 
 BLOCK = 256

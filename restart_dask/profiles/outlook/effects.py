@@ -12,7 +12,7 @@ from restart_dask.model.graph import Floats, Indices
 from restart_dask.model.job import Job
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
-from restart_dask.profiles.outlook_record import versions
+from restart_dask.profiles.outlook.record import versions
 
 if TYPE_CHECKING:
     from restart_dask.profiles.profiles import Profiles

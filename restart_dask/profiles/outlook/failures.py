@@ -10,7 +10,7 @@ from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import Status
 
 if TYPE_CHECKING:
-    from restart_dask.profiles.outlook_past import Past
+    from restart_dask.profiles.outlook.past import Past
 
 
 class Failures(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restart_dask.model.graph import Floats
-from restart_dask.profiles.outlook_nights import shares
+from restart_dask.profiles.outlook.nights import shares
 
 KNOTS_A_UNIT = 16
 REACH = 7

@@ -15,17 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.model.graph import Flags, Floats
-from restart_dask.profiles.outlook_nights import (
+from restart_dask.profiles.outlook.nights import (
     as_if,
     centred,
     in_tonights_spell,
     recency,
     tamed,
 )
-from restart_dask.profiles.outlook_tables import learned, score_of
+from restart_dask.profiles.outlook.tables import learned, score_of
 
 if TYPE_CHECKING:
-    from restart_dask.profiles.outlook_past import Past
+    from restart_dask.profiles.outlook.past import Past
 
 ANALOGUES = 512
 """Simulated night n takes after analogue n modulo this."""

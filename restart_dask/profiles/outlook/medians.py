@@ -12,10 +12,10 @@ from restart_dask.model.job import Distribution, Job
 from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.model.units import format_duration
-from restart_dask.profiles.outlook_effects import Effects
-from restart_dask.profiles.outlook_past import Past
-from restart_dask.profiles.outlook_record import Record
-from restart_dask.profiles.outlook_tables import SCORES, beyond
+from restart_dask.profiles.outlook.effects import Effects
+from restart_dask.profiles.outlook.past import Past
+from restart_dask.profiles.outlook.record import Record
+from restart_dask.profiles.outlook.tables import SCORES, beyond
 from restart_dask.restarting.laws import Law, law_of
 
 LONG_LAG = 900.0

@@ -12,9 +12,9 @@ from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import Status
 from restart_dask.model.job import Job
 from restart_dask.model.night import Night
-from restart_dask.profiles.outlook_failures import Failures, failures_of
-from restart_dask.profiles.outlook_record import Record
-from restart_dask.profiles.outlook_variation import Restarts, Variation, restarts_of, variation_of
+from restart_dask.profiles.outlook.failures import Failures, failures_of
+from restart_dask.profiles.outlook.record import Record
+from restart_dask.profiles.outlook.variation import Restarts, Variation, restarts_of, variation_of
 
 if TYPE_CHECKING:
     from restart_dask.profiles.profiles import Profiles
