@@ -57,7 +57,7 @@ def cases() -> Iterator[Case]:
     )
     yield Case(
         "if-what, 95%",
-        f"if-what {known} prices.yaml --meet-slas",
+        "if-what bank.yaml prices.yaml --history history.csv --meet-slas",
         lambda: rd.if_what(priced, meet_slas=True, **past),
         seconds_allowed=5.0,
     )
@@ -99,8 +99,8 @@ def write_inputs(jobs: int, seed: int) -> None:
     Path("sample.csv").write_text("\n".join(["runtime", *map(str, sample)]))
 
 
-def measure(case: Case, repeats: int) -> Figures:
-    api = timed(case.function, repeats=repeats, warm_up=repeats > 1)
+def measure(case: Case, repeats: int, warm_up: bool) -> Figures:
+    api = timed(case.function, repeats=repeats, warm_up=warm_up)
     runs = sorted(command(*shlex.split(case.line), "--json") for _ in range(repeats))
     middle = runs[len(runs) // 2]
     if middle.status > 1:
@@ -124,7 +124,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             write_inputs(jobs, seed)
             for case in cases():
-                figures[case.label, jobs] = measure(case, repeats=3 if jobs == USUAL else 1)
+                figures[case.label, jobs] = measure(case, 3 if jobs == USUAL else 1, jobs < USUAL)
+                print(jobs, case.label, cell(figures[case.label, jobs]), file=sys.stderr)
             if jobs == USUAL:
                 first = dict(first_runs())
     table(

@@ -4,13 +4,20 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+# A process inherits its parent's peak memory, so a small one stands between.
+_METER = """
+import os, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\0{time.perf_counter() - began}", usage.ru_maxrss, os.waitstatus_to_exitcode(status))
+"""
 
 
 class Timed(NamedTuple):
@@ -39,18 +46,17 @@ def timed(work: Callable[[], Any], *, repeats: int = 3, warm_up: bool = True) ->
 
 def command(*arguments: object, env: dict[str, str] | None = None) -> Finished:
     """Run `restart-dask` as a user would, for its wall time and peak memory."""
-    with tempfile.TemporaryFile("w+") as output:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "restart_dask", *map(str, arguments)],
-            stdout=output,
-            env=os.environ | (env or {}),
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        return Finished(seconds, usage.ru_maxrss / 1024, process.returncode, output.read())
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _METER, sys.executable, "-m", "restart_dask"]
+        + [str(argument) for argument in arguments],
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | (env or {}),
+        check=True,
+    )
+    stdout, _, figures = done.stdout.rpartition("\0")
+    seconds, kilobytes, status = figures.split()
+    return Finished(float(seconds), int(kilobytes) / 1024, int(status), stdout)
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -32,6 +32,7 @@ Histories = Location | History | Sequence[Location | History]
 _Given = TypeVar("_Given")
 _Parsed = TypeVar("_Parsed")
 
+_YEARS = range(1970, 3000)
 _DAYS_TO_SEEK = 8 * 366
 """A calendar that holds any date holds one this soon, 29 February included."""
 
@@ -91,16 +92,19 @@ class Reading:
         as_of: str | None = None,
         replay: bool = False,
         open_now: bool = False,
+        needs_jobs: bool = True,
     ) -> Night:
         """With `open_now` or `as_of`, the default date is the batch day that is open now."""
         histories = as_sources(self.options.get("history"))
-        sources = read_sources(as_sources(batch), histories, known_from(self.options))
+        sources = read_sources(
+            as_sources(batch), histories, known_from(self.options), needs_jobs=needs_jobs
+        )
         self.sources += sources
         layers = (*(source.overlay for source in sources), self._clock())
         with collector_paused():
             whole = Batch().overlaid(*layers)
         history, remarks = tidy(History.joined([source.history for source in sources]), whole)
-        date = option("date", parse_date, self.options.get("date"))
+        date = option("date", _batch_date, self.options.get("date"))
         night = Night(
             whole,
             date or _default_date(whole, history, open_now=open_now or as_of is not None),
@@ -171,6 +175,13 @@ def _as_source(given: BatchLike | History) -> str | Source:
             with collector_paused():
                 return Source(Overlay.from_dict(given))
     return os.fspath(given)
+
+
+def _batch_date(given: dt.date | str) -> dt.date:
+    date = parse_date(given)
+    if date.year not in _YEARS:
+        raise InputError(f"the year must be from {_YEARS[0]} to {_YEARS[-1]}, but is {date.year}")
+    return date
 
 
 def _default_date(batch: Batch, history: History, *, open_now: bool) -> dt.date:

@@ -2,17 +2,20 @@
 
 import atexit
 import gc
+import io
+import logging
 import os
 import sys
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from restart_dask import __version__
-from restart_dask.model.errors import InputError
+from restart_dask.model.errors import InputError, some_of
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+OUTPUT_CLOSED = 141
 
 COMMANDS = {
     "forecast": "When does the batch end, what is critical, and which SLAs break?",
@@ -48,7 +51,13 @@ for position, (name, summary) in enumerate(COMMANDS.items()):
 
 
 def _run(tokens: list[str]) -> int:
-    command, given, _ = app.parse_args(tokens)
+    try:
+        command, given, _ = app.parse_args(tokens)
+    except UnusedCliTokensError as error:
+        raise InputError(
+            f"unexpected {some_of(error.unused_tokens or ())}: keep the batch's files together, "
+            "and repeat an option such as --history for each of its values"
+        ) from None
     if "shared" in given.arguments:
         from restart_dask.cli.output import check_report
 
@@ -56,17 +65,27 @@ def _run(tokens: list[str]) -> int:
     return command(*given.args, **given.kwargs) or 0
 
 
-def main() -> NoReturn:
+def _set_up_process() -> None:
     # A command makes millions of objects and few cycles: collect seldom, and not at all at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("restart_dask.model.compiled")
+    log.setLevel(logging.INFO)
+    log.handlers = [logging.StreamHandler()]
+
+
+def main() -> NoReturn:
+    _set_up_process()
     try:
         status = _run(sys.argv[1:])
         sys.stdout.flush()
     except (InputError, CycloptsError) as error:
+        from restart_dask.formats.locations import without_passwords
         from restart_dask.views.escaping import printable
 
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        print(f"error: {printable(without_passwords(str(error), sys.argv[1:]))}", file=sys.stderr)
         status = BAD_INPUT
     except KeyboardInterrupt:
         # A thread may be inside HiGHS or a kernel, where an orderly exit would abort the process.
@@ -75,5 +94,5 @@ def main() -> NoReturn:
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
+        status = OUTPUT_CLOSED
     sys.exit(status)

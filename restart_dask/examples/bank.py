@@ -42,7 +42,7 @@ _PROCESSES = (
     _Process("statements", 20, ("ledger",), "mainframe", 3),
     _Process("reporting", 25, ("ledger", "risk"), "database", 2),
 )
-_FEEDS = {
+_FEEDS: dict[str, dict[str, object]] = {
     "close_branches": {"start": "18:00"},
     "extract_accounts": {"start": "18:30"},
     "extract_cards": {"start": "19:00"},

@@ -5,10 +5,13 @@ allocates nothing need count no references to its arrays, which in a call for ea
 as much as the work.
 """
 
+import logging
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from functools import cache
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+from numba.core import event
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -29,6 +32,27 @@ def step(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return _jit(function, no_cpython_wrapper=True, _nrt=False)
 
 
-def _jit(function: Callable[_P, _R], **options: bool) -> Callable[_P, _R]:
-    kernel = numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, **options)
+def _jit(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        kernel = numba.njit(function, **options)
+    except RuntimeError:
+        # Neither the package's folder nor the user's cache can be written.
+        kernel = numba.njit(function, **options | {"cache": False})
     return cast("Callable[_P, _R]", kernel)
+
+
+class _FirstUse(event.Listener):
+    def on_start(self, event: event.Event) -> None:
+        _explain_the_wait()
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+@cache
+def _explain_the_wait() -> None:
+    logging.getLogger(__name__).info("Compiling for this machine. Later runs will be quicker.")
+
+
+event.register("numba:compile", _FirstUse())
