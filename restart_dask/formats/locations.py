@@ -1,6 +1,7 @@
 """An input is a path or the URL of a database, whose password nothing may show."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 _URL = re.compile(r"[a-z][\w+.:-]+:/", re.IGNORECASE)
@@ -8,6 +9,13 @@ _SQLITE = re.compile(r"sqlite(?:\+\w+)?:///", re.IGNORECASE)
 _IN_QUERY = re.compile(r"(?<=[?&])(\w*password|pwd)=([^&]*)&?", re.IGNORECASE)
 # Up to the last @, since people do not escape the passwords that they paste.
 _BEFORE_HOST = re.compile(r"([^/]*/+[^:/]*):(.*)@", re.DOTALL)
+_SECRET = re.compile(
+    r"""(?:^|//|:/) [^:/\\]* : (?!\\|//) (?P<before_host> .* ) @
+      | :/+ [^:/@\[]* : (?!\d*(?:[/?,;]|$)) (?P<as_port> .* )
+      | (?:password|pwd) \s* (?:=|%3d) \s* (?P<named> .* )""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+"""Where a password stands in a URL that is mistyped or cut short, or in libpq's own notation."""
 
 
 def is_url(location: str) -> bool:
@@ -33,4 +41,25 @@ def split_password(url: str) -> tuple[str, str]:
 
 
 def shown(location: str) -> str:
-    return split_password(location)[0] if is_url(location) else location
+    """An input as a message may name it.
+
+    >>> shown("host=db password=s3cret"), shown("postgresql//ann:s3cret@db")
+    ('host=db password=***', 'postgresql//ann:***@db')
+    """
+    public = split_password(location)[0] if is_url(location) else location
+    return _SECRET.sub(_starred, public)
+
+
+def _starred(match: re.Match[str]) -> str:
+    first, last = match.span(match.lastgroup or 0)
+    return f"{match.string[match.start() : first]}***{match.string[last : match.end()]}"
+
+
+def without_passwords(message: str, arguments: Iterable[str]) -> str:
+    """For a message that may repeat any argument, as one on a wrong command line does."""
+    for argument in arguments:
+        text = argument.partition("=")[2] if argument.startswith("-") else argument
+        for spelt in (text, repr(text)[1:-1]):
+            message = message.replace(spelt, shown(spelt))
+    # Taken for a path, a URL loses a slash and may lose its end.
+    return re.sub(r"(:/[^:/\s]*:)\S*@", r"\1***@", message)

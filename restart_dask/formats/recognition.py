@@ -7,7 +7,7 @@ from typing import Literal
 
 from restart_dask.formats import journal
 from restart_dask.formats.files import reporting
-from restart_dask.formats.locations import is_url
+from restart_dask.formats.locations import is_url, shown
 
 Kind = Literal[
     "native", "table", "journal", "autosys", "autorep", "control-m", "airflow", "dbt", "unknown"
@@ -43,7 +43,7 @@ def kind_of(location: str) -> Kind:
     if location == "-":
         return "table"
     by_suffix = kind_by_name(path)
-    with reporting(path):
+    with reporting(Path(shown(location))):
         if journal.recognises(path):
             return "journal"
         if not path.is_file():
