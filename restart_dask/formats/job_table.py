@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from restart_dask.formats import history_table
+from restart_dask.formats.autosys import job_runs
 from restart_dask.formats.files import reporting
 from restart_dask.formats.source import Known, Place, Source
 from restart_dask.formats.tables import JOB, RUNTIME, Layout, Table, read_table
@@ -43,7 +43,7 @@ LAYOUT = Layout(
 )  # fmt: skip
 
 _WITHOUT_DEPENDENCIES = replace(LAYOUT, needs=(("job", "runtime"), ("job", "end_by")))
-_PAST_RUNS = replace(history_table.LAYOUT, needs=history_table.LAYOUT.needs[:2])
+_PAST_RUNS = replace(job_runs.LAYOUT, needs=job_runs.LAYOUT.needs[:2])
 
 _DURATIONS = ("runtime", "max_run", "min_run")
 _NUMBERS = ("priority", "cpus", "retries")
@@ -72,7 +72,7 @@ def recognises(path: Path, known: Known) -> bool:
 def read(path: str, known: Known) -> Source:
     """A table of past runs may stand among the definitions too."""
     table = read_table(path, known, LAYOUT, _PAST_RUNS, _WITHOUT_DEPENDENCIES)
-    return history_table.from_table(table) if table.layout is _PAST_RUNS else _from_table(table)
+    return job_runs.from_table(table) if table.layout is _PAST_RUNS else _from_table(table)
 
 
 def _from_table(table: Table) -> Source:

@@ -2,7 +2,8 @@
 
 Native files are read first, wherever they stand, since they may give the time zone and the
 opening that an export lacks. All files of one scheduler are read together, since they name each
-other's jobs and calendars. History comes last. A reader is imported only when it is needed.
+other's jobs and calendars, and before any history, whose times may be in the zone that they name.
+A reader is imported only when it is needed.
 """
 
 import re
@@ -16,12 +17,14 @@ from restart_dask.formats.documents import parse_json, parse_yaml
 from restart_dask.formats.files import collector_paused, read_text, reporting
 from restart_dask.formats.locations import as_path_if_local, is_url, shown
 from restart_dask.formats.recognition import Kind, files_in, kind_of
+from restart_dask.formats.short_names import check_full_names
 from restart_dask.formats.source import Known, Source
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Overlay
 
 _READ_TOGETHER = ("autosys", "control-m", "dbt")
+_WITH_CLOCKS = ("autosys", "control-m", "airflow")
 _OTHER_DBT_FILES = ("catalog", "sources", "semantic_manifest", "graph_summary", "perf_info")
 
 
@@ -33,9 +36,16 @@ class _Input:
 
 
 def read_sources(
-    definitions: Sequence[str | Source], histories: Sequence[str | Source], known: Known
+    definitions: Sequence[str | Source],
+    histories: Sequence[str | Source],
+    known: Known,
+    *,
+    needs_jobs: bool = True,
 ) -> list[Source]:
-    """Read all that was given as ``BATCH`` and as ``--history``, in order."""
+    """Read all that was given as ``BATCH`` and as ``--history``. The result is in that order.
+
+    Without `needs_jobs`, past runs alone will do.
+    """
     with collector_paused():
         defining = _joined(list(_inputs(definitions, "native")))
         for each in defining:
@@ -45,11 +55,13 @@ def read_sources(
         past = _once(_inputs([*_own_histories(defining), *histories], "table"), defining)
         dbt = next((each for each in defining if each.kind == "dbt"), None)
         results = [path for each in past if dbt and each.kind == "dbt" for path in each.locations]
-        sources = []
-        for each in defining:
-            sources.append(each.source or _read(each, known, results))
-            known = _told(known, sources[-1:])
-        _check_defined(sources)
+        for each in sorted(defining, key=lambda each: each.kind not in _WITH_CLOCKS):
+            each.source = each.source or _read(each, known, results)
+            known = _told(known, [each.source])
+        sources = [each.source for each in defining if each.source]
+        check_full_names(sources)
+        if needs_jobs:
+            _check_defined(sources)
         rest = (each for each in _joined(past) if not (dbt and each.kind == "dbt"))
         return sources + [each.source or _read_history(each, known) for each in rest]
 
@@ -69,6 +81,7 @@ def read_scenario(
             files = [file for file in base.files if file not in each.locations]
             changed = _read(_Input(each.kind, files + each.locations), known)
             sources.append(replace(changed, overlay=changes(base.overlay, changed.overlay)))
+    check_full_names([*earlier, *sources])
     return sources
 
 
@@ -235,10 +248,10 @@ def _reader_of(given: _Input, known: Known, results: Sequence[str], *, as_histor
 
             return project.read(given.locations, known, results)
         case "table":
-            from restart_dask.formats import history_table, job_table
+            from restart_dask.formats import job_table
+            from restart_dask.formats.autosys import job_runs
 
-            read = history_table.read if as_history else job_table.read
-            return read(location, known)
+            return (job_runs if as_history else job_table).read(location, known)
         case "journal":
             return journal.read(Path(location), known)
     path = Path(location)

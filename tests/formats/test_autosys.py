@@ -119,16 +119,36 @@ def test_a_loop_through_yesterday_is_cut_and_a_true_one_refused(times):
         times(text.replace(at("22:00"), ""))
 
 
+def test_last_nights_run_meets_a_lookback_of_zero_and_a_box_its_own_member(times):
+    text = jil(first=at("22:00") + "condition: s(last,0)", last="condition: s(first)")
+    assert times(text)["last"] == "Mon 22:10-22:20"
+    text = jil(box=BOX + at("22:00") + "condition: s(a)", a="box_name: box")
+    assert times(text)["a"] == "Mon 22:00-22:10"
+
+
+def test_a_window_sets_nothing_off(times):
+    window = 'date_conditions: 1 run_window: "23:00-02:00" condition: s(a)'
+    text = jil(a=at("23:30", "mo"), b=window)
+    assert times(text, opens="18:00")["b"] == "Mon 23:40-23:50"
+    assert times(text, opens="18:00", date=FRIDAY) == {}
+
+
 def test_a_repeating_job_runs_first_in_its_window(times):
     hourly = 'date_conditions: 1 start_mins: 15,45 run_window: "21:00-02:00"'
     assert times(jil(poll=hourly), opens="18:00")["poll"] == "Mon 21:15-21:25"
 
 
 def test_deadlines_pair_with_the_modelled_start(write):
-    both = at("08:00, 20:00") + 'must_start_times: +5 must_complete_times: "09:00, 45:00"'
+    both = at("08:00, 20:00") + 'must_start_times: +5 must_complete_times: "34:00, 45:00"'
     night = night_of(write("x.jil", jil(a=both)), opens="18:00")
     sla = night.batch.jobs["a"].sla
     assert [night.day.seconds(due) / 60 for due in (sla.start_by, sla.end_by)] == [125, 27 * 60]
+
+
+def test_a_later_run_with_less_time_is_not_overlooked(write):
+    text = jil(a=at("20:00, 02:00") + 'must_complete_times: "21:00, 02:30"')
+    answer = forecast(write("x.jil", text), opens="18:00", default_runtime="45m").to_json()
+    assert answer["violations"] == [{"job": "a", "sla": "end_by", "by": 900}]
 
 
 def test_a_box_alarm_is_on_its_span(write):
@@ -286,6 +306,25 @@ def test_a_report_gives_each_try_once_and_no_box(write):
     assert list(history.runtime) == [300, 1200, 1800]
     assert list(history.status) == [Status.FAILED, Status.SUCCESS, Status.KILLED]
     assert history.start[0] == night.day.opening
+
+
+def test_a_report_before_the_jil_is_read_in_its_zone(write):
+    batch = write("x.jil", jil(a=at("22:00") + "timezone: Asia/Tokyo"))
+    night = night_of([write("report.txt", REPORT), batch])
+    assert night.history.start[0] == night.day.opening
+
+
+def test_the_table_of_job_runs(write):
+    runs = """JOB_NAME,RUN_NUM,NTRY,STARTIME,ENDTIME,STATUS,EXIT_CODE
+a,7,1,1798840800,1798841100,5,1
+a,7,2,1798841160,1798841760,6,15
+a,7,3,1798841820,1798843020,4,0
+a,8,1,1798927200,0,1,-656
+"""
+    night = night_of(write("x.jil", jil(a=at("22:00"))), history=write("runs.csv", runs))
+    assert list(night.history.runtime) == [300, 600, 1200]
+    assert list(night.history.status) == [Status.FAILED, Status.KILLED, Status.SUCCESS]
+    assert "1 row with no finished run" in told(night, "skipped")
 
 
 def test_the_last_job_of_a_report_is_no_box_of_the_next(write):

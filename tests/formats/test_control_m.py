@@ -60,6 +60,32 @@ def test_brackets_group_and_a_bare_mixture_is_reported(export):
     ran = clock_times(path, {"a": 30, "b": 20})
     assert (ran["grouped"], ran["bare"]) == ("Mon 00:30-00:40", "Mon 00:10-00:20")
     assert "left to right (bare)" in told(night_of(path), "approximated")
+    assert "close after it (grouped)" in told(night_of(path), "approximated")
+
+
+def test_a_mixture_in_the_last_mark_is_reported(export):
+    path = export(folder(job("a", adds("a")), job("b", waits("a", join="O"), waits("x"))))
+    assert "marked AND and OR" in told(night_of(path), "approximated")
+
+
+def test_a_condition_stays_on_its_server(export):
+    here = folder(job("a", adds("a")), keys='DATACENTER="1"')
+    night = night_of(export(here, folder(job("b", waits("a")), name="G", keys='DATACENTER="2"')))
+    assert night.batch.jobs["b"].after == ()
+    assert "only another server" in told(night, "unsupported")
+
+
+def test_a_window_that_spans_new_day_opens_at_its_start(export):
+    path = export(folder(job("a", TIMEFROM="2200", TIMETO="0700")))
+    assert clock_times(path, opens="06:00") == {"a": "Mon 22:00-22:10"}
+    assert "spans New Day" in told(night_of(path, opens="06:00"), "approximated")
+
+
+def test_an_overlay_does_not_add_a_job_by_shortening_a_name(export):
+    path = export(folder(job("a")), folder(job("a"), name="G"))
+    with pytest.raises(InputError, match="no job 'a': write F/a, G/a"):
+        clock_times(path, {"a": 5})
+    assert clock_times(path, {"F/a": 5, "new": 1}).keys() == {"F/a", "G/a", "new"}
 
 
 @pytest.mark.parametrize(("adjust", "running"), [("N", {"a"}), ("Y", {"a", "c"})])
@@ -67,6 +93,8 @@ def test_an_unscheduled_predecessor_blocks_unless_the_folder_adjusts(export, adj
     jobs = job("a", adds("a")), job("b", waits("a"), adds("b"), WEEKDAYS="1"), job("c", waits("b"))
     path = export(folder(*jobs, keys=f'ADJUST_COND="{adjust}"'))
     assert clock_times(path, date=SATURDAY).keys() == running
+    notes = "".join(note.text for note in night_of(path).notes if note.jobs == ("c",))
+    assert ("keeps the order" if adjust == "Y" else "left out that day") in notes
 
 
 def test_a_folder_gates_its_jobs_and_others_wait_for_its_end(export):
@@ -119,6 +147,7 @@ def test_locks_and_pools_of_a_given_size_are_slots(export):
         ({"DAYS": "1,2,3,4", "WEEKDAYS": "0,6", "DAYS_AND_OR": "A"}, [2, 3]),
         ({"DAYS": "1", "WEEKDAYS": "1", "DAYS_AND_OR": "O"}, [1, 4, 11, 18, 25]),
         ({"DAYS": "ALL", "JAN": "0"}, []),
+        ({"DAYS": "ALL", "FEB": "1"}, []),
         ({"DAYSCAL": "WORK"}, [4, 5, 6]),
         ({"DAYSCAL": "WORK", "DAYS": "D2,L1,+9"}, [5, 6, 9]),
         ({"WEEKDAYS": "2", "CONFCAL": "WORK"}, [5]),
@@ -169,6 +198,19 @@ def test_the_json_of_the_automation_api(write):
     assert night.day.seconds(sla.sla.end_by) == 17 * 3600
     [note] = (note for note in night.notes if note.kind == "unsupported")
     assert (note.line, note.jobs, note.slas) == (15, ("c",), ("sla",))
+
+
+def test_a_job_overrides_the_default_time_and_an_sla_counts_from_the_ordering(write):
+    early = {"Type": "Job:Command", "When": {"FromTime": "2000"}}
+    sla = {"Type": "Job:SLAManagement", "CompleteIn": {"Time": "17:00"}}
+    folders = {
+        "F": {"Type": "Folder", "early": early},
+        "G": {"Type": "Folder", "When": {"FromTime": "2100"}, "sla": sla},
+    }
+    path = write("x.json", json.dumps({"Defaults": {"When": {"FromTime": "2200"}}} | folders))
+    assert clock_times(path, opens="06:00")["early"] == "Mon 20:00-20:10"
+    night = night_of(path, opens="06:00")
+    assert night.day.seconds(night.batch.jobs["sla"].sla.end_by) == 17 * 3600
 
 
 def test_lines_are_right_in_a_long_file(export):

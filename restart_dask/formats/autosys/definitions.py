@@ -13,11 +13,12 @@ from restart_dask.formats.autosys.conditions import Test
 from restart_dask.formats.autosys.database import Database, is_box
 from restart_dask.formats.autosys.jil import Statement, statements
 from restart_dask.formats.autosys.schedule import add_schedule, is_on, minutes, parsed, whole_number
-from restart_dask.formats.estate.conditions import Condition, Ended, Fact, Failed, awaited
+from restart_dask.formats.estate.conditions import Condition, Ended, Fact, Failed, atoms, awaited
 from restart_dask.formats.estate.days import NO_DAY
 from restart_dask.formats.estate.entry import Entry, Estate, Kind
 from restart_dask.formats.estate.lowering import lower
 from restart_dask.formats.estate.pools import keep_apart
+from restart_dask.formats.estate.times import DAY
 from restart_dask.formats.files import read_text, reporting
 from restart_dask.formats.source import Known, Place, Source
 from restart_dask.model.errors import InputError, did_you_mean
@@ -28,6 +29,10 @@ _RESOURCE = re.compile(r"\(\s*([^\s,()]+)\s*,\s*quantity\s*=\s*([0-9]{1,9})", re
 
 
 def read(paths: Sequence[str], known: Known) -> Source:
+    return lower(_estate(paths, known), known)
+
+
+def _estate(paths: Sequence[str], known: Known) -> Estate:
     estate = Estate()
     database = Database(estate.account, pool_sizes=estate.pool_sizes)
     for path in paths:
@@ -42,7 +47,7 @@ def read(paths: Sequence[str], known: Known) -> Source:
         _add_load(entry, job, estate)
         _account_for_the_rest(entry, job, estate)
     _Linker(database.jobs, estate).link()
-    return lower(estate, known)
+    return estate
 
 
 def _status(job: Statement) -> str:
@@ -112,7 +117,11 @@ def _account_for_the_rest(entry: Entry, job: Statement, estate: Estate) -> None:
         entry.days = NO_DAY
     if status == "ON_HOLD":
         how = "a job on hold stays so, and neither it nor what needs it runs"
-        account.approximated(how, job.attributes["status"].place, job.name)
+        place = job.attributes["status"].place
+        account.approximated(how, place, job.name)
+        if entry.parent:
+            how = "a member on hold would keep its box running; here the box ends"
+            account.approximated(how, place, job.name, entry.parent)
     elif status not in ("", "INACTIVE", "ON_ICE") and entry.kind != "milestone":
         what = f"`status: {job.get('status')}` is ignored"
         account.unsupported(what, job.attributes["status"].place, job.name)
@@ -132,14 +141,22 @@ class _Linker:
     def link(self) -> None:
         for entry in self._estate.entries.values():
             entry.condition = self._condition(entry, "condition") or Fact.MET
-            entry.triggered = entry.parent is None and not entry.starts
-            if entry.triggered and entry.condition in (Fact.MET, Fact.OUTSIDE):
-                remark = "jobs that no time or other job starts begin when the day opens"
-                self._account.assumed(remark, entry.place, entry.name)
+            entry.triggered = entry.parent is None and (not entry.starts or entry.window > 0)
+            if entry.triggered:
+                self._account_for_trigger(entry)
             if entry.is_container:
                 self._override_end(entry)
         if self._exclusions:
             keep_apart(self._estate, self._exclusions)
+
+    def _account_for_trigger(self, entry: Entry) -> None:
+        if isinstance(entry.condition, Fact):
+            if entry.condition is not Fact.UNMET and not entry.starts:
+                remark = "jobs that no time or other job starts begin when the day opens"
+                self._account.assumed(remark, entry.place, entry.name)
+        elif sum(isinstance(it, Ended) and it.lasts >= DAY for it in atoms(entry.condition)) > 1:
+            remark = "a condition without a lookback waits for tonight's run, not an earlier one"
+            self._account.assumed(remark, entry.place, entry.name)
 
     def _override_end(self, box: Entry) -> None:
         if (condition := self._condition(box, "box_success")) is None:
@@ -157,10 +174,12 @@ class _Linker:
         job = self._jobs[entry.name]
         if key not in job.attributes:
             return None
-        meaning = partial(self._meaning, entry, job.attributes[key].place)
+        # The box whose start resets the statuses that are tested. Its own condition comes before.
+        box = self._outermost[entry.name] if entry.parent or key == "box_success" else None
+        meaning = partial(self._meaning, entry, box, job.attributes[key].place)
         return parsed(job, key, lambda text: conditions.parse(text, meaning))
 
-    def _meaning(self, entry: Entry, place: Place, test: Test) -> Condition:
+    def _meaning(self, entry: Entry, box: str | None, place: Place, test: Test) -> Condition:
         if test.kind == "value" or test.name not in self._jobs:
             self._account.unsupported(self._outside(test), place, entry.name)
             return Fact.OUTSIDE if test.is_normal else Fact.UNMET
@@ -177,21 +196,19 @@ class _Linker:
             return Failed(test.name)
         if _status(self._jobs[test.name]) == "ON_ICE":
             return Fact.MET
-        return self._end_of(test, entry, place)
+        return self._end_of(test, entry, box, place)
 
-    def _end_of(self, test: Test, entry: Entry, place: Place) -> Ended:
-        # Starting a box resets its members, so within one only tonight's run can count.
-        if self._outermost[test.name] == self._outermost[entry.name] and (
-            entry.parent or test.name != entry.name
-        ):
-            return Ended(test.name)
-        if 0 < test.lookback < math.inf:
+    def _end_of(self, test: Test, entry: Entry, box: str | None, place: Place) -> Ended:
+        if test.lookback < math.inf:
             how = f"the lookback on '{test.name}' is taken to mean tonight's run"
             self._account.approximated(how, place, entry.name)
-        elif test.lookback and (entry.parent or entry.starts):
-            how = "a condition on a job outside the box waits for tonight's run, not an earlier one"
+        if self._outermost[test.name] == box:
+            return Ended(test.name)
+        if test.lookback == math.inf and (entry.parent or entry.starts):
+            how = "a condition on a job outside the box means tonight's run, if that is due first"
             self._account.approximated(how, place, entry.name)
-        return Ended(test.name, "passes" if test.lookback >= 86400 else "blocks", test.lookback)
+        # A lookback of 0 is met by any end since this job's own, so in a loop by last night's.
+        return Ended(test.name, "passes" if test.lookback >= DAY else "blocks", test.lookback or 1)
 
     def _outside(self, test: Test) -> str:
         fate = "holds no job back" if test.is_normal else "is taken not to hold"

@@ -113,12 +113,16 @@ def _date(year: Node, day: str) -> dt.date:
 
 
 def _with_defaults(node: Node, defaults: list[Node]) -> Node:
-    """Plain defaults apply to everything; those under `Job` or a type, to objects of that type."""
+    """Plain defaults apply to everything; those under `Job` or a type, to objects of that type.
+
+    A plain `When` is for jobs. On their folder it would hold back those that override it.
+    """
+    shared = () if node.type in _FOLDERS else ("When",)
     parts = node.type.split(":")
     types = [":".join(parts[: length + 1]) for length in range(len(parts))]
     pairs = []
     for each in defaults:
-        pairs += [pair for pair in each.pairs if not isinstance(pair[1], Node) or pair[0] == "When"]
+        pairs += [pair for pair in each.pairs if not isinstance(pair[1], Node) or pair[0] in shared]
         pairs += [pair for name in types for pair in each.node(name).pairs]
     return Node(pairs + node.pairs, node.place) if pairs else node
 

@@ -19,6 +19,10 @@ _CONSTRUCTS = {"folder": "folders", "wait": "file watchers", "milestone": "dummy
 
 
 def read(paths: Sequence[str], known: Known) -> Source:
+    return lower(_estate(paths), known)
+
+
+def _estate(paths: Sequence[str]) -> Estate:
     estate = Estate(order_dates=True)
     export = _merged(paths, estate)
     if all(item.entry.is_container for item in export.items):
@@ -37,7 +41,7 @@ def read(paths: Sequence[str], known: Known) -> Source:
         for is_unsupported, text, place in item.doubts:
             note = estate.account.unsupported if is_unsupported else estate.account.approximated
             note(text, place, entry.name)
-    return lower(estate, known)
+    return estate
 
 
 def _merged(paths: Sequence[str], estate: Estate) -> Export:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from restart_dask.formats.account import Account
 from restart_dask.formats.controlm.items import Event, Item, Outcome
+from restart_dask.formats.controlm.when import When
 from restart_dask.formats.estate.conditions import (
     Condition,
     Ended,
@@ -42,7 +43,7 @@ def link(items: Sequence[Item], account: Account) -> None:
 def _waits(item: Item, producers: dict[str, list[_Producer]]) -> Condition:
     if not item.waits:
         return Fact.MET
-    if "or" in item.waits and "and" in item.waits and "(" not in item.waits:
+    if _is_mixed(item.waits):
         item.approximated("AND and OR without brackets are read from left to right")
     tokens: list[Operator | Condition] = [
         _wait(item, token, producers.get(token.name, [])) if isinstance(token, Event) else token
@@ -55,19 +56,35 @@ def _waits(item: Item, producers: dict[str, list[_Producer]]) -> Condition:
         raise InputError(cause, file=item.entry.place.file, line=item.entry.place.line) from None
 
 
+def _is_mixed(waits: list[Event | Operator]) -> bool:
+    """Whether AND and OR stand side by side, with no bracket to say which binds first."""
+    levels: list[set[str]] = [set()]
+    for token in waits:
+        if token == "(":
+            levels.append(set())
+        elif token == ")":
+            levels = levels[:-1] or levels
+        elif isinstance(token, str):
+            levels[-1].add(token)
+            if len(levels[-1]) > 1:
+                return True
+    return False
+
+
 def _wait(item: Item, event: Event, producers: list[_Producer]) -> Condition:
     """Whichever producer comes first adds the event."""
     dated = [each for each in producers if _nights_ago(event, each) is not None]
-    local = [each for each in dated if each.item.server == item.server]
-    if not dated:
-        what = f"no job of the export adds the condition '{event.name}', so it holds no job back"
+    local = [each for each in dated if each.item.server == item.server] or [
+        each for each in dated if not (each.item.server and item.server)
+    ]
+    if not local:
+        who = "only another server" if dated else "no job of the export"
+        what = f"{who} adds the condition '{event.name}', so it holds no job back"
         item.unsupported(what, event.place)
         return Fact.OUTSIDE
-    if not local:
-        item.approximated(f"'{event.name}' is taken to be global, across servers", event.place)
     if "%%" in event.name:
         item.approximated(f"the variable in '{event.name}' is matched as text", event.place)
-    return either(_added_by(producer, item, event) for producer in local or dated)
+    return either(_added_by(producer, item, event) for producer in local)
 
 
 def _nights_ago(event: Event, producer: _Producer) -> int | None:
@@ -99,6 +116,8 @@ def _added_by(producer: _Producer, item: Item, event: Event) -> Condition:
 def _end_of(before: Item, item: Item) -> Ended:
     """Only a folder that holds both can adjust the event of a job that is not scheduled."""
     adjusted = any(folder.adjusts and folder in before.folders for folder in item.folders)
+    if adjusted and before.when not in (item.when, When()):
+        item.approximated("an adjusted condition keeps the order: it waits for the jobs before")
     return Ended(before.entry.name, "passes" if adjusted else "blocks")
 
 

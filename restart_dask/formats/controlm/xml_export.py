@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
-from restart_dask.formats.controlm.items import Event, Export, Force, Item, number, outcome_of
+from restart_dask.formats.controlm.items import (
+    Event,
+    Export,
+    Force,
+    Item,
+    Outcome,
+    number,
+    outcome_of,
+)
 from restart_dask.formats.controlm.when import When
 from restart_dask.formats.controlm.xml_elements import Element, parse
 from restart_dask.formats.estate.conditions import Operator
@@ -24,6 +32,7 @@ _FOLDERS = (
     "SUB_FOLDER",
     "SUB_TABLE",
 )
+_FOLDER_NAMES = ("FOLDER_NAME", "TABLE_NAME", "SMART_FOLDER_NAME")
 _RULES = ("RULE_BASED_CALENDAR", "TAG")
 _RULE_NAMES = ("RULE_BASED_CALENDARS", "TAG_NAMES")
 _WITHOUT_EFFECT = frozenset({
@@ -90,7 +99,7 @@ def _kind(element: Element) -> Kind:
 
 
 def _add_item(element: Element, folder: Item | None, export: Export) -> None:
-    names = ("JOBNAME", "MEMNAME") if element.tag == "JOB" else ("FOLDER_NAME", "TABLE_NAME")
+    names = ("JOBNAME", "MEMNAME") if element.tag == "JOB" else _FOLDER_NAMES
     name = element.get(*(("JOBNAME",) if folder else ()), *names, "GROUP", "JOBNAME")
     server = folder.server if folder else element.get("DATACENTER")
     item = Item(Entry(name, element.place, _kind(element)), server, folder)
@@ -145,12 +154,14 @@ def _criteria(tag: str, values: tuple[str | None, ...], rules: tuple[str, ...]) 
     element = Element(tag, flags, Place(""), [])
     dates = "".join(element.words("DATE"))
     is_shifted = not element.get("SHIFT").lower().startswith("ignore") and element.is_on("SHIFT")
+    # An export has all twelve flags. Where people write some, the rest are the opposite.
+    unwritten = "0" if {flags[flag] for flag in _MONTH_FLAGS if flag in flags} == {"1"} else "1"
     return When(
         # A folder that has rule-based calendars is scheduled by them alone.
         month_days=() if rules and element.tag != "JOB" else element.words("DAYS"),
         weekdays=element.words("WEEKDAYS"),
         needs_both=element.get("DAYS_AND_OR").upper().startswith("A"),
-        months=tuple(flag.lower() for flag in _MONTH_FLAGS if flags.get(flag) != "0"),
+        months=tuple(flag.lower() for flag in _MONTH_FLAGS if flags.get(flag, unwritten) != "0"),
         dates=tuple(dates[at : at + 4] for at in range(0, len(dates), 4)),
         month_calendar=element.get("DAYSCAL"),
         week_calendar=element.get("WEEKSCAL"),
@@ -170,15 +181,17 @@ def _add_part(item: Item, part: Element) -> None:
             if _is_added(part):
                 item.adds.append((_event(part), "normal"))
         case "ON":
+            outcome = outcome_of(part.get("CODE"))
+            is_on_text = outcome == "normal" and part.get("STMT") not in ("", "*")
             for action in part.children:
-                _add_action(item, part.get("CODE"), action)
+                _add_action(item, "output" if is_on_text else outcome, action)
         case "SHOUT":
             _add_alarm(item, part)
         case "QUANTITATIVE":
             item.entry.pools[part.get("NAME")] = number(part.get("QUANT"), "QUANT") or 1
         case "CONTROL":
             item.locks[part.get("NAME")] = not part.get("TYPE").upper().startswith("S")
-        case "VARIABLE" | "AUTOEDIT2" if part.get("NAME").startswith("%%BIM-"):
+        case "VARIABLE" | "AUTOEDIT2" | "AUTOEDIT":
             _add_service(item, part)
         case tag if tag in _RULES:
             if (when := _when(part)).names_days:
@@ -195,16 +208,16 @@ def _is_added(condition: Element) -> bool:
     return condition.get("SIGN").upper() not in ("-", "DEL", "DELETE")
 
 
-def _add_action(item: Item, code: str, action: Element) -> None:
+def _add_action(item: Item, outcome: Outcome, action: Element) -> None:
     if action.tag == "DOCOND":
         if _is_added(action):
-            item.adds.append((_event(action), outcome_of(code)))
+            item.adds.append((_event(action), outcome))
     elif action.tag == "DOFORCEJOB":
         folder = action.get("TABLE_NAME", "FOLDER_NAME")
-        item.forces.append(Force(folder, action.get("NAME"), outcome_of(code), action.place))
+        item.forces.append(Force(folder, action.get("NAME"), outcome, action.place))
     elif action.tag not in _WITHOUT_EFFECT:
         item.unsupported(f"the action <{action.tag}> is ignored", action.place)
-    elif action.get("ACTION") and outcome_of(code) == "output":
+    elif action.get("ACTION") and outcome == "output":
         item.unsupported("a rule that sets the status by the output is ignored", action.place)
 
 
@@ -221,7 +234,9 @@ def _add_alarm(item: Item, shout: Element) -> None:
 
 
 def _add_service(item: Item, variable: Element) -> None:
-    name, value = variable.get("NAME"), variable.get("VALUE")
+    """Older releases write a variable as one expression."""
+    name, _, value = variable.get("NAME", "EXP").partition("=")
+    value = variable.get("VALUE") or value
     if name == "%%BIM-SERVICE_PRIORITY":
         item.entry.priority = number(value, name)
     elif name == "%%BIM-DUE_TIME" and value.startswith("+"):
@@ -235,11 +250,16 @@ def _waits(item: Item, conditions: list[Element]) -> list[Event | Operator]:
     """Each condition's AND_OR joins it to the next."""
     tokens: list[Event | Operator] = []
     for condition in conditions:
-        bracket = condition.get("OP")
+        if (bracket := condition.get("OP")).strip("()"):
+            item.unsupported(f"`OP` is '{bracket}', which is no bracket", condition.place)
         tokens += ["(", _event(condition)] if "(" in bracket else [_event(condition)]
         if ")" in bracket:
             tokens.append(")")
         tokens.append("or" if condition.get("AND_OR").upper().startswith("O") else "and")
-    if len(conditions) > 1 and tokens[-1] == "or" and "or" not in tokens[:-1]:
-        item.approximated("an OR on the last condition joins it to nothing", conditions[-1].place)
+    if "(" in tokens:
+        how = "the brackets in `OP` are taken to open before their condition, and close after it"
+        item.approximated(how, conditions[0].place)
+    elif len(conditions) > 1 and tokens[-1] not in tokens[:-1]:
+        how = "of conditions marked AND and OR, each mark joins its condition to the next"
+        item.approximated(how, conditions[-1].place)
     return tokens[:-1]

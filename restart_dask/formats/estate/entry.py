@@ -18,7 +18,8 @@ Kind = Literal["work", "wait", "milestone", "box", "folder"]
 
 
 class Due(NamedTuple):
-    """A deadline: on the clock, counted from the midnight before the start; or after the start."""
+    """A deadline: on the clock, counted from the midnight before the start; or after the start,
+    which under order dates is the ordering."""
 
     seconds: float
     on_clock: bool = True
@@ -41,7 +42,7 @@ class Entry:
     starts: tuple[int, ...] = ()
     """Seconds after midnight. There are several where it repeats within a day."""
     window: int = 0
-    """Seconds after its start time during which it may start at once."""
+    """Where its start time only opens a window and sets nothing off, the window's seconds."""
     zone: str | None = None
     repeats: bool = False
     start_by: tuple[Due, ...] = ()

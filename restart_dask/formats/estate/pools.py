@@ -57,6 +57,10 @@ def as_hosts(estate: Estate, sized: Set[str]) -> tuple[dict[str, Host], dict[str
     for pool in sorted(users.keys() - estate.pool_sizes, key=lambda pool: (len(users[pool]), pool)):
         for entry in users[pool]:
             host_of.setdefault(entry.name, pool)
+    for entry in map(estate.entries.__getitem__, host_of):
+        if entry.machine in sized and entry.machine not in entry.pools:
+            how = "a job that is in a pool or holds a lock takes no slot of its machine"
+            estate.account.approximated(how, entry.place, entry.name)
     return {pool: Host(slots=count) for pool, count in limits.items()}, host_of
 
 
@@ -66,13 +70,16 @@ def _slots(estate: Estate, pool: str, entries: list[Entry], sized: Set[str]) -> 
     place, names = entries[0].place, [entry.name for entry in entries]
     size = estate.pool_sizes.get(pool)
     if size is None and pool not in sized:
-        what = f"the size of the pool '{pool}' is not in the export: give that host its `slots`"
+        what = (
+            f"the size of the pool '{pool}' is not in the export: "
+            "give that host `slots`, as many as its jobs that may run at once"
+        )
         estate.account.unsupported(what, place, *names)
         return None
     estate.account.modelled("pools and locks")
     if size is not None and sum(amounts) <= size:
         return None
-    if len(set(amounts)) > 1:
-        how = f"jobs take different amounts of the pool '{pool}', but here one slot each"
+    if len(set(amounts)) > 1 or (pool in sized and amounts[0] > 1):
+        how = f"a job takes one slot of the pool '{pool}', whatever amount it asks for"
         estate.account.approximated(how, place, *names)
     return None if size is None else max(1, size * len(amounts) // sum(amounts))

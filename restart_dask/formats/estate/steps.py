@@ -44,7 +44,7 @@ def steps_of(estate: Estate, dial: Dial, calendars: Calendars) -> dict[str, Step
     """Each step comes after those that it awaits, unless it is on a true cycle."""
     steps = _written_steps(estate, dial)
     for step in steps.values():
-        if step.timing.is_timed and not estate.order_dates and not step.is_end:
+        if step.timing.is_prompted and not estate.order_dates and not step.is_end:
             _release_by_last_night(step, steps, estate)
     order, tangled = _in_order(steps)
     if tangled:
@@ -79,7 +79,10 @@ def _account_for_times(entry: Entry, timing: Timing, dial: Dial, estate: Estate)
         how = "a start time before that of its box is taken to mean the next day"
         estate.account.approximated(how, entry.place, entry.name)
     if entry.repeats or len(entry.starts) > 1:
-        how = "of several runs in a day only the first is modelled"
+        how = "of several runs in a day only the first is modelled, and the night may end later"
+        estate.account.approximated(how, entry.place, entry.name)
+    if estate.order_dates and timing.not_before + entry.window > dial.opening + DAY:
+        how = "a window that spans New Day is taken to open only at its start time"
         estate.account.approximated(how, entry.place, entry.name)
     if (entry.start_by and not timing.start_by) or (entry.end_by and not timing.end_by):
         what = "a deadline that counts from a start without a fixed time is left out"
@@ -117,7 +120,7 @@ def _cut_loops(tangled: list[str], steps: dict[str, Step], estate: Estate) -> No
         step = steps[key]
         if step.is_end or atom.name == step.opening:
             return False
-        is_prompted = step.timing.is_timed or estate.order_dates
+        is_prompted = step.timing.is_prompted or estate.order_dates
         repeats = any(each.repeats for each in (step.entry, *estate.ancestors(step.entry)))
         return repeats or (is_prompted and atom.lasts > 0)
 
@@ -144,6 +147,7 @@ def _settle(step: Step, own: Days, steps: dict[str, Step], estate: Estate) -> No
     step.condition = rewritten(step.condition, normally)
     limits = [own, steps[step.opening].days if step.opening else ALWAYS]
     try:
+        due = intersection(limits)
         limits.append(_days_met(step.condition, steps))
         if step.entry.triggered and not step.is_end and (triggers := awaited(step.condition)):
             limits.append(union(steps[name].days for name in triggers))
@@ -152,6 +156,10 @@ def _settle(step: Step, own: Days, steps: dict[str, Step], estate: Estate) -> No
         step.days = limits[1] if own == ALWAYS else own
         how = "too many calendars meet here, so only the job's own decides its days"
         estate.account.approximated(how, step.entry.place, step.entry.name)
+        return
+    if step.days not in (NEVER, due) and not step.is_end and not step.entry.triggered:
+        remark = "a job whose predecessor is not scheduled is left out that day, with its SLAs"
+        estate.account.assumed(remark, step.entry.place, step.entry.name)
 
 
 def _days_met(condition: Condition, steps: dict[str, Step]) -> Days:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from restart_dask.formats.estate.conditions import Fact
 from restart_dask.formats.estate.entry import Due, Entry, Estate
 from restart_dask.formats.source import Known
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
@@ -29,6 +30,8 @@ class Timing(NamedTuple):
     """Its own start time, else its container's, else the opening."""
     is_timed: bool = False
     """Whether it or a container has a start time."""
+    is_prompted: bool = False
+    """Whether such a time sets it off, and does not merely allow it to start."""
     start: str | None = None
     start_by: str | None = None
     end_by: str | None = None
@@ -86,17 +89,19 @@ class Dial:
 
     def timing(self, entry: Entry, container: Timing) -> Timing:
         """A job that repeats is modelled by its first run."""
-        position, timing = 0, Timing(container.not_before, container.is_timed)
+        is_prompted = container.is_prompted or (bool(entry.starts) and not entry.window)
+        timing = Timing(container.not_before, container.is_timed, is_prompted)
+        runs = [timing]
         if entry.starts:
             floor = self.opening if self.order_dates else container.not_before
-            times = [self._first(start, entry, floor) for start in entry.starts]
-            position = times.index(min(times))
-            if times[position] > container.not_before or not container.is_timed:
-                timing = Timing(times[position], True, self._text(times[position], entry.zone))
+            runs = [Timing(self._first(at, entry, floor), True, is_prompted) for at in entry.starts]
+            first = min(runs)
+            if first.not_before > container.not_before or not container.is_timed:
+                timing = first._replace(start=self._text(first.not_before, entry.zone))
         if not entry.start_by and not entry.end_by:
             return timing
         start_by, end_by = (
-            self._deadline(dues[min(position, len(dues) - 1)], entry, timing) if dues else None
+            self._deadline(self._binding(dues, runs, entry), entry, timing) if dues else None
             for dues in (entry.start_by, entry.end_by)
         )
         return timing._replace(start_by=start_by, end_by=end_by)
@@ -109,16 +114,33 @@ class Dial:
 
     def _first(self, start: int, entry: Entry, floor: float) -> float:
         wait = (start - _ahead(entry.zone, self.zone) - floor) % DAY
-        return floor if wait + entry.window > DAY else floor + wait
+        return floor if wait + entry.window > DAY and not self.order_dates else floor + wait
+
+    def _binding(self, dues: tuple[Due, ...], runs: list[Timing], entry: Entry) -> Due:
+        """The first run's deadline. Where only the clock starts the runs, they all take as long,
+        so the first stands for the one that has the least time."""
+        first = min(runs.index(min(runs)), len(dues) - 1)
+        if len(dues) == len(runs) > 1 and entry.parent is None and entry.condition is Fact.MET:
+            allowed = [
+                self._on_clock(due, entry, run) - run.not_before if due.on_clock else due.seconds
+                for due, run in zip(dues, runs, strict=True)
+            ]
+            if min(allowed) < allowed[first]:
+                return Due(min(allowed), on_clock=False)
+        return dues[first]
+
+    def _on_clock(self, due: Due, entry: Entry, timing: Timing) -> float:
+        time = self.days_later(entry, timing) * DAY + due.seconds - _ahead(entry.zone, self.zone)
+        floor = self.opening if self.order_dates else timing.not_before
+        return max(time, floor + (time - floor) % DAY)
 
     def _deadline(self, due: Due, entry: Entry, timing: Timing) -> str | None:
         """None for one that counts from a start which has no fixed time."""
-        ahead = _ahead(entry.zone, self.zone)
         if due.on_clock:
-            time = self.days_later(entry, timing) * DAY + due.seconds - ahead
-            floor = self.opening if self.order_dates else timing.not_before
-            return self._text(max(time, floor + (time - floor) % DAY), entry.zone)
-        if self.opens and not (timing.is_timed or self.order_dates):
+            return self._text(self._on_clock(due, entry, timing), entry.zone)
+        if self.order_dates:
+            return f"+{due.seconds:.0f}s"
+        if self.opens and not timing.is_timed:
             return None
         # Neither form is exact on every night. This one is, unless the clocks change before the
         # start; a clock time is, unless they change after it.
