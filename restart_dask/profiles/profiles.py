@@ -139,12 +139,19 @@ class Profiles:
 
     def by_night(self, values: Floats) -> tuple[NDArray[np.datetime64], Floats]:
         """The dates, and ``[job, night]``: the value of the first try that did not fail, or NaN."""
+        dates, rows, night = self._first_tries
+        matrix = np.full((len(self.names), len(dates)), np.nan)
+        matrix[self.tries.job[rows], night] = values[rows]
+        return dates, matrix
+
+    @cached_property
+    def _first_tries(self) -> tuple[NDArray[np.datetime64], Integers, Integers]:
+        """The dates, the rows that `by_night` takes, and the place of each one's date."""
         rows = np.flatnonzero(self.completed | self.censored)
         rows = rows[opens_group(self.tries.job[rows], self.tries.date[rows])]
-        dates = np.unique(self.tries.date)
-        matrix = np.full((len(self.names), len(dates)), np.nan)
-        matrix[self.tries.job[rows], np.searchsorted(dates, self.tries.date[rows])] = values[rows]
-        return dates, matrix
+        day = self.tries.date.astype(np.int64)
+        days = np.unique(day)
+        return days.astype("datetime64[D]"), rows, np.searchsorted(days, day[rows])
 
     @cached_property
     def _index(self) -> dict[str, int]:

@@ -30,7 +30,7 @@ class Timeline:
     graph: Graph
     """The night's graph, less the dependencies that events have settled."""
     release: Floats
-    """Not before: a job's `start`, else the opening for a root and -inf for any other node."""
+    """Not before: a job's start time, else the opening for a root and -inf for any other node."""
     lag: Floats
     runtime: Floats
     waits_from: Floats
@@ -47,6 +47,7 @@ class Timeline:
         night, progress = outlook.night, Progress.of(outlook)
         graph = night.scheduled.graph
         own = np.where(np.diff(graph.predecessors.first) == 0, 0.0, -np.inf)
+        own = np.fmax(own, outlook.start)
         for name, job in night.scheduled.jobs.items():
             if job.start is not None:
                 own[graph.node[name]] = night.day.seconds(job.start)

@@ -164,9 +164,16 @@ def _ends_of_completed_nights(night: Night, record: Record) -> Floats:
     tried[tries.job, np.searchsorted(record.dates, tries.date)] = True
     completed = (record.succeeded | ~tried).all(axis=0)
     for index in np.flatnonzero(np.isnan(ends) & completed).tolist():
-        replay = replace(_on(night, record, index), replay=True)
-        ends[index] = Timeline.of(replay).times().last_end
+        ends[index] = _replayed_end(_on(night, record, index))
     return np.where(completed, ends, np.nan)
+
+
+def _replayed_end(night: Night) -> float:
+    """Earlier nights are fitted only if they must stand in for a job that has no record."""
+    tonight = night.history.on(night.date)
+    absent = {*tonight.job_names} - {tonight.job_names[job] for job in tonight.job.tolist()}
+    history = tonight if absent.isdisjoint(night.scheduled.jobs) else night.history
+    return Timeline.of(replace(night, history=history, replay=True)).times().last_end
 
 
 def _on(night: Night, record: Record, index: int) -> Night:

@@ -17,11 +17,15 @@ from restart_dask.timeline.arrays import Timeline
 from restart_dask.timeline.sampler import RESTART, RETRY, RUNTIME, WAIT, Dice, Sources, Tries, pool
 
 
-def dice_for(timeline: Timeline, policies: Mapping[int, Policy], seed: int) -> Dice:
-    """`policies` holds the restart policy of each node that has one."""
+def dice_for(
+    timeline: Timeline, policies: Mapping[int, Policy], seed: int, *, restarts: bool
+) -> Dice:
+    """`policies` holds that of each node that has one. Only with `restarts` can any be followed."""
     layout = _Layout(timeline)
     if not timeline.night.replay:
         layout.add_history()
+        if restarts:
+            layout.add_restarts()
         layout.add_laws()
         layout.add_progress()
     salt = f"{seed}:".encode()
@@ -72,17 +76,23 @@ class _Layout:
         for source in (RUNTIME, RETRY):
             table[source, nodes], size[source, nodes] = row[nodes], self.outlook.stretch[nodes]
             centre[source, nodes] = 1 + row[nodes]
-        if any(job.restartable for job in self.outlook.night.scheduled.jobs.values()):
-            table[RESTART, nodes] = self._add(past.restarts.tables) + row[nodes]
-            size[RESTART, nodes] = size[RETRY, nodes]
-            centre[RESTART, nodes] = 1 + 2 * jobs + row[nodes]
-            self.centres.append(past.restarts.of_the_night)
 
         as_recorded = (self.outlook.lag == past.lag[row]) & ~past.is_arrival[row]
         waits = (as_recorded | self.is_arrival) & ~self.timeline.begun
         nodes = np.flatnonzero(waits & (row >= 0) & strays[jobs + row])
         table[WAIT, nodes], size[WAIT, nodes] = jobs + row[nodes], 1
         centre[WAIT, nodes] = 1 + jobs + row[nodes]
+
+    def add_restarts(self) -> None:
+        if (past := self.outlook.past) is None:
+            return
+        table, size, centre = self.sources
+        nodes = np.flatnonzero(table[RETRY] >= 0)
+        rows = self.outlook.row[nodes]
+        table[RESTART, nodes] = self._add(past.restarts.tables) + rows
+        size[RESTART, nodes] = size[RETRY, nodes]
+        centre[RESTART, nodes] = sum(map(len, self.centres)) + rows
+        self.centres.append(past.restarts.of_the_night)
 
     def add_laws(self) -> None:
         """Laws that differ only in scale share a table."""
@@ -109,6 +119,9 @@ class _Layout:
             else:
                 this_try = outlook.arrivals_beyond(node, now) - progress.try_start[node]
             self._replace(RUNTIME, node, this_try)
+        waited = outlook.lag - self.timeline.lag
+        for node in np.flatnonzero((waited > 0) & (table[WAIT] >= 0)).tolist():
+            self._replace(WAIT, node, np.maximum(outlook.lags(node) - waited[node], 0))
         awaited = self.is_arrival & (self.timeline.release >= now) & (now > -np.inf)
         for node in np.flatnonzero(awaited).tolist():
             self._replace(WAIT, node, outlook.arrivals_beyond(node, now))

@@ -17,11 +17,15 @@ from restart_dask.timeline.actual import Actual, Attempt, actual_night, in_ticks
 from restart_dask.timeline.arrays import Timeline, Times
 from restart_dask.timeline.breaches import Kept, slas_kept
 from restart_dask.timeline.causes import Causes, Comparison, Step, total
-from restart_dask.timeline.forecast import Forecast, forecast
+from restart_dask.timeline.forecast import Forecast, forecast_of
 from restart_dask.timeline.promises import ON_TIME_WITHIN
+from restart_dask.timeline.simulation import Simulation
 
 if TYPE_CHECKING:
     import pandas as pd
+
+NIGHTS_FOR_A_RANGE = 1024
+"""Enough to draw the range in which each job was likely to end."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -60,7 +64,7 @@ class Explanation(Result):
     @cached_property
     def expected(self) -> Forecast:
         """The forecast of the night from earlier history."""
-        return forecast(self.timeline.night)
+        return forecast_of(Simulation(self.timeline), NIGHTS_FOR_A_RANGE)
 
     def _answer(self) -> dict[str, Any]:
         return {

@@ -27,7 +27,7 @@ class Progress:
     kills: Indices
     failures: Indices
     given_up: Flags
-    """Failed, with no retry left."""
+    """Failed or killed, with no retry left."""
     notes: tuple[Note, ...] = ()
 
     @classmethod
@@ -39,7 +39,8 @@ class Progress:
         progress = cls(now, start, end, try_start, kills, failures, np.zeros(nodes, np.bool_))
         tonight = night.history.on(night.date)
         if night.as_of is not None:
-            return progress._after(night, tonight)
+            progress = progress._after(night, tonight)
+            return replace(progress, notes=(*progress.notes, *progress._overdue(outlook)))
         if night.replay:
             for job, status in zip(tonight.job.tolist(), tonight.status.tolist(), strict=True):
                 if (node := night.scheduled.graph.node.get(tonight.job_names[job])) is not None:
@@ -64,8 +65,9 @@ class Progress:
         release, lag, runtime = np.fmax(own_release, arrival), outlook.lag, outlook.runtime.copy()
         if self.now == -np.inf:
             return release, lag, runtime
-        is_arrival = ~np.isnan(outlook.arrival)
-        to_come = ((runtime > 0) | is_arrival) & ~self._overtaken(outlook.night.scheduled.graph)
+        is_arrival, graph = ~np.isnan(outlook.arrival), outlook.night.scheduled.graph
+        to_come = ((runtime > 0) | is_arrival) & ~self._overtaken(graph)
+        lag = np.where(to_come, np.maximum(lag - self._ready_for(graph, release), 0), lag)
         release = np.where(to_come, np.maximum(release, self.now), release)
         for node in np.flatnonzero(is_arrival & to_come & ~self.ended).tolist():
             release[node] = max(release[node], outlook.arrivals_beyond(node, self.now)[MEDIAN])
@@ -90,6 +92,12 @@ class Progress:
         first = np.concatenate(([0], np.cumsum(kept)))[graph.predecessors.first]
         return replace(graph, predecessors=Edges(first.astype(np.int32), before[kept]))
 
+    def _ready_for(self, graph: Graph, release: Floats) -> Floats:
+        """How long each node has had nothing to wait for, which counts towards its lag."""
+        ready, end = release.copy(), np.where(self.ended, self.end, np.inf)
+        np.maximum.at(ready, graph.predecessors.owners(), end[graph.predecessors.nodes])
+        return np.maximum(self.now - ready, 0)
+
     def _overtaken(self, graph: Graph) -> Flags:
         """Nodes that must be over, recorded or not, since a job that needs them has begun."""
         over = np.zeros(len(graph), np.bool_)
@@ -112,9 +120,12 @@ class Progress:
             self.start[node] = np.fmin(self.start[node], start)
             self.end[node] = end if is_over and status == Status.SUCCESS else np.nan
             self.try_start[node] = self.now if is_over else start
-            self.kills[node] += is_over and status == Status.KILLED
+            self.kills[node] += (killed := is_over and status == Status.KILLED)
             self.failures[node] += (failed := is_over and status == Status.FAILED)
-            self.given_up[node] = failed and self.failures[node] > jobs[name].retries
+            retries, by_policy = jobs[name].retries, bool(jobs[name].restart_after)
+            self.given_up[node] = (failed and self.failures[node] > retries) or (
+                killed and not by_policy and self.failures[node] + self.kills[node] > retries
+            )
         self._open_waits(night)
         return replace(self, notes=self._remarks(night, tonight, seen))
 
@@ -125,6 +136,17 @@ class Progress:
                 node, since = night.scheduled.graph.node[name], night.day.seconds(job.start or "+0")
                 if np.isnan(self.start[node]) and since <= self.now:
                     self.start[node] = self.try_start[node] = since
+
+    def _overdue(self, outlook: Outlook) -> list[Note]:
+        """Nothing says how much longer a job needs whose run time has never varied."""
+        names = [
+            outlook.night.scheduled.graph.names[node]
+            for node in np.flatnonzero(self.running & np.isnan(outlook.arrival)).tolist()
+            if (so_far := self.now - self.try_start[node]) > outlook.runtime[node]
+            and outlook.runtimes_beyond(node, so_far)[-1] <= so_far
+        ]
+        text = f"{some_of(names, 3)} is overdue, and taken to end at once: the batch may be later"
+        return [Note("assumed", text, jobs=tuple(names))] if names else []
 
     def _remarks(self, night: Night, tonight: History, seen: History) -> tuple[Note, ...]:
         notes = []

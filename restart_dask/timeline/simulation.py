@@ -87,7 +87,15 @@ class Simulation:
 
     @property
     def varies(self) -> bool:
-        return self.timeline.outlook.varies
+        """Whether simulated nights can differ from the typical one, in which no try is killed."""
+        outlook = self.timeline.outlook
+        return outlook.varies or (
+            not outlook.night.replay
+            and any(
+                policy.limits and policy.limits[0] < outlook.runtime[node]
+                for node, policy in self.policies.items()
+            )
+        )
 
     @cached_property
     def policies(self) -> dict[int, Policy]:
@@ -109,7 +117,8 @@ class Simulation:
     def runtimes(self, node: int, nights: range, restart_after: tuple[float, ...]) -> Floats:
         """One job's row of `draws`, if these were its restart limits."""
         tries = tries_for(self.timeline, {node: Policy(tuple(restart_after))})
-        return np.asarray(drawn(self._dice._replace(tries=tries), np.array([node]), nights)[2, 0])
+        dice = self._dice_for_any_policy._replace(tries=tries)
+        return np.asarray(drawn(dice, np.array([node]), nights)[2, 0])
 
     def outcome(self, nights: range, executor: Executor | None = None) -> Outcome:
         return _outcome(Game.of(self.timeline, self._dice).score(nights, executor or Executor()))
@@ -129,7 +138,11 @@ class Simulation:
 
     @cached_property
     def _dice(self) -> Dice:
-        return dice_for(self.timeline, self.policies, self.seed)
+        return dice_for(self.timeline, self.policies, self.seed, restarts=bool(self.policies))
+
+    @cached_property
+    def _dice_for_any_policy(self) -> Dice:
+        return dice_for(self.timeline, {}, self.seed, restarts=True)
 
 
 def _outcome(score: Score) -> Outcome:

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from restart_dask.api.forecast import forecast as forecast_files
+from restart_dask.api.what_if import what_if as what_if_files
 from restart_dask.model.history import History, Status, Try
 from restart_dask.model.overlay import Overlay
 from restart_dask.timeline.forecast import forecast
 from restart_dask.timeline.simulation import Simulation
 from restart_dask.timeline.what_if import what_if
+from restart_dask.views.terminal.forecast import verdict
 from tests.timeline.histories import Habits, at, day, night_with, synthetic
 
 CHAIN = {"jobs": {"a": {}, "b": {"after": "a"}}}
@@ -65,6 +67,70 @@ def test_what_a_later_file_saves_does_not_come_back_as_lag(plan, end):
     document = {"jobs": {"a": {"start": "+5000s"}, "b": {"after": "a"}}}
     history = History.of(steady(("a", 5000, 5100), ("b", 5100, 5300)))
     assert forecast_files([document, {"jobs": plan}], history=history).end == end
+
+
+class TestAStartTimeThatOnlyHistoryShows:
+    history = History.of(steady(("a", 7200, 7300), ("b", 7305, 7405)))
+
+    @pytest.mark.parametrize(
+        ("jobs", "end"),
+        [({"a": {"start": "+1h"}}, 3805), ({"a": {"after": "x"}, "x": {"runtime": 60}}, 7405)],
+    )
+    def test_it_follows_no_new_start_or_dependency(self, jobs, end):
+        found = what_if_files(CHAIN, {"jobs": jobs}, history=self.history)
+        assert (found.before.end, found.after.end) == (7405, end)
+
+    def test_it_gives_way_to_a_later_file(self):
+        plan = {"jobs": {"a": {"start": "+1h"}}}
+        assert forecast_files([CHAIN, plan], history=self.history).end == 3805
+
+    def test_it_is_not_added_to_the_time_of_asking(self):
+        assert forecast_files(CHAIN, history=self.history, date=day(20), as_of="+110m").end == 7405
+
+    def test_it_holds_no_slot(self):
+        batch = {"hosts": {"db": {"slots": 2}}, "jobs": {name: {"host": "db"} for name in "ab"}}
+        history = History.of(steady(("a", 7200, 7300), ("b", 7200, 7300)))
+        assert what_if_files(batch, history=history, slots={"db": 1}).after.end == 7400
+
+    def test_it_is_no_lag_behind_a_predecessor_that_is_only_sometimes_scheduled(self):
+        jobs = {"a": {"days": "* * mon-fri"}, "b": {"after": "a"}}
+        tries = steady(("a", 7200, 7300), ("b", 7300, 7400), nights=28)
+        tries = [it for it in tries if it.date.weekday() < 5]
+        tries += [ran("b", n, 7200, 7300) for n in range(28) if day(n).weekday() >= 5]
+        ends = [forecast(night_with({"jobs": jobs}, tries, day(n))).end_quantiles for n in (28, 30)]
+        assert [it[0.95] for it in ends] == [7400, 7300]
+
+
+def test_one_night_bears_out_a_start_time_that_was_edited_in_place():
+    tries = [*steady(("a", 7200, 7300)), ran("a", 20, 3600, 3700)]
+    batch = {"jobs": {"a": {"start": "+1h"}}}
+    assert [forecast(night_with(batch, tries, day(n))).end for n in (20, 21)] == [7300, 3700]
+
+
+def test_an_input_that_is_late_on_mondays():
+    ends = [7200 if day(night).weekday() == 0 else 3600 for night in range(60)]
+    tries = [ran("feed", night, 0, end) for night, end in enumerate(ends)]
+    batch = {"jobs": {"feed": {"external": True}}}
+    found = [forecast(night_with(batch, tries, day(night))) for night in (60, 61)]
+    assert [it.end_quantiles[0.95] for it in found] == pytest.approx([7200, 3600])
+
+
+def test_a_job_that_got_part_of_its_host_is_not_given_all_of_it():
+    batch = {"hosts": {"db": {"cpus": 8}}, "jobs": {"a": {"host": "db"}}}
+    history = History.of(it._replace(cpus=2) for it in steady(("a", 0, 100)))
+    found = what_if_files(batch, history=history, cpus={"db": 4})
+    assert (found.before.end, found.after.end) == (100, 200)
+
+
+def test_a_restart_limit_below_a_fixed_run_time_costs_its_time():
+    job = {"runtime": 100, "restartable": True, "restart_after": [50], "sla": {"end_by": "+120s"}}
+    assert forecast_files({"jobs": {"a": job}}).chances.tolist() == [0]
+
+
+def test_a_replay_does_not_vouch_for_a_job_without_a_record():
+    jobs = {"a": {}, "b": {"after": "a", "runtime": 5, "sla": {"end_by": "+1h"}}}
+    found = forecast(night_with({"jobs": jobs}, [ran("a", 0, 0, 9)], day(0), replay=True))
+    assert verdict(found) == ["No SLA is known to be broken, but no run of b is recorded."]
 
 
 def test_starting_earlier_does_not_bring_an_input_sooner():
@@ -206,6 +272,19 @@ class TestAsOf:
         low, middle, high = forecast(replace(night, as_of=150.0)).end_quantiles.values()
         assert middle == pytest.approx(300, abs=10)
         assert high - low < 60
+
+    def test_the_wait_so_far_counts_towards_the_lag(self):
+        tries = [*steady(("a", 0, 100), ("b", 700, 800)), ran("a", 20, 0, 100)]
+        night = night_with(CHAIN, tries, day(20))
+        assert [forecast(replace(night, as_of=now)).end for now in (500.0, 900.0)] == [800, 1000]
+
+    def test_a_killed_job_leaves_its_race_and_an_overdue_one_is_named(self):
+        jobs = {"a": {"runtime": 50}, "b": {"runtime": 300}, "c": {"runtime": 10}}
+        jobs["d"] = {"runtime": 1, "after": {"any": ["a", "b"]}}
+        tries = [ran("a", 0, 0, 20, Status.KILLED)]
+        tries += [ran(name, 0, 0, None, Status.RUNNING) for name in "bc"]
+        found = forecast(night_with({"jobs": jobs}, tries, day(0), as_of=30.0))
+        assert (found.end, [note.jobs for note in found.notes]) == (301, [("a",), ("c",)])
 
     def test_a_running_job_keeps_its_slot(self):
         jobs = {name: {"host": "db", "runtime": 100} for name in "ab"}

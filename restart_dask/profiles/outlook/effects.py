@@ -50,7 +50,7 @@ class Effects:
                 by_workload, assumption = self._by_workload(name, job.workload)
                 assumed.setdefault(assumption, []).append(name)
                 factor *= by_workload
-            if (job.cpus or job.host) and (cpus := self._cpus_tonight(job)) and not job.external:
+            if (job.cpus or job.host) and not job.external and (cpus := self._cpus_tonight(name)):
                 by_cpus, assumption = self._by_cpus(name, cpus)
                 assumed.setdefault(assumption, []).append(name)
                 factor *= by_cpus
@@ -59,8 +59,7 @@ class Effects:
 
     def of_cpus(self, name: str, own: float | None, of_host: float | None) -> Effect:
         """The further multiplier if a job, its host or both had other CPUs than tonight's."""
-        job = self.night.batch.jobs[name]
-        present, cpus = self._cpus_tonight(job), self._cpus_tonight(job, own, of_host)
+        present, cpus = self._cpus_tonight(name), self._cpus_tonight(name, own, of_host)
         if cpus is None or cpus == present:
             return Effect(1.0)
         factor, assumption = self._by_cpus(name, cpus)
@@ -68,16 +67,26 @@ class Effects:
         return Effect(factor, _note(assumption, [name]) if assumption else None)
 
     def _cpus_tonight(
-        self, job: Job, own: float | None = None, of_host: float | None = None
+        self, name: str, own: float | None = None, of_host: float | None = None
     ) -> float | None:
         """A job's own outrank its host's, unless a later file or a scenario has lowered those."""
+        job = self.night.batch.jobs[name]
         host = self.night.batch.hosts.get(job.host or "")
         own, of_host = own or job.cpus, of_host or (host.cpus if host else None)
         if host and own and of_host and of_host < own:
             usual = (self.night.usual or self.night.batch).hosts.get(job.host or "", host)
             earlier = [usual.cpus, *self._versions[1].get(job.host or "", ())]
             return of_host if of_host < max(filter(None, earlier), default=0) else own
-        return own or of_host
+        return own or (of_host and self._share_of_host(name, of_host))
+
+    def _share_of_host(self, name: str, of_host: float) -> float:
+        """All of its host's CPUs, unless history shows that the job only ever gets a part."""
+        row = self._row_of.get(name, -1)
+        if self.profiles is None or row < 0 or not self.profiles.usual_cpus[row] > 0:
+            return of_host
+        written = self._written_cpus(name, of_host) or of_host
+        has_all = self.profiles.most_cpus[row] >= written
+        return of_host if has_all else float(self.profiles.usual_cpus[row]) * (of_host / written)
 
     def _by_workload(self, name: str, workload: float) -> tuple[float, str | None]:
         row = self._row_of[name]

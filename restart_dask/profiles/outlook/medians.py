@@ -16,10 +16,8 @@ from restart_dask.profiles.outlook.effects import Effects
 from restart_dask.profiles.outlook.past import Past
 from restart_dask.profiles.outlook.record import Record
 from restart_dask.profiles.outlook.tables import SCORES, beyond
+from restart_dask.profiles.outlook.waits import LONG_LAG, Waits
 from restart_dask.restarting.laws import Law, law_of
-
-LONG_LAG = 900.0
-"""Seconds of unexplained waiting that suggest a start time or dependency missing from the file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +32,13 @@ class Outlook:
     lag: Floats
     arrival: Floats
     """When an external job's input comes, where history tells; else NaN."""
+    start: Floats
+    """The start time that history shows for a job which has none in the file; else NaN."""
     laws: dict[int, Law]
     """The written distribution of each node that history says nothing of."""
     effects: Effects
+    unrecorded: tuple[str, ...]
+    """In a replay, the jobs for which usual times stand in."""
     notes: tuple[Note, ...]
 
     @classmethod
@@ -61,6 +63,12 @@ class Outlook:
         if self.past and self.stretch[node] > 0:
             return self._learned_beyond(self.past, self.row[node], self.stretch[node], elapsed)
         return np.full(len(SCORES), max(self.runtime[node], elapsed))
+
+    def lags(self, node: int) -> Floats:
+        """The table of a job's lag."""
+        if self.past and self.row[node] >= 0:
+            return self.past.variation.tables[len(self.past.lag) + self.row[node]].astype(float)
+        return np.full(len(SCORES), self.lag[node])
 
     def arrivals_beyond(self, node: int, now: float) -> Floats:
         """The table of the arrival of an input that has not come yet."""
@@ -98,9 +106,10 @@ class _Draft:
         known = {name: row for row, name in enumerate(self.night.history.job_names)}
         self.row = np.array([known.get(name, -1) for name in self.names], np.int32)
         self.laws: dict[int, Law] = {}
+        self.unrecorded: tuple[str, ...] = ()
 
     def finished(self) -> Outlook:
-        runtime, lag, arrival = self._from_history()
+        runtime, lag, arrival, start = self._from_history()
         never_completed = np.isnan(runtime)
         self._fill_in_from_the_file(runtime)
         self._outlast_the_kills(runtime, never_completed)
@@ -116,27 +125,42 @@ class _Draft:
             self._by_node(np.where(is_arrival, 0, runtime * factors), 0),
             self._by_node(lag, 0),
             self._by_node(np.where(is_arrival, arrival, np.nan), np.nan),
+            self._by_node(start, np.nan),
             self.laws,
             effects,
-            (*self.notes, *assumptions, *self._long_lags(lag)),
+            self.unrecorded,
+            (*self.notes, *assumptions, *self._long_lags(lag + np.nan_to_num(start))),
         )
 
     def _from_history(self) -> Floats:
-        """Rows of run times, lags and arrivals."""
-        known = np.full((3, len(self.names)), np.nan)
-        if self.past:
-            known = self._by_job(self.past.runtime, self.past.lag, self.past.arrival)
+        """Rows of run times, lags, arrivals and start times."""
+        known = np.full((4, len(self.names)), np.nan)
+        if past := self.past:
+            known = self._by_job(past.runtime, past.lag, past.arrival, self._starts(past.waits))
         if not self.night.replay:
             return known
         record = Record.of(self.night, np.array([self.night.date], "datetime64[D]"))
-        recorded = self._by_job(record.length[:, 0], record.lag[:, 0], record.end[:, 0])
+        waits = Waits.of(self.night, record)
+        recorded = self._by_job(
+            record.length[:, 0], waits.lag[:, 0], record.end[:, 0], self._starts(waits)
+        )
         absent = np.isnan(recorded[0])
         if absent.all():
             raise InputError(f"--replay: the history has no run on {self.night.date}")
         if missing := [name for name in self._named(absent) if self.jobs[name].runtime != 0]:
             text = f"no run of {some_of(missing, 3)} is recorded that night: usual times are used"
-            self.notes.append(Note("assumed", text, jobs=tuple(missing)))
+            self.unrecorded = tuple(missing)
+            self.notes.append(Note("assumed", text, jobs=self.unrecorded))
         return np.where(absent, known, recorded)
+
+    def _starts(self, waits: Waits) -> Floats:
+        """By row: those of the start times in `waits` that hold tonight."""
+        starts = waits.start.copy()
+        for row in np.flatnonzero(~np.isnan(starts)):
+            job = self.jobs.get(self.night.history.job_names[row])
+            if job is None or job.start or (job.after and not waits.always_binds[row]):
+                starts[row] = np.nan
+        return starts
 
     def _fill_in_from_the_file(self, runtime: Floats) -> None:
         nodes, defaulted = self.night.scheduled.graph.job_nodes.tolist(), []
@@ -187,15 +211,8 @@ class _Draft:
         """A job whose lag is unknown gets that of most jobs."""
         if np.isnan(lag).all():
             return np.zeros(len(lag))
-        usual_jobs = (self.night.usual or self.night.batch).jobs
         waits = np.array([bool(job.after or job.start) for job in self.jobs.values()])
         typical = np.median(known) if len(known := lag[waits & ~np.isnan(lag)]) else 0.0
-        # A root without a `start` counts its lag from the opening, which a new `start` explains.
-        newly_timed = [
-            bool(job.start and (was := usual_jobs.get(name)) and not (was.start or was.after))
-            for name, job in self.jobs.items()
-        ]
-        lag = np.where(newly_timed, np.fmin(lag, typical), lag)
         return np.where(np.isnan(lag), np.where(runtime > 0, typical, 0), lag)
 
     def _long_lags(self, lag: Floats) -> list[Note]:

@@ -15,15 +15,13 @@ from restart_dask.model.night import Night
 from restart_dask.profiles.outlook.failures import Failures, failures_of
 from restart_dask.profiles.outlook.record import Record
 from restart_dask.profiles.outlook.variation import Restarts, Variation, restarts_of, variation_of
+from restart_dask.profiles.outlook.waits import RUNS_FOR_A_MEDIAN, Waits, recent
 
 if TYPE_CHECKING:
     from restart_dask.profiles.profiles import Profiles
 
 NIGHTS_KEPT = 400
 """Older nights say little of tonight's lags, or of how far run times stray."""
-
-RUNS_FOR_A_MEDIAN = 30
-"""Of a lag or an arrival."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +64,17 @@ class Past:
         return longest
 
     @cached_property
+    def waits(self) -> Waits:
+        return Waits.of(self.night, self.record)
+
+    @cached_property
     def lag(self) -> Floats:
-        return _recent(self.record.lag)[1]
+        return recent(self.waits.lag)[1]
 
     @cached_property
     def arrival(self) -> Floats:
         """NaN but for external jobs whose ends are recorded."""
-        return _recent(self._arrivals)[1]
+        return recent(self._arrivals)[1]
 
     @property
     def is_arrival(self) -> Flags:
@@ -91,10 +93,10 @@ class Past:
         return failures_of(self)
 
     @property
-    def waits(self) -> Floats:
+    def lags_or_arrivals(self) -> Floats:
         """``[job, night]``: lags, or arrivals, back to when they were last quite different."""
-        waits = np.where(self.is_arrival[:, None], self._arrivals, self.record.lag)
-        lowest, _, highest = _recent(waits)
+        waits = np.where(self.is_arrival[:, None], self._arrivals, self.waits.lag)
+        lowest, _, highest = recent(waits)
         known = ~np.isnan(waits)
         strange = known & ((waits < lowest[:, None]) | (waits > highest[:, None]))
         stranges = np.cumsum(strange, axis=1)
@@ -133,6 +135,23 @@ class Past:
     @cached_property
     def drift(self) -> Floats:
         """``[job, night]``: the logarithm of the level then over that now, calendar aside."""
+        profiles, job = self.profiles, self.profiles.tries.job
+        offset = profiles.offset + 1e-12
+        then = np.log((profiles.expected + offset[job]) / (self.runtime + offset)[job])
+        return self.by_night(then - self._by_calendar)
+
+    def by_night(self, of_tries: Floats | Flags) -> Floats:
+        """``[job, night]``: a value of the first try that did not fail, or NaN."""
+        table = self.profiles.by_night(of_tries.astype(np.float64))[1]
+        return table[:, -len(self.record.dates) :]
+
+    @cached_property
+    def _jobs(self) -> list[Job]:
+        return [self.batch.jobs.get(name) or Job() for name in self.profiles.names]
+
+    @cached_property
+    def _by_calendar(self) -> Floats:
+        """For each try, the logarithm of what its date and CPUs did, over what tonight's do."""
         profiles, tries = self.profiles, self.profiles.tries
         day, tonight = tries.date.astype(np.int64), np.datetime64(self.night.date).astype(np.int64)
         turns = profiles.month_turns.table(int(day.min()), int(tonight))
@@ -142,36 +161,19 @@ class Past:
         now = profiles.effects.on(
             jobs, 0 * jobs + tonight, turns[0 * jobs - 1], np.zeros(len(jobs))
         )
-        offset = profiles.offset + 1e-12
-        level = np.log(self.runtime + offset) - now
-        return self.by_night(
-            np.log(profiles.expected + offset[tries.job]) - then - level[tries.job]
-        )
-
-    def by_night(self, of_tries: Floats | Flags) -> Floats:
-        """``[job, night]``: a value of the first try that did not fail, or NaN."""
-        table = self.profiles.by_night(of_tries.astype(np.float64))[1]
-        return table[:, -len(self.record.dates) :]
-
-    @cached_property
-    def _jobs(self) -> list[Job]:
-        return [self.batch.jobs[name] for name in self.profiles.names]
+        return np.asarray(then - now[tries.job])
 
     @cached_property
     def _arrivals(self) -> Floats:
-        external = np.array([job.external for job in self._jobs])[:, None]
-        return np.where(external & self.record.succeeded, self.record.end, np.nan)
+        """Where a wait begins by the clock, its calendar pattern is that of the input."""
+        external = np.array([job.external for job in self._jobs])
+        arrivals = np.where(external[:, None] & self.record.succeeded, self.record.end, np.nan)
+        roots = external & np.array([not job.after for job in self._jobs])
+        if roots.any():
+            later = self.runtime[roots, None] * np.expm1(self.by_night(self._by_calendar)[roots])
+            arrivals[roots] -= np.nan_to_num(later)
+        return arrivals
 
 
 def _is_plain(job: Job) -> bool:
     return (job.workload, job.scale, job.set_runtime, job.external) == (1, 1, None, False)
-
-
-def _recent(table: Floats) -> tuple[Floats, Floats, Floats]:
-    """The least, median and greatest of each row's latest values; NaN for a row without any."""
-    known = ~np.isnan(table)
-    recent = known & (np.cumsum(known[:, ::-1], axis=1)[:, ::-1] <= RUNS_FOR_A_MEDIAN)
-    ordered, count = np.sort(np.where(recent, table, np.nan), axis=1), recent.sum(axis=1)
-    rows = np.arange(len(table))
-    median = (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2
-    return ordered[:, 0], median, ordered[rows, count - 1]

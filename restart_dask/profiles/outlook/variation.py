@@ -81,7 +81,8 @@ def variation_of(past: "Past") -> Variation:
     residual = in_tonights_spell(residual, importance, weights)
     residual = _given_tonight(residual, past.residual_tonight, importance, weights)
 
-    runs, waits = learned(residual, weights, SPREAD_OF_ONE_RUN), learned(past.waits, weights)
+    runs = learned(residual, weights, SPREAD_OF_ONE_RUN)
+    waits = learned(past.lags_or_arrivals, weights)
     lags = np.where(past.is_arrival[:, None], waits.tables, np.maximum(waits.tables, 0))
     scores = np.concatenate((runs.scores, waits.scores))
     centres, noise = _Analogues.of(weights).centres(_standardised(scores, weights))

@@ -52,11 +52,11 @@ def verdict(forecast: Forecast) -> list[str]:
     if not promises:
         return []
     if forecast.odds is None:
-        return [
-            f"Broken: {at_risk:,} of {counted(promises, 'SLA')}."
-            if at_risk
-            else "Every SLA is met."
-        ]
+        if at_risk:
+            return [f"Broken: {at_risk:,} of {counted(promises, 'SLA')}."]
+        if unrecorded := some_of(forecast.timeline.outlook.unrecorded, 3):
+            return [f"No SLA is known to be broken, but no run of {unrecorded} is recorded."]
+        return ["Every SLA is met."]
     return [
         f"Below {forecast.confidence * 100:g}%: {at_risk:,} of {counted(promises, 'SLA')}. "
         f"All are met on {chance(forecast.odds.outcome.all_met_chance)} of nights."
