@@ -5,8 +5,20 @@ import sys
 
 NAMES = (
     "commands",
+    "if_what_exact",
+    "if_what_confidence",
+    "calibration",
+    "simulation",
+    "profiling",
+    "restart_times",
+    "restart_advice",
+    "running",
+    "fork_join",
+    "importing",
+    "reports",
+    "faults",
 )
 
 for name in NAMES:
     print(f"\n## python -m benchmarks.{name}", flush=True)
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False)

@@ -21,6 +21,8 @@ from restart_dask.formats import history_table, native
 
 SIZES = (27, 270, 2700)
 USUAL = 270
+REPEATS = 3
+"""Of a quick command, which is then given its median."""
 SAMPLES_FOR_EACH_JOB = 10
 PAPER = "lognorm:s=0.97,scale=0.0993"
 
@@ -99,10 +101,12 @@ def write_inputs(jobs: int, seed: int) -> None:
     Path("sample.csv").write_text("\n".join(["runtime", *map(str, sample)]))
 
 
-def measure(case: Case, repeats: int, warm_up: bool) -> Figures:
-    api = timed(case.function, repeats=repeats, warm_up=warm_up)
-    runs = sorted(command(*shlex.split(case.line), "--json") for _ in range(repeats))
-    middle = runs[len(runs) // 2]
+def measure(case: Case, *, warm_up: bool) -> Figures:
+    api = timed(case.function, repeats=1, warm_up=warm_up)
+    runs = [command(*shlex.split(case.line), "--json")]
+    while len(runs) < REPEATS and runs[0].seconds < 2.5:
+        runs.append(command(*shlex.split(case.line), "--json"))
+    middle = sorted(runs)[len(runs) // 2]
     if middle.status > 1:
         raise RuntimeError(f"restart-dask {case.line} failed")
     return Figures(middle.seconds, middle.megabytes, api.seconds)
@@ -124,7 +128,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             write_inputs(jobs, seed)
             for case in cases():
-                figures[case.label, jobs] = measure(case, 3 if jobs == USUAL else 1, jobs < USUAL)
+                figures[case.label, jobs] = measure(case, warm_up=jobs < USUAL)
                 print(jobs, case.label, cell(figures[case.label, jobs]), file=sys.stderr)
             if jobs == USUAL:
                 first = dict(first_runs())

@@ -19,6 +19,10 @@ class Note:
     slas: tuple[str, ...] = ()
     """The jobs and processes whose SLAs it could affect."""
 
+    @property
+    def place(self) -> str:
+        return ", ".join(filter(None, (self.file, f"line {self.line}" if self.line else "")))
+
     def to_json(self) -> dict[str, Any]:
         where = {"file": self.file, "line": self.line, "jobs": [*self.jobs], "slas": [*self.slas]}
         return {"kind": self.kind, "text": self.text} | {k: v for k, v in where.items() if v}

@@ -1,6 +1,6 @@
 """Measured tries of one job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,8 @@ class Sample:
     job: Indices | None = None
     """A code for each row's job, where the rows may be those of several."""
     notes: tuple[Note, ...] = ()
+    dated: bool = False
+    """Whether the order is known to be that of time, as in a history. Other rows may be sorted."""
 
     @classmethod
     def of(
@@ -63,7 +65,9 @@ class Sample:
 
     def select(self, rows: Flags) -> "Sample":
         job = None if self.job is None else self.job[rows]
-        return Sample(self.runtime[rows], self.status[rows], self.retry[rows], job, self.notes)
+        return replace(
+            self, runtime=self.runtime[rows], status=self.status[rows], retry=self.retry[rows], job=job
+        )
 
 
 def _seconds(runtime: ArrayLike) -> Floats:

@@ -1,5 +1,6 @@
 """Figures 2 to 4 of van Moorsel and Wolter, for one piece of advice."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -115,7 +116,9 @@ def _objective(
 
 def _limits(limits: ColumnDataSource, *approximations: ColumnDataSource) -> figure:
     drawn = plot(_HEIGHT, x_label="Try", y_label="Limit")
-    drawn.y_range = DataRange1d(range_padding=0.3)
+    # Learned limits are often all equal, which leaves nothing to zoom in on.
+    is_zoomed = any(len(source.data["x"]) for source in approximations)
+    drawn.y_range = DataRange1d(range_padding=0.3, start=math.nan if is_zoomed else 0)
     drawn.scatter("x", "y", 8, color=BLUE, legend_label="Advised", source=limits)
     looks = (("Left", RED, [8, 4]), ("Bulk (τ∞)", INK, [2, 3]), ("Right", ORANGE, [8, 3, 2, 3]))
     for source, (key, colour, dashes) in zip(approximations, looks, strict=True):

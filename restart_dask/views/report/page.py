@@ -9,6 +9,8 @@ from types import ModuleType
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from restart_dask.model.errors import some_of
+from restart_dask.model.notes import Note
 from restart_dask.model.result import Result
 from restart_dask.views.report.parts import Part, Table
 from restart_dask.views.terminal.layout import Listing
@@ -48,9 +50,8 @@ class Page:
             for it in self._text
             if isinstance(it, Listing)
         ]
-        notes = [(note.kind.capitalize(), note.text) for note in self.result.notes]
         own = self._view("report").parts(self.result, tables)
-        return [*own, *([Table("Notes", ("kind", "note"), notes)] if notes else [])]
+        return [*own, *([_notes(self.result.notes)] if self.result.notes else [])]
 
     @cached_property
     def _text(self) -> list[RenderableType]:
@@ -58,12 +59,25 @@ class Page:
 
     @cached_property
     def _lines(self) -> list[str]:
-        lines = (it.plain.strip("\n") for it in self._text if isinstance(it, Text))
-        return list(filter(None, lines))
+        headline, *others = (it for it in self._text if isinstance(it, Text))
+        # Further bold lines head parts of the terminal's text that a report shows in its own way.
+        lines = (it.plain.strip("\n") for it in others if it.style != "bold")
+        return [headline.plain, *filter(None, lines)]
 
     def _view(self, medium: str) -> ModuleType:
         command = _COMMANDS[type(self.result).__name__]
         return import_module(f"restart_dask.views.{medium}.{command}")
+
+
+def _notes(notes: Sequence[Note]) -> Table:
+    columns = {
+        "kind": [note.kind.capitalize() for note in notes],
+        "note": [note.text for note in notes],
+        "where": [note.place for note in notes],
+        "could affect the SLAs of": [some_of(note.slas, 3) for note in notes],
+    }
+    filled = {header: cells for header, cells in columns.items() if any(cells)}
+    return Table("Notes", tuple(filled), list(zip(*filled.values(), strict=True)))
 
 
 def _flattened(shown: RenderableType) -> Iterator[RenderableType]:
