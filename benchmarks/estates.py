@@ -63,14 +63,14 @@ def estate(jobs: int, seed: int, *, slas: int = 200, hub: bool = False) -> Docum
     return {"processes": limits, "jobs": all_jobs}
 
 
-def dense(jobs: int, seed: int) -> Document:
-    """One tangle with little to prune: all of it must end a quarter sooner."""
+def dense(jobs: int, seed: int, *, share: float = 0.25, width: int | None = None) -> Document:
+    """One tangle with little to prune: all of it must end sooner by a `share`."""
     random = Random(seed)
-    all_jobs = _layered(random, "j", jobs, round(math.sqrt(jobs)), 4)
+    all_jobs = _layered(random, "j", jobs, width or round(math.sqrt(jobs)), 4)
     _priced(random, all_jobs)
     for job in all_jobs.values():
         job["process"] = "all"
-    limit = round(0.75 * max(ends(all_jobs).values()))
+    limit = round((1 - share) * max(ends(all_jobs).values()))
     return {"processes": {"all": {"sla": {"end_by": f"+{limit}s"}}}, "jobs": all_jobs}
 
 

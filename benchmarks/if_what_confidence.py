@@ -2,18 +2,22 @@
 
 The simulator here is plain NumPy and shares nothing with the product. The rival plans are held to
 the product's confirmation: on time on 95% of 10,000 nights that their search never saw.
+Our time is that of the whole command.
 """
 
+import json
 import statistics
+import tempfile
 from collections.abc import Iterator
-from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from benchmarks import estates
 from benchmarks.estates import Document
-from benchmarks.measure import table, target, timed
+from benchmarks.measure import command, table, target
 from restart_dask.api.if_what import if_what
 
 CONFIDENCE = 0.95
@@ -96,8 +100,20 @@ def least_padded(document: Document, unseen: Nights, deadline: float) -> set[int
     return None
 
 
-def ask(document: Document, deadline: float):
-    return if_what(document, finish_by=f"+{deadline}s", confidence=CONFIDENCE)
+class Asked(NamedTuple):
+    seconds: float
+    cost: int
+    jobs: list[str]
+
+
+def ask(document: Document, deadline: float) -> Asked:
+    """The whole command, from JSON."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "batch.json")
+        path.write_text(json.dumps(document))
+        finished = command("if-what", path, "--finish-by", f"+{deadline}s", "--json")
+    answer = json.loads(finished.stdout)
+    return Asked(finished.seconds, int(answer["cost"]), [each["job"] for each in answer["actions"]])
 
 
 def comparisons() -> Iterator[tuple]:
@@ -110,24 +126,26 @@ def comparisons() -> Iterator[tuple]:
         deadline = float(search.ends(set(), search.median[:, None]).max()) - 1800
         everything = set(search.number.values())
         deadline = max(deadline, float(np.quantile(unseen.ends(everything).max(axis=0), 0.999)))
-        seconds, answer = timed(partial(ask, document, deadline), repeats=1, warm_up=seed == 0)
-        chance = fresh.chance({fresh.number[each.name] for each in answer.actions}, deadline)
+        if seed == 0:
+            ask(document, deadline)  # The first run ever compiles the kernels.
+        seconds, cost, cut = ask(document, deadline)
+        chance = fresh.chance({fresh.number[job] for job in cut}, deadline)
         rivals = (
             greedy(search, unseen, deadline),
             least_padded(document, unseen, deadline),
             padded(document, unseen, deadline, 0.95),
         )
         costs = [None if plan is None else int(search.cost[list(plan)].sum()) for plan in rivals]
-        yield seed, seconds, 100 * chance, int(answer.cost), *costs
+        yield seed, seconds, 100 * chance, cost, *costs
 
 
 def large() -> tuple:
     document = estates.uncertain(10_000, 1)
     fresh = Nights(document, 10_000, 2)
     deadline = float(np.median(fresh.ends(set()).max(axis=0))) - 1800
-    seconds, answer = timed(partial(ask, document, deadline), repeats=1, warm_up=False)
-    chance = fresh.chance({fresh.number[each.name] for each in answer.actions}, deadline)
-    return len(document["jobs"]), seconds, 100 * chance, len(answer.actions)
+    seconds, _, cut = ask(document, deadline)
+    chance = fresh.chance({fresh.number[job] for job in cut}, deadline)
+    return len(document["jobs"]), seconds, 100 * chance, len(cut)
 
 
 def main() -> None:

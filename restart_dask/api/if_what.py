@@ -80,7 +80,7 @@ def if_what(
             meet_slas=meet_slas,
             cut=option("cut", _cut, cut),
             start_earlier=option("start-earlier", _earlier_start, start_earlier),
-            budget=math.inf if budget is None else budget,
+            budget=math.inf if budget is None else float(budget),
             leave=(leave,) if isinstance(leave, str) else tuple(leave),
             confidence=None if typical else DEFAULT_CONFIDENCE if level is None else level,
             joint=joint,

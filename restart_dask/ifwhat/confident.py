@@ -6,6 +6,7 @@ of `forecast`. A plan that fails it is held to a stricter standard on the search
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,9 @@ from restart_dask.ifwhat.trial import Trial
 from restart_dask.ifwhat.trimming import Loss, losses, trimmed, with_least_shifts
 from restart_dask.ifwhat.watch import Watch
 from restart_dask.model.graph import Floats
+from restart_dask.model.job import SlaKind
 from restart_dask.parallel.executor import Executor
+from restart_dask.timeline.promises import Owner
 from restart_dask.timeline.queue import UNFINISHED
 from restart_dask.timeline.simulation import Simulation
 
@@ -36,6 +39,13 @@ NIGHTS_FOR_A_BOUND = 128
 CELLS_IN_CASES = 200_000_000
 
 
+class Played(NamedTuple):
+    """How a plan does on each of the nights that confirm it."""
+
+    ends: Floats
+    late: dict[tuple[Owner, str, SlaKind], Floats]
+
+
 @dataclass(frozen=True)
 class Confident:
     menu: Menu
@@ -43,10 +53,10 @@ class Confident:
     watch: Watch
     confidence: float
     simulation: Simulation
-    _measured: dict[object, Figures] = field(default_factory=dict)
+    _played: dict[tuple[Plan, bool], Played] = field(default_factory=dict)
 
     def at(self, confidence: float) -> "Confident":
-        return replace(self, confidence=confidence, _measured={})
+        return replace(self, confidence=confidence)
 
     def cheapest(
         self, targets: Targets, budget: float = math.inf, *, thorough: bool = True
@@ -72,31 +82,33 @@ class Confident:
         most = min(
             2000, CELLS_IN_CASES // (trial.runtime.size * (20 if trial.timeline.queues else 1) + 1)
         )
-        near = first_to_meet(lenient, offers, found, self.executor, self.watch, most)
+        near = first_to_meet(lenient, offers, found, self.executor, self.watch, most, budget)
         if near.cost < found.cost:
             plan = self._confirmed(replace(search, trial=lenient), near.plan, targets, thorough)
             found = min(found, Found(plan, 0.0), key=lambda each: each.cost)
         return found._replace(bound=min(near.bound, found.cost))
 
     def figures(self, plan: Plan, targets: Targets) -> Figures:
-        key = plan, *((each.owner, each.name, each.kind, each.limit) for each in targets)
-        if key not in self._measured:
+        question = self.menu.question
+        ends, of_slas = self._play(plan, question.meet_slas or any(each.name for each in targets))
+        rows = [of_slas[each[:3]] if each.name else ends - each.limit for each in targets]
+        late = np.reshape(rows, (len(targets), len(ends)))[:, nights_that_count(ends, targets)]
+        score = Score(late, misses_allowed(late.shape[1], self.confidence), question.joint)
+        finished = ends[nights_that_count(ends, [])]
+        end = np.sort(finished)[-1 - misses_allowed(len(finished), self.confidence)]
+        return Figures(float(end), score, float(np.mean(ends >= UNFINISHED)))
+
+    def _play(self, plan: Plan, with_slas: bool) -> Played:
+        if (plan, with_slas) not in self._played:
             simulation, timeline = self.simulation, self.simulation.timeline
             if plan:
                 night = timeline.night.with_scenario(overlay_of(plan, timeline))
                 simulation = simulation.changed(night)
-            # Without a dependency, the nodes may come in another order.
-            node = np.empty(len(timeline.graph), np.int32)
-            node[timeline.graph.job_nodes] = simulation.timeline.graph.job_nodes
-            moved = [target._replace(nodes=node[target.nodes]) for target in targets]
-            question = self.menu.question
-            ends, late = confirmed(simulation, moved, question.nights, self.executor)
-            finished = ends[nights_that_count(ends, [])]
-            end = np.sort(finished)[-1 - misses_allowed(len(finished), self.confidence)]
-            late = late[:, nights_that_count(ends, targets)]
-            score = Score(late, misses_allowed(late.shape[1], self.confidence), question.joint)
-            self._measured[key] = Figures(float(end), score, float(np.mean(ends >= UNFINISHED)))
-        return self._measured[key]
+            slas = simulation.timeline.promises if with_slas else ()
+            ends, late = confirmed(simulation, slas, self.menu.question.nights, self.executor)
+            by_sla = {sla[:3]: row for sla, row in zip(slas, late, strict=True)}
+            self._played[plan, with_slas] = Played(ends, by_sla)
+        return self._played[plan, with_slas]
 
     def utmost(self, targets: Targets) -> Score:
         offers = self.menu.everything()

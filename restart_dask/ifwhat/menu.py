@@ -19,6 +19,7 @@ from restart_dask.model.notes import Note
 from restart_dask.timeline.arrays import Timeline
 
 _IN_A_GROUP = "only a dependency outside any group can be dropped, so a lever of {} is not used"
+_PASSED_ON = "a job that does not run that night cannot be dropped, so a lever of {} is not used"
 _NOT_RESTARTABLE = "the `restarts` lever needs `restartable: true`, so that of {} is not used"
 
 
@@ -112,11 +113,10 @@ class Menu:
         return any(name_matches(name, pattern) for pattern in self.question.leave)
 
     def _levers(self, name: str, job: Job) -> list[Lever]:
-        own, question = self.timeline.night.scheduled.levers_of(name), self.question
-        levers = list(own or ())
-        if own is None and question.cut:
+        question, levers = self.question, list(self.timeline.night.batch.levers_of(name) or ())
+        if question.cut and not levers:
             levers.append(question.cut)
-        if own != () and not job.after and question.start_earlier:
+        if question.start_earlier and not job.after:
             levers.append(question.start_earlier)
         return levers
 
@@ -156,6 +156,8 @@ class Menu:
         if other not in job.after:
             if other in names_in(job.after):
                 self._remarks[_IN_A_GROUP][offer.name] = None
+            elif other not in night.scheduled.jobs and self._bypass([other]):
+                self._remarks[_PASSED_ON][offer.name] = None
             return
         # A job that is not scheduled tonight may pass the same dependency on.
         written = [each for each in night.batch.jobs[offer.name].after if each != other]
@@ -204,7 +206,8 @@ class Menu:
         for offer in (offer for offers in new.values() for offer in offers):
             if offer.lever.restarts:
                 wanted[offer.lever.restarts].append(offer)
-        past, limits = self.timeline.outlook.past, {}
+        past = self.timeline.outlook.past
+        limits: dict[Offer, tuple[float, ...]] = {}
         for most, offers in wanted.items():
             advised = policies(
                 self.timeline.night,

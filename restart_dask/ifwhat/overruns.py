@@ -53,7 +53,7 @@ class Overruns:
         run, trial, graph = self.run, self.run.trial, self.run.timeline.graph
         if not trial.plain:
             return {}
-        exact = np.isfinite(self.began).all(axis=1)
+        exact = np.asarray(np.isfinite(self.began).all(axis=1))
         if graph.waits_for_first.any():
             edges = graph.predecessors
             certain = self._carried(only(edges, ~graph.waits_for_first[edges.owners()]))

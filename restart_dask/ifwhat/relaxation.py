@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from restart_dask.formats.files import collector_paused
 from restart_dask.ifwhat.exact.network import PRIVATE, Modes, Network, Picks, Solution
@@ -137,7 +138,7 @@ class _Skeleton:
         by_end = [target for target in targets if target.kind == "end_by"]
         sink = 1 + 2 * nodes + len(by_start)
         edges = graph.predecessors
-        parts = [
+        parts: list[tuple[ArrayLike, ArrayLike, ArrayLike]] = [
             (0, np.where(graph.waits_for_first, sink, ready), timeline.release),
             (ready, ready + 1, timeline.lag + timeline.runtime),
             (ready[edges.nodes] + 1, ready[edges.owners()], 0.0),

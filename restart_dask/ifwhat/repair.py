@@ -54,7 +54,8 @@ def _best_step(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> list[
     """Offers are tried until none of the rest can hope to beat the best."""
     ranked = promising(run, plan, offers, spent)
     hopes = dict.fromkeys((offer for offer in offers.hosts if offer not in spent), np.inf)
-    cost, best, best_worth = cost_of(plan), [], 0.0
+    best: list[Offer] = []
+    cost, best_worth = cost_of(plan), 0.0
     for tries, (offer, hope) in enumerate((hopes | ranked).items(), -len(hopes)):
         if hope < best_worth or tries >= SHORTLIST * (1 if best else PATIENCE):
             break

@@ -16,7 +16,8 @@ _RUN_TIME_KINDS = {"cut", "runtime", "cpus", "restarts"}
 
 def overlay_of(plan: Plan, timeline: Timeline) -> Overlay:
     """Laid over the timeline's batch, it gives the times that the plan was chosen for."""
-    of_hosts, of_jobs = defaultdict(list), defaultdict(list)
+    of_hosts: dict[str, list[Offer]] = defaultdict(list)
+    of_jobs: dict[str, list[Offer]] = defaultdict(list)
     for offer in sorted(plan):
         (of_hosts if offer.node == HOST else of_jobs)[offer.name].append(offer)
     hosts = {name: _host(timeline, name, offers) for name, offers in of_hosts.items()}

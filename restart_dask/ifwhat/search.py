@@ -34,12 +34,14 @@ def search(
 ) -> IfWhat:
     """The first Ctrl-C, like the time limit, ends the search with the best plan so far."""
     _check_left_jobs(night, question)
-    watch = Watch(time.time() + question.time_limit, progress)
-    with watch.taking_interrupts():
+    watch = Watch(time.time() + question.time_limit, listener=progress)
+    with watch.taking_interrupts(executor.client):
         planner = _planner(Timeline.of(night), question, executor, watch)
         answer = _answer(planner, question)
         expired = watch.expired
         answer = replace(answer, notes=night.notes + _notes(planner, answer))
+        bound = answer.bound if math.isfinite(answer.bound) else None
+        watch.report("done", answer.cost if answer.reached else answer.cost_needed, bound, tried=0)
     if not expired or (answer.status == "optimal" and not question.frontier):
         return answer
     return replace(answer, stopped="interrupt" if watch.interrupted else "time limit")
@@ -72,18 +74,18 @@ def _answer(planner: Planner, question: Question) -> IfWhat:
     if (deadline := _deadline(planner, question)) is not None:
         targets.append(ending_by(timeline.graph, deadline))
     found = planner.cheapest(targets, question.budget)
-    status = _status(found, question.budget, simulated=planner.confidence is not None)
-    if found.plan is not None and status in ("optimal", "feasible"):
+    if found.plan is not None and affordable(found.cost, question.budget):
         proposal = _proposal(planner, found.plan, targets, targets)
     else:
         proposal = _proposal(planner, *best_effort(planner, targets, question.budget), targets)
         if planner.figures(_plan(proposal), targets).score.met:
-            status = "feasible"
+            # A heuristic may miss a plan, and on simulated nights a bound may be unlucky.
+            found = Found(_plan(proposal), found.bound if found.bound <= proposal.cost else 0.0)
     answer = IfWhat(
         question=question,
         timeline=timeline,
-        status=status,
-        bound=min(found.bound, proposal.cost) if status == "feasible" else found.bound,
+        status=_status(found, question.budget, simulated=planner.confidence is not None),
+        bound=found.bound,
         confidence=planner.confidence,
         deadline=deadline,
         unchanged=_proposal(planner, NOTHING, targets, targets),

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from enum import Enum, auto
-from itertools import islice, takewhile, tee
+from itertools import chain, islice, takewhile
 
 import numpy as np
 
-from restart_dask.ifwhat.offers import HOST, Found, Offer, Plan, cost_of
+from restart_dask.ifwhat.offers import HOST, Found, Offer, Plan, affordable, cost_of
 from restart_dask.ifwhat.question import is_deadline
 from restart_dask.ifwhat.score import lateness
 from restart_dask.ifwhat.trial import Trial
@@ -59,15 +59,20 @@ def first_to_meet(
     executor: Executor,
     watch: Watch,
     most: int | None = None,
+    budget: float = math.inf,
 ) -> Found:
     """Improve on what is `known` by trying the plans that cost less than it.
 
-    If there are more than `most`, no proof is to be had, and only the very cheapest are tried.
+    If there are more than `most`, it cannot be proven the cheapest. Those within the `budget` are
+    then tried if they are few enough, and otherwise only the very cheapest.
     """
     cheaper: Iterator[Plan] = takewhile(lambda plan: cost_of(plan) < known.cost, by_cost(offers))
     if most is not None:
-        cheaper, counted = tee(cheaper)
-        most = most if next(islice(counted, most, None), None) is None else most // 20
+        first = list(islice(cheaper, most + 1))
+        cheaper = chain(first, cheaper)
+        if len(first) > most:
+            within = sum(affordable(cost_of(plan), budget) for plan in first)
+            most = max(most // 20, within if within <= most else 0)
     fitting = max(1, CELLS_AT_ONCE // max(trial.runtime.size, 1))
     lanes = 1 if executor.grain else min(MOST_LANES, fitting)
     limited = islice(cheaper, most)
@@ -110,7 +115,7 @@ def _meet(trial: Trial, plans: list[Plan]) -> list[bool]:
             release[offer.node, lane] -= offer.shift
             runtime[offer.node, lane] *= offer.factors.get(None, 1.0)
     late = lateness(trial.targets, trial.timeline.lanes(release, trial.lag, runtime))
-    return [bool(met) for met in (late <= ON_TIME_WITHIN).all(axis=0)]
+    return [bool(met) for met in np.asarray((late <= ON_TIME_WITHIN).all(axis=0))]
 
 
 def _second_look(trial: Trial, plan: Plan) -> Plan | _Verdict:

@@ -15,7 +15,9 @@ from restart_dask.ifwhat.question import ending_by
 from restart_dask.ifwhat.score import HOPELESS
 from restart_dask.timeline.queue import UNFINISHED
 
-PROBES = {"typical": 60, "simulated": 6}
+PROBES, PROBES_FOR_A_SKETCH, SIMULATED_PROBES = 60, 20, 6
+SKETCHED_FROM = 50
+"""Nodes from which a frontier has too many points to list them all."""
 RESOLUTION = 1e-3
 """Seconds. Ends that are nearer than this count as the same."""
 
@@ -37,13 +39,15 @@ def sweep(
 ) -> list[Stretch]:
     """Plans from the soonest to the cheapest, which is `base`. All meet the `kept` targets.
 
-    With a `budget`, only the soonest that it buys is looked for.
+    With a `budget`, only the soonest that it buys is looked for. Without one, no plan is worth a
+    long proof.
     """
     graph = planner.menu.timeline.graph
     simulated = planner.confidence is not None
 
     def probe(deadline: float) -> Stretch:
-        found = planner.cheapest([*kept, ending_by(graph, deadline)], thorough=False)
+        targets = [*kept, ending_by(graph, deadline)]
+        found = planner.cheapest(targets, budget or 0.0, thorough=False)
         end = deadline if found.plan is None else planner.figures(found.plan, kept).end
         return Stretch(end, deadline, found.cost, found.plan)
 
@@ -55,7 +59,8 @@ def sweep(
     # Simulated ends are only good to a little of the range.
     resolution = max(RESOLUTION, simulated * min(latest - soonest, HOPELESS) / 50)
     stretches = _efficient([*stretches, probe(soonest + simulated * resolution)])
-    for _ in range(PROBES["simulated" if simulated else "typical"]):
+    probes = PROBES_FOR_A_SKETCH if budget is None and len(graph) >= SKETCHED_FROM else PROBES
+    for _ in range(SIMULATED_PROBES if simulated else probes):
         gaps = [
             (sooner, later)
             for sooner, later in pairwise(stretches)

@@ -34,12 +34,12 @@ class Trial:
 
     @classmethod
     def typical(cls, timeline: Timeline, targets: Iterable[Promise]) -> "Trial":
-        night = (timeline.release, timeline.lag, timeline.runtime)
-        return cls(timeline, tuple(targets), *(column[:, None] for column in night))
+        release, lag, runtime = timeline.release, timeline.lag, timeline.runtime
+        return cls(timeline, tuple(targets), release[:, None], lag[:, None], runtime[:, None])
 
     @property
     def nights(self) -> int:
-        return self.runtime.shape[1]
+        return int(self.runtime.shape[1])
 
     @property
     def monotone(self) -> bool:
@@ -118,7 +118,7 @@ class Trial:
 
     def _reshaped(self, plan: Plan) -> Timeline:
         """The timeline with the plan's dependencies and slots."""
-        timeline, hosts = self.timeline, {}
+        timeline, hosts = self.timeline, dict[str, Host]()
         if (graph := _dropping(timeline.graph, plan)) is not timeline.graph:
             timeline = replace(timeline, graph=graph)
         if not self.timeline.queues:

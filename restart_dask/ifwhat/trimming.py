@@ -35,6 +35,7 @@ def trimmed(trial: Trial, plan: Plan, suspects: Iterable[Offer], watch: Watch) -
         if refused and screened is not plan and len(pending) > 2:
             needed, screened = _surely_needed(trial, plan), plan
             pending = [offer for offer in pending if offer not in needed]
+            trial = _at_stake(trial, plan, plan.difference(pending))
         if watch.expired:
             pending = [offer for offer in pending if not offer.cost]
         if pending and trial.meets(smaller := plan.difference(pending[:size])):
@@ -44,6 +45,14 @@ def trimmed(trial: Trial, plan: Plan, suspects: Iterable[Offer], watch: Watch) -
         else:
             pending, refused = pending[1:], True
     return plan
+
+
+def _at_stake(trial: Trial, plan: Plan, leanest: Plan) -> Trial:
+    """A night that is on time under both plans is taken to be so under any between them."""
+    if trial.nights == 1 or not trial.monotone or len(plan) - len(leanest) <= 2:
+        return trial
+    nights = np.flatnonzero((trial.run(plan).missed | trial.run(leanest).missed).any(axis=0))
+    return trial.on(nights) if 0 < len(nights) < trial.nights / 2 else trial
 
 
 def _surely_needed(trial: Trial, plan: Plan) -> set[Offer]:
@@ -67,7 +76,7 @@ def losses(trial: Trial, plan: Plan, offers: Iterable[Offer]) -> dict[Offer, Los
     found = {}
     for offer in offers:
         if offer in known:
-            without = Score(np.maximum(late, known[offer]), np.max(trial.misses), joint=False)
+            without = Score(np.maximum(late, known[offer]), int(np.max(trial.misses)), joint=False)
         else:
             without = trial.run(plan - {offer})
         found[offer] = Loss(without.worst, without.chance)

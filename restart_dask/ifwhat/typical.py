@@ -11,7 +11,7 @@ from restart_dask.ifwhat.exact.network import NO_SOLUTION
 from restart_dask.ifwhat.exact.solve import cheapest
 from restart_dask.ifwhat.local import Search
 from restart_dask.ifwhat.menu import Menu
-from restart_dask.ifwhat.offers import NOTHING, Found, Offer, Plan, cost_of, new_roots
+from restart_dask.ifwhat.offers import NOTHING, Found, Offer, Plan, affordable, cost_of, new_roots
 from restart_dask.ifwhat.planner import Figures, Targets
 from restart_dask.ifwhat.relaxation import limits_a_span, relaxed, spans_as_deadlines
 from restart_dask.ifwhat.score import Score
@@ -46,9 +46,11 @@ class Typical:
         if self.menu.question.method == "apriori" and thorough:
             found = self._by_apriori(trial)
         else:
-            found = self._by_network(trial, prove=True)
+            found = self._by_network(trial, prove=thorough)
+            if not thorough and found.bound < found.cost and affordable(found.bound, budget):
+                found = self._by_network(trial, prove=True)
             if found.plan is None and found.bound < math.inf:
-                found = self._beyond_the_network(trial, found, thorough)
+                found = self._beyond_the_network(trial, found, budget, thorough)
         if found.plan is None:
             return found
         proven = found.bound >= found.cost
@@ -97,14 +99,16 @@ class Typical:
         found = first_to_meet(trial, offers, Found(None, 0.0), self.executor, self.watch)
         return found if found.plan is not None else fallback._replace(bound=found.bound)
 
-    def _beyond_the_network(self, trial: Trial, known: Found, thorough: bool) -> Found:
+    def _beyond_the_network(
+        self, trial: Trial, known: Found, budget: float, thorough: bool
+    ) -> Found:
         offers = self.menu.everything()
         search = Search(trial, offers, self.watch)
         found = known._replace(plan=search.best(self.executor, thorough=thorough))
         if found.cost <= found.bound * (1 + 1e-12):
             return found._replace(bound=found.cost)
         most = min(MOST_CASES, NODES_IN_CASES // len(trial.runtime)) // (1 if thorough else 10)
-        return first_to_meet(trial, offers, found, self.executor, self.watch, most)
+        return first_to_meet(trial, offers, found, self.executor, self.watch, most, budget)
 
     def _opening(self, node: int) -> float:
         if self.menu.dawn == 0:

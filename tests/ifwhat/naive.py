@@ -19,7 +19,7 @@ def applied(document, actions):
     jobs, hosts = copy.deepcopy(document["jobs"]), copy.deepcopy(document.get("hosts", {}))
     for action in actions:
         if "host" in action:
-            hosts[action["host"]] |= {k: v for k, v in action.items() if k in ("slots", "cpus")}
+            hosts[action["host"]] |= action
     for name, job in jobs.items():
         own = {k: v for a in actions if a.get("job") == name for k, v in a.items()}
         drops = [a["drop"] for a in actions if a.get("job") == name and "drop" in a]
@@ -27,16 +27,15 @@ def applied(document, actions):
         untimed = -math.inf if job["after"] else 0
         job["start"] = seconds(job["start"]) if "start" in job else untimed
         job["start"] -= own.get("start_earlier", 0)
-        if "host" in job and "cpus" in hosts[job["host"]]:
-            job["runtime"] /= math.sqrt(
-                hosts[job["host"]]["cpus"] / document["hosts"][job["host"]]["cpus"]
-            )
+        if "host" in job:
+            cpus = own.get("cpus", hosts[job["host"]]["cpus"])
+            job["runtime"] /= math.sqrt(cpus / document["hosts"][job["host"]]["cpus"])
         job["runtime"] = own.get("runtime", job["runtime"] * (1 - own.get("cut", 0)))
     return jobs, hosts
 
 
-def schedule(jobs, hosts):
-    """Start and end of each job. Time moves from one start to the next."""
+def schedule(jobs, hosts, queue=None):
+    """Start and end of each job. Time moves from one start to the next, ties going by `queue`."""
     times = {}
 
     def ready(job):
@@ -61,36 +60,52 @@ def schedule(jobs, hosts):
         return max(ready(job), sorted(busy)[-slots] if len(busy) >= slots else -math.inf)
 
     while len(times) < len(jobs):
-        waiting = [name for name in jobs if name not in times]
+        waiting = [name for name in queue or jobs if name not in times]
         name = min(waiting, key=lambda name: (soonest(jobs[name]), needs_slot(jobs[name])))
         start = soonest(jobs[name])
         times[name] = (start, start + jobs[name]["runtime"])
     return times
 
 
-def broken_slas(document, times):
+def slas(document):
+    """The owner, kind, limit and jobs of each."""
     owners = [(name, job.get("sla", {}), [name]) for name, job in document["jobs"].items()]
     for name, process in document.get("processes", {}).items():
         members = [n for n, job in document["jobs"].items() if job.get("process") == name]
         owners.append((name, process["sla"] if members else {}, members))
-    broken = set()
     for name, sla, members in owners:
         for kind, limit in sla.items():
-            start, end = min(times[n][0] for n in members), max(times[n][1] for n in members)
-            late = {
-                "start_by": lambda s=start, limit=limit: s - seconds(limit),
-                "end_by": lambda e=end, limit=limit: e - seconds(limit),
-                "max_run": lambda span=end - start, limit=limit: span - limit,
-                "min_run": lambda span=end - start, limit=limit: limit - span,
-            }[kind]()
-            if late > 1e-6:
-                broken.add((name, kind))
+            yield name, kind, seconds(limit) if kind.endswith("_by") else limit, members
+
+
+def broken_slas(document, times):
+    broken = set()
+    for name, kind, limit, members in slas(document):
+        start, end = min(times[n][0] for n in members), max(times[n][1] for n in members)
+        measured = {"start_by": start, "end_by": end}.get(kind, end - start)
+        if (limit - measured if kind == "min_run" else measured - limit) > 1e-6:
+            broken.add((name, kind))
     return broken
+
+
+def by_urgency(document, jobs):
+    """By when each must start, with unlimited slots, to delay no SLA and not the end."""
+    due = dict.fromkeys(jobs, max(end for _, end in schedule(jobs, {}).values()))
+    for _, kind, limit, members in slas(document):
+        for name in members if kind.endswith("_by") else ():
+            due[name] = min(due[name], limit + jobs[name]["runtime"] * (kind == "start_by"))
+    for name, job in reversed(jobs.items()):
+        for each in job["after"]:
+            for before in each["any"] if isinstance(each, dict) else [each]:
+                due[before] = min(due[before], due[name] - job["runtime"])
+    return sorted(jobs, key=lambda name: due[name] - jobs[name]["runtime"])
 
 
 def outcome(document, actions):
     """The end of the batch, and the SLAs that break."""
-    times = schedule(*applied(document, actions))
+    jobs, hosts = applied(document, actions)
+    critical = hosts["db"].get("order") == "critical"
+    times = schedule(jobs, hosts, by_urgency(document, jobs) if critical else None)
     return max(end for _, end in times.values()), broken_slas(document, times)
 
 
@@ -133,11 +148,13 @@ def random_batch(random, *, most_levers=8, slots=False, spans=False, shifts=True
         levers = [
             *[{"cut": random.choice([0.25, 0.5, 0.5, 1.0])}] * 3,
             {"runtime": random.choice([5, 15, 30])},
+            *[{"cpus": random.choice([16, 64])}] * ("host" in owner),
             *[{"start_earlier": random.choice([10, 30])}] * shifts,
             *({"drop": each} for each in plain[:2]),
         ]
-        if random.random() < 0.15:
-            more = {"slots": host["slots"] + 1} if slots else {"cpus": random.choice([16, 64])}
+        if random.random() < (0.3 if slots else 0.15):
+            of_queue = [{"slots": host["slots"] + 1}, {"order": "critical"}] if slots else []
+            more = random.choice([{"cpus": random.choice([16, 64])}, *of_queue])
             host["levers"].append(more | price)
         else:
             owner.setdefault("levers", []).append(random.choice(levers) | price)

@@ -3,6 +3,9 @@
 import pytest
 import yaml
 
+from restart_dask.api.if_what import if_what
+from restart_dask.views.terminal.if_what import sentence
+
 #  a (60) -> b (40) -> d (20)     ends at 120
 #  c (90) ------------/
 DIAMOND = {
@@ -59,6 +62,27 @@ def test_left_and_external_jobs_are_not_touched(ask):
     assert ask(DIAMOND, "--shorten", "25%", "--cut", "50%", "--leave", "c*").status == 1
     external = {"jobs": DIAMOND["jobs"] | {"c": {"runtime": 90, "external": True}}}
     assert ask(external, "--shorten", "25%", "--cut", "50%", "--start-earlier", "1h").status == 1
+
+
+def test_an_empty_list_of_levers_is_no_lever(ask):
+    document = {"jobs": {"a": {"runtime": 60, "levers": []}}}
+    for lever in (("--cut", "50%"), ("--start-earlier", "1m")):
+        assert ask(document, "--shorten", "30", *lever, "--json").json["cost"] == 1
+
+
+def test_a_drop_that_cannot_be_used_is_named(ask):
+    jobs = {
+        "a": {"runtime": 60},
+        "monthly": {"runtime": 60, "after": "a", "days": "1 * *"},
+        "c": {"runtime": 60, "after": "monthly", "levers": [{"drop": "monthly", "cost": 1}]},
+    }
+    outcome = ask({"jobs": jobs}, "--shorten", "30", "--date", "2026-01-05", "--json")
+    assert "cannot be dropped" in outcome.stdout
+
+
+def test_a_whole_number_as_the_budget_can_be_shown():
+    answer = if_what(DIAMOND, shorten=30, cut="50%", budget=1)
+    assert sentence(answer).startswith("A budget of 1 is too small")
 
 
 def test_a_small_budget_shows_what_is_needed_and_what_it_buys(ask):
@@ -124,8 +148,6 @@ def test_a_job_can_buy_more_cpus_than_its_host_has(cli, write, own):
 
 
 def test_a_chain_of_100_000_jobs():
-    from restart_dask.api.if_what import if_what
-
     jobs = {f"j{n}": {"runtime": 1 + n % 10, "after": [f"j{n - 1}"][:n]} for n in range(100_000)}
     answer = if_what({"jobs": jobs}, shorten=50_000, cut="50%")
     assert (answer.status, answer.cost) == ("optimal", 10_000)

@@ -44,6 +44,19 @@ def test_a_goal_out_of_reach_or_over_the_budget_is_infeasible():
     assert (dear.status, dear.cost_needed, dear.best_effort.cost) == ("infeasible", 5, 1)
 
 
+def test_a_budget_is_proven_too_small_where_it_buys_few_plans():
+    """There are too many plans to prove the cheapest, and no one night needs every cut."""
+    levers = [{"cut": 0.6, "cost": 1}]
+    batch = {"jobs": {f"j{n}": varying(levers=levers) for n in range(14)}}
+    assert if_what(batch, finish_by="+1550s", budget=3, nights=2000).status == "infeasible"
+
+
+def test_the_last_progress_is_the_answer():
+    seen = []
+    answer = if_what({"jobs": {"a": varying()}}, finish_by="+900s", progress=seen.append)
+    assert (seen[-1].stage, seen[-1].cost, seen[-1].bound) == ("done", answer.cost, answer.bound)
+
+
 def test_a_plan_holds_on_an_independent_simulator_and_is_reproduced_by_forecast():
     batch = estates.uncertain(180, seed=4)
     answer = if_what(batch, shorten="40m")

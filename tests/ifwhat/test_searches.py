@@ -1,6 +1,9 @@
 """Larger searches: real workflows, clusters, hubs, time limits and Ctrl-C."""
 
 import signal
+import threading
+import time
+from functools import partial
 
 import pytest
 from distributed import LocalCluster, get_task_stream
@@ -83,20 +86,33 @@ def test_the_time_limit_leaves_a_plan_and_a_bound(method):
     )
 
 
-def test_ctrl_c_leaves_a_plan_and_a_bound():
+@pytest.fixture
+def ctrl_c():
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield partial(signal.pthread_kill, threading.main_thread().ident, signal.SIGINT)
+    signal.signal(signal.SIGINT, usual)
+
+
+def test_ctrl_c_leaves_a_plan_and_a_bound(ctrl_c):
     seen = []
 
     def press_once(progress):
         seen.append(progress)
         if len(seen) == 1:
-            signal.raise_signal(signal.SIGINT)
+            ctrl_c()
 
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        answer = if_what(
-            estates.dense(600, 3), meet_slas=True, time_limit="1h", progress=press_once
-        )
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    answer = if_what(estates.dense(600, 3), meet_slas=True, time_limit="1h", progress=press_once)
     check_stopped(answer, "interrupt")
     assert seen[0].bound <= answer.bound < answer.cost <= seen[0].cost
+
+
+def test_ctrl_c_stops_the_workers_too(client, ctrl_c):
+    def press_once_busy():
+        while "solve-component" not in str(client.call_stack()):
+            time.sleep(0.02)
+        ctrl_c()
+
+    threading.Thread(target=press_once_busy, daemon=True).start()
+    batch = estates.dense(2000, 3, share=0.4)
+    check_stopped(if_what(batch, meet_slas=True, time_limit="2m", client=client), "interrupt")
+    assert "solve-component" not in str(client.call_stack())

@@ -25,6 +25,8 @@ EFFORT = 150
 """The same before HiGHS is called, for each arc squared: about what HiGHS spends on its root."""
 MOST_EFFORT = 4_000_000_000
 MOST_HUB_CASES = 64
+ALWAYS_PROVEN = 100
+"""Modes up to which a proof is quick by any method."""
 WORTH_SPLITTING = 2000
 """Arcs from which a hub is looked for even before merging."""
 
@@ -53,7 +55,7 @@ def cheapest(network: Network, executor: Executor, watch: Watch, *, prove: bool 
         name="solve-component",
         seconds_each=size * 1e-4,
     )
-    with watch.abandoning(executor.client is not None), closing(results):
+    with closing(results):
         for position, solution in results:
             before = found[still_open[position]]
             after = found[still_open[position]] = before.or_better(solution)
@@ -75,9 +77,15 @@ def _prove(watch: Watch, network: Network) -> Solution:
     return Solution.together([settled, *(_prove_simplified(watch, part) for part in parts)])
 
 
-def _improve(_: Watch, network: Network) -> Solution:
+def _improve(watch: Watch, network: Network) -> Solution:
     parts, settled = _simplified(network)
-    return Solution.together([settled, *(Brancher(part).run(10 * GLANCE) for part in parts)])
+    found = (
+        _prove_simplified(watch, part)
+        if len(part.modes.arc) <= ALWAYS_PROVEN
+        else Brancher(part).run(10 * GLANCE)
+        for part in parts
+    )
+    return Solution.together([settled, *found])
 
 
 def _simplified(network: Network) -> tuple[list[Network], Solution]:
