@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, cast, get_args
+from typing import TYPE_CHECKING, TypeVar, Unpack, cast, get_args
 
 from restart_dask.api.inputs import (
     Batches,
@@ -29,6 +29,8 @@ from restart_dask.views.dashboard.batch import BatchPage
 if TYPE_CHECKING:
     from dask.delayed import Delayed
 
+_One = TypeVar("_One")
+
 
 def run(
     batch: Batches,
@@ -51,6 +53,8 @@ def run(
     The options are those of the command, which `docs/run.md` explains. A job that fails raises
     nothing: see `Run.succeeded`. `observer` is given the records of `runner.progress`.
     """
+    if state and (history := options.get("history")):
+        options["history"] = [each for each in _listed(history) if not _is_to_be(each, Path(state))]
     with reading(options) as inputs:
         night = inputs.night(batch, open_now=True)
         session = Session(
@@ -88,9 +92,20 @@ def _mark(text: str) -> Mark:
     return cast("Mark", mark)
 
 
+def _listed(given: _One | Sequence[_One]) -> Sequence[_One]:
+    is_several = isinstance(given, Sequence) and not isinstance(given, str)
+    return cast("Sequence[_One]", given if is_several else [given])
+
+
+def _is_to_be(history: object, state: Path) -> bool:
+    """Whether this names the run's own journal on its first night, when there is none yet."""
+    is_state = isinstance(history, str | os.PathLike) and Path(history).resolve() == state.resolve()
+    return is_state and not any(state.glob("*"))
+
+
 def _default_state(batch: Batches, night: Night) -> Path:
     """A folder for each batch, so that one's jobs are never taken for another's."""
-    first = batch[0] if isinstance(batch, Sequence) and not isinstance(batch, str) else batch
+    first = _listed(batch)[0]
     is_file = isinstance(first, str | os.PathLike) and "://" not in str(first)
     name = night.batch.name or (Path(str(first)).stem if is_file else "batch")
     return Path(".restart-dask", file_stem(name))

@@ -4,6 +4,7 @@ import datetime as dt
 import os
 import sqlite3
 import time
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -21,6 +22,8 @@ FILE_NAME = "journal.sqlite"
 FORMAT_VERSION = 1
 APPLICATION_ID = b"RDsk"
 LONGEST_DAY = 25 * 3600
+_SITTING = 3600
+"""Runs that begin within so many seconds of each other are one series."""
 
 Mark = Literal["success", "failed", "rerun"]
 
@@ -193,7 +196,8 @@ def writing(folder: Path) -> Iterator[Journal]:
     with _connected(_private_file(folder, FILE_NAME)) as database:
         if _version(database) == 0:
             database.executescript(_SCHEMA)
-        database.execute("PRAGMA synchronous = EXTRA")
+        # Keeping the rollback file saves each commit two changes to the folder, and their syncs.
+        database.executescript("PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL")
         yield Journal(folder, database)
 
 
@@ -233,11 +237,7 @@ AS_HISTORY = {
 
 
 def read(path: Path, known: Known) -> Source:
-    """Every try, as history. Its times are absolute, so nothing `known` bears on them.
-
-    A run that was made on another day than its date is moved to that day's opening. Its clock
-    times mean nothing, and would pass for days of waiting.
-    """
+    """Every try, as history. Its times are absolute, so nothing `known` bears on them."""
     with (
         _connected(path / FILE_NAME if path.is_dir() else path) as file,
         closing(sqlite3.connect(":memory:")) as database,
@@ -245,14 +245,11 @@ def read(path: Path, known: Known) -> Source:
         file.backup(database)  # A long query on the file itself would hold up a live run.
         if not _version(database):
             return Source(name=str(path))
+        moves = _moves(database)
+        database.create_function("move", 1, lambda run: moves.get(run, 0))
         rows = database.execute(
-            'SELECT job, start + move, "end" + move, status, date, number, workload, cpus, host'
-            " FROM tries JOIN ("
-            "   SELECT id, date, CASE WHEN finished < opening OR began > opening + ?"
-            "   THEN opening - min(start) ELSE 0 END AS move"
-            "   FROM runs JOIN tries ON run = id GROUP BY id"
-            " ) ON run = id ORDER BY id, start",
-            (LONGEST_DAY,),
+            'SELECT job, start + move(run), "end" + move(run), status, date, number, workload,'
+            " cpus, host FROM tries JOIN runs ON run = id ORDER BY id, start"
         ).fetchall()
     history = History.of(
         Try(job, start, end, AS_HISTORY[status], date, None, number, workload, cpus, host or "")
@@ -262,6 +259,27 @@ def read(path: Path, known: Known) -> Source:
     lost = tuple(dict.fromkeys(job for job, _, _, status, *_ in rows if status == "lost"))
     note = Note("skipped", f"tries whose end was lost, of {some_of(lost)}", str(path), jobs=lost)
     return Source(history=history, notes=(note,) if lost else (), name=str(path))
+
+
+def _moves(database: sqlite3.Connection) -> dict[int, float]:
+    """The runs whose times must be moved, and by how much.
+
+    A run that was made on another day than its date is moved to that day's opening. Its clock
+    times mean nothing, and would pass for days of waiting. So is one that was made in a series of
+    such runs, and whose date only happened to be that day's.
+    """
+    runs = database.execute(
+        "SELECT id, began, opening - min(start), now AND max(start) < opening"
+        " OR began > opening + ? FROM runs JOIN tries ON run = id"
+        " WHERE date IS NOT NULL GROUP BY id ORDER BY began",
+        (LONGEST_DAY,),
+    ).fetchall()
+    astray = [began for _, began, _, is_astray in runs if is_astray]
+    return {
+        run: to_opening
+        for run, began, to_opening, is_astray in runs
+        if is_astray or bisect(astray, began + _SITTING) - bisect(astray, began - _SITTING) > 1
+    }
 
 
 def _private_file(folder: Path, name: str) -> Path:

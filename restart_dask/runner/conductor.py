@@ -41,9 +41,8 @@ class Conductor:
         self._listen_until(
             lambda: self._crew.has_roll and all(c.reply or c.problem for c in contacts.values())
         )
-        for contact in contacts.values():
-            if contact.problem:
-                raise InputError(f"the worker {contact.address} cannot run jobs: {contact.problem}")
+        if problem := self._crew.problem():
+            raise InputError(problem)
         self._listen_until(lambda: all(f.state == "alive" for f in self._watch.in_reach()))
 
     def mark(self, marks: Mapping[str, Mark]) -> None:
@@ -158,6 +157,8 @@ class Conductor:
         ]
 
     def _what_is_missing(self, dispatcher: Dispatcher) -> str:
+        if problem := self._crew.problem():
+            return problem
         if not self._crew.serving(None):
             return "no worker is in reach, or the scheduler is gone"
         if machines := {flight.launch.machine for flight in self._watch.flights.values()}:

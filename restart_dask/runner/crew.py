@@ -82,6 +82,13 @@ class Crew:
             if reply.takes_work and serves(reply.hosts, host)
         ]
 
+    def problem(self) -> str | None:
+        """Of a worker that answers, but only to say that it is of no use."""
+        for contact in self.contacts.values():
+            if contact.problem:
+                return f"the worker {contact.address} cannot run jobs: {contact.problem}"
+        return None
+
     def call_the_roll(self) -> None:
         for contact, _ in self.in_reach():
             if self._inbox.now - contact.heard > IN_REACH_FOR:

@@ -88,15 +88,18 @@ class Ledger:
 
 
 def run_to_resume(journal: Journal, date: dt.date | None) -> RunEntry:
+    """The one that is unfinished, or else the latest of the date, or else the latest of all."""
     runs = journal.batch_runs()
     if not runs:
         raise nothing_to_resume(journal.folder)
-    if date not in (None, runs[-1].date):
-        raise InputError(
-            f"--resume continues the latest run, which is of {runs[-1].date}, not of {date}",
-            file=journal.folder,
-        )
-    return runs[-1]
+    unfinished = [run for run in runs if not run.finished and not journal.is_blank(run)]
+    if wanted := [run for run in unfinished or runs if date in (None, run.date)]:
+        return wanted[-1]
+    if unfinished:
+        cause = f"the unfinished run is of {unfinished[-1].date}, not of {date}"
+    else:
+        cause = f"the latest run is of {runs[-1].date}, and none is of {date}"
+    raise InputError(f"--resume: {cause}", file=journal.folder)
 
 
 def nothing_to_resume(folder: Path) -> InputError:
@@ -114,6 +117,6 @@ def check_new_run(journal: Journal, date: dt.date, *, again: bool) -> None:
         if run.date == date and not again and not journal.is_blank(run):
             raise InputError(
                 f"the batch of {date} has already run: pass --again to run every job once more, "
-                "--resume --mark JOB=rerun for one that failed, or another --date",
+                f"--resume --date {date} --mark JOB=rerun for one that failed, or another --date",
                 file=journal.folder,
             )

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote
 
 
@@ -23,10 +24,15 @@ def log_file(folder: Path, job: str, number: int) -> Path:
     return folder / f"{file_stem(job)}.{number}.log"
 
 
+def appending(log: Path) -> BinaryIO:
+    """Only its owner may read it."""
+    return open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600))
+
+
 def extend(log: Path, offset: int, data: bytes) -> None:
-    """Add what the file lacks of the bytes that belong at `offset`. Only its owner may read it."""
+    """Add what the file lacks of the bytes that belong at `offset`."""
     if not log.parent.is_dir():
         log.parent.parent.mkdir(0o700, exist_ok=True)
         log.parent.mkdir(0o700)
-    with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+    with appending(log) as file:
         file.write(data[max(file.tell() - offset, 0) :])

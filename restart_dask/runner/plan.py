@@ -113,7 +113,8 @@ def _check_commands(jobs: Mapping[str, Job]) -> None:
     if lacking:
         raise InputError(
             f"there is no `command` for {some_of(lacking)}: "
-            "only a milestone, with `runtime: 0`, can run without one",
+            "only a milestone, with `runtime: 0`, can run without one, "
+            "and an `external` job needs one that waits for its input",
             keys=("jobs", lacking[0]),
         )
     for name, job in jobs.items():

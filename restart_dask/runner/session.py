@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from signal import SIGINT
 from typing import TYPE_CHECKING
 
 from restart_dask.formats import journal as journals
@@ -136,7 +137,8 @@ class Session:
             spools = self.state.absolute() / "spool" if self._is_local else None
             conductor = Conductor(ledger, client, spools)
             try:
-                with handling(("SIGINT", "SIGTERM", "SIGHUP"), conductor.on_signal):
+                # A script's `run &` has INT ignored, and no other signal can abort its jobs.
+                with handling(("SIGINT", "SIGTERM", "SIGHUP"), conductor.on_signal, always=SIGINT):
                     self._conduct(conductor, night, ledger)
             except (sqlite3.Error, OSError) as error:
                 # Leases run out, and the spools keep what could not be recorded.

@@ -7,12 +7,18 @@ from contextlib import ExitStack, contextmanager
 
 
 @contextmanager
-def handling(names: Sequence[str], handler: Callable[[int], None]) -> Iterator[None]:
-    """One that is ignored, as under `nohup`, stays so. Only the main thread gets signals."""
+def handling(
+    names: Sequence[str], handler: Callable[[int], None], *, always: int | None = None
+) -> Iterator[None]:
+    """But for `always`, one that is ignored, as under `nohup`, stays so.
+
+    Only the main thread gets signals.
+    """
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             for number in (each for each in signal.Signals if each.name in names):
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    before = signal.signal(number, lambda got, _: handler(got))
+                before = signal.getsignal(number)
+                if before is not None and (before != signal.SIG_IGN or number == always):
+                    signal.signal(number, lambda got, _: handler(got))
                     stack.callback(signal.signal, number, before)
         yield

@@ -9,7 +9,7 @@ import errno
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,9 +36,6 @@ class Slip(NamedTuple):
         control = os.open(self._file("control"), os.O_RDWR)
         try:
             self._file("tries").touch(0o600)
-            for folder in (self.folder, self.folder.parent):
-                with _opened(folder, os.O_RDONLY) as entries:
-                    os.fsync(entries)
             yield control
         finally:
             os.close(control)
@@ -49,6 +46,11 @@ class Slip(NamedTuple):
             file.write(json.dumps(attempt).ljust(_LINE - 1).encode() + b"\n")
             file.flush()
             os.fsync(file)
+        if index == 0 and attempt.status == "running":
+            # After the file, whose sync has mostly done this work too.
+            for folder in (self.folder, self.folder.parent):
+                with _opened(folder, os.O_RDONLY) as entries:
+                    os.fsync(entries)
 
     def was_taken(self) -> bool:
         return self._file("tries").exists()
@@ -68,6 +70,12 @@ class Slip(NamedTuple):
         """A line that is not whole belongs to a try that has not started."""
         lines = self._file("tries").read_bytes().split(b"\n")[:-1]
         return [Attempt(*json.loads(line)) for line in lines]
+
+    def output(self, number: int, offset: int, most: int) -> bytes:
+        """A log that a power cut or a person has removed must not hide the outcome."""
+        with suppress(FileNotFoundError), _opened(self.log(number), os.O_RDONLY) as log:
+            return os.pread(log, most, offset)
+        return b""
 
     def remove(self) -> None:
         if self.was_taken():

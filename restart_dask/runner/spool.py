@@ -149,8 +149,9 @@ def _answer(errand: Errand, worker: Worker) -> Reply:
 
 
 def _default_root() -> Path:
-    given = os.environ.get(SPOOL_VARIABLE) or "~/.local/state/restart-dask/spool"
-    return Path(given).expanduser().absolute()
+    # Machines may share a home. One would take the other's live supervisors for dead.
+    own = f"~/.local/state/restart-dask/spool/{socket.gethostname()}"
+    return Path(os.environ.get(SPOOL_VARIABLE) or own).expanduser().absolute()
 
 
 def _identity(folder: Path) -> str:
@@ -178,9 +179,7 @@ def _report(slip: Slip, query: Query, share: int) -> Report:
     output = []
     for number in range(query.cursor.number, tries[-1].number + 1 if tries else 0):
         cursor = max(query.cursor, Cursor(number, 0))
-        with slip.log(number).open("rb") as log:
-            log.seek(cursor.offset)
-            output.append((cursor, log.read(share)))
+        output.append((cursor, slip.output(number, cursor.offset, share)))
         if not (share := share - len(output[-1][1])):
             break
     return Report(query.launch, "alive" if alive else "over", (*tries,), (*output,), not share)

@@ -25,6 +25,7 @@ from pathlib import Path
 
 from restart_dask.formats.attempts import Attempt, TryStatus
 from restart_dask.runner import processes
+from restart_dask.runner.logs import appending
 from restart_dask.runner.orders import Order
 from restart_dask.runner.processes import lease_clock
 
@@ -95,7 +96,7 @@ class Supervisor:
         with ExitStack() as stack:
             streams = self._streams
             if order.slip:
-                log = stack.enter_context(order.slip.log(attempt.number).open("ab")).fileno()
+                log = stack.enter_context(appending(order.slip.log(attempt.number))).fileno()
                 streams = (streams[0], log, log)
             self._record(attempt)
             try:

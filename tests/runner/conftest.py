@@ -47,7 +47,7 @@ def spawn():
     """Start Python in a session of its own, and kill it when the test ends."""
     started = []
 
-    def spawn(*arguments, env=None, **streams):
+    def spawn(*arguments, env=None, on_interrupt=signal.SIG_DFL, **streams):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
         process = subprocess.Popen(
             [sys.executable, *map(str, arguments)],
@@ -55,7 +55,7 @@ def spawn():
             text=True,
             start_new_session=True,
             # A test suite that runs in the background has inherited it as ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=lambda: signal.signal(signal.SIGINT, on_interrupt),
             **streams,
         )
         started.append(process)

@@ -103,6 +103,7 @@ supervisor.Supervisor(order, tether[0], (0, 1, 2)).run()
 """
     process = spawn("-c", script)
     assert "survive KILL" in process.stderr.readline()
+    until(lambda: pids("x"))
     assert ran("x") == [1]
     os.kill(pids("x")[0], signal.SIGKILL)
     assert (process.wait(60), ran("x")) == (0, [1, 2])

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from restart_dask.formats import journal as journals
+from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.source import Known
+from restart_dask.model.batch import Batch
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
 from tests.runner.rig import COUNT, ran, statuses
@@ -39,6 +41,20 @@ def test_version_1_reads_as_history(version_1, path):
     assert history.date.tolist() == [*(dt.date(2026, 3, day) for day in (2, 2, 2, 1, 3)), None]
     assert history.start[3] == np.datetime64("2026-03-01", "s").astype(int), "made a day late"
     assert source.notes[0].jobs == ("pay",)
+
+
+@pytest.mark.parametrize(("days", "delay"), [([0, 1], 40_000), ([-2, -1, 0], 0), ([0, 1, 2], 0)])
+def test_a_series_of_dates_in_one_sitting_shows_no_waiting(monkeypatch, days, delay):
+    today = Batch().clock.day(dt.date(2026, 3, 9))
+    monkeypatch.setattr("time.time", lambda: today.opening + 40_000)
+    with journals.writing(FILE.parent) as journal:
+        for offset in days:
+            entry = journal.begin(Batch().clock.day(today.date + dt.timedelta(offset)), now=True)
+            attempt = Attempt(1, "success", today.opening + 40_000, today.opening + 40_005)
+            journal.record(entry, "x", attempt, journals.Setting())
+        journal.commit()
+    starts = journals.read(FILE, Known()).history.start - today.opening
+    assert starts.tolist() == [86_400 * offset or delay for offset in days]
 
 
 def test_version_1_resumes(version_1, run):

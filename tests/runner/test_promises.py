@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -142,7 +143,8 @@ def test_ctrl_c_waits_for_the_payment(spawn):
 
 
 def test_only_a_second_ctrl_c_aborts(spawn):
-    client = start_run(spawn, NIGHT, "--workers=1")
+    """Even where a script has started it in the background, which has the signal ignored."""
+    client = start_run(partial(spawn, on_interrupt=signal.SIG_IGN), NIGHT, "--workers=1")
     wait_for_midnight()
     os.killpg(client.pid, signal.SIGINT)
     assert_only_the_payment_survives()
@@ -176,6 +178,7 @@ def test_outcome_is_unknown_where_the_spool_is_lost_too(spawn, cli):
     resume = ("run", "batch.json", "--state=state", "--json", "--resume", "--patience=0")
     outcome = cli(*resume)
     assert (outcome.status, outcome.json["jobs"]["pay"]["status"]) == (1, "unknown")
+    assert "--mark JOB=success" in cli(*resume[:3], *resume[4:]).stdout
     assert cli(*resume, "--mark=pay=success").status == 0
     assert ran("pay") == ran("last") == [1]
 

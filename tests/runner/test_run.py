@@ -1,4 +1,5 @@
 import datetime as dt
+import io
 import os
 import stat
 import time
@@ -9,10 +10,14 @@ from dask.utils import key_split
 from distributed.diagnostics.plugin import SchedulerPlugin
 
 from restart_dask.api.forecast import forecast
+from restart_dask.api.inputs import load
 from restart_dask.model.errors import InputError
+from restart_dask.model.night import Night
 from restart_dask.runner.outlook import so_far
+from restart_dask.runner.plan import Plan
 from restart_dask.runner.progress import Began, Ended, Settled, Tried
 from restart_dask.timeline.arrays import Timeline
+from restart_dask.views.terminal.run import Commentary
 from tests.runner.rig import (
     COUNT,
     NOTE_PID,
@@ -24,6 +29,7 @@ from tests.runner.rig import (
     lines,
     ran,
     statuses,
+    until,
 )
 
 SIGN = 'echo "$RESTART_DASK_JOB" >> order'
@@ -145,15 +151,19 @@ def test_threads_do_not_limit_jobs(run):
 
 
 def test_waiting_for_a_start_time_holds_no_slot(run):
-    start = time.time() % 86400 + 1.5
-    jobs = {
-        "timed": {"command": "true", "host": "db", "start": f"+{start}s"},
-        "other": {"command": "true", "host": "db", "after": ["timed"], "start": "+0s"},
-        "early": {"command": "true", "host": "db"},
-    }
-    result = run(jobs, batch={"hosts": {"db": {"slots": 1}}})
-    assert result.jobs["early"].start < result.jobs["timed"].start
-    assert result.jobs["timed"].start >= start - 1e-3
+    def overtakes(wait):
+        start = time.time() % 86400 + wait
+        jobs = {
+            "timed": {"command": "true", "host": "db", "start": f"+{start}s"},
+            "other": {"command": "true", "host": "db", "after": ["timed"], "start": "+0s"},
+            "early": {"command": "true", "host": "db"},
+        }
+        result = run(jobs, batch={"hosts": {"db": {"slots": 1}}}, again=True)
+        assert result.jobs["timed"].start >= start - 1e-3
+        return result.jobs["early"].start < result.jobs["timed"].start
+
+    # On a busy machine a short wait is over before the run begins.
+    assert any(map(overtakes, (0.7, 3, 12)))
 
 
 def test_now_ignores_start_times_and_calendars_still_hold(run):
@@ -276,7 +286,7 @@ def test_resume_leaves_a_failure_until_it_is_marked(run):
         ({"resume": True, "mark": {"bad": "success", "first": "rerun"}}, "recorded as a success"),
         ({"resume": True, "mark": {"baad": "rerun"}}, "did you mean 'bad'"),
         ({"resume": True, "mark": {"bad": "fine"}}, "success, failed or rerun"),
-        ({"resume": True, "date": "2020-01-01"}, "not of 2020-01-01"),
+        ({"resume": True, "date": "2020-01-01"}, "none is of 2020-01-01"),
     ],
 )
 def test_refusals_change_nothing(run, options, message):
@@ -293,9 +303,45 @@ def test_a_failed_night_does_not_block_the_next_but_an_unknown_one_does(run):
     run(lost, date="2026-01-02")
     with pytest.raises(InputError, match="the run of 2026-01-02 is unfinished"):
         run(lost, date="2026-01-03")
+    with pytest.raises(InputError, match="the unfinished run is of 2026-01-02, not of 2026-01-01"):
+        run(lost, resume=True, date="2026-01-01")
     assert run(lost, resume=True, abandon=True).is_finished
     assert run({"x": {"command": COUNT}}, date="2026-01-02", again=True).succeeded
     assert ran("x") == [1, 1]
+
+
+def test_an_earlier_night_can_be_mended(run):
+    run(MENDABLE, date="2026-01-01")
+    Path("mended").touch()
+    run(MENDABLE, date="2026-01-02")
+    assert run(MENDABLE, date="2026-01-01", resume=True, mark={"bad": "rerun"}).succeeded
+    assert (ran("first"), ran("bad")) == ([1, 1], [1, 2, 1, 3])
+
+
+def test_state_may_be_named_as_history_from_the_first_night(run):
+    for date in ("2026-01-01", "2026-01-02"):
+        result = run({"x": {"command": "true"}}, date=date, history=["./state"])
+    assert len(result.night.history) == 1
+
+
+def test_outcome_survives_the_loss_of_its_output(run):
+    assert run({"x": {"command": "rm spool/*/*.log"}}).succeeded
+
+
+def test_machines_that_share_a_home_do_not_share_a_spool(run, monkeypatch, tmp_path):
+    monkeypatch.delenv("RESTART_DASK_SPOOL")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for machine in ("one", "two"):
+        monkeypatch.setattr("socket.gethostname", lambda name=machine: name)
+        result = run({"x": {"command": "readlink /proc/$$/fd/2"}}, again=True)
+        assert f"/spool/{machine}/" in result.log("x", 1).read_text()
+
+
+def test_wait_for_a_start_time_is_announced(client):
+    plan = Plan.of(night := Night(load({"jobs": {"x": {"command": "true"}}}), dt.date(2999, 1, 7)))
+    commentary = Commentary(stream := io.StringIO(), quiet=True)
+    commentary(Began(night, plan, client, Path()))
+    until(lambda: "The next start time is 2999-01-07 00:00; --now" in stream.getvalue())
 
 
 def test_journal_is_history_for_forecasts_and_for_auto(run):

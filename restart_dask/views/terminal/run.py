@@ -67,7 +67,9 @@ def _next_steps(run: Run) -> list[str]:
         steps.append(f"The run stopped because {run.stopped}.")
     if not run.is_finished and (run.left_to_run() or not run.counts["unknown"]):
         steps.append("Continue it with --resume.")
-    if any(job.is_settled and job.status != "success" for job in run.jobs.values()):
+    if run.counts["unknown"] or any(
+        j.is_settled and j.status == "failed" for j in run.jobs.values()
+    ):
         steps.append("Settle a job with --resume --mark JOB=success, JOB=failed or JOB=rerun.")
     return steps
 
@@ -106,6 +108,7 @@ class Commentary:
                 self._say(
                     f"Running the batch of {plan.day.date}. Dashboard: {address(client, 'batch')}"
                 )
+                self._warn_of_waiting(plan)
             case Tried(job, attempt, fresh=True) if not self._quiet:
                 self._say(
                     f"{job}: try {attempt.number} {_news(attempt)}", attempt.end or attempt.start
@@ -119,6 +122,12 @@ class Commentary:
         if run.stopped:
             self._say(f"The run stopped because {run.stopped}.")
         self._printer.shutdown()
+
+    def _warn_of_waiting(self, plan: Plan) -> None:
+        now = time.time()
+        if starts := [step.not_before for step in plan.steps if step.not_before > now]:
+            first = plan.day.moment(min(starts) - plan.day.opening)
+            self._say(f"The next start time is {first:%Y-%m-%d %H:%M}; --now would ignore it.")
 
     def _say(self, text: str, at: float | None = None) -> None:
         if self._day:
