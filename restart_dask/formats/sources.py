@@ -251,7 +251,8 @@ def _reader_of(given: _Input, known: Known, results: Sequence[str], *, as_histor
             from restart_dask.formats import job_table
             from restart_dask.formats.autosys import job_runs
 
-            return (job_runs if as_history else job_table).read(location, known)
+            read = job_runs.read if as_history else job_table.read
+            return read(location, known)
         case "journal":
             return journal.read(Path(location), known)
     path = Path(location)

@@ -105,6 +105,8 @@ def test_a_folder_stands_for_the_files_in_it(write, tmp_path):
 def test_history_and_definitions_are_not_mistaken_for_each_other(write):
     with pytest.raises(InputError, match=r"past.csv.*does not define the jobs"):
         load(write("past.csv", HISTORY))
+    with reading({}) as inputs:
+        assert len(inputs.night(write("past.csv", HISTORY), needs_jobs=False).history) == 20
     with pytest.raises(InputError, match=r"y.jil.*no history"):
         load(write("x.jil", CLEAN), history=write("y.jil", CLEAN))
 
