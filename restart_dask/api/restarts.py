@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from restart_dask.api.inputs import Batches, Options, known_from, option, reading, where_from
+from restart_dask.formats import sample_table
 from restart_dask.formats.sources import is_sample
+from restart_dask.formats.tables import Table, frame_table, read_table
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
 from restart_dask.model.sample import Sample
@@ -102,35 +104,34 @@ def _law(dist: object) -> Law:
 def _understood(
     source: Any, status: Any, job: str | None, options: Options
 ) -> Law | Sample | Batches:
-    if hasattr(source, "cdf"):
-        return law_from_scipy(source)
-    if isinstance(source, Sample):
-        return source
-    if hasattr(source, "columns"):
-        return _frame(source, options)
-    listed = source if isinstance(source, list | tuple) else [source]
-    if hasattr(source, "__array__") or not listed or isinstance(listed[0], Real | timedelta):
+    table = _table(source, options)
+    if table is None and job is not None:
+        raise InputError("--job chooses among the rows of a table; a batch gets advice for each")
+    if table is None and _is_array(source):
         return _array(source, status, options.get("unit"))
-    if isinstance(listed[0], str | os.PathLike) and len(listed) == 1:
-        from restart_dask.formats import sample_table
-
-        if is_sample(path := os.fspath(listed[0]), known := known_from(options)):
-            if options.get("history"):
-                raise InputError("--history goes with a batch, but this is a sample", file=path)
-            return sample_table.read(path, known, job)
-    if job is not None:
-        raise InputError("--job chooses among the rows of a sample; a batch gets advice for each")
-    return cast("Batches", source)
+    if status is not None:
+        raise InputError("`status` goes with an array of run times; a table has a column for it")
+    if table is not None:
+        return sample_table.from_table(table, job)
+    return law_from_scipy(source) if hasattr(source, "cdf") else cast("Sample | Batches", source)
 
 
-def _frame(frame: Any, options: Options) -> Sample:
-    named = {"runtime": "runtime", "status": "status", **(options.get("columns") or {})}
-    columns = {str(column).casefold(): column for column in frame.columns}
-    runtime, status = (columns.get(named[key].casefold()) for key in ("runtime", "status"))
-    if runtime is None and len(columns) != 1:
-        raise InputError(f"expected a column '{named['runtime']}', or only one column")
-    times = frame[frame.columns[0] if runtime is None else runtime]
-    return _array(times, None if status is None else frame[status], options.get("unit"))
+def _table(source: Any, options: Options) -> Table | None:
+    """The table of run times that `source` is or names."""
+    known = known_from(options)
+    if hasattr(source, "columns"):
+        return frame_table(source, known, sample_table.LAYOUT)
+    path = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
+    if not isinstance(path, str | os.PathLike) or not is_sample(name := os.fspath(path), known):
+        return None
+    if options.get("history"):
+        raise InputError("--history goes with a batch, but this is a sample", file=name)
+    return read_table(name, known, sample_table.LAYOUT)
+
+
+def _is_array(source: object) -> bool:
+    listed = source if isinstance(source, list | tuple) else [source]
+    return hasattr(source, "__array__") or not listed or isinstance(listed[0], Real | timedelta)
 
 
 def _array(given: Any, status: Any, unit: str | None) -> Sample:

@@ -1,10 +1,7 @@
 """A sample as a table: a column of run times, with how each try ended where that is known."""
 
-from pathlib import Path
-
 import numpy as np
 
-from restart_dask.formats.source import Known
 from restart_dask.formats.tables import (
     JOB,
     NOT_RUN,
@@ -13,7 +10,6 @@ from restart_dask.formats.tables import (
     UNSTATED,
     Layout,
     Table,
-    read_table,
 )
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
@@ -29,9 +25,8 @@ LAYOUT = Layout(
 )
 
 
-def read(path: str | Path, known: Known, job: str | None = None) -> Sample:
-    """The rows of one `job`, or all of them, in the order of the file."""
-    table = read_table(path, known, LAYOUT)
+def from_table(table: Table, job: str | None = None) -> Sample:
+    """The rows of one `job`, or all of them, in the order of the table."""
     runtime, status = table.durations("runtime"), table.statuses("status")
     names, codes = table.texts("job")
     chosen = np.ones(len(table), bool) if job is None else codes == _code(table, names, job)

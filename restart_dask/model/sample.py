@@ -66,7 +66,11 @@ class Sample:
     def select(self, rows: Flags) -> "Sample":
         job = None if self.job is None else self.job[rows]
         return replace(
-            self, runtime=self.runtime[rows], status=self.status[rows], retry=self.retry[rows], job=job
+            self,
+            runtime=self.runtime[rows],
+            status=self.status[rows],
+            retry=self.retry[rows],
+            job=job,
         )
 
 

@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 _NEARLY_ALL_NIGHTS = 0.99
 _SURELY_SHARED = 4.0
 """Standard errors from which a job counts as slow when the others are."""
+_FEWEST_SHARED_NIGHTS = 5
+_IN_STEP = 0.8
+"""A correlation that counts however few slow nights show it."""
 
 
 class Measured(NamedTuple):
@@ -117,6 +120,15 @@ def _of_shape(law: LogNormal, restarts: int) -> Policy:
     return _advice((Question(restarts=restarts), 0), law).policy
 
 
+def _go_together(x: Floats, y: Floats) -> bool:
+    """Of centred series. With heavy tails, a night or two that coincide by chance look sure."""
+    together, most = x @ y, np.sqrt((x @ x) * (y @ y))
+    if not together > _SURELY_SHARED * most / np.sqrt(len(x)) > 0:
+        return False
+    nights = together**2 / ((x * y) ** 2).sum()
+    return bool(nights >= _FEWEST_SHARED_NIGHTS or together > _IN_STEP * most)
+
+
 @dataclass(frozen=True, eq=False)
 class _Evidence:
     """What is known of each job's run time on one night. Nothing is fitted until it is needed."""
@@ -154,13 +166,14 @@ class _Evidence:
         own = slice(*profiles.first[row : row + 2])
         status, date = profiles.tries.status[own], profiles.tries.date[own]
         retry = np.append(False, (status[:-1] == Status.KILLED) & (date[:-1] == date[1:]))
-        timed = ~np.isnan(profiles.unexplained[own])
-        chance = (profiles.unexplained[own] - self._shared(row, date))[timed]
-        lasting = np.sort(profiles.residual[own][timed] - chance)
+        residual, unexplained = (column[own] for column in self._residuals)
+        timed = ~np.isnan(unexplained)
+        chance = (unexplained - self._shared(row, date))[timed]
+        lasting = np.sort(residual[timed] - chance)
         headroom = np.exp(max(lasting[int(_NEARLY_ALL_NIGHTS * len(lasting))], 0))
         offset = profiles.offset[row]
         runtime = np.maximum((median + offset) * np.exp(chance) - offset, 0)
-        sample = Sample(runtime, status[timed], retry[timed])
+        sample = Sample(runtime, status[timed], retry[timed], dated=True)
         return Measured(sample, float(headroom * (1 + MARGIN) - 1))
 
     def _shared(self, row: int, date: np.ndarray) -> Floats | float:
@@ -170,10 +183,16 @@ class _Evidence:
         own = np.where(ran, by_night[row], 0)
         others = (total - own) / np.maximum(count - ran, 1)
         x, y = others[ran] - others[ran].mean(), own[ran] - own[ran].mean()
-        if not x @ y > _SURELY_SHARED * np.sqrt((x @ x) * (y @ y) / len(x)) > 0:
+        if not _go_together(x, y):
             return 0.0
         shared = (x @ y) / (x @ x) * (others - np.median(others[ran]))
         return np.asarray(shared[dates.searchsorted(date)])
+
+    @cached_property
+    def _residuals(self) -> tuple[Floats, Floats]:
+        from restart_dask.profiles.uncut import residuals_as_if_uncut
+
+        return residuals_as_if_uncut(self._profiles, self.night)
 
     @cached_property
     def _nights(self) -> tuple[np.ndarray, Floats, Floats, Floats]:

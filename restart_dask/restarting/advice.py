@@ -28,10 +28,12 @@ FEWEST_COMPLETIONS = 10
 LEAST_GAIN = 0.01
 """Killing real jobs is not worth a smaller share of the objective."""
 
-_SURE_SHARE = 0.1
+_SURE_SHARE = 0.2
 """Of a gain, what the lower end of its interval must keep."""
 _WORTH_MORE_DATA = 0.05
-_WORTH_KEEPING = 0.1
+_LARGE_GAIN = 0.1
+_SURELY_FALLING = 2.2
+"""Standard errors."""
 _USUAL = Question()
 
 
@@ -68,7 +70,7 @@ def advise(
     """
     sample = _measurements(sample)
     completions = int((~sample.censored & (sample.runtime < math.inf)).sum())
-    tally, assumed = _tally(sample, completions)
+    tally, assumed = _tally(sample, completions, question.deadline)
     run = None if tally is None else tally.steps(question.moment)
     overhead = question.overhead
     if overhead is None:
@@ -87,7 +89,7 @@ def advise(
     if tally is None or run is None or completions < needed:
         return nothing
     no_gain = replace(nothing, verdict="no gain", why=_no_gain(question))
-    if question.objective == "moment" and question.moment == 1 and _cannot_gain(run, overhead):
+    if question.is_mean and _cannot_gain(run, overhead):
         return no_gain
     grouped = _finite(tally, question).grouped()
     learner = Learner(grouped, question, overhead, _resolution(tally), bool(assumed), margin)
@@ -99,9 +101,23 @@ def advise(
         contradicted, evidence = dependence.check(sample, run, min(tempting.limits), seed)
         if contradicted:
             return replace(nothing, verdict="dependent", why=evidence)
-    in_force = learner.open_ended and sample.censored.mean() >= 0.1 and completions >= 100
     learned = _on_every_try(learner.learn(seed), run, question)
-    return _judged(nothing, learned, evidence, in_force=in_force)
+    backed = _in_force(sample, learner.open_ended) or (
+        question.is_mean and grouped.falling_hazard(overhead) > _SURELY_FALLING
+    )
+    return _judged(nothing, learned, evidence, backed=backed)
+
+
+def _in_force(sample: Sample, open_ended: bool) -> bool:
+    """Whether a policy is cutting off a tail that earlier tries showed, or that many imply.
+
+    It stops the evidence for itself from growing. Held to the bar that first admitted it, it would
+    come and go from night to night.
+    """
+    finished, killed = sample.runtime[~sample.censored], sample.runtime[sample.censored]
+    if sample.retry.any() and len(killed) and finished.max() > np.median(killed):
+        return True
+    return open_ended and len(killed) >= 0.1 * len(sample) and len(finished) >= 100
 
 
 def _cannot_gain(run: Steps, overhead: float) -> bool:
@@ -122,14 +138,14 @@ def _on_every_try(learned: Learned, run: Steps, question: Question) -> Learned:
     return learned._replace(gain=gain, interval=(low, high))
 
 
-def _judged(nothing: Advice, learned: Learned, evidence: str, *, in_force: bool) -> Advice:
-    """A policy `in_force` hides the tail that justifies it, so it stays while its gain is large."""
+def _judged(nothing: Advice, learned: Learned, evidence: str, *, backed: bool) -> Advice:
+    """A heavy tail makes the interval wide, so a large gain that is `backed` otherwise will do."""
     policy, model, optimism, gain, (low, high) = learned
     sure = low > _SURE_SHARE * gain
     if not policy or gain < (LEAST_GAIN if sure else _WORTH_MORE_DATA):
         why = "The gain that this sample suggests does not hold on tries that were held out."
         return replace(nothing, verdict="no gain", why=why)
-    if not sure and not (in_force and gain >= _WORTH_KEEPING):
+    if not sure and not (backed and gain >= _LARGE_GAIN):
         why = f"With {nothing.tries:,} tries, the gain that they suggest could be chance."
         return replace(nothing, why=why)
     return replace(
@@ -184,7 +200,9 @@ def _measurements(sample: Sample) -> Sample:
     return replace(sample.select(~failed & ~zero), notes=(*sample.notes, *notes))
 
 
-def _tally(sample: Sample, completions: int) -> tuple[Tally | None, tuple[Note, ...]]:
+def _tally(
+    sample: Sample, completions: int, deadline: float | None
+) -> tuple[Tally | None, tuple[Note, ...]]:
     if not completions:
         return None, ()
     tally = Tally.of(sample.runtime, sample.censored & (sample.runtime < math.inf))
@@ -198,7 +216,7 @@ def _tally(sample: Sample, completions: int) -> tuple[Tally | None, tuple[Note, 
         return tally, ()
     from restart_dask.restarting.tails import hidden_tail
 
-    times, assumption = hidden_tail(tally)
+    times, assumption = hidden_tail(tally, deadline)
     longest = format_duration(tally.times[-1])
     text = f"no try was seen beyond {longest}; those that were cut short {assumption}"
     return tally.ending(times), (Note("assumed", text),)
@@ -229,5 +247,5 @@ def _unit(times: Floats) -> float:
     """The coarsest of a second, a tenth and so on that divides the first times, or else 0."""
     units = 10.0 ** -np.arange(7)
     multiples = times[times < math.inf][:50, None] / units
-    divides = (np.abs(multiples - multiples.round()) < 1e-6).all(0)
+    divides = np.isclose(multiples, multiples.round(), rtol=1e-12, atol=0).all(0)
     return float(units[divides.argmax()]) if divides.any() else 0.0

@@ -43,7 +43,7 @@ def check(sample: Sample, steps: Steps, limit: float, seed: int) -> Dependence:
         return mixed
     if retried := _among_retries(scores, sample.retry, sample.censored):
         return retried
-    if _is_sorted(sample.runtime):
+    if not sample.dated and _is_sorted(sample.runtime):
         return Dependence(False, "The run times are sorted, so slow spells could not be seen.")
     if (correlation := _correlation(scores, np.arange(len(scores) - 1), random)) > 0:
         return Dependence(
@@ -91,9 +91,8 @@ def _among_retries(scores: Floats, retry: Flags, censored: Flags) -> Dependence 
 
 
 def _is_sorted(runtime: Floats) -> bool:
-    """A few constant stretches are spells; only many distinct values in order were sorted."""
-    rises, falls = (runtime[1:] > runtime[:-1]).sum(), (runtime[1:] < runtime[:-1]).sum()
-    return bool(min(rises, falls) == 0 and rises + falls >= 9)
+    """Times that were measured one after another go both up and down, even within a spell."""
+    return bool((runtime[1:] >= runtime[:-1]).all() or (runtime[1:] <= runtime[:-1]).all())
 
 
 def _correlation(scores: Floats, pairs: np.ndarray, random: np.random.Generator) -> float:

@@ -93,6 +93,18 @@ class Tally:
         tries = self.completed.sum() + self.censored.sum()
         return bool(self.completed[-1] == 1 and self.steps(0).mass[-1] * tries > _SEVERAL)
 
+    def falling_hazard(self, overhead: float) -> float:
+        """In standard errors, how much sooner the tries end than those of a job without memory.
+
+        This is the test of total time on test. With each try charged the overhead, such a job is
+        just where restarts begin to pay, and its completions fall evenly over the time spent.
+        """
+        at_risk = (self.completed + self.censored)[::-1].cumsum()[::-1]
+        spent = (at_risk * np.diff(self.times + overhead, prepend=0)).cumsum()
+        shares = spent / max(spent[self.completed > 0][-1], 1e-300)
+        earlier = self.completed.sum() - 1
+        return float((0.5 - (self.completed @ shares - 1) / earlier) * np.sqrt(12 * earlier))
+
     def ending(self, times: Floats) -> "Tally":
         """With the tries that get as far as the last time spread evenly over these later ones."""
         none, completed, censored = (

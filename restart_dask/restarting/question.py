@@ -57,3 +57,7 @@ class Question:
         if self.deadline is not None:
             return "deadline"
         return "moment" if self.quantile is None else "quantile"
+
+    @property
+    def is_mean(self) -> bool:
+        return self.objective == "moment" and self.moment == 1

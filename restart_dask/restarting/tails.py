@@ -28,7 +28,7 @@ _AROUND = np.linspace(-1, 1, 5)
 _SHIFTS, _STRETCHES = (axis.reshape(-1, 1) for axis in np.meshgrid(_AROUND, _AROUND))
 
 
-def hidden_tail(tally: Tally) -> tuple[Floats, str]:
+def hidden_tail(tally: Tally, deadline: float | None) -> tuple[Floats, str]:
     """Equally likely ends of the tries that get to the last time, and the assumption in words."""
     last, grouped = tally.times[-1], tally.grouped()
     steps = grouped.steps(1)
@@ -38,6 +38,8 @@ def hidden_tail(tally: Tally) -> tuple[Floats, str]:
         ended = np.flatnonzero(grouped.completed)[-1]
         spent = steps.mass @ np.minimum(steps.times, steps.times[ended])
         straggler = STRAGGLER * spent / steps.mass[: ended + 1].sum()
+        if deadline is not None and deadline >= max(straggler, last):
+            return np.array([deadline * (1 + 1e-9)]), "are taken to miss the deadline"
         if straggler <= last:
             return np.array([last * (1 + 1e-9)]), "are taken to end just then"
         return np.array([straggler]), f"are taken to cost as much as {STRAGGLER} fresh starts"

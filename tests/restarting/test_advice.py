@@ -75,6 +75,32 @@ def test_stragglers_are_cut_with_a_margin(most, random):
     assert advice.extra_work == pytest.approx((1 / 9, 630 / 9), rel=1e-3)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_typed_rows_in_order_of_size_are_no_slow_spell(step):
+    advice = restarts(([600] * 90 + [12_000] * 10)[::step])
+    assert set(advice.restart_after) == {630}
+    assert "sorted" in advice.why
+
+
+def test_thirty_draws_of_a_heavy_tail_mostly_get_their_gain(random):
+    best, gain = truth(HEAVY["lognormal"])
+    samples = HEAVY["lognormal"].rvs((60, 30), random)
+    assert np.mean([gain(restarts(it).policy) for it in samples]) > 0.6 * best.gain
+
+
+@pytest.mark.parametrize("limit", [1.5, math.inf])
+def test_the_hazard_of_a_job_without_memory_scores_as_a_standard_normal(limit, random):
+    tallies = (Tally.of(it.clip(max=limit), it > limit) for it in random.exponential(1, (500, 30)))
+    scores = np.array([it.falling_hazard(0) for it in tallies])
+    assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=0.2)
+
+
+def test_advice_does_not_depend_on_the_unit(random):
+    seconds = HEAVY["Weibull"].rvs(2000, random)
+    tiny = restarts(seconds * 1e-6).policy.scaled(1e6)
+    assert tiny.limits == pytest.approx(restarts(seconds).restart_after)
+
+
 def test_restarts_that_gain_nothing_more_are_not_offered(random):
     advice = restarts(stragglers(random), overhead=0)
     assert advice.worst_delay == 4 * 630
@@ -137,6 +163,13 @@ def test_tries_that_never_end(random):
     assert len(limited.restart_after) == 10
     assert limited.to_json()["baseline"]["mean"] == "inf"
     assert 10 < unlimited.outcome.mean < 12
+
+
+def test_tries_that_hung_until_killed_are_not_counted_as_in_time(random):
+    seconds = np.where(np.arange(200) % 10, random.uniform(9, 11, 200), 60)
+    advice = restarts(seconds, status=np.where(seconds == 60, "killed", "success"), deadline=100)
+    assert advice.baseline.probability == pytest.approx(0.9)
+    assert advice.outcome.probability > 0.999
 
 
 def test_quick_failures_are_no_quick_completions(random):

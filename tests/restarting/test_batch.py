@@ -90,6 +90,44 @@ def test_nights_on_which_every_job_is_slow_get_no_restart(jobs, random):
     assert not any(advice.policy for advice in advice_for(history).values())
 
 
+def test_stragglers_that_coincide_on_two_nights_are_no_shared_slowness(random):
+    first, second = usual(random, 60), usual(random, 60)
+    first[[3, 11, 25, 52]] *= 20
+    second[[3, 18, 25, 44]] *= 20
+    advice = advice_for(history_of(first=first, second=second))
+    assert all(600 < own.policy.limit(1) < 800 for own in advice.values())
+
+
+def test_a_policy_in_force_neither_lapses_nor_tightens_itself():
+    random, tries, policy, limits = np.random.default_rng(3), [], Policy(), []
+    for date in dates(60):
+        for number, seconds in enumerate(random.lognormal(5, 1.5, 11).tolist(), start=1):
+            runtime = min(seconds, policy.limit(number))
+            status = Status.KILLED if runtime < seconds else Status.SUCCESS
+            tries.append(Try("load", date=date, runtime=runtime, status=status, number=number))
+            if status == Status.SUCCESS:
+                break
+        policy = advice_for(History.of(tries))["load"].policy
+        limits.append(policy.limit(1))
+    assert all(40 < limit < 400 for limit in limits[40:]), "the optimum is 80"
+
+
+def test_month_ends_that_were_killed_still_get_their_own_limit(random):
+    tries = []
+    for night, date in enumerate(dates(364)):
+        level = 8 if (date + dt.timedelta(1)).day == 1 else 1
+        runtime = level * usual(random, 1)[0]
+        if night >= 100 and random.random() < 0.3:
+            tries.append(
+                Try("load", date=date, runtime=800 * level, status=Status.KILLED, number=1)
+            )
+            tries.append(Try("load", date=date, runtime=runtime, number=2))
+        else:
+            slow = night < 100 and level == 1 and random.random() < 0.3
+            tries.append(Try("load", date=date, runtime=runtime * 30**slow, number=1))
+    assert 8 * 600 < advice_for(History.of(tries))["load"].policy.limit(1) < 8 * 900
+
+
 def test_limits_follow_the_level_of_the_date_and_the_scenario(random):
     monday = np.array([date.weekday() == 0 for date in dates(365)])
     history = history_of(load=straggling(random) * np.where(monday, 3, 1))

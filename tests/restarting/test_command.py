@@ -76,6 +76,17 @@ def test_rows_of_several_jobs_are_no_heavy_tail(write, cli):
     assert "did you mean 'quick'" in cli("restarts", path, "--job", "quik").error
 
 
+def test_a_data_frame_is_read_like_a_file(write):
+    frame = pd.DataFrame({"task": ["a", "b"] * 100, "latency_ms": SECONDS, "state": "OK"})
+    frame.loc[frame.latency_ms > 1000, "state"] = "timeout"
+    saved = write("runs.csv", frame.to_csv(index=False))
+    advice = restarts(frame, job="a")
+    assert (advice.tries, advice.to_json()) == (100, restarts(saved, job="a").to_json())
+    for source, idle in [(saved, {"status": ["killed"]}), (SECONDS, {"job": "a"})]:
+        with pytest.raises(InputError, match=next(iter(idle))):
+            restarts(source, **idle)
+
+
 def test_the_try_column_marks_retries(write):
     rows = ["900,killed,1\n12000,success,2" if it > 1000 else f"{it},success,1" for it in SECONDS]
     advice = restarts(write("runs.csv", column("runtime,status,try", rows)))

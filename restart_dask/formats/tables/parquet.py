@@ -1,12 +1,17 @@
-"""Tables in Parquet."""
+"""Tables with typed columns: Parquet files and data frames."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from restart_dask.formats.tables.cells import Cells, connect, trimmed
 from restart_dask.formats.tables.headers import Header, Layout, Row, find_header, no_header
 from restart_dask.model.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 SIGNATURE = b"PAR1"
 MOST_ROWS = 50_000_000
@@ -25,6 +30,26 @@ def read_parquet(content: bytes, layouts: Sequence[Layout], named: Mapping[str, 
         stored = file.read([header.titles[at] for at in header.positions.values()])
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"this is not a readable Parquet file: {error}") from None
+    return _as_text(stored, header)
+
+
+def read_frame(frame: "pd.DataFrame", layouts: Sequence[Layout], named: Mapping[str, str]) -> Cells:
+    import pyarrow as pa
+
+    header = _header([*map(str, frame.columns)], layouts, named)
+    try:
+        columns = {
+            name: pa.array(np.asarray(frame[frame.columns[at]]), from_pandas=True)
+            for name, at in header.positions.items()
+        }
+    except pa.ArrowException as error:
+        raise InputError(f"each column must hold values of one type: {error}") from None
+    return _as_text(pa.table(columns), header)
+
+
+def _as_text(stored: "pa.Table", header: Header) -> Cells:
+    import pyarrow as pa
+
     spelt = dict.fromkeys(range(len(header.titles)), "NULL::VARCHAR")
     for at, field in zip(header.positions.values(), stored.schema, strict=True):
         is_duration = pa.types.is_duration(field.type)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -27,6 +28,9 @@ from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.notes import Note, NoteKind
 from restart_dask.model.units import SECONDS_IN
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LARGEST_TABLE = 2 * 2**30
 """Bytes: some thirty million rows of history."""
@@ -175,6 +179,12 @@ def read_table(path: str | Path, known: Known, *layouts: Layout) -> Table:
             del content
             cells = read_delimited(text, layouts, known.columns)
         return _data_rows(Table(name, known, cells))
+
+
+def frame_table(frame: "pd.DataFrame", known: Known, *layouts: Layout) -> Table:
+    """A data frame, read by the rules for a file. Its lines are its rows, counted from 1."""
+    check_names(known.columns, layouts)
+    return Table("the data frame", known, parquet.read_frame(frame, layouts, known.columns))
 
 
 def _content(path: str | Path) -> bytes:
