@@ -5,12 +5,13 @@ job of lowest rank takes it, and holds it through its lag and its run time. Ever
 happens at one instant is settled before any slot is given out.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import compiled, step
+from restart_dask.model.compiled import lean
 from restart_dask.model.graph import Edges, Floats, Graph, Indices
 
 NEVER = 1e12
@@ -18,6 +19,14 @@ NEVER = 1e12
 
 UNFINISHED = NEVER / 1000
 """Any later time follows from `NEVER`, even after a lever has cut that."""
+
+_Step = TypeVar("_Step")
+
+
+def _inlined(function: _Step) -> _Step:
+    """As calls, the steps of the event loop would spend half their time passing arrays."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast("_Step", numba.njit(function, forceinline=True, **options))
 
 
 class Slots(NamedTuple):
@@ -52,107 +61,148 @@ class Queues(NamedTuple):
 
     def starts(self, release: Floats, lag: Floats, runtime: Floats) -> tuple[Floats, Indices]:
         """When each node starts, and whose slot it waited for, or -1. All are ``[node, lane]``."""
-        nights = (np.array(it.T, np.float64, order="C") for it in (release, lag, runtime))
-        start, blocker = _each_night(*self, *nights)
-        return start.T.copy(), blocker.T.copy()
+        release, lag, runtime = (
+            np.array(it.T, np.float64, order="C") for it in (release, lag, runtime)
+        )
+        nights = _Nights(release, lag, runtime, np.empty(lag.shape), np.empty(lag.shape, np.int32))
+        _each_night(self, nights, _State.of(self))
+        return nights.start.T.copy(), nights.blocker.T.copy()
 
 
-@compiled
-def _each_night(
-    successors: Edges, awaited: Indices, slots: Slots, release: Floats, lag: Floats, runtime: Floats
-) -> tuple[Floats, Indices]:
-    start, blocker = np.empty(runtime.shape), np.empty(runtime.shape, np.int32)
-    for lane in range(len(runtime)):
-        night = release[lane], lag[lane], runtime[lane], start[lane], blocker[lane]
-        _one_night(successors, awaited, slots, *night)
-    return start, blocker
+class _Nights(NamedTuple):
+    """``[lane, node]``. The last two are to be filled in."""
+
+    release: Floats
+    lag: Floats
+    runtime: Floats
+    start: Floats
+    blocker: Indices
 
 
-@compiled
-def _one_night(  # noqa: C901 - one event loop, whose state is in its locals
-    successors: Edges,
-    awaited: Indices,
-    slots: Slots,
-    release: Floats,
-    lag: Floats,
-    runtime: Floats,
-    start: Floats,
-    blocker: Indices,
-) -> None:
-    nodes, hosts = len(runtime), len(slots.capacity)
-    awaited, free = awaited.copy(), slots.capacity.copy()
-    freed_by, ready_at = np.full(hosts, -1, np.int32), np.empty(nodes)
-    due, stirred = np.empty(nodes, np.int64), np.empty(2 * nodes + len(slots.outages), np.int64)
+class _Heaps(NamedTuple):
+    """Binary heaps in shared arrays: heap h has ``size[h]`` entries from ``base[h]`` on.
 
-    # Binary heaps in shared arrays: each host's queue at its `base`, and the agenda at `top`.
-    base, waiting = _queue_bases(slots), np.zeros(hosts + 1, np.int64)
-    top, events = base[hosts], waiting[hosts]
-    keys = np.empty(top + nodes + len(slots.outages))
-    items = np.empty(len(keys), np.int64)
+    There is one for each host's queue, and then `_STIRRED` and `_AGENDA`.
+    """
 
-    # An event is a node's release (node), its end (nodes + node) or a host's return (~host).
-    for node in range(nodes):
-        if awaited[node] == 0:
-            events = _push(keys, items, top, events, release[node], node)
-    for host in range(hosts):
-        for outage in range(slots.first_outage[host], slots.first_outage[host + 1]):
-            events = _push(keys, items, top, events, slots.outages[outage, 1], ~host)
-
-    while events:
-        now, dues, stirs = keys[top], 0, 0
-        while dues or (events and keys[top] <= now):
-            if dues:
-                dues -= 1
-                event = due[dues]
-            else:
-                event, events = items[top], _pop(keys, items, top, events)
-            node = event - nodes if event >= nodes else event
-            host = ~event if event < 0 else slots.host[node]
-            if host >= 0:
-                stirred[stirs], stirs = host, stirs + 1
-            if event >= nodes:
-                if host >= 0 and runtime[node] < UNFINISHED:
-                    free[host], freed_by[host] = free[host] + 1, node
-                for edge in range(successors.first[node], successors.first[node + 1]):
-                    after = successors.nodes[edge]
-                    awaited[after] -= 1
-                    if awaited[after] == 0 and release[after] <= now:
-                        due[dues], dues = after, dues + 1
-                    elif awaited[after] == 0:
-                        events = _push(keys, items, top, events, release[after], after)
-            elif event < 0:
-                freed_by[host] = -1
-            elif host >= 0:
-                ready_at[node], rank = now, float(slots.rank[node])
-                waiting[host] = _push(keys, items, base[host], waiting[host], rank, node)
-            else:
-                start[node], blocker[node] = now + lag[node], -1
-                events = _push(keys, items, top, events, start[node] + runtime[node], nodes + node)
-
-        for stir in range(stirs):
-            host = stirred[stir]
-            if waiting[host] == 0 or _clear_of_outages(slots, host, now, 0.0) > now:
-                continue
-            while waiting[host] and (free[host] > 0 or keys[base[host]] < 0):
-                node = items[base[host]]
-                waiting[host] = _pop(keys, items, base[host], waiting[host])
-                free[host] -= runtime[node] < UNFINISHED
-                start[node] = _clear_of_outages(slots, host, now + lag[node], runtime[node])
-                blocker[node] = freed_by[host] if ready_at[node] < now else -1
-                events = _push(keys, items, top, events, start[node] + runtime[node], nodes + node)
+    keys: Floats
+    items: _Numbers
+    base: _Numbers
+    size: _Numbers
 
 
-@compiled
-def _queue_bases(slots: Slots) -> _Numbers:
-    base = np.zeros(len(slots.capacity) + 1, np.int64)
-    for host in slots.host:
-        base[host + 1] += host >= 0
+_STIRRED = np.int64(-2)
+"""The hosts on which something has happened at this instant."""
+
+_AGENDA = np.int64(-1)
+"""Events by time: a node's release (node), its end (nodes + node) or a host's return (~host)."""
+
+
+class _State(NamedTuple):
+    """Of the night in play."""
+
+    awaited: Indices
+    ready_at: Floats
+    free: Indices
+    freed_by: Indices
+    """For each host, the job whose slot last fell free, or -1."""
+    heaps: _Heaps
+
+    @classmethod
+    def of(cls, queues: Queues) -> "_State":
+        slots, nodes, hosts = queues.slots, len(queues.awaited), len(queues.slots.capacity)
+        queued, outages = (
+            np.bincount(slots.host[slots.host >= 0], minlength=hosts),
+            len(slots.outages),
+        )
+        base = np.cumsum([0, *queued, 2 * queued.sum() + outages, nodes + outages])
+        keys, items = np.empty(base[-1]), np.empty(base[-1], np.int64)
+        heaps = _Heaps(keys, items, base[:-1], np.zeros(hosts + 2, np.int64))
+        free, freed_by = np.empty((2, hosts), np.int32)
+        return cls(np.empty(nodes, np.int32), np.empty(nodes), free, freed_by, heaps)
+
+
+@lean
+def _each_night(queues: Queues, nights: _Nights, state: _State) -> None:
+    heaps, nodes = state.heaps, len(state.awaited)
+    for lane in range(len(nights.runtime)):
+        _open_night(queues, nights.release[lane], state)
+        while heaps.size[_AGENDA]:
+            now = heaps.keys[heaps.base[_AGENDA]]
+            while heaps.size[_AGENDA] and heaps.keys[heaps.base[_AGENDA]] <= now:
+                event = _pop(heaps, _AGENDA)
+                if event >= nodes:
+                    _end(queues, nights, lane, state, event - nodes, now)
+                elif event >= 0:
+                    _release(queues.slots, nights, lane, state, event, now)
+                else:
+                    state.freed_by[~event] = -1
+                    _push(heaps, _STIRRED, 0.0, ~event)
+            while heaps.size[_STIRRED]:
+                _give_out_slots(queues.slots, nights, lane, state, _pop(heaps, _STIRRED), now)
+
+
+@_inlined
+def _open_night(queues: Queues, release: Floats, state: _State) -> None:
+    slots = queues.slots
+    for node in range(len(release)):
+        state.awaited[node] = queues.awaited[node]
+        if queues.awaited[node] == 0:
+            _push(state.heaps, _AGENDA, release[node], node)
     for host in range(len(slots.capacity)):
-        base[host + 1] += base[host]
-    return base
+        state.free[host], state.freed_by[host] = slots.capacity[host], -1
+        for outage in range(slots.first_outage[host], slots.first_outage[host + 1]):
+            _push(state.heaps, _AGENDA, slots.outages[outage, 1], ~host)
 
 
-@step
+@_inlined
+def _end(queues: Queues, nights: _Nights, lane: int, state: _State, node: int, now: float) -> None:
+    host, successors = np.int64(queues.slots.host[node]), queues.successors
+    if host >= 0 and nights.runtime[lane, node] < UNFINISHED:
+        state.free[host], state.freed_by[host] = state.free[host] + 1, node
+        _push(state.heaps, _STIRRED, 0.0, host)
+    for edge in range(successors.first[node], successors.first[node + 1]):
+        after = np.int64(successors.nodes[edge])
+        state.awaited[after] -= 1
+        if state.awaited[after] == 0 and nights.release[lane, after] <= now:
+            _release(queues.slots, nights, lane, state, after, now)
+        elif state.awaited[after] == 0:
+            _push(state.heaps, _AGENDA, nights.release[lane, after], after)
+
+
+@_inlined
+def _release(
+    slots: Slots, nights: _Nights, lane: int, state: _State, node: int, now: float
+) -> None:
+    host = np.int64(slots.host[node])
+    if host >= 0:
+        state.ready_at[node] = now
+        _push(state.heaps, host, float(slots.rank[node]), node)
+        _push(state.heaps, _STIRRED, 0.0, host)
+    else:
+        start = now + nights.lag[lane, node]
+        nights.start[lane, node], nights.blocker[lane, node] = start, -1
+        _push(state.heaps, _AGENDA, start + nights.runtime[lane, node], len(slots.host) + node)
+
+
+@_inlined
+def _give_out_slots(
+    slots: Slots, nights: _Nights, lane: int, state: _State, host: int, now: float
+) -> None:
+    heaps = state.heaps
+    if heaps.size[host] == 0 or _clear_of_outages(slots, host, now, 0.0) > now:
+        return
+    while heaps.size[host] and (state.free[host] > 0 or heaps.keys[heaps.base[host]] < 0):
+        node = _pop(heaps, host)
+        runtime = nights.runtime[lane, node]
+        state.free[host] -= runtime < UNFINISHED
+        start = _clear_of_outages(slots, host, now + nights.lag[lane, node], runtime)
+        nights.start[lane, node] = start
+        nights.blocker[lane, node] = state.freed_by[host] if state.ready_at[node] < now else -1
+        _push(heaps, _AGENDA, start + runtime, len(slots.host) + node)
+
+
+@_inlined
 def _clear_of_outages(slots: Slots, host: int, start: float, runtime: float) -> float:
     """The first time from `start` at which a job can run through."""
     for outage in range(slots.first_outage[host], slots.first_outage[host + 1]):
@@ -162,21 +212,23 @@ def _clear_of_outages(slots: Slots, host: int, start: float, runtime: float) -> 
     return start
 
 
-@step
-def _push(keys: Floats, items: _Numbers, base: int, size: int, key: float, item: int) -> int:
-    place = size
+@_inlined
+def _push(heaps: _Heaps, heap: int, key: float, item: int) -> None:
+    keys, items, base, place = heaps.keys, heaps.items, heaps.base[heap], heaps.size[heap]
+    heaps.size[heap] += 1
     while place and keys[base + (place - 1) // 2] > key:
         parent = (place - 1) // 2
         keys[base + place], items[base + place] = keys[base + parent], items[base + parent]
         place = parent
     keys[base + place], items[base + place] = key, item
-    return size + 1
 
 
-@step
-def _pop(keys: Floats, items: _Numbers, base: int, size: int) -> int:
-    size -= 1
-    key, item, place = keys[base + size], items[base + size], 0
+@_inlined
+def _pop(heaps: _Heaps, heap: int) -> int:
+    """Take out the item with the least key."""
+    heaps.size[heap] -= 1
+    keys, items, base, size = heaps.keys, heaps.items, heaps.base[heap], heaps.size[heap]
+    least, key, item, place = items[base], keys[base + size], items[base + size], 0
     while 2 * place + 1 < size:
         child = 2 * place + 1 + (keys[base + 2 * place + 2] < keys[base + 2 * place + 1])
         if keys[base + child] >= key:
@@ -184,4 +236,4 @@ def _pop(keys: Floats, items: _Numbers, base: int, size: int) -> int:
         keys[base + place], items[base + place] = keys[base + child], items[base + child]
         place = child
     keys[base + place], items[base + place] = key, item
-    return size
+    return int(least)
