@@ -1,6 +1,6 @@
 """`run`: what restarts gain over plain Dask, how well that is forecast, and what running costs.
 
-Parts can be named: ``python -m benchmarks.running searches latency scale``.
+Parts can be named: ``python -m benchmarks.running latency searches wide deep``.
 """
 
 import datetime as dt
@@ -8,6 +8,7 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from statistics import mean
@@ -23,7 +24,7 @@ from restart_dask.api.run import run
 from restart_dask.parallel.clusters import local_cluster
 
 SEARCHES = Path(__file__).parents[1] / "pipelines" / "searches"
-LEARNING_NIGHTS, JUDGED_NIGHTS, PLAIN_NIGHTS = 60, 80, 25
+LEARNING_NIGHTS, JUDGED_NIGHTS, PLAIN_NIGHTS = 60, 120, 30
 
 
 def searches() -> None:
@@ -110,18 +111,25 @@ def independent(count: int) -> dict[str, dict]:
     return {f"job_{number}": {"command": "true"} for number in range(count)}
 
 
-def scale() -> None:
-    rows, linear = [], {}
-    for shape, most in ((independent, 10_000), (chain, 5_000)):
-        small, large = (whole_command(shape(count)) for count in (most // 10, most))
-        for count, done in ((most // 10, small), (most, large)):
-            each = 1000 * done.seconds / count
-            rows.append([shape.__name__, count, done.seconds, each, done.megabytes])
-        growth = large.seconds / small.seconds, large.megabytes / small.megabytes
-        linear[f"{shape.__name__}, {growth[0]:.1f}x the time, {growth[1]:.1f}x the memory"] = growth
-    table("The whole command on short jobs", ["Shape", "Jobs", "s", "ms a job", "Peak MB"], rows)
-    for claim, growth in linear.items():
-        target(f"ten times the jobs cost at most twelve times as much ({claim})", max(growth) <= 12)
+def wide() -> None:
+    scale("independent short jobs", independent, 10_000)
+
+
+def deep() -> None:
+    scale("a chain of short jobs", chain, 5_000)
+
+
+def scale(title: str, shape: Callable[[int], dict[str, dict]], most: int) -> None:
+    done = {count: whole_command(shape(count)) for count in (most // 10, most)}
+    table(
+        f"The whole command on {title}",
+        ["Jobs", "s", "ms a job", "Peak MB"],
+        [[n, it.seconds, 1000 * it.seconds / n, it.megabytes] for n, it in done.items()],
+    )
+    small, large = done.values()
+    growth = large.seconds / small.seconds, large.megabytes / small.megabytes
+    claim = f"{growth[0]:.1f}x the time, {growth[1]:.1f}x the memory"
+    target(f"ten times the jobs cost at most twelve times as much ({claim})", max(growth) <= 12)
 
 
 def whole_command(jobs: dict[str, dict]):
@@ -133,7 +141,7 @@ def whole_command(jobs: dict[str, dict]):
 
 
 def main(*parts: str) -> None:
-    for part in (latency, searches, scale):
+    for part in (latency, searches, wide, deep):
         if not parts or part.__name__ in parts:
             part()
 

@@ -3,13 +3,13 @@
 The puzzle is fixed by its number, and the search is not. Most searches end at once, but one that
 guesses wrongly near the top explores a huge subtree with no solution in it. That is the heavy tail
 that restarts cut off. So that nights without a policy end at all, a search starts afresh by itself
-after a few seconds' worth of steps.
+after about a second's worth of steps.
 """
 
 import random
 import sys
 
-MOST_STEPS = 100_000
+MOST_STEPS = 50_000
 
 
 def puzzle(order: int, holes: int, number: int) -> dict[tuple[int, int], int]:
