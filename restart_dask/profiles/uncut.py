@@ -55,4 +55,5 @@ def _stand_ins(killed: Floats, completed: Floats) -> Floats:
     first = completed.searchsorted(killed)
     shares = np.arange(1, len(killed) + 1) * _GOLDEN % 1
     chosen = first + (shares * (len(completed) - first)).astype(int)
-    return np.maximum(killed, np.append(completed, 0.0)[chosen])
+    longer: Floats = np.append(completed, 0.0)[chosen]
+    return np.maximum(killed, longer)

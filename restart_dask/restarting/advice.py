@@ -208,8 +208,9 @@ def _tally(
     tally = Tally.of(sample.runtime, sample.censored & (sample.runtime < math.inf))
     if tally.times[-1] == math.inf:
         text = (
-            f"{tally.completed[-1]:,.0f} tries never end, so every moment is infinite unless "
-            "restarts are unlimited; the gain counts them as ten times the longest of the others"
+            f"with {tally.completed[-1]:,.0f} of {len(sample):,} tries never ending, every moment "
+            "is infinite unless restarts are unlimited; the gain counts such a try as ten times "
+            "the longest of the others"
         )
         return tally, (Note("assumed", text),)
     if not tally.hides_its_tail():

@@ -74,7 +74,7 @@ def test_spellings_of_one_table(read, text):
         ('job,runtime\na,1\n"b,2\nc,3\n', "line 3: a quoted cell is not closed"),
         ('job,runtime\na,1\nb,"2\n', "line 3: a quoted cell is not closed"),
         ("job,runtime\na,1\nbé,2\n".encode("latin-1"), "line 3: this is not UTF-8"),
-        ("runtime\n1\n".encode("utf-16-le"), "not UTF-8"),
+        ("runtime\n1\n".encode("utf-16"), "not UTF-8"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
         (b"PAR1 and no more", "not a readable Parquet"),
     ],

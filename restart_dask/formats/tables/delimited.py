@@ -39,8 +39,6 @@ _SPARE_COLUMNS = 3
 
 def read_delimited(text: str, layouts: Sequence[Layout], named: Mapping[str, str]) -> Cells:
     """`text` has ``\\n`` for every line end."""
-    if "\0" in text[:2000]:
-        raise InputError("this is not UTF-8 text; save it as UTF-8")
     present = [each for each in _SEPARATORS if each == "," or each in text[:_OPENING]]
     openings = {separator: first_rows(text, separator) for separator in present}
     found = {each: it for each in present if (it := find_header(openings[each], layouts, named))}
