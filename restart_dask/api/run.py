@@ -3,10 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, Unpack, cast, get_args
+from typing import TYPE_CHECKING, Unpack, cast, get_args
 
 from restart_dask.api.inputs import (
     Batches,
+    Histories,
     Inputs,
     Location,
     Options,
@@ -28,8 +29,6 @@ from restart_dask.views.dashboard.batch import BatchPage
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
-
-_One = TypeVar("_One")
 
 
 def run(
@@ -54,7 +53,8 @@ def run(
     nothing: see `Run.succeeded`. `observer` is given the records of `runner.progress`.
     """
     if state and (history := options.get("history")):
-        options["history"] = [each for each in _listed(history) if not _is_to_be(each, Path(state))]
+        kept = [each for each in _listed(history) if not _is_to_be(each, Path(state))]
+        options["history"] = cast("Histories", kept)
     with reading(options) as inputs:
         night = inputs.night(batch, open_now=True)
         session = Session(
@@ -92,9 +92,8 @@ def _mark(text: str) -> Mark:
     return cast("Mark", mark)
 
 
-def _listed(given: _One | Sequence[_One]) -> Sequence[_One]:
-    is_several = isinstance(given, Sequence) and not isinstance(given, str)
-    return cast("Sequence[_One]", given if is_several else [given])
+def _listed(given: object) -> Sequence[object]:
+    return given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
 
 
 def _is_to_be(history: object, state: Path) -> bool:
