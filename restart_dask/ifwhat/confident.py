@@ -143,11 +143,14 @@ class Confident:
             lean = with_least_shifts(trial, lean) if least_shifts else lean
             own = frozenset(map(self.menu.original, lean))
             self.watch.report("confirming", cost_of(own))
-            failed = self.figures(own, targets).score.spare < 0
-            if not failed.any():
+            score = self.figures(own, targets).score
+            if score.met:
                 return own
+            failed, short = score.spare < 0, -score.spare * trial.nights // score.late.shape[1]
+            # A large plan is overfitted, and falls short by more than chance explains.
+            step = np.maximum(max(1, error * 2**attempt // 2), short)
             missed, least = (trial.run(each).missed.sum(axis=1) for each in (lean, everything))
-            stricter = np.maximum(missed - max(1, error * 2**attempt // 2), least)
+            stricter = np.maximum(missed - step, least)
             if (stricter >= missed)[failed].all():
                 break
             trial = replace(trial, misses=np.where(failed, stricter, trial.misses))

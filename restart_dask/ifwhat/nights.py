@@ -48,6 +48,7 @@ def search_trial(
     simulation: Simulation, menu: Menu, targets: Targets, confidence: float
 ) -> tuple[Trial, Offers]:
     """A trial of only the nodes that are on a late path on one of its nights, and their offers."""
+    _keep_freed_memory()
     timeline = simulation.timeline
     whole = timeline.queues or not all(map(is_deadline, targets))
     matters = np.full(len(timeline.graph), whole)
@@ -72,6 +73,15 @@ def search_trial(
     part, offers = _restricted(timeline, matters, row), offers.renumbered(row)
     moved = tuple(_last_only(_within(target, row), part.graph, offers) for target in targets)
     return Trial(part, moved, release, lag, runtime, restarted), offers
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps up to twice the largest block that was ever freed, if that was under 32 MiB.
+
+    Otherwise each run of a trial would get its tables from the system afresh, which takes longer
+    than the run. The block is never touched, so it costs nothing.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def _last_only(target: Promise, graph: Graph, offers: Offers) -> Promise:

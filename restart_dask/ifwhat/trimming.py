@@ -33,9 +33,7 @@ def trimmed(trial: Trial, plan: Plan, suspects: Iterable[Offer], watch: Watch) -
     size, screened, refused = 1, None, True
     while pending:
         if refused and screened is not plan and len(pending) > 2:
-            needed, screened = _surely_needed(trial, plan), plan
-            pending = [offer for offer in pending if offer not in needed]
-            trial = _at_stake(trial, plan, plan.difference(pending))
+            (trial, pending), screened = _screened(trial, plan, pending), plan
         if watch.expired:
             pending = [offer for offer in pending if not offer.cost]
         if pending and trial.meets(smaller := plan.difference(pending[:size])):
@@ -47,24 +45,23 @@ def trimmed(trial: Trial, plan: Plan, suspects: Iterable[Offer], watch: Watch) -
     return plan
 
 
-def _at_stake(trial: Trial, plan: Plan, leanest: Plan) -> Trial:
-    """A night that is on time under both plans is taken to be so under any between them."""
-    if trial.nights == 1 or not trial.monotone or len(plan) - len(leanest) <= 2:
-        return trial
-    nights = np.flatnonzero((trial.run(plan).missed | trial.run(leanest).missed).any(axis=0))
-    return trial.on(nights) if 0 < len(nights) < trial.nights / 2 else trial
-
-
-def _surely_needed(trial: Trial, plan: Plan) -> set[Offer]:
+def _screened(trial: Trial, plan: Plan, suspects: list[Offer]) -> tuple[Trial, list[Offer]]:
+    """The nights that are at stake, and the suspects that are not surely needed."""
     if not trial.plain:
-        return set()
+        return trial, suspects
     run = trial.run(plan)
     spare = min(np.max(trial.misses), run.spare.sum())
-    return {
+    needed = {
         offer
         for offer, overrun in Overruns(run, ~run.missed).without(plan).items()
         if (overrun > 2 * ON_TIME_WITHIN).sum() > spare
     }
+    left = [offer for offer in suspects if offer not in needed]
+    if trial.nights == 1 or not trial.monotone or len(left) <= 2:
+        return trial, left
+    # A night that is on time with all of them and with none is taken to be so with some.
+    nights = np.flatnonzero((run.missed | trial.run(plan.difference(left)).missed).any(axis=0))
+    return trial.on(nights) if 0 < len(nights) < trial.nights / 2 else trial, left
 
 
 def losses(trial: Trial, plan: Plan, offers: Iterable[Offer]) -> dict[Offer, Loss]:

@@ -64,6 +64,18 @@ def test_left_and_external_jobs_are_not_touched(ask):
     assert ask(external, "--shorten", "25%", "--cut", "50%", "--start-earlier", "1h").status == 1
 
 
+def test_an_any_group_keeps_a_member_that_another_job_waits_for(ask):
+    jobs = {
+        "slow": {"runtime": 80},
+        "quick": {"runtime": 60, "levers": [{"cut": 0.5, "cost": 2}]},
+        "either": {"runtime": 60, "after": [{"any": ["slow", "quick"]}]},
+        "only": {"runtime": 60, "after": "quick"},
+    }
+    jobs["either"]["levers"] = [{"cut": 0.5, "cost": 5}]
+    answer = ask({"jobs": jobs}, "--shorten", "10", "--json").json
+    assert (answer["status"], answer["cost"]) == ("optimal", 2)
+
+
 def test_an_empty_list_of_levers_is_no_lever(ask):
     document = {"jobs": {"a": {"runtime": 60, "levers": []}}}
     for lever in (("--cut", "50%"), ("--start-earlier", "1m")):

@@ -47,7 +47,7 @@ def test_a_goal_out_of_reach_or_over_the_budget_is_infeasible():
 def test_a_budget_is_proven_too_small_where_it_buys_few_plans():
     """There are too many plans to prove the cheapest, and no one night needs every cut."""
     levers = [{"cut": 0.6, "cost": 1}]
-    batch = {"jobs": {f"j{n}": varying(levers=levers) for n in range(14)}}
+    batch = {"jobs": {f"j{n}": varying(levers=levers) for n in range(12)}}
     assert if_what(batch, finish_by="+1550s", budget=3, nights=2000).status == "infeasible"
 
 

@@ -34,13 +34,14 @@ def random_network(random):
         for _ in range(random.randint(1, 3))
     ]
     rows = [(arc, float(random.randint(5, 40)), 0.0, None, PRIVATE) for arc in range(len(pairs))]
-    for option in range(11):
+    for option in range(random.choice([2, 4, 7, 11])):
         arc, length = random.choice(rows[: len(pairs)])[:2]
         faster = random.choice([length // 2, length // 4, length - 3, length - 3, -math.inf])
         shares = random.random() < 0.06
         cost = 0.0 if shares else float(random.randint(1, 9))
         rows.append((arc, faster, cost, None if shares else option, SHARED if shares else PRIVATE))
-    first = np.array([0 < e < events - 1 and random.random() < 0.15 for e in range(events)])
+    share = random.choice([0.15, 0.4])
+    first = np.array([0 < e < events - 1 and random.random() < share for e in range(events)])
     arcs = Arcs(*np.array(pairs, np.int32).T, first)
     network = Network.of(arcs, efficient(Modes.of(rows)), {SHARED: 6.0})
     soonest = max(network.soonest[-1], 0)

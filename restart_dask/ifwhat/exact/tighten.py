@@ -45,6 +45,8 @@ def _without_idle_arcs(network: Network) -> tuple[Network, Solution]:
     fixed_past = network.soonest == network.latest
     fixed_future = (network.least_to_go == network.most_to_go) & ~takes_first
     fixed_past[-1] = fixed_future[0] = False
+    # An event that takes its first arc would come later for losing one.
+    fixed_future[tail[network.into_first]] = False
     kept = _can_decide(network) & ~fixed_past[head] & ~fixed_future[tail]
     shift = np.where(fixed_past[tail], network.latest[tail], 0.0)
     shift += np.where(fixed_future[head], network.most_to_go[head], 0.0)
