@@ -15,6 +15,7 @@ from restart_dask.parallel.executor import Executor
 from restart_dask.profiles.groups import (
     MAD_TO_SD,
     Integers,
+    evenly_spread,
     medians,
     middle_rows,
     opens_group,
@@ -30,6 +31,8 @@ _BLOCK = 2**15
 """Tries that are fitted together: few enough for their columns to stay in the processor's cache."""
 _OUTLYING = 3.5
 """Robust standard deviations."""
+_OFTEN_KILLED = 0.1
+"""Kills for each completed run."""
 
 
 class _Calendar(NamedTuple):
@@ -84,31 +87,33 @@ def _fit_block(calendar: _Calendar, tries: History) -> dict[str, Any]:
     usual_cpus = _latest(recorded, job, ~np.isnan(recorded), jobs)
     cpus = np.log(np.where(tries.cpus > 0, tries.cpus, np.nan) / usual_cpus[job])
     turns = calendar.turns[day - calendar.earliest]
-    runs = Runs(jobs, job[done], day[done], np.log(seconds[done]), cpus[done], turns[done])
+    stand_in = _stand_ins(tries, seconds, done)
+    used, whole = done | ~np.isnan(stand_in), np.fmax(seconds, stand_in)
+    runs = Runs(jobs, job[used], day[used], np.log(whole[used]), cpus[used], turns[used])
     pieces, effects = fit_series(runs)
     effect = effects.on(job, day, turns, cpus)
-    piece = _piece_of_each(done, job, pieces.opens)
-    level, slope = _levels(tries, seconds / np.exp(effect), done, piece, pieces)
+    piece = _piece_of_each(used, job, pieces.opens)
+    level, slope = _levels(tries, whole / np.exp(effect), used, piece, pieces)
     expected = level * np.exp(effect)
     residual = np.log(seconds / expected)
     residual[np.abs(residual) < 1e-12] = 0.0
-    spread = MAD_TO_SD * medians(np.abs(residual[done]), runs.job, jobs)
+    spread = MAD_TO_SD * medians(np.abs(residual[done]), job[done], jobs)
     amount = np.log(np.where(tries.workload > 0, tries.workload, np.nan))
     kind = np.where(piece >= 0, 16 * piece + effects.kind_of_day(job, day, turns), -1)
     loaded = Loaded(jobs, job, amount, np.where(slope != 0, day, 0), piece, kind)
     without_cpus = np.log(seconds) - effects.cpus.exponent[job] * np.nan_to_num(cpus)
     workload, explained = workload_response(loaded, done, residual, without_cpus, spread)
     unexplained = residual - explained
-    last = _latest(piece, job, done, jobs)
+    last = _latest(piece, job, used, jobs)
     jump = np.zeros(len(tries))
-    jump[done] = _jumps(runs, pieces, np.log(level[done]), spread)
+    jump[used] = _jumps(runs, pieces, np.log(level[used]), spread)
     return {
         "offset": offset,
-        "median": _exact_medians(tries.runtime[done], runs.job, jobs),
-        "latest_level": _latest(level, job, done, jobs),
-        "slope": np.nan_to_num(_latest(slope, job, done, jobs)),
+        "median": _exact_medians(tries.runtime[done], job[done], jobs),
+        "latest_level": _latest(level, job, used, jobs),
+        "slope": np.nan_to_num(_latest(slope, job, used, jobs)),
         "since": _whole(_latest(runs.day, runs.job, pieces.opens, jobs)),
-        "until": _whole(_latest(day, job, done, jobs)),
+        "until": _whole(_latest(day, job, used, jobs)),
         "support": np.bincount(job[done & (piece == last[job])], minlength=jobs),
         "spread": spread,
         "effects": effects,
@@ -129,6 +134,24 @@ def _offsets(runtime: Floats, job: Integers, jobs: int) -> Floats:
     has_zero = sums(runtime <= 0, job, jobs) > 0
     finest = _extreme(np.fmin, np.where(has_zero[job] & (runtime > 0), runtime, np.nan), job, jobs)
     return np.where(has_zero, np.fmin(finest, 1.0), 0.0)
+
+
+def _stand_ins(tries: History, seconds: Floats, done: Flags) -> Floats:
+    """For each kill of a job that is often killed, a completed run that outlasted it; else NaN.
+
+    A restart policy lets only quick tries complete, so its first night would look like a drop in
+    level, and each tighter limit like a trend.
+    """
+    jobs, killed = len(tries.job_names), (tries.status == Status.KILLED) & ~np.isnan(seconds)
+    runs, kills = sums(done, tries.job, jobs), sums(killed, tries.job, jobs)
+    found, first = np.full(len(tries), np.nan), row_starts(tries.job, jobs)
+    for job in np.flatnonzero((runs > 0) & (kills > _OFTEN_KILLED * runs)):
+        own = np.arange(first[job], first[job + 1])
+        cut, completed = own[killed[own]], np.sort(seconds[own[done[own]]])
+        shorter = completed.searchsorted(seconds[cut])
+        chosen = shorter + (evenly_spread(len(cut)) * (len(completed) - shorter)).astype(np.intp)
+        found[cut] = np.maximum(seconds[cut], np.append(completed, 0.0)[chosen])
+    return found
 
 
 def _extreme(choose: np.ufunc, values: Floats, job: Integers, jobs: int) -> Floats:

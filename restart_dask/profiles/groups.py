@@ -44,6 +44,11 @@ def ratio(above: Floats, below: Floats | Integers) -> Floats:
     return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below != 0)
 
 
+def evenly_spread(count: int) -> Floats:
+    """Numbers in (0, 1) of which any run is spread evenly."""
+    return np.asarray((0.5 + np.arange(count) * (5**0.5 - 1) / 2) % 1)
+
+
 def medians(values: Floats, group: Integers, groups: int) -> Floats:
     return quantiles(values, group, groups, 0.5)
 

@@ -154,3 +154,11 @@ def test_a_job_is_fitted_alike_in_any_company():
         assert together.level(NEW_YEAR)[job] == pytest.approx(fitted(runtimes[job]).level(NEW_YEAR))
     dates, residuals = together.by_night(together.residual)
     np.testing.assert_equal((dates, residuals.ravel()), (YEAR, together.residual))
+
+
+def test_a_restart_policy_is_no_drop_in_level():
+    runtimes = np.random.default_rng(0).lognormal(5, 1.5, (20, 300))
+    killed = (runtimes > 150) & (np.arange(300) >= 150)
+    found = fitted(np.where(killed, 150, runtimes), status=killed * Status.KILLED)
+    assert not found.changed.any()
+    assert np.median(found.latest_level) == pytest.approx(np.exp(5), rel=0.15)
