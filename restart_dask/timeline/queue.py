@@ -5,7 +5,8 @@ job of lowest rank takes it, and holds it through its lag and its run time. Ever
 happens at one instant is settled before any slot is given out.
 """
 
-from typing import NamedTuple, TypeVar, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -20,12 +21,12 @@ NEVER = 1e12
 UNFINISHED = NEVER / 1000
 """Any later time follows from `NEVER`, even after a lever has cut that."""
 
-_Step = TypeVar("_Step")
+_Step = TypeVar("_Step", bound=Callable[..., Any])
 
 
 def _inlined(function: _Step) -> _Step:
     """As calls, the steps of the event loop would spend half their time passing arrays."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast("_Step", numba.njit(function, forceinline=True, **options))
 
 
@@ -41,6 +42,9 @@ class Slots(NamedTuple):
     """Host h is down from ``outages[i, 0]`` to ``outages[i, 1]`` for i in its row, in order."""
     outages: Floats
 
+
+_Whole = int | np.int64
+"""Narrower integers and literals are widened first, as each would be compiled for anew."""
 
 _Numbers = NDArray[np.int64]
 _NONE = np.zeros(0, np.int32)
@@ -156,7 +160,9 @@ def _open_night(queues: Queues, release: Floats, state: _State) -> None:
 
 
 @_inlined
-def _end(queues: Queues, nights: _Nights, lane: int, state: _State, node: int, now: float) -> None:
+def _end(
+    queues: Queues, nights: _Nights, lane: int, state: _State, node: _Whole, now: float
+) -> None:
     host, successors = np.int64(queues.slots.host[node]), queues.successors
     if host >= 0 and nights.runtime[lane, node] < UNFINISHED:
         state.free[host], state.freed_by[host] = state.free[host] + 1, node
@@ -172,7 +178,7 @@ def _end(queues: Queues, nights: _Nights, lane: int, state: _State, node: int, n
 
 @_inlined
 def _release(
-    slots: Slots, nights: _Nights, lane: int, state: _State, node: int, now: float
+    slots: Slots, nights: _Nights, lane: int, state: _State, node: _Whole, now: float
 ) -> None:
     host = np.int64(slots.host[node])
     if host >= 0:
@@ -213,7 +219,7 @@ def _clear_of_outages(slots: Slots, host: int, start: float, runtime: float) -> 
 
 
 @_inlined
-def _push(heaps: _Heaps, heap: int, key: float, item: int) -> None:
+def _push(heaps: _Heaps, heap: _Whole, key: float, item: _Whole) -> None:
     keys, items, base, place = heaps.keys, heaps.items, heaps.base[heap], heaps.size[heap]
     heaps.size[heap] += 1
     while place and keys[base + (place - 1) // 2] > key:
@@ -224,7 +230,7 @@ def _push(heaps: _Heaps, heap: int, key: float, item: int) -> None:
 
 
 @_inlined
-def _pop(heaps: _Heaps, heap: int) -> int:
+def _pop(heaps: _Heaps, heap: _Whole) -> int:
     """Take out the item with the least key."""
     heaps.size[heap] -= 1
     keys, items, base, size = heaps.keys, heaps.items, heaps.base[heap], heaps.size[heap]

@@ -9,6 +9,7 @@ from restart_dask.api.forecast import forecast as forecast_files
 from restart_dask.api.what_if import what_if as what_if_files
 from restart_dask.model.history import History, Status, Try
 from restart_dask.model.overlay import Overlay
+from restart_dask.profiles.outlook.past import Past
 from restart_dask.timeline.forecast import forecast
 from restart_dask.timeline.simulation import Simulation
 from restart_dask.timeline.what_if import what_if
@@ -242,6 +243,14 @@ def test_a_slow_spell_carries_into_tonight():
             forecast(night_with(CHAIN, in_series(runtimes), day(300))).end_quantiles[0.5]
         )
     assert medians == pytest.approx(200 * np.exp([-0.24, 0.24]), rel=0.1)
+
+
+def test_gradual_spells_are_no_reason_to_forget():
+    def nights_remembered(seed):
+        night = synthetic(Habits(noise=0.1, common=0.2, spell=0.8), jobs=8, nights=150, seed=seed)
+        return 1 / (Past.of(night).variation.weights ** 2).sum()
+
+    assert np.median([nights_remembered(seed) for seed in range(5)]) > 100
 
 
 class TestAsOf:

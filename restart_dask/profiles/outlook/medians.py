@@ -67,7 +67,8 @@ class Outlook:
     def lags(self, node: int) -> Floats:
         """The table of a job's lag."""
         if self.past and self.row[node] >= 0:
-            return self.past.variation.tables[len(self.past.lag) + self.row[node]].astype(float)
+            row = len(self.past.lag) + self.row[node]
+            return np.asarray(self.past.variation.tables[row], np.float64)
         return np.full(len(SCORES), self.lag[node])
 
     def arrivals_beyond(self, node: int, now: float) -> Floats:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.model.graph import Flags, Floats
+from restart_dask.profiles.groups import evenly_spread
 from restart_dask.profiles.outlook.nights import (
     as_if,
     centred,
@@ -44,6 +45,9 @@ _BLEND = 0.3
 
 _SHORT_MEMORY = 60
 """Nights, in effect."""
+
+_JUMPY = 4.0
+"""A kurtosis. That of a normal distribution is 3."""
 
 _LONGEST_LOG = 8.0
 
@@ -134,7 +138,7 @@ def _uncensored(residual: Floats, censored: Flags) -> Floats:
     filled = residual.copy()
     for job in np.flatnonzero(censored.any(axis=1)):
         nights = np.flatnonzero(censored[job])
-        picks = _evenly(len(nights))
+        picks = evenly_spread(len(nights))
         filled[job, nights] = np.nan
         for night, pick in zip(nights[np.argsort(-residual[job, nights])], picks, strict=True):
             bound = residual[job, night]
@@ -145,25 +149,39 @@ def _uncensored(residual: Floats, censored: Flags) -> Floats:
     return filled
 
 
-def _evenly(count: int) -> Floats:
-    """Numbers in (0, 1) of which any run is spread evenly."""
-    return np.asarray((0.5 + np.arange(count) * (5**0.5 - 1) / 2) % 1)
-
-
 def _remembered(residual: Floats, drift: Floats, importance: Floats) -> tuple[Floats, Floats]:
     """Past runs relative to tonight's level, and the weight of each night.
 
-    A run from before a change of level is carried to the new level. But where times are so
-    unsettled that only a short memory pays, a job more often swings between states than changes
-    its level, and a slow run carried to a slow level would be slower than any that was seen.
-    There runs stay as they were, unless the levels clearly explain them.
+    A run from before a change of level is carried to the new level. Gradual spells and trends are
+    modelled, so they are no reason to forget. But where times jump about so that only a short
+    memory pays, a job more often swings between states than changes its level, and a slow run
+    carried to a slow level would be slower than any that was seen. There runs stay as they were,
+    unless the levels clearly explain them.
     """
     as_they_were = residual + drift
     weights = recency(_overall(as_they_were, importance))
-    if 1 / (weights**2).sum() < _SHORT_MEMORY:
+    if _is_short(weights):
+        unforeseen = _beyond_spells(as_they_were, importance)
+        if not (_jumps(unforeseen) or _is_short(recency(unforeseen))):
+            return residual, recency(_beyond_spells(residual, importance))
         swings = centred(residual, weights)[1] > centred(as_they_were, weights)[1] / 2
         residual = np.where(swings[:, None], as_they_were, residual)
     return residual, recency(_overall(residual, importance))
+
+
+def _is_short(weights: Floats) -> bool:
+    return bool(1 / (weights**2).sum() < _SHORT_MEMORY)
+
+
+def _beyond_spells(residual: Floats, importance: Floats) -> Floats:
+    """`_overall`, less what the nights before each night foretold of it."""
+    evenly = np.full(residual.shape[1], 1 / residual.shape[1])
+    return _overall(in_tonights_spell(residual, importance, evenly), importance)
+
+
+def _jumps(series: Floats) -> bool:
+    squares = (series - series.mean()) ** 2
+    return bool((squares**2).mean() > _JUMPY * squares.mean() ** 2)
 
 
 def _overall(residual: Floats, importance: Floats) -> Floats:
@@ -204,7 +222,7 @@ class _Analogues(NamedTuple):
     @classmethod
     def of(cls, weights: Floats) -> "_Analogues":
         nights, columns = 1 / (weights**2).sum(), np.arange(ANALOGUES)
-        evenly = (np.argsort(np.argsort(_evenly(ANALOGUES))) + 0.5) / ANALOGUES
+        evenly = (np.argsort(np.argsort(evenly_spread(ANALOGUES))) + 0.5) / ANALOGUES
         main = np.searchsorted(np.cumsum(weights), evenly)
         rng = np.random.RandomState(0)
         other, sign = rng.permutation(main), rng.choice((-1, 1), ANALOGUES)
