@@ -26,7 +26,7 @@ from restart_dask.profiles.responses import Response, response
 
 
 class Runs(NamedTuple):
-    """Completed runs, sorted by job and day. Jobs count from 0."""
+    """Completed runs and stand-ins for killed ones, sorted by job and day. Jobs count from 0."""
 
     jobs: int
     job: Integers
