@@ -72,7 +72,11 @@ def cases() -> Iterator[Case]:
         f"explain {known} --date {LAST_NIGHT}",
         lambda: rd.explain("bank.yaml", date=LAST_NIGHT, **past),
     )
-    yield Case("backtest", f"backtest {known}", lambda: rd.backtest("bank.yaml", **past))
+    yield Case(
+        "backtest, 10 nights",
+        f"backtest {known} --last 10",
+        lambda: rd.backtest("bank.yaml", last=10, **past),
+    )
     yield Case(
         "import",
         "import bank.yaml prices.yaml -o whole.json",

@@ -128,7 +128,8 @@ def _check_destination(path: Path, inputs: list[object]) -> None:
 
 
 def _saved(answer: IfWhat, path: Path) -> IfWhat:
-    native.write(answer.overlay, path)
+    warning = "" if answer.reached else "The best effort: this plan does not reach its goal."
+    native.write(answer.overlay, path, comment=warning)
     if answer.reached:
         return answer
     caveat = Note("approximated", f"{path} holds the best effort, which does not reach the goal")

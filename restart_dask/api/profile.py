@@ -9,6 +9,6 @@ from restart_dask.timeline.profile import Profile
 def profile(batch: Batches, **options: Unpack[Options]) -> Profile:
     """What is normal for each job and what has changed, by the history before `date`."""
     with reading(options) as inputs:
-        night = inputs.night(batch)
+        night = inputs.night(batch, needs_jobs=False)
         with connect(**where_from(options)) as executor:
             return profiling.profile(night, executor=executor)

@@ -26,13 +26,14 @@ def read(document: Any) -> Source:
     return Source(Overlay.from_dict(document))
 
 
-def write(overlay: Overlay, path: Path) -> None:
-    """Write JSON where the name ends in ``.json``, and YAML otherwise."""
+def write(overlay: Overlay, path: Path, *, comment: str = "") -> None:
+    """Write JSON where the name ends in ``.json``, and otherwise YAML under a line of comment."""
     document = overlay.to_dict()
     if path.suffix.casefold() == ".json":
         text = json.dumps(document, ensure_ascii=False, indent=1) + "\n"
     else:
         text = yaml.emit(_events(document), Dumper=yaml.CSafeDumper, allow_unicode=True, width=-1)
+        text = f"# {comment}\n{text}" if comment else text
     write_text(path, text)
 
 

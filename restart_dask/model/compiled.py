@@ -32,13 +32,19 @@ def step(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return _jit(function, no_cpython_wrapper=True, _nrt=False)
 
 
+def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """For a step so short that, as a call, it would spend half its time passing arrays."""
+    return _jit(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+
+
 def _jit(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         kernel = numba.njit(function, **options)
     except RuntimeError:
         # Neither the package's folder nor the user's cache can be written.
-        kernel = numba.njit(function, **options | {"cache": False})
+        options["cache"] = False
+        kernel = numba.njit(function, **options)
     return cast("Callable[_P, _R]", kernel)
 
 

@@ -90,4 +90,4 @@ class Job(Part):
     restart_after: RestartAfter = ()
     retries: Annotated[int, Field(ge=0, le=MOST_RESTARTS)] = 0
     levers: JobLevers | None = None
-    """Where missing, the batch's `prices` apply. An empty list leaves the job alone."""
+    """Where missing, the batch's `prices` apply. An empty list keeps them off the job."""

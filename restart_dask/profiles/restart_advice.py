@@ -166,7 +166,7 @@ class _Evidence:
         own = slice(*profiles.first[row : row + 2])
         status, date = profiles.tries.status[own], profiles.tries.date[own]
         retry = np.append(False, (status[:-1] == Status.KILLED) & (date[:-1] == date[1:]))
-        residual, unexplained = (column[own] for column in self._residuals)
+        residual, unexplained = self._profiles.residual[own], self._profiles.unexplained[own]
         timed = ~np.isnan(unexplained)
         chance = (unexplained - self._shared(row, date))[timed]
         lasting = np.sort(residual[timed] - chance)
@@ -187,12 +187,6 @@ class _Evidence:
             return 0.0
         shared = (x @ y) / (x @ x) * (others - np.median(others[ran]))
         return np.asarray(shared[dates.searchsorted(date)])
-
-    @cached_property
-    def _residuals(self) -> tuple[Floats, Floats]:
-        from restart_dask.profiles.uncut import residuals_as_if_uncut
-
-        return residuals_as_if_uncut(self._profiles, self.night)
 
     @cached_property
     def _nights(self) -> tuple[np.ndarray, Floats, Floats, Floats]:

@@ -5,14 +5,12 @@ job of lowest rank takes it, and holds it through its lag and its run time. Ever
 happens at one instant is settled before any slot is given out.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import lean
+from restart_dask.model.compiled import inlined, lean
 from restart_dask.model.graph import Edges, Floats, Graph, Indices
 
 NEVER = 1e12
@@ -20,14 +18,6 @@ NEVER = 1e12
 
 UNFINISHED = NEVER / 1000
 """Any later time follows from `NEVER`, even after a lever has cut that."""
-
-_Step = TypeVar("_Step", bound=Callable[..., Any])
-
-
-def _inlined(function: _Step) -> _Step:
-    """As calls, the steps of the event loop would spend half their time passing arrays."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast("_Step", numba.njit(function, forceinline=True, **options))
 
 
 class Slots(NamedTuple):
@@ -146,7 +136,7 @@ def _each_night(queues: Queues, nights: _Nights, state: _State) -> None:
                 _give_out_slots(queues.slots, nights, lane, state, _pop(heaps, _STIRRED), now)
 
 
-@_inlined
+@inlined
 def _open_night(queues: Queues, release: Floats, state: _State) -> None:
     slots = queues.slots
     for node in range(len(release)):
@@ -159,7 +149,7 @@ def _open_night(queues: Queues, release: Floats, state: _State) -> None:
             _push(state.heaps, _AGENDA, slots.outages[outage, 1], ~host)
 
 
-@_inlined
+@inlined
 def _end(
     queues: Queues, nights: _Nights, lane: int, state: _State, node: _Whole, now: float
 ) -> None:
@@ -176,7 +166,7 @@ def _end(
             _push(state.heaps, _AGENDA, nights.release[lane, after], after)
 
 
-@_inlined
+@inlined
 def _release(
     slots: Slots, nights: _Nights, lane: int, state: _State, node: _Whole, now: float
 ) -> None:
@@ -191,7 +181,7 @@ def _release(
         _push(state.heaps, _AGENDA, start + nights.runtime[lane, node], len(slots.host) + node)
 
 
-@_inlined
+@inlined
 def _give_out_slots(
     slots: Slots, nights: _Nights, lane: int, state: _State, host: int, now: float
 ) -> None:
@@ -208,7 +198,7 @@ def _give_out_slots(
         _push(heaps, _AGENDA, start + runtime, len(slots.host) + node)
 
 
-@_inlined
+@inlined
 def _clear_of_outages(slots: Slots, host: int, start: float, runtime: float) -> float:
     """The first time from `start` at which a job can run through."""
     for outage in range(slots.first_outage[host], slots.first_outage[host + 1]):
@@ -218,7 +208,7 @@ def _clear_of_outages(slots: Slots, host: int, start: float, runtime: float) -> 
     return start
 
 
-@_inlined
+@inlined
 def _push(heaps: _Heaps, heap: _Whole, key: float, item: _Whole) -> None:
     keys, items, base, place = heaps.keys, heaps.items, heaps.base[heap], heaps.size[heap]
     heaps.size[heap] += 1
@@ -229,7 +219,7 @@ def _push(heaps: _Heaps, heap: _Whole, key: float, item: _Whole) -> None:
     keys[base + place], items[base + place] = key, item
 
 
-@_inlined
+@inlined
 def _pop(heaps: _Heaps, heap: _Whole) -> int:
     """Take out the item with the least key."""
     heaps.size[heap] -= 1

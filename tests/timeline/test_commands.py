@@ -138,3 +138,12 @@ def test_a_real_workflow_through_its_changes_of_regime(shared):
     )
     assert 0.85 <= found.marks().coverage <= 0.95
     assert found.marks().loss < 0.8 * found.marks("last_60").loss
+
+
+def test_a_job_that_repeats_is_replayed_as_its_first_run(cli, write):
+    rows = [f"poll,2026-03-02T{hour}:00,2026-03-02T{hour}:10" for hour in (19, 20, 21)]
+    history = write("history.csv", "\n".join(["job,start,end", *rows]))
+    batch = write("batch.yaml", {"opens": "19:00", "jobs": {"poll": {}}})
+    options = "--history", history, "--date", "2026-03-02", "--replay", "--json"
+    assert cli("forecast", batch, *options).json["end"] == 600
+    assert cli("profile", history, "--json").json["jobs"]["poll"]["runs"] == 3

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from restart_dask.model.batch import Batch
 from restart_dask.model.dependencies import AnyOf, Dependency, members
 from restart_dask.model.graph import Flags, Floats
-from restart_dask.model.history import Status
+from restart_dask.model.history import History, Status
 from restart_dask.model.night import Night
 from restart_dask.model.part import Part
 
@@ -30,7 +30,7 @@ class Record:
 
     dates: Dates
     start: Floats
-    """Of the first try, as `end` is of the last."""
+    """Of the first try, as `end` is of the first success or else of the last."""
     end: Floats
     length: Floats
     """From `start` to `end`, or where those are unknown the sum of the tries."""
@@ -41,7 +41,7 @@ class Record:
     def of(cls, night: Night, dates: Dates) -> "Record":
         """The record of some dates, given in order."""
         batch, shape = night.usual or night.batch, (len(night.history.job_names), len(dates))
-        tries = night.history.select(np.isin(night.history.date, dates))
+        tries = _up_to_success(night.history.select(np.isin(night.history.date, dates)))
         column = np.searchsorted(dates, tries.date)
         openings = np.array([batch.clock.day(date).opening for date in dates.tolist()])
         cell = tries.job.astype(np.int64) * len(dates) + column
@@ -66,6 +66,16 @@ class Record:
     def select(self, nights: slice) -> "Record":
         tables = {key: table[:, nights] for key, table in vars(self).items() if key != "dates"}
         return Record(self.dates[nights], **tables)
+
+
+def _up_to_success(tries: History) -> History:
+    """A job that runs again after a success has released its successors already."""
+    begins_night = np.ones(len(tries), np.bool_)
+    begins_night[1:] = (np.diff(tries.job) != 0) | (tries.date[1:] != tries.date[:-1])
+    succeeded = tries.status == Status.SUCCESS
+    successes_before = np.cumsum(succeeded) - succeeded
+    is_first_run = successes_before == np.maximum.accumulate(successes_before * begins_night)
+    return tries if is_first_run.all() else tries.select(is_first_run)
 
 
 def versions(layers: Iterable[Mapping[str, Part | None]], key: str) -> dict[str, list[Any]]:
