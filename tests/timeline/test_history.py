@@ -179,6 +179,13 @@ def test_a_restart_cures_a_straggler_but_not_a_slow_night():
     assert means[1] > 1.05
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_stragglers_that_coincide_by_chance_do_not_outlast_a_restart(seed):
+    runtimes = np.random.default_rng(seed).lognormal(3, 1.5, (40, 2))
+    past = Simulation.of(night_with(CHAIN, in_series(runtimes), day(40))).timeline.outlook.past
+    assert not past.restarts.of_the_night.any()
+
+
 def test_killed_tries_lengthen_the_tail():
     tries = []
     for night, runtime in enumerate(np.random.default_rng(3).normal(100, 3, 100)):

@@ -49,6 +49,8 @@ _SHORT_MEMORY = 60
 _JUMPY = 4.0
 """A kurtosis. That of a normal distribution is 3."""
 
+_BEYOND_CHANCE = 12.0
+"""A χ² that three unrelated signs exceed less than once in a hundred times."""
 _LONGEST_LOG = 8.0
 
 Centres = NDArray[np.int8]
@@ -113,6 +115,9 @@ def restarts_of(past: "Past") -> Restarts:
     weighted, y = x * weights, centred(residual, weights)[0][..., None]
     gram = weighted @ x.transpose(0, 2, 1) + (weights**2).sum() * np.eye(len(signs))
     of_the_night = (np.linalg.solve(gram, weighted @ y) * x).sum(axis=1)
+    # Among few jobs some stragglers coincide by chance, which must not make a restart look futile.
+    explained, left = of_the_night**2 @ weights, (y[..., 0] - of_the_night) ** 2 @ weights
+    of_the_night[explained < _BEYOND_CHANCE * left * (weights**2).sum()] = 0
     own = learned(residual - of_the_night, weights, SPREAD_OF_ONE_RUN).tables
     return Restarts(
         _in_seconds(own, past).astype(np.float32),
