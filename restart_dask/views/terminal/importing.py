@@ -54,6 +54,5 @@ def _more(count: int, depth: int) -> Iterator[RenderableType]:
 
 
 def _use(note: Note) -> str:
-    place = ", ".join(filter(None, (note.file, f"line {note.line}" if note.line else "")))
     slas = f"; could affect the SLAs of {some_of(note.slas, 3)}" if note.slas else ""
-    return ": ".join(filter(None, (place, some_of(note.jobs, 3)))) + slas
+    return ": ".join(filter(None, (note.place, some_of(note.jobs, 3)))) + slas
