@@ -5,9 +5,9 @@ import datetime as dt
 import numpy as np
 
 from benchmarks.measure import SHARED, table, target
+from restart_dask.analysis.backtest import METHODS, Backtest, backtest
 from restart_dask.api.backtest import backtest as backtest_files
-from restart_dask.timeline.backtest import METHODS, Backtest, backtest
-from tests.timeline.histories import Habits, synthetic
+from tests.analysis.histories import Habits, synthetic
 
 NIGHTS = 1024
 RUN_100 = dt.date(2024, 1, 1) + dt.timedelta(100)

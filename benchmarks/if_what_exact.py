@@ -18,7 +18,7 @@ from restart_dask.api.inputs import load
 from restart_dask.ifwhat.question import Question
 from restart_dask.ifwhat.search import search
 from restart_dask.model.batch import Batch
-from restart_dask.model.night import Night
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.parallel.executor import Executor
 
 PEER_LIMIT = 12.0
@@ -26,7 +26,7 @@ HEADERS = ("Batch", "Actions", "Ours, s", "HiGHS, s", "CP-SAT, s", "Times faster
 
 
 def ours(document: Document, question: Question, repeats: int = 3) -> tuple[Solved, int]:
-    night = Night(Batch.from_dict(document), dt.date(2026, 1, 5))
+    night = BatchDay(Batch.from_dict(document), dt.date(2026, 1, 5))
     seconds, answer = timed(
         partial(search, night, question, Executor()), repeats=repeats, warm_up=repeats > 1
     )

@@ -15,8 +15,8 @@ from benchmarks.measure import table, target, timed
 from restart_dask.restarting import kernel
 from restart_dask.restarting.completion import Completion
 from restart_dask.restarting.curve import Curve
-from restart_dask.restarting.laws import LogNormal, parse_law
-from restart_dask.restarting.optimiser import Problem, minimise_moment, steady_limit, visits
+from restart_dask.restarting.distributions import LogNormal, parse_law
+from restart_dask.restarting.optimiser import MomentProblem, minimise_moment, steady_limit, visits
 
 MU, SIGMA, RESTARTS = -2.31, 0.97, 15
 LAW = LogNormal(SIGMA, scale=math.exp(MU))
@@ -120,7 +120,10 @@ def side_by_side() -> None:
 
 def steps_to_converge(curve: Curve, overhead: float, order: str) -> int:
     """Sub-optimisations from τ∞ until the moment is within 1e-9 of its optimum."""
-    problem, limits = Problem.of(curve, overhead), np.full(RESTARTS, steady_limit(curve, overhead))
+    problem, limits = (
+        MomentProblem.of(curve, overhead),
+        np.full(RESTARTS, steady_limit(curve, overhead)),
+    )
 
     def moment(own: np.ndarray) -> float:
         return Completion(curve, own, overhead).moments[-1]

@@ -4,7 +4,7 @@ import numpy as np
 
 from restart_dask.model.batch import Batch
 from restart_dask.model.history import History
-from restart_dask.profiles.fit import fit
+from restart_dask.runtimes.fit import fit
 
 FIRST_NIGHT = np.datetime64("2025-01-01")
 
@@ -30,6 +30,9 @@ def history_of(runtimes, *, status=0, workload=np.nan, cpus=np.nan):
         workload=column(workload),
         cpus=column(cpus),
         host=column(0, np.int32),
+        run_names=("",),
+        run=column(0, np.int32),
+        instance=column(0, np.int32),
     )
 
 

@@ -17,12 +17,12 @@ import rustworkx as rx
 from benchmarks.measure import command, table, target, timed
 from restart_dask.examples.bank import bank_batch
 from restart_dask.examples.past_nights import LAST_NIGHT, past_nights
-from restart_dask.model.night import Night
+from restart_dask.history.clean import clean
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.parallel.clusters import local_cluster
 from restart_dask.parallel.executor import Executor
-from restart_dask.profiles.tidy import tidy
-from restart_dask.timeline.arrays import Timeline
-from restart_dask.timeline.simulation import CHANCES, Simulation
+from restart_dask.schedule.problem import Problem
+from restart_dask.simulate.simulation import CHANCES, Simulation
 
 NIGHTS = 10_000
 REGIONS = (1, 37, 371)
@@ -35,11 +35,11 @@ class OneCore(Executor):
 
 def estate(regions: int) -> Simulation:
     batch = bank_batch(regions=regions, seed=regions)
-    history = tidy(past_nights(batch, nights=30, seed=regions), batch)[0]
-    return Simulation.of(Night(batch, LAST_NIGHT + dt.timedelta(1), history))
+    history = clean(past_nights(batch, nights=30, seed=regions), batch)[0]
+    return Simulation.of(BatchDay(batch, LAST_NIGHT + dt.timedelta(1), history))
 
 
-def with_numpy(timeline: Timeline, nights: int) -> np.ndarray:
+def with_numpy(timeline: Problem, nights: int) -> np.ndarray:
     rng, befores = np.random.default_rng(0), timeline.graph.predecessors
     end = np.empty((len(timeline.graph), nights))
     for node in range(len(end)):
@@ -52,7 +52,7 @@ def with_numpy(timeline: Timeline, nights: int) -> np.ndarray:
     return end[:, [int(chance * nights) for chance in CHANCES]]
 
 
-def as_rustworkx(timeline: Timeline) -> rx.PyDiGraph:
+def as_rustworkx(timeline: Problem) -> rx.PyDiGraph:
     """Each edge holds the job that it leads to. Roots hang from one more node."""
     graph, befores, nodes = rx.PyDiGraph(), timeline.graph.predecessors, len(timeline.graph)
     graph.add_nodes_from(range(nodes + 1))
@@ -62,7 +62,7 @@ def as_rustworkx(timeline: Timeline) -> rx.PyDiGraph:
     return graph
 
 
-def with_rustworkx(timeline: Timeline, graph: rx.PyDiGraph, nights: int) -> list[float]:
+def with_rustworkx(timeline: Problem, graph: rx.PyDiGraph, nights: int) -> list[float]:
     rng, ends = np.random.default_rng(0), []
     for _ in range(nights):
         lag, runtime = rng.lognormal(0, 0.2, (2, len(timeline.graph)))

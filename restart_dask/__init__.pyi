@@ -1,3 +1,8 @@
+from .analysis.backtest import Backtest as Backtest
+from .analysis.explain import Explanation as Explanation
+from .analysis.forecast import Forecast as Forecast
+from .analysis.profile import Profile as Profile
+from .analysis.what_if import WhatIf as WhatIf
 from .api.backtest import backtest as backtest
 from .api.certificates import certificates as certificates
 from .api.example import example as example
@@ -31,10 +36,5 @@ from .restarting.answer import Advice as Advice
 from .restarting.answer import BatchAdvice as BatchAdvice
 from .restarting.policy import Policy as Policy
 from .runner.result import Run as Run
-from .timeline.backtest import Backtest as Backtest
-from .timeline.explain import Explanation as Explanation
-from .timeline.forecast import Forecast as Forecast
-from .timeline.profile import Profile as Profile
-from .timeline.what_if import WhatIf as WhatIf
 
 __version__: str

@@ -33,7 +33,7 @@ _forking.set_forkserver_preload(
         "distributed.cli.dask_worker",
         "restart_dask.api.run",
         "restart_dask.cli.app",
-        "restart_dask.runner.conductor",
+        "restart_dask.runner.client.loop",
         "restart_dask.views.terminal.run",
     ]
 )

@@ -1,13 +1,13 @@
 import datetime as dt
 from typing import Unpack
 
+from restart_dask.analysis import backtest as judging
+from restart_dask.analysis.backtest import Backtest
+from restart_dask.analysis.forecast import NIGHTS
 from restart_dask.api.inputs import Batches, Options, option, reading, where_from
 from restart_dask.model.clock import parse_date
 from restart_dask.model.errors import InputError
 from restart_dask.parallel.executor import connect
-from restart_dask.timeline import backtest as judging
-from restart_dask.timeline.backtest import Backtest
-from restart_dask.timeline.forecast import NIGHTS
 
 
 def backtest(

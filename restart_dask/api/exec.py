@@ -9,9 +9,9 @@ from typing import ParamSpec, TypeVar
 from restart_dask.model.errors import InputError
 from restart_dask.model.units import DurationLike, parse_duration
 from restart_dask.restarting.policy import Policy
-from restart_dask.runner.processes import require_linux
+from restart_dask.runner.exec.command import Execution, wrap
 from restart_dask.runner.rules import GRACE, Rules
-from restart_dask.runner.wrapping import Execution, wrap
+from restart_dask.runner.worker.processes import require_linux
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -44,7 +44,7 @@ def execute(
         if learns:
             raise InputError("--restart-after auto learns from a journal, so it needs --state")
         return wrap(job, arguments, rules)
-    from restart_dask.runner.learning import wrap_with_journal
+    from restart_dask.runner.exec.learning import wrap_with_journal
 
     return wrap_with_journal(job, arguments, rules, Path(state), learns=learns)
 
@@ -63,7 +63,7 @@ def restart_after(
     >>> double(21)
     42
     """
-    from restart_dask.runner.calls import with_rules
+    from restart_dask.runner.exec.function import with_rules
 
     if any(map(callable, limits)):
         raise TypeError('restart_after needs its limits, as in @restart_after("2s")')

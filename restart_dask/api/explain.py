@@ -1,9 +1,9 @@
 from dataclasses import replace
 from typing import Unpack
 
+from restart_dask.analysis import explain as explaining
+from restart_dask.analysis.explain import Explanation
 from restart_dask.api.inputs import Batches, Options, reading
-from restart_dask.timeline import explain as explaining
-from restart_dask.timeline.explain import Explanation
 
 
 def explain(batch: Batches, *, job: str | None = None, **options: Unpack[Options]) -> Explanation:

@@ -1,11 +1,11 @@
 from dataclasses import replace
 from typing import Unpack
 
+from restart_dask.analysis import forecast as forecasting
+from restart_dask.analysis.forecast import CONFIDENCE, NIGHTS, Forecast
 from restart_dask.api.inputs import Batches, Options, option, reading, where_from
 from restart_dask.model.units import parse_fraction
 from restart_dask.parallel.executor import connect
-from restart_dask.timeline import forecast as forecasting
-from restart_dask.timeline.forecast import CONFIDENCE, NIGHTS, Forecast
 
 
 def forecast(

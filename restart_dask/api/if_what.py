@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from restart_dask.analysis.scenarios import overlays_for
 from restart_dask.api.inputs import Batches, Location, Options, option, reading, where_from
 from restart_dask.formats import native
 from restart_dask.ifwhat.answer import IfWhat
@@ -17,14 +18,13 @@ from restart_dask.ifwhat.question import (
     Shortening,
 )
 from restart_dask.ifwhat.search import search
-from restart_dask.ifwhat.watch import Progress
+from restart_dask.ifwhat.time_limit import SearchProgress
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
 from restart_dask.model.levers import Lever
-from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.model.units import DurationLike, parse_duration, parse_fraction
 from restart_dask.parallel.executor import connect
-from restart_dask.timeline.scenarios import overlays_for
 from restart_dask.views.dashboard.search import search_page
 
 
@@ -51,7 +51,7 @@ def if_what(
     save_plan: Location | None = None,
     nights: int = 10_000,
     seed: int = 0,
-    progress: Callable[[Progress], None] | None = None,
+    progress: Callable[[SearchProgress], None] | None = None,
     announce: Callable[[str], None] | None = None,
     **options: Unpack[Options],
 ) -> IfWhat:
@@ -112,7 +112,7 @@ def _earlier_start(given: DurationLike) -> Lever:
     return Lever(start_earlier=parse_duration(given), cost=1)
 
 
-def _under_load(night: Night, workload: float | None) -> Night:
+def _under_load(night: BatchDay, workload: float | None) -> BatchDay:
     grown = overlays_for(night.batch, {} if workload is None else {"workload": workload})
     return night.with_scenario(*grown) if grown else night
 

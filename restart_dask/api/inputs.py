@@ -1,4 +1,4 @@
-"""From what a caller gives, files or objects, to the `Night` that is asked about."""
+"""From what a caller gives, files or objects, to the `BatchDay` that is asked about."""
 
 import datetime as dt
 import os
@@ -12,17 +12,17 @@ from restart_dask.formats.files import collector_paused
 from restart_dask.formats.places import add_place
 from restart_dask.formats.source import DateOrder, Known, Source
 from restart_dask.formats.sources import read_scenario, read_sources
+from restart_dask.history.clean import clean
 from restart_dask.model.batch import Batch
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.clock import parse_date
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History
 from restart_dask.model.idle import idle_parts
-from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Overlay
 from restart_dask.model.units import DurationLike, parse_duration
 from restart_dask.parallel.where import Where
-from restart_dask.profiles.tidy import tidy
 
 Location = str | os.PathLike[str]
 BatchLike = Location | Batch | Overlay | Mapping[str, Any]
@@ -93,7 +93,7 @@ class Reading:
         replay: bool = False,
         open_now: bool = False,
         needs_jobs: bool = True,
-    ) -> Night:
+    ) -> BatchDay:
         """With `open_now` or `as_of`, the default date is the batch day that is open now."""
         histories = as_sources(self.options.get("history"))
         sources = read_sources(
@@ -103,9 +103,9 @@ class Reading:
         layers = (*(source.overlay for source in sources), self._clock())
         with collector_paused():
             whole = Batch().overlaid(*layers)
-        history, remarks = tidy(History.joined([source.history for source in sources]), whole)
+        history, remarks = clean(History.joined([source.history for source in sources]), whole)
         date = option("date", _batch_date, self.options.get("date"))
-        night = Night(
+        night = BatchDay(
             whole,
             date or _default_date(whole, history, open_now=open_now or as_of is not None),
             history,
@@ -116,7 +116,7 @@ class Reading:
         )
         return replace(night, as_of=option("as-of", night.day.seconds, as_of))
 
-    def scenario(self, night: Night, scenario: Batches | None) -> Night:
+    def scenario(self, night: BatchDay, scenario: Batches | None) -> BatchDay:
         """The night under what was given as ``--with``."""
         if not (given := as_sources(scenario)):
             return night

@@ -1,9 +1,9 @@
 from typing import Unpack
 
+from restart_dask.analysis import profile as profiling
+from restart_dask.analysis.profile import Profile
 from restart_dask.api.inputs import Batches, Options, reading, where_from
 from restart_dask.parallel.executor import connect
-from restart_dask.timeline import profile as profiling
-from restart_dask.timeline.profile import Profile
 
 
 def profile(batch: Batches, **options: Unpack[Options]) -> Profile:

@@ -19,11 +19,11 @@ from restart_dask.model.history import Status
 from restart_dask.model.sample import Sample
 from restart_dask.model.units import SECONDS_IN, DurationLike, parse_duration, parse_fraction
 from restart_dask.parallel.executor import connect
-from restart_dask.profiles.restart_advice import advise_batch
 from restart_dask.restarting.advice import advise, optimise
 from restart_dask.restarting.answer import Advice, BatchAdvice
-from restart_dask.restarting.laws import Law, law_from_scipy, parse_law
+from restart_dask.restarting.distributions import Distribution, law_from_scipy, parse_law
 from restart_dask.restarting.question import DEFAULT_RESTARTS, Order, Question
+from restart_dask.runtimes.restart_advice import advise_batch
 
 
 def restarts(
@@ -72,10 +72,10 @@ def restarts(
         given = _law(dist) if source is None else _understood(source, status, job, options)
         if isinstance(given, Sample):
             return advise(given, question, seed=abs(seed))
-        night = None if isinstance(given, Law) else inputs.night(given)
+        night = None if isinstance(given, Distribution) else inputs.night(given)
         with connect(**where_from(options)) as executor:
             if night is None:
-                return optimise(cast("Law", given), question, executor=executor)
+                return optimise(cast("Distribution", given), question, executor=executor)
             return advise_batch(night, question, abs(seed), executor)
 
 
@@ -94,7 +94,7 @@ def _share(given: float | str) -> float:
     return parse_fraction(f"{text[1:]}%" if text[:1] in ("p", "P") else text)
 
 
-def _law(dist: object) -> Law:
+def _law(dist: object) -> Distribution:
     try:
         return parse_law(dist) if isinstance(dist, str) else law_from_scipy(dist)
     except InputError as error:
@@ -103,7 +103,7 @@ def _law(dist: object) -> Law:
 
 def _understood(
     source: Any, status: Any, job: str | None, options: Options
-) -> Law | Sample | Batches:
+) -> Distribution | Sample | Batches:
     table = _table(source, options)
     if table is None and job is not None:
         raise InputError("--job chooses among the rows of a table; a batch gets advice for each")

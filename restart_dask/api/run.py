@@ -16,15 +16,15 @@ from restart_dask.api.inputs import (
     where_from,
 )
 from restart_dask.formats.journal import Mark
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
-from restart_dask.model.night import Night
 from restart_dask.model.units import DurationLike, parse_duration
-from restart_dask.runner.logs import file_stem
+from restart_dask.runner.client.session import PATIENCE, Session
 from restart_dask.runner.plan import Plan
 from restart_dask.runner.progress import Observer
 from restart_dask.runner.result import Run
 from restart_dask.runner.rules import GRACE
-from restart_dask.runner.session import PATIENCE, Session
+from restart_dask.runner.worker.logs import file_stem
 from restart_dask.views.dashboard.batch import BatchPage
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def to_delayed(
     batch: Batches, *, now: bool = False, grace: DurationLike = GRACE, **options: Unpack[Inputs]
 ) -> "Delayed":
     """The batch as one Dask graph, which computes to each job's status. It keeps no journal."""
-    from restart_dask.runner.graph import delayed_batch
+    from restart_dask.runner.delayed import delayed_batch
 
     with reading(options) as inputs:
         night = inputs.night(batch, open_now=True)
@@ -102,7 +102,7 @@ def _is_to_be(history: object, state: Path) -> bool:
     return is_state and not any(state.glob("*"))
 
 
-def _default_state(batch: Batches, night: Night) -> Path:
+def _default_state(batch: Batches, night: BatchDay) -> Path:
     """A folder for each batch, so that one's jobs are never taken for another's."""
     first = _listed(batch)[0]
     is_file = isinstance(first, str | os.PathLike) and "://" not in str(first)

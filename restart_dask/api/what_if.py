@@ -1,14 +1,14 @@
 from dataclasses import replace
 from typing import Unpack, cast
 
+from restart_dask.analysis import what_if as comparing
+from restart_dask.analysis.forecast import CONFIDENCE, NIGHTS
+from restart_dask.analysis.scenarios import Changes, overlays_for
+from restart_dask.analysis.what_if import WhatIf
 from restart_dask.api.inputs import Batches, Options, option, reading, where_from
 from restart_dask.model.errors import InputError
 from restart_dask.model.units import parse_fraction
 from restart_dask.parallel.executor import connect
-from restart_dask.timeline import what_if as comparing
-from restart_dask.timeline.forecast import CONFIDENCE, NIGHTS
-from restart_dask.timeline.scenarios import Changes, overlays_for
-from restart_dask.timeline.what_if import WhatIf
 
 
 class WhatIfOptions(Changes, Options, total=False):

@@ -66,6 +66,9 @@ def past_nights(
         workload=column(workload, workload),
         cpus=unknown,
         host=np.zeros(len(began), np.int32),
+        run_names=("",),
+        run=np.zeros(len(began), np.int32),
+        instance=np.zeros(len(began), np.int32),
     )
     return history.select(np.argsort(began, kind="stable"))
 

@@ -76,6 +76,9 @@ def from_table(table: Table) -> Source:
         _amounts(table, "workload"),
         _amounts(table, "cpus"),
         host,
+        ("",),
+        np.zeros(len(job), np.int32),
+        np.zeros(len(job), np.int32),
     )
     # Schedulers record a job that is cancelled while it waits as ending before it starts.
     not_run = (status == NOT_RUN) | ((status == Status.KILLED) & (runtime < 0))

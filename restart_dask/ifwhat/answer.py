@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from restart_dask.analysis.forecast import Forecast, forecast
+from restart_dask.ifwhat.actions import Action, cost_of
 from restart_dask.ifwhat.compromise import Obstacle
-from restart_dask.ifwhat.offers import Offer, cost_of
 from restart_dask.ifwhat.question import Question
 from restart_dask.ifwhat.saving import overlay_of
 from restart_dask.model.levers import Lever
 from restart_dask.model.overlay import Overlay
 from restart_dask.model.result import Result
-from restart_dask.timeline.arrays import Timeline
-from restart_dask.timeline.forecast import Forecast, forecast
-from restart_dask.timeline.promises import Promise
-from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.schedule.problem import Problem
+from restart_dask.schedule.queues import UNFINISHED
+from restart_dask.schedule.slas import SlaConstraint
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,10 +28,10 @@ def _seconds(value: float | None) -> float | None:
     return value if value is not None and abs(value) < UNFINISHED else None
 
 
-class Action(NamedTuple):
+class PlannedAction(NamedTuple):
     """One lever of a plan, and how the plan's goal would fare without it."""
 
-    offer: Offer
+    offer: Action
     late_without: float
     chance_without: float | None
 
@@ -61,7 +61,7 @@ class Action(NamedTuple):
 class Standing(NamedTuple):
     """How one SLA, or the batch's deadline, fares under a plan."""
 
-    target: Promise
+    target: SlaConstraint
     late_by: float
     probability: float | None
     obstacle: Obstacle | None = None
@@ -76,7 +76,7 @@ class Standing(NamedTuple):
 class Proposal:
     """A plan with its figures."""
 
-    actions: tuple[Action, ...]
+    actions: tuple[PlannedAction, ...]
     end: float
     probability: float | None
     """Of meeting the goal: that of the worst SLA, or with `joint` of all at once."""
@@ -103,10 +103,10 @@ class Point(NamedTuple):
     cost: float
     end: float
     probability: float | None
-    offers: tuple[Offer, ...]
+    offers: tuple[Action, ...]
 
     def to_json(self) -> dict[str, Any]:
-        actions = [Action(offer, 0.0, None).to_json() for offer in self.offers]
+        actions = [PlannedAction(offer, 0.0, None).to_json() for offer in self.offers]
         figures = {"cost": self.cost, "end": _seconds(self.end)} | _probability(self.probability)
         return figures | {"actions": actions}
 
@@ -120,7 +120,7 @@ class IfWhat(Result):
     """The cheapest changes that reach a goal, or what stands in the way."""
 
     question: Question
-    timeline: Timeline
+    timeline: Problem
     status: Status
     bound: float
     """No plan that reaches the goal costs less. It is infinite if there is none."""
@@ -141,7 +141,7 @@ class IfWhat(Result):
         return self.status in ("optimal", "feasible")
 
     @property
-    def actions(self) -> tuple[Action, ...]:
+    def actions(self) -> tuple[PlannedAction, ...]:
         return self.proposal.actions if self.reached else ()
 
     @property

@@ -5,14 +5,14 @@ Their search through subsets is in `subsets`.
 
 import numpy as np
 
-from restart_dask.ifwhat.menu import Menu, Offers
-from restart_dask.ifwhat.offers import NOTHING, Plan
+from restart_dask.ifwhat.actions import NOTHING, Plan
+from restart_dask.ifwhat.candidates import Candidates, Offers
 from restart_dask.ifwhat.overruns import Overruns
-from restart_dask.ifwhat.trial import Trial
-from restart_dask.timeline.promises import ON_TIME_WITHIN
+from restart_dask.ifwhat.scenarios import ScenarioSet
+from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 
-def search_space(trial: Trial, menu: Menu) -> Offers:
+def search_space(trial: ScenarioSet, menu: Candidates) -> Offers:
     """The offers of the jobs that are late, and of all that they wait for.
 
     With queues or alarms any job may matter.
@@ -30,7 +30,7 @@ def search_space(trial: Trial, menu: Menu) -> Offers:
     return menu.of(np.flatnonzero(upstream).tolist())
 
 
-def by_start_times(trial: Trial, offers: Offers) -> Plan | None:
+def by_start_times(trial: ScenarioSet, offers: Offers) -> Plan | None:
     """The plan of the reverse-topological rule, where start times are all that can change.
 
     A job must end sooner by the most that any successor must, less the slack between them. Each

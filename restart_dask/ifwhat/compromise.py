@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.ifwhat.menu import Menu
-from restart_dask.ifwhat.offers import NOTHING, Plan, affordable
+from restart_dask.ifwhat.actions import NOTHING, Plan, affordable
+from restart_dask.ifwhat.candidates import Candidates
 from restart_dask.ifwhat.planner import Planner, Targets
 from restart_dask.ifwhat.question import ending_by, is_deadline
+from restart_dask.ifwhat.scenarios import Run, ScenarioSet
 from restart_dask.ifwhat.tradeoff import sweep
-from restart_dask.ifwhat.trial import Run, Trial
-from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
+from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
 
 
 class Compromise(NamedTuple):
     plan: Plan
-    targets: list[Promise]
+    targets: list[SlaConstraint]
     """What the plan does meet."""
 
 
@@ -73,10 +73,10 @@ class Obstacle(NamedTuple):
     length: float
 
 
-def obstacles(menu: Menu, targets: Targets) -> list[Obstacle | None]:
+def obstacles(menu: Candidates, targets: Targets) -> list[Obstacle | None]:
     """On the typical night. None where no such chain stands in a target's way."""
     offers = (offer for offer in menu.everything() if not offer.limits)
-    run = Trial.typical(menu.timeline, targets).utmost(offers, menu.dawn)
+    run = ScenarioSet.typical(menu.timeline, targets).utmost(offers, menu.dawn)
     return [
         _chain_to(run, target, late)
         if late > ON_TIME_WITHIN and is_deadline(target) and len(target.nodes)
@@ -85,7 +85,7 @@ def obstacles(menu: Menu, targets: Targets) -> list[Obstacle | None]:
     ]
 
 
-def _chain_to(run: Run, target: Promise, late: float) -> Obstacle:
+def _chain_to(run: Run, target: SlaConstraint, late: float) -> Obstacle:
     graph = run.timeline.graph
     start, end, release = run.times.start[:, 0], run.times.end[:, 0], run.release[:, 0]
     by_start = target.kind == "start_by"

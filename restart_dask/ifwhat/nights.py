@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from restart_dask.ifwhat.menu import Menu, Offers
-from restart_dask.ifwhat.offers import NOTHING, Offer
+from restart_dask.ifwhat.actions import NOTHING, Action
+from restart_dask.ifwhat.candidates import Candidates, Offers
 from restart_dask.ifwhat.overruns import Overruns
 from restart_dask.ifwhat.planner import Targets
 from restart_dask.ifwhat.question import is_deadline
+from restart_dask.ifwhat.scenarios import ScenarioSet, only
 from restart_dask.ifwhat.score import lateness
-from restart_dask.ifwhat.trial import Trial, only
 from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
 from restart_dask.parallel.executor import Executor
-from restart_dask.timeline.arrays import Timeline
-from restart_dask.timeline.promises import Promise
-from restart_dask.timeline.queue import UNFINISHED
-from restart_dask.timeline.simulation import Simulation
+from restart_dask.schedule.problem import Problem
+from restart_dask.schedule.queues import UNFINISHED
+from restart_dask.schedule.slas import SlaConstraint
+from restart_dask.simulate.simulation import Simulation
 
 FIRST_SEARCH_NIGHT = 2**30
 """Far beyond the nights of any forecast."""
@@ -28,11 +28,11 @@ MOST_CELLS = 12_000_000
 
 
 def trial_on(
-    simulation: Simulation, nights: range, targets: Targets, offers: Iterable[Offer]
-) -> Trial:
+    simulation: Simulation, nights: range, targets: Targets, offers: Iterable[Action]
+) -> ScenarioSet:
     """A trial of the whole batch."""
     restarted = _restarted(simulation, nights, offers)
-    return Trial(simulation.timeline, tuple(targets), *simulation.draws(nights), restarted)
+    return ScenarioSet(simulation.timeline, tuple(targets), *simulation.draws(nights), restarted)
 
 
 def nights_that_count(latest: Floats, targets: Targets) -> Flags:
@@ -45,8 +45,8 @@ def nights_that_count(latest: Floats, targets: Targets) -> Flags:
 
 
 def search_trial(
-    simulation: Simulation, menu: Menu, targets: Targets, confidence: float
-) -> tuple[Trial, Offers]:
+    simulation: Simulation, menu: Candidates, targets: Targets, confidence: float
+) -> tuple[ScenarioSet, Offers]:
     """A trial of only the nodes that are on a late path on one of its nights, and their offers."""
     _keep_freed_memory()
     timeline = simulation.timeline
@@ -66,13 +66,13 @@ def search_trial(
             table[:, some.start - nights.start : some.stop - nights.start] = drawn[nodes]
     (release, lag, runtime), restarted = tables, _restarted(simulation, nights, offers)
     if whole:
-        return Trial(timeline, tuple(targets), release, lag, runtime, restarted), offers
+        return ScenarioSet(timeline, tuple(targets), release, lag, runtime, restarted), offers
     row = np.where(matters, np.cumsum(matters) - 1, -1).astype(np.int32)
     # A job may now wait for nothing, and its times must stay finite.
     np.maximum(release, -UNFINISHED, out=release)
     part, offers = _restricted(timeline, matters, row), offers.renumbered(row)
     moved = tuple(_last_only(_within(target, row), part.graph, offers) for target in targets)
-    return Trial(part, moved, release, lag, runtime, restarted), offers
+    return ScenarioSet(part, moved, release, lag, runtime, restarted), offers
 
 
 def _keep_freed_memory() -> None:
@@ -84,7 +84,7 @@ def _keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def _last_only(target: Promise, graph: Graph, offers: Offers) -> Promise:
+def _last_only(target: SlaConstraint, graph: Graph, offers: Offers) -> SlaConstraint:
     """A job cannot be the last of a target to end if another must wait for it."""
     if target.kind != "end_by" or len(target.nodes) == 1:
         return target
@@ -95,7 +95,7 @@ def _last_only(target: Promise, graph: Graph, offers: Offers) -> Promise:
     return target._replace(nodes=np.setdiff1d(target.nodes, edges.nodes[must_wait[edges.owners()]]))
 
 
-def _within(target: Promise, row: Indices) -> Promise:
+def _within(target: SlaConstraint, row: Indices) -> SlaConstraint:
     """One of whose nodes is never late is always met, if only the first has to start in time."""
     nodes = row[target.nodes]
     met = (nodes < 0).any() if target.kind == "start_by" else (nodes < 0).all()
@@ -113,7 +113,7 @@ def _nights_for(nodes: int, queues: bool, confidence: float) -> int:
     return max(128, min(max(cheap, enough), MOST_CELLS // max(nodes, 1), 200_000))
 
 
-def _chunk(timeline: Timeline) -> int:
+def _chunk(timeline: Problem) -> int:
     return max(16, min(1024, CELLS_AT_ONCE // max(len(timeline.graph), 1)))
 
 
@@ -122,8 +122,8 @@ def _chunks(nights: range, size: int) -> Iterator[range]:
 
 
 def _restarted(
-    simulation: Simulation, nights: range, offers: Iterable[Offer]
-) -> dict[Offer, Floats]:
+    simulation: Simulation, nights: range, offers: Iterable[Action]
+) -> dict[Action, Floats]:
     return {
         offer: simulation.runtimes(offer.node, nights, restart_after=offer.limits)
         for offer in offers
@@ -131,7 +131,7 @@ def _restarted(
     }
 
 
-def _restricted(timeline: Timeline, kept: Flags, row: Indices) -> Timeline:
+def _restricted(timeline: Problem, kept: Flags, row: Indices) -> Problem:
     """Enough of a timeline for its `lanes`."""
     graph, nodes = timeline.graph, np.flatnonzero(kept)
     edges = graph.predecessors

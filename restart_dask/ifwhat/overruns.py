@@ -6,9 +6,9 @@ for a plain trial, but for paths through an `any` group. Elsewhere it only guide
 
 import numpy as np
 
-from restart_dask.ifwhat.offers import HOST, Offer, Plan, factors_of
+from restart_dask.ifwhat.actions import HOST, Action, Plan, factors_of
 from restart_dask.ifwhat.question import is_deadline
-from restart_dask.ifwhat.trial import Run, only
+from restart_dask.ifwhat.scenarios import Run, only
 from restart_dask.model.compiled import compiled
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
 
@@ -48,7 +48,7 @@ class Overruns:
         _carry_back(edges, self.began, end, overrun)
         return overrun
 
-    def without(self, plan: Plan) -> dict[Offer, Floats]:
+    def without(self, plan: Plan) -> dict[Action, Floats]:
         """The overrun on each night without each offer, for those where that follows exactly."""
         run, trial, graph = self.run, self.run.trial, self.run.timeline.graph
         if not trial.plain:

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from restart_dask.ifwhat.menu import Menu
-from restart_dask.ifwhat.offers import Found, Offer, Plan
+from restart_dask.ifwhat.actions import Action, Found, Plan
+from restart_dask.ifwhat.candidates import Candidates
 from restart_dask.ifwhat.score import Score
+from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.ifwhat.trimming import Loss
-from restart_dask.ifwhat.watch import Watch
-from restart_dask.timeline.promises import Promise
+from restart_dask.schedule.slas import SlaConstraint
 
-Targets = Sequence[Promise]
+Targets = Sequence[SlaConstraint]
 
 
 class Figures(NamedTuple):
@@ -25,10 +25,10 @@ class Figures(NamedTuple):
 
 class Planner(Protocol):
     @property
-    def menu(self) -> Menu: ...
+    def menu(self) -> Candidates: ...
 
     @property
-    def watch(self) -> Watch: ...
+    def watch(self) -> TimeLimit: ...
 
     @property
     def confidence(self) -> float | None:
@@ -47,5 +47,5 @@ class Planner(Protocol):
     def utmost(self, targets: Targets) -> Score:
         """No plan does better than this, whatever it costs."""
 
-    def explained(self, plan: Plan, targets: Targets) -> dict[Offer, Loss]:
+    def explained(self, plan: Plan, targets: Targets) -> dict[Action, Loss]:
         """The plan's final offers, each with what is lost without it."""

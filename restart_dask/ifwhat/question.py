@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Graph
 from restart_dask.model.levers import Lever
-from restart_dask.timeline.promises import Promise
+from restart_dask.schedule.slas import SlaConstraint
 
 Method = Literal["auto", "apriori"]
 
@@ -61,11 +61,11 @@ class Question:
         return end - self.shorten.seconds - self.shorten.share * (end - first_start)
 
 
-def ending_by(graph: Graph, deadline: float) -> Promise:
+def ending_by(graph: Graph, deadline: float) -> SlaConstraint:
     """A deadline for the batch is an SLA of a process that has every job and no name."""
-    return Promise("process", "", "end_by", deadline, graph.job_nodes, None)
+    return SlaConstraint("process", "", "end_by", deadline, graph.job_nodes, None)
 
 
-def is_deadline(target: Promise) -> bool:
+def is_deadline(target: SlaConstraint) -> bool:
     """Whether a target only asks for something to happen soon enough, so that faster is safer."""
     return target.kind in ("start_by", "end_by")

@@ -17,14 +17,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restart_dask.formats.files import collector_paused
+from restart_dask.ifwhat.actions import Action, Plan, new_roots, strongest
+from restart_dask.ifwhat.candidates import Offers
 from restart_dask.ifwhat.exact.network import PRIVATE, Modes, Network, Picks, Solution
 from restart_dask.ifwhat.exact.passes import Arcs, earliest, remaining
 from restart_dask.ifwhat.exact.tighten import efficient
-from restart_dask.ifwhat.menu import Offers
-from restart_dask.ifwhat.offers import Offer, Plan, new_roots, strongest
 from restart_dask.model.graph import Flags, Floats, Indices
-from restart_dask.timeline.arrays import Timeline
-from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
+from restart_dask.schedule.problem import Problem
+from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
 
 _Row = tuple[int, float, float, Picks, int]
 
@@ -33,13 +33,13 @@ _Row = tuple[int, float, float, Picks, int]
 class Relaxation:
     network: Network | None
     """None where no run time of some job satisfies its alarms."""
-    offers: tuple[Offer, ...]
+    offers: tuple[Action, ...]
 
     def plan(self, solution: Solution) -> Plan:
         return strongest_of_each(self.offers[option] for option in solution.options)
 
 
-def strongest_of_each(offers: Iterable[Offer]) -> Plan:
+def strongest_of_each(offers: Iterable[Action]) -> Plan:
     """The network may take several of a host's offers, if all but one are free."""
     listed = list(offers)
     hosts = strongest(offer for offer in listed if offer.owner == "host")
@@ -48,8 +48,8 @@ def strongest_of_each(offers: Iterable[Offer]) -> Plan:
 
 @collector_paused()
 def relaxed(
-    timeline: Timeline,
-    targets: Sequence[Promise],
+    timeline: Problem,
+    targets: Sequence[SlaConstraint],
     offers_of: Callable[[Iterable[int]], Offers],
     opening: Callable[[int], float],
 ) -> Relaxation:
@@ -84,11 +84,11 @@ def relaxed(
     return Relaxation(Network.of(skeleton.arcs, modes, shared_cost), tuple(choices.listed))
 
 
-def limits_a_span(target: Promise) -> bool:
+def limits_a_span(target: SlaConstraint) -> bool:
     return target.kind == "max_run" and len(target.nodes) > 1
 
 
-def spans_as_deadlines(timeline: Timeline, targets: Sequence[Promise]) -> list[Promise]:
+def spans_as_deadlines(timeline: Problem, targets: Sequence[SlaConstraint]) -> list[SlaConstraint]:
     """A process's `max_run` as an end by which it is due, if it starts no later than it does."""
     if not any(map(limits_a_span, targets)):
         return list(targets)
@@ -107,7 +107,7 @@ def _on_a_grid(length: Floats, horizon: float) -> Floats:
     return np.floor(length / step) * step
 
 
-def _alarms(targets: Sequence[Promise]) -> dict[int, list[Promise]]:
+def _alarms(targets: Sequence[SlaConstraint]) -> dict[int, list[SlaConstraint]]:
     alarms = defaultdict(list)
     for target in targets:
         if target.kind in ("min_run", "max_run") and len(target.nodes) == 1:
@@ -126,7 +126,7 @@ class _Skeleton:
     wait: Indices
 
     @classmethod
-    def of(cls, timeline: Timeline, targets: Sequence[Promise]) -> "_Skeleton":
+    def of(cls, timeline: Problem, targets: Sequence[SlaConstraint]) -> "_Skeleton":
         graph, nodes = timeline.graph, len(timeline.graph)
         ready = 1 + 2 * np.arange(nodes)
         # The start of an input's arrival is when it began to wait, which the network lacks.
@@ -178,10 +178,10 @@ class _Choices:
 
     def __init__(
         self,
-        timeline: Timeline,
+        timeline: Problem,
         skeleton: _Skeleton,
         offers: Offers,
-        alarms: dict[int, list[Promise]],
+        alarms: dict[int, list[SlaConstraint]],
     ) -> None:
         self.timeline, self.skeleton, self.offers, self.alarms = timeline, skeleton, offers, alarms
         self.hosts = [offer for offer in offers.hosts if offer.speedups]
@@ -191,7 +191,7 @@ class _Choices:
             for node in offer.speedups:
                 self.hosts_of[node].append(option)
 
-    def _option(self, offer: Offer) -> int:
+    def _option(self, offer: Action) -> int:
         self.listed.append(offer)
         return len(self.listed) - 1
 
@@ -225,7 +225,7 @@ class _Choices:
         )
 
     def _starts(
-        self, node: int, offers: Sequence[Offer], opening: Callable[[int], float]
+        self, node: int, offers: Sequence[Action], opening: Callable[[int], float]
     ) -> Iterator[_Row]:
         arc, release = int(self.skeleton.release[node]), float(self.timeline.release[node])
         if release == -math.inf:
@@ -238,7 +238,7 @@ class _Choices:
             if offer.shift:
                 yield arc, release - offer.shift, offer.cost, self._option(offer), PRIVATE
 
-    def _waits(self, node: int, offers: Sequence[Offer]) -> Iterator[_Row]:
+    def _waits(self, node: int, offers: Sequence[Action]) -> Iterator[_Row]:
         edges = self.timeline.graph.predecessors
         for offer in offers:
             if offer.kind == "drop":

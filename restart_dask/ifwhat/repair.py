@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from restart_dask.ifwhat.menu import Offers
-from restart_dask.ifwhat.offers import Offer, Plan, adding, cost_of, factors_of
+from restart_dask.ifwhat.actions import Action, Plan, adding, cost_of, factors_of
+from restart_dask.ifwhat.candidates import Offers
 from restart_dask.ifwhat.overruns import Overruns
+from restart_dask.ifwhat.scenarios import Run, ScenarioSet
 from restart_dask.ifwhat.score import HOPELESS
-from restart_dask.ifwhat.trial import Run, Trial
-from restart_dask.ifwhat.watch import Watch
+from restart_dask.ifwhat.time_limit import TimeLimit
 
 SHORTLIST = 4
 """Offers that are tried at each step; up to `PATIENCE` times as many while none helps."""
@@ -17,7 +17,7 @@ PATIENCE = 5
 
 
 def repaired(
-    trial: Trial, plan: Plan, offers: Offers, barred: Plan, ceiling: float, watch: Watch
+    trial: ScenarioSet, plan: Plan, offers: Offers, barred: Plan, ceiling: float, watch: TimeLimit
 ) -> Plan | None:
     """The plan with what it lacks to meet the targets; None if not found below the `ceiling`."""
     spent, haste = set(barred | plan), 1
@@ -40,7 +40,7 @@ def repaired(
     return plan
 
 
-def _late_nights(run: Run) -> Trial:
+def _late_nights(run: Run) -> ScenarioSet:
     """A lever seldom makes a good night late. Far from the goal, a sample of the rest will do."""
     trial = run.trial
     nights = np.flatnonzero(run.missed[run.spare < 0].any(axis=0))
@@ -50,11 +50,11 @@ def _late_nights(run: Run) -> Trial:
     return replace(trial.on(nights[::stride]), misses=trial.misses // stride)
 
 
-def _best_step(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> list[Offer]:
+def _best_step(run: Run, plan: Plan, offers: Offers, spent: set[Action]) -> list[Action]:
     """Offers are tried until none of the rest can hope to beat the best."""
     ranked = promising(run, plan, offers, spent)
     hopes = dict.fromkeys((offer for offer in offers.hosts if offer not in spent), np.inf)
-    best: list[Offer] = []
+    best: list[Action] = []
     cost, best_worth = cost_of(plan), 0.0
     for tries, (offer, hope) in enumerate((hopes | ranked).items(), -len(hopes)):
         if hope < best_worth or tries >= SHORTLIST * (1 if best else PATIENCE):
@@ -70,7 +70,7 @@ def _best_step(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> list[
     return best or [offer for offer in ranked if offer not in spent][:1]
 
 
-def promising(run: Run, plan: Plan, offers: Offers, spent: set[Offer]) -> dict[Offer, float]:
+def promising(run: Run, plan: Plan, offers: Offers, spent: set[Action]) -> dict[Action, float]:
     """Offers on late paths, by the most that each could gain for what it adds to the cost."""
     overruns = Overruns(run, run.counts)
     overrun = np.maximum(overruns.through, 0.0)

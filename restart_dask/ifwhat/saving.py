@@ -4,20 +4,20 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from restart_dask.ifwhat.offers import HOST, Offer, Plan
+from restart_dask.ifwhat.actions import HOST, Action, Plan
 from restart_dask.model.dependencies import Dependency
 from restart_dask.model.job import Job
 from restart_dask.model.levers import Lever
 from restart_dask.model.overlay import Host, Overlay
-from restart_dask.timeline.arrays import Timeline
+from restart_dask.schedule.problem import Problem
 
 _RUN_TIME_KINDS = {"cut", "runtime", "cpus", "restarts"}
 
 
-def overlay_of(plan: Plan, timeline: Timeline) -> Overlay:
+def overlay_of(plan: Plan, timeline: Problem) -> Overlay:
     """Laid over the timeline's batch, it gives the times that the plan was chosen for."""
-    of_hosts: dict[str, list[Offer]] = defaultdict(list)
-    of_jobs: dict[str, list[Offer]] = defaultdict(list)
+    of_hosts: dict[str, list[Action]] = defaultdict(list)
+    of_jobs: dict[str, list[Action]] = defaultdict(list)
     for offer in sorted(plan):
         (of_hosts if offer.node == HOST else of_jobs)[offer.name].append(offer)
     hosts = {name: _host(timeline, name, offers) for name, offers in of_hosts.items()}
@@ -35,13 +35,13 @@ def _overlay(hosts: dict[str, Host], jobs: dict[str, dict[str, Any]]) -> Overlay
     return Overlay.from_dict({key: part for key, part in parts.items() if part})
 
 
-def _host(timeline: Timeline, name: str, offers: list[Offer]) -> Host:
+def _host(timeline: Problem, name: str, offers: list[Action]) -> Host:
     changes = {offer.kind: getattr(offer.lever, offer.kind) for offer in offers}
     levers = timeline.night.batch.hosts[name].levers
     return Host(**changes, levers=tuple(each for each in levers if each.kind not in changes))
 
 
-def _job(timeline: Timeline, name: str, offers: list[Offer]) -> dict[str, Any]:
+def _job(timeline: Problem, name: str, offers: list[Action]) -> dict[str, Any]:
     batch = timeline.night.batch
     job, keys = batch.jobs[name], dict[str, Any]()
     for offer in offers:
@@ -69,12 +69,12 @@ def _choice(lever: Lever) -> tuple[str, str | None]:
     return "run" if lever.kind in _RUN_TIME_KINDS else lever.kind, lever.drop
 
 
-def _release(timeline: Timeline, offer: Offer) -> float:
+def _release(timeline: Problem, offer: Action) -> float:
     release = float(timeline.release[offer.node])
     return 0.0 if release == -math.inf else release
 
 
-def _time(timeline: Timeline, job: Job, seconds: float) -> str:
+def _time(timeline: Problem, job: Job, seconds: float) -> str:
     """A clock time where one means this moment, since it still will when the clocks change."""
     day = timeline.day
     if day.clock.opens is not None and not (job.start or "").lstrip().startswith(("+", "-")):
@@ -84,16 +84,16 @@ def _time(timeline: Timeline, job: Job, seconds: float) -> str:
     return f"{seconds:+.9f}".rstrip("0").rstrip(".") + "s"
 
 
-def _learns_its_start(timeline: Timeline, offer: Offer) -> bool:
+def _learns_its_start(timeline: Problem, offer: Action) -> bool:
     """A root without a `start` has its usual wait as lag, which a `start` then explains."""
     return bool(offer.shift and timeline.lag[offer.node] and not _written(timeline, offer).start)
 
 
-def _written(timeline: Timeline, offer: Offer) -> Job:
+def _written(timeline: Problem, offer: Action) -> Job:
     return timeline.night.batch.jobs[offer.name]
 
 
-def _correction(timeline: Timeline, draft: Timeline, offer: Offer) -> dict[str, Any]:
+def _correction(timeline: Problem, draft: Problem, offer: Action) -> dict[str, Any]:
     """What makes up for the workload, CPUs or lag that bear on a key once it is written."""
     node = draft.graph.node[offer.name]
     if offer.lever.runtime and draft.runtime[node] != offer.lever.runtime:

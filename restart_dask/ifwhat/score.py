@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.model.graph import Flags, Floats
-from restart_dask.timeline.kernel import Times
-from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
+from restart_dask.schedule.kernel import Times
+from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
 
 HOPELESS = 1e7
 """Seconds. A night on which a job fails for good counts as no later than this."""
@@ -25,7 +25,7 @@ def misses_allowed(nights: int, confidence: float, errors: float = 0.0) -> int:
     return min(nights - 1, max(0, math.floor(nights * (1 - confidence) + errors * error + 1e-9)))
 
 
-def lateness(targets: Sequence[Promise], times: Times) -> Floats:
+def lateness(targets: Sequence[SlaConstraint], times: Times) -> Floats:
     """Seconds by which each target is missed, as ``[target, lane]``."""
     late = np.empty((len(targets), times.end.shape[1]))
     for row, target in enumerate(targets):

@@ -5,38 +5,38 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from restart_dask.ifwhat.answer import Action, IfWhat, Point, Proposal, Standing, Status
+from restart_dask.ifwhat.actions import NOTHING, Found, Plan, affordable, cost_of
+from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Point, Proposal, Standing, Status
+from restart_dask.ifwhat.candidates import Candidates
 from restart_dask.ifwhat.compromise import best_effort, by_priority, obstacles
-from restart_dask.ifwhat.menu import Menu
-from restart_dask.ifwhat.offers import NOTHING, Found, Plan, affordable, cost_of
 from restart_dask.ifwhat.planner import Planner, Targets
 from restart_dask.ifwhat.question import Question, ending_by
+from restart_dask.ifwhat.time_limit import SearchProgress, TimeLimit
 from restart_dask.ifwhat.tradeoff import sweep
 from restart_dask.ifwhat.typical import Typical
-from restart_dask.ifwhat.watch import Progress, Watch
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.levers import name_matches
-from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.parallel.executor import Executor
-from restart_dask.timeline.arrays import Timeline
-from restart_dask.timeline.promises import ON_TIME_WITHIN
-from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.schedule.problem import Problem
+from restart_dask.schedule.queues import UNFINISHED
+from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 CHANCES_ON_THE_FRONTIER = (0.5, 0.8, 0.9, 0.99)
 
 
 def search(
-    night: Night,
+    night: BatchDay,
     question: Question,
     executor: Executor,
-    progress: Callable[[Progress], None] | None = None,
+    progress: Callable[[SearchProgress], None] | None = None,
 ) -> IfWhat:
     """The first Ctrl-C, like the time limit, ends the search with the best plan so far."""
     _check_left_jobs(night, question)
-    watch = Watch(time.time() + question.time_limit, listener=progress)
+    watch = TimeLimit(time.time() + question.time_limit, listener=progress)
     with watch.taking_interrupts(executor.client):
-        planner = _planner(Timeline.of(night), question, executor, watch)
+        planner = _planner(Problem.of(night), question, executor, watch)
         answer = _answer(planner, question)
         expired = watch.expired
         answer = replace(answer, notes=night.notes + _notes(planner, answer))
@@ -47,7 +47,7 @@ def search(
     return replace(answer, stopped="interrupt" if watch.interrupted else "time limit")
 
 
-def _check_left_jobs(night: Night, question: Question) -> None:
+def _check_left_jobs(night: BatchDay, question: Question) -> None:
     """A slip in a pattern would put the very job into the plan that was to stay out of it."""
     names = [*night.batch.jobs, *night.batch.hosts]
     for pattern in question.leave:
@@ -55,17 +55,19 @@ def _check_left_jobs(night: Night, question: Question) -> None:
             raise InputError(f"--leave: no job matches '{pattern}'{did_you_mean(pattern, names)}")
 
 
-def _planner(timeline: Timeline, question: Question, executor: Executor, watch: Watch) -> Planner:
+def _planner(
+    timeline: Problem, question: Question, executor: Executor, watch: TimeLimit
+) -> Planner:
     if question.confidence is None or not timeline.outlook.varies:
-        return Typical(Menu(timeline, question), executor, watch)
+        return Typical(Candidates(timeline, question), executor, watch)
     if question.method == "apriori":
         raise InputError("--method apriori needs known run times, and these vary: add --typical")
-    from restart_dask.ifwhat.confident import Confident
-    from restart_dask.timeline.simulation import Simulation
+    from restart_dask.ifwhat.chance_constrained import ChanceConstrainedPlanner
+    from restart_dask.simulate.simulation import Simulation
 
     simulation = Simulation.of(timeline.night, seed=question.seed)
-    menu = Menu(simulation.timeline, question, with_restarts=True)
-    return Confident(menu, executor, watch, question.confidence, simulation)
+    menu = Candidates(simulation.timeline, question, with_restarts=True)
+    return ChanceConstrainedPlanner(menu, executor, watch, question.confidence, simulation)
 
 
 def _answer(planner: Planner, question: Question) -> IfWhat:
@@ -130,7 +132,8 @@ def _proposal(planner: Planner, plan: Plan, meets: Targets, goal: Targets) -> Pr
     end, score, _ = planner.figures(frozenset(losses), goal)
     return Proposal(
         tuple(
-            Action(offer, loss.late_by, simulated(loss.chance)) for offer, loss in losses.items()
+            PlannedAction(offer, loss.late_by, simulated(loss.chance))
+            for offer, loss in losses.items()
         ),
         end,
         simulated(score.chance),

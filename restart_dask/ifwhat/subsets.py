@@ -14,14 +14,14 @@ from itertools import chain, islice, takewhile
 
 import numpy as np
 
-from restart_dask.ifwhat.offers import HOST, Found, Offer, Plan, affordable, cost_of
+from restart_dask.ifwhat.actions import HOST, Action, Found, Plan, affordable, cost_of
 from restart_dask.ifwhat.question import is_deadline
+from restart_dask.ifwhat.scenarios import ScenarioSet
 from restart_dask.ifwhat.score import lateness
-from restart_dask.ifwhat.trial import Trial
+from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.ifwhat.trimming import with_least_shifts
-from restart_dask.ifwhat.watch import Watch
 from restart_dask.parallel.executor import Executor
-from restart_dask.timeline.promises import ON_TIME_WITHIN
+from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 MOST_LANES = 256
 CELLS_AT_ONCE = 1_000_000
@@ -33,7 +33,7 @@ class _Verdict(Enum):
     """It misses as it stands, but smaller shifts of its start times might not."""
 
 
-def by_cost(offers: Iterable[Offer]) -> Iterator[Plan]:
+def by_cost(offers: Iterable[Action]) -> Iterator[Plan]:
     """Every plan, from the cheapest to the dearest, and the smaller first."""
     ordered = sorted(offers, key=lambda offer: (offer.cost, offer.key))
     costs, groups = [offer.cost for offer in ordered], [offer.group for offer in ordered]
@@ -53,11 +53,11 @@ def by_cost(offers: Iterable[Offer]) -> Iterator[Plan]:
 
 
 def first_to_meet(
-    trial: Trial,
-    offers: Iterable[Offer],
+    trial: ScenarioSet,
+    offers: Iterable[Action],
     known: Found,
     executor: Executor,
-    watch: Watch,
+    watch: TimeLimit,
     most: int | None = None,
     budget: float = math.inf,
 ) -> Found:
@@ -97,7 +97,7 @@ def first_to_meet(
     return known._replace(bound=max(known.bound, min(undecided, reached)))
 
 
-def _judge(trial: Trial, plans: list[Plan]) -> list[tuple[float, Plan | _Verdict]]:
+def _judge(trial: ScenarioSet, plans: list[Plan]) -> list[tuple[float, Plan | _Verdict]]:
     """The cost of each plan, and the plan if it meets the targets."""
     return [
         (cost_of(plan), plan if met else _second_look(trial, plan))
@@ -105,7 +105,7 @@ def _judge(trial: Trial, plans: list[Plan]) -> list[tuple[float, Plan | _Verdict
     ]
 
 
-def _meet(trial: Trial, plans: list[Plan]) -> list[bool]:
+def _meet(trial: ScenarioSet, plans: list[Plan]) -> list[bool]:
     reshapes = any(offer.dropped >= 0 or offer.node == HOST for plan in plans for offer in plan)
     if reshapes or trial.nights > 1 or trial.timeline.queues:
         return [trial.meets(plan) for plan in plans]
@@ -118,7 +118,7 @@ def _meet(trial: Trial, plans: list[Plan]) -> list[bool]:
     return [bool(met) for met in np.asarray((late <= ON_TIME_WITHIN).all(axis=0))]
 
 
-def _second_look(trial: Trial, plan: Plan) -> Plan | _Verdict:
+def _second_look(trial: ScenarioSet, plan: Plan) -> Plan | _Verdict:
     """With queues or alarms on spans, part of a shift may work where all of it does not."""
     spans = any(not is_deadline(each) and len(each.nodes) > 1 for each in trial.targets)
     if not (spans or trial.timeline.queues) or not any(offer.shift for offer in plan):

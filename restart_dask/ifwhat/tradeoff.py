@@ -9,11 +9,11 @@ import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from restart_dask.ifwhat.offers import Plan, affordable
+from restart_dask.ifwhat.actions import Plan, affordable
 from restart_dask.ifwhat.planner import Planner, Targets
 from restart_dask.ifwhat.question import ending_by
 from restart_dask.ifwhat.score import HOPELESS
-from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.schedule.queues import UNFINISHED
 
 PROBES, PROBES_FOR_A_SKETCH, SIMULATED_PROBES = 60, 20, 6
 SKETCHED_FROM = 50

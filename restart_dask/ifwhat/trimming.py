@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.ifwhat.offers import Offer, Plan
+from restart_dask.ifwhat.actions import Action, Plan
 from restart_dask.ifwhat.overruns import Overruns
+from restart_dask.ifwhat.scenarios import ScenarioSet
 from restart_dask.ifwhat.score import Score
-from restart_dask.ifwhat.trial import Trial
-from restart_dask.ifwhat.watch import Watch
-from restart_dask.timeline.promises import ON_TIME_WITHIN
+from restart_dask.ifwhat.time_limit import TimeLimit
+from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 JUMPS = 12
 
@@ -24,7 +24,7 @@ class Loss(NamedTuple):
     chance: float
 
 
-def trimmed(trial: Trial, plan: Plan, suspects: Iterable[Offer], watch: Watch) -> Plan:
+def trimmed(trial: ScenarioSet, plan: Plan, suspects: Iterable[Action], watch: TimeLimit) -> Plan:
     """Remove, the dearest first, each of `suspects` that the plan can do without.
 
     Needless offers come in runs, so twice as many are tried after each success.
@@ -45,7 +45,9 @@ def trimmed(trial: Trial, plan: Plan, suspects: Iterable[Offer], watch: Watch) -
     return plan
 
 
-def _screened(trial: Trial, plan: Plan, suspects: list[Offer]) -> tuple[Trial, list[Offer]]:
+def _screened(
+    trial: ScenarioSet, plan: Plan, suspects: list[Action]
+) -> tuple[ScenarioSet, list[Action]]:
     """The nights that are at stake, and the suspects that are not surely needed."""
     if not trial.plain:
         return trial, suspects
@@ -64,7 +66,7 @@ def _screened(trial: Trial, plan: Plan, suspects: list[Offer]) -> tuple[Trial, l
     return trial.on(nights) if 0 < len(nights) < trial.nights / 2 else trial, left
 
 
-def losses(trial: Trial, plan: Plan, offers: Iterable[Offer]) -> dict[Offer, Loss]:
+def losses(trial: ScenarioSet, plan: Plan, offers: Iterable[Action]) -> dict[Action, Loss]:
     """What becomes of the goal without each of some offers of a plan."""
     run = trial.run(plan)
     in_one_row = trial.nights == 1 or len(run.judged) == 1
@@ -80,7 +82,7 @@ def losses(trial: Trial, plan: Plan, offers: Iterable[Offer]) -> dict[Offer, Los
     return found
 
 
-def with_least_shifts(trial: Trial, plan: Plan) -> Plan:
+def with_least_shifts(trial: ScenarioSet, plan: Plan) -> Plan:
     """Move each start forward only as far as is needed.
 
     Without a shift the goal is missed by some time, so at least that much of it is needed.
@@ -100,7 +102,7 @@ def with_least_shifts(trial: Trial, plan: Plan) -> Plan:
     return plan
 
 
-def _least_shift(trial: Trial, others: Plan, offer: Offer) -> Offer:
+def _least_shift(trial: ScenarioSet, others: Plan, offer: Action) -> Action:
     """Jump ahead by what is still missing, which often lands on it exactly; then bisect."""
     short = replace(offer, shift=0.0)
     for _ in range(JUMPS):
@@ -122,7 +124,7 @@ def _least_shift(trial: Trial, others: Plan, offer: Offer) -> Offer:
     return enough
 
 
-def _shifted(trial: Trial, offer: Offer, seconds: float) -> Offer:
+def _shifted(trial: ScenarioSet, offer: Action, seconds: float) -> Action:
     """To the microsecond where run times are known, and otherwise to the second."""
     exact = max(round(min(seconds, offer.shift), 6), 1e-6)
     shift = exact if trial.nights == 1 else math.ceil(exact)

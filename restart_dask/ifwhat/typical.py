@@ -7,18 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from restart_dask.ifwhat import apriori
+from restart_dask.ifwhat.actions import NOTHING, Action, Found, Plan, affordable, cost_of, new_roots
+from restart_dask.ifwhat.candidates import Candidates
 from restart_dask.ifwhat.exact.network import NO_SOLUTION
 from restart_dask.ifwhat.exact.solve import cheapest
-from restart_dask.ifwhat.local import Search
-from restart_dask.ifwhat.menu import Menu
-from restart_dask.ifwhat.offers import NOTHING, Found, Offer, Plan, affordable, cost_of, new_roots
+from restart_dask.ifwhat.local_search import Search
 from restart_dask.ifwhat.planner import Figures, Targets
 from restart_dask.ifwhat.relaxation import limits_a_span, relaxed, spans_as_deadlines
+from restart_dask.ifwhat.scenarios import ScenarioSet
 from restart_dask.ifwhat.score import Score
 from restart_dask.ifwhat.subsets import first_to_meet
-from restart_dask.ifwhat.trial import Trial
+from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.ifwhat.trimming import Loss, losses, trimmed, with_least_shifts
-from restart_dask.ifwhat.watch import Watch
 from restart_dask.model.graph import Floats
 from restart_dask.parallel.executor import Executor
 
@@ -29,9 +29,9 @@ NODES_IN_CASES = 1_000_000
 
 @dataclass(frozen=True)
 class Typical:
-    menu: Menu
+    menu: Candidates
     executor: Executor
-    watch: Watch
+    watch: TimeLimit
     confidence = None
 
     def at(self, confidence: float) -> "Typical":
@@ -65,15 +65,15 @@ class Typical:
     def utmost(self, targets: Targets) -> Score:
         return self._trial(targets).utmost(self.menu.everything(), self.menu.dawn)
 
-    def explained(self, plan: Plan, targets: Targets) -> dict[Offer, Loss]:
+    def explained(self, plan: Plan, targets: Targets) -> dict[Action, Loss]:
         trial = self._trial(targets)
         plan = with_least_shifts(trial, plan)
         return losses(trial, plan, sorted(plan))
 
-    def _trial(self, targets: Targets) -> Trial:
-        return Trial.typical(self.menu.timeline, targets)
+    def _trial(self, targets: Targets) -> ScenarioSet:
+        return ScenarioSet.typical(self.menu.timeline, targets)
 
-    def _by_network(self, trial: Trial, *, prove: bool) -> Found:
+    def _by_network(self, trial: ScenarioSet, *, prove: bool) -> Found:
         """The network's bound, and its plan if the kernel agrees that it meets the targets."""
         timeline, targets = trial.timeline, list(trial.targets)
         if any(map(limits_a_span, targets)) and self._nothing_starts_later:
@@ -88,7 +88,7 @@ class Typical:
         bound = cost_of(plan) if solution.proven else solution.bound
         return Found(plan if trial.meets(plan) else None, bound)
 
-    def _by_apriori(self, trial: Trial) -> Found:
+    def _by_apriori(self, trial: ScenarioSet) -> Found:
         """Where the time runs out first, the network's quick plan stands in."""
         offers = apriori.search_space(trial, self.menu)
         if (plan := apriori.by_start_times(trial, offers)) is not None:
@@ -100,7 +100,7 @@ class Typical:
         return found if found.plan is not None else fallback._replace(bound=found.bound)
 
     def _beyond_the_network(
-        self, trial: Trial, known: Found, budget: float, thorough: bool
+        self, trial: ScenarioSet, known: Found, budget: float, thorough: bool
     ) -> Found:
         offers = self.menu.everything()
         search = Search(trial, offers, self.watch)

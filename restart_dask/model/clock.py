@@ -16,6 +16,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from restart_dask.model.errors import InputError, did_you_mean
 from restart_dask.model.units import parse_duration
 
+EPOCH = dt.date(1970, 1, 1)
 _CLOCK = re.compile(r"(\d\d?)(?::(\d\d)(?::(\d\d))?)?\s*([ap]m)?\s*(?:\+\s*(\d{1,3})\s*d)?")
 _ZONE = re.compile(r" (?![ap]m\b)([a-z][\w/+-]+)$", re.IGNORECASE)
 

@@ -37,6 +37,10 @@ class Try(NamedTuple):
     workload: float | None = None
     cpus: float | None = None
     host: str = ""
+    run: str = ""
+    """Tells apart several runs of the batch in one day."""
+    instance: int = 0
+    """Which of a job's repeats or copies in that run this is, from 1; 0 where it is not said."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,7 @@ class History:
     job_names: tuple[str, ...]
     host_names: tuple[str, ...]
     job: Indices
-    """An index into `job_names`, as `host` is into `host_names`."""
+    """An index into `job_names`, as `host` and `run` are into theirs."""
     start: Floats
     end: Floats
     status: NDArray[np.int8]
@@ -56,6 +60,9 @@ class History:
     workload: Floats
     cpus: Floats
     host: Indices
+    run_names: tuple[str, ...]
+    run: Indices
+    instance: Indices
 
     @classmethod
     def of(cls, tries: Iterable[Try] = ()) -> "History":
@@ -80,6 +87,8 @@ class History:
             workload,
             cpus,
             host,
+            *_coded(column["run"]),
+            np.array(column["instance"], np.int32),
         )
 
     @classmethod
@@ -90,7 +99,7 @@ class History:
         columns: dict[str, Any] = {
             key: np.concatenate([getattr(part, key) for part in parts]) for key in _COLUMNS
         }
-        for key in ("job", "host"):
+        for key in ("job", "host", "run"):
             names = [getattr(part, f"{key}_names") for part in parts]
             columns[f"{key}_names"], recoded = _coded([name for own in names for name in own])
             offsets = np.cumsum([0, *map(len, names[:-1])])

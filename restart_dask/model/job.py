@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.dependencies import Dependency
 from restart_dask.model.levers import MOST_RESTARTS, JobLevers
-from restart_dask.model.part import Duration, Name, Part, Positive, Several, Time
+from restart_dask.model.part import Count, Duration, Fraction, Name, Part, Positive, Several, Time
 
 SlaKind = Literal["start_by", "end_by", "max_run", "min_run"]
 
@@ -21,7 +21,7 @@ class Sla(Part):
     min_run: Duration | None = None
 
 
-class Distribution(BaseModel):
+class DistributionSpec(BaseModel):
     """A continuous distribution of `scipy.stats` in seconds, with its shape parameters."""
 
     model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False, defer_build=True)
@@ -36,6 +36,30 @@ class Distribution(BaseModel):
         return self.model_dump(exclude={"dist"}, exclude_none=True)
 
 
+class Repeat(Part):
+    """How a job runs again in the same night. Its `start` is that of the first run."""
+
+    at: Several[Time] = ()
+    """The start time of each further run."""
+    every: Duration | None = None
+    """Instead of `at`: the pause between the end of one run and the start of the next."""
+    until: Time | None = None
+    """With `every`: no run starts later."""
+    with_predecessors: bool = False
+    """Instead of either: once for each run of what the job waits for."""
+    overlap: bool = False
+    """Whether a run may start before the one before it has ended."""
+
+
+class Branch(Part):
+    """One side of a choice that is made anew each night. On other nights its jobs are skipped."""
+
+    of: Name
+    """The choice. Of the sides that name the same one, at most one is taken."""
+    side: Name
+    chance: Fraction
+
+
 def _shape(written: object) -> str:
     return "<mapping>" if isinstance(written, dict | BaseModel) else "<plain>"
 
@@ -45,7 +69,7 @@ def _auto_or_limits(written: object) -> str:
 
 
 RunTime = Annotated[
-    Annotated[Duration, Tag("<plain>")] | Annotated[Distribution, Tag("<mapping>")],
+    Annotated[Duration, Tag("<plain>")] | Annotated[DistributionSpec, Tag("<mapping>")],
     Discriminator(_shape),
 ]
 Days = Annotated[
@@ -83,11 +107,32 @@ class Job(Part):
     """Only waits for an input, so it is never sped up or restarted."""
     process: Name | None = None
     host: Name | None = None
+    pools: dict[Name, Positive] | None = None
+    """The slots that it holds of other `hosts`, besides one of its own."""
+    queue_priority: float = 0.0
+    """Of the jobs that wait for a slot, the highest goes first."""
+    repeat: Repeat | None = None
+    copies: Count = 1
+    """How many run side by side, each with the job's run time and needs."""
+    branch: Branch | None = None
+    hold: bool = False
+    """It does not start until an operator releases it."""
     priority: Priority | None = None
     sla: Sla | None = None
     command: str | None = None
+    env: dict[Name, str] | None = None
+    user: Name | None = None
+    """The account under which the command must run."""
+    success_codes: Several[int] = (0,)
+    unsupported: Several[str] = ()
+    """The source's gates and settings that `run` cannot honour, and so refuses."""
     restartable: bool = False
+    fresh_tries: bool = False
+    """The user vouches that a new try is a fresh draw of the run time."""
     restart_after: RestartAfter = ()
     retries: Annotated[int, Field(ge=0, le=MOST_RESTARTS)] = 0
+    retry_delay: Duration = 0.0
+    timeout: Duration | None = None
+    """The scheduler kills a try that lasts this long, which counts as a failure."""
     levers: JobLevers | None = None
     """Where missing, the batch's `prices` apply. An empty list keeps them off the job."""

@@ -18,6 +18,8 @@ class Note:
     """The jobs that it bears on directly."""
     slas: tuple[str, ...] = ()
     """The jobs and processes whose SLAs it could affect."""
+    tonight: bool = False
+    """Whether it is about this night's events. Such notes are shown first, and never folded."""
 
     @property
     def place(self) -> str:

@@ -17,8 +17,8 @@ from restart_dask.restarting.answer import Advice
 from restart_dask.restarting.completion import Completion, repeated
 from restart_dask.restarting.curve import Curve
 from restart_dask.restarting.deadlines import best_policy
-from restart_dask.restarting.empirical import Steps, Tally
-from restart_dask.restarting.laws import Law
+from restart_dask.restarting.distributions import Distribution
+from restart_dask.restarting.empirical import EventTable, Steps
 from restart_dask.restarting.learning import Learned, Learner
 from restart_dask.restarting.optimiser import IN_PROCESS, approximations, minimise_moment
 from restart_dask.restarting.policy import Policy
@@ -38,7 +38,11 @@ _USUAL = Question()
 
 
 def optimise(
-    law: Law, question: Question = _USUAL, *, executor: Executor = IN_PROCESS, least_gain: float = 0
+    law: Distribution,
+    question: Question = _USUAL,
+    *,
+    executor: Executor = IN_PROCESS,
+    least_gain: float = 0,
 ) -> Advice:
     """The global optimum for a known distribution, unless it gains less than `least_gain`."""
     curve, overhead = Curve.of(law, question.moment), question.overhead or 0.0
@@ -202,10 +206,10 @@ def _measurements(sample: Sample) -> Sample:
 
 def _tally(
     sample: Sample, completions: int, deadline: float | None
-) -> tuple[Tally | None, tuple[Note, ...]]:
+) -> tuple[EventTable | None, tuple[Note, ...]]:
     if not completions:
         return None, ()
-    tally = Tally.of(sample.runtime, sample.censored & (sample.runtime < math.inf))
+    tally = EventTable.of(sample.runtime, sample.censored & (sample.runtime < math.inf))
     if tally.times[-1] == math.inf:
         text = (
             f"with {tally.completed[-1]:,.0f} of {len(sample):,} tries never ending, every moment "
@@ -223,14 +227,14 @@ def _tally(
     return tally.ending(times), (Note("assumed", text),)
 
 
-def _finite(tally: Tally, question: Question) -> Tally:
+def _finite(tally: EventTable, question: Question) -> EventTable:
     if tally.times[-1] < math.inf:
         return tally
     times = np.append(tally.times[:-1], 10 * max(tally.times[-2], question.deadline or 0, 1e-9))
     return replace(tally, times=times, tops=times)
 
 
-def _median(sample: Sample, tally: Tally | None) -> float:
+def _median(sample: Sample, tally: EventTable | None) -> float:
     """Of the run times; or the longest completion, if most tries take longer than that."""
     if tally is None:
         return 0.0
@@ -240,7 +244,7 @@ def _median(sample: Sample, tally: Tally | None) -> float:
     return float(min(median, tally.times[(tally.completed > 0) & (tally.times < math.inf)][-1]))
 
 
-def _resolution(tally: Tally) -> float:
+def _resolution(tally: EventTable) -> float:
     return _unit(tally.times[tally.completed > 0])
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Floats
 from restart_dask.restarting import kernel
+from restart_dask.restarting.distributions import Distribution
 from restart_dask.restarting.kernel import Cells
-from restart_dask.restarting.laws import Law
 
 _SCORES = np.linspace(-6, 6, 81)
 _FAR_SCORES = np.linspace(-6, 24, 301)
@@ -47,7 +47,7 @@ class Curve(NamedTuple):
     """E[Tⁿ] for n from 0. It may be infinite."""
 
     @classmethod
-    def of(cls, law: Law, order: int) -> "Curve":
+    def of(cls, law: Distribution, order: int) -> "Curve":
         """The table goes further out where nearly all of a finite moment would lie beyond it."""
         with np.errstate(all="ignore"):
             cells = _cells(law, _SCORES, order)
@@ -91,12 +91,12 @@ class Curve(NamedTuple):
         return np.reshape(rows, (*times.shape, len(self.whole)))
 
 
-def _cells(law: Law, scores: Floats, order: int) -> Cells:
+def _cells(law: Distribution, scores: Floats, order: int) -> Cells:
     table = _tabulated(law, scores)
     return Cells(*table, kernel.partial_moments(*table, order))
 
 
-def _tabulated(law: Law, scores: Floats) -> tuple[Floats, Floats, Floats]:
+def _tabulated(law: Distribution, scores: Floats) -> tuple[Floats, Floats, Floats]:
     """The cells' edges, the survival there, and each cell's quintic in its share of the width."""
     edges = law.at_scores(scores)
     edges = np.unique(edges[np.isfinite(edges) & (edges > 1e-300)])
@@ -125,7 +125,7 @@ def _tabulated(law: Law, scores: Floats) -> tuple[Floats, Floats, Floats]:
     return np.append(lows[order], edges[-1]), survival, quintics
 
 
-def _fitted(law: Law, lows: Floats, highs: Floats) -> tuple[Floats, Floats, Floats]:
+def _fitted(law: Distribution, lows: Floats, highs: Floats) -> tuple[Floats, Floats, Floats]:
     """Each cell's quintic, its error at the fourth probe, and the survival at the cell's end."""
     widths = (highs - lows)[:, None]
     times = lows[:, None] + widths * _PROBES
@@ -140,7 +140,7 @@ def _fitted(law: Law, lows: Floats, highs: Floats) -> tuple[Floats, Floats, Floa
     return quintics, np.abs(quintics @ _PROBES[3] ** _POWERS - survival[:, 3]), survival[:, 2]
 
 
-def _tail_moments(law: Law, start: float, chance: float, order: int) -> Floats:
+def _tail_moments(law: Distribution, start: float, chance: float, order: int) -> Floats:
     """E[Tⁿ; T > start], where `chance` is that of T > start."""
     powers = np.arange(order + 1)
     logs = math.log(start) + _TAIL_AT

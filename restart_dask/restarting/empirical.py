@@ -67,7 +67,7 @@ class Steps:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class EventTable:
     """How many tries ended, and how many were cut short, at each of some ascending times."""
 
     times: Floats
@@ -79,7 +79,7 @@ class Tally:
     """Where a try ends that outlasts every completion: shares that add up to 1."""
 
     @classmethod
-    def of(cls, runtime: Floats, censored: Flags) -> "Tally":
+    def of(cls, runtime: Floats, censored: Flags) -> "EventTable":
         times, counts = np.unique(runtime, return_counts=True)
         cut = np.bincount(times.searchsorted(np.sort(runtime[censored])), minlength=len(times))
         tail = np.zeros(len(times))
@@ -105,7 +105,7 @@ class Tally:
         earlier = self.completed.sum() - 1
         return float((0.5 - (self.completed @ shares - 1) / earlier) * np.sqrt(12 * earlier))
 
-    def ending(self, times: Floats) -> "Tally":
+    def ending(self, times: Floats) -> "EventTable":
         """With the tries that get as far as the last time spread evenly over these later ones."""
         none, completed, censored = (
             np.zeros(len(times)),
@@ -114,7 +114,7 @@ class Tally:
         )
         if not censored[-1]:
             completed[-1], censored[-1] = 0, completed[-1]
-        return Tally(
+        return EventTable(
             np.append(self.times, times),
             np.append(self.tops, times),
             np.append(completed, none),
@@ -122,7 +122,7 @@ class Tally:
             np.append(np.zeros(len(self.times)), none + 1 / len(times)),
         )
 
-    def grouped(self) -> "Tally":
+    def grouped(self) -> "EventTable":
         """Neighbouring times merged at their mean, leaving at most about 150."""
         if len(self.times) <= len(_RANKS):
             return self
@@ -141,7 +141,7 @@ class Tally:
             for column in (weights * self.times, weights, self.completed, self.censored, self.tail)
         )
         tops = np.maximum.reduceat(self.tops * (self.completed > 0), first)
-        return Tally(total / weight, np.maximum(tops, total / weight), *sums)
+        return EventTable(total / weight, np.maximum(tops, total / weight), *sums)
 
     def steps(self, order: int) -> Steps:
         """The Kaplan–Meier estimate. Without censoring, it is each time's share of the tries."""
@@ -151,7 +151,7 @@ class Tally:
         left = (1 - self.completed / np.maximum(at_risk, 1e-300)).cumprod(-1)
         return Steps(self.times, -np.diff(left, prepend=1.0) + left[..., -1:] * self.tail, order)
 
-    def without_folds(self, folds: int, random: np.random.Generator) -> "Tally":
+    def without_folds(self, folds: int, random: np.random.Generator) -> "EventTable":
         """A row for each random fold, of the tries outside it, and a last row of all tries."""
         counts = np.array([self.completed, self.censored])
         held = np.zeros((2, folds + 1, len(self.times)))
@@ -160,7 +160,7 @@ class Tally:
         completed, censored = counts[:, None] - held
         return replace(self, completed=completed, censored=censored)
 
-    def resampled(self, rows: int, random: np.random.Generator) -> "Tally":
+    def resampled(self, rows: int, random: np.random.Generator) -> "EventTable":
         """Rubin's Bayesian bootstrap: each try gets an exponential weight, so none vanishes."""
         shape = rows, len(self.times)
         completed = random.standard_gamma(self.completed, shape)

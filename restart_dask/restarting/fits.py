@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from restart_dask.model.graph import Floats
-from restart_dask.restarting.empirical import Steps, Tally
+from restart_dask.restarting.empirical import EventTable, Steps
 
 _BEYOND = np.geomspace(1, 100, 25)[1:]
 
@@ -41,7 +41,7 @@ class Fit(NamedTuple):
     spread: Floats
 
     @classmethod
-    def of(cls, family: Family, tally: Tally, steps: Steps) -> "Fit":
+    def of(cls, family: Family, tally: EventTable, steps: Steps) -> "Fit":
         weights = steps.mass * (tally.completed > 0) * (tally.times > 0)
         weights /= np.maximum(weights.sum(-1, keepdims=True), 1e-300)
         middles = (steps.beyond[..., 1:] + steps.mass / 2).clip(1e-12, 1 - 1e-12)

@@ -17,7 +17,7 @@ from restart_dask.model.graph import Floats
 from restart_dask.restarting import kernel
 from restart_dask.restarting.completion import Completion, repeated
 from restart_dask.restarting.deadlines import horizon, windows_on_grid
-from restart_dask.restarting.empirical import Steps, Tally
+from restart_dask.restarting.empirical import EventTable, Steps
 from restart_dask.restarting.policy import Policy
 from restart_dask.restarting.question import MARGIN, Question
 
@@ -46,7 +46,7 @@ class Learned(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Learner:
-    tally: Tally
+    tally: EventTable
     question: Question
     overhead: float
     resolution: float

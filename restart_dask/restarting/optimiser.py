@@ -32,7 +32,7 @@ _RAREST_SUCCESS = 1e-6
 """Limits that fewer tries meet stand for the limit 0."""
 
 
-class Problem(NamedTuple):
+class MomentProblem(NamedTuple):
     """The arguments of `kernel.advance` that stay the same."""
 
     cells: kernel.Cells
@@ -41,7 +41,9 @@ class Problem(NamedTuple):
     overhead: float
 
     @classmethod
-    def of(cls, curve: Curve, overhead: float, *, then_every: float | None = None) -> "Problem":
+    def of(
+        cls, curve: Curve, overhead: float, *, then_every: float | None = None
+    ) -> "MomentProblem":
         """Where a moment is infinite whatever the limits, that of the table stands in for it."""
         last = np.where(np.isfinite(curve.whole), curve.whole, curve.cells.partial[-1])
         if then_every is None:
@@ -72,13 +74,13 @@ def minimise_moment(
 ) -> Policy:
     """The best policy for the highest moment that `curve` holds.
 
-    >>> from restart_dask.restarting.laws import parse_law
+    >>> from restart_dask.restarting.distributions import parse_law
     >>> curve = Curve.of(parse_law("lognorm:s=0.97,scale=0.0993"), 2)
     >>> [round(limit, 3) for limit in minimise_moment(curve, 3, 0.02).limits]
     [0.247, 0.267, 0.317]
     """
     steady = None if restarts is not None else steady_limit(curve, overhead)
-    problem = Problem.of(curve, overhead, then_every=steady)
+    problem = MomentProblem.of(curve, overhead, then_every=steady)
     if restarts is None:
         restarts = 0 if len(curve.whole) == 2 else LEADING_LIMITS
     if executor.grain is None:
@@ -114,10 +116,10 @@ def steady_limit(curve: Curve, overhead: float) -> float | None:
 def approximations(curve: Curve, overhead: float) -> Approximations:
     """The paper's three limiting cases, for the highest moment that `curve` holds."""
     steady = steady_limit(curve, overhead)
-    right = _single_limit(Problem.of(curve.up_to(1), overhead))
+    right = _single_limit(MomentProblem.of(curve.up_to(1), overhead))
     if steady is None:
         return Approximations(None, None, right, float(curve.whole[1]))
-    problem = Problem.of(curve, overhead, then_every=steady)
+    problem = MomentProblem.of(curve, overhead, then_every=steady)
     if not overhead and curve.survival(np.array(steady)) > 1 - 10 * _RAREST_SUCCESS:
         return Approximations(0.0, 0.0, right, float(problem.after[1]))
     return Approximations(_single_limit(problem), steady, right, float(problem.after[1]))
@@ -130,13 +132,13 @@ def visits(order: Order, restarts: int) -> Indices:
     return np.concatenate(passes.get(order, [forward[::-1], forward[1:]]))
 
 
-def _single_limit(problem: Problem) -> float | None:
+def _single_limit(problem: MomentProblem) -> float | None:
     limit = kernel.best_limit(problem.cells, problem.last, 0.0, problem.overhead, problem.after)
     return limit if limit < math.inf else None
 
 
 def _algorithm_1(
-    problem: Problem, asked: tuple[int, Order], executor: Executor | None = None
+    problem: MomentProblem, asked: tuple[int, Order], executor: Executor | None = None
 ) -> Floats:
     restarts, order = asked
     if len(problem.last) == 2:
@@ -154,7 +156,7 @@ def _algorithm_1(
     return limits
 
 
-def _elapsed_times(problem: Problem) -> Floats:
+def _elapsed_times(problem: MomentProblem) -> Floats:
     """The states of the dynamic programme. Several modes make many local minima, and need more."""
     times, survival, _, _ = problem.cells
     if Curve(problem.cells, problem.last).has_one_mode:
@@ -165,7 +167,7 @@ def _elapsed_times(problem: Problem) -> Floats:
 
 
 def _pass(
-    problem: Problem, limits: Floats, steps: Indices, executor: Executor | None
+    problem: MomentProblem, limits: Floats, steps: Indices, executor: Executor | None
 ) -> tuple[Floats, float]:
     """Each step needs the one before it, so an executor gets them as a chain of tasks."""
     if executor is None or executor.grain is None:
@@ -180,6 +182,6 @@ def _pass(
     return limits, largest
 
 
-def _advanced(problem: Problem, chunk: tuple[Floats, Indices]) -> tuple[Floats, float]:
+def _advanced(problem: MomentProblem, chunk: tuple[Floats, Indices]) -> tuple[Floats, float]:
     limits, steps = chunk[0].copy(), chunk[1].copy()
     return limits, kernel.advance(*problem, limits, steps)

@@ -12,7 +12,7 @@ import numpy as np
 
 from restart_dask.model.graph import Floats
 from restart_dask.model.units import LONGEST_DURATION
-from restart_dask.restarting.empirical import Steps, Tally
+from restart_dask.restarting.empirical import EventTable, Steps
 from restart_dask.restarting.fits import FAMILIES, Family, Fit
 
 STRAGGLER = 3
@@ -28,7 +28,7 @@ _AROUND = np.linspace(-1, 1, 5)
 _SHIFTS, _STRETCHES = (axis.reshape(-1, 1) for axis in np.meshgrid(_AROUND, _AROUND))
 
 
-def hidden_tail(tally: Tally, deadline: float | None) -> tuple[Floats, str]:
+def hidden_tail(tally: EventTable, deadline: float | None) -> tuple[Floats, str]:
     """Equally likely ends of the tries that get to the last time, and the assumption in words."""
     last, grouped = tally.times[-1], tally.grouped()
     steps = grouped.steps(1)
@@ -52,7 +52,7 @@ def hidden_tail(tally: Tally, deadline: float | None) -> tuple[Floats, str]:
     return tail, f"are taken to end as the lightest {name} tail that fits"
 
 
-def _searched(family: Family, tally: Tally, steps: Steps) -> tuple[Fit, Floats]:
+def _searched(family: Family, tally: EventTable, steps: Steps) -> tuple[Fit, Floats]:
     """Models ever closer around the likeliest, with the log likelihood of each."""
     _, centre, spread = Fit.of(family, tally, steps)
     tried = []
@@ -65,11 +65,11 @@ def _searched(family: Family, tally: Tally, steps: Steps) -> tuple[Fit, Floats]:
     return Fit(family, centres, spreads), scores
 
 
-def _second_mode_score(tally: Tally, steps: Steps) -> float:
+def _second_mode_score(tally: EventTable, steps: Steps) -> float:
     """The log likelihood if the tries left at the end are of another kind than the completions."""
     if not tally.censored[-1]:
         return -math.inf
-    finished = Tally(tally.times, tally.tops, tally.completed, 0 * tally.censored, tally.tail)
+    finished = EventTable(tally.times, tally.tops, tally.completed, 0 * tally.censored, tally.tail)
     slow = steps.mass[-1] * tally.censored[-1] / (tally.censored[-1] + tally.completed[-1])
     return max(
         float(_log_likelihood(Fit.of(family, finished, finished.steps(0)), tally, slow)[0])
@@ -77,7 +77,7 @@ def _second_mode_score(tally: Tally, steps: Steps) -> float:
     )
 
 
-def _log_likelihood(fits: Fit, tally: Tally, slow: float = 0.0) -> Floats:
+def _log_likelihood(fits: Fit, tally: EventTable, slow: float = 0.0) -> Floats:
     """Where a share `slow` of tries outlasts everything. Run times count as known to 0.1%."""
     before, after = (fits.survival(tally.times * factor) for factor in (0.999, 1.001))
     ending, lasting = (1 - slow) * (before - after), (1 - slow) * after + slow

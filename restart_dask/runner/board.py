@@ -1,9 +1,9 @@
 """What decides, on the scheduler, when each task of `to_delayed`'s graph may run.
 
 Edges say most of what a job waits for. The rest (slots, start times, the first of several) is for
-the `Turns` that `run` uses too. Each task is restricted to a worker that does not exist until its
-turn comes, so waiting holds no thread. And each job is given out once: a task that Dask computes
-again gets the status that the first one left.
+the `ReadyQueue` that `run` uses too. Each task is restricted to a worker that does not exist
+until its turn comes, so waiting holds no thread. And each job is given out once: a task that Dask
+computes again gets the status that the first one left.
 """
 
 import math
@@ -13,9 +13,9 @@ from collections.abc import Mapping, Sequence
 from dask.typing import Key
 from distributed import Scheduler
 
+from restart_dask.runner.client.ready_queue import ReadyQueue
 from restart_dask.runner.plan import Plan, serves
 from restart_dask.runner.rules import JobStatus
-from restart_dask.runner.turns import Turns
 
 _NO_WORKER = "not its turn"
 
@@ -27,7 +27,7 @@ class Board:
         self._scheduler = scheduler
         self._plan = plan
         self._keys = keys
-        self._turns = Turns(plan)
+        self._turns = ReadyQueue(plan)
         self._claimed: set[int] = set()
         self._statuses: dict[int, JobStatus] = {}
         self._alarm = math.inf

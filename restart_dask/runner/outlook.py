@@ -8,20 +8,20 @@ from pathlib import Path
 from restart_dask.formats import journal as journals
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.source import Known
+from restart_dask.history.clean import clean
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.history import History, Status, Try
-from restart_dask.model.night import Night
-from restart_dask.profiles.tidy import tidy
 from restart_dask.runner.progress import Began
 from restart_dask.runner.rules import JobStatus
 
 
 @lru_cache(maxsize=1)
-def with_earlier_runs(night: Night, state: Path) -> Night:
+def with_earlier_runs(night: BatchDay, state: Path) -> BatchDay:
     """The night, with the journal's earlier nights added to its history."""
     if not journals.recognises(state):
         return night
     own = journals.read(state, Known()).history.before(night.date)
-    return replace(night, history=tidy(History.joined([night.history, own]), night.batch)[0])
+    return replace(night, history=clean(History.joined([night.history, own]), night.batch)[0])
 
 
 def so_far(
@@ -29,7 +29,7 @@ def so_far(
     tries: Mapping[str, Sequence[Attempt]],
     settled: Mapping[str, JobStatus],
     now: float,
-) -> Night:
+) -> BatchDay:
     """The night as of `now`, with these as its only tries. Times are since the epoch."""
     night, rows = with_earlier_runs(began.night, began.state), []
     for job in tries.keys() | settled.keys():
@@ -44,5 +44,5 @@ def so_far(
     batch = night.batch
     if began.plan.now:
         batch = batch.overlaid({"jobs": {job: {"start": None} for job in batch.jobs}})
-    history, _ = tidy(History.joined([night.history.before(night.date), History.of(rows)]), batch)
+    history, _ = clean(History.joined([night.history.before(night.date), History.of(rows)]), batch)
     return replace(night, batch=batch, history=history, as_of=now - night.day.opening)

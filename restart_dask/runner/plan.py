@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from restart_dask.formats.journal import Setting
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.clock import Day
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.graph import Graph
 from restart_dask.model.job import Job
-from restart_dask.model.night import Night
 from restart_dask.model.notes import Note
 from restart_dask.restarting.policy import Policy
 from restart_dask.runner.rules import GRACE, Rules
@@ -47,7 +47,7 @@ class Plan:
     notes: tuple[Note, ...]
 
     @classmethod
-    def of(cls, night: Night, *, now: bool = False, grace: float = GRACE) -> "Plan":
+    def of(cls, night: BatchDay, *, now: bool = False, grace: float = GRACE) -> "Plan":
         """Raises `InputError` for a job that cannot run. With `now`, start times are ignored."""
         batch, graph = night.scheduled, night.scheduled.graph
         _check_commands(batch.jobs)
@@ -78,7 +78,7 @@ class Plan:
         return step.not_before - self.day.opening if step.not_before > -math.inf else None
 
 
-def learns_from_history(night: Night) -> bool:
+def learns_from_history(night: BatchDay) -> bool:
     """Whether the plan depends on past runs."""
     return _orders_by_criticality(night) or any(
         job.restart_after == "auto" for job in night.scheduled.jobs.values()
@@ -122,30 +122,30 @@ def _check_commands(jobs: Mapping[str, Job]) -> None:
             raise InputError("no process can be given a NUL character", keys=("jobs", name))
 
 
-def _policies(night: Night) -> dict[str, Policy]:
+def _policies(night: BatchDay) -> dict[str, Policy]:
     if not any(job.restart_after for job in night.scheduled.jobs.values()):
         return {}
-    from restart_dask.profiles.restart_advice import policies
+    from restart_dask.runtimes.restart_advice import policies
 
     return policies(night)
 
 
-def _orders_by_criticality(night: Night) -> bool:
+def _orders_by_criticality(night: BatchDay) -> bool:
     return any(host.slots and host.order == "critical" for host in night.batch.hosts.values())
 
 
-def _ranks(night: Night) -> list[float]:
+def _ranks(night: BatchDay) -> list[float]:
     graph = night.scheduled.graph
     if _orders_by_criticality(night):
-        from restart_dask.timeline.arrays import Timeline
+        from restart_dask.schedule.problem import Problem
 
-        return list(map(float, Timeline.of(night).slots.rank))
+        return list(map(float, Problem.of(night).slots.rank))
     ranks = np.zeros(len(graph))
     ranks[graph.job_nodes] = np.arange(len(graph.job_nodes))
     return list(map(float, ranks))
 
 
-def _notes(night: Night, policies: Mapping[str, Policy]) -> tuple[Note, ...]:
+def _notes(night: BatchDay, policies: Mapping[str, Policy]) -> tuple[Note, ...]:
     limited = {name: job for name, job in night.scheduled.jobs.items() if job.restart_after}
     spared = tuple(name for name, job in limited.items() if not _may_be_killed(job))
     unlearned = tuple(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from restart_dask.formats.attempts import Attempt
-from restart_dask.model.night import Night
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.runner.plan import Plan
 from restart_dask.runner.rules import JobStatus
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Began:
     """Always first. A resumed run then repeats what is known, as records that are not `fresh`."""
 
-    night: Night
+    night: BatchDay
     plan: Plan
     client: "Client"
     state: Path

@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.journal import AS_HISTORY, LONGEST_DAY
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
-from restart_dask.model.night import Night
 from restart_dask.model.result import Result
-from restart_dask.runner.ledger import Ledger
-from restart_dask.runner.logs import log_file
+from restart_dask.runner.client.ledger import Ledger
+from restart_dask.runner.client.ready_queue import ReadyQueue
 from restart_dask.runner.outlook import with_earlier_runs
 from restart_dask.runner.plan import Plan, Step
 from restart_dask.runner.rules import JobStatus
-from restart_dask.runner.turns import Turns
+from restart_dask.runner.worker.logs import log_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from restart_dask.timeline.actual import Actual, Kept
-    from restart_dask.timeline.forecast import Forecast
+    from restart_dask.analysis.actual import Actual, Kept
+    from restart_dask.analysis.forecast import Forecast
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class JobRun:
 class Run(Result):
     """How each job ended, with all its tries."""
 
-    night: Night
+    night: BatchDay
     plan: Plan
     jobs: Mapping[str, JobRun]
     state: Path
@@ -103,7 +103,7 @@ class Run(Result):
     @cached_property
     def expected(self) -> "Forecast | None":
         """The forecast from earlier nights, if there can be one and the run kept to the clock."""
-        from restart_dask.timeline.forecast import forecast
+        from restart_dask.analysis.forecast import forecast
 
         if self.plan.now or (self.start or 0) > LONGEST_DAY:
             return None
@@ -114,7 +114,7 @@ class Run(Result):
 
     @cached_property
     def _actual(self) -> "Actual":
-        from restart_dask.timeline import actual
+        from restart_dask.analysis import actual
 
         tries = {
             self.plan.graph.node[name]: [
@@ -132,7 +132,7 @@ class Run(Result):
         """The jobs without a verdict that no failure holds back, in an order that would do."""
         graph, steps = self.plan.graph, self.plan.steps
         settled = {graph.node[name]: job for name, job in self.jobs.items() if job.is_settled}
-        turns = Turns(self.plan, settled)
+        turns = ReadyQueue(self.plan, settled)
         gone = set(settled)
         for node, job in settled.items():
             gone.update(turns.end(node, succeeded=job.status == "success"))

@@ -15,7 +15,7 @@ from restart_dask.ifwhat.exact.milp import solve_with_highs
 from restart_dask.ifwhat.exact.network import PRIVATE, Modes, Network, Solution
 from restart_dask.ifwhat.exact.passes import Arcs, earliest
 from restart_dask.ifwhat.exact.tighten import efficient, tightened
-from restart_dask.ifwhat.watch import Watch
+from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.parallel.executor import Executor
 
 SHARED = 1000
@@ -73,14 +73,14 @@ def by_highs(network):
     network, settled = tightened(network)
     fastest = network.first[1:] - 1
     return Solution.together(
-        [settled, *[solve_with_highs(network, fastest, Watch()) for _ in fastest[:1]]]
+        [settled, *[solve_with_highs(network, fastest, TimeLimit()) for _ in fastest[:1]]]
     )
 
 
 @settings(max_examples=150)
 @given(networks())
 def test_the_whole_search(network):
-    check(network, solve.cheapest(network, Executor(), Watch()))
+    check(network, solve.cheapest(network, Executor(), TimeLimit()))
 
 
 @settings(max_examples=100)
@@ -94,7 +94,9 @@ def test_highs(network):
 def test_merging_keeps_the_optimum(network):
     tight, settled = tightened(network)
     rest, bought = merged(tight)
-    check(network, Solution.together([settled, bought, solve.cheapest(rest, Executor(), Watch())]))
+    check(
+        network, Solution.together([settled, bought, solve.cheapest(rest, Executor(), TimeLimit())])
+    )
 
 
 @settings(max_examples=100)
@@ -102,5 +104,5 @@ def test_merging_keeps_the_optimum(network):
 def test_an_expired_search_still_gives_a_plan_and_a_true_bound(network):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(solve, "GLANCE", 1)
-        solution = solve.cheapest(network, Executor(), Watch(until=0))
+        solution = solve.cheapest(network, Executor(), TimeLimit(until=0))
     assert solution.bound <= least_cost(network) <= solution.cost < math.inf

@@ -9,7 +9,7 @@ from scipy import signal, stats
 from restart_dask.api.restarts import restarts
 from restart_dask.model.sample import Sample
 from restart_dask.restarting.completion import Completion
-from restart_dask.restarting.empirical import Tally
+from restart_dask.restarting.empirical import EventTable
 from restart_dask.restarting.policy import Policy
 from tests.restarting import naive
 from tests.restarting.naive import TWO_MODES
@@ -44,7 +44,7 @@ def test_the_survival_of_a_tally_is_scipys_kaplan_meier(tries):
     times, censored = np.array(tries).T
     theirs = stats.ecdf(stats.CensoredData.right_censored(times, censored > 0)).sf
     at = np.arange(0.0, times.max())
-    ours = Tally.of(times.astype(float), censored > 0).steps(1).survival(at)
+    ours = EventTable.of(times.astype(float), censored > 0).steps(1).survival(at)
     assert ours == pytest.approx(theirs.evaluate(at))
 
 
@@ -90,7 +90,9 @@ def test_thirty_draws_of_a_heavy_tail_mostly_get_their_gain(random):
 
 @pytest.mark.parametrize("limit", [1.5, math.inf])
 def test_the_hazard_of_a_job_without_memory_scores_as_a_standard_normal(limit, random):
-    tallies = (Tally.of(it.clip(max=limit), it > limit) for it in random.exponential(1, (500, 30)))
+    tallies = (
+        EventTable.of(it.clip(max=limit), it > limit) for it in random.exponential(1, (500, 30))
+    )
     scores = np.array([it.falling_hazard(0) for it in tallies])
     assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=0.2)
 

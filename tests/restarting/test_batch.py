@@ -6,8 +6,8 @@ import pytest
 from restart_dask.api.inputs import reading
 from restart_dask.api.restarts import restarts
 from restart_dask.model.history import History, Status, Try
-from restart_dask.profiles.restart_advice import policies
 from restart_dask.restarting.policy import Policy
+from restart_dask.runtimes.restart_advice import policies
 
 HEAVY = {"dist": "lognorm", "s": 1.5, "scale": 600}
 AUTO = {"restartable": True, "restart_after": "auto"}

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 from restart_dask.model.errors import InputError
-from restart_dask.model.job import Distribution
+from restart_dask.model.job import DistributionSpec
 from restart_dask.restarting.curve import Curve
-from restart_dask.restarting.laws import law_from_scipy, law_of, parse_law
+from restart_dask.restarting.distributions import law_from_scipy, law_of, parse_law
 from restart_dask.restarting.policy import Policy
 
 
@@ -29,7 +29,7 @@ def test_scaling_multiplies_every_quantile(text):
 
 def test_a_lognormal_needs_no_scipy():
     program = (
-        "import sys; from restart_dask.restarting.laws import parse_law;"
+        "import sys; from restart_dask.restarting.distributions import parse_law;"
         "parse_law('lognorm:s=1').at_scores([0, 1]); sys.exit('scipy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
@@ -58,7 +58,7 @@ def test_a_bad_distribution_is_refused_with_its_cause(text, message):
 
 def test_an_error_in_a_batch_points_to_its_job():
     with pytest.raises(InputError, match=r"jobs\.load\.runtime: .*'a' is missing"):
-        law_of(Distribution(dist="gamma"), job="load")
+        law_of(DistributionSpec(dist="gamma"), job="load")
 
 
 def test_a_normal_far_from_zero_is_fine():

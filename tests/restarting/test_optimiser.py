@@ -11,7 +11,7 @@ from restart_dask.parallel.clusters import local_cluster
 from restart_dask.restarting import kernel
 from restart_dask.restarting.completion import Completion
 from restart_dask.restarting.curve import Curve
-from restart_dask.restarting.laws import law_from_scipy, parse_law
+from restart_dask.restarting.distributions import law_from_scipy, parse_law
 from restart_dask.restarting.policy import Policy
 from tests.restarting import naive
 from tests.restarting.naive import PAPER

@@ -94,7 +94,10 @@ def test_no_try_follows_one_that_cannot_be_killed(spawn):
     script = f"""
 from multiprocessing import Pipe
 from restart_dask.restarting.policy import Policy
-from restart_dask.runner import orders, processes, rules, supervisor
+from restart_dask.runner.worker import orders
+from restart_dask.runner.worker import processes
+from restart_dask.runner import rules
+from restart_dask.runner.worker import supervisor
 processes.send, supervisor.STUCK_AFTER = lambda *_: None, 0.1
 work = orders.Command.in_shell({f"{COUNT}; {first_try(f'{NOTE_PID}; exec sleep 600')}"!r})
 order = orders.Order("x", work, rules.Rules(True, Policy((0.3,)), grace=0))
@@ -126,7 +129,7 @@ def test_auto_learns_from_the_journal_of_its_own_job():
 
 
 def test_supervisors_carry_no_heavy_library(spawn):
-    code = "import sys, restart_dask.runner.launcher; print(*sys.modules)"
+    code = "import sys, restart_dask.runner.worker.launcher; print(*sys.modules)"
     assert not {"numpy", "pydantic", "dask"} & set(spawn("-c", code).communicate()[0].split())
 
 

@@ -11,12 +11,12 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 
 from restart_dask.api.forecast import forecast
 from restart_dask.api.inputs import load
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
-from restart_dask.model.night import Night
 from restart_dask.runner.outlook import so_far
 from restart_dask.runner.plan import Plan
 from restart_dask.runner.progress import Began, Ended, Settled, Tried
-from restart_dask.timeline.arrays import Timeline
+from restart_dask.schedule.problem import Problem
 from restart_dask.views.terminal.run import Commentary
 from tests.runner.rig import (
     COUNT,
@@ -249,13 +249,13 @@ def test_worker_without_a_spool_is_refused(run, monkeypatch):
 
 
 def test_worker_of_another_system_is_refused(run, monkeypatch):
-    monkeypatch.setattr("restart_dask.runner.processes.PLATFORM", "darwin")
+    monkeypatch.setattr("restart_dask.runner.worker.processes.PLATFORM", "darwin")
     with pytest.raises(InputError, match="only on Linux, and this is darwin"):
         run({"x": {"command": COUNT}})
 
 
 def test_worker_that_cannot_start_a_supervisor_stops_the_run(run, monkeypatch):
-    monkeypatch.setattr("restart_dask.runner.launcher._launcher", None)
+    monkeypatch.setattr("restart_dask.runner.worker.launcher._launcher", None)
     assert "cannot start or record jobs" in run({"x": {"command": COUNT}}).stopped
 
 
@@ -338,7 +338,9 @@ def test_machines_that_share_a_home_do_not_share_a_spool(run, monkeypatch, tmp_p
 
 
 def test_wait_for_a_start_time_is_announced(client):
-    plan = Plan.of(night := Night(load({"jobs": {"x": {"command": "true"}}}), dt.date(2999, 1, 7)))
+    plan = Plan.of(
+        night := BatchDay(load({"jobs": {"x": {"command": "true"}}}), dt.date(2999, 1, 7))
+    )
     commentary = Commentary(stream := io.StringIO(), quiet=True)
     commentary(Began(night, plan, client, Path()))
     until(lambda: "The next start time is 2999-01-07 00:00; --now" in stream.getvalue())
@@ -393,4 +395,4 @@ def test_result_and_live_outlook_know_the_night(run):
     assert (result.critical_path, len(result.slas), result.expected.end) == (("a", "b"), 1, 30)
     now = time.time()
     night = so_far(events[0], {}, {"a": "success"}, now)
-    assert Timeline.of(night).times().last_end == pytest.approx(now - night.day.opening + 20)
+    assert Problem.of(night).times().last_end == pytest.approx(now - night.day.opening + 20)

@@ -1,4 +1,4 @@
-"""`Turns` against the forecast, and against a plain reading of the dependencies."""
+"""`ReadyQueue` against the forecast, and against a plain reading of the dependencies."""
 
 import datetime as dt
 from heapq import heappop, heappush
@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from restart_dask.model.batch import Batch
-from restart_dask.model.night import Night
+from restart_dask.model.batch_day import BatchDay
+from restart_dask.runner.client.ready_queue import ReadyQueue
 from restart_dask.runner.plan import Plan
-from restart_dask.runner.turns import Turns
-from restart_dask.timeline.arrays import Timeline
+from restart_dask.schedule.problem import Problem
 
 
 @st.composite
@@ -33,13 +33,13 @@ def batches(draw):
 
 
 def night_of(document):
-    return Night(Batch.from_dict(document), dt.date(1970, 1, 1))
+    return BatchDay(Batch.from_dict(document), dt.date(1970, 1, 1))
 
 
 def starts(document, failing=()):
     """When each job would start if it took exactly its run time."""
     plan = Plan.of(night_of(document))
-    turns, now, running, started = Turns(plan), 0.0, [], {}
+    turns, now, running, started = ReadyQueue(plan), 0.0, [], {}
     while True:
         for node in turns.due(now):
             step = plan.steps[node]
@@ -59,7 +59,7 @@ def starts(document, failing=()):
 
 @given(batches())
 def test_jobs_start_when_the_forecast_says(document):
-    timeline = Timeline.of(night_of(document))
+    timeline = Problem.of(night_of(document))
     predicted = timeline.times().start
     assert starts(document) == pytest.approx(
         {job: predicted[node] for job, node in timeline.graph.node.items()}

@@ -4,7 +4,7 @@ import numpy as np
 
 from restart_dask.ifwhat.exact.network import PRIVATE, Network, Solution
 from restart_dask.ifwhat.exact.passes import Tree, earliest, explore, loosen
-from restart_dask.ifwhat.watch import Watch
+from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.model.graph import Floats, Indices
 
 SLICE = 20_000_000
@@ -54,7 +54,7 @@ class Brancher:
         self.cases = self._explore(self.tree, self.cases, visits)
         return self._solution()
 
-    def persist(self, visits: int, watch: Watch) -> Solution:
+    def persist(self, visits: int, watch: TimeLimit) -> Solution:
         """Go on for long, and once a short look has not settled it, improve the plan first."""
         if not self.can_branch or _is_chain(self.network):
             return self._solution()
@@ -70,7 +70,7 @@ class Brancher:
             self.cases = self._explore(self.tree, self.cases, size)
         return self._solution()
 
-    def _search_nearby(self, visits: int, watch: Watch) -> None:
+    def _search_nearby(self, visits: int, watch: TimeLimit) -> None:
         """Keep a random part of the best plan, and search the rest."""
         random = np.random.default_rng(0)
         for _ in range(NEIGHBOURHOODS):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from restart_dask.ifwhat.exact.network import PRIVATE, Network, Solution
 from restart_dask.ifwhat.exact.passes import earliest, witness
-from restart_dask.ifwhat.watch import Watch
+from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.model.graph import Floats, Indices
 
 SETTINGS: dict[str, bool | int | float] = {
@@ -21,7 +21,7 @@ SETTINGS: dict[str, bool | int | float] = {
 }
 
 
-def solve_with_highs(network: Network, start: Indices, watch: Watch) -> Solution:
+def solve_with_highs(network: Network, start: Indices, watch: TimeLimit) -> Solution:
     """Improve on `start`, a mode for each arc that is on time, until that is proven impossible."""
     programme = _Programme(network)
     programme.highs.cbMipInterrupt += lambda event: event.interrupt(watch.expired)

@@ -16,7 +16,7 @@ from restart_dask.ifwhat.exact.branch import Brancher
 from restart_dask.ifwhat.exact.merge import merged
 from restart_dask.ifwhat.exact.network import NO_SOLUTION, Network, Solution
 from restart_dask.ifwhat.exact.tighten import tightened
-from restart_dask.ifwhat.watch import Watch
+from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.parallel.executor import Executor
 
 GLANCE = 200_000
@@ -31,7 +31,9 @@ WORTH_SPLITTING = 2000
 """Arcs from which a hub is looked for even before merging."""
 
 
-def cheapest(network: Network, executor: Executor, watch: Watch, *, prove: bool = True) -> Solution:
+def cheapest(
+    network: Network, executor: Executor, watch: TimeLimit, *, prove: bool = True
+) -> Solution:
     """The cheapest plan that is on time, or `NO_SOLUTION`. Each component is a Dask task.
 
     Without `prove`, or once the `watch` expires, the plan may cost more than its bound.
@@ -68,7 +70,7 @@ def _glance(_: None, network: Network) -> Solution:
     return Brancher(network).run(GLANCE)
 
 
-def _prove(watch: Watch, network: Network) -> Solution:
+def _prove(watch: TimeLimit, network: Network) -> Solution:
     if watch.expired:
         return Solution(cost=math.inf)
     if len(network) > WORTH_SPLITTING and (hub := _hub(network)) is not None:
@@ -77,7 +79,7 @@ def _prove(watch: Watch, network: Network) -> Solution:
     return Solution.together([settled, *(_prove_simplified(watch, part) for part in parts)])
 
 
-def _improve(watch: Watch, network: Network) -> Solution:
+def _improve(watch: TimeLimit, network: Network) -> Solution:
     parts, settled = _simplified(network)
     found = (
         _prove_simplified(watch, part)
@@ -94,7 +96,7 @@ def _simplified(network: Network) -> tuple[list[Network], Solution]:
     return network.components(), Solution.together([bought, settled])
 
 
-def _prove_simplified(watch: Watch, network: Network) -> Solution:
+def _prove_simplified(watch: TimeLimit, network: Network) -> Solution:
     brancher = Brancher(network)
     solution = brancher.run(GLANCE)
     if solution.proven or watch.expired:
@@ -129,7 +131,7 @@ def _hub(network: Network) -> int | None:
     return None
 
 
-def _by_cases(watch: Watch, network: Network, hub: int) -> Solution:
+def _by_cases(watch: TimeLimit, network: Network, hub: int) -> Solution:
     best, bound = NO_SOLUTION, math.inf
     rows = np.arange(len(network.modes.arc))
     for mode in reversed(range(network.first[hub], network.first[hub + 1])):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.job import Job
-from restart_dask.timeline.forecast import Forecast
 from restart_dask.views.charts.expected import Expected
 from restart_dask.views.charts.schedule import Bar, Line, Look, Outline, Row, Schedule
 from restart_dask.views.charts.slas import SlaRow, at_risk

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.clock import Day
 from restart_dask.model.job import Job
 from restart_dask.model.units import format_duration
-from restart_dask.timeline.forecast import Forecast
-from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.views.charts.schedule import BUSY, Bar, Line, Look, Outline, Row, Schedule, Span
 from restart_dask.views.charts.slas import Key, SlaRow, at_risk, by_owner, forecast_slas, with_slas
 from restart_dask.views.colours import ORANGE, RED, SKY

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.clock import Day
-from restart_dask.timeline.forecast import Forecast
-from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
-from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.schedule.queues import UNFINISHED
+from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
 from restart_dask.views.charts.schedule import Mark, Row
 from restart_dask.views.terminal.forecast import margin, promised
 from restart_dask.views.words import chance
 
 if TYPE_CHECKING:
-    from restart_dask.timeline.breaches import Kept
+    from restart_dask.analysis.breaches import Kept
 
 MOST_SLAS = 15
 
@@ -21,7 +21,7 @@ Key = tuple[str, str]
 
 
 class SlaRow(NamedTuple):
-    promise: Promise
+    promise: SlaConstraint
     text: str
     value: float
     """Its chance, or the seconds to spare."""
@@ -51,7 +51,7 @@ def past_slas(day: Day, kept: "Iterable[Kept]") -> list[SlaRow]:
     return sorted(rows, key=lambda row: row.value)
 
 
-def _row(day: Day, promise: Promise, late_by: float) -> SlaRow:
+def _row(day: Day, promise: SlaConstraint, late_by: float) -> SlaRow:
     note = margin(late_by) if late_by < UNFINISHED else "never ends"
     return SlaRow(promise, promised(day, promise), -late_by, late_by > ON_TIME_WITHIN, note, note)
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
+from restart_dask.analysis.forecast import forecast
 from restart_dask.formats.attempts import Attempt
 from restart_dask.model.errors import InputError
 from restart_dask.model.units import format_duration
 from restart_dask.runner.outlook import so_far
 from restart_dask.runner.progress import Began
 from restart_dask.runner.rules import JobStatus
-from restart_dask.timeline.forecast import forecast
 from restart_dask.views.charts.attempts import bars_of, on_the_clock
 from restart_dask.views.charts.expected import Expected
 from restart_dask.views.charts.happened import Happened

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from restart_dask.ifwhat.watch import Progress
+from restart_dask.ifwhat.time_limit import SearchProgress
 from restart_dask.model.units import format_duration
 from restart_dask.views.dashboard.publisher import Publisher, address
 from restart_dask.views.dashboard.view import LiveChart, View
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MOST_POINTS = 500
 
-Listener = Callable[[Progress], None]
+Listener = Callable[[SearchProgress], None]
 
 
 @contextmanager
@@ -45,10 +45,10 @@ class Course:
     def __init__(self, listener: Listener | None) -> None:
         self._listener = listener
         self._began = time.monotonic()
-        self._latest = Progress("starting", 0.0, None, None, 0)
+        self._latest = SearchProgress("starting", 0.0, None, None, 0)
         self._points = [(0.0, math.nan, math.nan)]
 
-    def note(self, progress: Progress) -> None:
+    def note(self, progress: SearchProgress) -> None:
         self._latest = progress
         known = self._points[-1][1:]
         told = (progress.cost, progress.bound)

@@ -3,9 +3,9 @@
 from bokeh.models import ColumnDataSource, Range1d
 from bokeh.plotting import figure
 
-from restart_dask.profiles.patterns import EPOCH
-from restart_dask.timeline.backtest import LEVELS, Backtest
-from restart_dask.timeline.simulation import CHANCES
+from restart_dask.analysis.backtest import LEVELS, Backtest
+from restart_dask.model.clock import EPOCH
+from restart_dask.simulate.simulation import CHANCES
 from restart_dask.views.colours import BLUE, INK, MUTED, RED, SKY
 from restart_dask.views.figures.axes import DAY, date_axis, duration_axis, share_text
 from restart_dask.views.figures.theme import DASHED, add_tooltips, columns, plot

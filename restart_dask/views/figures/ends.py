@@ -8,7 +8,7 @@ from bokeh.plotting import figure
 
 from restart_dask.model.clock import Day
 from restart_dask.model.graph import Floats
-from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.views.charts.compared import Compared
 from restart_dask.views.charts.schedule import Line, Look
 from restart_dask.views.colours import BLUE, GREY, INK, MUTED, ORANGE

@@ -7,7 +7,7 @@ from bokeh.models import ColumnDataSource, DataRange1d, HoverTool
 from bokeh.plotting import figure
 
 from restart_dask.model.graph import Flags, Floats
-from restart_dask.profiles.profiles import Profiles
+from restart_dask.runtimes.profiles import Profiles
 from restart_dask.views.colours import BLUE, INK, ORANGE, RED, SKY
 from restart_dask.views.figures.axes import DAY, date_axis, duration_axis, duration_tooltip
 from restart_dask.views.figures.theme import DASHED, Style, hide_empty_keys, plot

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bokeh.models import ColumnDataSource, Range1d
 
-from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.views.charts.slas import MOST_SLAS, SlaRow
 from restart_dask.views.colours import BLUE, INK, RED
 from restart_dask.views.figures.axes import duration_axis, share_text

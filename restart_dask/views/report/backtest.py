@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 
+from restart_dask.analysis.backtest import METHODS, Backtest
 from restart_dask.model.units import format_duration
-from restart_dask.timeline.backtest import METHODS, Backtest
 from restart_dask.views.figures.calibration import calibration, forecast_nights
 from restart_dask.views.report.parts import Chart, Part, Table, Tile, Tiles
 

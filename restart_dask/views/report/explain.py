@@ -1,8 +1,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from restart_dask.analysis.explain import Explanation
 from restart_dask.model.history import Status
-from restart_dask.timeline.explain import Explanation
 from restart_dask.views.charts.expected import Expected
 from restart_dask.views.charts.happened import FAILED, KILLED, RUNNING, SUCCEEDED, Happened
 from restart_dask.views.charts.schedule import Bar, Line

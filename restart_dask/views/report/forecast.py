@@ -1,9 +1,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.graph import Floats
 from restart_dask.model.units import format_duration
-from restart_dask.timeline.forecast import Forecast
 from restart_dask.views.charts.expected import Expected
 from restart_dask.views.charts.schedule import Line, Look
 from restart_dask.views.colours import BLUE

@@ -1,11 +1,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from restart_dask.analysis.forecast import CONFIDENCE
+from restart_dask.ifwhat.actions import Action
 from restart_dask.ifwhat.answer import IfWhat, Point
-from restart_dask.ifwhat.offers import Offer
 from restart_dask.model.errors import some_of
-from restart_dask.timeline.forecast import CONFIDENCE
-from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.views.charts.compared import Compared
 from restart_dask.views.charts.schedule import Line
 from restart_dask.views.escaping import printable
@@ -75,5 +75,5 @@ def _frontier(answer: IfWhat, lines: Sequence[Line]) -> Iterator[Chart]:
         yield Chart("What time costs", caption, figure)
 
 
-def _actions(offers: Iterable[Offer]) -> str:
+def _actions(offers: Iterable[Action]) -> str:
     return printable(some_of((f"{it.name}: {describe(it)}" for it in offers), 6)) or "No change"

@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from bokeh.layouts import column
 
-from restart_dask.timeline.profile import Profile
+from restart_dask.analysis.profile import Profile
 from restart_dask.views.figures.choosing import chooser
 from restart_dask.views.figures.history import history, history_data
 from restart_dask.views.report.parts import Chart, Part, Table, Tile, Tiles

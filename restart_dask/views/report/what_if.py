@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Sequence
 
-from restart_dask.timeline.what_if import WhatIf
+from restart_dask.analysis.what_if import WhatIf
 from restart_dask.views.charts.compared import AFTER, BEFORE, Compared
 from restart_dask.views.charts.schedule import MOST_JOBS, Line
 from restart_dask.views.figures.ends import MOST_DOTS, end_distribution, job_ends

@@ -1,7 +1,7 @@
 from rich.console import Group, RenderableType
 
+from restart_dask.analysis.backtest import Backtest
 from restart_dask.model.units import format_duration
-from restart_dask.timeline.backtest import Backtest
 from restart_dask.views.terminal.layout import answer, line, table
 from restart_dask.views.words import counted
 

@@ -1,9 +1,9 @@
 from rich.console import Group, RenderableType
 
+from restart_dask.analysis.causes import Step
+from restart_dask.analysis.explain import Explanation
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
-from restart_dask.timeline.causes import Step
-from restart_dask.timeline.explain import Explanation
 from restart_dask.views.terminal.layout import answer, line, table
 from restart_dask.views.words import clock_time, signed
 

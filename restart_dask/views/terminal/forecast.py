@@ -3,11 +3,11 @@ import math
 import numpy as np
 from rich.console import Group, RenderableType
 
+from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.clock import Day
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
-from restart_dask.timeline.forecast import Forecast
-from restart_dask.timeline.promises import ON_TIME_WITHIN, Promise
+from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
 from restart_dask.views.terminal.layout import MOST_ROWS, answer, line, table
 from restart_dask.views.words import chance, clock_time, counted
 
@@ -34,7 +34,7 @@ def when(day: Day, seconds: float) -> str:
     return clock_time(day, math.ceil(seconds / 60 - 1e-6) * 60 if is_late else seconds)
 
 
-def promised(day: Day, promise: Promise) -> str:
+def promised(day: Day, promise: SlaConstraint) -> str:
     """``risk: end by Tue 05:30``."""
     is_time = promise.kind.endswith("_by")
     limit = clock_time(day, promise.limit) if is_time else format_duration(promise.limit)

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from rich.console import Group, RenderableType
 
-from restart_dask.ifwhat.answer import Action, IfWhat, Proposal, Standing
-from restart_dask.ifwhat.offers import Offer
-from restart_dask.ifwhat.watch import Progress
+from restart_dask.ifwhat.actions import Action
+from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Proposal, Standing
+from restart_dask.ifwhat.time_limit import SearchProgress
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
-from restart_dask.timeline.promises import ON_TIME_WITHIN
-from restart_dask.timeline.queue import UNFINISHED
+from restart_dask.schedule.queues import UNFINISHED
+from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views.terminal.layout import answer as headline
 from restart_dask.views.terminal.layout import console, line, table
 from restart_dask.views.words import chance, clock_time, counted
@@ -53,7 +53,7 @@ def money(cost: float) -> str:
     return f"{cost:,.0f}" if cost >= 1e15 or cost.is_integer() else f"{cost:,.10g}"
 
 
-def describe(offer: Offer) -> str:
+def describe(offer: Action) -> str:
     """What an action does, to follow the name of its job or host."""
     lever = offer.lever
     if lever.cut is not None:
@@ -118,7 +118,7 @@ def _details(answer: IfWhat) -> Iterator[str]:
 
 
 def _actions(title: str, proposal: Proposal) -> RenderableType:
-    def without(action: Action) -> str:
+    def without(action: PlannedAction) -> str:
         if action.chance_without is not None:
             return f"{chance(action.chance_without)} on time"
         return _late(action.late_without)
@@ -180,7 +180,7 @@ def _frontier(answer: IfWhat) -> RenderableType:
 
 
 @contextmanager
-def showing_progress() -> Iterator[Callable[[Progress], None] | None]:
+def showing_progress() -> Iterator[Callable[[SearchProgress], None] | None]:
     """A line on stderr that follows the search and then vanishes; nothing where that is piped."""
     terminal = console(stderr=True)
     if not terminal.is_terminal:
@@ -194,7 +194,7 @@ def announce(address: str) -> None:
     console(stderr=True).print(line(f"Follow the search at {address}"), soft_wrap=True)
 
 
-def progress_line(progress: Progress) -> str:
+def progress_line(progress: SearchProgress) -> str:
     figures = {"best": progress.cost, "at least": progress.bound}
     known = [f"{name} {money(cost)}" for name, cost in figures.items() if cost is not None]
     return ", ".join([progress.stage, *known, f"{progress.candidates:,} tried (Ctrl-C ends it)"])

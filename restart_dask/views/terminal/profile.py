@@ -2,12 +2,12 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
 
+from restart_dask.analysis.breaches import SlaRecord
+from restart_dask.analysis.growth import HORIZON, Growth
+from restart_dask.analysis.profile import Profile
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
-from restart_dask.profiles.summary import Exponent, JobProfile
-from restart_dask.timeline.breaches import SlaRecord
-from restart_dask.timeline.growth import HORIZON, Growth
-from restart_dask.timeline.profile import Profile
+from restart_dask.runtimes.summary import Exponent, JobProfile
 from restart_dask.views.terminal.layout import answer, line, table
 from restart_dask.views.words import counted
 

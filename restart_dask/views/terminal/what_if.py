@@ -1,8 +1,8 @@
 from rich.console import Group, RenderableType
 
+from restart_dask.analysis.what_if import SlaChange, Standing, WhatIf
 from restart_dask.model.units import format_duration
-from restart_dask.timeline.promises import ON_TIME_WITHIN
-from restart_dask.timeline.what_if import SlaChange, Standing, WhatIf
+from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views.terminal.forecast import margin, promised, verdict, when
 from restart_dask.views.terminal.layout import answer, line, table
 from restart_dask.views.words import chance

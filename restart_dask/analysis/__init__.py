@@ -1,0 +1,1 @@
+"""The questions about a batch: forecast, what-if, explain, backtest and profile."""

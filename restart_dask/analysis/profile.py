@@ -1,0 +1,115 @@
+"""The profile of a batch: what is normal for each job, what has changed, and what that costs."""
+
+import datetime as dt
+import fnmatch
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from restart_dask.analysis.breaches import SlaRecord, sla_records
+from restart_dask.analysis.growth import Growth, with_slack
+from restart_dask.model.batch_day import BatchDay
+from restart_dask.model.clock import Day
+from restart_dask.model.errors import InputError, did_you_mean, some_of
+from restart_dask.model.notes import Note
+from restart_dask.model.result import Result
+from restart_dask.parallel.executor import Executor
+from restart_dask.runtimes.fit import fit
+from restart_dask.runtimes.medians import Medians
+from restart_dask.runtimes.model import RuntimeModel
+from restart_dask.runtimes.profiles import Profiles
+from restart_dask.runtimes.record import Record
+from restart_dask.runtimes.summary import JobProfile, summaries
+from restart_dask.schedule.problem import Problem
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LEAST_GROWTH = 0.001
+"""A month, as a share."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Profile(Result):
+    """What the history before a date says of a batch."""
+
+    day: Day
+    dates: tuple[dt.date, ...]
+    """The nights in the history."""
+    jobs: dict[str, JobProfile]
+    growing: tuple[Growth, ...]
+    """Those whose slack runs out first come first."""
+    slas: tuple[SlaRecord, ...]
+    fitted: Profiles
+    """Every try, with what was expected of it."""
+
+    def matching(self, patterns: Sequence[str]) -> list[str]:
+        """The jobs with these names, in which ``*`` and ``?`` are wildcards."""
+        found: list[str] = []
+        for pattern in patterns:
+            found += (
+                own := [pattern] if pattern in self.jobs else fnmatch.filter(self.jobs, pattern)
+            )
+            if not own:
+                raise InputError(
+                    f"--job: no job matches '{pattern}'{did_you_mean(pattern, self.jobs)}"
+                )
+        return list(dict.fromkeys(found))
+
+    def _answer(self) -> dict[str, Any]:
+        return {
+            "date": self.day.date.isoformat(),
+            "nights": len(self.dates),
+            "jobs": {name: job.to_json() for name, job in self.jobs.items()},
+            "growing": [each.to_json() for each in self.growing],
+            "slas": [each.to_json() for each in self.slas],
+        }
+
+    def to_pandas(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = [job.to_json() for job in self.jobs.values()]
+        return pd.DataFrame(rows, index=pd.Index(list(self.jobs), name="job"))
+
+
+def profile(night: BatchDay, *, executor: Executor | None = None) -> Profile:
+    fitted = fit(night.history, night.batch, night.date, executor=executor)
+    if not len(fitted.tries):
+        raise InputError(_why_no_history(night))
+    known = dict(summaries(fitted, night.date))
+    jobs = {name: known.get(name) or JobProfile() for name in night.batch.jobs or known}
+    record = Record.of(night, np.unique(fitted.tries.date))
+    growing = [
+        Growth(name, known[name].trend * float(level))
+        for name, level in zip(fitted.names, fitted.latest_level, strict=True)
+        if known[name].trend >= LEAST_GROWTH
+    ]
+    notes = list(night.notes)
+    if unseen := [name for name, job in jobs.items() if not job.runs]:
+        text = f"history has no completed run of {some_of(unseen, 3)}"
+        notes.append(Note("skipped", text, jobs=tuple(unseen)))
+    try:
+        if growing:
+            past = RuntimeModel(night, fitted, record)
+            growing = with_slack(growing, Problem.expecting(Medians.of(night, past)))
+    except InputError as error:
+        notes.append(Note("skipped", f"slack is not worked out, as {error.cause}"))
+    growing.sort(key=lambda each: (each.slack_runs_out or dt.date.max, -each.seconds_per_month))
+    return Profile(
+        day=night.day,
+        dates=tuple(record.dates.tolist()),
+        jobs=jobs,
+        growing=tuple(growing),
+        slas=sla_records(night, record),
+        fitted=fitted,
+        notes=tuple(notes),
+    )
+
+
+def _why_no_history(night: BatchDay) -> str:
+    if len(night.history):
+        return f"--date: the history begins on {night.history.date.min()}, so none is before it"
+    skipped = "".join(f" ({note.text})" for note in night.notes[-1:] if note.kind == "skipped")
+    return f"there is no history of this batch's jobs{skipped}: pass --history"

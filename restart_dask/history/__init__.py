@@ -1,0 +1,1 @@
+"""Raw tries made into a clean history: each once, on its batch day."""

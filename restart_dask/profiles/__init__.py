@@ -1,1 +1,0 @@
-"""What history says of each job's run time."""

@@ -1,0 +1,1 @@
+"""One command or one function under a restart policy, without a cluster."""

@@ -1,0 +1,1 @@
+"""What runs on a worker's machine: the supervisors of jobs, and their spool."""

@@ -1,0 +1,130 @@
+"""Handing orders to supervisors.
+
+A worker has threads, so it cannot safely fork, and a new interpreter for each job would cost ten
+times more than the job's shell. So one small interpreter is kept that does nothing but fork a
+supervisor for each set of file descriptors that it is sent. It exits with the process that made it.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from restart_dask.formats.attempts import Attempt
+from restart_dask.runner.worker import processes
+from restart_dask.runner.worker.orders import Order
+from restart_dask.runner.worker.supervisor import Supervisor
+
+_MOST_DESCRIPTORS = 8
+
+
+class SupervisorLostError(ChildProcessError):
+    """The supervisor died, so nobody saw how the try ended."""
+
+
+class SupervisorHandle:
+    """Our hold on a supervisor. When it breaks, a restartable try is stopped."""
+
+    def __init__(self, connection: Connection, order: Order, mark: str) -> None:
+        self._connection = connection
+        self._order = order
+        self._mark = mark
+
+    def pass_on(self, signal_number: int) -> None:
+        with suppress(OSError):
+            self._connection.send(signal_number)
+
+    def wait(self) -> list[Attempt]:
+        """The tries, once all are over."""
+        try:
+            outcome: list[Attempt] | Exception = self._connection.recv()
+        except (EOFError, ConnectionError):
+            while self._order.rules.restartable and (orphans := processes.marked(self._mark)):
+                processes.send(signal.SIGKILL, orphans)
+                time.sleep(0.05)
+            raise SupervisorLostError(f"the supervisor of {self._order.job} was killed") from None
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
+class _Launcher:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._requests: socket.socket | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def fork(self, descriptors: Sequence[int]) -> None:
+        with self._lock:
+            if not self._requests or not self._process or self._process.poll() is not None:
+                self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+                code = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
+                with theirs:
+                    self._process = subprocess.Popen(
+                        [sys.executable, "-c", code, *sys.path],
+                        stdin=theirs.fileno(),
+                        stdout=subprocess.DEVNULL,
+                        stderr=subprocess.DEVNULL,
+                        start_new_session=True,
+                    )
+            socket.send_fds(self._requests, [b"fork"], descriptors)
+
+
+_launcher = _Launcher()
+
+
+@contextmanager
+def supervised(
+    order: Order, streams: Sequence[int] = (), environment: Mapping[str, str] = os.environ
+) -> Iterator[SupervisorHandle]:
+    """Start a supervisor. Without `streams`, tries get the null device."""
+    processes.require_linux()
+    mark = order.slip.mark if order.slip else os.urandom(8).hex()
+    ours, theirs = socket.socketpair()
+    with Connection(ours.detach()) as connection:
+        with theirs:
+            _launcher.fork([theirs.fileno(), *streams])
+        with suppress(ConnectionError):
+            connection.send((sys.path, Path.cwd(), {**environment, processes.MARK: mark}))
+            connection.send(order)
+        yield SupervisorHandle(connection, order, mark)
+
+
+def serve() -> None:
+    requests = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while descriptors := socket.recv_fds(requests, 16, _MOST_DESCRIPTORS)[1]:
+        if os.fork() == 0:
+            try:
+                requests.close()
+                _supervise(descriptors)
+            finally:
+                os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _supervise(descriptors: list[int]) -> None:
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    tether, streams = Connection(descriptors[0]), descriptors[1:] or [0, 1, 2]
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.setsid()
+    try:
+        sys.path[:], directory, environment = tether.recv()
+        os.chdir(directory)
+        os.environ.clear()
+        os.environ.update(environment)
+        order = tether.recv()
+        outcome: list[Attempt] | Exception = Supervisor(order, tether, streams).run()
+    except Exception as error:
+        outcome = error
+    tether.send(outcome)

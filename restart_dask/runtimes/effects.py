@@ -1,0 +1,141 @@
+"""What more work or other CPUs do to a run time, and what is assumed where history cannot tell."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from restart_dask.model.batch import Batch
+from restart_dask.model.batch_day import BatchDay
+from restart_dask.model.errors import some_of
+from restart_dask.model.graph import Floats, Indices
+from restart_dask.model.job import Job
+from restart_dask.model.notes import Note
+from restart_dask.runtimes.record import versions
+
+if TYPE_CHECKING:
+    from restart_dask.runtimes.profiles import Profiles
+
+PROPORTIONAL = "run time is taken to be proportional to workload"
+MORE_CPUS = "run time is taken to fall with the square root of the CPUs: 4 times as many halve it"
+FEWER_CPUS = "run time is taken to grow in proportion as CPUs are taken away"
+UNKNOWN_CPUS = "CPUs are taken to have no effect until `cpus` says how many there are now"
+
+
+class Effect(NamedTuple):
+    """A multiplier on a run time, and the assumption behind it, if it rests on one."""
+
+    factor: float
+    note: Note | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """The effects of `workload`, `cpus` and `scale` on the jobs of one night."""
+
+    night: BatchDay
+    profiles: "Profiles | None"
+    row: Indices
+    """Where `profiles` has each scheduled job, or -1."""
+    _learned: dict[float, Floats] = field(default_factory=dict)
+
+    def tonight(self) -> tuple[Floats, list[Note]]:
+        """Each job's multiplier, in the order of the file, and what had to be assumed."""
+        batch, factors = self.night.scheduled, []
+        assumed: dict[str | None, list[str]] = {}
+        for name, job in batch.jobs.items():
+            factor = job.scale
+            if job.workload != 1 and not job.external:
+                by_workload, assumption = self._by_workload(name, job.workload)
+                assumed.setdefault(assumption, []).append(name)
+                factor *= by_workload
+            if (job.cpus or job.host) and not job.external and (cpus := self._cpus_tonight(name)):
+                by_cpus, assumption = self._by_cpus(name, cpus)
+                assumed.setdefault(assumption, []).append(name)
+                factor *= by_cpus
+            factors.append(factor)
+        return np.array(factors), [_note(text, jobs) for text, jobs in assumed.items() if text]
+
+    def of_cpus(self, name: str, own: float | None, of_host: float | None) -> Effect:
+        """The further multiplier if a job, its host or both had other CPUs than tonight's."""
+        present, cpus = self._cpus_tonight(name), self._cpus_tonight(name, own, of_host)
+        if cpus is None or cpus == present:
+            return Effect(1.0)
+        factor, assumption = self._by_cpus(name, cpus)
+        factor /= self._by_cpus(name, present)[0] if present else 1
+        return Effect(factor, _note(assumption, [name]) if assumption else None)
+
+    def _cpus_tonight(
+        self, name: str, own: float | None = None, of_host: float | None = None
+    ) -> float | None:
+        """A job's own outrank its host's, unless a later file or a scenario has lowered those."""
+        job = self.night.batch.jobs[name]
+        host = self.night.batch.hosts.get(job.host or "")
+        own, of_host = own or job.cpus, of_host or (host.cpus if host else None)
+        if host and own and of_host and of_host < own:
+            usual = (self.night.usual or self.night.batch).hosts.get(job.host or "", host)
+            earlier = [usual.cpus, *self._versions[1].get(job.host or "", ())]
+            return of_host if of_host < max(filter(None, earlier), default=0) else own
+        return own or (of_host and self._share_of_host(name, of_host))
+
+    def _share_of_host(self, name: str, of_host: float) -> float:
+        """All of its host's CPUs, unless history shows that the job only ever gets a part."""
+        row = self._row_of.get(name, -1)
+        if self.profiles is None or row < 0 or not self.profiles.usual_cpus[row] > 0:
+            return of_host
+        written = self._written_cpus(name, of_host) or of_host
+        has_all = self.profiles.most_cpus[row] >= written
+        return of_host if has_all else float(self.profiles.usual_cpus[row]) * (of_host / written)
+
+    def _by_workload(self, name: str, workload: float) -> tuple[float, str | None]:
+        row = self._row_of[name]
+        if self.profiles and row >= 0 and self.profiles.workload_response.known[row]:
+            return workload ** float(self.profiles.workload_response.exponent[row]), None
+        return workload, PROPORTIONAL
+
+    def _by_cpus(self, name: str, cpus: float) -> tuple[float, str | None]:
+        """The assumptions err on the slow side in both directions."""
+        row, usual = self._row_of[name], self._written_cpus(name, cpus)
+        if self.profiles and row >= 0 and self.profiles.usual_cpus[row] > 0:
+            usual = float(self.profiles.usual_cpus[row])
+            if self.profiles.cpus_response.known[row]:
+                if cpus not in self._learned:
+                    self._learned[cpus] = self.profiles.cpus_factor(cpus)
+                return float(self._learned[cpus][row]), None
+        if usual is None or cpus == usual:
+            return 1.0, None if usual else UNKNOWN_CPUS
+        return (usual / cpus, FEWER_CPUS) if cpus < usual else ((usual / cpus) ** 0.5, MORE_CPUS)
+
+    def _written_cpus(self, name: str, cpus: float) -> float | None:
+        """The CPUs behind a job's written run time: the first that the files give it."""
+        batch = self.night.usual or self.night.batch
+        if name not in batch.jobs:
+            return cpus
+        of_jobs, of_hosts = self._versions
+        own, hosts = of_jobs.get(name, [None]), of_hosts.get(batch.jobs[name].host or "", [None])
+        if own[0] or not hosts[0]:
+            return next(filter(None, [*own, *hosts]), _cpus_of(batch.jobs[name], batch))
+        return hosts[0]
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        return dict(zip(self.night.scheduled.jobs, self.row.tolist(), strict=True))
+
+    @cached_property
+    def _versions(self) -> list[dict[str, list[float | None]]]:
+        layers = self.night.layers
+        return [
+            versions((layer.jobs for layer in layers), "cpus"),
+            versions((layer.hosts for layer in layers), "cpus"),
+        ]
+
+
+def _cpus_of(job: Job, batch: Batch) -> float | None:
+    host = batch.hosts.get(job.host or "")
+    return job.cpus or (host.cpus if host else None)
+
+
+def _note(assumption: str, jobs: list[str]) -> Note:
+    text = f"history cannot tell for {some_of(jobs, 3)}, so {assumption}"
+    return Note("assumed", text, jobs=tuple(jobs))

@@ -1,0 +1,1 @@
+"""The scheduling problem as flat arrays, and the passes that time it."""

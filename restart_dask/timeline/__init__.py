@@ -1,1 +1,0 @@
-"""A night as arrays, the passes over them, and forecasts."""
