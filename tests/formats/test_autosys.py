@@ -198,10 +198,11 @@ condition: EOMWORK
     assert "'month_end' is missing" in told(night_of(files[0]), "unsupported")
 
 
-def test_resources_are_slots(times):
+def test_resources_are_slots(write):
     pool = "insert_resource: db res_type: R amount: 4\n"
     text = pool + jil(**dict.fromkeys("abc", "resources: (db, QUANTITY=2, FREE=A)"))
-    assert [span[4:9] for span in times(text).values()] == ["00:00", "00:00", "00:10"]
+    batch = night_of(write("x.jil", text)).batch
+    assert (batch.hosts["db"].slots, batch.jobs["a"].pools) == (4, {"db": 2})
 
 
 def test_statements_apply_in_order_across_files(write):

@@ -1,6 +1,6 @@
 """A scheduler's definitions, in terms that belong to no one scheduler."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -10,6 +10,7 @@ from restart_dask.formats.estate.conditions import Condition, Fact
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError
+from restart_dask.model.job import Branch
 
 DEEPEST_CONTAINER = 64
 
@@ -44,7 +45,14 @@ class Entry:
     window: int = 0
     """Where its start time only opens a window and sets nothing off, the window's seconds."""
     zone: str | None = None
+    every: float | None = None
+    """Where it repeats after a pause instead: the seconds from one end to the next start."""
+    until: int | None = None
+    """With `every`: the last time at which it may start, in seconds after midnight."""
+    overlap: bool = False
+    """Whether a run may start before the one before it has ended."""
     repeats: bool = False
+    """It repeats in a way that neither `starts` nor `every` can say."""
     start_by: tuple[Due, ...] = ()
     """Paired with `starts` by position, as is `end_by`. The last serves for the rest."""
     end_by: tuple[Due, ...] = ()
@@ -57,6 +65,18 @@ class Entry:
     machine: str | None = None
     pools: dict[str, int] = field(default_factory=dict)
     """How much it takes of each."""
+    queue_priority: float = 0.0
+    copies: int = 1
+    branch: Branch | None = None
+    """A container's covers its members, as do its `hold` and `unsupported`."""
+    hold: bool = False
+    timeout: float | None = None
+    retry_delay: float = 0.0
+    env: dict[str, str] = field(default_factory=dict)
+    user: str | None = None
+    success_codes: tuple[int, ...] = (0,)
+    unsupported: list[str] = field(default_factory=list)
+    """The gates and settings for which `run` must refuse it."""
 
     @property
     def is_container(self) -> bool:
@@ -81,6 +101,19 @@ class Estate:
             if entry.parent is not None:
                 members.setdefault(entry.parent, []).append(entry.name)
         return members
+
+    def unsupported(self, what: str, entry: Entry, place: Place | None = None) -> None:
+        """Report a construct that neither a forecast nor `run` honours."""
+        self.account.unsupported(what, place or entry.place, entry.name)
+        entry.unsupported.append(what)
+
+    def check_keys(
+        self, entry: Entry, keys: Iterable[str], known: Container[str], place: Place | None = None
+    ) -> None:
+        """Report each key that is neither modelled nor known to have no effect."""
+        for key in keys:
+            if key not in known:
+                self.unsupported(f"unknown setting `{key}`", entry, place)
 
     def inside(self, name: str) -> Iterator[str]:
         for member in self.members.get(name, ()):

@@ -4,6 +4,7 @@ The batch has no containers. Their conditions and start times go to the members 
 in the container precedes, their ends become milestones, and their SLAs those of processes.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from restart_dask.formats.estate.conditions import (
@@ -13,18 +14,25 @@ from restart_dask.formats.estate.conditions import (
     Every,
     Fact,
     atoms,
+    awaited,
     conjuncts,
 )
 from restart_dask.formats.estate.days import NEVER, Calendars
 from restart_dask.formats.estate.entry import Entry, Estate
-from restart_dask.formats.estate.pools import as_hosts
+from restart_dask.formats.estate.pools import as_hosts, placement
 from restart_dask.formats.estate.steps import Step, steps_of
 from restart_dask.formats.estate.times import Dial
 from restart_dask.formats.source import Known, Source
 from restart_dask.model.dependencies import AllOf, AnyOf, Dependency
-from restart_dask.model.job import Job, Sla
+from restart_dask.model.job import Job, Repeat, Sla
 from restart_dask.model.levers import MOST_RESTARTS
 from restart_dask.model.overlay import Overlay, Process
+
+_COPIED = (
+    *("runtime", "command", "env", "user", "success_codes"),
+    *("queue_priority", "copies", "timeout", "retry_delay"),
+)
+_DEFAULTS = {"copies": 1, "success_codes": (0,)}
 
 
 class _Gate(NamedTuple):
@@ -32,25 +40,29 @@ class _Gate(NamedTuple):
 
     after: tuple[Dependency, ...]
     start: str | None
+    hold: bool
+    repeat: Repeat | None
 
 
 def lower(estate: Estate, known: Known, dial: Dial | None = None) -> Source:
     dial = dial or Dial.of(estate, known)
     calendars = Calendars()
     steps = steps_of(estate, dial, calendars)
+    hosts, pools = as_hosts(estate, known.sized_hosts)
     gates = _gates(steps)
-    hosts, host_of = as_hosts(estate, known.sized_hosts)
     shown = _with_jobs(estate, steps)
     process_of, processes = _processes(estate, steps, shown)
     jobs: dict[str, Job | None] = {}
     for name in shown:
         step, gate = steps[name], gates[name]
+        chain = [step.entry, *estate.ancestors(step.entry)]
         keys = {
-            "after": gate.after,
-            "start": gate.start,
+            **gate._asdict(),
             "days": calendars.written(step.days),
             "process": process_of.get(name),
-            "host": host_of.get(name, step.entry.machine if step.entry.kind == "work" else None),
+            "branch": next((each.branch for each in chain if each.branch), None),
+            "unsupported": tuple(dict.fromkeys(it for each in chain for it in each.unsupported)),
+            **placement(step.entry, pools),
         }
         jobs[name] = Job(**_given(keys), **_own_keys(step))
     _account_for_idle(estate, steps)
@@ -63,7 +75,7 @@ def lower(estate: Estate, known: Known, dial: Dial | None = None) -> Source:
 
 
 def _given(keys: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in keys.items() if value}
+    return {key: value for key, value in keys.items() if value and value != _DEFAULTS.get(key)}
 
 
 def _sla(**limits: str | float | None) -> Sla | None:
@@ -88,8 +100,8 @@ def _own_keys(step: Step) -> dict[str, Any]:
     }
     if entry.kind == "milestone":
         return {"runtime": 0.0, **_given(keys)}
-    retries = min(entry.retries, MOST_RESTARTS)
-    return _given(keys | {"runtime": entry.runtime, "command": entry.command, "retries": retries})
+    keys |= {key: getattr(entry, key) for key in _COPIED}
+    return _given(keys | {"retries": min(entry.retries, MOST_RESTARTS)})
 
 
 def _dependencies(condition: Condition) -> tuple[Dependency, ...]:
@@ -114,11 +126,27 @@ def _gates(steps: dict[str, Step]) -> dict[str, _Gate]:
             after = tuple(
                 dict.fromkeys(name for name in named if name in gates or steps[name].days != NEVER)
             )
-        if step.opening in gates and not _follows_a_sibling(step, steps):
+        hold, repeat = step.entry.hold and not step.is_end, step.timing.repeat
+        if step.opening in gates:
             container = gates[step.opening]
-            after, start = tuple(dict.fromkeys(container.after + after)), start or container.start
-        gates[key] = _Gate(after, start)
+            if _follows_a_sibling(step, steps):
+                repeat = repeat or _following([container])
+            else:
+                after = tuple(dict.fromkeys(container.after + after))
+                start, hold = start or container.start, hold or container.hold
+                repeat = repeat or container.repeat
+        if step.entry.triggered and not step.is_end:
+            repeat = repeat or _following(map(gates.get, awaited(step.condition)))
+        gates[key] = _Gate(after, start, hold, repeat)
     return gates
+
+
+def _following(gates: Iterable[_Gate | None]) -> Repeat | None:
+    """How a job repeats that runs once for each run of others."""
+    repeats = [gate.repeat for gate in gates if gate and gate.repeat]
+    if any(repeat.overlap for repeat in repeats):
+        return Repeat(with_predecessors=True, overlap=True)
+    return Repeat(with_predecessors=True) if repeats else None
 
 
 def _follows_a_sibling(step: Step, steps: dict[str, Step]) -> bool:

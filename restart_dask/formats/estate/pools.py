@@ -1,9 +1,8 @@
-"""Pools, locks and mutual exclusion, as hosts with slots.
+"""Pools, locks and mutual exclusion, as hosts with slots."""
 
-A job has one host, so a job in several pools that can run short is held by the tightest.
-"""
-
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
+from math import inf
+from typing import Any
 
 from restart_dask.formats.estate.entry import Entry, Estate
 from restart_dask.model.overlay import Host
@@ -36,50 +35,55 @@ def keep_apart(estate: Estate, pairs: Iterable[tuple[str, str]]) -> None:
                 estate.account.approximated(how, entry.place, entry.name)
 
 
-def as_hosts(estate: Estate, sized: Set[str]) -> tuple[dict[str, Host], dict[str, str]]:
-    """The hosts with their slots, and the host of each job that is in a pool."""
+def as_hosts(estate: Estate, sized: Set[str]) -> tuple[dict[str, Host], dict[str, int]]:
+    """The hosts with their slots, and a rank for each pool that can run short, tightest first.
+
+    `sized` are the hosts whose slots an overlay gives.
+    """
     users: dict[str, list[Entry]] = {}
     for entry in estate.entries.values():
         for pool in entry.pools if entry.kind == "work" else ():
             users.setdefault(pool, []).append(entry)
-    slots = {pool: _slots(estate, pool, entries, sized) for pool, entries in users.items()}
-    limits = {pool: count for pool, count in slots.items() if count}
-    binding = [
-        *(pool for pool in users if pool in sized),
-        *sorted(limits.keys() - sized, key=lambda pool: (limits[pool], pool)),
+    hosts: dict[str, Host] = {}
+    for pool, entries in users.items():
+        size = estate.pool_sizes.get(pool)
+        if size is None:
+            if pool not in sized:
+                what = f"the size of the pool '{pool}' is not in the export: give that host `slots`"
+                estate.account.unsupported(what, entries[0].place, *(it.name for it in entries))
+            continue
+        estate.account.modelled("pools and locks")
+        if pool not in sized:
+            _hold_oversized(estate, pool, size, entries)
+        demand = sum(entry.pools[pool] * entry.copies for entry in entries)
+        if demand > size or any(_may_overlap(entry, estate) for entry in entries):
+            hosts[pool] = Host(slots=max(size, 1))
+    kept = [
+        pool for pool in users if pool in hosts or pool in sized or pool not in estate.pool_sizes
     ]
-    host_of: dict[str, str] = {}
-    for pool in binding:
-        for entry in users[pool]:
-            if host_of.setdefault(entry.name, pool) != pool:
-                how = f"the pool '{pool}' does not hold a job that is in a tighter one"
-                estate.account.approximated(how, entry.place, entry.name)
-    for pool in sorted(users.keys() - estate.pool_sizes, key=lambda pool: (len(users[pool]), pool)):
-        for entry in users[pool]:
-            host_of.setdefault(entry.name, pool)
-    for entry in map(estate.entries.__getitem__, host_of):
-        if entry.machine in sized and entry.machine not in entry.pools:
-            how = "a job that is in a pool or holds a lock takes no slot of its machine"
-            estate.account.approximated(how, entry.place, entry.name)
-    return {pool: Host(slots=count) for pool, count in limits.items()}, host_of
+    kept.sort(key=lambda pool: (pool not in sized, estate.pool_sizes.get(pool, inf), pool))
+    return hosts, {pool: rank for rank, pool in enumerate(kept)}
 
 
-def _slots(estate: Estate, pool: str, entries: list[Entry], sized: Set[str]) -> int | None:
-    """How many of its jobs fit into a pool at once; None where all do, or nobody knows."""
-    amounts = [entry.pools[pool] for entry in entries]
-    place, names = entries[0].place, [entry.name for entry in entries]
-    size = estate.pool_sizes.get(pool)
-    if size is None and pool not in sized:
-        what = (
-            f"the size of the pool '{pool}' is not in the export: "
-            "give that host `slots`, as many as its jobs that may run at once"
-        )
-        estate.account.unsupported(what, place, *names)
-        return None
-    estate.account.modelled("pools and locks")
-    if size is not None and sum(amounts) <= size:
-        return None
-    if len(set(amounts)) > 1 or (pool in sized and amounts[0] > 1):
-        how = f"a job takes one slot of the pool '{pool}', whatever amount it asks for"
-        estate.account.approximated(how, place, *names)
-    return None if size is None else max(1, size * len(amounts) // sum(amounts))
+def _may_overlap(entry: Entry, estate: Estate) -> bool:
+    return any(each.overlap for each in (entry, *estate.ancestors(entry)))
+
+
+def _hold_oversized(estate: Estate, pool: str, size: int, entries: list[Entry]) -> None:
+    for entry in entries:
+        if entry.pools[pool] > size:
+            what = f"a job that needs more than the {size} slots of '{pool}' never starts"
+            estate.account.approximated(what, entry.place, entry.name)
+            entry.hold, entry.pools[pool] = True, 1
+
+
+def placement(entry: Entry, rank: Mapping[str, int]) -> dict[str, Any]:
+    """A job's `host` and `pools`. Without a machine, its host is its tightest pool."""
+    if entry.kind != "work":
+        return {}
+    needs = {
+        pool: entry.pools[pool]
+        for pool in sorted(entry.pools.keys() & rank.keys(), key=rank.__getitem__)
+    }
+    host = entry.machine or next((pool for pool, amount in needs.items() if amount == 1), None)
+    return {"host": host, "pools": {pool: needs[pool] for pool in needs if pool != host}}

@@ -70,7 +70,8 @@ def _written_steps(estate: Estate, dial: Dial) -> dict[str, Step]:
         if entry.is_container:
             members = (Ended(name, "met") for name in estate.members.get(entry.name, ()))
             ends_when = entry.ends_when or every(members)
-            steps[entry.name] = Step(entry, timing._replace(start=None), key, ends_when, True)
+            ending = timing._replace(start=None, repeat=None)
+            steps[entry.name] = Step(entry, ending, key, ends_when, True)
     return steps
 
 
@@ -78,7 +79,7 @@ def _account_for_times(entry: Entry, timing: Timing, dial: Dial, estate: Estate)
     if timing.start and timing.not_before >= dial.opening + DAY:
         how = "a start time before that of its box is taken to mean the next day"
         estate.account.approximated(how, entry.place, entry.name)
-    if entry.repeats or len(entry.starts) > 1:
+    if entry.repeats:
         how = "of several runs in a day only the first is modelled, and the night may end later"
         estate.account.approximated(how, entry.place, entry.name)
     if estate.order_dates and timing.not_before + entry.window > dial.opening + DAY:
@@ -121,7 +122,8 @@ def _cut_loops(tangled: list[str], steps: dict[str, Step], estate: Estate) -> No
         if step.is_end or atom.name == step.opening:
             return False
         is_prompted = step.timing.is_prompted or estate.order_dates
-        repeats = any(each.repeats for each in (step.entry, *estate.ancestors(step.entry)))
+        chain = (step.entry, *estate.ancestors(step.entry))
+        repeats = any(each.repeats or each.every is not None for each in chain)
         return repeats or (is_prompted and atom.lasts > 0)
 
     by_time = sorted(tangled, key=lambda key: steps[key].timing.not_before)

@@ -17,6 +17,7 @@ from restart_dask.formats.estate.entry import Due, Entry, Estate
 from restart_dask.formats.source import Known
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
 from restart_dask.model.errors import InputError, some_of
+from restart_dask.model.job import Repeat
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -35,6 +36,7 @@ class Timing(NamedTuple):
     start: str | None = None
     start_by: str | None = None
     end_by: str | None = None
+    repeat: Repeat | None = None
 
 
 def clock_text(seconds: float) -> str:
@@ -88,7 +90,6 @@ class Dial:
         return opens.hour * HOUR + opens.minute * 60 + opens.second
 
     def timing(self, entry: Entry, container: Timing) -> Timing:
-        """A job that repeats is modelled by its first run."""
         is_prompted = container.is_prompted or (bool(entry.starts) and not entry.window)
         timing = Timing(container.not_before, container.is_timed, is_prompted)
         runs = [timing]
@@ -98,6 +99,7 @@ class Dial:
             first = min(runs)
             if first.not_before > container.not_before or not container.is_timed:
                 timing = first._replace(start=self._text(first.not_before, entry.zone))
+        timing = timing._replace(repeat=self._repeat(entry, runs))
         if not entry.start_by and not entry.end_by:
             return timing
         start_by, end_by = (
@@ -111,6 +113,17 @@ class Dial:
         if self.order_dates or not timing.is_timed:
             return 0
         return int((timing.not_before + _ahead(entry.zone, self.zone)) // DAY)
+
+    def _repeat(self, entry: Entry, runs: list[Timing]) -> Repeat | None:
+        closes = self.opening + DAY
+        first, *further = sorted({run.not_before for run in runs})
+        if entry.every is not None:
+            last = closes - 1 if entry.until is None else self._first(entry.until, entry, first)
+            return Repeat(every=entry.every, until=self._text(min(last, closes - 1), entry.zone))
+        at = tuple(self._text(time, entry.zone) for time in further if time < closes)
+        if not at:
+            return None
+        return Repeat(at=at, overlap=True) if entry.overlap else Repeat(at=at)
 
     def _first(self, start: int, entry: Entry, floor: float) -> float:
         wait = (start - _ahead(entry.zone, self.zone) - floor) % DAY
@@ -157,7 +170,8 @@ class Dial:
 
 
 def _uses_clock(entry: Entry) -> bool:
-    return bool(entry.starts) or any(due.on_clock for due in entry.start_by + entry.end_by)
+    deadlines = entry.start_by + entry.end_by
+    return bool(entry.starts) or entry.every is not None or any(due.on_clock for due in deadlines)
 
 
 def _asking(cause: str, entry: Entry) -> InputError:
