@@ -7,21 +7,21 @@ from pathlib import Path
 import restart_dask as rd
 from restart_dask.examples.past_nights import past_nights
 from restart_dask.parallel import local_cluster
-from restart_dask.views.terminal import if_what, layout, restarts
+from restart_dask.views import terminal
 
 BANK = Path(__file__).with_name("bank.yaml")
 PRICES = Path(__file__).with_name("prices.yaml")
 PAPER_LOGNORMAL = "lognorm:s=0.97,scale=0.0993"
 
 
-def ask(question, render, verb, *arguments, **options):
-    console = layout.console()
-    console.rule(layout.line(question), align="left")
+def ask(question, verb, *arguments, **options):
+    console = terminal.console()
+    console.rule(terminal.line(question), align="left")
     began = time.perf_counter()
     answer = verb(*arguments, **options)
-    console.print(
-        render(answer), layout.line(f"\nAnswered in {time.perf_counter() - began:.2f} s.\n", "dim")
-    )
+    took = time.perf_counter() - began
+    terminal.show(answer)
+    console.print(terminal.line(f"\nAnswered in {took:.2f} s.\n", "dim"))
 
 
 def main():
@@ -30,10 +30,9 @@ def main():
         question = "Which fewest jobs, cut by 50%, end the batch an hour earlier?"
         for label, method in {"Exact": "auto", "The paper's": "apriori"}.items():
             options = {"shorten": "1h", "cut": "50%", "method": method, "client": client}
-            ask(f"{label}: {question}", if_what.render, rd.if_what, BANK, **options)
+            ask(f"{label}: {question}", rd.if_what, BANK, **options)
         ask(
             "What is the cheapest way to meet each SLA on 99% of nights?",
-            if_what.render,
             rd.if_what,
             [BANK, PRICES],
             history=past_nights(rd.load(BANK)),
@@ -43,7 +42,6 @@ def main():
         )
         ask(
             "When should a download with lognormal times be restarted?",
-            restarts.render,
             rd.restarts,
             dist=PAPER_LOGNORMAL,
             moment=2,

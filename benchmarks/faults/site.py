@@ -34,7 +34,7 @@ _forking.set_forkserver_preload(
         "restart_dask.api.run",
         "restart_dask.cli.app",
         "restart_dask.runner.client.loop",
-        "restart_dask.views.terminal.run",
+        "restart_dask.views.terminal.commentary",
     ]
 )
 _starting = threading.Lock()

@@ -24,8 +24,7 @@ def command(
     """
     from restart_dask.api.backtest import backtest
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.backtest import render
 
     found = backtest(batch, since=since, last=last, **asdict(shared.simulation), **shared.options())
-    show(found, render, shared.output)
+    show(found, shared.output)
     return 0

@@ -17,7 +17,6 @@ def command(folder: Path, /, *, days: int = 1095, json: bool = False) -> int:
     """
     from restart_dask.api.certificates import certificates
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.certificates import render
 
-    show(certificates(folder, days=days), render, OutputFlags(json=json))
+    show(certificates(folder, days=days), OutputFlags(json=json))
     return 0

@@ -13,7 +13,6 @@ def command(batch: list[str], /, *, job: str | None = None, shared: SharedFlags 
     """
     from restart_dask.api.explain import explain
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.explain import render
 
-    show(explain(batch, job=job, **shared.options()), render, shared.output)
+    show(explain(batch, job=job, **shared.options()), shared.output)
     return 0

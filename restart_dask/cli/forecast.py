@@ -39,8 +39,7 @@ def command(
     """
     from restart_dask.api.forecast import forecast
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.forecast import render
 
     found = forecast(batch, **night.options(), **asdict(shared.simulation), **shared.options())
-    show(found, render, shared.output)
+    show(found, shared.output)
     return AT_RISK if night.check and found.at_risk else 0

@@ -87,7 +87,7 @@ def command(batch: list[str], /, *, flags: Flags = NO_FLAGS, shared: SharedFlags
     """
     from restart_dask.api.if_what import if_what
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.if_what import announce, render, showing_progress
+    from restart_dask.views.terminal.progress import announce, showing_progress
 
     given = {key: value for group in asdict(flags).values() for key, value in group.items()}
     with showing_progress() as progress:
@@ -99,5 +99,5 @@ def command(batch: list[str], /, *, flags: Flags = NO_FLAGS, shared: SharedFlags
             **asdict(shared.simulation),
             **shared.options(),
         )
-    show(answer, render, shared.output)
+    show(answer, shared.output)
     return 0 if answer.reached else NO_PLAN

@@ -24,8 +24,7 @@ def command(
     """
     from restart_dask.api.importing import import_batch
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.importing import render
 
     result = import_batch(source, output, **shared.options())
-    show(result, render, shared.output, with_notes=False)
+    show(result, shared.output)
     return 0

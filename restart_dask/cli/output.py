@@ -1,19 +1,14 @@
 """Showing a result as the options ask."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import is_dataclass
 from pathlib import Path
-from typing import TypeVar
-
-from rich.console import RenderableType
 
 from restart_dask.cli.options import OutputFlags, SharedFlags
 from restart_dask.model.result import Result
+from restart_dask.views import terminal
 from restart_dask.views.report.destination import check_destination
-from restart_dask.views.terminal import layout
-
-_R = TypeVar("_R", bound=Result)
 
 
 def check_report(arguments: dict[str, object]) -> None:
@@ -34,19 +29,13 @@ def _paths(given: object) -> Iterator[Path]:
         yield from _paths([*vars(given).values()])
 
 
-def show(
-    result: _R,
-    render: Callable[[_R], RenderableType],
-    output: OutputFlags,
-    *,
-    with_notes: bool = True,
-) -> None:
+def show(result: Result, output: OutputFlags) -> None:
     """Print the answer and write the report. The failure of either does not lose the other."""
     try:
         if output.json:
             print(json.dumps(result.to_json(), allow_nan=False))
         else:
-            layout.console().print(render(result), layout.notes(result.notes if with_notes else ()))
+            terminal.show(result)
     finally:
         if output.report:
             result.write_report(output.report)

@@ -1,4 +1,4 @@
-from functools import partial
+from dataclasses import replace
 
 from restart_dask.cli.options import DEFAULTS, SharedFlags
 
@@ -17,8 +17,7 @@ def command(
     """
     from restart_dask.api.profile import profile
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.profile import render, render_jobs
 
     result = profile(batch, **shared.options())
-    show(result, partial(render_jobs, names=result.matching(job)) if job else render, shared.output)
+    show(replace(result, selected=tuple(result.matching(job))), shared.output)
     return 0

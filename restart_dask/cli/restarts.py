@@ -48,7 +48,6 @@ def command(
     """
     from restart_dask.api import restarts as api
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.restarts import render
 
     advice = api.restarts(
         source,
@@ -65,5 +64,5 @@ def command(
         seed=shared.simulation.seed,
         **shared.options(),
     )
-    show(advice, render, shared.output)
+    show(advice, shared.output)
     return 0

@@ -55,7 +55,7 @@ def command(
     from restart_dask.api.run import run
     from restart_dask.cli.app import INTERRUPTED
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.run import Commentary, render
+    from restart_dask.views.terminal.commentary import Commentary
 
     result = run(
         batch,
@@ -73,7 +73,7 @@ def command(
         **shared.options(),
     )
     commentary.close(result)
-    show(result, render, shared.output)
+    show(result, shared.output)
     if result.interrupted and not result.succeeded:
         return INTERRUPTED
     return 0 if dry_run or result.succeeded else JOB_FAILED

@@ -92,9 +92,8 @@ def command(
     """
     from restart_dask.api.what_if import what_if
     from restart_dask.cli.output import show
-    from restart_dask.views.terminal.what_if import render
 
     options = change.options() | night.options() | asdict(shared.simulation) | shared.options()
     found = what_if(batch, **options)
-    show(found, render, shared.output)
+    show(found, shared.output)
     return AT_RISK if night.check and found.after.at_risk else 0

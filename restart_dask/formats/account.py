@@ -57,11 +57,8 @@ class Account:
             replace(note, jobs=_once(job for name in note.jobs for job in (name, *inside(name))))
             for note in self._doubts
         )
-        return (
-            *(Note("modelled", f"{construct}: {count:,}") for construct, count in counts if count),
-            *doubts,
-            *remarks,
-        )
+        modelled = (Note("modelled", f"{what}: {count:,}") for what, count in counts if count)
+        return tuple(replace(note, of_import=True) for note in (*modelled, *doubts, *remarks))
 
 
 def accounted(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> tuple[Note, ...]:
@@ -77,7 +74,12 @@ def accounted(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> t
     slas = _once(sla for note in merged for sla in note.slas)
     reach = f", which could affect the SLAs of {some_of(slas, 3)}" if slas else ""
     overview = f"the export has {tally(notes)}{reach}; `restart-dask import` lists each"
-    return (Note("approximated", overview), *merged[:2], *others, *merged[2:MOST_IN_SUMMARY])
+    return (
+        Note("approximated", overview, of_import=True),
+        *merged[:2],
+        *others,
+        *merged[2:MOST_IN_SUMMARY],
+    )
 
 
 def in_full(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> tuple[Note, ...]:

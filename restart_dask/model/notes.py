@@ -20,6 +20,14 @@ class Note:
     """The jobs and processes whose SLAs it could affect."""
     tonight: bool = False
     """Whether it is about this night's events. Such notes are shown first, and never folded."""
+    of_import: bool = False
+    """Whether it tells how an export was read, and so is the same on every night.
+
+    The terminal gives all such notes one line: that of the first.
+    """
+
+    def __str__(self) -> str:
+        return f"{self.kind.capitalize()}: {self.text}"
 
     @property
     def place(self) -> str:
@@ -27,4 +35,5 @@ class Note:
 
     def to_json(self) -> dict[str, Any]:
         where = {"file": self.file, "line": self.line, "jobs": [*self.jobs], "slas": [*self.slas]}
-        return {"kind": self.kind, "text": self.text} | {k: v for k, v in where.items() if v}
+        optional = where | {"tonight": self.tonight}
+        return {"kind": self.kind, "text": self.text} | {k: v for k, v in optional.items() if v}

@@ -1,10 +1,14 @@
-"""What every command returns."""
+"""What every command returns.
+
+Like a pandas frame's `plot`, the methods that show a result load `views` when they are first
+called. They are the package's only imports from a higher layer.
+"""
 
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any
 
 from restart_dask.model.notes import Note
 
@@ -12,24 +16,16 @@ if TYPE_CHECKING:
     import pandas as pd
     from bokeh.models import LayoutDOM
 
-
-class Display(Protocol):
-    """What a result needs from the layers above it, in order to be seen."""
-
-    def headline(self, result: "Result") -> str: ...
-    def figures(self, result: "Result") -> "dict[str, LayoutDOM]": ...
-    def in_notebook(self, result: "Result") -> str: ...
-    def write_report(self, result: "Result", path: Path) -> None: ...
+    from restart_dask.views.document import Document
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result(ABC):
     """A frozen answer. Its times are elapsed seconds since the batch day opens."""
 
-    display: ClassVar[Display]
-    """Set by `restart_dask.api`, through which results are asked for."""
-
     notes: tuple[Note, ...] = ()
+    inputs: tuple[str, ...] = ()
+    """The files and URLs that were read, without passwords."""
 
     @abstractmethod
     def _answer(self) -> dict[str, Any]:
@@ -37,24 +33,54 @@ class Result(ABC):
 
     @abstractmethod
     def to_pandas(self) -> "pd.DataFrame":
-        """The result's main table."""
+        """The result's main table.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
 
     def to_json(self) -> dict[str, Any]:
-        """The object that ``--json`` prints."""
+        """The result as plain data.
+
+        Returns
+        -------
+        dict
+            The object that ``--json`` prints.
+        """
         return self._answer() | {"notes": [note.to_json() for note in self.notes]}
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
-        """Write the file that ``--report`` does."""
-        self.display.write_report(self, Path(path))
+        """Write the HTML file that ``--report`` does.
+
+        Parameters
+        ----------
+        path
+            Where to write it. Neither an input nor a file that is not HTML is replaced.
+        """
+        from restart_dask.views.report.html import write
+
+        write(self._document(), Path(path))
 
     def figures(self) -> "dict[str, LayoutDOM]":
-        """The report's Bokeh figures by title, newly built."""
-        return self.display.figures(self)
+        """Draw the report's charts.
+
+        Returns
+        -------
+        dict
+            New Bokeh figures, by title.
+        """
+        return self._document().figures()
 
     def __repr__(self) -> str:
-        if not hasattr(self, "display"):
-            return super().__repr__()
-        return f"<{type(self).__name__}: {self.display.headline(self)}>"
+        return f"<{type(self).__name__}: {self._document().headline}>"
 
     def _repr_html_(self) -> str:
-        return self.display.in_notebook(self)
+        from restart_dask.views.report.html import framed
+
+        return framed(self._document())
+
+    def _document(self) -> "Document":
+        from restart_dask.views.commands import document_of
+
+        return document_of(self)

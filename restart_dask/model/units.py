@@ -90,18 +90,20 @@ def parse_fraction(value: object) -> float:
 def format_duration(seconds: float) -> str:
     """A duration for people to read, which `parse_duration` reads back to its precision.
 
-    >>> format_duration(5400), format_duration(75), format_duration(0.1884)
-    ('1h30m', '1m15s', '0.1884s')
+    Minutes are never left out between hours and seconds, where the seconds would pass for them.
+
+    >>> [format_duration(seconds) for seconds in (5400, 10_811, 75, 0.1884, 0.00002)]
+    ['1h30m', '3h00m11s', '1m15s', '188.4ms', '20us']
     """
     if not math.isfinite(seconds):
         return "infinite" if math.isinf(seconds) else "unknown"
     if seconds < 0:
         return "-" + format_duration(-seconds)
     if seconds < 60:
-        return (
-            f"{seconds:.4g}s" if seconds >= 1e-4 else f"{seconds:.9f}".rstrip("0").rstrip(".") + "s"
-        )
+        unit = next((it for it in ("s", "ms", "us") if seconds >= SECONDS_IN[it]), "ns")
+        amount = float(f"{round(seconds, 9) / SECONDS_IN[unit]:.4g}")
+        return f"{amount:g}{unit}" if amount else "0s"
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
-    parts = zip((hours, minutes, rest), "hms", strict=True)
-    return "".join(f"{amount}{unit}" for amount, unit in parts if amount)
+    text = f"{hours}h{minutes:02}m" if hours else f"{minutes}m"
+    return f"{text}{rest:02}s" if rest else text.replace("h00m", "h")

@@ -13,7 +13,7 @@ from restart_dask.model.history import History, Status, Try
 from restart_dask.model.overlay import Overlay
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.simulate.simulation import Simulation
-from restart_dask.views.terminal.forecast import verdict
+from restart_dask.views.commands.forecast import verdict
 from tests.analysis.histories import Habits, at, day, night_with, synthetic
 
 CHAIN = {"jobs": {"a": {}, "b": {"after": "a"}}}

@@ -8,7 +8,6 @@ from restart_dask.api.profile import profile
 from restart_dask.examples.bank import bank_batch
 from restart_dask.examples.past_nights import past_nights
 from restart_dask.formats import history_table
-from restart_dask.views.terminal.profile import headline
 
 NIGHT = np.arange(100)
 TODAY = dt.date(2025, 4, 11)
@@ -92,4 +91,4 @@ def test_the_bank_batch():
     assert len(result.to_pandas()) == 270
     assert result.to_pandas()["failures"].sum() == (history.number > 1).sum()
 
-    assert headline(result).startswith("In 120 nights to 2026-12-14, of 270 jobs")
+    assert repr(result).startswith("<Profile: In 120 nights to 2026-12-14, of 270 jobs")

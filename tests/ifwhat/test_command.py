@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 from restart_dask.api.if_what import if_what
-from restart_dask.views.terminal.if_what import sentence
 
 #  a (60) -> b (40) -> d (20)     ends at 120
 #  c (90) ------------/
@@ -94,7 +93,7 @@ def test_a_drop_that_cannot_be_used_is_named(ask):
 
 def test_a_whole_number_as_the_budget_can_be_shown():
     answer = if_what(DIAMOND, shorten=30, cut="50%", budget=1)
-    assert sentence(answer).startswith("A budget of 1 is too small")
+    assert repr(answer).startswith("<IfWhat: A budget of 1 is too small")
 
 
 def test_a_small_budget_shows_what_is_needed_and_what_it_buys(ask):

@@ -17,7 +17,7 @@ from restart_dask.runner.outlook import so_far
 from restart_dask.runner.plan import Plan
 from restart_dask.runner.progress import Began, Ended, Settled, Tried
 from restart_dask.schedule.problem import Problem
-from restart_dask.views.terminal.run import Commentary
+from restart_dask.views.terminal.commentary import Commentary
 from tests.runner.rig import (
     COUNT,
     NOTE_PID,

@@ -10,8 +10,7 @@ from restart_dask.views.charts.expected import Expected
 from restart_dask.views.charts.schedule import Bar, Line, Look, Outline, Row, Schedule
 from restart_dask.views.charts.slas import SlaRow, at_risk
 from restart_dask.views.colours import BLUE, GREY, ORANGE
-from restart_dask.views.terminal.forecast import when
-from restart_dask.views.words import signed
+from restart_dask.views.words import signed, when
 
 BEFORE = Look("Before", GREY, -0.38, -0.1)
 AFTER = Look("After", BLUE, -0.06, 0.34)

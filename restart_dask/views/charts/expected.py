@@ -14,7 +14,7 @@ from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.views.charts.schedule import BUSY, Bar, Line, Look, Outline, Row, Schedule, Span
 from restart_dask.views.charts.slas import Key, SlaRow, at_risk, by_owner, forecast_slas, with_slas
 from restart_dask.views.colours import ORANGE, RED, SKY
-from restart_dask.views.terminal.forecast import when
+from restart_dask.views.words import when
 
 CRITICAL = Look("Critical path", RED)
 AT_RISK = Look("Would break an SLA", ORANGE)

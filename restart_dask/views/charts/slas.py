@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.clock import Day
+from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
 from restart_dask.views.charts.schedule import Mark, Row
-from restart_dask.views.terminal.forecast import margin, promised
-from restart_dask.views.words import chance
+from restart_dask.views.words import chance, clock_time, roughly
 
 if TYPE_CHECKING:
     from restart_dask.analysis.breaches import Kept
@@ -30,6 +30,19 @@ class SlaRow(NamedTuple):
     facts: str
     before: float | None = None
     """The value without a change."""
+
+
+def promised(day: Day, sla: SlaConstraint) -> str:
+    """``risk: end by Tue 05:30``."""
+    limit = clock_time(day, sla.limit) if sla.kind.endswith("_by") else format_duration(sla.limit)
+    return f"{sla.name}: {sla.kind.replace('_', ' ')} {limit}"
+
+
+def margin(late_by: float) -> str:
+    """How an SLA fares that is late by so many seconds."""
+    if late_by > ON_TIME_WITHIN:
+        return f"broken by {roughly(late_by)}"
+    return f"{roughly(max(-late_by, 0))} to spare"
 
 
 def forecast_slas(forecast: Forecast, *, as_chances: bool) -> list[SlaRow]:

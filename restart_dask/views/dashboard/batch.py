@@ -9,7 +9,7 @@ from restart_dask.runner.progress import Began, Ended, Event, Notice, Observer, 
 from restart_dask.runner.rules import JobStatus
 from restart_dask.views.dashboard.publisher import Publisher
 from restart_dask.views.dashboard.view import View
-from restart_dask.views.report.parts import Tile
+from restart_dask.views.document import Fact
 from restart_dask.views.words import counted
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Tally:
         view = View(
             f"The batch of {day.date} {state}: {done} succeeded.",
             [*self._notices],
-            _tiles(counts, [attempt for own in tries.values() for attempt in own]),
+            _facts(counts, [attempt for own in tries.values() for attempt in own]),
         )
         if not with_charts:
             return view
@@ -82,15 +82,15 @@ class Tally:
                     self._notices.append(text)
 
 
-def _tiles(counts: Counter[str], attempts: list[Attempt]) -> list[Tile]:
+def _facts(counts: Counter[str], attempts: list[Attempt]) -> list[Fact]:
     restarts = sum(attempt.status == "restarted" for attempt in attempts)
     others = ", ".join(f"{counts[it]:,} {it}" for it in ("unknown", "skipped") if counts[it])
     return [
-        Tile("Succeeded", f"{counts['success']:,}"),
-        Tile("Running", f"{counts['running']:,}"),
-        Tile("Waiting", f"{counts['waiting'] + counts['not run']:,}"),
-        Tile(
+        Fact("Succeeded", f"{counts['success']:,}"),
+        Fact("Running", f"{counts['running']:,}"),
+        Fact("Waiting", f"{counts['waiting'] + counts['not run']:,}"),
+        Fact(
             "Failed", f"{counts['failed']:,}", others, is_warning=bool(counts["failed"] or others)
         ),
-        Tile("Restarts", f"{restarts:,}", f"in {counted(len(attempts), 'try', 'tries')}"),
+        Fact("Restarts", f"{restarts:,}", f"in {counted(len(attempts), 'try', 'tries')}"),
     ]

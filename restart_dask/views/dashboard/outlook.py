@@ -18,9 +18,8 @@ from restart_dask.views.charts.happened import Happened
 from restart_dask.views.charts.schedule import Line
 from restart_dask.views.charts.slas import MOST_SLAS
 from restart_dask.views.dashboard.view import LiveChart, View
-from restart_dask.views.report.parts import Table
-from restart_dask.views.terminal.forecast import when
-from restart_dask.views.words import clock_time
+from restart_dask.views.document import Table
+from restart_dask.views.words import clock_time, when
 
 NIGHTS = 2_000
 MOST_JOBS = 20_000

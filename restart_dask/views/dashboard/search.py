@@ -10,8 +10,8 @@ from restart_dask.ifwhat.time_limit import SearchProgress
 from restart_dask.model.units import format_duration
 from restart_dask.views.dashboard.publisher import Publisher, address
 from restart_dask.views.dashboard.view import LiveChart, View
-from restart_dask.views.report.parts import Tile
-from restart_dask.views.terminal.if_what import money
+from restart_dask.views.document import Fact
+from restart_dask.views.words import money
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -64,14 +64,14 @@ class Course:
         seconds, latest = time.monotonic() - self._began, self._latest
         _, cost, bound = self._points[-1]
         points = [*self._points[:: len(self._points) // MOST_POINTS + 1], (seconds, cost, bound)]
-        tiles = [
-            Tile("Best cost", "not known" if math.isnan(cost) else money(cost)),
-            Tile("Bound", "not known" if math.isnan(bound) else money(bound), "on any plan's cost"),
-            Tile("Candidates", f"{latest.candidates:,}"),
-            Tile("Time spent", format_duration(round(seconds, 1))),
+        facts = [
+            Fact("Best cost", "not known" if math.isnan(cost) else money(cost)),
+            Fact("Bound", "not known" if math.isnan(bound) else money(bound), "on any plan's cost"),
+            Fact("Candidates", f"{latest.candidates:,}"),
+            Fact("Time spent", format_duration(round(seconds, 1))),
         ]
         return View(
             "The search has ended." if is_last else f"The search is running: {latest.stage}.",
-            tiles=tiles,
+            facts=facts,
             charts=[LiveChart("Cost and bound", "search", points)] * with_charts,
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from restart_dask.views.report.parts import Table, Tile
+from restart_dask.views.document import Fact, Table
 
 PageName = Literal["batch", "search"]
 
@@ -18,7 +18,7 @@ class LiveChart(NamedTuple):
 class View(NamedTuple):
     headline: str
     remarks: Sequence[str] = ()
-    tiles: Sequence[Tile] = ()
+    facts: Sequence[Fact] = ()
     charts: Sequence[LiveChart] = ()
     tables: Sequence[Table] = ()
     is_last: bool = False

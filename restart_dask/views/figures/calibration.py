@@ -9,7 +9,7 @@ from restart_dask.simulate.simulation import CHANCES
 from restart_dask.views.colours import BLUE, INK, MUTED, RED, SKY
 from restart_dask.views.figures.axes import DAY, date_axis, duration_axis, share_text
 from restart_dask.views.figures.theme import DASHED, add_tooltips, columns, plot
-from restart_dask.views.terminal.forecast import when
+from restart_dask.views.words import when
 
 
 def calibration(backtest: Backtest) -> figure:

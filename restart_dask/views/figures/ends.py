@@ -24,7 +24,7 @@ from restart_dask.views.figures.theme import (
     hide_empty_keys,
     plot,
 )
-from restart_dask.views.terminal.forecast import when
+from restart_dask.views.words import when
 
 BINS = 60
 MOST_DOTS = 1500

@@ -1,15 +1,18 @@
 """A job's past run times, with its model, change points and outliers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, DataRange1d, HoverTool
+from bokeh.layouts import column
+from bokeh.models import ColumnDataSource, DataRange1d, HoverTool, LayoutDOM
 from bokeh.plotting import figure
 
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.runtimes.profiles import Profiles
 from restart_dask.views.colours import BLUE, INK, ORANGE, RED, SKY
 from restart_dask.views.figures.axes import DAY, date_axis, duration_axis, duration_tooltip
+from restart_dask.views.figures.choosing import chooser
 from restart_dask.views.figures.theme import DASHED, Style, hide_empty_keys, plot
 
 _DOTS: tuple[tuple[str, Style], ...] = (
@@ -56,3 +59,9 @@ def history(data: list[dict[str, Any]], height: int) -> tuple[figure, list[Colum
     date_axis(drawn)
     duration_axis(drawn.yaxis, drawn.ygrid, most=6)
     return drawn, sources
+
+
+def any_history(choices: Mapping[str, list[dict[str, Any]]]) -> LayoutDOM:
+    """The history of the job that the reader picks, starting with the first."""
+    drawn, sources = history(next(iter(choices.values())), 240)
+    return column(chooser(choices, sources, [drawn]), drawn, sizing_mode="stretch_width")

@@ -1,10 +1,19 @@
 """Figures 2 to 4 of van Moorsel and Wolter, for one piece of advice."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d, FixedTicker, Range1d
+from bokeh.layouts import column, row
+from bokeh.models import (
+    AdaptiveTicker,
+    ColumnDataSource,
+    DataRange1d,
+    FixedTicker,
+    LayoutDOM,
+    Range1d,
+)
 from bokeh.plotting import figure
 
 from restart_dask.model.graph import Floats
@@ -13,6 +22,7 @@ from restart_dask.restarting.completion import Completion
 from restart_dask.restarting.policy import Policy
 from restart_dask.views.colours import BLUE, INK, ORANGE, RED
 from restart_dask.views.figures.axes import duration_axis, share_text
+from restart_dask.views.figures.choosing import chooser
 from restart_dask.views.figures.theme import Style, hide_empty_keys, plot
 
 _POINTS = 240
@@ -50,9 +60,9 @@ def restart_data(advice: Advice) -> list[Data]:
     count = len(advice.policy.limits)
     return [
         density(alone),
-        {key: column[restarted] for key, column in density(advised).items()},
+        {key: values[restarted] for key, values in density(advised).items()},
         survival(alone),
-        {key: column[restarted] for key, column in survival(advised).items()},
+        {key: values[restarted] for key, values in survival(advised).items()},
         _curve(limits, np.where(cost <= ceiling, cost, np.nan)),
         _curve([0, reach], [baseline] * 2),
         _curve(first, advice.cost_by_limit(np.array(first)) if first else []),
@@ -86,6 +96,19 @@ class RestartFigures:
         self.all = [self.density, self.survival, self.objective, self.limits]
         for drawn in self.all:
             hide_empty_keys(drawn)
+
+    def time_to_finish(self) -> LayoutDOM:
+        return row(self.density, self.survival, sizing_mode="stretch_width")
+
+
+def any_advice(jobs: Mapping[str, Advice]) -> LayoutDOM:
+    """All four figures for the job that the reader picks, starting with the first."""
+    choices = {name: restart_data(advice) for name, advice in jobs.items()}
+    first = next(iter(jobs))
+    drawn = RestartFigures(jobs[first], choices[first])
+    limits = row(drawn.objective, drawn.limits, sizing_mode="stretch_width")
+    select = chooser(choices, drawn.sources, drawn.all)
+    return column(select, drawn.time_to_finish(), limits, sizing_mode="stretch_width")
 
 
 def _compared(alone: ColumnDataSource, advised: ColumnDataSource, **options: Any) -> figure:

@@ -1,4 +1,4 @@
-"""A page as one file that needs no other.
+"""A document as one file that needs no other.
 
 Figures and the rows of long tables travel as compressed JSON, so no text of a user's is ever
 inside a script. The rest is escaped by Jinja, and the page's policy forbids any request.
@@ -7,20 +7,32 @@ inside a script. The rest is escaped by Jinja, and the page's policy forbids any
 import base64
 import gzip
 import json
+from collections.abc import Sequence
+from pathlib import Path
 
 from bokeh.embed import json_item
 from bokeh.models.widgets.widget import Widget
 from bokeh.resources import Resources
 
 from restart_dask import __version__
+from restart_dask.formats.files import collector_paused, write_text
+from restart_dask.model.errors import some_of
+from restart_dask.model.notes import Note
+from restart_dask.views.document import Chart, Document, Table
 from restart_dask.views.escaping import printable
-from restart_dask.views.report.page import Page
-from restart_dask.views.report.parts import Chart, Table
+from restart_dask.views.report.destination import check_destination
 from restart_dask.views.report.templates import templates
 
 
-def document(page: Page) -> str:
-    figures = [part.figure for part in page.parts if isinstance(part, Chart)]
+def write(document: Document, path: Path) -> None:
+    check_destination(path, map(Path, document.inputs))
+    with collector_paused():
+        write_text(path, page(document))
+
+
+def page(document: Document) -> str:
+    parts = [*document.report_parts(), _notes(document.notes)]
+    figures = [part.figure for part in parts if isinstance(part, Chart)]
     has_widgets = any(any(figure.select({"type": Widget})) for figure in figures)
     bokeh = Resources(
         "inline",
@@ -29,12 +41,25 @@ def document(page: Page) -> str:
     )
     scripts = bokeh.js_raw if figures else []
     values = {"scripts": scripts, "figure": _figure, "rows": _rows, "version": __version__}
-    return templates().get_template("page.html").render(page=page, **values)
+    return templates().get_template("page.html").render(document=document, parts=parts, **values)
 
 
-def framed(page: Page) -> str:
+def framed(document: Document) -> str:
     """For a notebook, whose own styles and scripts must not mix with the page's."""
-    return templates().get_template("frame.html").render(document=document(page))
+    return templates().get_template("frame.html").render(page=page(document))
+
+
+def _notes(notes: Sequence[Note]) -> Table:
+    """But for those about tonight, which open the page."""
+    notes = [note for note in notes if not note.tonight]
+    columns = {
+        "kind": [note.kind.capitalize() for note in notes],
+        "note": [note.text for note in notes],
+        "where": [note.place for note in notes],
+        "could affect the SLAs of": [some_of(note.slas, 3) for note in notes],
+    }
+    filled = {header: cells for header, cells in columns.items() if any(cells)}
+    return Table("Notes", tuple(filled), list(zip(*filled.values(), strict=True)))
 
 
 def _figure(chart: Chart) -> str:

@@ -1,1 +1,89 @@
-"""Results as text: one module for each command."""
+"""Documents as terminal text. All text passes through `line`, so none is read as markup."""
+
+from collections.abc import Iterator, Sequence
+
+from rich import table
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from restart_dask.model.notes import Note
+from restart_dask.model.result import Result
+from restart_dask.views.commands import document_of
+from restart_dask.views.document import MOST_ROWS, Document, Listing, Paragraph, Table
+from restart_dask.views.escaping import printable
+from restart_dask.views.words import counted
+
+MOST_NOTES = 6
+"""Besides those about tonight, which are all shown."""
+
+
+def show(result: Result) -> None:
+    """Print any command's result."""
+    console().print(*_rendered(document_of(result)), sep="\n")
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def line(text: str, style: str = "") -> Text:
+    return Text(printable(text), style=style)
+
+
+def _rendered(document: Document) -> Iterator[RenderableType]:
+    yield line(document.headline, "bold")
+    yield from map(line, document.remarks)
+    yield from (line(str(note)) for note in document.notes if note.tonight)
+    for part in document.parts:
+        match part:
+            case Paragraph(text):
+                yield line(f"\n{text}")
+            case Table() if part.rows:
+                yield from _table(part)
+            case Listing() if part.entries:
+                yield from _listing(part)
+    if footnotes := _footnotes(document.notes):
+        yield line("\n".join(["", *footnotes]), "dim")
+
+
+def _table(part: Table) -> Iterator[RenderableType]:
+    grid = table.Table(box=None, header_style="dim", pad_edge=False, show_header=any(part.headers))
+    for header, is_prose in zip(part.headers, part.is_prose, strict=True):
+        grid.add_column(line(header), overflow="fold", justify="left" if is_prose else "right")
+    for row in part.rows[: part.most]:
+        grid.add_row(*map(line, row))
+    yield line(f"\n{part.title}", "bold")
+    yield grid
+    yield from _more(len(part.rows) - part.most)
+
+
+def _listing(part: Listing) -> Iterator[RenderableType]:
+    yield line(f"\n{part.title}", "bold")
+    for entry, details in part.entries[: part.most]:
+        yield _indented(entry, 2)
+        yield from (_indented(detail, 4, "dim") for detail in details[:MOST_ROWS])
+        yield from _more(len(details) - MOST_ROWS, 4)
+    yield from _more(len(part.entries) - part.most, 2)
+
+
+def _indented(text: str, depth: int, style: str = "") -> RenderableType:
+    return Padding(line(text, style), (0, 0, 0, depth), expand=False)
+
+
+def _more(count: int, depth: int = 0) -> Iterator[RenderableType]:
+    if count > 0:
+        yield _indented(f"and {count:,} more: see --json", depth, "dim")
+
+
+def _footnotes(notes: Sequence[Note]) -> list[str]:
+    """The first few notes, and then one line for all those about the import."""
+    notes = [note for note in notes if note.kind != "modelled" and not note.tonight]
+    others = [note for note in notes if not note.of_import]
+    lines = [str(note) for note in others[:MOST_NOTES]]
+    if len(others) > MOST_NOTES:
+        lines.append(f"and {counted(len(others) - MOST_NOTES, 'more note')}: see --json")
+    if of_import := [note for note in notes if note.of_import]:
+        rest = len(of_import) - 1
+        lines.append(f"{of_import[0]}" + f" ({counted(rest, 'more note')} on it)" * (rest > 0))
+    return lines

@@ -1,6 +1,8 @@
+"""What is normal for each job, and what has changed."""
+
 from collections.abc import Iterator, Sequence
 
-from rich.console import Group, RenderableType
+import numpy as np
 
 from restart_dask.analysis.breaches import SlaRecord
 from restart_dask.analysis.growth import HORIZON, Growth
@@ -8,13 +10,29 @@ from restart_dask.analysis.profile import Profile
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
 from restart_dask.runtimes.summary import Exponent, JobProfile
-from restart_dask.views.terminal.layout import answer, line, table
+from restart_dask.views import figures
+from restart_dask.views.document import Chart, Document, InReport, Table
 from restart_dask.views.words import counted
 
 _ROWS = 8
+FEATURED = 2
+"""Of the growing jobs, and of those that changed level."""
+MOST_CHOICES = 2_000
+MOST_TRIES = 250_000
 
 
-def render(profile: Profile) -> RenderableType:
+def document(profile: Profile) -> Document:
+    details = [Table(name, ("", ""), [*_facts(profile, name)]) for name in profile.selected]
+    charts = InReport(lambda: _charts(profile))
+    return Document(
+        answer=_answer(profile),
+        parts=[*details, charts] if details else [charts, *_overview(profile)],
+        notes=profile.notes,
+        question=f"Profile of the nights from {profile.dates[0]} to {profile.dates[-1]}",
+    )
+
+
+def _overview(profile: Profile) -> list[Table]:
     jobs = dict(sorted(profile.jobs.items(), key=lambda item: -(item[1].level or 0)))
     changes = sorted(
         ((str(change.date), name, change.factor) for name in jobs for change in jobs[name].changes),
@@ -39,13 +57,10 @@ def render(profile: Profile) -> RenderableType:
             (name, f"{job.runs:,}", *_normal(job)) for name, job in jobs.items() if job.runs
         ],
     }
-    tables = (
-        table(title, headers, rows, most=_ROWS) for (title, *headers), rows in sections.items()
-    )
-    return Group(answer(headline(profile)), *tables)
+    return [Table(title, headers, rows, most=_ROWS) for (title, *headers), rows in sections.items()]
 
 
-def headline(profile: Profile) -> str:
+def _answer(profile: Profile) -> str:
     changed = sum(bool(job.changes) for job in profile.jobs.values())
     dates = {breach.date for sla in profile.slas for breach in sla.breaches}
     text = (
@@ -56,16 +71,7 @@ def headline(profile: Profile) -> str:
     return text + f" SLAs broke on {counted(len(dates), 'night')}." * bool(profile.slas)
 
 
-def render_jobs(profile: Profile, names: Sequence[str]) -> RenderableType:
-    """All that is known of some jobs."""
-    lines: list[RenderableType] = []
-    for name in names:
-        lines.append(answer("\n" * bool(lines) + name))
-        lines += [line(f"  {label:<10}{text}") for label, text in facts(profile, name)]
-    return Group(*lines)
-
-
-def facts(profile: Profile, name: str) -> Iterator[tuple[str, str]]:
+def _facts(profile: Profile, name: str) -> Iterator[tuple[str, str]]:
     """All that is known of a job, each with a label."""
     job = profile.jobs[name]
     yield "tries", f"{job.runs:,} completed, {job.failures:,} failed, {job.kills:,} killed"
@@ -130,3 +136,40 @@ def _response(response: Exponent | None) -> str:
 
 def _percent(factor: float) -> str:
     return f"{factor - 1:+.1%}" if abs(factor - 1) < 0.02 else f"{factor - 1:+.0%}"
+
+
+def _charts(profile: Profile) -> Iterator[Chart]:
+    jobs = profile.jobs
+    growing = [each.job for each in profile.growing]
+    changed = [name for name, job in jobs.items() if job.changes]
+    changed.sort(key=lambda name: (jobs[name].changes[-1].date, jobs[name].level), reverse=True)
+    longest = sorted((it for it in jobs if jobs[it].runs), key=lambda it: -(jobs[it].level or 0))
+    asked = [name for name in profile.selected if jobs[name].runs]
+    for name in dict.fromkeys(asked[:_ROWS] or growing[:FEATURED] + changed[:FEATURED]):
+        known = dict(_facts(profile, name))
+        told = (
+            f"{key.capitalize()}: {known[key]}."
+            for key in ("level", "trend", "changes")
+            if key in known
+        )
+        data = figures.history.history_data(profile.fitted, profile.fitted.index([name])[0])
+        yield Chart(f"History of {name}", " ".join(told), figures.history.history(data, 170)[0])
+    if longest:
+        yield _any_job(
+            profile, list(dict.fromkeys(asked + growing + changed + longest)), (asked or longest)[0]
+        )
+
+
+def _any_job(profile: Profile, ranked: Sequence[str], first: str) -> Chart:
+    """As many jobs as a file of a few megabytes holds."""
+    fitted = profile.fitted
+    tries = np.diff(fitted.first)[fitted.index(ranked[:MOST_CHOICES])].cumsum()
+    names = list(dict.fromkeys([first, *sorted(ranked[: int(np.searchsorted(tries, MOST_TRIES))])]))
+    choices = {
+        name: figures.history.history_data(fitted, job)
+        for name, job in zip(names, fitted.index(names), strict=True)
+    }
+    caption = "Run times, with the median that the model expects on each night."
+    if len(names) < len(ranked):
+        caption += f" The list has the {len(names):,} that grew, changed or ran longest."
+    return Chart("Each job's history", caption, figures.history.any_history(choices))

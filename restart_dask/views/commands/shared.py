@@ -1,4 +1,4 @@
-"""The parts that several reports have."""
+"""The parts that several documents have."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,13 +7,11 @@ from functools import cache, partial
 from restart_dask.model.clock import Day
 from restart_dask.model.graph import Graph
 from restart_dask.model.job import Job
+from restart_dask.views import figures
 from restart_dask.views.charts.schedule import MOST_LEADING, Look, Schedule, Span
 from restart_dask.views.charts.slas import MOST_SLAS, SlaRow
-from restart_dask.views.figures.dependencies import Excerpt, dependencies
-from restart_dask.views.figures.gantt import Gantt
-from restart_dask.views.figures.slas import SlaBars
-from restart_dask.views.report.parts import Chart, Table, Tile
-from restart_dask.views.terminal.forecast import when
+from restart_dask.views.document import Chart, Fact, Table
+from restart_dask.views.words import when
 
 
 def sla_chart(slas: Sequence[SlaRow], confidence: float | None = None) -> Iterator[Chart]:
@@ -24,24 +22,32 @@ def sla_chart(slas: Sequence[SlaRow], confidence: float | None = None) -> Iterat
     if confidence is not None:
         caption = f"The chance that each is met. Below {confidence * 100:g}% it is at risk."
     caption += f" The first {MOST_SLAS} of {len(slas):,} are shown." * (len(slas) > MOST_SLAS)
-    yield Chart("SLAs by risk", caption, SlaBars(slas, of_chances=confidence is not None).figure)
+    yield Chart(
+        "SLAs by risk",
+        caption,
+        figures.slas.SlaBars(slas, of_chances=confidence is not None).figure,
+    )
 
 
 def night_chart(schedule: Schedule, title: str = "The night", caption: str = "") -> Chart:
     zone = f"Times are in {schedule.day.clock.zone.key}." if schedule.day.clock.opens else ""
     parts = (caption, zone, "Point at a row for more, and drag to zoom.")
-    return Chart(title, " ".join(filter(None, parts)), Gantt(schedule).figure)
+    return Chart(title, " ".join(filter(None, parts)), figures.gantt.Gantt(schedule).figure)
 
 
 def graph_chart(
     graph: Graph, path: Sequence[str], describe: Callable[[str], tuple[Look, str]]
 ) -> Iterator[Chart]:
-    excerpt = Excerpt.of(graph, path)
+    excerpt = figures.dependencies.Excerpt.of(graph, path)
     if excerpt.edges:
         caption = "Each job waits for those above it. The thick line is the critical path."
         if len(excerpt.nodes) < len(graph):
             caption += " Only its last jobs and their neighbours are shown."
-        yield Chart("Dependencies", caption, dependencies(graph, excerpt, path, describe))
+        yield Chart(
+            "Dependencies",
+            caption,
+            figures.dependencies.dependencies(graph, excerpt, path, describe),
+        )
 
 
 def job_table(
@@ -68,7 +74,7 @@ def job_table(
         )
 
     rows = list(zip(*cells.values(), strict=True))
-    return Table("Every job", [*cells], rows, [placed(spans.get(name)) for name in names])
+    return Table("Every job", [*cells], rows, spans=[placed(spans.get(name)) for name in names])
 
 
 def time_column(
@@ -79,7 +85,7 @@ def time_column(
     return lambda name: clock(spans[name][side]) if name in spans else ""
 
 
-def broken_tile(slas: Sequence[SlaRow]) -> Iterator[Tile]:
+def broken_fact(slas: Sequence[SlaRow]) -> Iterator[Fact]:
     if slas:
         broken = sum(sla.at_risk for sla in slas)
-        yield Tile("SLAs broken", f"{broken:,} of {len(slas):,}", is_warning=broken > 0)
+        yield Fact("SLAs broken", f"{broken:,} of {len(slas):,}", is_warning=broken > 0)

@@ -1,39 +1,55 @@
-"""A plan as text: whether the goal is reached and at what cost, then each action and its worth."""
+"""A plan: whether it reaches the goal and at what cost, then each action and its worth."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 
-from rich.console import Group, RenderableType
-
+from restart_dask.analysis.forecast import CONFIDENCE
 from restart_dask.ifwhat.actions import Action
-from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Proposal, Standing
-from restart_dask.ifwhat.time_limit import SearchProgress
+from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Point, Proposal, Standing
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN
-from restart_dask.views.terminal.layout import answer as headline
-from restart_dask.views.terminal.layout import console, line, table
-from restart_dask.views.words import chance, clock_time, counted
+from restart_dask.views import figures
+from restart_dask.views.charts.compared import Compared
+from restart_dask.views.charts.schedule import Line
+from restart_dask.views.commands import what_if
+from restart_dask.views.document import (
+    Chart,
+    Document,
+    InReport,
+    Paragraph,
+    Part,
+    Table,
+)
+from restart_dask.views.escaping import printable
+from restart_dask.views.words import chance, clock_time, counted, money, roughly, when
 
 MOST_ACTIONS = 40
 MOST_OBSTACLES = 3
 
 
-def render(answer: IfWhat) -> RenderableType:
-    title = "Actions" if answer.reached else "Best effort"
-    return Group(
-        headline(sentence(answer)),
-        *map(line, _details(answer)),
-        _actions(title, answer.proposal),
-        _unmet(answer),
-        _frontier(answer),
+def document(answer: IfWhat) -> Document:
+    has_jobs, both = len(answer.timeline.graph) > 0, cache(lambda: _compared(answer))
+    return Document(
+        answer=_sentence(answer),
+        remarks=[*_details(answer)],
+        parts=[
+            _actions("Actions" if answer.reached else "Best effort", answer.proposal),
+            *_unmet(answer),
+            InReport(lambda: _charts(answer, both()) if has_jobs else ()),
+            _frontier(answer),
+            InReport(lambda: [what_if.jobs(both())] if has_jobs else ()),
+        ],
+        notes=answer.notes,
+        question=f"The cheapest way to {_goal(answer)}",
+        batch=answer.timeline.night.batch.name,
     )
 
 
-def sentence(answer: IfWhat) -> str:
-    """The answer in one sentence."""
+def _sentence(answer: IfWhat) -> str:
     goal, budget = _goal(answer), money(answer.question.budget)
     if answer.reached and not answer.actions:
         return f"No change is needed to {goal}."
@@ -47,10 +63,6 @@ def sentence(answer: IfWhat) -> str:
         return f"No plan was found to {goal}, but one may exist."
     within = "" if math.isinf(answer.bound) else f" within a budget of {budget}"
     return f"No plan can {goal}{within}."
-
-
-def money(cost: float) -> str:
-    return f"{cost:,.0f}" if cost >= 1e15 or cost.is_integer() else f"{cost:,.10g}"
 
 
 def describe(offer: Action) -> str:
@@ -74,7 +86,7 @@ def describe(offer: Action) -> str:
 def _goal(answer: IfWhat) -> str:
     parts = ["meet every SLA"] if answer.question.meet_slas else []
     if answer.deadline is not None:
-        parts.append(f"end by {_time(answer, answer.deadline)}")
+        parts.append(f"end by {_deadline(answer, answer.deadline)}")
     together = answer.confidence and answer.question.joint and answer.question.meet_slas
     return " and ".join(parts) + (" at once" if together else "") + _nights(answer)
 
@@ -91,7 +103,12 @@ def _needed(answer: IfWhat) -> str:
 
 
 def _time(answer: IfWhat, seconds: float) -> str:
-    return clock_time(answer.timeline.day, seconds) if seconds < UNFINISHED else "never"
+    return when(answer.timeline.day, seconds)
+
+
+def _deadline(answer: IfWhat, seconds: float) -> str:
+    """Exactly as it was given, unless it follows from a forecast."""
+    return (when if answer.question.shorten else clock_time)(answer.timeline.day, seconds)
 
 
 def _details(answer: IfWhat) -> Iterator[str]:
@@ -117,7 +134,7 @@ def _details(answer: IfWhat) -> Iterator[str]:
         yield f"The search was stopped by {cause}, so a better answer may exist."
 
 
-def _actions(title: str, proposal: Proposal) -> RenderableType:
+def _actions(title: str, proposal: Proposal) -> Table:
     def without(action: PlannedAction) -> str:
         if action.chance_without is not None:
             return f"{chance(action.chance_without)} on time"
@@ -132,16 +149,16 @@ def _actions(title: str, proposal: Proposal) -> RenderableType:
         )
         for each in proposal.actions
     ]
-    return table(title, ("job", "change", "cost", "without it"), rows, most=MOST_ACTIONS)
+    return Table(title, ("job", "change", "cost", "without it"), rows, most=MOST_ACTIONS)
 
 
 def _late(seconds: float) -> str:
     if seconds <= ON_TIME_WITHIN:
         return "on time"
-    return f"{format_duration(seconds)} late" if seconds < UNFINISHED else "never ends"
+    return f"{roughly(seconds)} late" if seconds < UNFINISHED else "never ends"
 
 
-def _unmet(answer: IfWhat) -> RenderableType:
+def _unmet(answer: IfWhat) -> list[Part]:
     def name(standing: Standing) -> str:
         target = standing.target
         return f"{target.owner} {target.name}" if target.name else "the batch"
@@ -153,15 +170,15 @@ def _unmet(answer: IfWhat) -> RenderableType:
     ]
     headers = ("for", "SLA", "missed by", "chance")[: 3 + (answer.confidence is not None)]
     obstacles = [
-        line(
+        Paragraph(
             f"With every lever, {name(each)} still waits for {_chain(each.obstacle.jobs)}, which "
             f"cannot start before {_time(answer, each.obstacle.start)} "
-            f"and takes {format_duration(each.obstacle.length)}."
+            f"and takes {roughly(each.obstacle.length)}."
         )
         for each in answer.unmet[:MOST_OBSTACLES]
         if each.obstacle
     ]
-    return Group(table("Unmet", headers, rows), *obstacles)
+    return [Table("Unmet", headers, rows), *obstacles]
 
 
 def _chain(jobs: tuple[str, ...]) -> str:
@@ -169,32 +186,50 @@ def _chain(jobs: tuple[str, ...]) -> str:
     return " -> ".join(shown)
 
 
-def _frontier(answer: IfWhat) -> RenderableType:
+def _frontier(answer: IfWhat) -> Table:
     rows = [
         (money(point.cost), _time(answer, point.end), str(len(point.offers)))
         + (() if point.probability is None else (chance(point.probability),))
         for point in answer.frontier
     ]
     headers = ("cost", "end", "changes", "on time")[: 3 + (answer.confidence is not None)]
-    return table("What more or less money buys", headers, rows, most=MOST_ACTIONS)
+    return Table("What more or less money buys", headers, rows, most=MOST_ACTIONS)
 
 
-@contextmanager
-def showing_progress() -> Iterator[Callable[[SearchProgress], None] | None]:
-    """A line on stderr that follows the search and then vanishes; nothing where that is piped."""
-    terminal = console(stderr=True)
-    if not terminal.is_terminal:
-        yield None
-        return
-    with terminal.status(line("searching")) as status:
-        yield lambda progress: status.update(line(progress_line(progress)))
+def _compared(answer: IfWhat) -> Compared:
+    confidence = answer.confidence or CONFIDENCE
+    return Compared.of(
+        *(replace(side, confidence=confidence) for side in (answer.before, answer.after))
+    )
 
 
-def announce(address: str) -> None:
-    console(stderr=True).print(line(f"Follow the search at {address}"), soft_wrap=True)
+def _charts(answer: IfWhat, both: Compared) -> Iterator[Chart]:
+    deadlines = [] if answer.deadline is None else [answer.deadline]
+    lines = [Line(it, f"Deadline {_deadline(answer, it)}") for it in deadlines if it < UNFINISHED]
+    yield from what_if.charts(both, lines)
+    yield from _frontier_chart(answer, lines)
 
 
-def progress_line(progress: SearchProgress) -> str:
-    figures = {"best": progress.cost, "at least": progress.bound}
-    known = [f"{name} {money(cost)}" for name, cost in figures.items() if cost is not None]
-    return ", ".join([progress.stage, *known, f"{progress.candidates:,} tried (Ctrl-C ends it)"])
+def _frontier_chart(answer: IfWhat, lines: Sequence[Line]) -> Iterator[Chart]:
+    day, chosen = answer.timeline.day, answer.proposal
+    known = [
+        Point(it.cost, it.end, it.probability, tuple(action.offer for action in it.actions))
+        for it in (answer.unchanged, chosen)
+    ]
+    plans = {
+        (it.end, it.cost, f"{money(it.cost)} to end by {when(day, it.end)}", _listed(it.offers))
+        for it in answer.frontier or known
+        if it.end < UNFINISHED
+    }
+    if len(plans) > 1 and chosen.end < UNFINISHED:
+        caption = "The cost of each plan, against the end that it buys. " + (
+            "Point at a plan for its actions."
+            if answer.frontier
+            else "--frontier adds other plans."
+        )
+        figure = figures.ends.frontier(day, [*plans], (chosen.end, chosen.cost), lines)
+        yield Chart("What time costs", caption, figure)
+
+
+def _listed(offers: Iterable[Action]) -> str:
+    return printable(some_of((f"{it.name}: {describe(it)}" for it in offers), 6)) or "No change"

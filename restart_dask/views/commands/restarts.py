@@ -1,32 +1,34 @@
-"""Restart advice as text."""
+"""When to restart a slow try, and what that gains."""
 
 import math
 from collections.abc import Iterator
 from itertools import groupby
-
-from rich.console import Group, RenderableType
 
 from restart_dask.model.units import format_duration
 from restart_dask.restarting.answer import Advice, BatchAdvice, Outcome
 from restart_dask.restarting.learning import CONFIDENCE
 from restart_dask.restarting.policy import Policy
 from restart_dask.restarting.question import Question
-from restart_dask.views.terminal.layout import answer, line, table
+from restart_dask.views import figures
+from restart_dask.views.document import Chart, Document, InReport, Paragraph, ReportPart, Table
 from restart_dask.views.words import chance, counted
 
+MOST_CHOICES = 100
 
-def render(advice: Advice | BatchAdvice) -> RenderableType:
+
+def document(advice: Advice | BatchAdvice) -> Document:
     if isinstance(advice, BatchAdvice):
         return _batch(advice)
-    return Group(answer(headline(advice)), *map(line, _account(advice)), _comparison(advice))
+    return Document(
+        answer=_answer(advice),
+        remarks=[*_account(advice)],
+        parts=[InReport(lambda: _charts(advice) if advice.run else ()), _comparison(advice)],
+        notes=advice.notes,
+        question=f"Restart limits for {_name(advice.question)}",
+    )
 
 
-def headline(advice: Advice | BatchAdvice) -> str:
-    """The answer in one sentence."""
-    if isinstance(advice, BatchAdvice):
-        restarted = sum(bool(own.policy) for own in advice.jobs.values())
-        jobs = counted(len(advice.jobs), "restartable job")
-        return f"On {advice.date}, restarts pay for {restarted or 'none'} of {jobs}."
+def _answer(advice: Advice) -> str:
     if not advice.policy:
         reason = (
             "the tries are not independent" if advice.verdict == "dependent" else advice.verdict
@@ -49,7 +51,7 @@ def _account(advice: Advice) -> Iterator[str]:
     if not policy:
         yield basis
         return
-    yield f"\nLimits: {_limits(policy, most=20)}{'' if policy.endless else ', then none'}."
+    yield f"Limits: {_limits(policy, most=20)}{'' if policy.endless else ', then none'}."
     yield basis
     if advice.gain is not None:
         of = " of late runs" if advice.question.objective == "deadline" else ""
@@ -73,7 +75,7 @@ def _account(advice: Advice) -> Iterator[str]:
         yield f"With many restarts, limits tend to {left} first, {bulk} (τ∞), and {right} last."
 
 
-def _comparison(advice: Advice) -> RenderableType:
+def _comparison(advice: Advice) -> Table:
     question = advice.question
     extra = [] if _name(question) == "the mean" else [_name(question).removeprefix("the ")]
     rows = [
@@ -86,10 +88,10 @@ def _comparison(advice: Advice) -> RenderableType:
         for name, (policy, outcome) in advice.comparison.items()
     ]
     headers = ["policy", "first limit", *extra, "mean"]
-    return table("Compared", headers, rows if advice.run is not None else [])
+    return Table("Compared", headers, rows if advice.run is not None else [])
 
 
-def _batch(advice: BatchAdvice) -> RenderableType:
+def _batch(advice: BatchAdvice) -> Document:
     restarted = sorted(
         ((name, own) for name, own in advice.jobs.items() if own.policy),
         key=lambda row: -(row[1].gain or 1),
@@ -107,11 +109,17 @@ def _batch(advice: BatchAdvice) -> RenderableType:
     ]
     others = sorted((own.verdict, name) for name, own in advice.jobs.items() if not own.policy)
     title = f"Restart: {_name(restarted[0][1].question)}" if restarted else ""
-    return Group(
-        answer(headline(advice)),
-        table(title, ["job", "limits", "without", "with", "gain", "worst delay"], rows),
-        table("Do not restart", ["job", "why"], [[name, why] for why, name in others]),
-        line("\nTo apply this, give a job `restart_after: auto`.") if restarted else Group(),
+    jobs = counted(len(advice.jobs), "restartable job")
+    return Document(
+        answer=f"On {advice.date}, restarts pay for {len(restarted) or 'none'} of {jobs}.",
+        parts=[
+            Table(title, ["job", "limits", "without", "with", "gain", "worst delay"], rows),
+            InReport(lambda: _any_job(dict(restarted)) if restarted else ()),
+            Table("Do not restart", ["job", "why"], [[name, why] for why, name in others]),
+            *[Paragraph("To apply this, give a job `restart_after: auto`.")] * bool(restarted),
+        ],
+        notes=advice.notes,
+        question=f"Restart limits for each job on {advice.date}",
     )
 
 
@@ -144,3 +152,27 @@ def _objective(outcome: Outcome, question: Question) -> str:
 
 def _percent(share: float) -> str:
     return f"{share:.1%}" if share >= 0.001 else f"{100 * share:.2g}%"
+
+
+def _charts(advice: Advice) -> Iterator[ReportPart]:
+    drawn = figures.restarts.RestartFigures(advice, figures.restarts.restart_data(advice))
+    caption = "On the left, when runs end. On the right, the share that take longer than a time."
+    yield Chart("Time to finish", caption, drawn.time_to_finish())
+    # Such a curve would promise a gain that the advice has found no ground for.
+    if advice.verdict in ("restart", "no gain"):
+        caption = "The objective if every try but the last had the same limit. Lower is better."
+        yield Chart("What a limit gains", caption, drawn.objective)
+    if advice.policy:
+        caption = "When each try is killed."
+        if advice.approximations:
+            caption += " With many restarts, the first, middle and last limits tend to the lines."
+        yield Chart("The limits", caption, drawn.limits)
+
+
+def _any_job(restarted: dict[str, Advice]) -> Iterator[Chart]:
+    """`restarted` has the jobs that gain most first."""
+    layout = figures.restarts.any_advice(dict([*restarted.items()][:MOST_CHOICES]))
+    caption = "The time to finish, what a limit gains, and the limit of each try."
+    if len(restarted) > MOST_CHOICES:
+        caption += f" The list has the {MOST_CHOICES} jobs that gain most."
+    yield Chart("Each job that is restarted", caption, layout)

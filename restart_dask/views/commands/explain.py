@@ -1,0 +1,151 @@
+"""Why a past night ended when it did."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+
+from restart_dask.analysis.causes import Step
+from restart_dask.analysis.explain import Explanation
+from restart_dask.model.errors import some_of
+from restart_dask.model.history import Status
+from restart_dask.model.units import format_duration
+from restart_dask.views import figures
+from restart_dask.views.charts.expected import Expected
+from restart_dask.views.charts.happened import FAILED, KILLED, RUNNING, SUCCEEDED, Happened
+from restart_dask.views.charts.schedule import Bar, Line
+from restart_dask.views.charts.slas import past_slas
+from restart_dask.views.commands.shared import (
+    broken_fact,
+    graph_chart,
+    job_table,
+    night_chart,
+    sla_chart,
+    time_column,
+)
+from restart_dask.views.document import (
+    MOST_ROWS,
+    Chart,
+    Document,
+    Fact,
+    Facts,
+    InReport,
+    ReportPart,
+    Table,
+)
+from restart_dask.views.words import clock_time, signed, when
+
+CAUSES = ("Late inputs", "Waiting", "Slow jobs", "Failed tries", "Slack on this path")
+_LOOKS = {
+    Status.SUCCESS: SUCCEEDED,
+    Status.FAILED: FAILED,
+    Status.KILLED: KILLED,
+    Status.RUNNING: RUNNING,
+}
+
+
+def document(explanation: Explanation) -> Document:
+    unfinished, night = some_of(explanation.unfinished, 3), cache(lambda: _happened(explanation))
+    slas = [
+        (each.name, each.kind, "never ended" if by is None else format_duration(by))
+        for each, by in explanation.violations
+    ]
+    return Document(
+        answer=_answer(explanation),
+        caveats=[f"Did not finish: {unfinished}."] if unfinished else [],
+        parts=[
+            InReport(lambda: _charts(explanation, night())),
+            Table("Why", ("cause", "adds", "most of all"), _causes(explanation)),
+            Table("SLAs broken", ("job or process", "SLA", "by"), slas),
+            _path(explanation),
+            InReport(lambda: _every_job(explanation, night())),
+        ],
+        notes=explanation.notes,
+        question=f"The end of {explanation.job or 'the batch'} on {explanation.day.date}",
+        batch=explanation.timeline.night.batch.name,
+    )
+
+
+def _answer(explanation: Explanation) -> str:
+    day, lateness = explanation.day, explanation.lateness
+    subject = f"In the batch of {day.date:%a %Y-%m-%d}, {explanation.job}"
+    subject = subject if explanation.job else f"The batch of {day.date:%a %Y-%m-%d}"
+    verb = "got as far as" if explanation.unfinished and not explanation.job else "ended at"
+    against = f"{format_duration(abs(lateness))} {'later' if lateness > 0 else 'earlier'} than"
+    against = against if abs(lateness) >= 5e-4 else "just as is"
+    return f"{subject} {verb} {clock_time(day, explanation.end)}, {against} typical."
+
+
+def _causes(explanation: Explanation) -> list[tuple[str, str, str]]:
+    rows = []
+    for at, (label, seconds) in enumerate(zip(CAUSES, explanation.causes, strict=True)):
+        if label == CAUSES[-1]:
+            rows += [(label, signed(seconds), "")] if signed(seconds) else []
+            continue
+        step = (max if seconds >= 0 else min)(explanation.path, key=lambda it: it.causes[at])
+        culprit = f"{step.job} {signed(step.causes[at])}" if signed(seconds) else ""
+        rows.append((label, signed(seconds) or "0s", culprit))
+    return [*rows, ("In all", signed(explanation.lateness) or "0s", "")]
+
+
+def _path(explanation: Explanation, most: int = MOST_ROWS) -> Table:
+    def row(step: Step) -> tuple[str, ...]:
+        inputs, waiting, slow, failed, _ = step.causes
+        ended = clock_time(explanation.day, step.tries[-1].end)
+        return step.job, ended, *map(signed, (waiting, inputs + slow, failed))
+
+    path = explanation.path
+    largest = sorted(path, key=lambda step: -sum(map(abs, step.causes[:-1])))[:most]
+    title = "The critical path" + (f": {most} of its {len(path):,} jobs" * (len(path) > most))
+    shown = {step.job for step in largest}
+    headers = ("job", "ended", "waiting", "slow", "failed")
+    return Table(title, headers, [row(step) for step in path if step.job in shown], most=most)
+
+
+def _charts(explanation: Explanation, night: Happened) -> Iterator[ReportPart]:
+    typical = Fact("Typical end", when(explanation.day, explanation.typical_end))
+    yield Facts([typical, *broken_fact(night.slas)])
+    caption = "What each cause added to the end, along the path that decided it."
+    yield Chart(
+        "The causes",
+        caption,
+        figures.causes.waterfall(dict(zip(CAUSES, explanation.causes, strict=True))),
+    )
+    yield night_chart(night.schedule("Critical or in trouble"))
+    yield from sla_chart(night.slas)
+
+
+def _every_job(explanation: Explanation, night: Happened) -> Iterator[ReportPart]:
+    day, usual = explanation.day, Expected(explanation.expected)
+
+    def lateness(name: str) -> str:
+        actual, typical = night.spans.get(name), usual.spans.get(name)
+        return signed(actual[1] - typical[1]) if actual and typical else ""
+
+    columns = {
+        "tries": lambda name: str(len(night.tries.get(name, ()))),
+        "start": time_column(day, night.spans, 0, clock_time),
+        "end": time_column(day, night.spans, 1, clock_time),
+        "against typical": lateness,
+    }
+    yield job_table(night.jobs, night.spans, night.leading, columns)
+    yield from graph_chart(explanation.timeline.graph, night.path, night.describe)
+
+
+def _happened(explanation: Explanation) -> Happened:
+    day, tries = explanation.day, explanation.tries
+    return Happened(
+        day=day,
+        jobs=explanation.timeline.night.scheduled.jobs,
+        tries={
+            name: [
+                Bar(start, start if math.isnan(end) else end, _LOOKS[status])
+                for start, end, status in own
+            ]
+            for name, own in tries.items()
+        },
+        path=[step.job for step in explanation.path],
+        slas=past_slas(day, explanation.slas),
+        notes={name: tries[name][-1].status.name.lower() for name in explanation.unfinished},
+        expected=Expected(explanation.expected),
+        lines=[Line(explanation.typical_end, "Typical end")],
+    )

@@ -1,0 +1,150 @@
+"""How a run went, or what a dry run would start."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from restart_dask.model.units import format_duration
+from restart_dask.runner.plan import Step
+from restart_dask.runner.result import Run
+from restart_dask.views.charts.attempts import bars_of, on_the_clock
+from restart_dask.views.charts.expected import Expected
+from restart_dask.views.charts.happened import Happened
+from restart_dask.views.charts.slas import past_slas
+from restart_dask.views.commands.shared import (
+    broken_fact,
+    graph_chart,
+    job_table,
+    night_chart,
+    sla_chart,
+    time_column,
+)
+from restart_dask.views.document import (
+    Chart,
+    Document,
+    Fact,
+    Facts,
+    InReport,
+    Listing,
+    Paragraph,
+    ReportPart,
+    Table,
+)
+from restart_dask.views.words import clock_time, counted
+
+
+def document(run: Run) -> Document:
+    if run.would_run is not None:
+        return _dry_run(run, run.would_run)
+    troubled = [
+        (name, job.status, str(len(job.attempts)), job.reason or "")
+        for name, job in run.jobs.items()
+        if job.status in ("failed", "unknown")
+    ]
+    restarted = [
+        (name, str(len(job.attempts)), format_duration(job.end - job.start))
+        for name, job in run.jobs.items()
+        if job.start is not None and job.end is not None
+        if any(attempt.status == "restarted" for attempt in job.attempts)
+    ]
+    night = cache(lambda: _happened(run))
+    return Document(
+        answer=_answer(run),
+        parts=[
+            InReport(lambda: [Facts([*_facts(run, night())])] if run.jobs else []),
+            Table("Not done", ["job", "status", "tries", "why"], troubled),
+            Table("Restarted", ["job", "tries", "took"], restarted),
+            Paragraph("\n".join(_next_steps(run))),
+            InReport(lambda: _charts(run, night()) if run.jobs else ()),
+        ],
+        notes=run.notes,
+        question=f"Run of {run.plan.day.date}",
+        batch=run.night.batch.name,
+    )
+
+
+def _answer(run: Run) -> str:
+    day = run.plan.day
+    if not run.jobs:
+        return f"No job is scheduled on {day.date}."
+    if not run.succeeded:
+        words = {"success": "succeeded"}
+        tally = ", ".join(f"{n:,} {words.get(status, status)}" for status, n in run.counts.items())
+        return f"The batch of {day.date} is not complete: {tally}."
+    took = ""
+    if run.start is not None and run.end is not None:
+        took = f" in {format_duration(run.end - run.start)}"
+    return f"The batch of {day.date} is complete: {counted(len(run.jobs), 'job')} succeeded{took}."
+
+
+def _next_steps(run: Run) -> list[str]:
+    steps = [f"Output: {run.output}"]
+    if run.stopped and not run.succeeded:
+        steps.append(f"The run stopped because {run.stopped}.")
+    if not run.is_finished and (run.left_to_run() or not run.counts["unknown"]):
+        steps.append("Continue it with --resume.")
+    if run.counts["unknown"] or any(
+        j.is_settled and j.status == "failed" for j in run.jobs.values()
+    ):
+        steps.append("Settle a job with --resume --mark JOB=success, JOB=failed or JOB=rerun.")
+    return steps
+
+
+def _dry_run(run: Run, steps: tuple[Step, ...]) -> Document:
+    plan = run.plan
+
+    def describe(step: Step) -> tuple[str, list[str]]:
+        start, rules = plan.start_time(step), step.rules
+        limits = ", ".join(map(format_duration, rules.policy.limits))
+        terms = [
+            f"on {step.setting.host}" if step.setting.host else "",
+            f"from {clock_time(plan.day, start)}" if start else "",
+            f"restart after {limits}" if limits else "",
+            counted(rules.retries, "retry", "retries") if rules.retries else "",
+        ]
+        heading = "; ".join(filter(None, terms))
+        return step.job + (heading and f" ({heading})"), [step.command or "a milestone"]
+
+    def chart() -> Iterator[Chart]:
+        if run.jobs and run.expected:
+            yield night_chart(Expected(run.expected).schedule(), "The night, as forecast")
+
+    return Document(
+        answer=f"{counted(len(steps), 'job')} would run on {plan.day.date}. Nothing was started.",
+        parts=[InReport(chart), Listing("Commands", [*map(describe, steps)], most=len(steps))],
+        notes=run.notes,
+        question=f"Dry run of {plan.day.date}",
+        batch=run.night.batch.name,
+    )
+
+
+def _happened(run: Run) -> Happened:
+    day = on_the_clock(run.plan.day)
+    return Happened(
+        day=day,
+        jobs=run.night.scheduled.jobs,
+        tries={name: bars_of(job.attempts) for name, job in run.jobs.items() if job.attempts},
+        path=run.critical_path,
+        slas=past_slas(day, run.slas),
+        notes={name: job.status for name, job in run.jobs.items() if job.status != "success"},
+        expected=Expected(run.expected) if run.expected else None,
+    )
+
+
+def _charts(run: Run, night: Happened) -> Iterator[ReportPart]:
+    yield night_chart(night.schedule("Critical or in trouble"))
+    yield from sla_chart(night.slas)
+    columns = {
+        "status": lambda name: run.jobs[name].status,
+        "tries": lambda name: str(len(run.jobs[name].attempts)),
+        "start": time_column(night.day, night.spans, 0, clock_time),
+        "end": time_column(night.day, night.spans, 1, clock_time),
+    }
+    yield job_table(night.jobs, night.spans, night.leading, columns)
+    yield from graph_chart(run.plan.graph, night.path, night.describe)
+
+
+def _facts(run: Run, night: Happened) -> Iterator[Fact]:
+    statuses = [attempt.status for job in run.jobs.values() for attempt in job.attempts]
+    tries = counted(len(statuses), "try", "tries")
+    yield Fact("Restarts", f"{statuses.count('restarted'):,}", f"in {tries}")
+    yield from broken_fact(night.slas)

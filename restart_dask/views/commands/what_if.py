@@ -1,0 +1,136 @@
+"""A night before and after a change."""
+
+from collections.abc import Iterator, Sequence
+
+from restart_dask.analysis.what_if import SlaChange, Standing, WhatIf
+from restart_dask.schedule.slas import ON_TIME_WITHIN
+from restart_dask.views import figures
+from restart_dask.views.charts.compared import AFTER, BEFORE, Compared
+from restart_dask.views.charts.schedule import MOST_JOBS, Line
+from restart_dask.views.charts.slas import margin, promised
+from restart_dask.views.commands.forecast import verdict
+from restart_dask.views.commands.shared import (
+    job_table,
+    night_chart,
+    sla_chart,
+    time_column,
+)
+from restart_dask.views.document import (
+    Chart,
+    Document,
+    Fact,
+    Facts,
+    InReport,
+    Table,
+)
+from restart_dask.views.words import chance, roughly, when
+
+
+def document(what_if: WhatIf) -> Document:
+    day, delay = what_if.after.timeline.day, what_if.delay
+    both = Compared.of(what_if.before, what_if.after)
+    moves = f"{roughly(abs(delay))} {'later' if delay > 0 else 'earlier'}"
+    return Document(
+        answer=(
+            f"The batch of {day.date} would end at {when(day, what_if.after.end)}, "
+            f"{moves if abs(delay) > ON_TIME_WITHIN else 'as it does now'}."
+        ),
+        remarks=verdict(what_if.after),
+        parts=[
+            InReport(
+                lambda: [Facts([*sla_fact(both), Fact("Jobs changed", f"{len(both.changed):,}")])]
+            ),
+            InReport(lambda: charts(both) if both.jobs else ()),
+            _ends(what_if),
+            _slas(what_if),
+            _path(what_if),
+            InReport(lambda: [jobs(both)]),
+        ],
+        notes=what_if.notes,
+        question=f"What if, on {day.date}",
+        batch=what_if.after.timeline.night.batch.name,
+    )
+
+
+def _ends(what_if: WhatIf) -> Table:
+    sides = what_if.before, what_if.after
+    rows = [["Typical night", *(when(it.timeline.day, it.end) for it in sides)]]
+    for share in what_if.after.end_quantiles if any(it.odds for it in sides) else ():
+        ends = (when(it.timeline.day, it.end_quantiles[share]) for it in sides)
+        rows.append([f"{share:.0%} of nights by", *ends])
+    return Table("End", ["", "Before", "After"], rows)
+
+
+def _slas(what_if: WhatIf) -> Table:
+    varies = bool(what_if.before.odds or what_if.after.odds)
+
+    def cell(standing: Standing | None) -> str:
+        if standing is None:
+            return "none"
+        return chance(standing.chance) if varies else margin(standing.late_by)
+
+    rows = [
+        [promised(what_if.after.timeline.day, it.promise), cell(it.before), cell(it.after)]
+        for it in sorted(what_if.slas, key=_how_much_it_moves, reverse=True)
+    ]
+    return Table("Chance of each SLA" if varies else "SLAs", ["SLA", "Before", "After"], rows)
+
+
+def _how_much_it_moves(change: SlaChange) -> tuple[float, float]:
+    if change.before is None or change.after is None:
+        return 1, 0
+    before, after = change.before, change.after
+    return abs(after.chance - before.chance), abs(after.late_by - before.late_by)
+
+
+def _path(what_if: WhatIf) -> Table:
+    timeline, before = what_if.after.timeline, set(what_if.before.critical_path)
+    rows = [
+        [name, *(when(timeline.day, it[timeline.graph.node[name]]) for it in what_if.after.times)]
+        for name in what_if.after.critical_path
+        if name not in before
+    ]
+    return Table("Newly on the critical path", ["Job", "Start", "End"], rows, most=8)
+
+
+def sla_fact(both: Compared) -> Iterator[Fact]:
+    if both.slas:
+        old, new = (len(it.forecast.at_risk) for it in (both.before, both.after))
+        yield Fact(
+            "SLAs at risk" if both.after.has_chances else "SLAs broken",
+            f"{new:,} of {len(both.slas):,}",
+            f"was {old:,}",
+            is_warning=new > 0,
+        )
+
+
+def charts(both: Compared, lines: Sequence[Line] = ()) -> Iterator[Chart]:
+    """Before and after."""
+    before, after = both.before.forecast, both.after.forecast
+    sides = {
+        look: side.odds.outcome.end
+        for look, side in ((BEFORE, before), (AFTER, after))
+        if side.odds and side.odds.outcome.unfinished_chance < 1
+    }
+    if sides:
+        caption = "The end of the last job, on the same simulated nights before and after."
+        yield Chart(
+            "When it ends", caption, figures.ends.end_distribution(both.after.day, sides, lines)
+        )
+    yield from sla_chart(both.slas, after.confidence if both.after.has_chances else None)
+    caption = "The typical night. On the right is how far each end moves."
+    yield night_chart(both.schedule(lines), "Before and after", caption)
+    if (count := len(both.after.spans)) > MOST_JOBS:
+        caption = "Each dot is a job at its typical end, at the same height in both bands."
+        most = figures.ends.MOST_DOTS
+        caption += f" About {most:,} of {count:,} are shown." * (count > most)
+        yield Chart("How the ends move", caption, figures.ends.job_ends(both, lines))
+
+
+def jobs(both: Compared) -> Table:
+    columns = {
+        "end before": time_column(both.before.day, both.before.spans, 1),
+        "end after": time_column(both.after.day, both.after.spans, 1),
+        "moves by": both.shift,
+    }
+    return job_table(both.jobs, both.after.spans, both.leading, columns)

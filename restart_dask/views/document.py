@@ -1,0 +1,124 @@
+"""What is said about a result, whatever it is shown in. `terminal` and `report` render it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from restart_dask.model.notes import Note
+
+if TYPE_CHECKING:
+    from bokeh.models import LayoutDOM
+
+MOST_ROWS = 15
+"""Of a table in the terminal, so that an answer fits about one screen."""
+_LONGEST_FIGURE = 24
+"""Characters. A column with a longer cell holds words."""
+_WORD_COLUMNS = ("process", "host", "status", "change", "why")
+_SAMPLED_ROWS = 300
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table whose first column names each row. One without rows is not shown."""
+
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    most: int = MOST_ROWS
+    """How many rows the terminal shows. A report has them all."""
+    spans: Sequence[tuple[int, int] | None] | None = None
+    """Where each row lies in the night, in thousandths. A report draws it as a bar."""
+
+    @property
+    def is_prose(self) -> list[bool]:
+        """Whether each column holds words, which are set to the left, rather than figures."""
+        sample = zip(*self.rows[:_SAMPLED_ROWS], strict=True)
+        return [
+            at == 0 or header in _WORD_COLUMNS or max(map(len, cells)) > _LONGEST_FIGURE
+            for at, (header, cells) in enumerate(zip(self.headers, sample, strict=True))
+        ]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Entries too long for a table's row, each with lines of detail beneath it."""
+
+    title: str
+    entries: Sequence[tuple[str, Sequence[str]]]
+    most: int = MOST_ROWS
+    """How many entries the terminal shows."""
+
+    def as_table(self) -> Table:
+        rows = [(entry, line) for entry, lines in self.entries for line in lines or [""]]
+        return Table(self.title, ("", ""), rows)
+
+
+class Fact(NamedTuple):
+    """A figure that is read at a glance."""
+
+    label: str
+    value: str
+    remark: str = ""
+    is_warning: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    facts: Sequence[Fact]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    figure: "LayoutDOM"
+
+
+ReportPart = Paragraph | Table | Facts | Chart
+
+
+@dataclass(frozen=True)
+class InReport:
+    """Parts that only a report shows. They, and Bokeh, cost nothing until one is written."""
+
+    build: Callable[[], Iterable[ReportPart]]
+
+
+Part = Paragraph | Table | Listing | InReport
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    answer: str
+    """One sentence."""
+    caveats: Sequence[str] = ()
+    """Sentences without which the answer would mislead. They are part of the headline."""
+    remarks: Sequence[str] = ()
+    """Sentences that follow the headline."""
+    parts: Sequence[Part] = ()
+    notes: Sequence[Note] = ()
+    question: str = ""
+    """What was asked, such as ``Forecast for 2026-12-15``."""
+    batch: str | None = None
+    """The batch's name."""
+    inputs: Sequence[str] = ()
+
+    @property
+    def headline(self) -> str:
+        return " ".join([self.answer, *self.caveats])
+
+    def report_parts(self) -> Iterator[ReportPart]:
+        """All the parts, with the charts newly drawn."""
+        for part in self.parts:
+            if isinstance(part, InReport):
+                yield from part.build()
+            else:
+                yield part.as_table() if isinstance(part, Listing) else part
+
+    def figures(self) -> "dict[str, LayoutDOM]":
+        return {part.title: part.figure for part in self.report_parts() if isinstance(part, Chart)}
