@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 from restart_dask.cli.options import DEFAULTS, SharedFlags
 
 
@@ -19,5 +17,6 @@ def command(
     from restart_dask.cli.output import show
 
     result = profile(batch, **shared.options())
-    show(replace(result, selected=tuple(result.matching(job))), shared.output)
+    object.__setattr__(result, "selected", tuple(result.matching(job)))
+    show(result, shared.output)
     return 0
