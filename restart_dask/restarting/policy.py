@@ -1,9 +1,20 @@
 """When to kill a try and start another: the object that optimiser, simulator and runner share."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import NamedTuple
+
+
+class SparedWindow(NamedTuple):
+    """When a try has no limit tonight, because killing it would lower the chance of an SLA."""
+
+    number: int
+    """Of the try, counted from 1."""
+    earliest: float
+    """Its start, in seconds since the batch day opens, as is `latest`."""
+    latest: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +32,9 @@ class Policy:
     """Seconds lost between a kill and the next start. It is a cost, not a pause to make."""
     endless: bool = False
     """Whether the last limit repeats for ever. Never so for a job of a batch."""
+    fresh: float = 1.0
+    """The chance that a run's further tries are fresh draws. Otherwise slow stays slow."""
+    spared: tuple[SparedWindow, ...] = ()
 
     def __post_init__(self) -> None:
         if not all(0 < limit < math.inf for limit in self.limits):
@@ -33,11 +47,32 @@ class Policy:
     def __bool__(self) -> bool:
         return bool(self.limits)
 
-    def limit(self, number: int) -> float:
-        """The limit of a try, counted from 1. It is infinite once the restarts are used up."""
+    def limit(self, number: int, start: float = math.nan) -> float:
+        """The limit of a try.
+
+        Parameters
+        ----------
+        number
+            Which try, counted from 1.
+        start
+            When it starts, in seconds since the batch day opens, if that is known.
+
+        Returns
+        -------
+        Seconds, infinite once the restarts are used up or where the try is `spared`.
+        """
+        if any(it.number == number and it.earliest <= start <= it.latest for it in self.spared):
+            return math.inf
         if number <= len(self.limits):
             return self.limits[number - 1]
         return self.limits[-1] if self.endless else math.inf
+
+    def lifted_by(self, runtimes: Sequence[float]) -> bool:
+        """Whether a run whose tries took these times ends the job's automatic limits for tonight.
+
+        It does if every limit was used and the last try was slow too.
+        """
+        return 0 < len(self.limits) < len(runtimes) and runtimes[-1] > self.limits[-1]
 
     @property
     def starts(self) -> tuple[float, ...]:
