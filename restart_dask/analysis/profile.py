@@ -44,6 +44,8 @@ class Profile(Result):
     slas: tuple[SlaRecord, ...]
     fitted: Profiles
     """Every try, with what was expected of it."""
+    selected: tuple[str, ...] = ()
+    """The jobs that were asked for by name."""
 
     def matching(self, patterns: Sequence[str]) -> list[str]:
         """The jobs with these names, in which ``*`` and ``?`` are wildcards."""

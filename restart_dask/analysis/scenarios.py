@@ -1,46 +1,92 @@
 """Common scenarios, and the overlays that they are short for."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypedDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
+from functools import partial
+from typing import Any
 
 from restart_dask.model.batch import Batch
 from restart_dask.model.dependencies import AllOf, AnyOf, Dependency, members, names_in
 from restart_dask.model.errors import InputError, did_you_mean
 from restart_dask.model.levers import name_matches
+from restart_dask.model.options import NamedValues, Parsed, named_values, option_group, pairs, texts
 from restart_dask.model.overlay import Overlay
-from restart_dask.model.units import DurationLike
 
 Document = dict[str, Any]
-Pairs = Iterable[tuple[str, str]]
+Pairs = Iterable[tuple[str, ...]]
 
 
-class Changes(TypedDict, total=False):
-    """Where a key is a job's name, it may be a pattern with ``*`` and ``?``, or a process."""
+def _workloads(given: float | str | Mapping[str, Any] | Sequence[str]) -> dict[str, Any]:
+    each: Any = [given] if isinstance(given, str | float | int) else given
+    if not isinstance(each, Mapping):
+        each = [it if "=" in str(it) else ("*", it) for it in each]
+    return dict(pairs(each, "price=2"))
 
-    add: Mapping[str, DurationLike]
-    """New jobs, with their run times."""
-    add_dependency: Pairs
-    """A job, and one that it is to wait for."""
-    drop_dependency: Pairs
-    runtime: Mapping[str, DurationLike]
-    scale: Mapping[str, float | str]
-    workload: Mapping[str, float | str] | float
-    """A single number is for every job."""
-    cpus: Mapping[str, float | str]
-    """A key may also be a host."""
-    start: Mapping[str, str]
-    slots: Mapping[str, int | str]
-    outage: Iterable[tuple[str, str, str]]
-    """A host, when it goes down and when it is back."""
-    remove: Iterable[str]
+
+def _outages(given: Sequence[Any]) -> list[tuple[str, ...]]:
+    outages = []
+    for host, *span in pairs(given, "db1=23:00..01:00"):
+        times = span if len(span) > 1 else span[0].split(".." if ".." in span[0] else "-")
+        if len(times) != 2:
+            raise InputError(f"expected two times like 23:00..01:00, but found '{span[0]}'")
+        outages.append((host, *times))
+    return outages
+
+
+_Dependencies = Parsed[Sequence[tuple[str, str] | str] | None, Pairs]
+_dependencies = partial(pairs, example="report=audit")
+
+
+@option_group
+class Changes:
+    """The change (JOB may be a pattern or a process, and each option may be repeated).
+
+    Parameters
+    ----------
+    add
+        JOB=DURATION: a new job.
+    add_dependency
+        JOB=OTHER: the job also waits for the other.
+    drop_dependency
+        JOB=OTHER: the job no longer waits for the other.
+    runtime
+        JOB=DURATION: a new median run time.
+    scale
+        JOB=FACTOR: multiply the run time.
+    workload
+        FACTOR, or JOB=FACTOR: more or less work.
+    cpus
+        JOB=N or HOST=N.
+    start
+        JOB=TIME: a new start time.
+    slots
+        HOST=N: how many jobs run on it at once.
+    outage
+        HOST=FROM..UNTIL, such as db1=23:00..01:00.
+    remove
+        JOB: its successors then wait for its predecessors.
+    """
+
+    add: NamedValues = named_values("audit=20m")
+    add_dependency: _Dependencies = Parsed(_dependencies)
+    drop_dependency: _Dependencies = Parsed(_dependencies)
+    runtime: NamedValues = named_values("price=40m")
+    scale: NamedValues = named_values("price=1.5")
+    workload: Parsed[float | Mapping[str, Any] | Sequence[str] | None, Document] = Parsed(
+        _workloads
+    )
+    cpus: NamedValues = named_values("price=16")
+    start: NamedValues = named_values("extract=19:00")
+    slots: NamedValues = named_values("db1=8")
+    outage: Parsed[Sequence[tuple[str, str, str] | str] | None, object] = Parsed(_outages)
+    remove: Parsed[str | Sequence[str] | None, tuple[str, ...]] = Parsed(texts)
 
 
 def overlays_for(batch: Batch, changes: Changes) -> list[Overlay]:
     """One overlay for each kind of change, in the order of `Changes`."""
     overlays = []
-    for kind in Changes.__annotations__:
-        given = changes.get(kind)
-        if given is not None and given not in ({}, (), []):
+    for kind in (option.name for option in fields(Changes)):
+        if given := getattr(changes, kind):
             try:
                 overlays.append(Overlay.from_dict(_document(batch, kind, given)))
                 batch = batch.overlaid(overlays[-1])
@@ -62,10 +108,9 @@ def _document(batch: Batch, kind: str, given: Any) -> Document:
         case "outage":
             return {"hosts": _with_outages(batch, given)}
         case "remove":
-            patterns = [given] if isinstance(given, str) else given
-            return {"jobs": {name: None for it in patterns for name in _jobs(batch, it)}}
+            return {"jobs": {name: None for it in given for name in _jobs(batch, it)}}
         case _:
-            return _with_key(batch, kind, given if isinstance(given, Mapping) else {"*": given})
+            return _with_key(batch, kind, given)
 
 
 def _with_key(batch: Batch, key: str, values: Mapping[str, Any]) -> Document:

@@ -1,34 +1,55 @@
+"""The `backtest` command."""
+
 import datetime as dt
-from typing import Unpack
 
 from restart_dask.analysis import backtest as judging
 from restart_dask.analysis.backtest import Backtest
-from restart_dask.analysis.forecast import NIGHTS
-from restart_dask.api.inputs import Batches, Options, option, reading, where_from
+from restart_dask.api.inputs import BatchOptions, reading
 from restart_dask.model.clock import parse_date
 from restart_dask.model.errors import InputError
-from restart_dask.parallel.executor import connect
+from restart_dask.model.options import Parsed, option_group, takes
+from restart_dask.parallel.executor import ExecutorOptions
+from restart_dask.simulate.options import SimulationOptions
 
 
-def backtest(
-    batch: Batches,
-    *,
-    since: dt.date | str | None = None,
-    last: int | None = None,
-    nights: int = NIGHTS,
-    seed: int = 0,
-    **options: Unpack[Options],
-) -> Backtest:
-    """How good the forecasts would have been on past nights, each made from earlier data only.
+@option_group
+class BacktestOptions(BatchOptions, SimulationOptions, ExecutorOptions):
+    """The nights to judge.
 
-    The nights are those from `since`, or the `last` so many; by default the last 60.
+    Parameters
+    ----------
+    since
+        Judge every night from this date on.
+    last
+        Judge this many nights. By default 60.
     """
-    first = option("since", parse_date, since)
-    if last is not None and last < 1:
-        raise InputError(f"--last must be at least 1, but is {last}")
+
+    since: Parsed[dt.date | str | None, dt.date | None] = Parsed(parse_date)
+    last: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.last is not None and self.last < 1:
+            raise InputError(f"--last must be at least 1, but is {self.last}")
+
+
+@takes(BacktestOptions)
+def backtest(options: BacktestOptions) -> Backtest:
+    """How good would the forecasts have been on past nights?
+
+    Returns
+    -------
+    Backtest
+        Each night's forecast, made from earlier data only, beside simpler ways to forecast.
+    """
     with reading(options) as inputs:
-        night = inputs.night(batch)
-        with connect(**where_from(options)) as executor:
-            return judging.backtest(
-                night, since=first, last=last, nights=nights, seed=seed, executor=executor
+        night = inputs.night(options.batch)
+        with options.executor() as executor:
+            found = judging.backtest(
+                night,
+                since=options.since,
+                last=options.last,
+                nights=options.nights,
+                seed=options.seed,
+                executor=executor,
             )
+    return inputs.attached_to(found)

@@ -3,10 +3,12 @@
 import os
 import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Literal, ParamSpec, TypeVar
 
 from restart_dask.model.errors import InputError
+from restart_dask.model.options import Parsed, Seconds, option_group, parsed, takes
 from restart_dask.model.units import DurationLike, parse_duration
 from restart_dask.restarting.policy import Policy
 from restart_dask.runner.exec.command import Execution, wrap
@@ -19,34 +21,73 @@ _R = TypeVar("_R")
 Limits = Policy | DurationLike | Sequence[DurationLike]
 
 
-def execute(
-    command: Sequence[str],
-    *,
-    restart_after: Limits = (),
-    retries: int = 0,
-    grace: DurationLike = GRACE,
-    state: str | os.PathLike[str] | None = None,
-    job: str | None = None,
-) -> Execution:
-    """Run a command on this process's standard streams, and restart it when it is slow.
+def _policy(given: Limits) -> Policy:
+    if isinstance(given, Policy):
+        return given
+    each = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
+    parts = [it for one in each for it in (one.split(",") if isinstance(one, str) else [one])]
+    limits = tuple(parse_duration(part) for part in parts if str(part).strip())
+    if 0 in limits:
+        raise InputError("a limit must be above 0")
+    return Policy(limits)
 
-    With `state` its tries are journalled there as those of `job`, by default the command line.
-    ``restart_after="auto"`` learns the limits from them.
+
+def _policy_or_auto(given: Limits) -> Policy | Literal["auto"]:
+    only = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+    return "auto" if str(only).strip().casefold() == "auto" else _policy(given)
+
+
+@option_group
+class ExecOptions:
+    """The policy.
+
+    Parameters
+    ----------
+    command
+        The command and its arguments, after --. It must be safe to kill and run again.
+    restart_after
+        The limit of each try but the last, as 70m,80m; or auto, to learn them from --state.
+    retries
+        How often to try again after a failure.
+    grace
+        The time from TERM to KILL.
+    state
+        The folder of a journal in which to record the tries.
+    job
+        The command's name in the journal. By default the whole command line.
+    """
+
+    command: Sequence[str] = field(default=(), kw_only=False)
+    restart_after: Parsed[Limits, Policy | Literal["auto"]] = Parsed(_policy_or_auto, ())
+    retries: int = 0
+    grace: Seconds = Parsed(parse_duration, GRACE)
+    state: str | os.PathLike[str] | None = None
+    job: str | None = None
+
+
+@takes(ExecOptions)
+def execute(options: ExecOptions) -> Execution:
+    """Run one command under a restart policy, and pass on its output, signals and exit status.
+
+    Returns
+    -------
+    Execution
+        Its tries and its exit status.
     """
     require_linux()
-    if not command:
+    if not (command := options.command):
         raise InputError("there is no command: write it after --, as in `exec -- ./price.sh`")
     arguments = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-    job = job or shlex.join(arguments)
-    learns = isinstance(restart_after, str) and restart_after.strip().casefold() == "auto"
-    rules = _rules(() if learns else restart_after, retries, grace)
-    if state is None:
+    job, policy = options.job or shlex.join(arguments), options.restart_after
+    learns = policy == "auto"
+    rules = _rules(Policy(()) if policy == "auto" else policy, options.retries, options.grace)
+    if options.state is None:
         if learns:
             raise InputError("--restart-after auto learns from a journal, so it needs --state")
         return wrap(job, arguments, rules)
     from restart_dask.runner.exec.learning import wrap_with_journal
 
-    return wrap_with_journal(job, arguments, rules, Path(state), learns=learns)
+    return wrap_with_journal(job, arguments, rules, Path(options.state), learns=learns)
 
 
 def restart_after(
@@ -73,26 +114,7 @@ def restart_after(
     return lambda function: with_rules(function, rules)
 
 
-def _rules(limits: Limits, retries: int, grace: DurationLike) -> Rules:
+def _rules(policy: Policy, retries: int, grace: DurationLike) -> Rules:
     if retries < 0:
         raise InputError(f"--retries: cannot be negative, but is {retries}")
-    return Rules(True, _policy(limits), retries, _seconds("grace", grace))
-
-
-def _policy(given: Limits) -> Policy:
-    if isinstance(given, Policy):
-        return given
-    if isinstance(given, str):
-        given = given.split(",") if given.strip() else ()
-    each = given if isinstance(given, Sequence) else [given]
-    limits = tuple(_seconds("restart-after", limit) for limit in each)
-    if 0 in limits:
-        raise InputError("--restart-after: a limit must be above 0")
-    return Policy(limits)
-
-
-def _seconds(name: str, given: object) -> float:
-    try:
-        return parse_duration(given)
-    except InputError as error:
-        raise InputError(f"--{name}: {error.cause}") from None
+    return Rules(True, policy, retries, parsed("grace", parse_duration, grace) or 0.0)

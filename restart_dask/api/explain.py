@@ -1,18 +1,40 @@
+"""The `explain` command."""
+
 from dataclasses import replace
-from typing import Unpack
 
 from restart_dask.analysis import explain as explaining
 from restart_dask.analysis.explain import Explanation
-from restart_dask.api.inputs import Batches, Options, reading
+from restart_dask.api.inputs import (
+    BatchOptions,
+    reading,
+)
+from restart_dask.model.options import option_group, takes
 
 
-def explain(batch: Batches, *, job: str | None = None, **options: Unpack[Options]) -> Explanation:
-    """Why the night of `date`, or one `job` in it, ended when it did.
+@option_group
+class ExplainOptions(BatchOptions):
+    """What to explain.
 
-    Without a date, the night is the last in the history.
+    Parameters
+    ----------
+    job
+        Explain the end of this job, not that of the whole batch.
+    """
+
+    job: str | None = None
+
+
+@takes(ExplainOptions)
+def explain(options: ExplainOptions) -> Explanation:
+    """Why did that night end when it did? Without a date, the last night in the history.
+
+    Returns
+    -------
+    Explanation
+        The night's lateness, split into its causes along the critical path.
     """
     with reading(options) as inputs:
-        night = inputs.night(batch)
-        if options.get("date") is None:
+        night = inputs.night(options.batch)
+        if options.date is None:
             night = replace(night, date=explaining.last_night(night))
-        return explaining.explain(night, job)
+        return inputs.attached_to(explaining.explain(night, options.job))

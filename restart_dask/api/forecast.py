@@ -1,34 +1,50 @@
+"""The `forecast` command."""
+
 from dataclasses import replace
-from typing import Unpack
 
 from restart_dask.analysis import forecast as forecasting
-from restart_dask.analysis.forecast import CONFIDENCE, NIGHTS, Forecast
-from restart_dask.api.inputs import Batches, Options, option, reading, where_from
+from restart_dask.analysis.forecast import CONFIDENCE, Forecast
+from restart_dask.api.inputs import (
+    BatchOptions,
+    TonightOptions,
+    reading,
+)
+from restart_dask.model.options import Parsed, option_group, takes
 from restart_dask.model.units import parse_fraction
-from restart_dask.parallel.executor import connect
+from restart_dask.parallel.executor import ExecutorOptions
+from restart_dask.simulate.options import SimulationOptions
 
 
-def forecast(
-    batch: Batches,
-    *,
-    as_of: str | None = None,
-    replay: bool = False,
-    confidence: float | str = CONFIDENCE,
-    nights: int = NIGHTS,
-    seed: int = 0,
-    **options: Unpack[Options],
-) -> Forecast:
-    """When the batch ends, what is critical, which SLAs break, and how likely that is.
+@option_group
+class ForecastOptions(TonightOptions, BatchOptions, SimulationOptions, ExecutorOptions):
+    """The night.
 
-    `as_of` is a time of the night, up to which its own history is used, and `replay` uses all of
-    that. An SLA whose chance is below `confidence` is `at_risk`.
+    Parameters
+    ----------
+    confidence
+        The chance below which an SLA is at risk.
+    """
 
+    confidence: Parsed[float | str, float] = Parsed(parse_fraction, CONFIDENCE)
+
+
+@takes(ForecastOptions)
+def forecast(options: ForecastOptions) -> Forecast:
+    """When does the batch end, what is critical, and which SLAs break?
+
+    Returns
+    -------
+    Forecast
+        The typical night and, where run times vary, the chance of each SLA.
+
+    Examples
+    --------
     >>> jobs = {"load": {"runtime": "10m"}, "report": {"runtime": "5m", "after": "load"}}
     >>> forecast({"jobs": jobs}).end
     900.0
     """
-    wanted = option("confidence", parse_fraction, confidence) or 0.0
     with reading(options) as inputs:
-        night = inputs.night(batch, as_of=as_of, replay=replay)
-        with connect(**where_from(options)) as executor:
-            return replace(forecasting.forecast(night, nights, seed, executor), confidence=wanted)
+        night = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
+        with options.executor() as executor:
+            found = forecasting.forecast(night, options.nights, options.seed, executor)
+    return inputs.attached_to(replace(found, confidence=options.confidence))

@@ -1,130 +1,86 @@
-"""The cheapest set of changes that reaches a goal."""
+"""The `if-what` command."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Annotated
 
-from restart_dask.analysis.scenarios import overlays_for
-from restart_dask.api.inputs import Batches, Location, Options, option, reading, where_from
+from restart_dask.analysis.scenarios import Changes, overlays_for
+from restart_dask.api.inputs import Batches, BatchOptions, Location, TonightOptions, reading
 from restart_dask.formats import native
+from restart_dask.formats.files import check_output
 from restart_dask.ifwhat.answer import IfWhat
-from restart_dask.ifwhat.question import (
-    DEFAULT_CONFIDENCE,
-    DEFAULT_TIME_LIMIT,
-    Method,
-    Question,
-    Shortening,
-)
+from restart_dask.ifwhat.question import Question
 from restart_dask.ifwhat.search import search
 from restart_dask.ifwhat.time_limit import SearchProgress
-from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.errors import InputError
-from restart_dask.model.levers import Lever
 from restart_dask.model.notes import Note
-from restart_dask.model.units import DurationLike, parse_duration, parse_fraction
-from restart_dask.parallel.executor import connect
+from restart_dask.model.options import (
+    PYTHON_ONLY,
+    Flag,
+    narrowed,
+    option_group,
+    takes,
+)
+from restart_dask.parallel.executor import ExecutorOptions
 from restart_dask.views.dashboard.search import search_page
 
 
-def if_what(
-    batch: Batches,
-    *,
-    shorten: DurationLike | None = None,
-    finish_by: str | None = None,
-    meet_slas: bool = False,
-    cut: float | str | None = None,
-    start_earlier: DurationLike | None = None,
-    budget: float | None = None,
-    leave: str | Sequence[str] = (),
-    scenario: Batches | None = None,
-    workload: float | None = None,
-    confidence: float | str | None = None,
-    joint: bool = False,
-    typical: bool = False,
-    method: Method = "auto",
-    time_limit: DurationLike = DEFAULT_TIME_LIMIT,
-    frontier: bool = False,
-    as_of: str | None = None,
-    replay: bool = False,
-    save_plan: Location | None = None,
-    nights: int = 10_000,
-    seed: int = 0,
-    progress: Callable[[SearchProgress], None] | None = None,
-    announce: Callable[[str], None] | None = None,
-    **options: Unpack[Options],
-) -> IfWhat:
-    """The cheapest set of changes that reaches a goal. `docs/if-what.md` explains each option.
+@option_group
+class IfWhatOptions(Question, TonightOptions, BatchOptions, ExecutorOptions):
+    """The scenario and the plan.
 
-    Where run times vary, the plan holds at a `confidence`, by default 95%. `scenario` is the
-    command's ``--with``, `progress` is called as the search goes on, and on a cluster `announce`
-    gets the address of its live page.
+    Parameters
+    ----------
+    scenario
+        Ask it of the batch with this overlay. Repeatable.
+    workload
+        Ask it of this many times the workload.
+    save_plan
+        Write an overlay that applies the plan.
+    progress
+        Called as the search goes on.
+    announce
+        On a cluster, called with the address of the search's live page.
+    """
 
+    scenario: Annotated[Batches | None, Flag("--with")] = None
+    workload: float | None = None
+    save_plan: Location | None = None
+    progress: Annotated[Callable[[SearchProgress], None] | None, PYTHON_ONLY] = None
+    announce: Annotated[Callable[[str], None] | None, PYTHON_ONLY] = None
+
+
+@takes(IfWhatOptions)
+def if_what(options: IfWhatOptions) -> IfWhat:
+    """What is the cheapest set of changes that reaches a goal?
+
+    Returns
+    -------
+    IfWhat
+        The plan with its cost and status, or the best effort and what stands in the way.
+
+    Examples
+    --------
     >>> batch = {"jobs": {"load": {"runtime": "2h"}, "report": {"runtime": "1h", "after": "load"}}}
     >>> answer = if_what(batch, shorten="1h", cut="50%")
     >>> answer.status, [action.to_json() for action in answer.actions]
     ('optimal', [{'job': 'load', 'cut': 0.5, 'cost': 1.0}])
     """
-    if typical and confidence is not None:
-        raise InputError("--typical plans for one night, so it takes no --confidence")
-    level = option("confidence", parse_fraction, confidence)
     with reading(options) as inputs:
-        night = inputs.night(batch, as_of=as_of, replay=replay)
-        night = _under_load(inputs.scenario(night, scenario), workload)
-        if save_plan is not None:
-            _check_destination(Path(save_plan), [batch, scenario, options.get("history")])
-        question = Question(
-            shorten=option("shorten", _shortening, shorten),
-            finish_by=option("finish-by", night.day.seconds, finish_by),
-            meet_slas=meet_slas,
-            cut=option("cut", _cut, cut),
-            start_earlier=option("start-earlier", _earlier_start, start_earlier),
-            budget=math.inf if budget is None else float(budget),
-            leave=(leave,) if isinstance(leave, str) else tuple(leave),
-            confidence=None if typical else DEFAULT_CONFIDENCE if level is None else level,
-            joint=joint,
-            method=method,
-            time_limit=option("time-limit", parse_duration, time_limit) or 0.0,
-            frontier=frontier,
-            nights=nights,
-            seed=seed,
-        )
+        night = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
+        night = inputs.scenario(night, options.scenario)
+        if grown := overlays_for(night.batch, Changes(workload=options.workload)):
+            night = night.with_scenario(*grown)
+        if options.save_plan is not None:
+            # Before the search, whose work would otherwise be lost.
+            check_output(Path(options.save_plan), inputs.files)
         with (
-            connect(**where_from(options)) as executor,
-            search_page(executor.client, progress, announce) as listener,
+            options.executor() as executor,
+            search_page(executor.client, options.progress, options.announce) as listener,
         ):
-            answer = search(night, question, executor, listener)
-    return answer if save_plan is None else _saved(answer, Path(save_plan))
-
-
-def _shortening(given: DurationLike) -> Shortening:
-    if isinstance(given, str) and given.strip().endswith("%"):
-        return Shortening(share=parse_fraction(given))
-    return Shortening(seconds=parse_duration(given))
-
-
-def _cut(given: float | str) -> Lever:
-    return Lever(cut=parse_fraction(given), cost=1)
-
-
-def _earlier_start(given: DurationLike) -> Lever:
-    return Lever(start_earlier=parse_duration(given), cost=1)
-
-
-def _under_load(night: BatchDay, workload: float | None) -> BatchDay:
-    grown = overlays_for(night.batch, {} if workload is None else {"workload": workload})
-    return night.with_scenario(*grown) if grown else night
-
-
-def _check_destination(path: Path, inputs: list[object]) -> None:
-    """Before the search, whose work would otherwise be lost."""
-    if not path.parent.is_dir():
-        raise InputError(f"--save-plan: there is no folder {path.parent}")
-    for given in inputs:
-        for each in given if isinstance(given, list | tuple) else [given]:
-            if isinstance(each, str | Path) and Path(each).resolve() == path.resolve():
-                raise InputError(f"--save-plan: {path} is an input, and would be overwritten")
+            answer = search(night, narrowed(options, Question), executor, listener)
+    answer = inputs.attached_to(answer)
+    return answer if options.save_plan is None else _saved(answer, Path(options.save_plan))
 
 
 def _saved(answer: IfWhat, path: Path) -> IfWhat:

@@ -1,29 +1,57 @@
-from dataclasses import replace
-from pathlib import Path
-from typing import Unpack
+"""The `import` command."""
 
-from restart_dask.api.inputs import Batches, Inputs, Location, reading
+from dataclasses import field, replace
+from pathlib import Path
+from typing import Annotated
+
+from restart_dask.api.inputs import Batches, InputOptions, Location, reading
 from restart_dask.formats import imported
 from restart_dask.formats.account import in_full
 from restart_dask.formats.imported import Imported
 from restart_dask.model.batch import Batch
+from restart_dask.model.options import Flag, option_group, takes
 
 
-def import_batch(source: Batches, output: Location, **options: Unpack[Inputs]) -> Imported:
-    """Write any readable source as a native batch file, with its history beside it."""
+@option_group
+class ImportOptions(InputOptions):
+    """What to import.
+
+    Parameters
+    ----------
+    source
+        Files, folders or the URL of a database. Later ones overlay earlier ones.
+    output
+        The batch file to write, in YAML or JSON. Its history goes beside it.
+    """
+
+    source: Batches = field(kw_only=False)
+    output: Annotated[Location, Flag("--output -o")] = field(kw_only=False)
+
+
+@takes(ImportOptions)
+def import_batch(options: ImportOptions) -> Imported:
+    """Write any readable source as a native batch file.
+
+    Returns
+    -------
+    Imported
+        What was written, and what became of each construct of the source.
+    """
+    output = Path(options.output)
     with reading(options) as inputs:
-        night = inputs.night(source)
+        night = inputs.night(options.source)
         batch = _with_default(night.batch, night.default_runtime)
         files = [file for each in inputs.sources for file in each.files]
-        history_file = imported.write(batch, night.history, Path(output), files)
+        history_file = imported.write(batch, night.history, output, files)
     account = in_full([note for each in inputs.sources for note in each.notes], batch)
     remarks = (note for note in night.notes if note.kind in ("assumed", "skipped"))
     return Imported(
         batch=batch,
         history=night.history,
         date=night.date,
-        file=Path(output),
+        file=output,
         history_file=history_file,
+        inputs=inputs.files,
         notes=tuple(dict.fromkeys((*account, *remarks))),
     )
 

@@ -2,15 +2,16 @@
 
 import datetime as dt
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
+from typing import Any, TypeVar
 
 from restart_dask.formats.account import accounted
 from restart_dask.formats.files import collector_paused
+from restart_dask.formats.locations import without_passwords
 from restart_dask.formats.places import add_place
-from restart_dask.formats.source import DateOrder, Known, Source
+from restart_dask.formats.source import Known, Source, TableOptions
 from restart_dask.formats.sources import read_scenario, read_sources
 from restart_dask.history.clean import clean
 from restart_dask.model.batch import Batch
@@ -20,69 +21,103 @@ from restart_dask.model.errors import InputError
 from restart_dask.model.history import History
 from restart_dask.model.idle import idle_parts
 from restart_dask.model.notes import Note
+from restart_dask.model.options import (
+    OptionalSeconds,
+    Parsed,
+    narrowed,
+    option_group,
+    parsed,
+    takes,
+)
 from restart_dask.model.overlay import Overlay
-from restart_dask.model.units import DurationLike, parse_duration
-from restart_dask.parallel.where import Where
+from restart_dask.model.result import Result
+from restart_dask.model.units import parse_duration
 
 Location = str | os.PathLike[str]
 BatchLike = Location | Batch | Overlay | Mapping[str, Any]
 Batches = BatchLike | Sequence[BatchLike]
 Histories = Location | History | Sequence[Location | History]
 
-_Given = TypeVar("_Given")
-_Parsed = TypeVar("_Parsed")
+_R = TypeVar("_R", bound=Result)
 
 _YEARS = range(1970, 3000)
 _DAYS_TO_SEEK = 8 * 366
 """A calendar that holds any date holds one this soon, 29 February included."""
 
 
-class TableOptions(TypedDict, total=False):
-    """How to read a table whose header, numbers or dates need explaining."""
-
-    columns: Mapping[str, str] | None
-    unit: str | None
-    date_order: DateOrder | None
-    decimal: Literal[".", ","] | None
-    sheet: str | None
+def _batch_date(given: dt.date | str) -> dt.date:
+    date = parse_date(given)
+    if date.year not in _YEARS:
+        raise InputError(f"the year must be from {_YEARS[0]} to {_YEARS[-1]}, but is {date.year}")
+    return date
 
 
-class Inputs(TableOptions, total=False):
-    """What may be said of a batch besides its files, named as on the command line."""
+@option_group
+class InputOptions(TableOptions):
+    """The batch.
 
-    history: Histories | None
-    date: dt.date | str | None
-    default_runtime: DurationLike | None
-    timezone: str | None
-    opens: str | None
-    strict: bool
+    Parameters
+    ----------
+    history
+        Past runs: a table, a journal or a scheduler's report. Repeatable.
+    date
+        The batch day, as YYYY-MM-DD. By default the first one after the history, or today.
+    default_runtime
+        The run time of jobs for which none is known.
+    timezone
+        The batch's time zone, such as Europe/London.
+    opens
+        When the batch day begins, such as 18:00.
+    strict
+        Refuse an export that holds anything approximated or unsupported.
+    """
+
+    history: Histories | None = None
+    date: Parsed[dt.date | str | None, dt.date | None] = Parsed(_batch_date)
+    default_runtime: OptionalSeconds = Parsed(parse_duration)
+    timezone: str | None = None
+    opens: str | None = None
+    strict: bool = False
+
+    def known(self) -> Known:
+        """What the options tell a reader."""
+        return Known(timezone=self.timezone, opens=self.opens, **vars(narrowed(self, TableOptions)))
 
 
-class Options(Inputs, Where, total=False):
-    """The options that every verb on a batch takes."""
+@option_group
+class BatchOptions(InputOptions):
+    """The batch.
+
+    Parameters
+    ----------
+    batch
+        Files in any readable format. Later ones overlay earlier ones.
+    """
+
+    batch: Batches = field(kw_only=False)
 
 
-def option(name: str, parse: Callable[[_Given], _Parsed], given: _Given | None) -> _Parsed | None:
-    """Parse an option, if it was given, so that an error names it."""
-    try:
-        return None if given is None else parse(given)
-    except InputError as error:
-        raise InputError(f"--{name}: {error.cause}") from None
+@option_group
+class TonightOptions:
+    """The night.
 
+    Parameters
+    ----------
+    as_of
+        Start from what had happened by this time of the night.
+    replay
+        Use the run times and lags that were recorded on the date itself.
+    """
 
-def known_from(options: Mapping[str, Any]) -> Known:
-    return Known(**{key: options[key] for key in Known.__annotations__ if options.get(key)})
-
-
-def where_from(options: Mapping[str, Any]) -> Where:
-    return cast("Where", {key: options[key] for key in Where.__annotations__ if key in options})
+    as_of: str | None = None
+    replay: bool = False
 
 
 @dataclass
 class Reading:
     """The inputs of one call. Errors raised within `reading` get their file and line."""
 
-    options: Inputs
+    options: InputOptions
     sources: list[Source] = field(default_factory=list)
 
     def night(
@@ -95,53 +130,61 @@ class Reading:
         needs_jobs: bool = True,
     ) -> BatchDay:
         """With `open_now` or `as_of`, the default date is the batch day that is open now."""
-        histories = as_sources(self.options.get("history"))
+        histories = as_sources(self.options.history)
         sources = read_sources(
-            as_sources(batch), histories, known_from(self.options), needs_jobs=needs_jobs
+            as_sources(batch), histories, self.options.known(), needs_jobs=needs_jobs
         )
         self.sources += sources
         layers = (*(source.overlay for source in sources), self._clock())
         with collector_paused():
             whole = Batch().overlaid(*layers)
         history, remarks = clean(History.joined([source.history for source in sources]), whole)
-        date = option("date", _batch_date, self.options.get("date"))
         night = BatchDay(
             whole,
-            date or _default_date(whole, history, open_now=open_now or as_of is not None),
+            self.options.date
+            or _default_date(whole, history, open_now=open_now or as_of is not None),
             history,
-            option("default-runtime", parse_duration, self.options.get("default_runtime")),
+            self.options.default_runtime,
             replay=replay,
             layers=layers,
             notes=(*self._account(sources, whole), *idle_parts(whole), *remarks),
         )
-        return replace(night, as_of=option("as-of", night.day.seconds, as_of))
+        return replace(night, as_of=parsed("as_of", night.day.seconds, as_of))
 
     def scenario(self, night: BatchDay, scenario: Batches | None) -> BatchDay:
         """The night under what was given as ``--with``."""
         if not (given := as_sources(scenario)):
             return night
-        sources = read_scenario(given, self.sources, known_from(self.options))
+        sources = read_scenario(given, self.sources, self.options.known())
         self.sources += sources
         changed = night.with_scenario(*(source.overlay for source in sources))
         notes = *night.notes, *self._account(sources, changed.batch), *idle_parts(changed.batch)
         return replace(changed, notes=tuple(dict.fromkeys(notes)))
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        """All that has been read so far, as messages may show it."""
+        read = [file for source in self.sources for file in source.files]
+        return tuple(dict.fromkeys(without_passwords(file, [file]) for file in read))
+
+    def attached_to(self, result: _R) -> _R:
+        """The result, knowing its inputs: its report names them, and never replaces one."""
+        return replace(result, inputs=self.files)
+
     def _account(self, sources: Sequence[Source], batch: Batch) -> tuple[Note, ...]:
         notes = [note for source in sources for note in source.notes]
-        return accounted(notes, batch, strict=self.options.get("strict", False))
+        return accounted(notes, batch, strict=self.options.strict)
 
     def _clock(self) -> Overlay:
         overlay = Overlay()
         for key in ("timezone", "opens"):
-            if (given := self.options.get(key)) is not None:
-                overlay = overlay.merged(option(key, Overlay.from_dict, {key: given}) or overlay)
+            if (given := getattr(self.options, key)) is not None:
+                overlay = overlay.merged(parsed(key, Overlay.from_dict, {key: given}) or overlay)
         return overlay
 
 
 @contextmanager
-def reading(options: Inputs) -> Iterator[Reading]:
-    for key in options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument '{key}'")
+def reading(options: InputOptions) -> Iterator[Reading]:
     inputs = Reading(options)
     try:
         yield inputs
@@ -150,10 +193,17 @@ def reading(options: Inputs) -> Iterator[Reading]:
         raise
 
 
-def load(batch: Batches, **options: Unpack[Inputs]) -> Batch:
-    """Read a batch from one or more files in any readable format; later ones overlay earlier."""
+@takes(BatchOptions)
+def load(options: BatchOptions) -> Batch:
+    """Read a batch from one or more files.
+
+    Returns
+    -------
+    Batch
+        The files merged and checked.
+    """
     with reading(options) as inputs:
-        return inputs.night(batch).batch
+        return inputs.night(options.batch).batch
 
 
 def as_sources(given: Batches | Histories | None) -> list[str | Source]:
@@ -175,13 +225,6 @@ def _as_source(given: BatchLike | History) -> str | Source:
             with collector_paused():
                 return Source(Overlay.from_dict(given))
     return os.fspath(given)
-
-
-def _batch_date(given: dt.date | str) -> dt.date:
-    date = parse_date(given)
-    if date.year not in _YEARS:
-        raise InputError(f"the year must be from {_YEARS[0]} to {_YEARS[-1]}, but is {date.year}")
-    return date
 
 
 def _default_date(batch: Batch, history: History, *, open_now: bool) -> dt.date:

@@ -1,14 +1,47 @@
-from typing import Unpack
+"""The `profile` command."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from restart_dask.analysis import profile as profiling
 from restart_dask.analysis.profile import Profile
-from restart_dask.api.inputs import Batches, Options, reading, where_from
-from restart_dask.parallel.executor import connect
+from restart_dask.api.inputs import (
+    BatchOptions,
+    reading,
+)
+from restart_dask.model.options import (
+    Parsed,
+    option_group,
+    takes,
+    texts,
+)
+from restart_dask.parallel.executor import ExecutorOptions
 
 
-def profile(batch: Batches, **options: Unpack[Options]) -> Profile:
-    """What is normal for each job and what has changed, by the history before `date`."""
+@option_group
+class ProfileOptions(BatchOptions, ExecutorOptions):
+    """What to show.
+
+    Parameters
+    ----------
+    job
+        Show all that is known of the jobs that match, such as 'risk_*'. Repeatable.
+    """
+
+    job: Parsed[str | Sequence[str], tuple[str, ...]] = Parsed(texts, ())
+
+
+@takes(ProfileOptions)
+def profile(options: ProfileOptions) -> Profile:
+    """What is normal for each job, and what has changed?
+
+    Returns
+    -------
+    Profile
+        What the history before the date says of each job and each SLA.
+    """
     with reading(options) as inputs:
-        night = inputs.night(batch, needs_jobs=False)
-        with connect(**where_from(options)) as executor:
-            return profiling.profile(night, executor=executor)
+        night = inputs.night(options.batch, needs_jobs=False)
+        with options.executor() as executor:
+            found = profiling.profile(night, executor=executor)
+    return inputs.attached_to(replace(found, selected=tuple(found.matching(options.job))))

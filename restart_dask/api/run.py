@@ -1,24 +1,27 @@
 """Running a batch."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, cast, get_args
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
-from restart_dask.api.inputs import (
-    Batches,
-    Histories,
-    Inputs,
-    Location,
-    Options,
-    option,
-    reading,
-    where_from,
-)
+from restart_dask.api.inputs import Batches, BatchOptions, Histories, Location, reading
 from restart_dask.formats.journal import Mark
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
-from restart_dask.model.units import DurationLike, parse_duration
+from restart_dask.model.options import (
+    PYTHON_ONLY,
+    NamedValues,
+    Parsed,
+    Seconds,
+    named_values,
+    narrowed,
+    option_group,
+    takes,
+)
+from restart_dask.model.units import parse_duration
+from restart_dask.parallel.where import ClusterOptions
 from restart_dask.runner.client.session import PATIENCE, Session
 from restart_dask.runner.plan import Plan
 from restart_dask.runner.progress import Observer
@@ -31,59 +34,106 @@ if TYPE_CHECKING:
     from dask.delayed import Delayed
 
 
-def run(
-    batch: Batches,
-    *,
-    state: Location | None = None,
-    resume: bool = False,
-    mark: Mapping[str, str] | None = None,
-    abandon: bool = False,
-    again: bool = False,
-    now: bool = False,
-    dry_run: bool = False,
-    directory: Location | None = None,
-    grace: DurationLike = GRACE,
-    patience: DurationLike = PATIENCE,
-    observer: Observer | None = None,
-    **options: Unpack[Options],
-) -> Run:
-    """Run the batch on Dask with its restart policies, and journal every try under `state`.
+@option_group
+class StartOptions(BatchOptions):
+    """Running.
 
-    The options are those of the command, which `docs/run.md` explains. A job that fails raises
-    nothing: see `Run.succeeded`. `observer` is given the records of `runner.progress`.
+    Parameters
+    ----------
+    now
+        Ignore start times.
+    grace
+        The time from TERM to KILL.
     """
-    if state and (history := options.get("history")):
-        kept = [each for each in _listed(history) if not _is_to_be(each, Path(state))]
-        options["history"] = cast("Histories", kept)
+
+    now: bool = False
+    grace: Seconds = Parsed(parse_duration, GRACE)
+
+
+@option_group
+class RunOptions(StartOptions, ClusterOptions):
+    """Running.
+
+    Parameters
+    ----------
+    state
+        The folder of the journal and of each try's output. By default .restart-dask/NAME.
+    resume
+        Continue the journal's latest run.
+    mark
+        With --resume, settle a job: JOB=success, JOB=failed or JOB=rerun. Repeatable.
+    abandon
+        With --resume, start nothing more and close the run.
+    again
+        Run a date that has already run to its end.
+    dry_run
+        Show what would run.
+    directory
+        Where commands run. By default here, or with --scheduler in each worker's directory.
+    patience
+        How long to wait for a worker when nothing can move without one.
+    observer
+        Called with each record of `restart_dask.runner.progress`. It must return at once.
+    """
+
+    state: Location | None = None
+    resume: bool = False
+    mark: NamedValues = named_values("load=success")
+    abandon: bool = False
+    again: bool = False
+    dry_run: bool = False
+    directory: Location | None = None
+    patience: Seconds = Parsed(parse_duration, PATIENCE)
+    observer: Annotated[Observer | None, PYTHON_ONLY] = None
+
+
+@takes(RunOptions)
+def run(options: RunOptions) -> Run:
+    """Run the batch on Dask, with restart policies.
+
+    Returns
+    -------
+    Run
+        How each job ended. A job that fails raises nothing: see `Run.succeeded`.
+    """
+    if (state := options.state) and options.history:
+        kept = [each for each in _listed(options.history) if not _is_to_be(each, Path(state))]
+        options = replace(options, history=cast("Histories", kept))
     with reading(options) as inputs:
-        night = inputs.night(batch, open_now=True)
+        night = inputs.night(options.batch, open_now=True)
         session = Session(
-            state=Path(state) if state else _default_state(batch, night),
-            where=where_from(options),
-            date=night.date if options.get("date") else None,
-            resume=resume,
-            again=again,
-            abandon=abandon,
-            now=now,
-            marks={job: _mark(text) for job, text in (mark or {}).items()},
-            directory=os.fspath(directory) if directory else None,
-            grace=option("grace", parse_duration, grace) or 0.0,
-            patience=option("patience", parse_duration, patience) or 0.0,
-            observer=BatchPage(observer),
+            state=Path(state) if state else _default_state(options.batch, night),
+            where=narrowed(options, ClusterOptions),
+            date=options.date,
+            resume=options.resume,
+            again=options.again,
+            abandon=options.abandon,
+            now=options.now,
+            marks={job: _mark(text) for job, text in options.mark.items()},
+            directory=os.fspath(options.directory) if options.directory else None,
+            grace=options.grace,
+            patience=options.patience,
+            observer=BatchPage(options.observer),
         )
-        return session.rehearse(night) if dry_run else session.run(night)
+        return inputs.attached_to(
+            session.rehearse(night) if options.dry_run else session.run(night)
+        )
 
 
-def to_delayed(
-    batch: Batches, *, now: bool = False, grace: DurationLike = GRACE, **options: Unpack[Inputs]
-) -> "Delayed":
-    """The batch as one Dask graph, which computes to each job's status. It keeps no journal."""
+@takes(StartOptions)
+def to_delayed(options: StartOptions) -> "Delayed":
+    """The batch as one Dask graph. It keeps no journal.
+
+    Returns
+    -------
+    Delayed
+        It computes to each job's status.
+    """
     from restart_dask.runner.delayed import delayed_batch
 
     with reading(options) as inputs:
-        night = inputs.night(batch, open_now=True)
-        seconds = option("grace", parse_duration, grace) or 0.0
-        return delayed_batch(Plan.of(night, now=now, grace=seconds))
+        night = inputs.night(options.batch, open_now=True)
+        return delayed_batch(Plan.of(night, now=options.now, grace=options.grace))
 
 
 def _mark(text: str) -> Mark:

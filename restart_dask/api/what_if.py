@@ -1,49 +1,55 @@
-from dataclasses import replace
-from typing import Unpack, cast
+"""The `what-if` command."""
+
+from dataclasses import field, replace
+from typing import Annotated
 
 from restart_dask.analysis import what_if as comparing
-from restart_dask.analysis.forecast import CONFIDENCE, NIGHTS
 from restart_dask.analysis.scenarios import Changes, overlays_for
 from restart_dask.analysis.what_if import WhatIf
-from restart_dask.api.inputs import Batches, Options, option, reading, where_from
+from restart_dask.api.forecast import ForecastOptions
+from restart_dask.api.inputs import Batches, reading
 from restart_dask.model.errors import InputError
-from restart_dask.model.units import parse_fraction
-from restart_dask.parallel.executor import connect
+from restart_dask.model.options import Flag, option_group, takes
 
 
-class WhatIfOptions(Changes, Options, total=False):
-    """Shorthand for common scenarios, and the options of every verb."""
+@option_group
+class WhatIfOptions(Changes, ForecastOptions):
+    """The scenario.
+
+    Parameters
+    ----------
+    scenario
+        An overlay. Repeatable. The other changes apply after these.
+    """
+
+    scenario: Annotated[Batches | None, Flag("--with")] = field(default=None, kw_only=False)
 
 
-def what_if(
-    batch: Batches,
-    scenario: Batches | None = None,
-    *,
-    as_of: str | None = None,
-    replay: bool = False,
-    confidence: float | str = CONFIDENCE,
-    nights: int = NIGHTS,
-    seed: int = 0,
-    **options: Unpack[WhatIfOptions],
-) -> WhatIf:
-    """What a change does: a forecast before and after it, on the same simulated nights.
+@takes(WhatIfOptions)
+def what_if(options: WhatIfOptions) -> WhatIf:
+    """What does this change do?
 
-    `scenario` is one or more overlays. The keywords of `Changes` apply after them.
+    Returns
+    -------
+    WhatIf
+        A forecast before the change and one after it, on the same simulated nights.
 
+    Examples
+    --------
     >>> jobs = {"load": {"runtime": "10m"}, "report": {"runtime": "5m", "after": "load"}}
     >>> what_if({"jobs": jobs}, runtime={"load": "4m"}).delay
     -360.0
     """
-    wanted = option("confidence", parse_fraction, confidence) or 0.0
-    shared = {key: it for key, it in options.items() if key not in Changes.__annotations__}
-    with reading(cast("Options", shared)) as inputs:
-        night = inputs.night(batch, as_of=as_of, replay=replay)
-        changed = inputs.scenario(night, scenario)
+    with reading(options) as inputs:
+        night = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
+        changed = inputs.scenario(night, options.scenario)
         if flagged := overlays_for(changed.batch, options):
             changed = changed.with_scenario(*flagged)
         if changed is night:
             raise InputError("say what changes: pass --with OVERLAY, or a flag such as --runtime")
-        with connect(**where_from(options)) as executor:
-            found = comparing.what_if(night, changed, nights, seed, executor)
-    before, after = (replace(it, confidence=wanted) for it in (found.before, found.after))
-    return replace(found, before=before, after=after)
+        with options.executor() as executor:
+            found = comparing.what_if(night, changed, options.nights, options.seed, executor)
+    before, after = (
+        replace(it, confidence=options.confidence) for it in (found.before, found.after)
+    )
+    return inputs.attached_to(replace(found, before=before, after=after))

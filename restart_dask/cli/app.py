@@ -6,16 +6,14 @@ import io
 import logging
 import os
 import sys
+import traceback
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from restart_dask import __version__
+from restart_dask.cli import status
 from restart_dask.model.errors import InputError, some_of
-
-BAD_INPUT = 2
-INTERRUPTED = 130
-OUTPUT_CLOSED = 141
 
 COMMANDS = {
     "forecast": "When does the batch end, what is critical, and which SLAs break?",
@@ -38,16 +36,14 @@ app = App(
     help="Get a nightly batch finished on time.",
     version=__version__,
     help_format="plaintext",
-    default_parameter=Parameter(
-        negative=(), show_default=lambda value: str(value) if value else None
-    ),
+    default_parameter=Parameter(negative=()),
     exit_on_error=False,
     print_error=False,
     suppress_keyboard_interrupt=False,
 )
 for position, (name, summary) in enumerate(COMMANDS.items()):
-    module = {"import": "importing"}.get(name, name.replace("-", "_"))
-    app.command(f"restart_dask.cli.{module}:command", name=name, help=summary, sort_key=position)
+    function = {"import": "import_batch", "exec": "execute"}.get(name, name.replace("-", "_"))
+    app.command(f"restart_dask.cli.commands:{function}", name=name, help=summary, sort_key=position)
 
 
 def _run(tokens: list[str]) -> int:
@@ -58,10 +54,6 @@ def _run(tokens: list[str]) -> int:
             f"unexpected {some_of(error.unused_tokens or ())}: keep the batch's files together, "
             "and repeat an option such as --history for each of its values"
         ) from None
-    if "shared" in given.arguments:
-        from restart_dask.cli.output import check_report
-
-        check_report(given.arguments)
     return command(*given.args, **given.kwargs) or 0
 
 
@@ -76,23 +68,34 @@ def _set_up_process() -> None:
     log.handlers = [logging.StreamHandler()]
 
 
+def _drop_output() -> None:
+    """Python would try to write it again as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main() -> NoReturn:
     _set_up_process()
+    outcome = status.NO_ANSWER
     try:
-        status = _run(sys.argv[1:])
+        ended = _run(sys.argv[1:])
         sys.stdout.flush()
+        outcome = ended
     except (InputError, CycloptsError) as error:
-        from restart_dask.formats.locations import without_passwords
-        from restart_dask.views.escaping import printable
-
-        print(f"error: {printable(without_passwords(str(error), sys.argv[1:]))}", file=sys.stderr)
-        status = BAD_INPUT
+        status.complain(str(error))
+    except MemoryError:
+        status.complain("out of memory: use fewer --nights, less history, or a larger machine")
     except KeyboardInterrupt:
         # A thread may be inside HiGHS or a kernel, where an orderly exit would abort the process.
         sys.stdout.flush()
-        os._exit(INTERRUPTED)
+        os._exit(status.INTERRUPTED)
     except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Python would complain again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = OUTPUT_CLOSED
-    sys.exit(status)
+        # The reader, such as `head`, has seen enough.
+        _drop_output()
+        outcome = status.OUTPUT_CLOSED
+    except OSError as error:
+        _drop_output()
+        status.complain(f"the answer was not written: {error}")
+    except Exception:
+        traceback.print_exc()
+        outcome = status.INTERNAL_ERROR
+    sys.exit(outcome)

@@ -2,40 +2,72 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import is_dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
-from restart_dask.cli.options import OutputFlags, SharedFlags
+from restart_dask.model.options import option_group
 from restart_dask.model.result import Result
-from restart_dask.views import terminal
-from restart_dask.views.report.destination import check_destination
+
+_R = TypeVar("_R", bound=Result)
 
 
-def check_report(arguments: dict[str, object]) -> None:
-    """Before a command starts, refuse a ``--report`` that could not be written when it ends."""
-    shared = arguments.get("shared")
-    if isinstance(shared, SharedFlags) and shared.output.report:
-        check_destination(shared.output.report, _paths([*arguments.values()]))
+@option_group
+class Printing:
+    """Output.
+
+    Parameters
+    ----------
+    json
+        Print one JSON object and nothing else.
+    """
+
+    json: bool = False
+
+    def show(self, result: _R) -> _R:
+        if self.json:
+            print(json.dumps(result.to_json(), allow_nan=False))
+        else:
+            from restart_dask.views.terminal import show
+
+            show(result)
+        return result
+
+    def check_files(self, call: "partial[Any]") -> None:
+        """Before the work starts, refuse an output that could not be written when it ends."""
+
+
+@option_group
+class Reporting(Printing):
+    """Output.
+
+    Parameters
+    ----------
+    report
+        Also write a report, as one HTML file.
+    """
+
+    report: str | None = None
+
+    def show(self, result: _R) -> _R:
+        """Print the answer and write the report. The failure of either does not lose the other."""
+        try:
+            return super().show(result)
+        finally:
+            if self.report:
+                result.write_report(self.report)
+
+    def check_files(self, call: "partial[Any]") -> None:
+        if self.report:
+            from restart_dask.views.report.destination import check_destination
+
+            check_destination(Path(self.report), [*_paths([*call.args, *call.keywords.values()])])
 
 
 def _paths(given: object) -> Iterator[Path]:
-    """Every argument that could name a file, but for the report itself."""
-    if isinstance(given, str | Path):
+    """Every argument that could name a file."""
+    if isinstance(given, str):
         yield Path(given)
-    elif isinstance(given, list | tuple):
+    elif isinstance(given, list):
         for each in given:
             yield from _paths(each)
-    elif is_dataclass(given) and not isinstance(given, OutputFlags):
-        yield from _paths([*vars(given).values()])
-
-
-def show(result: Result, output: OutputFlags) -> None:
-    """Print the answer and write the report. The failure of either does not lose the other."""
-    try:
-        if output.json:
-            print(json.dumps(result.to_json(), allow_nan=False))
-        else:
-            terminal.show(result)
-    finally:
-        if output.report:
-            result.write_report(output.report)

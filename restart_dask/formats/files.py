@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,6 +32,17 @@ def read_text(path: Path) -> str:
         if path.stat().st_size > LARGEST_TEXT:
             raise InputError(f"the file is larger than the limit of {LARGEST_TEXT // 2**20} MiB")
         return path.read_text(encoding="utf-8-sig")
+
+
+def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuse a file that cannot be written, or that is one of `inputs` under any name."""
+    with reporting(path):
+        if path.is_dir():
+            raise InputError("this is a folder; name a file in it")
+        if not path.resolve().parent.is_dir():
+            raise InputError(f"there is no folder {path.parent}")
+        if path.is_file() and any(os.path.isfile(it) and path.samefile(it) for it in inputs):  # noqa: PTH113
+            raise InputError("that would replace an input: name another file")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from restart_dask.model.history import History
 from restart_dask.model.notes import Note
+from restart_dask.model.options import Flag, NamedValues, named_values, option_group
 from restart_dask.model.overlay import Overlay
 
 DateOrder = Literal["dmy", "mdy"]
@@ -18,19 +19,37 @@ class Place(NamedTuple):
     line: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Known:
+@option_group
+class TableOptions:
+    """Reading tables.
+
+    Parameters
+    ----------
+    columns
+        A column's own header, as runtime=Elapsed. Repeatable.
+    unit
+        The unit of bare numbers, such as ms or min. By default seconds.
+    date_order
+        How to read a date such as 01/02/2026.
+    decimal
+        The decimal mark in a number such as 1,234.
+    sheet
+        The worksheet to read.
+    """
+
+    columns: Annotated[NamedValues, Flag("--column")] = named_values("runtime=Elapsed")
+    unit: str | None = None
+    date_order: DateOrder | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+
+
+@option_group
+class Known(TableOptions):
     """What options and other files say of the things that a file leaves open."""
 
     timezone: str | None = None
     opens: str | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """A table's own header for each of our column names."""
-    unit: str | None = None
-    """The unit of a table's bare numbers, such as ``ms``."""
-    date_order: DateOrder | None = None
-    decimal: Literal[".", ","] | None = None
-    sheet: str | None = None
     sized_hosts: frozenset[str] = frozenset()
     """The hosts whose slots an overlay gives."""
 

@@ -114,10 +114,10 @@ class Candidates:
 
     def _levers(self, name: str, job: Job) -> list[Lever]:
         question, levers = self.question, list(self.timeline.night.batch.levers_of(name) or ())
-        if question.cut and not levers:
-            levers.append(question.cut)
+        if question.cut is not None and not levers:
+            levers.append(Lever(cut=question.cut, cost=1))
         if question.start_earlier and not job.after:
-            levers.append(question.start_earlier)
+            levers.append(Lever(start_earlier=question.start_earlier, cost=1))
         return levers
 
     def _offers(self, node: int) -> Iterator[Action]:

@@ -10,7 +10,7 @@ from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Point, Proposal, S
 from restart_dask.ifwhat.candidates import Candidates
 from restart_dask.ifwhat.compromise import best_effort, by_priority, obstacles
 from restart_dask.ifwhat.planner import Planner, Targets
-from restart_dask.ifwhat.question import Question, ending_by
+from restart_dask.ifwhat.question import DEFAULT_CONFIDENCE, Question, ending_by
 from restart_dask.ifwhat.time_limit import SearchProgress, TimeLimit
 from restart_dask.ifwhat.tradeoff import sweep
 from restart_dask.ifwhat.typical import Typical
@@ -58,7 +58,7 @@ def _check_left_jobs(night: BatchDay, question: Question) -> None:
 def _planner(
     timeline: Problem, question: Question, executor: Executor, watch: TimeLimit
 ) -> Planner:
-    if question.confidence is None or not timeline.outlook.varies:
+    if question.typical or not timeline.outlook.varies:
         return Typical(Candidates(timeline, question), executor, watch)
     if question.method == "apriori":
         raise InputError("--method apriori needs known run times, and these vary: add --typical")
@@ -67,7 +67,9 @@ def _planner(
 
     simulation = Simulation.of(timeline.night, seed=question.seed)
     menu = Candidates(simulation.timeline, question, with_restarts=True)
-    return ChanceConstrainedPlanner(menu, executor, watch, question.confidence, simulation)
+    return ChanceConstrainedPlanner(
+        menu, executor, watch, question.confidence or DEFAULT_CONFIDENCE, simulation
+    )
 
 
 def _answer(planner: Planner, question: Question) -> IfWhat:
@@ -102,14 +104,14 @@ def _answer(planner: Planner, question: Question) -> IfWhat:
 
 def _deadline(planner: Planner, question: Question) -> float | None:
     if question.shorten is None:
-        return question.finish_by
+        return question.deadline_on(planner.menu.timeline.day)
     end, timeline = planner.figures(NOTHING, []).end, planner.menu.timeline
     if end >= UNFINISHED:
         raise InputError(
             "--shorten: on every simulated night some job fails for good, so the batch has no end"
         )
     starts = timeline.times().start[timeline.graph.job_nodes]
-    return question.deadline(float(starts.min(initial=end)), end)
+    return question.shortened(float(starts.min(initial=end)), end)
 
 
 def _status(found: Found, budget: float, *, simulated: bool) -> Status:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from restart_dask.parallel.processes import WorkerProcess
-from restart_dask.parallel.where import Where, cores, names_a_cluster
+from restart_dask.parallel.where import ClusterOptions, cores
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def cluster_client(
-    where: Where,
+    where: ClusterOptions,
     *,
     threads: int = 1,
     resources: Mapping[str, float] | None = None,
@@ -25,19 +25,19 @@ def cluster_client(
     That has a worker for each core or, without `processes`, one worker in this process. The other
     arguments are those of `local_cluster`, and apply to local clusters alone.
     """
-    named = names_a_cluster(where)
-    if (given := where.get("client")) is not None:
+    named = where.names_a_cluster()
+    if (given := where.client) is not None:
         from restart_dask.parallel.remote import checked
 
         yield checked(given)
-    elif (address := where.get("scheduler")) is not None:
+    elif (address := where.scheduler) is not None:
         from restart_dask.parallel.remote import remote_client
 
-        with remote_client(address, where.get("tls")) as client:
+        with remote_client(address, where.tls) as client:
             yield client
     else:
         with local_cluster(
-            where.get("workers") or (cores() if processes else 1),
+            where.workers or (cores() if processes else 1),
             threads=threads,
             resources=resources,
             dashboard=dashboard,

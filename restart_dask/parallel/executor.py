@@ -10,21 +10,22 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar, Unpack
+from typing import TYPE_CHECKING, TypeVar
 
+from restart_dask.model.errors import InputError
+from restart_dask.model.options import Parsed, option_group, takes
 from restart_dask.parallel.chunks import Chunk, Tasks, fused
-from restart_dask.parallel.where import Where, cores, names_a_cluster
+from restart_dask.parallel.where import ClusterOptions, cores
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from restart_dask.parallel.on_cluster import Sent
 
-__all__ = ["Executor", "Where", "connect"]
 
 _Shared = TypeVar("_Shared")
 _Item = TypeVar("_Item")
@@ -146,20 +147,49 @@ class Executor:
         return ClusterTasks(function, send_once(self.client, self._sent, shared), name, self.client)
 
 
-@contextmanager
-def connect(**where: Unpack[Where]) -> Iterator[Executor]:
-    """The executor that the options choose. A cluster that it starts ends with the block."""
-    if not names_a_cluster(where):
-        yield Executor(grain=where.get("grain"))
-        return
-    from restart_dask.parallel.clusters import cluster_client
+def _grain(given: int) -> int:
+    if given < 1:
+        raise InputError(f"must be at least 1, not {given}")
+    return given
 
-    with cluster_client(where) as client:
-        executor = Executor(client, where.get("grain"))
-        try:
-            yield executor
-        finally:
-            executor._sent.clear()
+
+@option_group
+class ExecutorOptions(ClusterOptions):
+    """Where to compute.
+
+    Parameters
+    ----------
+    grain
+        How many small pieces of work make one Dask task. By default, as many as pay for it.
+    """
+
+    grain: Parsed[int | None, int | None] = Parsed(_grain)
+
+    @contextmanager
+    def executor(self) -> Iterator[Executor]:
+        """The executor that the options choose. A cluster that it starts ends with the block."""
+        if not self.names_a_cluster():
+            yield Executor(grain=self.grain)
+            return
+        from restart_dask.parallel.clusters import cluster_client
+
+        with cluster_client(self) as client:
+            executor = Executor(client, self.grain)
+            try:
+                yield executor
+            finally:
+                executor._sent.clear()
+
+
+@takes(ExecutorOptions)
+def connect(options: ExecutorOptions) -> AbstractContextManager[Executor]:
+    """Choose where tasks run: by default, on Dask's threads in this process.
+
+    Returns
+    -------
+    A context manager that gives an `Executor`. A cluster that it starts ends with the block.
+    """
+    return options.executor()
 
 
 def _flow(

@@ -8,11 +8,11 @@ from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, ParamSpec, Protocol, TypeVar, Unpack
+from typing import TYPE_CHECKING, ParamSpec, Protocol, TypeVar
 
+from restart_dask.model.options import option_group, takes
 from restart_dask.parallel.clusters import cluster_client
-from restart_dask.parallel.executor import Executor
-from restart_dask.parallel.where import Where
+from restart_dask.parallel.executor import Executor, ExecutorOptions
 
 if TYPE_CHECKING:
     from restart_dask.parallel.frames import Frame
@@ -37,20 +37,36 @@ class Fork(Protocol[_R_co]):
         """Give it up, with all that it forked. Running code stops at its next fork or join."""
 
 
-@contextmanager
-def fork_join(*, in_flight: int = 32, **where: Unpack[Where]) -> Iterator[Executor]:
-    """Run this block's forks on the cluster that `where` names, or on a new local one.
+@option_group
+class ForkJoinOptions(ExecutorOptions):
+    """Forking.
 
-    No process has more than `in_flight` unfinished forks. Past that, this block waits, and a task
-    makes the call itself. Forks that are unfinished when the block ends are cancelled.
+    Parameters
+    ----------
+    in_flight
+        The most unfinished forks of one process. Past that, the block waits, and a task makes the
+        call itself.
     """
-    if in_flight < 1:
-        raise ValueError(f"in_flight must be at least 1, not {in_flight}")
-    with cluster_client(where) as client:
+
+    in_flight: int = 32
+
+
+@takes(ForkJoinOptions)
+@contextmanager
+def fork_join(options: ForkJoinOptions) -> Iterator[Executor]:
+    """Run this block's forks on the cluster that the options name, or on a new local one.
+
+    Returns
+    -------
+    A context manager that gives an `Executor`, and cancels unfinished forks when it ends.
+    """
+    if options.in_flight < 1:
+        raise ValueError(f"in_flight must be at least 1, not {options.in_flight}")
+    with cluster_client(options) as client:
         from restart_dask.parallel.frames import Frame
 
-        with Frame.outermost(client, in_flight).entered():
-            yield Executor(client, where.get("grain"))
+        with Frame.outermost(client, options.in_flight).entered():
+            yield Executor(client, options.grain)
 
 
 def fork(function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> Fork[_R]:

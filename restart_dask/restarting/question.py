@@ -1,11 +1,12 @@
 """What a restart policy is asked to achieve, and within which bounds."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal, get_args
 
 from restart_dask.model.errors import InputError
 from restart_dask.model.levers import MOST_RESTARTS
+from restart_dask.model.options import OptionalSeconds, OptionalShare, Parsed, option_group
+from restart_dask.model.units import parse_duration, parse_fraction
 
 HIGHEST_MOMENT = 20
 DEFAULT_RESTARTS = 10
@@ -17,23 +18,55 @@ MARGIN = 0.05
 Order = Literal["backward", "forward", "alternating"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Question:
-    """The objective is the chance of missing a deadline, a quantile, or else a moment."""
+def _count(given: float | str) -> int | None:
+    text = str(given).strip().casefold()
+    if text in ("unlimited", "inf"):
+        return None
+    if not text.removesuffix(".0").isdecimal():
+        raise InputError(f"expected a whole number or 'unlimited', but found '{given}'")
+    return int(text.removesuffix(".0")[:20])
 
-    restarts: int | None = DEFAULT_RESTARTS
-    """The most restarts, or None for as many as it takes."""
+
+def _quantile(given: float | str) -> float:
+    """``P99`` is 99%."""
+    text = str(given).strip()
+    return parse_fraction(f"{text[1:]}%" if text[:1] in ("p", "P") else text)
+
+
+@option_group
+class Question:
+    """What to optimise.
+
+    The objective is the chance of missing a deadline, a quantile, or else a moment.
+
+    Parameters
+    ----------
+    restarts
+        The most restarts, or 'unlimited'. The try after the last one has no limit.
+    moment
+        Which moment of the completion time to minimise. Higher ones weigh slow runs more.
+    overhead
+        The time lost at each restart. By default 0 for a distribution, else 5% of the median.
+    deadline
+        Maximise the chance of ending within this time instead.
+    quantile
+        Minimise this quantile instead, such as 99% or P99.
+    timeout
+        The limit that you use today, to compare with.
+    independent
+        Take the tries as independent, where the order of the rows means nothing.
+    order
+        The order in which the optimiser visits the limits. All reach the same optimum.
+    """
+
+    restarts: Parsed[int | str | None, int | None] = Parsed(_count, DEFAULT_RESTARTS)
     moment: int = 1
-    overhead: float | None = None
-    """Seconds lost at each restart. By default 0 for a distribution, else 5% of the median."""
-    deadline: float | None = None
-    quantile: float | None = None
-    timeout: float | None = None
-    """A limit in use today, to compare the advice with."""
-    order: Order = "backward"
-    """In which order Algorithm 1 visits the limits. All reach the same optimum."""
+    overhead: OptionalSeconds = Parsed(parse_duration)
+    deadline: OptionalSeconds = Parsed(parse_duration)
+    quantile: OptionalShare = Parsed(_quantile)
+    timeout: OptionalSeconds = Parsed(parse_duration)
     independent: bool = False
-    """Whether to take the tries as independent, whatever the order of the sample suggests."""
+    order: Order = "backward"
 
     def __post_init__(self) -> None:
         if self.restarts is not None and self.restarts not in range(MOST_RESTARTS + 1):

@@ -1,13 +1,13 @@
 """Looking at an imported batch as a night of clock times."""
 
 from restart_dask.api.forecast import forecast
-from restart_dask.api.inputs import reading
+from restart_dask.api.inputs import InputOptions, reading
 
 MONDAY, FRIDAY, SATURDAY = "2027-01-04", "2027-01-08", "2027-01-09"
 
 
 def night_of(sources, **options):
-    with reading({"date": MONDAY} | options) as inputs:
+    with reading(InputOptions(**{"date": MONDAY} | options)) as inputs:
         return inputs.night(sources)
 
 

@@ -3,7 +3,7 @@ import datetime as dt
 import numpy as np
 import pytest
 
-from restart_dask.api.inputs import reading
+from restart_dask.api.inputs import InputOptions, reading
 from restart_dask.api.restarts import restarts
 from restart_dask.model.history import History, Status, Try
 from restart_dask.restarting.policy import Policy
@@ -45,7 +45,7 @@ def advice_for(history, job=AUTO, **options):
 
 
 def policies_of(jobs, history=None, **asked):
-    with reading({"history": history}) as inputs:
+    with reading(InputOptions(history=history)) as inputs:
         return policies(inputs.night({"jobs": jobs}), **asked)
 
 

@@ -86,13 +86,7 @@ def test_bokeh_is_not_imported_until_a_result_is_drawn():
 )
 def test_piped_text_is_plain_and_fits_80_columns(cli, write, monkeypatch, command):
     monkeypatch.delenv("COLUMNS", raising=False)
-    inputs = [
-        write("batch.yaml", BATCH),
-        "--history",
-        write("past.csv", history()),
-        "--nights",
-        200,
-    ]
+    inputs = [write("batch.yaml", BATCH), "--history", write("past.csv", history())]
     text = cli(*command, *inputs).stdout
     assert "\x1b" not in text
     assert 0 < max(map(len, text.splitlines())) <= 80

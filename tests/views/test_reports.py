@@ -39,7 +39,7 @@ def report(cli, visit, tmp_path, monkeypatch):
 
 @pytest.fixture
 def inputs(write):
-    return [write("batch.yaml", BATCH), "--history", write("past.csv", history()), "--nights", 500]
+    return [write("batch.yaml", BATCH), "--history", write("past.csv", history())]
 
 
 def charts(seen):

@@ -15,7 +15,7 @@ from restart_dask.formats.journal import Journal, Mark
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError, did_you_mean
 from restart_dask.parallel.clusters import cluster_client
-from restart_dask.parallel.where import Where, names_a_cluster
+from restart_dask.parallel.where import ClusterOptions
 from restart_dask.runner.client.ledger import (
     Ledger,
     check_new_run,
@@ -42,7 +42,7 @@ class Session:
     """The options of `api.run.run`, parsed."""
 
     state: Path
-    where: Where
+    where: ClusterOptions
     date: dt.date | None = None
     """Where the user gave one."""
     resume: bool = False
@@ -63,7 +63,7 @@ class Session:
             raise InputError("give either --again or --resume, not both")
         if self.resume and not journals.recognises(self.state):
             raise nothing_to_resume(self.state)
-        names_a_cluster(self.where)
+        self.where.names_a_cluster()
 
     def run(self, night: BatchDay) -> Run:
         if self._is_local or os.name != "posix":
@@ -107,7 +107,7 @@ class Session:
 
     @property
     def _is_local(self) -> bool:
-        return self.where.get("client") is None and self.where.get("scheduler") is None
+        return self.where.client is None and self.where.scheduler is None
 
     def _directory(self) -> str | None:
         if not self._is_local:

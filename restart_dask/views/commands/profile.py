@@ -22,9 +22,7 @@ MOST_TRIES = 250_000
 
 
 def document(profile: Profile) -> Document:
-    details = [
-        Table(name, ("", ""), [*_facts(profile, name)]) for name in getattr(profile, "selected", ())
-    ]
+    details = [Table(name, ("", ""), [*_facts(profile, name)]) for name in profile.selected]
     charts = InReport(lambda: _charts(profile))
     return Document(
         answer=_answer(profile),
@@ -146,7 +144,7 @@ def _charts(profile: Profile) -> Iterator[Chart]:
     changed = [name for name, job in jobs.items() if job.changes]
     changed.sort(key=lambda name: (jobs[name].changes[-1].date, jobs[name].level), reverse=True)
     longest = sorted((it for it in jobs if jobs[it].runs), key=lambda it: -(jobs[it].level or 0))
-    asked = [name for name in getattr(profile, "selected", ()) if jobs[name].runs]
+    asked = [name for name in profile.selected if jobs[name].runs]
     for name in dict.fromkeys(asked[:_ROWS] or growing[:FEATURED] + changed[:FEATURED]):
         known = dict(_facts(profile, name))
         told = (

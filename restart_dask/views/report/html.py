@@ -25,7 +25,7 @@ from restart_dask.views.report.templates import templates
 
 
 def write(document: Document, path: Path) -> None:
-    check_destination(path, map(Path, document.inputs))
+    check_destination(path, [*map(Path, document.inputs)])
     with collector_paused():
         write_text(path, page(document))
 
