@@ -81,6 +81,9 @@ class Calendar(Part):
     dates: Several[Date] | None = None
     holidays: Several[Annotated[str, AfterValidator(_checked_holiday)]] = ()
     """Dates, markets (``NYSE``), countries (``US``) and regions (``DE-BY``)."""
+    since: Date | None = None
+    until: Date | None = None
+    """The first and the last date that it may hold."""
     only: Several["Calendar"] = ()
     """Calendars that must each hold the date too."""
     exclude: Several["Calendar"] = ()
@@ -96,7 +99,10 @@ class Calendar(Part):
     def __contains__(self, date: dt.date) -> bool:
         date += dt.timedelta(self.offset)
         return (
-            (date in (self.dates or ()) or (self._recurs_on(date) and not self._is_holiday(date)))
+            (self.since or date) <= date <= (self.until or date)
+            and (
+                date in (self.dates or ()) or (self._recurs_on(date) and not self._is_holiday(date))
+            )
             and all(date in other for other in self.only)
             and not any(date in other for other in self.exclude)
         )
