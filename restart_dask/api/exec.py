@@ -55,6 +55,8 @@ class ExecOptions:
         The folder of a journal in which to record the tries.
     job
         The command's name in the journal. By default the whole command line.
+    stream
+        Pass on standard output at once, even that of a try that may yet be killed.
     """
 
     command: Sequence[str] = field(default=(), kw_only=False)
@@ -63,6 +65,7 @@ class ExecOptions:
     grace: Seconds = Parsed(parse_duration, GRACE)
     state: str | os.PathLike[str] | None = None
     job: str | None = None
+    stream: bool = False
 
 
 @takes(ExecOptions)
@@ -78,16 +81,18 @@ def execute(options: ExecOptions) -> Execution:
     if not (command := options.command):
         raise InputError("there is no command: write it after --, as in `exec -- ./price.sh`")
     arguments = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-    job, policy = options.job or shlex.join(arguments), options.restart_after
-    learns = policy == "auto"
-    rules = _rules(Policy(()) if policy == "auto" else policy, options.retries, options.grace)
-    if options.state is None:
-        if learns:
+    job, policy, state = options.job or shlex.join(arguments), options.restart_after, options.state
+    if state is not None:
+        from restart_dask.runner.exec import learning
+    if policy == "auto":
+        if state is None:
             raise InputError("--restart-after auto learns from a journal, so it needs --state")
-        return wrap(job, arguments, rules)
-    from restart_dask.runner.exec.learning import wrap_with_journal
-
-    return wrap_with_journal(job, arguments, rules, Path(options.state), learns=learns)
+        policy = learning.policy_from(Path(state), job)
+    rules = _rules(policy, options.retries, options.grace)
+    execution = wrap(job, arguments, rules, stream=options.stream)
+    if state is not None:
+        learning.record(Path(state), job, execution.attempts)
+    return execution
 
 
 def restart_after(

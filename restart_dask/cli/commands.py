@@ -87,6 +87,8 @@ def _run(call: "partial[Run]", output: _Commenting) -> int:
 def _exec(call: "partial[Any]", _: _NoOptions) -> int:
     try:
         return int(call().exit_status)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         complain(str(error))
         return NOT_SUPERVISED

@@ -2,6 +2,7 @@ import ctypes
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -22,7 +23,7 @@ EXEC = ("-m", "restart_dask", "exec", "--job=x")
 def test_output_and_exit_status_pass_through(cli):
     command = f"echo try $RESTART_DASK_TRY; {first_try('sleep 600', 'echo oops >&2; exit 7')}"
     outcome = cli("exec", "--restart-after", "0.5s,1m", "--", "sh", "-c", command)
-    assert (outcome.status, outcome.stdout, outcome.stderr) == (7, "try 1\ntry 2\n", "oops\n")
+    assert (outcome.status, outcome.stdout, outcome.stderr) == (7, "try 2\n", "try 1\noops\n")
 
 
 def test_arguments_pass_through_untouched(cli):
@@ -68,6 +69,73 @@ def test_every_try_gets_the_whole_input(kind):
             **({"input": data} if kind == "pipe" else {"stdin": file}),
         )
     assert done.stdout == data
+
+
+def shell(script):
+    """Run a script in which `x` stands for ``restart-dask exec``."""
+    program = f'x() {{ "{sys.executable}" -m restart_dask exec "$@"; }}; {script}'
+    return subprocess.run(["bash", "-c", program], capture_output=True, text=True, input="")
+
+
+@pytest.mark.parametrize("kind", ["pipe", "socket"])
+def test_input_that_the_command_does_not_read_is_left_to_the_caller(kind):
+    source, sink = os.pipe() if kind == "pipe" else [it.detach() for it in socket.socketpair()]
+    os.write(sink, b"a\nb\nc\n")
+    os.close(sink)
+    command = f"read line; {first_try('exit 1', 'read next; echo $line$next')}"
+    with os.fdopen(source) as caller:
+        arguments = [sys.executable, *EXEC, "--retries=1", "--", "sh", "-c", command]
+        assert subprocess.check_output(arguments, stdin=caller, text=True) == "ab\n"
+        assert caller.read() == "c\n"
+
+
+def test_a_command_that_reads_nothing_does_not_wait_for_input():
+    assert shell("x --retries 1 -- echo done < <(exec sleep 5 2>&-)").stdout == "done\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "stdout", "stderr"), [([], "2\n", "1\n"), (["--stream"], "1\n2\n", "")]
+)
+def test_only_the_last_try_writes_to_standard_output(options, stdout, stderr):
+    command = f"echo $RESTART_DASK_TRY >> /dev/stdout; {first_try('exit 1')}"
+    done = shell(f"x --retries 2 {' '.join(options)} -- sh -c '{command}'")
+    assert (done.returncode, done.stdout, done.stderr) == (0, stdout, stderr)
+
+
+@pytest.mark.parametrize("where", ["terminal", "last try"])
+def test_output_is_not_held_where_it_need_not_be(where):
+    ours, theirs = os.openpty() if where == "terminal" else os.pipe()
+    speak = "echo here; sleep 600"
+    command = speak if where == "terminal" else first_try("exit 1", speak)
+    arguments = [sys.executable, *EXEC, "--retries=1", "--", "sh", "-c", command]
+    with subprocess.Popen(arguments, stdout=theirs) as process:
+        os.close(theirs)
+        heard = os.read(ours, 4)
+        process.kill()
+    os.close(ours)
+    assert heard == b"here"
+
+
+def test_open_descriptors_reach_the_command():
+    done = shell("x --restart-after 1h -- sh -c 'cat $0; echo 4 >&4; cat <&7' <(echo a) 4>&1 7<<<b")
+    assert sorted(done.stdout.split()) == ["4", "a", "b"]
+
+
+def test_lost_output_changes_the_exit_status():
+    done = shell("x --restart-after 1h -- echo rows > /dev/full")
+    assert (done.returncode, "No space left" in done.stderr) == (125, True)
+
+
+def test_trouble_in_the_journal_does_not_change_the_exit_status(cli):
+    Path("state").write_text("not a folder")
+    outcome = cli("exec", "--restart-after=auto", "--state=state", "--", "sh", "-c", "exit 3")
+    assert (outcome.status, "not recorded" in outcome.stderr) == (3, True)
+
+
+def test_a_command_line_in_another_encoding_is_journalled():
+    assert execute(["true", os.fsdecode(b"caf\xe9")], state="state").exit_status == 0
+    with journals.writing(Path("state")) as journal:
+        assert len(journal.attempts_of("true 'caf\\udce9'")) == 1
 
 
 @pytest.mark.parametrize("name", ["TERM", "INT", "USR1"])

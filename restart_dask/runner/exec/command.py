@@ -2,24 +2,21 @@
 
 import os
 import signal
-import stat
-import tempfile
-import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.restarting.policy import Policy
+from restart_dask.runner.exec.stdin import Input
+from restart_dask.runner.exec.stdout import HeldOutput
 from restart_dask.runner.rules import Rules
 from restart_dask.runner.signals import handling
 from restart_dask.runner.worker.launcher import supervised
 from restart_dask.runner.worker.orders import Command, Order, Work
 
 _PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
-_CHUNK = 2**16
 
 
 @dataclass(frozen=True)
@@ -38,81 +35,51 @@ class Execution:
         return 128 + signal.SIGTERM
 
 
-def wrap(job: str, arguments: Sequence[str], rules: Rules) -> Execution:
-    """Run a command on our standard streams, and pass on the signals that we get."""
-    work: Work = Command(tuple(arguments))
-    if rules.policy or rules.retries:
-        source = os.fstat(0).st_mode
-        if stat.S_ISREG(source):
-            work = _Rewound(work, os.lseek(0, 0, os.SEEK_CUR))
-        elif stat.S_ISFIFO(source) or stat.S_ISSOCK(source):
-            work = _Replayed(work)
-    with (
-        supervised(Order(job, work, rules), streams=(0, 1, 2)) as tether,
-        handling(_PASSED_ON, tether.pass_on),
-    ):
-        return Execution(tuple(tether.wait()), rules.policy)
+def wrap(job: str, arguments: Sequence[str], rules: Rules, *, stream: bool = False) -> Execution:
+    """Run a command on our open descriptors, and pass on the signals that we get."""
+    numbers = {*filter(_is_passed_on, [int(it.name) for it in Path("/proc/self/fd").iterdir()])}
+    others = sorted(numbers - {0, 1, 2})
+    command = Command(tuple(arguments), tuple(others))
+    with Path(os.devnull).open("r+") as nothing:
+        standard = [number if number in numbers else nothing.fileno() for number in (0, 1, 2)]
+        # Where a killed try's output would end up in the same place, holding it only delays it.
+        holds = not (stream or os.isatty(standard[1]) or os.path.sameopenfile(*standard[1:]))
+        work = _Repeatable(command, holds) if rules.policy or rules.retries else command
+        with (
+            supervised(Order(job, work, rules), streams=(*standard, *others)) as supervisor,
+            handling(_PASSED_ON, supervisor.pass_on),
+        ):
+            return Execution(tuple(supervisor.wait()), rules.policy)
 
 
-@dataclass(frozen=True)
-class _Rewound:
-    """Work whose input is a file: each try reads it from the same place."""
-
-    work: Work
-    position: int
-
-    def start(self, environment: Mapping[str, str], streams: Sequence[int]) -> int:
-        os.lseek(streams[0], self.position, os.SEEK_SET)
-        return self.work.start(environment, streams)
+def _is_passed_on(descriptor: int) -> bool:
+    """Python's own descriptors are not inheritable; those that our caller opened are."""
+    try:
+        return os.get_inheritable(descriptor)
+    except OSError:
+        return False
 
 
-@dataclass(frozen=True)
-class _Replayed:
-    """Work whose input is a pipe: each try gets what earlier ones consumed, and then the rest."""
+class _Repeatable(Work):
+    """A command whose tries all get the same input, and only the last one's output is output."""
 
-    work: Work
+    def __init__(self, command: Command, holds_output: bool) -> None:
+        self._command, self._holds_output = command, holds_output
+        self._input: Input | None = None
+        self._output: HeldOutput | None = None
+        self._feeding = ExitStack()
 
-    @cached_property
-    def _recording(self) -> "_Recording":
-        return _Recording()
+    def start(self, environment: Mapping[str, str], streams: Sequence[int], *, last: bool) -> int:
+        self._input = self._input or Input(streams[0], streams[2])
+        self._output = HeldOutput() if self._holds_output and not last else None
+        stdin = self._feeding.enter_context(self._input.for_a_try())
+        stdout = self._output.sink if self._output else streams[1]
+        return self._command.start(environment, (stdin, stdout, *streams[2:]), last=last)
 
-    def start(self, environment: Mapping[str, str], streams: Sequence[int]) -> int:
-        theirs, ours = os.pipe()
-        threading.Thread(target=self._recording.play, args=(streams, ours), daemon=True).start()
-        try:
-            return self.work.start(environment, (theirs, *streams[1:]))
-        finally:
-            os.close(theirs)
-
-
-class _Recording:
-    def __init__(self) -> None:
-        self._copy, name = tempfile.mkstemp()
-        Path(name).unlink()
-        self._length = 0
-        self._reading = threading.Lock()
-
-    def play(self, streams: Sequence[int], sink: int) -> None:
-        position = 0
-        try:
-            while chunk := self._chunk_at(position, source=streams[0]):
-                position += os.write(sink, chunk)
-        except BrokenPipeError:
-            pass
-        except OSError as error:
-            # The sink stays open: the command must not take part of its input for the whole.
+    def finish(self, streams: Sequence[int], *, decides: bool) -> None:
+        self._feeding.close()
+        if self._output and decides:
+            self._output.release_to(streams[1])
+        elif self._output:
             with suppress(OSError):
-                os.write(streams[2], f"restart-dask: cannot keep the input: {error}\n".encode())
-            os.kill(os.getpid(), signal.SIGTERM)
-            return
-        os.close(sink)
-
-    def _chunk_at(self, position: int, source: int) -> bytes:
-        if position == self._length:
-            with self._reading:
-                if position == self._length:
-                    chunk = os.read(source, _CHUNK)
-                    with os.fdopen(self._copy, "ab", closefd=False) as copy:
-                        copy.write(chunk)
-                    self._length += len(chunk)
-        return os.pread(self._copy, min(_CHUNK, self._length - position), position)
+                self._output.release_to(streams[2])

@@ -22,14 +22,14 @@ import cloudpickle
 from restart_dask.runner.rules import Rules
 from restart_dask.runner.worker import processes
 from restart_dask.runner.worker.launcher import supervised
-from restart_dask.runner.worker.orders import Order
+from restart_dask.runner.worker.orders import Order, Work
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
 @dataclass(frozen=True)
-class Call:
+class Call(Work):
     """Its fourth stream takes the pickled result, or the exception."""
 
     wrapper: Any
@@ -40,7 +40,7 @@ class Call:
     def __reduce__(self) -> tuple[Callable[[bytes], "Call"], tuple[bytes]]:
         return _loaded, (cloudpickle.dumps((self.wrapper, self.args, self.kwargs)),)
 
-    def start(self, environment: Mapping[str, str], streams: Sequence[int]) -> int:
+    def start(self, environment: Mapping[str, str], streams: Sequence[int], *, last: bool) -> int:
         os.ftruncate(streams[3], 0)
         os.lseek(streams[3], 0, os.SEEK_SET)
         if child := os.fork():

@@ -1,38 +1,48 @@
 """`exec` with a journal, from which it can learn its policy."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from restart_dask.formats import journal as journals
 from restart_dask.formats.attempts import Attempt
-from restart_dask.model.errors import InputError
 from restart_dask.model.sample import Sample
 from restart_dask.restarting.policy import Policy
-from restart_dask.runner.exec.command import Execution, wrap
-from restart_dask.runner.rules import Rules
 
 LATEST_TRIES = 1000
 """How many to learn from, so that a command that has changed is not judged by its past for ever."""
 
 
-def wrap_with_journal(
-    job: str, arguments: Sequence[str], rules: Rules, state: Path, *, learns: bool
-) -> Execution:
-    with journals.writing(state) as journal:
-        past = journal.attempts_of(job)[-LATEST_TRIES:] if learns else []
-    execution = wrap(job, arguments, rules._replace(policy=_learned(past)) if learns else rules)
+def policy_from(state: Path, job: str) -> Policy:
+    """The limits that the job's tries in the journal bear out: none, if it cannot be read."""
+    with _only_warning("no limits were learned"), journals.writing(state) as journal:
+        return _learned(journal.attempts_of(_storable(job))[-LATEST_TRIES:])
+    return Policy()
+
+
+def record(state: Path, job: str, attempts: Sequence[Attempt]) -> None:
+    with _only_warning("the tries were not recorded"), journals.writing(state) as journal:
+        entry = journal.begin(None)
+        for attempt in attempts:
+            journal.record(entry, _storable(job), attempt, journals.Setting())
+        journal.set_finished(entry, finished=True)
+        journal.commit()
+
+
+@contextmanager
+def _only_warning(consequence: str) -> Iterator[None]:
+    """The exit status is the command's. A failure of ours would have its scheduler run it again."""
     try:
-        with journals.writing(state) as journal:
-            entry = journal.begin(None)
-            for attempt in execution.attempts:
-                journal.record(entry, job, attempt, journals.Setting())
-            journal.set_finished(entry, finished=True)
-            journal.commit()
-    except InputError as error:
-        # The command has run. To report a failure now would have its scheduler run it again.
-        print(f"restart-dask: the tries were not recorded: {error}", file=sys.stderr)
-    return execution
+        yield
+    except Exception as error:
+        with suppress(OSError):
+            print(f"restart-dask: {consequence}: {error}", file=sys.stderr)
+
+
+def _storable(job: str) -> str:
+    """A command line need not be valid UTF-8."""
+    return job.encode(errors="backslashreplace").decode()
 
 
 def _learned(past: Sequence[Attempt]) -> Policy:

@@ -22,7 +22,8 @@ from restart_dask.runner.worker import processes
 from restart_dask.runner.worker.orders import Order
 from restart_dask.runner.worker.supervisor import Supervisor
 
-_MOST_DESCRIPTORS = 8
+_MOST_DESCRIPTORS = 253
+"""As many as Linux passes in one message."""
 
 
 class SupervisorLostError(ChildProcessError):

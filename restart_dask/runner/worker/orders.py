@@ -13,27 +13,47 @@ from restart_dask.runner.worker.files import SupervisorFiles
 
 
 class Work(Protocol):
-    def start(self, environment: Mapping[str, str], streams: Sequence[int]) -> int:
-        """Start one try as a child in a process group of its own, and return its id."""
+    def start(self, environment: Mapping[str, str], streams: Sequence[int], *, last: bool) -> int:
+        """Start one try as a child in a process group of its own, and return its id.
+
+        `last` says that no try can follow this one, however it ends.
+        """
+
+    def finish(self, streams: Sequence[int], *, decides: bool) -> None:
+        """Called when a try is over. `decides` says that it ended by itself, and none follows."""
+        return
 
 
 @dataclass(frozen=True)
-class Command:
+class Command(Work):
     arguments: tuple[str, ...]
+    descriptors: tuple[int, ...] = ()
+    """The numbers under which it gets the streams that follow the three standard ones."""
 
     @classmethod
     def in_shell(cls, line: str) -> "Command":
         return cls(("/bin/sh", "-c", line))
 
-    def start(self, environment: Mapping[str, str], streams: Sequence[int]) -> int:
-        return os.posix_spawnp(
-            self.arguments[0],
-            self.arguments,
-            environment,
-            file_actions=[(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(streams)],
-            setpgroup=0,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these.
-        )
+    def start(self, environment: Mapping[str, str], streams: Sequence[int], *, last: bool) -> int:
+        import fcntl  # Windows has none, and imports this module too.
+
+        targets = (0, 1, 2, *self.descriptors)
+        # Copies above every target, so that placing one stream cannot close another.
+        copies = [fcntl.fcntl(it, fcntl.F_DUPFD_CLOEXEC, max(targets) + 1) for it in streams]
+        try:
+            return os.posix_spawnp(
+                self.arguments[0],
+                self.arguments,
+                environment,
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, *it) for it in zip(copies, targets, strict=True)
+                ],
+                setpgroup=0,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these.
+            )
+        finally:
+            for copy in copies:
+                os.close(copy)
 
 
 class Order(NamedTuple):

@@ -89,6 +89,10 @@ class Supervisor:
             self._kill_tree(attempt)
         self._tries.append(attempt._replace(exit_code=self._exit_code))
         self._record(self._tries[-1])
+        is_followed = self._is_due_a_try() and self._may_go_on()
+        order.work.finish(
+            self._streams, decides=status in ("success", "failed") and not is_followed
+        )
 
     def _start(self, attempt: Attempt) -> None:
         order = self._order
@@ -101,7 +105,8 @@ class Supervisor:
             self._record(attempt)
             try:
                 os.chdir(self._directory)
-                self._command = order.work.start(os.environ | own, streams)
+                last = not (attempt.limit or self._is_due_a_try(attempt._replace(status="failed")))
+                self._command = order.work.start(os.environ | own, streams, last=last)
                 self._exit_code = None
             except OSError as error:
                 self._exit_code = _NOT_FOUND if type(error) is FileNotFoundError else _CANNOT_RUN
