@@ -1,6 +1,7 @@
 """Seeded synthetic batches for the if-what benchmarks, as documents shaped like the batch file."""
 
 import math
+from itertools import accumulate
 from random import Random
 from typing import Any
 
@@ -72,6 +73,16 @@ def dense(jobs: int, seed: int, *, share: float = 0.25, width: int | None = None
         job["process"] = "all"
     limit = round((1 - share) * max(ends(all_jobs).values()))
     return {"processes": {"all": {"sla": {"end_by": f"+{limit}s"}}}, "jobs": all_jobs}
+
+
+def with_options(document: Document, seed: int) -> Document:
+    """Two to four cuts for each job in place of one. A deeper cut costs more."""
+    random = Random(seed)
+    for job in document["jobs"].values():
+        cuts = sorted(random.sample([0.1, 0.2, 0.3, 0.4, 0.5, 0.6], random.randint(2, 4)))
+        prices = accumulate(100 * random.randint(10, 100) for _ in cuts)
+        job["levers"] = [{"cut": cut, "cost": cost} for cut, cost in zip(cuts, prices, strict=True)]
+    return document
 
 
 def uncertain(jobs: int, seed: int) -> Document:

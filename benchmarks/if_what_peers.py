@@ -15,9 +15,10 @@ from scipy import sparse
 from benchmarks.estates import Document
 
 
-class Model(NamedTuple):
+class WholeModel(NamedTuple):
     runtime: np.ndarray
-    saving: np.ndarray
+    saving: sparse.csr_array
+    """``[job, cut]``. A job takes at most one of its cuts."""
     cost: np.ndarray
     soonest: np.ndarray
     latest: np.ndarray
@@ -33,81 +34,77 @@ class Solved(NamedTuple):
     """None without a proof in time."""
 
 
-def model_of(document: Document, deadline: float = math.inf) -> Model:
+def model_of(document: Document, deadline: float = math.inf) -> WholeModel:
     jobs = document["jobs"]
     number = {name: index for index, name in enumerate(jobs)}
     runtime = np.array([job["runtime"] for job in jobs.values()], float)
-    levers = [job["levers"][0] for job in jobs.values()]
-    saving = runtime * [lever["cut"] for lever in levers]
+    cuts = [(number[name], lever) for name, job in jobs.items() for lever in job["levers"]]
+    seconds = [runtime[job] * lever["cut"] for job, lever in cuts]
+    saving = sparse.csr_array((seconds, ([job for job, _ in cuts], range(len(cuts)))))
     edges = [
         (before, number[name])
         for name, job in jobs.items()
         for before in [number[each] for each in job["after"]] or [-1]
     ]
+    fastest = runtime - saving.max(axis=1).toarray().ravel()
     soonest, unchanged = np.zeros(len(jobs) + 1), np.zeros(len(jobs) + 1)
     for before, after in edges:
-        soonest[after] = max(soonest[after], soonest[before] + runtime[after] - saving[after])
+        soonest[after] = max(soonest[after], soonest[before] + fastest[after])
         unchanged[after] = max(unchanged[after], unchanged[before] + runtime[after])
     limits = {
         name: float(process["sla"]["end_by"].removesuffix("s"))
         for name, process in document.get("processes", {}).items()
     }
     due = [limits.get(job.get("process"), deadline) for job in jobs.values()]
-    cost = np.array([lever["cost"] for lever in levers], float)
+    cost = np.array([lever["cost"] for _, lever in cuts], float)
     latest = np.minimum(unchanged[:-1], due)
-    return Model(runtime, saving, cost, soonest[:-1], latest, np.array(edges))
+    return WholeModel(runtime, saving, cost, soonest[:-1], latest, np.array(edges))
 
 
-def by_highs(model: Model, limit: float) -> Solved:
-    jobs, (before, after) = len(model.cost), model.edges.T
-    row, waits = np.arange(len(after)), before >= 0
-    values = np.concatenate((np.ones(len(row)), -np.ones(waits.sum()), model.saving[after]))
-    places = (
-        np.concatenate((row, row[waits], row)),
-        np.concatenate((after, before[waits], jobs + after)),
-    )
-    matrix = sparse.csr_array((values, places), shape=(len(row), 2 * jobs))
+def by_highs(model: WholeModel, limit: float) -> Solved:
+    (jobs, cuts), (before, after) = model.saving.shape, model.edges.T
+    end = sparse.eye_array(jobs + 1, jobs, format="csr")
+    several = model.saving[np.diff(model.saving.indptr) > 1].sign()
+    blocks = [[end[after] - end[before], model.saving[after]], [None, -several]]
+    matrix = sparse.block_array(blocks, format="csr")
+    lower = np.append(model.runtime[after], np.full(several.shape[0], -1.0))
     highs = highspy.Highs()
     for name, value in {"output_flag": False, "mip_rel_gap": 0.0, "time_limit": limit}.items():
         highs.setOptionValue(name, value)
-    highs.addVars(
-        2 * jobs, np.append(model.soonest, np.zeros(jobs)), np.append(model.latest, np.ones(jobs))
-    )
-    cuts = np.arange(jobs, 2 * jobs, dtype=np.int32)
-    highs.changeColsCost(jobs, cuts, model.cost)
-    highs.changeColsIntegrality(jobs, cuts, np.ones(jobs, np.uint8))
-    upper = np.full(len(row), np.inf)
-    highs.addRows(
-        len(row),
-        model.runtime[after],
-        upper,
-        matrix.nnz,
-        matrix.indptr[:-1],
-        matrix.indices,
-        matrix.data,
-    )
+    highs.addVars(jobs, model.soonest, model.latest)
+    highs.addVars(cuts, np.zeros(cuts), np.ones(cuts))
+    binaries = np.arange(jobs, jobs + cuts, dtype=np.int32)
+    highs.changeColsCost(cuts, binaries, model.cost)
+    highs.changeColsIntegrality(cuts, binaries, np.ones(cuts, np.uint8))
+    upper = np.full(len(lower), np.inf)
+    starts = matrix.indptr[:-1]
+    highs.addRows(len(lower), lower, upper, matrix.nnz, starts, matrix.indices, matrix.data)
     began = time.perf_counter()
     highs.run()
     proven = highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
     return Solved(time.perf_counter() - began, round(highs.getObjectiveValue()) if proven else None)
 
 
-def by_cp_sat(model: Model, limit: float) -> Solved:
+def by_cp_sat(model: WholeModel, limit: float) -> Solved:
     """In half milliseconds, which makes every time whole. Eight workers is its full portfolio."""
     from ortools.sat.python import cp_model
 
     runtime, saving, soonest, latest = (
         np.rint(2000 * column).astype(int).tolist()
-        for column in (model.runtime, model.saving, model.soonest, model.latest)
+        for column in (model.runtime, model.saving.data, model.soonest, model.latest)
     )
     problem = cp_model.CpModel()
     end = [
         problem.new_int_var(least, most, "") for least, most in zip(soonest, latest, strict=True)
     ]
-    cut = [problem.new_bool_var("") for _ in end]
+    cut = [problem.new_bool_var("") for _ in saving]
+    own = [slice(*model.saving.indptr[job : job + 2]) for job in range(len(end))]
+    for cuts in own:
+        problem.add_at_most_one(cut[cuts])
     for before, after in model.edges.tolist():
         ready = end[before] if before >= 0 else 0
-        problem.add(end[after] + saving[after] * cut[after] - ready >= runtime[after])
+        saved = cp_model.LinearExpr.weighted_sum(cut[own[after]], saving[own[after]])
+        problem.add(end[after] + saved - ready >= runtime[after])
     problem.minimize(cp_model.LinearExpr.weighted_sum(cut, model.cost.astype(int).tolist()))
     solver = cp_model.CpSolver()
     solver.parameters.max_time_in_seconds, solver.parameters.num_workers = limit, 8
