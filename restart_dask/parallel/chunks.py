@@ -1,26 +1,43 @@
-"""Fusing small pieces of work into tasks."""
+"""Fusing small pieces of work into `dask.delayed` tasks."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from functools import partial
 from itertools import count, islice
-from typing import Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-_Shared = TypeVar("_Shared")
+from restart_dask.parallel.context import in_task
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 
 
-@dataclass(frozen=True, repr=False)
 class Chunk(Generic[_Item]):
-    """The items of one task. Dask looks inside lists and tuples, but leaves this class alone."""
+    """The items of one task. Dask looks inside lists and dataclasses, but leaves this alone."""
 
-    number: int
-    items: list[_Item]
+    def __init__(self, number: int, items: list[_Item]) -> None:
+        self.number, self.items = number, items
 
-    def apply(
-        self, function: Callable[[_Shared, _Item], _Value], shared: _Shared
-    ) -> "Chunk[_Value]":
-        return Chunk(self.number, [function(shared, item) for item in self.items])
+    def apply(self, function: Callable[[Any, _Item], _Value], shared: object) -> "Chunk[_Value]":
+        token = in_task.set(True)
+        try:
+            return Chunk(self.number, [function(shared, item) for item in self.items])
+        finally:
+            in_task.reset(token)
+
+    def delayed(self, group: str, work: Callable[..., object], *inputs: object) -> "Delayed":
+        """The task ``work(chunk, *inputs)``."""
+        from dask.base import annotate
+        from dask.delayed import delayed
+
+        # First items first: a cluster goes by priority, and threads begin with the greatest key.
+        key = (group, sys.maxsize - self.number)
+        with annotate(priority=-self.number):
+            task: Delayed = delayed(partial(work, self), name=group)(*inputs, dask_key_name=key)
+        return task
 
 
 def fused(items: Iterable[_Item], size: int) -> Iterator[Chunk[_Item]]:
@@ -35,18 +52,18 @@ def fused(items: Iterable[_Item], size: int) -> Iterator[Chunk[_Item]]:
         yield Chunk(number, taken)
 
 
-Outcome = tuple[int, Chunk[_Value] | BaseException]
+Finished = tuple[int, Chunk[_Value] | BaseException]
 """A chunk's number, with its values or its error."""
 
 
-class Tasks(Protocol[_Item, _Value]):
+class TaskGroup(Protocol[_Item, _Value]):
     """The tasks of one call, wherever they run."""
 
     def start(self, chunks: list[Chunk[_Item]]) -> None:
         """Make a Dask task of each chunk."""
 
-    def finished(self, timeout: float | None) -> list[Outcome[_Value]]:
-        """Wait for one or more of them, or raise `TimeoutError`."""
+    def finished(self) -> Finished[_Value]:
+        """Wait for one of them, or raise `TimeoutError` at the call's deadline."""
 
     def close(self) -> None:
         """Cancel those that have not begun."""

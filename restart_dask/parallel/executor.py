@@ -2,15 +2,13 @@
 
 A task costs Dask's threads 0.05 ms and a cluster 2 ms, while an if-what candidate costs
 microseconds. So items are fused into tasks that are worth their overhead, which is Lea's
-granularity threshold, and work too small for even two such tasks is simply called.
+granularity threshold.
 """
 
 import math
-import sys
 import threading
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -18,7 +16,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from restart_dask.model.errors import InputError
 from restart_dask.model.options import Parsed, option_group, takes
-from restart_dask.parallel.chunks import Chunk, Tasks, fused
+from restart_dask.parallel.chunks import Chunk, TaskGroup, fused
+from restart_dask.parallel.context import FORKS_IN_FLIGHT, in_task
 from restart_dask.parallel.where import ClusterOptions, cores
 
 if TYPE_CHECKING:
@@ -33,25 +32,25 @@ _Value = TypeVar("_Value")
 
 THREAD_TASK_SECONDS = 0.005
 CLUSTER_TASK_SECONDS = 0.05
-WORTH_IMPORTING_DASK = 0.4
-"""Seconds of work from which a second thread wins back the time that the import takes."""
 TASKS_A_THREAD = 8
 """In flight by default: enough that no thread waits for the client."""
 
 
 @dataclass(frozen=True)
 class Executor:
+    """Runs a function on many items, as `dask.delayed` tasks on threads or on a cluster."""
+
     client: "Client | None" = None
     grain: int | None = None
     """Items in one task. By default, as many as make a task worth its overhead."""
     _sent: "Sent" = field(default_factory=dict, init=False, repr=False, compare=False)
-    _unshared: list[float] = field(default_factory=list, init=False, repr=False, compare=False)
-    """Seconds of each call that threads could have shared, before Dask was imported."""
 
     @cached_property
     def threads(self) -> int:
         """How many tasks run at once."""
-        return cores() if self.client is None else sum(self.client.nthreads().values()) or 1
+        if self.client is None:
+            return 1 if in_task.get() else cores()
+        return sum(self.client.nthreads().values()) or 1
 
     @property
     def dashboard(self) -> str | None:
@@ -70,6 +69,7 @@ class Executor:
         """``function(shared, item)`` for each item, in order, as Dask tasks called `name`.
 
         `shared` travels to a cluster once. If items fail, the first one's error is raised.
+        Within a task this is a plain loop. On a cluster, `function` may `fork`.
 
         >>> Executor().map(pow, 2, [3, 4, 5], name="power", seconds_each=1e-7)
         [8, 16, 32]
@@ -103,48 +103,40 @@ class Executor:
         `TimeoutError` is raised `timeout` seconds after the first value is asked for. That, an
         error and closing the generator all cancel the tasks that have not begun.
         """
-        time_left = _countdown(timeout)
-        if self._not_worth_tasks(items, seconds_each):
-            for index, item in enumerate(items):
-                time_left()
-                yield index, function(shared, item)
+        if self.client is None and in_task.get():
+            yield from enumerate(function(shared, item) for item in items)
             return
-        size = self._items_a_task(seconds_each)
+        worthwhile = THREAD_TASK_SECONDS if self.client is None else CLUSTER_TASK_SECONDS
+        size = self.grain or math.ceil(worthwhile / max(seconds_each, 1e-7))
         window = max(1, in_flight or TASKS_A_THREAD * self.threads)
-        with closing(self._tasks(function, shared, name)) as tasks:
-            for chunk in _flow(tasks, fused(items, size), window, ordered, time_left):
+        timeout = timeout if timeout is None or timeout < threading.TIMEOUT_MAX else None
+        with closing(self._tasks(function, shared, name, timeout)) as tasks:
+            for chunk in _flow(tasks, fused(items, size), window, ordered):
                 yield from enumerate(chunk.items, chunk.number * size)
 
-    def _not_worth_tasks(self, items: Iterable[object], seconds_each: float) -> bool:
-        if not isinstance(items, Sized):
-            return False
-        if self.client is not None or self.grain is not None:
-            return not len(items)
-        seconds = len(items) * seconds_each
-        if seconds < 2 * THREAD_TASK_SECONDS:
-            return True
-        if "dask" in sys.modules:
-            return False
-        if len(items) == 1:
-            # A thread gains nothing, except that Ctrl-C need not wait for it.
-            return seconds < WORTH_IMPORTING_DASK
-        self._unshared.append(seconds)
-        return sum(self._unshared) < WORTH_IMPORTING_DASK
+    def forking(self, in_flight: int = FORKS_IN_FLIGHT) -> AbstractContextManager[None]:
+        """Within this block, forks are tasks on the cluster. On threads they stay plain calls."""
+        if self.client is None:
+            return nullcontext()
+        from restart_dask.parallel.frames import Frame
 
-    def _items_a_task(self, seconds_each: float) -> int:
-        worthwhile = THREAD_TASK_SECONDS if self.client is None else CLUSTER_TASK_SECONDS
-        return self.grain or max(1, math.ceil(worthwhile / max(seconds_each, 1e-7)))
+        return Frame.outermost(self.client, in_flight).entered()
 
     def _tasks(
-        self, function: Callable[[_Shared, _Item], _Value], shared: _Shared, name: str
-    ) -> Tasks[_Item, _Value]:
+        self,
+        function: Callable[[_Shared, _Item], _Value],
+        shared: _Shared,
+        name: str,
+        timeout: float | None,
+    ) -> TaskGroup[_Item, _Value]:
         if self.client is None:
             from restart_dask.parallel.on_threads import ThreadTasks
 
-            return ThreadTasks(function, shared, name, self.threads)
+            return ThreadTasks(function, shared, name, self.threads, timeout)
         from restart_dask.parallel.on_cluster import ClusterTasks, send_once
 
-        return ClusterTasks(function, send_once(self.client, self._sent, shared), name, self.client)
+        sent = send_once(self.client, self._sent, shared)
+        return ClusterTasks(function, sent, name, self.client, timeout)
 
 
 def _grain(given: int) -> int:
@@ -193,11 +185,7 @@ def connect(options: ExecutorOptions) -> AbstractContextManager[Executor]:
 
 
 def _flow(
-    tasks: Tasks[_Item, _Value],
-    chunks: Iterator[Chunk[_Item]],
-    window: int,
-    ordered: bool,
-    time_left: Callable[[], float | None],
+    tasks: TaskGroup[_Item, _Value], chunks: Iterator[Chunk[_Item]], window: int, ordered: bool
 ) -> Iterator[Chunk[_Value]]:
     """Keep up to `window` tasks in flight, and yield what they return."""
     started = yielded = 0
@@ -210,22 +198,10 @@ def _flow(
             started += len(fresh)
         if started == yielded:
             return
-        waiting.update(tasks.finished(time_left()))
+        waiting.update([tasks.finished()])
         while yielded in waiting if ordered else waiting:
             outcome = waiting.pop(yielded) if ordered else waiting.popitem()[1]
             if isinstance(outcome, BaseException):
                 raise outcome
             yielded += 1
             yield outcome
-
-
-def _countdown(timeout: float | None) -> Callable[[], float | None]:
-    """A function that gives the seconds left, and raises `TimeoutError` once there are none."""
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-
-    def time_left() -> float | None:
-        if (left := deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        return left if left < threading.TIMEOUT_MAX else None
-
-    return time_left

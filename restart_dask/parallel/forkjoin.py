@@ -6,22 +6,17 @@ Outside a `fork_join` block a fork is an ordinary call, so the same code also ru
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, ParamSpec, Protocol, TypeVar
+from typing import ParamSpec, Protocol, TypeVar
 
 from restart_dask.model.options import option_group, takes
 from restart_dask.parallel.clusters import cluster_client
+from restart_dask.parallel.context import FORKS_IN_FLIGHT, current_frame
 from restart_dask.parallel.executor import Executor, ExecutorOptions
-
-if TYPE_CHECKING:
-    from restart_dask.parallel.frames import Frame
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _R_co = TypeVar("_R_co", covariant=True)
-
-current_frame: ContextVar["Frame | None"] = ContextVar("current_frame", default=None)
 
 
 class Fork(Protocol[_R_co]):
@@ -48,7 +43,7 @@ class ForkJoinOptions(ExecutorOptions):
         call itself.
     """
 
-    in_flight: int = 32
+    in_flight: int = FORKS_IN_FLIGHT
 
 
 @takes(ForkJoinOptions)
@@ -63,10 +58,9 @@ def fork_join(options: ForkJoinOptions) -> Iterator[Executor]:
     if options.in_flight < 1:
         raise ValueError(f"in_flight must be at least 1, not {options.in_flight}")
     with cluster_client(options) as client:
-        from restart_dask.parallel.frames import Frame
-
-        with Frame.outermost(client, options.in_flight).entered():
-            yield Executor(client, options.grain)
+        executor = Executor(client, options.grain)
+        with executor.forking(options.in_flight):
+            yield executor
 
 
 def fork(function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> Fork[_R]:

@@ -22,11 +22,12 @@ from uuid import uuid4
 from weakref import WeakValueDictionary
 
 import cloudpickle
+from dask.typing import Key
 from dask.utils import funcname
 from distributed import Client, Future, Worker, get_client, get_worker, rejoin, secede
 
+from restart_dask.parallel.context import FORKS_IN_FLIGHT, current_frame, in_task
 from restart_dask.parallel.errors import cluster_errors
-from restart_dask.parallel.forkjoin import current_frame
 
 _R = TypeVar("_R")
 
@@ -45,21 +46,37 @@ class Lineage:
     in_flight: int
     depth: int
 
+    @classmethod
+    def new(cls, in_flight: int = FORKS_IN_FLIGHT) -> "Lineage":
+        return cls(uuid4().hex, in_flight, 0)
+
 
 @dataclass(frozen=True)
 class Frame:
     """A `fork_join` block or a running task, and the forks that it has made."""
 
-    client: Client
+    own_client: Client | None
+    """None in a task, whose worker connects a client only if it forks."""
     lineage: Lineage
     permits: threading.Semaphore
     worker: Worker | None = None
-    key: str = ""
+    key: Key = ""
     unfinished: set["ClusterFork[Any]"] = field(default_factory=set)
 
     @classmethod
     def outermost(cls, client: Client, in_flight: int) -> "Frame":
-        return cls(client, Lineage(uuid4().hex, in_flight, 0), threading.Semaphore(in_flight))
+        return cls(client, Lineage.new(in_flight), threading.Semaphore(in_flight))
+
+    @classmethod
+    def of_this_task(cls, lineage: Lineage) -> "Frame":
+        with _permits_lock:
+            permits = _permits.setdefault(lineage.block, threading.Semaphore(lineage.in_flight))
+        worker = get_worker()
+        return cls(None, lineage, permits, worker, worker.get_current_task())
+
+    @property
+    def client(self) -> Client:
+        return self.own_client or get_client()
 
     @property
     def in_task(self) -> bool:
@@ -67,11 +84,12 @@ class Frame:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        token = current_frame.set(self)
+        token, task_token = current_frame.set(self), in_task.set(self.in_task)
         try:
             yield
         finally:
             current_frame.reset(token)
+            in_task.reset(task_token)
             self._cancel_forks()
 
     def fork(self, call: Callable[[], _R]) -> "ClusterFork[_R] | None":
@@ -102,7 +120,7 @@ class Frame:
         lineage = Lineage(self.lineage.block, self.lineage.in_flight, self.lineage.depth + 1)
         with cluster_errors():
             future: Future[bytes] = self.client.submit(
-                partial(_run, key, lineage, cloudpickle.dumps(call)),
+                partial(_run, lineage, cloudpickle.dumps(call)),
                 key=key,
                 priority=lineage.depth,
             )
@@ -158,10 +176,8 @@ def task_name(call: Callable[..., object]) -> str:
     return str(funcname(call)).strip("_<>")
 
 
-def _run(key: str, lineage: Lineage, pickled_call: bytes) -> bytes:
-    with _permits_lock:
-        permits = _permits.setdefault(lineage.block, threading.Semaphore(lineage.in_flight))
-    with Frame(get_client(), lineage, permits, get_worker(), key).entered():
+def _run(lineage: Lineage, pickled_call: bytes) -> bytes:
+    with Frame.of_this_task(lineage).entered():
         value = pickle.loads(pickled_call)()
     pickled: bytes = cloudpickle.dumps(value)
     return pickled

@@ -1,22 +1,21 @@
-"""Tasks on a Dask cluster."""
+"""Tasks on a Dask cluster. The scheduler places them, and idle workers steal them."""
 
 import hashlib
 import pickle
 from collections.abc import Callable
 from functools import partial
-from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 import cloudpickle
-from distributed import Client, Future
+from distributed import Client, Future, as_completed
 
 from restart_dask import __version__
-from restart_dask.parallel.chunks import Chunk, Outcome
+from restart_dask.parallel.chunks import Chunk, Finished
 from restart_dask.parallel.errors import cluster_errors
+from restart_dask.parallel.frames import Frame, Lineage
 from restart_dask.parallel.versions import require_version
 
-_Shared = TypeVar("_Shared")
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 
@@ -39,73 +38,45 @@ def send_once(client: Client, sent: Sent, shared: object) -> "Future[Any]":
     return future
 
 
-def thread_slots(client: Client) -> list[str]:
-    """Each worker's address once for each of its threads, with the workers taking turns."""
-    with cluster_errors():
-        threads: dict[str, int] = client.nthreads()
-    slots = sorted((slot, worker) for worker, count in threads.items() for slot in range(count))
-    return [worker for _, worker in slots]
-
-
 class ClusterTasks(Generic[_Item, _Value]):
     def __init__(
         self,
-        function: Callable[[_Shared, _Item], _Value],
+        function: Callable[[Any, _Item], _Value],
         shared: "Future[Any]",
         name: str,
         client: Client,
+        timeout: float | None,
     ) -> None:
-        self._work = partial(_work, __version__, function)
+        self._work = partial(_work, __version__, Lineage.new(), function)
         self._shared = shared
         self._group = f"{name}-{uuid4().hex}"
         self._client = client
         self._running: dict[Future[Any], int] = {}
-        self._done: SimpleQueue[Future[Any]] = SimpleQueue()
-        # Dask queues a group for all workers only beyond two tasks a thread. It would put a smaller
-        # one on the worker that holds the shared data, so the first tasks are dealt out.
-        self._dealt = thread_slots(client) * 2
+        self._completed = as_completed(
+            loop=client.loop, with_results=True, raise_errors=False, timeout=timeout
+        )
 
     def start(self, chunks: list[Chunk[_Item]]) -> None:
-        dealt = [chunk for chunk in chunks if chunk.number < len(self._dealt)]
-        for chunk in dealt:
-            self._submit([chunk], self._dealt[chunk.number])
-        if queued := chunks[len(dealt) :]:
-            self._submit(queued)
-
-    def finished(self, timeout: float | None) -> list[Outcome[_Value]]:
-        try:
-            first = self._done.get(timeout=timeout)
-        except Empty:
-            raise TimeoutError from None
-        done = [first, *(self._done.get() for _ in range(self._done.qsize()))]
-        failed = [future for future in done if future.status == "error"]
+        tasks = [chunk.delayed(self._group, self._work, self._shared) for chunk in chunks]
         with cluster_errors():
-            chunks = self._client.gather([future for future in done if future not in failed])
-        outcomes: list[Outcome[_Value]] = [(chunk.number, chunk) for chunk in chunks]
-        outcomes += [(self._running[future], _error_of(future)) for future in failed]
-        for future in done:
-            del self._running[future]
+            futures = self._client.compute(tasks, optimize_graph=False)
+        self._running.update(zip(futures, (chunk.number for chunk in chunks), strict=True))
+        self._completed.update(futures)
+
+    def finished(self) -> Finished[_Value]:
+        future, outcome = next(self._completed)
+        number = self._running.pop(future)
+        try:
+            with cluster_errors():
+                return number, outcome if isinstance(outcome, Chunk) else future.result()
+        except Exception as error:
+            return number, error
+        finally:
             future.release()
-        return outcomes
 
     def close(self) -> None:
         for future in self._running:
             future.release()
-
-    def _submit(self, chunks: list[Chunk[_Item]], worker: str | None = None) -> None:
-        keys = [(self._group, chunk.number) for chunk in chunks]
-        with cluster_errors():
-            futures = self._client.map(
-                self._work,
-                chunks,
-                shared=self._shared,
-                key=keys,
-                workers=worker,
-                allow_other_workers=worker is not None,
-            )
-        for future, chunk in zip(futures, chunks, strict=True):
-            self._running[future] = chunk.number
-            future.add_done_callback(self._done.put)
 
 
 def _unpack(pickled: bytes) -> Chunk[object]:
@@ -114,18 +85,11 @@ def _unpack(pickled: bytes) -> Chunk[object]:
 
 def _work(
     version: str,
-    function: Callable[[_Shared, _Item], _Value],
+    lineage: Lineage,
+    function: Callable[[Any, _Item], _Value],
     chunk: Chunk[_Item],
-    shared: Chunk[_Shared],
+    shared: Chunk[object],
 ) -> Chunk[_Value]:
     require_version(version)
-    return chunk.apply(function, shared.items[0])
-
-
-def _error_of(future: "Future[Any]") -> BaseException:
-    try:
-        with cluster_errors():
-            future.result()
-    except BaseException as error:
-        return error
-    raise AssertionError("a failed task has no result")
+    with Frame.of_this_task(lineage).entered():
+        return chunk.apply(function, shared.items[0])

@@ -1,53 +1,59 @@
 """Tasks on Dask's threaded scheduler, in this process."""
 
-import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import dask.threaded
+from dask.base import compute
 from dask.callbacks import Callback
-from dask.task_spec import Task
 
-from restart_dask.parallel.chunks import Chunk, Outcome
+from restart_dask.parallel.chunks import Chunk, Finished
 
-_Shared = TypeVar("_Shared")
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 
 
 class ThreadTasks(Generic[_Item, _Value]):
-    """Dask's `get` blocks, so it runs aside and each task posts its own outcome."""
+    """`dask.compute` blocks, so it runs aside and each task posts its own outcome."""
 
     def __init__(
-        self, function: Callable[[_Shared, _Item], _Value], shared: _Shared, name: str, threads: int
+        self,
+        function: Callable[[Any, _Item], _Value],
+        shared: object,
+        name: str,
+        threads: int,
+        timeout: float | None,
     ) -> None:
         self._apply = partial(Chunk.apply, function=function, shared=shared)
         self._name = name
+        self._deadline = None if timeout is None else time.monotonic() + timeout
         # Python waits for Dask's own pool as it exits, which would hold up Ctrl-C.
         self._pool = ThreadPool(threads)
-        self._outcomes: SimpleQueue[Outcome[_Value]] = SimpleQueue()
+        self._outcomes: SimpleQueue[Finished[_Value]] = SimpleQueue()
         self._schedulers: list[Thread] = []
         self._closed = False
 
     def start(self, chunks: list[Chunk[_Item]]) -> None:
-        # Dask begins with the key that is last as text, and the first items should finish first.
-        keys = [(self._name, sys.maxsize - chunk.number) for chunk in chunks]
-        graph = {key: Task(key, self._run, chunk) for key, chunk in zip(keys, chunks, strict=True)}
+        tasks = [chunk.delayed(self._name, self._run) for chunk in chunks]
         get = partial(dask.threaded.get, pool=self._pool, callbacks=set(Callback.active))
-        scheduler = Thread(target=get, args=(graph, keys), daemon=True)
+        options = {"scheduler": get, "optimize_graph": False}
+        scheduler = Thread(target=compute, args=tasks, kwargs=options, daemon=True)
         scheduler.start()
         self._schedulers = [*filter(Thread.is_alive, self._schedulers), scheduler]
 
-    def finished(self, timeout: float | None) -> list[Outcome[_Value]]:
+    def finished(self) -> Finished[_Value]:
+        left = None if self._deadline is None else self._deadline - time.monotonic()
+        if left is not None and left <= 0:
+            raise TimeoutError
         try:
-            first = self._outcomes.get(timeout=timeout)
+            return self._outcomes.get(timeout=left)
         except Empty:
             raise TimeoutError from None
-        return [first, *(self._outcomes.get() for _ in range(self._outcomes.qsize()))]
 
     def close(self) -> None:
         self._closed = True

@@ -16,7 +16,6 @@ from distributed import Future
 
 from restart_dask.parallel.errors import cluster_errors
 from restart_dask.parallel.frames import Frame, task_name
-from restart_dask.parallel.on_cluster import thread_slots
 
 _Part = TypeVar("_Part")
 _Message = TypeVar("_Message")
@@ -61,7 +60,11 @@ class Residents(Generic[_Part]):
         return self._read("leaf", self._residents)
 
     def _settle(self, leaves: list[_Part]) -> None:
-        slots = thread_slots(self._frame.client)
+        # A leaf is updated where it lies, so the first placement decides the balance of every step.
+        with cluster_errors():
+            threads = self._frame.client.nthreads()
+        turns = sorted((slot, worker) for worker, count in threads.items() for slot in range(count))
+        slots = [worker for _, worker in turns]
         self._homes = [
             slots[number % len(slots)] if slots else None for number in range(len(leaves))
         ]

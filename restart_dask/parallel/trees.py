@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
 
-from restart_dask.parallel.forkjoin import current_frame
+from restart_dask.parallel.context import current_frame
 
 if TYPE_CHECKING:
     from restart_dask.parallel.residents import Residents

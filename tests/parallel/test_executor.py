@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from restart_dask.model.errors import InputError
-from restart_dask.parallel import Executor, connect
+from restart_dask.parallel import Executor, connect, fork
 from tests.parallel.work import described, leave_mark, meet, refuse_negative, until
 
 
@@ -64,16 +64,14 @@ def test_small_items_are_fused(place):
     assert names.count("candidate") == (20 if place is None else 2)
 
 
-def test_dask_is_imported_only_once_the_work_adds_up():
-    program = """
-import sys
-from restart_dask.parallel import connect
-with connect() as executor:
-    for _ in range(2):
-        executor.map(pow, 2, [3, 4, 5], name="power", seconds_each=0.1)
-        print("dask" in sys.modules)
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\nTrue\n"
+def nested(_, item):
+    return Executor().map(pow, 2, [item], name="inner", seconds_each=1), fork(abs, -item).join()
+
+
+def test_a_task_maps_in_a_loop_and_may_fork(place):
+    with task_names(place) as names:
+        assert Executor(place).map(nested, None, [3], name="outer", seconds_each=1) == [([8], 3)]
+    assert set(names) - {"shared-data"} == ({"outer", "abs"} if place else {"outer"})
 
 
 def test_shared_data_is_sent_once_and_again_when_it_changes(client):
