@@ -110,16 +110,17 @@ def test_an_unordered_stream_yields_every_item_with_its_index(place):
 
 def test_closing_a_stream_cancels_what_has_not_begun(place, tmp_path):
     executor = Executor(place, 1)
-    items = range(executor.threads + 20)
+    quick = 2 * executor.threads  # Dask gives a thread two tasks at once, in either order.
+    items = range(1 - quick, 20)
     with closing(
         executor.stream(leave_mark, tmp_path, items, name="mark", seconds_each=1)
     ) as stream:
-        assert next(stream) == (0, 0)
+        assert next(stream)[1] <= 0
     if place:
         until(lambda: "mark" not in map(key_split, list(place.cluster.scheduler.tasks)))
     (tmp_path / "go").touch()
     executor.map(max, 0, items, name="drain", seconds_each=1)
-    assert len(list(tmp_path.glob("began-*"))) <= 2 * executor.threads + 1
+    assert len(list(tmp_path.glob("began-*"))) <= quick + 2 * executor.threads
 
 
 def test_a_stream_times_out_while_tasks_run(place, tmp_path):

@@ -26,9 +26,9 @@ def refuse_negative(delays, item):
 
 
 def leave_mark(folder, item):
-    """Only item 0 goes ahead before the file `go` exists."""
+    """Only items up to 0 go ahead before the file `go` exists."""
     (folder / f"began-{item}").touch()
-    until(lambda: item == 0 or (folder / "go").exists())
+    until(lambda: item <= 0 or (folder / "go").exists())
     return item
 
 
