@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from restart_dask.model.calendars import Calendar, calendar_for
 from restart_dask.model.checks import (
+    check_branches,
     check_calendars,
     check_groups,
     check_levers_and_restarts,
     check_no_clock_times,
+    check_pools,
+    check_repeats,
 )
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
 from restart_dask.model.graph import Graph
@@ -48,6 +51,9 @@ class Batch:
         _ = self.graph, self.clock
         check_calendars(self.days, self.jobs, self.calendars)
         check_groups(self.jobs, self.hosts, self.processes, self.prices)
+        check_pools(self.jobs, self.hosts)
+        check_branches(self.jobs)
+        check_repeats(self.jobs)
         check_levers_and_restarts(self.jobs)
         if self.opens is None:
             check_no_clock_times(self.jobs, self.processes, self.hosts)

@@ -6,7 +6,7 @@ from restart_dask.model.calendars import Calendar, calendar_for
 from restart_dask.model.clock import ClockTime, no_opening_for, parse_time
 from restart_dask.model.dependencies import names_in
 from restart_dask.model.errors import InputError, KeyPath, did_you_mean
-from restart_dask.model.job import Job
+from restart_dask.model.job import ROUNDING, Job
 from restart_dask.model.levers import Price
 from restart_dask.model.overlay import Host, Process
 
@@ -34,7 +34,7 @@ def check_groups(
 ) -> None:
     """Hosts and processes need no declaring, but a slip must not lose a limit, SLA or price."""
     for key, declared in (("host", hosts), ("process", processes)):
-        user_of = {group: name for name, job in jobs.items() if (group := getattr(job, key))}
+        user_of = users_of(key, jobs)
         spelling = {name.casefold(): name for name in declared}
         for group, job in user_of.items():
             if group not in declared and group.casefold() in spelling:
@@ -51,10 +51,47 @@ def check_groups(
                 )
 
 
+def users_of(key: str, jobs: Mapping[str, Job]) -> dict[str, str]:
+    """For each host or each process that is named, a job that names it."""
+    pools = {pool: name for name, job in jobs.items() if job.pools for pool in job.pools}
+    own = {group: name for name, job in jobs.items() if (group := getattr(job, key))}
+    return pools | own if key == "host" else own
+
+
+def check_pools(jobs: Mapping[str, Job], hosts: Mapping[str, Host]) -> None:
+    for name, job in jobs.items():
+        for pool, amount in (job.pools or {}).items():
+            if pool in hosts and (slots := hosts[pool].slots) and amount > slots:
+                cause = f"'{name}' could never start: it needs {amount:g} of the {slots} slots"
+                raise InputError(f"{cause} of '{pool}'", keys=("jobs", name, "pools", pool))
+
+
+def check_branches(jobs: Mapping[str, Job]) -> None:
+    chances: dict[str, dict[str, float]] = {}
+    for name, job in jobs.items():
+        if side := job.branch:
+            known, keys = chances.setdefault(side.of, {}), ("jobs", name, "branch", "chance")
+            if (chance := known.setdefault(side.side, side.chance)) != side.chance:
+                cause = f"another job gives the side '{side.side}' a chance of {chance:g}"
+                raise InputError(cause, keys=keys)
+            if sum(known.values()) > 1 + ROUNDING:
+                raise InputError(f"the chances of '{side.of}' add up to over 100%", keys=keys)
+
+
+def check_repeats(jobs: Mapping[str, Job]) -> None:
+    for name, job in jobs.items():
+        for other in job.repeat.after if job.repeat else ():
+            if other not in jobs:
+                cause = f"unknown job '{other}'{did_you_mean(other, jobs)}"
+                raise InputError(cause, keys=("jobs", name, "repeat", "after"))
+
+
 def check_levers_and_restarts(jobs: Mapping[str, Job]) -> None:
     for name, job in jobs.items():
         if job.restart_after != "auto" and 0 in job.restart_after:
             raise InputError("a limit must be above 0", keys=("jobs", name, "restart_after"))
+        if job.timeout == 0:
+            raise InputError("a timeout must be above 0", keys=("jobs", name, "timeout"))
         for index, lever in enumerate(job.levers or ()):
             if lever.drop is not None and lever.drop not in jobs:
                 raise InputError(
@@ -78,6 +115,9 @@ def _times(
         for outage in host.down:
             yield from ((("hosts", name, "down"), time) for time in (outage.start, outage.end))
     yield from ((("jobs", name, "start"), job.start) for name, job in jobs.items() if job.start)
+    for name, job in jobs.items():
+        for time in (*job.repeat.at, job.repeat.until) if job.repeat else ():
+            yield ("jobs", name, "repeat"), time
     for section, owners in (("jobs", jobs), ("processes", processes)):
         for name, owner in owners.items():
             if owner.sla:

@@ -11,7 +11,9 @@ from functools import cache
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba.core import event
+from numba.extending import intrinsic
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -35,6 +37,12 @@ def step(function: Callable[_P, _R]) -> Callable[_P, _R]:
 def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """For a step so short that, as a call, it would spend half its time passing arrays."""
     return _jit(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def trailing_zeros(_context: Any, word: Any) -> Any:
+    """For kernels: the place of the lowest bit that is set, in one instruction."""
+    return word(word), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))
 
 
 def _jit(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:

@@ -1,6 +1,6 @@
 """A batch's dependencies as arrays, in topological order."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -24,6 +24,11 @@ class Edges(NamedTuple):
     first: Indices
     nodes: Indices
 
+    @classmethod
+    def from_rows(cls, rows: Sequence[Collection[int]]) -> "Edges":
+        counts = np.fromiter(map(len, rows), np.int64, len(rows))
+        return cls(_row_starts(counts), np.fromiter(chain.from_iterable(rows), np.int32))
+
     def of(self, node: int) -> Indices:
         return self.nodes[self.first[node] : self.first[node + 1]]
 
@@ -31,12 +36,16 @@ class Edges(NamedTuple):
         """For each edge, the node whose row holds it."""
         return np.repeat(np.arange(len(self.first) - 1, dtype=np.int32), np.diff(self.first))
 
+    def only(self, kept: Flags) -> "Edges":
+        """Without the edges that are not `kept`."""
+        return Edges(_row_starts(kept)[self.first], self.nodes[kept])
+
     def reversed(self) -> "Edges":
         counts = np.bincount(self.nodes, minlength=len(self.first) - 1)
         return Edges(_row_starts(counts), self.owners()[np.argsort(self.nodes, kind="stable")])
 
 
-def _row_starts(counts: NDArray[np.int64]) -> Indices:
+def _row_starts(counts: NDArray[np.int64] | Flags) -> Indices:
     return np.concatenate(([0], np.cumsum(counts))).astype(np.int32)
 
 
@@ -53,31 +62,36 @@ class Graph:
     predecessors: Edges
     waits_for_first: Flags
     job_nodes: Indices
-    """The node of each job, in the order of the file."""
+    """The nodes that are no gates, in the order of the file."""
 
     @classmethod
     def of(cls, jobs: Mapping[str, Job]) -> "Graph":
         """Raises `InputError` for an unknown job or a cycle."""
         waits, gates = _numbered_waits(jobs)
+        return cls.in_order(list(jobs), waits, gates)
+
+    @classmethod
+    def in_order(cls, jobs: list[str], waits: list[list[int]], gates: list[bool]) -> "Graph":
+        """From what each job and then each gate waits for, and which gates wait for the first."""
         names = [*jobs, *[""] * len(gates)]
         order = _topological_order(waits, names)
         node_of = np.empty(len(order), np.int32)
         node_of[order] = np.arange(len(order))
-        rows = [waits[number] for number in order]
-        edges = Edges(
-            _row_starts(np.fromiter(map(len, rows), np.int64, len(rows))),
-            node_of[np.fromiter(chain.from_iterable(rows), np.int32)],
+        starts, numbers = Edges.from_rows([waits[number] for number in order])
+        return cls(
+            tuple(names[number] for number in order),
+            Edges(starts, node_of[numbers]),
+            np.array([False] * len(jobs) + gates, np.bool_)[order],
+            node_of[: len(jobs)],
         )
-        first = np.array([False] * len(jobs) + gates, np.bool_)[order]
-        return cls(tuple(names[number] for number in order), edges, first, node_of[: len(jobs)])
 
     def __len__(self) -> int:
         return len(self.names)
 
     @cached_property
     def node(self) -> dict[str, int]:
-        """The node of each job, by name."""
-        return {name: node for node, name in enumerate(self.names) if name}
+        """The node of each job, or of its first instance, by name."""
+        return {self.names[node]: node for node in self.job_nodes[::-1].tolist()}
 
     @cached_property
     def is_job(self) -> Flags:
@@ -88,6 +102,20 @@ class Graph:
     @cached_property
     def successors(self) -> Edges:
         return self.predecessors.reversed()
+
+    def behind(self, stuck: Flags) -> Flags:
+        """The nodes that cannot end unless one that is `stuck` does, those included."""
+        first, after = (it.tolist() for it in self.successors) if stuck.any() else ([], [])
+        ways = np.where(self.waits_for_first, np.diff(self.predecessors.first), 1)
+        behind, pending = stuck.copy(), np.flatnonzero(stuck).tolist()
+        while pending:
+            node = pending.pop()
+            for waiter in after[first[node] : first[node + 1]]:
+                ways[waiter] -= 1
+                if ways[waiter] == 0 and not behind[waiter]:
+                    behind[waiter] = True
+                    pending.append(waiter)
+        return behind
 
 
 def _numbered_waits(jobs: Mapping[str, Job]) -> tuple[list[list[int]], list[bool]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from restart_dask.model.batch import Batch
+from restart_dask.model.checks import users_of
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.notes import Note
 
@@ -26,7 +27,7 @@ def idle_parts(batch: Batch) -> Iterator[Note]:
 def _unused(batch: Batch, key: str, groups: list[str], declared: Mapping[str, object]) -> list[str]:
     if not groups:
         return []
-    user_of = {group: name for name, job in batch.jobs.items() if (group := getattr(job, key))}
+    user_of = users_of(key, batch.jobs)
     unused = [group for group in groups if group not in user_of]
     for group, job in user_of.items():
         if group in declared:

@@ -1,15 +1,19 @@
 """A job, with its run time and its service levels."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.dependencies import Dependency
+from restart_dask.model.errors import InputError
 from restart_dask.model.levers import MOST_RESTARTS, JobLevers
 from restart_dask.model.part import Count, Duration, Fraction, Name, Part, Positive, Several, Time
 
 SlaKind = Literal["start_by", "end_by", "max_run", "min_run"]
+
+ROUNDING = 0.005
+"""By how much the chances of a choice's sides may miss a sum of 1, and still count as whole."""
 
 
 class Sla(Part):
@@ -49,6 +53,20 @@ class Repeat(Part):
     """Instead of either: once for each run of what the job waits for."""
     overlap: bool = False
     """Whether a run may start before the one before it has ended."""
+    max_runs: Count | None = None
+    """With `overlap`: run k waits for the end of run k - `max_runs`."""
+    after: Several[Name] = ()
+    """Other jobs that belong to a run, such as the last of a box. Their end is the run's end."""
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if bool(self.at) + (self.every is not None) + self.with_predecessors != 1:
+            raise InputError("`repeat` needs exactly one of at, every, with_predecessors")
+        if (self.every is None) != (self.until is None):
+            raise InputError("`every` and `until` go together")
+        if self.overlap and self.every is not None:
+            raise InputError("`every` is the pause after a run, so runs cannot `overlap`")
+        return self
 
 
 class Branch(Part):
@@ -108,7 +126,7 @@ class Job(Part):
     process: Name | None = None
     host: Name | None = None
     pools: dict[Name, Positive] | None = None
-    """The slots that it holds of other `hosts`, besides one of its own."""
+    """The slots that it holds of `hosts`. Of its own `host` it holds one, unless given here."""
     queue_priority: float = 0.0
     """Of the jobs that wait for a slot, the highest goes first."""
     repeat: Repeat | None = None
@@ -136,3 +154,9 @@ class Job(Part):
     """The scheduler kills a try that lasts this long, which counts as a failure."""
     levers: JobLevers | None = None
     """Where missing, the batch's `prices` apply. An empty list keeps them off the job."""
+
+    @property
+    def needs(self) -> dict[str, float]:
+        """The slots that it holds of each host. An external job holds only its `pools`."""
+        own = {self.host: 1.0} if self.host and not self.external else {}
+        return own | self.pools if self.pools else own

@@ -47,6 +47,9 @@ def without(jobs: Mapping[str, Job], names: Set[str]) -> dict[str, Job]:
     bypass = Bypass({name: jobs[name].after for name in names})
 
     def rewired(job: Job) -> Job:
+        if job.repeat and not names.isdisjoint(job.repeat.after):
+            last = tuple(names_in(bypass(job.repeat.after)))
+            job = job.model_copy(update={"repeat": job.repeat.model_copy(update={"after": last})})
         if names.isdisjoint(names_in(job.after)):
             return job
         changes: dict[str, object] = {"after": bypass(job.after)}

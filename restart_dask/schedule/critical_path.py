@@ -32,7 +32,7 @@ def critical_path(timeline: Problem, times: Times) -> tuple[str, ...]:
 class _Causes:
     def __init__(self, timeline: Problem, times: Times) -> None:
         # The past of a job that has begun is only in the whole graph.
-        whole, rest = timeline.night.scheduled.graph, timeline.graph
+        whole, rest = timeline.instances.graph, timeline.graph
         self.names, self.first_wins = rest.names, rest.waits_for_first.tolist()
         self.begun, self.end = timeline.begun.tolist(), times.end.tolist()
         self.whole, self.rest = _rows(whole), _rows(rest)
@@ -40,8 +40,8 @@ class _Causes:
         self.blocker, self.host = [-1] * len(rest), timeline.slots.host.tolist()
         self.freeing: dict[tuple[int, float], set[int]] = {}
         if timeline.queues:
-            night = (it[:, None] for it in (timeline.release, timeline.lag, timeline.runtime))
-            self.blocker = timeline.queueing.starts(*night)[1][:, 0].tolist()
+            night = (timeline.release, timeline.lag, timeline.runtime)
+            self.blocker = timeline.lanes_and_blockers(*night)[1][:, 0].tolist()
             for node, host in enumerate(self.host):
                 self.freeing.setdefault((host, self.end[node]), set()).add(node)
 

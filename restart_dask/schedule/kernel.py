@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.compiled import compiled, step
+from restart_dask.model.compiled import lean, step
 from restart_dask.model.graph import Edges, Flags, Floats
 
 
@@ -23,20 +23,25 @@ class Times(NamedTuple):
         return float(self.end.max()) if self.end.size else 0.0
 
 
-@compiled
-def start_times(
-    predecessors: Edges, waits_for_first: Flags, release: Floats, lag: Floats, runtime: Floats
-) -> Floats:
-    """When each node starts. Times are ``[node, lane]``."""
-    nodes, lanes = runtime.shape
-    start, end = np.empty((nodes, lanes)), np.empty((nodes, lanes))
-    for node in range(nodes):
-        ready = start[node]
+@lean
+def forward_pass(
+    predecessors: Edges,
+    waits_for_first: Flags,
+    waits_from: Floats,
+    release: Floats,
+    lag: Floats,
+    runtime: Floats,
+    start: Floats,
+    end: Floats,
+) -> None:
+    """Fill in `start` and `end`. Times are ``[node, lane]``; see `Problem` for their meaning."""
+    for node in range(len(runtime)):
+        ready, since = start[node], waits_from[node]
         await_predecessors(predecessors, waits_for_first[node], node, end, ready)
-        for lane in range(lanes):
-            ready[lane] = max(ready[lane], release[node, lane]) + lag[node, lane]
-            end[node, lane] = ready[lane] + runtime[node, lane]
-    return start
+        for lane in range(len(ready)):
+            not_before = release[node, lane] if np.isnan(since) else since
+            ready[lane] = max(ready[lane], not_before) + lag[node, lane]
+            end[node, lane] = max(ready[lane] + runtime[node, lane], release[node, lane])
 
 
 @step
@@ -64,13 +69,11 @@ def _awaited(waits_for_first: bool, one: float, other: float) -> float:
     return min(one, other) if waits_for_first else max(one, other)
 
 
-@compiled
-def latest_ends(predecessors: Edges, binding: Flags, deadline: Floats, length: Floats) -> Floats:
-    """The latest that each node may end, back from the deadlines along the `binding` edges."""
-    latest = deadline.copy()
+@lean
+def backward_pass(predecessors: Edges, binding: Flags, length: Floats, latest: Floats) -> None:
+    """Lower `latest` from the deadlines to the latest ends, back along the `binding` edges."""
     for node in range(len(latest) - 1, -1, -1):
         for edge in range(predecessors.first[node], predecessors.first[node + 1]):
             if binding[edge]:
                 before = predecessors.nodes[edge]
                 latest[before] = min(latest[before], latest[node] - length[node])
-    return latest

@@ -14,7 +14,7 @@ import numpy as np
 
 from restart_dask.model.compiled import compiled, step
 from restart_dask.model.graph import Edges, Flags, Floats
-from restart_dask.schedule.kernel import latest_ends
+from restart_dask.schedule.kernel import backward_pass
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 MOST_STEPS = 200_000_000
@@ -36,7 +36,8 @@ def latest(network: Network, deadline: Floats) -> Floats:
     waiter, before = network.predecessors.owners(), network.predecessors.nodes
     in_a_race = network.waits_for_first[waiter]
     binding = ~in_a_race | (network.end[before] <= network.end[waiter])
-    safe = latest_ends(network.predecessors, binding, deadline, network.length)
+    safe = deadline.copy()
+    backward_pass(network.predecessors, binding, network.length, safe)
     if not in_a_race.any():
         return safe
     finishers = np.lexsort((network.end[before], waiter))

@@ -1,57 +1,51 @@
-"""Which jobs need a slot on which host, and in what order they get one."""
+"""Which jobs may have to wait for which hosts, and in what order they get a slot."""
 
-from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from restart_dask.model.clock import Day
 from restart_dask.model.errors import InputError
-from restart_dask.model.graph import Floats
+from restart_dask.model.graph import Edges, Flags, Floats
+from restart_dask.model.instances import Instances
 from restart_dask.model.overlay import Host
-from restart_dask.schedule.kernel import latest_ends
 from restart_dask.schedule.queues import Slots
 
-if TYPE_CHECKING:
-    from restart_dask.schedule.problem import Problem
 
+def slots_of(
+    instances: Instances,
+    hosts: Mapping[str, Host],
+    day: Day,
+    *,
+    to_run: Flags,
+    running: Flags,
+    latest_start: Floats | None,
+) -> Slots:
+    """The needs of the nodes `to_run`, on the hosts that can be full or down.
 
-def slots_for(timeline: "Problem", hosts: Mapping[str, Host]) -> Slots:
-    """The arrays of the queue pass. Hosts are numbered in the order given."""
-    jobs, graph = timeline.night.scheduled.jobs, timeline.graph
-    holders = {
-        node: job.host or ""
-        for node, job in zip(graph.job_nodes.tolist(), jobs.values() if hosts else (), strict=False)
-        if job.host in hosts and not job.external
-    }
-    needs_none = (timeline.runtime == 0) | timeline.progress.ended
-    holders = {node: host for node, host in holders.items() if not needs_none[node]}
-    demand = Counter(holders.values())
-    outages = [_outages(name, host, timeline.day) for name, host in hosts.items()]
-    capacity = [host.slots or len(graph) for host in hosts.values()]
-    can_block = {
-        name: number
-        for number, name in enumerate(hosts)
-        if outages[number] or demand[name] > capacity[number]
-    }
-    host_of = np.full(len(graph), -1, np.int32)
-    host_of[list(holders)] = [can_block.get(host, -1) for host in holders.values()]
+    `latest_start` ranks the jobs of the hosts that have ``order: critical``.
+    """
+    needs, amounts = instances.needs
+    node, host = needs.owners(), needs.nodes
+    demand = np.bincount(host, amounts * to_run[node], len(hosts))
+    capacity = np.array([it.slots or total for it, total in zip(hosts.values(), demand, strict=True)], np.float64)
+    spans = [_outages(name, each, day) for name, each in hosts.items()]
+    can_block = (demand > capacity) | np.array(list(map(bool, spans)), np.bool_)
+    kept = to_run[node] & can_block[host]
 
-    place = np.zeros(len(graph))
-    place[graph.job_nodes] = np.arange(len(jobs))
-    urgency = np.zeros(len(graph))
-    if critical := [node for node, host in holders.items() if hosts[host].order == "critical"]:
-        urgency[critical] = _latest_starts(timeline)[critical]
-    rank = np.empty(len(graph), np.int32)
-    rank[np.lexsort((place, urgency))] = np.arange(len(graph))
-    rank[timeline.progress.running] = -1
+    urgency = np.zeros(len(to_run))
+    if latest_start is not None:
+        by_urgency = node[np.array([it.order == "critical" for it in hosts.values()])[host]]
+        urgency[by_urgency] = latest_start[by_urgency]
+    first_span = np.cumsum([0, *map(len, spans)], dtype=np.int32)
     return Slots(
-        host_of,
-        rank,
-        np.array(capacity, np.int32),
-        np.cumsum([0, *map(len, outages)], dtype=np.int32),
-        np.array([outage for own in outages for outage in own], np.float64).reshape(-1, 2),
+        needs.only(kept),
+        np.minimum(amounts, capacity[host])[kept],
+        np.argsort(np.lexsort((instances.rank(urgency), ~running))).astype(np.int32),
+        running,
+        capacity,
+        Edges(first_span, np.arange(first_span[-1], dtype=np.int32)),
+        np.array([span for own in spans for span in own], np.float64).reshape(-1, 2),
     )
 
 
@@ -64,16 +58,3 @@ def _outages(name: str, host: Host, day: Day) -> list[tuple[float, float]]:
                 keys=("hosts", name, "down", index),
             )
     return sorted(spans)
-
-
-def _latest_starts(timeline: "Problem") -> Floats:
-    """With unlimited slots, when each job must start so as to delay no SLA and not the end."""
-    graph, length = timeline.graph, timeline.lag + timeline.runtime
-    deadline = np.full(len(graph), timeline.times().last_end)
-    for promise in timeline.promises:
-        if promise.kind in ("start_by", "end_by"):
-            to_run = timeline.runtime[promise.nodes] if promise.kind == "start_by" else 0
-            deadline[promise.nodes] = np.minimum(deadline[promise.nodes], promise.limit + to_run)
-    every_edge = np.ones(len(graph.predecessors.nodes), np.bool_)
-    latest = latest_ends(graph.predecessors, every_edge, deadline, length)
-    return np.asarray(latest - length).round(6)

@@ -1,22 +1,27 @@
-"""One night of a batch as arrays over the nodes of its graph."""
+"""One night of a batch as flat arrays over its job instances. `build.build_problem` makes it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.clock import Day
-from restart_dask.model.graph import Flags, Floats, Graph
+from restart_dask.model.graph import Flags, Floats, Graph, Indices
+from restart_dask.model.instances import Instances
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Host
-from restart_dask.runtimes.medians import Medians
-from restart_dask.schedule.kernel import Times, start_times
-from restart_dask.schedule.pools import slots_for
+from restart_dask.schedule.branches import Branches
+from restart_dask.schedule.kernel import Times, backward_pass, forward_pass
+from restart_dask.schedule.pools import slots_of
 from restart_dask.schedule.progress import Progress
 from restart_dask.schedule.queues import NO_SLOTS, Queues, Slots
-from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint, promises_of
+from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
+
+if TYPE_CHECKING:
+    from restart_dask.model.batch_day import BatchDay
+    from restart_dask.runtimes.medians import Medians
 
 __all__ = ["ON_TIME_WITHIN", "Problem", "SlaConstraint", "Times"]
 
@@ -25,61 +30,55 @@ __all__ = ["ON_TIME_WITHIN", "Problem", "SlaConstraint", "Times"]
 class Problem:
     """The typical night. A node starts `lag` after it is ready and released; gates take no time."""
 
-    outlook: Medians
+    day: Day
+    instances: Instances
     progress: Progress
+    branches: Branches
     graph: Graph
-    """The night's graph, less the dependencies that events have settled."""
+    """That of `instances`, less the dependencies that tonight's events have settled."""
     release: Floats
     """Not before: a job's start time, else the opening for a root and -inf for any other node."""
     lag: Floats
     runtime: Floats
     waits_from: Floats
-    """The `start` of an external job whose release is its input's arrival; else NaN."""
-    promises: tuple[SlaConstraint, ...]
+    """NaN, but for an external job: it starts from this time, and ends at its `release`."""
+    timeout: Floats
+    """How long a try may take, or inf. The passes ignore it; simulated run times include it."""
+    slas: tuple[SlaConstraint, ...]
+    notes: tuple[Note, ...]
+    outlook: "Medians"
     slots: Slots = NO_SLOTS
 
+    # Going: use build_problem(day, model), and keep the day and the model yourself.
     @classmethod
-    def of(cls, night: BatchDay) -> "Problem":
-        return cls.expecting(Medians.of(night))
+    def of(cls, night: "BatchDay") -> "Problem":
+        from restart_dask.schedule.build import build_problem
+
+        return build_problem(night)
 
     @classmethod
-    def expecting(cls, outlook: Medians) -> "Problem":
-        night, progress = outlook.night, Progress.of(outlook)
-        graph = night.scheduled.graph
-        own = np.where(np.diff(graph.predecessors.first) == 0, 0.0, -np.inf)
-        own = np.fmax(own, outlook.start)
-        for name, job in night.scheduled.jobs.items():
-            if job.start is not None:
-                own[graph.node[name]] = night.day.seconds(job.start)
-        release, lag, runtime = progress.applied(outlook, own)
-        waits_from = np.where(~np.isnan(outlook.arrival) & ~progress.begun, own, np.nan)
-        unlimited = cls(
-            outlook,
-            progress,
-            progress.rest_of(graph),
-            release,
-            lag,
-            runtime,
-            waits_from,
-            promises_of(night),
-        )
-        return replace(unlimited, slots=unlimited.slots_with({}))
+    def expecting(cls, outlook: "Medians") -> "Problem":
+        from restart_dask.schedule.build import problem_of
 
-    def changed(self, night: BatchDay) -> "Problem":
-        """A scenario of the same night, for which history need not be fitted again."""
-        return self.expecting(Medians.of(night, self.outlook.past))
+        return problem_of(outlook.night, outlook)
+
+    def changed(self, night: "BatchDay") -> "Problem":
+        from restart_dask.schedule.build import build_problem
+
+        return build_problem(night, self.outlook.past)
 
     @property
-    def night(self) -> BatchDay:
+    def night(self) -> "BatchDay":
         return self.outlook.night
 
     @property
-    def day(self) -> Day:
-        return self.night.day
+    def promises(self) -> tuple[SlaConstraint, ...]:
+        return self.slas
 
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        return self.outlook.notes + self.progress.notes
+    def slots_with(self, changes: Mapping[str, Host]) -> Slots:
+        return self.with_hosts(changes).slots
+
+    # End of what is going.
 
     @property
     def now(self) -> float:
@@ -89,24 +88,28 @@ class Problem:
     def begun(self) -> Flags:
         return self.progress.begun
 
-    @property
-    def hosts(self) -> tuple[str, ...]:
-        return tuple(self.night.batch.hosts)
-
     @cached_property
     def queues(self) -> bool:
         """Whether any job may have to wait for a host."""
-        return bool((self.slots.host >= 0).any())
+        return len(self.slots.amounts) > 0
 
-    @cached_property
-    def queueing(self) -> Queues:
-        return Queues.of(self.graph, self.slots)
-
-    def slots_with(self, changes: Mapping[str, Host]) -> Slots:
-        """The slots if these keys of some hosts were replaced."""
-        hosts = dict(self.night.batch.hosts)
-        hosts |= {name: hosts.get(name, Host()).merged(host) for name, host in changes.items()}
-        return slots_for(replace(self, slots=NO_SLOTS), hosts)
+    def with_hosts(self, changes: Mapping[str, Host]) -> "Problem":
+        """With these keys of some hosts replaced, and ranks that follow the present run times."""
+        hosts = {
+            name: host.merged(changes[name]) if name in changes else host
+            for name, host in self.instances.hosts.items()
+        }
+        takes_time = (self.runtime > 0) | ~np.isnan(self.waits_from) | self.branches.skipped
+        by_urgency = any(host.order == "critical" for host in hosts.values())
+        slots = slots_of(
+            self.instances,
+            hosts,
+            self.day,
+            to_run=takes_time & ~self.progress.ended,
+            running=self.progress.running,
+            latest_start=self._latest_starts() if by_urgency else None,
+        )
+        return replace(self, slots=slots)
 
     def times(self) -> Times:
         start, end = self.lanes(self.release, self.lag, self.runtime)
@@ -114,18 +117,38 @@ class Problem:
 
     def lanes(self, release: Floats, lag: Floats, runtime: Floats) -> Times:
         """Times ``[node, lane]``. An argument that is the same in all lanes may be ``[node]``."""
+        return self.lanes_and_blockers(release, lag, runtime)[0]
+
+    def lanes_and_blockers(
+        self, release: Floats, lag: Floats, runtime: Floats
+    ) -> tuple[Times, Indices]:
+        """Also the job whose slot each node waited for, or -1; without queues, no rows."""
         columns = [it[:, None] if it.ndim == 1 else it for it in (release, lag, runtime)]
         shape = np.broadcast_shapes(*(column.shape for column in columns))
         release, lag, runtime = (
-            it if it.shape == shape else np.broadcast_to(it, shape) for it in columns
+            np.require(it if it.shape == shape else np.broadcast_to(it, shape), np.float64, "CW")
+            for it in columns
         )
         if self.queues:
-            start = self.queueing.starts(release, lag, runtime)[0]
-        else:
-            arrays = (np.require(it, np.float64, ("C", "W")) for it in (release, lag, runtime))
-            start = start_times(self.graph.predecessors, self.graph.waits_for_first, *arrays)
-        end = start + runtime
-        for node in np.flatnonzero(~np.isnan(self.waits_from)).tolist():
-            before = end[self.graph.predecessors.of(node)]
-            start[node] = before.max(axis=0, initial=self.waits_from[node])
-        return Times(start, end)
+            start, end, blocker = self._queues.run(release, lag, runtime)
+            return Times(start, end), blocker
+        graph, times = self.graph, Times(np.empty(shape), np.empty(shape))
+        forward_pass(
+            graph.predecessors, graph.waits_for_first, self.waits_from, release, lag, runtime, *times
+        )
+        return times, np.zeros((0, shape[1]), np.int32)
+
+    @cached_property
+    def _queues(self) -> Queues:
+        return Queues.of(self.graph, self.waits_from, self.slots)
+
+    def _latest_starts(self) -> Floats:
+        """With unlimited slots, when each job must start so as to delay no SLA and not the end."""
+        edges, length = self.graph.predecessors, self.lag + self.runtime
+        latest = np.full(len(length), replace(self, slots=NO_SLOTS).times().last_end)
+        for sla in self.slas:
+            if sla.kind in ("start_by", "end_by"):
+                to_run = self.runtime[sla.nodes] if sla.kind == "start_by" else 0
+                latest[sla.nodes] = np.minimum(latest[sla.nodes], sla.limit + to_run)
+        backward_pass(edges, np.ones(len(edges.nodes), np.bool_), length, latest)
+        return np.asarray(latest - length).round(6)

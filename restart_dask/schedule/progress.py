@@ -1,16 +1,19 @@
-"""How far a night has got, and what that settles."""
+"""How far a night has got: the state of each job instance, from tonight's tries."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.errors import some_of
-from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
+from restart_dask.model.graph import Flags, Floats, Graph, Indices
 from restart_dask.model.history import History, Status
-from restart_dask.model.notes import Note
-from restart_dask.runtimes.medians import Medians
-from restart_dask.runtimes.quantiles import MEDIAN
+from restart_dask.model.instances import Instances
+from restart_dask.model.job import Job
+
+RETRY_OVERDUE = 3600.0
+"""Seconds past its delay after which a retry that has not started is taken never to come."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,28 +26,31 @@ class Progress:
     end: Floats
     """Of the try that succeeded, or NaN."""
     try_start: Floats
-    """Of the try that is running, or `now` for a job that is between tries."""
+    """Of the try that is running, or of the next one for a job that is between tries."""
     kills: Indices
+    """By its restart policy."""
     failures: Indices
+    """Tries that failed or were killed by anything else. They use up its `retries`."""
     given_up: Flags
-    """Failed or killed, with no retry left."""
-    notes: tuple[Note, ...] = ()
+    """Failed or killed, and no retry is coming. The typical night reruns it at once."""
+    held: Flags
+    """On hold, and not begun. The typical night releases it at once."""
 
     @classmethod
-    def of(cls, outlook: Medians) -> "Progress":
-        night, nodes = outlook.night, len(outlook.runtime)
+    def of(cls, day: BatchDay, instances: Instances) -> "Progress":
+        nodes, jobs = len(instances.graph), list(day.scheduled.jobs.values())
         start, end, try_start = np.full((3, nodes), np.nan)
         kills, failures = np.zeros((2, nodes), np.int32)
-        now = -np.inf if night.as_of is None else night.as_of
-        progress = cls(now, start, end, try_start, kills, failures, np.zeros(nodes, np.bool_))
-        tonight = night.history.on(night.date)
-        if night.as_of is not None:
-            progress = progress._after(night, tonight)
-            return replace(progress, notes=(*progress.notes, *progress._overdue(outlook)))
-        if night.replay:
-            for job, status in zip(tonight.job.tolist(), tonight.status.tolist(), strict=True):
-                if (node := night.scheduled.graph.node.get(tonight.job_names[job])) is not None:
-                    progress.given_up[node] = status != Status.SUCCESS
+        given_up = np.zeros(nodes, np.bool_)
+        held = np.array([*(job.hold for job in jobs), False])[instances.job]
+        now = -math.inf if day.as_of is None else day.as_of
+        progress = cls(now, start, end, try_start, kills, failures, given_up, held)
+        if day.as_of is not None:
+            progress._record(jobs, instances, tries_by_node(day, instances, day.as_of))
+            held &= ~progress.begun
+        elif day.replay:
+            for node, tries in tries_by_node(day, instances).items():
+                given_up[node], held[node] = tries[-1][2] != Status.SUCCESS, False
         return progress
 
     @property
@@ -57,106 +63,70 @@ class Progress:
 
     @property
     def running(self) -> Flags:
+        """Begun and not ended, which includes the jobs between tries and those `given_up`."""
         return self.begun & ~self.ended
 
-    def applied(self, outlook: Medians, own_release: Floats) -> tuple[Floats, Floats, Floats]:
-        """The release, lag and run time of each node on the typical night."""
-        arrival = np.where(self.begun, np.nan, outlook.arrival)
-        release, lag, runtime = np.fmax(own_release, arrival), outlook.lag, outlook.runtime.copy()
-        if self.now == -np.inf:
-            return release, lag, runtime
-        is_arrival, graph = ~np.isnan(outlook.arrival), outlook.night.scheduled.graph
-        to_come = ((runtime > 0) | is_arrival) & ~self._overtaken(graph)
-        lag = np.where(to_come, np.maximum(lag - self._ready_for(graph, release), 0), lag)
-        release = np.where(to_come, np.maximum(release, self.now), release)
-        for node in np.flatnonzero(is_arrival & to_come & ~self.ended).tolist():
-            release[node] = max(release[node], outlook.arrivals_beyond(node, self.now)[MEDIAN])
-            runtime[node] = release[node] - self.start[node] if self.begun[node] else 0
-        for node in np.flatnonzero(self.running & ~is_arrival).tolist():
-            this_try = outlook.runtimes_beyond(node, self.now - self.try_start[node])[MEDIAN]
-            runtime[node] = self.try_start[node] - self.start[node] + this_try
-        return (
-            np.where(self.begun, self.start, release),
-            np.where(self.begun, 0, lag),
-            np.where(self.ended, self.end - self.start, runtime),
-        )
-
-    def rest_of(self, graph: Graph) -> Graph:
-        """A job that has begun waits for nothing, and one that was given up leaves its races."""
-        waiter, before = graph.predecessors.owners(), graph.predecessors.nodes
-        has_another_way = np.bincount(waiter[~self.given_up[before]], minlength=len(graph)) > 0
-        lapsed = self.given_up[before] & (graph.waits_for_first & has_another_way)[waiter]
-        kept = ~(self.begun[waiter] | lapsed)
-        if kept.all():
-            return graph
-        first = np.concatenate(([0], np.cumsum(kept)))[graph.predecessors.first]
-        return replace(graph, predecessors=Edges(first.astype(np.int32), before[kept]))
-
-    def _ready_for(self, graph: Graph, release: Floats) -> Floats:
-        """How long each node has had nothing to wait for, which counts towards its lag."""
-        ready, end = release.copy(), np.where(self.ended, self.end, np.inf)
-        np.maximum.at(ready, graph.predecessors.owners(), end[graph.predecessors.nodes])
-        return np.maximum(self.now - ready, 0)
-
-    def _overtaken(self, graph: Graph) -> Flags:
+    def overtaken(self, graph: Graph) -> Flags:
         """Nodes that must be over, recorded or not, since a job that needs them has begun."""
-        over = np.zeros(len(graph), np.bool_)
-        begun = self.begun
-        for node in range(len(graph) - 1, -1, -1):
-            if (begun[node] or over[node]) and not graph.waits_for_first[node]:
-                over[graph.predecessors.of(node)] = True
-        return over & ~begun
+        first, before = (it.tolist() for it in graph.predecessors)
+        over, is_race = self.begun.tolist(), graph.waits_for_first.tolist()
+        for node in range(len(graph) - 1, -1, -1) if any(over) else ():
+            if over[node] and not is_race[node]:
+                for edge in range(first[node], first[node + 1]):
+                    over[before[edge]] = True
+        return np.array(over, np.bool_) & ~self.begun
 
-    def _after(self, night: BatchDay, tonight: History) -> "Progress":
-        """Filled in from the tries that had started by `now`."""
-        graph, jobs, opening = night.scheduled.graph, night.scheduled.jobs, night.day.opening
-        seen = tonight.select(tonight.start - opening <= self.now)
-        columns = seen.job, seen.start - opening, seen.end - opening, seen.status
-        for job, start, end, status in zip(*(it.tolist() for it in columns), strict=True):
-            name = seen.job_names[job]
-            if (node := graph.node.get(name)) is None:
-                continue
-            is_over = end <= self.now and status != Status.RUNNING
-            self.start[node] = np.fmin(self.start[node], start)
-            self.end[node] = end if is_over and status == Status.SUCCESS else np.nan
-            self.try_start[node] = self.now if is_over else start
-            self.kills[node] += (killed := is_over and status == Status.KILLED)
-            self.failures[node] += (failed := is_over and status == Status.FAILED)
-            retries, by_policy = jobs[name].retries, bool(jobs[name].restart_after)
-            self.given_up[node] = (failed and self.failures[node] > retries) or (
-                killed and not by_policy and self.failures[node] + self.kills[node] > retries
-            )
-        self._open_waits(night)
-        return replace(self, notes=self._remarks(night, tonight, seen))
+    def _record(self, jobs: list[Job], instances: Instances, tries: "dict[int, list[Span]]") -> None:
+        for node, own in tries.items():
+            job, (began, ended, status) = jobs[instances.job[node]], own[-1]
+            self.start[node], self.try_start[node] = own[0][0], began
+            if len(own) > 1 or status != Status.SUCCESS:
+                statuses = [it for _, _, it in own]
+                limits = math.inf if job.restart_after == "auto" else len(job.restart_after)
+                self.kills[node] = min(statuses.count(Status.KILLED), limits if job.restartable else 0)
+                lost = statuses.count(Status.KILLED) + statuses.count(Status.FAILED)
+                self.failures[node] = lost - self.kills[node]
+            if status == Status.SUCCESS:
+                self.end[node] = ended
+            elif status != Status.RUNNING:
+                due = ended + job.retry_delay
+                lost = self.failures[node] > job.retries or self.now > due + RETRY_OVERDUE
+                self.given_up[node], self.try_start[node] = lost, max(self.now, 0 if lost else due)
+        for index, job in enumerate(jobs):
+            if job.external and not job.after and not job.hold and not job.branch:
+                # It has waited since its start time, though no record may say so yet.
+                node = instances.by_job.of(index)[0]
+                if node not in tries and instances.not_before[node] <= self.now:
+                    self.start[node] = self.try_start[node] = instances.not_before[node]
 
-    def _open_waits(self, night: BatchDay) -> None:
-        """An external root has waited since its start time, though no record may say so yet."""
-        for name, job in night.scheduled.jobs.items():
-            if job.external and not job.after:
-                node, since = night.scheduled.graph.node[name], night.day.seconds(job.start or "+0")
-                if np.isnan(self.start[node]) and since <= self.now:
-                    self.start[node] = self.try_start[node] = since
 
-    def _overdue(self, outlook: Medians) -> list[Note]:
-        """Nothing says how much longer a job needs whose run time has never varied."""
-        names = [
-            outlook.night.scheduled.graph.names[node]
-            for node in np.flatnonzero(self.running & np.isnan(outlook.arrival)).tolist()
-            if (so_far := self.now - self.try_start[node]) > outlook.runtime[node]
-            and outlook.runtimes_beyond(node, so_far)[-1] <= so_far
-        ]
-        text = f"{some_of(names, 3)} is overdue, and taken to end at once: the batch may be later"
-        return [Note("assumed", text, jobs=tuple(names))] if names else []
+Span = tuple[float, float, int]
+"""A try's start and end in seconds since the day opens, and its status."""
 
-    def _remarks(self, night: BatchDay, tonight: History, seen: History) -> tuple[Note, ...]:
-        notes = []
-        if np.isnan(tonight.start).any():
-            text = "tonight's runs that have no start time cannot be placed before --as-of"
-            notes.append(Note("skipped", text))
-        elif not len(seen) and self.now > 0:
-            text = f"the history shows no run of {night.date} by then, so none has started"
-            notes.append(Note("assumed", text))
-        if failed := [night.scheduled.graph.names[node] for node in np.flatnonzero(self.given_up)]:
-            text = f"{some_of(failed, 3)} failed with no retry left: taken to be rerun at once"
-            notes.append(Note("assumed", text, jobs=tuple(failed)))
-        return tuple(notes)
+
+def tries_by_node(day: BatchDay, instances: Instances, now: float = math.inf) -> dict[int, list[Span]]:
+    """The tries of the day's date as they stood at `now`, in order."""
+    tries, opening = day.history.on(day.date), day.day.opening
+    tries = tries.select(tries.start - opening <= now) if now < math.inf else tries
+    tries = tries.select(np.argsort(tries.start, kind="stable"))
+    status = np.where((tries.end - opening <= now) | (now == math.inf), tries.status, Status.RUNNING)
+    columns = (nodes_of_tries(tries, instances, opening), tries.start - opening, tries.end - opening, status)
+    found: dict[int, list[Span]] = {}
+    for node, start, end, state in zip(*(it.tolist() for it in columns), strict=True):
+        if node >= 0:
+            found.setdefault(node, []).append((start, end, state))
+    return found
+
+
+def nodes_of_tries(tries: History, instances: Instances, opening: float) -> Indices:
+    """The instance to which each of one night's tries belongs, or -1. They are in order of start.
+
+    A try belongs to the instance that `Try.instance` names, and the last takes any surplus.
+    """
+    node_of = instances.graph.node
+    nodes = np.array([node_of.get(name, -1) for name in tries.job_names], np.int32)[tries.job]
+    several = np.flatnonzero(np.append(instances.is_one_of_several, False)[nodes])
+    for first, group in groupby(sorted(several.tolist(), key=nodes.item), key=nodes.item):
+        rows, own = list(group), instances.by_job.of(instances.job[first])
+        nodes[rows] = own[np.clip(tries.instance[rows] - 1, 0, len(own) - 1)]
+    return nodes

@@ -1,8 +1,12 @@
-"""The event-driven pass, for hosts with limited slots or an outage.
+"""The discrete-event simulation of nights on which jobs may have to wait for slots.
 
-A job joins its host's queue once it is ready and released. Whenever a slot is free, the waiting
-job of lowest rank takes it, and holds it through its lag and its run time. Everything that
-happens at one instant is settled before any slot is given out.
+A job asks for its slots once it is ready and released, and holds them through its lag and its
+run time. At each instant, all ends are settled first. Then the waiting jobs are tried in order of
+rank, and each starts if all that it needs is free: one that does not fit lets the next one pass.
+
+A waiting job is parked at one host that it lacks, and is tried again only when that host has room.
+The event list is a tournament tree of integers, each a time with the event's number in its lowest
+bits, so that its upkeep needs no branch. Times that differ only in those bits are one instant.
 """
 
 from typing import NamedTuple
@@ -10,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import inlined, lean
-from restart_dask.model.graph import Edges, Floats, Graph, Indices
+from restart_dask.model.compiled import inlined, lean, trailing_zeros
+from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
 
 NEVER = 1e12
 """Seconds that stand for the run time of a job that fails for good."""
@@ -19,217 +23,283 @@ NEVER = 1e12
 UNFINISHED = NEVER / 1000
 """Any later time follows from `NEVER`, even after a lever has cut that."""
 
+_Integers = NDArray[np.int64]
+_NO_EVENT = np.iinfo(np.int64).max
+_ROUNDING = 1e-9
+"""Of sums of fractional amounts."""
+
 
 class Slots(NamedTuple):
-    """The hosts on which a job may have to wait."""
+    """The hosts on which a job may have to wait, numbered as in `Instances.hosts`."""
 
-    host: Indices
-    """For each node; -1 where it holds no slot."""
+    needs: Edges
+    """The hosts of each node."""
+    amounts: Floats
+    """For each edge of `needs`."""
     rank: Indices
-    """For each node. The lowest gets a free slot, and -1 marks a job that has one already."""
-    capacity: Indices
-    first_outage: Indices
-    """Host h is down from ``outages[i, 0]`` to ``outages[i, 1]`` for i in its row, in order."""
-    outages: Floats
+    """For each node, a different number. The lowest is the first to be tried."""
+    running: Flags
+    """The nodes that have their slots already."""
+    capacity: Floats
+    outages: Edges
+    """For each host, its rows of `spans`, in order."""
+    spans: Floats
+    """``[outage, from or to]``."""
+
+    def holders(self, host: int) -> Indices:
+        return self.needs.owners()[self.needs.nodes == host]
+
+    @property
+    def host(self) -> Indices:
+        host = np.full(len(self.rank), -1, np.int32)
+        host[self.needs.owners()] = self.needs.nodes
+        return host
 
 
-_Whole = int | np.int64
-"""Narrower integers and literals are widened first, as each would be compiled for anew."""
+_NONE = Edges.from_rows([])
+NO_SLOTS = Slots(
+    _NONE, np.zeros(0), _NONE.nodes, np.zeros(0, np.bool_), np.zeros(0), _NONE, np.zeros((0, 2))
+)
 
-_Numbers = NDArray[np.int64]
-_NONE = np.zeros(0, np.int32)
-NO_SLOTS = Slots(_NONE, _NONE, _NONE, _NONE, np.zeros((0, 2)))
+_NODE = np.dtype(
+    [(key, "f8") for key in ("release", "lag", "runtime", "waits_from", "start", "end", "ready")]
+    + [(key, "i4") for key in ("awaited", "blocker", "woken", "leaf")],
+    align=True,
+)
+"""All that is known of a node on the night in play, side by side for the cache's sake."""
 
 
 class Queues(NamedTuple):
-    """A graph with its hosts. A node is ready once `awaited` of its predecessors have ended."""
+    """A graph with its hosts. Each host has a row of bits: one for each of its jobs, by rank."""
 
     successors: Edges
     awaited: Indices
+    """How many of a node's predecessors must end before it is ready."""
+    waits_from: Floats
     slots: Slots
+    by_rank: Indices
+    first_word: _Integers
+    """Where each host's row begins."""
+    bit: _Integers
+    """For each edge of `Slots.needs`."""
+    node_at: Indices
+    """For each bit."""
+    outage_host: Indices
 
     @classmethod
-    def of(cls, graph: Graph, slots: Slots) -> "Queues":
+    def of(cls, graph: Graph, waits_from: Floats, slots: Slots) -> "Queues":
         awaited = np.where(graph.waits_for_first, 1, np.diff(graph.predecessors.first))
-        return cls(graph.successors, awaited.astype(np.int32), slots)
-
-    def starts(self, release: Floats, lag: Floats, runtime: Floats) -> tuple[Floats, Indices]:
-        """When each node starts, and whose slot it waited for, or -1. All are ``[node, lane]``."""
-        release, lag, runtime = (
-            np.array(it.T, np.float64, order="C") for it in (release, lag, runtime)
+        node, host = slots.needs.owners(), slots.needs.nodes
+        jobs = np.bincount(host, minlength=len(slots.capacity))
+        first_word = np.append(0, np.cumsum(jobs // 64 + 1))
+        place = np.argsort(np.lexsort((slots.rank[node], host)))
+        bit = place + (64 * first_word[:-1] - np.cumsum(jobs) + jobs)[host]
+        node_at = np.zeros(64 * first_word[-1], np.int32)
+        node_at[bit] = node
+        by_rank = np.argsort(slots.rank).astype(np.int32)
+        return cls(
+            graph.successors,
+            awaited.astype(np.int32),
+            waits_from,
+            slots,
+            by_rank,
+            first_word,
+            bit,
+            node_at,
+            slots.outages.owners(),
         )
-        nights = _Nights(release, lag, runtime, np.empty(lag.shape), np.empty(lag.shape, np.int32))
-        _each_night(self, nights, _State.of(self))
-        return nights.start.T.copy(), nights.blocker.T.copy()
 
-
-class _Nights(NamedTuple):
-    """``[lane, node]``. The last two are to be filled in."""
-
-    release: Floats
-    lag: Floats
-    runtime: Floats
-    start: Floats
-    blocker: Indices
-
-
-class _Heaps(NamedTuple):
-    """Binary heaps in shared arrays: heap h has ``size[h]`` entries from ``base[h]`` on.
-
-    There is one for each host's queue, and then `_STIRRED` and `_AGENDA`.
-    """
-
-    keys: Floats
-    items: _Numbers
-    base: _Numbers
-    size: _Numbers
-
-
-_STIRRED = np.int64(-2)
-"""The hosts on which something has happened at this instant."""
-
-_AGENDA = np.int64(-1)
-"""Events by time: a node's release (node), its end (nodes + node) or a host's return (~host)."""
+    def run(self, release: Floats, lag: Floats, runtime: Floats) -> tuple[Floats, Floats, Indices]:
+        """Each node's start, its end, and whose slot it waited for, or -1. All ``[node, lane]``."""
+        start, end, blocker = np.empty(lag.shape), np.empty(lag.shape), np.empty(lag.shape, np.int32)
+        _each_night(self, _State.of(self), release, lag, runtime, start, end, blocker)
+        return start, end, blocker
 
 
 class _State(NamedTuple):
-    """Of the night in play."""
+    """Event n is node n's end. Then come each outage's start and end, and then a try by rank."""
 
-    awaited: Indices
-    ready_at: Floats
-    free: Indices
+    nodes: NDArray[np.void]
+    free: Floats
     freed_by: Indices
     """For each host, the job whose slot last fell free, or -1."""
-    heaps: _Heaps
+    parked: _Integers
+    first_parked: _Integers
+    """For each host, a word of `parked` before which its row is empty."""
+    tree: _Integers
+    spare_leaves: _Integers
+    """A stack, of which the first ``sizes[0]`` are in use."""
+    sizes: _Integers
+    """The number of events, and the root of the part of the tree that they have needed."""
+    mask: int
+    """The bits of an event's number."""
 
     @classmethod
     def of(cls, queues: Queues) -> "_State":
-        slots, nodes, hosts = queues.slots, len(queues.awaited), len(queues.slots.capacity)
-        queued, outages = (
-            np.bincount(slots.host[slots.host >= 0], minlength=hosts),
-            len(slots.outages),
+        nodes, hosts = len(queues.awaited), len(queues.slots.capacity)
+        leaves = 1 << (nodes + queues.slots.spans.size).bit_length()
+        return cls(
+            np.zeros(nodes + queues.slots.spans.size, _NODE),
+            np.empty(hosts),
+            np.empty(hosts, np.int32),
+            np.zeros(queues.first_word[-1], np.int64),
+            queues.first_word[1:].copy(),
+            np.full(2 * leaves, _NO_EVENT),
+            np.arange(leaves, 2 * leaves),
+            np.array([0, leaves]),
+            2 * leaves - 1,
         )
-        base = np.cumsum([0, *queued, 2 * queued.sum() + outages, nodes + outages])
-        keys, items = np.empty(base[-1]), np.empty(base[-1], np.int64)
-        heaps = _Heaps(keys, items, base[:-1], np.zeros(hosts + 2, np.int64))
-        free, freed_by = np.empty((2, hosts), np.int32)
-        return cls(np.empty(nodes, np.int32), np.empty(nodes), free, freed_by, heaps)
 
 
 @lean
-def _each_night(queues: Queues, nights: _Nights, state: _State) -> None:
-    heaps, nodes = state.heaps, len(state.awaited)
-    for lane in range(len(nights.runtime)):
-        _open_night(queues, nights.release[lane], state)
-        while heaps.size[_AGENDA]:
-            now = heaps.keys[heaps.base[_AGENDA]]
-            while heaps.size[_AGENDA] and heaps.keys[heaps.base[_AGENDA]] <= now:
-                event = _pop(heaps, _AGENDA)
-                if event >= nodes:
-                    _end(queues, nights, lane, state, event - nodes, now)
-                elif event >= 0:
-                    _release(queues.slots, nights, lane, state, event, now)
-                else:
-                    state.freed_by[~event] = -1
-                    _push(heaps, _STIRRED, 0.0, ~event)
-            while heaps.size[_STIRRED]:
-                _give_out_slots(queues.slots, nights, lane, state, _pop(heaps, _STIRRED), now)
-
-
-@inlined
-def _open_night(queues: Queues, release: Floats, state: _State) -> None:
-    slots = queues.slots
-    for node in range(len(release)):
-        state.awaited[node] = queues.awaited[node]
-        if queues.awaited[node] == 0:
-            _push(state.heaps, _AGENDA, release[node], node)
-    for host in range(len(slots.capacity)):
-        state.free[host], state.freed_by[host] = slots.capacity[host], -1
-        for outage in range(slots.first_outage[host], slots.first_outage[host + 1]):
-            _push(state.heaps, _AGENDA, slots.outages[outage, 1], ~host)
-
-
-@inlined
-def _end(
-    queues: Queues, nights: _Nights, lane: int, state: _State, node: _Whole, now: float
+def _each_night(
+    queues: Queues,
+    state: _State,
+    release: Floats,
+    lag: Floats,
+    runtime: Floats,
+    start: Floats,
+    end: Floats,
+    blocker: Indices,
 ) -> None:
-    host, successors = np.int64(queues.slots.host[node]), queues.successors
-    if host >= 0 and nights.runtime[lane, node] < UNFINISHED:
-        state.free[host], state.freed_by[host] = state.free[host] + 1, node
-        _push(state.heaps, _STIRRED, 0.0, host)
+    slots, nodes, first_try = queues.slots, len(queues.awaited), len(state.nodes)
+    for lane in range(runtime.shape[1]):
+        for host in range(len(slots.capacity)):
+            state.free[host], state.freed_by[host] = slots.capacity[host], -1
+        for event in range(nodes, first_try):
+            state.nodes[event].end = slots.spans[(event - nodes) // 2, (event - nodes) % 2]
+            _schedule(state, event, state.nodes[event].end, event)
+        for node in range(nodes):
+            own = state.nodes[node]
+            own.release, own.lag, own.runtime = release[node, lane], lag[node, lane], runtime[node, lane]
+            own.waits_from, own.awaited = queues.waits_from[node], queues.awaited[node]
+            if own.awaited == 0:
+                _ready(slots, state, node, -np.inf)
+        while state.sizes[0]:
+            event = state.tree[state.sizes[1]] & state.mask
+            node = np.int64(queues.by_rank[event - first_try]) if event >= first_try else event
+            state.sizes[0] -= 1
+            state.spare_leaves[state.sizes[0]] = leaf = np.int64(state.nodes[node].leaf)
+            _replay(state, leaf, _NO_EVENT)
+            if event >= first_try:
+                _try_to_start(queues, state, node)
+            elif event < nodes:
+                _end(queues, state, node)
+            else:
+                host, is_back = np.int64(queues.outage_host[(event - nodes) // 2]), (event - nodes) % 2
+                state.free[host] += slots.capacity[host] * (2 * is_back - 1)
+                state.freed_by[host] = -1
+                _wake(queues, state, host, 64 * state.first_parked[host], state.nodes[event].end)
+        for node in range(nodes):
+            own = state.nodes[node]
+            start[node, lane], end[node, lane], blocker[node, lane] = own.start, own.end, own.blocker
+
+
+@inlined
+def _ready(slots: Slots, state: _State, node: int, now: float) -> None:
+    """A job that takes no time, or that never ends, needs no slot."""
+    own = state.nodes[node]
+    own.ready = own.start = max(now, own.release if np.isnan(own.waits_from) else own.waits_from)
+    own.blocker, own.woken = -1, -1
+    takes = max(own.runtime, own.release - own.ready)
+    if slots.needs.first[node] < slots.needs.first[node + 1] and 0 < takes < UNFINISHED:
+        event, time = len(state.nodes) + slots.rank[node], own.ready
+    else:
+        own.start += own.lag
+        own.end, own.woken = max(own.start + own.runtime, own.release), -2
+        event, time = node, own.end
+    _schedule(state, node, time, event)
+
+
+@inlined
+def _try_to_start(queues: Queues, state: _State, node: int) -> None:
+    """Take the slots, or be parked. Either way, the host that woke it may wake the next."""
+    slots, own = queues.slots, state.nodes[node]
+    first, last, now = slots.needs.first[node], slots.needs.first[node + 1], own.start
+    lacking, woken_at = -1, -1
+    for edge in range(first, last):
+        host = slots.needs.nodes[edge]
+        lacking = edge if state.free[host] < slots.amounts[edge] - _ROUNDING else lacking
+        woken_at = edge if host == own.woken else woken_at
+    if lacking >= 0 and not slots.running[node]:
+        bit, host = queues.bit[lacking], slots.needs.nodes[lacking]
+        state.parked[bit >> 6] |= 1 << (bit & 63)
+        state.first_parked[host] = min(state.first_parked[host], bit >> 6)
+    else:
+        for edge in range(first, last):
+            state.free[slots.needs.nodes[edge]] -= slots.amounts[edge]
+        own.start = now + own.lag
+        if len(slots.spans):
+            own.start = _clear_of_outages(slots, node, own.start, own.runtime)
+        own.end = max(own.start + own.runtime, own.release)
+        _schedule(state, node, own.end, node)
+    if woken_at >= 0:
+        _wake(queues, state, np.int64(own.woken), queues.bit[woken_at] + 1, now)
+
+
+@inlined
+def _end(queues: Queues, state: _State, node: int) -> None:
+    slots, successors, now = queues.slots, queues.successors, state.nodes[node].end
+    if state.nodes[node].woken != -2:
+        for edge in range(slots.needs.first[node], slots.needs.first[node + 1]):
+            host = np.int64(slots.needs.nodes[edge])
+            state.free[host], state.freed_by[host] = state.free[host] + slots.amounts[edge], node
+            _wake(queues, state, host, 64 * state.first_parked[host], now)
     for edge in range(successors.first[node], successors.first[node + 1]):
         after = np.int64(successors.nodes[edge])
-        state.awaited[after] -= 1
-        if state.awaited[after] == 0 and nights.release[lane, after] <= now:
-            _release(queues.slots, nights, lane, state, after, now)
-        elif state.awaited[after] == 0:
-            _push(state.heaps, _AGENDA, nights.release[lane, after], after)
+        state.nodes[after].awaited -= 1
+        if state.nodes[after].awaited == 0:
+            _ready(slots, state, after, now)
 
 
 @inlined
-def _release(
-    slots: Slots, nights: _Nights, lane: int, state: _State, node: _Whole, now: float
-) -> None:
-    host = np.int64(slots.host[node])
-    if host >= 0:
-        state.ready_at[node] = now
-        _push(state.heaps, host, float(slots.rank[node]), node)
-        _push(state.heaps, _STIRRED, 0.0, host)
-    else:
-        start = now + nights.lag[lane, node]
-        nights.start[lane, node], nights.blocker[lane, node] = start, -1
-        _push(state.heaps, _AGENDA, start + nights.runtime[lane, node], len(slots.host) + node)
+def _wake(queues: Queues, state: _State, host: int, bit: int, now: float) -> None:
+    """If the host has room, give a try to the first job that is parked there from `bit` on."""
+    word, wanted = bit >> 6, -1 << (bit & 63)
+    while state.free[host] > _ROUNDING and word < queues.first_word[host + 1]:
+        if waiting := state.parked[word] & wanted:
+            state.parked[word] ^= waiting & -waiting
+            node = np.int64(queues.node_at[64 * word + trailing_zeros(waiting)])
+            own = state.nodes[node]
+            own.start, own.woken, own.blocker = now, host, state.freed_by[host]
+            _schedule(state, node, now, len(state.nodes) + queues.slots.rank[node])
+            return
+        state.first_parked[host] += (state.first_parked[host] == word) & (state.parked[word] == 0)
+        word, wanted = word + 1, -1
 
 
 @inlined
-def _give_out_slots(
-    slots: Slots, nights: _Nights, lane: int, state: _State, host: int, now: float
-) -> None:
-    heaps = state.heaps
-    if heaps.size[host] == 0 or _clear_of_outages(slots, host, now, 0.0) > now:
-        return
-    while heaps.size[host] and (state.free[host] > 0 or heaps.keys[heaps.base[host]] < 0):
-        node = _pop(heaps, host)
-        runtime = nights.runtime[lane, node]
-        state.free[host] -= runtime < UNFINISHED
-        start = _clear_of_outages(slots, host, now + nights.lag[lane, node], runtime)
-        nights.start[lane, node] = start
-        nights.blocker[lane, node] = state.freed_by[host] if state.ready_at[node] < now else -1
-        _push(heaps, _AGENDA, start + runtime, len(slots.host) + node)
-
-
-@inlined
-def _clear_of_outages(slots: Slots, host: int, start: float, runtime: float) -> float:
-    """The first time from `start` at which a job can run through."""
-    for outage in range(slots.first_outage[host], slots.first_outage[host + 1]):
-        down, up = slots.outages[outage, 0], slots.outages[outage, 1]
-        if start < up and (start >= down or start + runtime > down):
-            start = up
+def _clear_of_outages(slots: Slots, node: int, start: float, runtime: float) -> float:
+    """The first time from `start` at which a job can run through on all of its hosts."""
+    earlier = np.nan
+    while start != earlier:
+        earlier = start
+        for edge in range(slots.needs.first[node], slots.needs.first[node + 1]):
+            host = slots.needs.nodes[edge]
+            for outage in range(slots.outages.first[host], slots.outages.first[host + 1]):
+                down, up = slots.spans[outage, 0], slots.spans[outage, 1]
+                if start < up and (start >= down or start + runtime > down):
+                    start = up
     return start
 
 
 @inlined
-def _push(heaps: _Heaps, heap: _Whole, key: float, item: _Whole) -> None:
-    keys, items, base, place = heaps.keys, heaps.items, heaps.base[heap], heaps.size[heap]
-    heaps.size[heap] += 1
-    while place and keys[base + (place - 1) // 2] > key:
-        parent = (place - 1) // 2
-        keys[base + place], items[base + place] = keys[base + parent], items[base + parent]
-        place = parent
-    keys[base + place], items[base + place] = key, item
+def _schedule(state: _State, node: int, time: float, event: int) -> None:
+    """A node has at most one event at a time."""
+    bits = np.float64(time + 0.0).view(np.int64)
+    in_order = bits ^ ((bits >> 63) & _NO_EVENT)
+    leaf = state.nodes[node].leaf = state.spare_leaves[state.sizes[0]]
+    state.sizes[0] += 1
+    state.sizes[1] >>= state.sizes[0] * state.sizes[1] > len(state.spare_leaves)
+    _replay(state, leaf, (in_order & ~state.mask) | event)
 
 
 @inlined
-def _pop(heaps: _Heaps, heap: _Whole) -> int:
-    """Take out the item with the least key."""
-    heaps.size[heap] -= 1
-    keys, items, base, size = heaps.keys, heaps.items, heaps.base[heap], heaps.size[heap]
-    least, key, item, place = items[base], keys[base + size], items[base + size], 0
-    while 2 * place + 1 < size:
-        child = 2 * place + 1 + (keys[base + 2 * place + 2] < keys[base + 2 * place + 1])
-        if keys[base + child] >= key:
-            break
-        keys[base + place], items[base + place] = keys[base + child], items[base + child]
-        place = child
-    keys[base + place], items[base + place] = key, item
-    return int(least)
+def _replay(state: _State, leaf: int, key: int) -> None:
+    """Put a key at a leaf, and settle the matches from there to the root."""
+    tree, place, root = state.tree, np.uint64(leaf), np.uint64(state.sizes[1])
+    tree[place] = key
+    while place > root:
+        key = min(key, tree[place ^ np.uint64(1)])
+        place >>= np.uint64(1)
+        tree[place] = key

@@ -122,7 +122,7 @@ def _when_hosts_fill(timeline: Problem, times: Times) -> Floats:
         nodes = order[bounds[host] : bounds[host + 1]]
         taken = np.sort(times.start[nodes] - timeline.lag[nodes]) + ON_TIME_WITHIN
         in_use = np.arange(1, len(nodes) + 1) - np.searchsorted(np.sort(times.end[nodes]), taken)
-        downs = slots.outages[slots.first_outage[host] : slots.first_outage[host + 1], 0]
+        downs = slots.spans[slots.outages.of(host), 0]
         full = np.sort([*taken[in_use >= capacity] - ON_TIME_WITHIN, *downs, np.inf])
         fills[nodes] = full[np.searchsorted(full, times.end[nodes] - ON_TIME_WITHIN)]
     return fills

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.graph import Floats, Indices
+from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.instances import Instances
 from restart_dask.model.job import Sla, SlaKind
 from restart_dask.schedule.kernel import Times
 
@@ -25,7 +26,10 @@ WEIGHTS: dict[SlaKind, tuple[float, float, float]] = {
 
 
 class SlaConstraint(NamedTuple):
-    """One SLA. It bears on the first start and the last end of its `nodes`."""
+    """One SLA. It bears on the first start and the last end of its `nodes`.
+
+    A job's `max_run` and `min_run` bear on each of its instances by itself.
+    """
 
     owner: Owner
     name: str
@@ -33,42 +37,67 @@ class SlaConstraint(NamedTuple):
     limit: float
     nodes: Indices
     priority: int | None
+    optional: Flags | None = None
+    """Which of `nodes` are on a branch, if any is. One that takes no time was skipped."""
+
+    @property
+    def is_alarm_of_a_job(self) -> bool:
+        return self.owner == "job" and self.kind in ("max_run", "min_run")
 
     def late_by(self, times: Times) -> Floats:
-        """Seconds by which it is broken, or if negative to spare; in each lane, if any."""
+        """Seconds by which it is broken, or if negative to spare; in each lane, if any.
+
+        It is -inf where all of its nodes were skipped.
+        """
         of_start, of_end, of_limit = WEIGHTS[self.kind]
-        start, end = times.start[self.nodes].min(axis=0), times.end[self.nodes].max(axis=0)
-        return np.asarray(of_start * start + of_end * end + of_limit * self.limit)
+        start, end = times.start[self.nodes], times.end[self.nodes]
+        if self.optional is not None:
+            skipped = ((start == end).T & self.optional).T
+            start, end = np.where(skipped, np.nan, start), np.where(skipped, np.nan, end)
+        if self.is_alarm_of_a_job:
+            late = np.fmax.reduce(of_start * start + of_end * end)
+        else:
+            late = of_start * np.fmin.reduce(start) + of_end * np.fmax.reduce(end)
+        return np.asarray(np.fmax(late + of_limit * self.limit, -np.inf))
 
     def to_json(self) -> dict[str, str]:
         return {self.owner: self.name, "sla": self.kind}
 
 
-def promises_of(night: BatchDay) -> tuple[SlaConstraint, ...]:
+def slas_of(day: BatchDay, instances: Instances) -> tuple[SlaConstraint, ...]:
     """Those of jobs and then those of processes, each in the order of the file."""
-    return tuple(
-        SlaConstraint(
-            owner,
-            name,
-            kind,
-            night.day.seconds(limit) if isinstance(limit, str) else limit,
-            np.array(nodes, np.int32),
-            priority,
-        )
-        for owner, name, sla, nodes, priority in _owners(night)
-        for kind in get_args(SlaKind)
-        if (limit := getattr(sla, kind)) is not None
-    )
+    jobs, slas = day.scheduled.jobs.values(), []
+    on_a_branch = np.array([job.branch is not None for job in jobs], np.bool_)
+    for owner, name, sla, nodes, priority in _owners(day, instances):
+        for kind in get_args(SlaKind):
+            if (written := getattr(sla, kind)) is None:
+                continue
+            limit = day.day.seconds(written) if isinstance(written, str) else written
+            counted = instances.run[nodes] == 0
+            if kind == "end_by":
+                counted |= instances.due[nodes] < limit
+            elif owner == "job" and kind != "start_by":
+                counted[:] = True
+            optional = on_a_branch[instances.job[nodes[counted]]]
+            slas.append(
+                SlaConstraint(
+                    owner, name, kind, limit, nodes[counted], priority, optional if optional.any() else None
+                )
+            )
+    return tuple(slas)
 
 
-def _owners(night: BatchDay) -> Iterator[tuple[Owner, str, Sla, list[int], int | None]]:
-    batch = night.scheduled
-    members: dict[str | None, list[int]] = {}
-    for (name, job), node in zip(batch.jobs.items(), batch.graph.job_nodes.tolist(), strict=True):
-        members.setdefault(job.process, []).append(node)
+def promises_of(day: BatchDay) -> tuple[SlaConstraint, ...]:
+    return slas_of(day, Instances.of(day))
+
+
+def _owners(day: BatchDay, instances: Instances) -> Iterator[tuple[Owner, str, Sla, Indices, int | None]]:
+    batch = day.scheduled
+    for index, (name, job) in enumerate(batch.jobs.items()):
         if job.sla:
             own = batch.processes.get(job.process or "")
-            yield "job", name, job.sla, [node], job.priority or (own.priority if own else None)
+            priority = job.priority or (own.priority if own else None)
+            yield "job", name, job.sla, instances.by_job.of(index), priority
     for name, process in batch.processes.items():
-        if process.sla and name in members:
-            yield "process", name, process.sla, members[name], process.priority
+        if process.sla and name in instances.by_process:
+            yield "process", name, process.sla, instances.by_process[name], process.priority

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.parallel.executor import Executor
 from restart_dask.schedule.problem import Problem
-from restart_dask.schedule.queues import UNFINISHED, Queues
+from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import WEIGHTS
 from restart_dask.simulate import histograms
 from restart_dask.simulate.histograms import Block, Counts, HistogramSpec
@@ -41,7 +41,7 @@ class MonteCarlo:
     sheet: HistogramSpec
     processes: tuple[str, ...]
     """Of the rows after the nodes. The last row, which has no name, is for all other jobs."""
-    queues: Queues | None
+    queues: Problem | None
     leaves: Flags
     """Nodes that no job needs outright. Every critical path ends at one."""
     seen: tuple[Floats, Floats] | None = None
@@ -76,7 +76,7 @@ class MonteCarlo:
         )
         leaves = np.ones(len(graph), np.bool_)
         leaves[graph.predecessors.nodes[graph.is_job[graph.predecessors.owners()]]] = False
-        return cls(dice, sheet, processes, timeline.queueing if timeline.queues else None, leaves)
+        return cls(dice, sheet, processes, timeline if timeline.queues else None, leaves)
 
     def sighted(self) -> "MonteCarlo":
         """With each row's bins set around where its ends fall on the first block of nights."""
@@ -161,15 +161,11 @@ class MonteCarlo:
             yield some, block
 
     def _play_with_queues(
-        self, queues: Queues, nights: range, block: Block, counts: Counts
+        self, queues: Problem, nights: range, block: Block, counts: Counts
     ) -> Indices:
         nodes, end = np.arange(len(self.sheet.group)), block.end
         release, lag, runtime = drawn(self.dice, nodes, nights)
-        start, blocker = queues.starts(release, lag, runtime)
-        np.add(start, runtime, out=end[: len(nodes)])
-        for node in np.flatnonzero(self.dice.is_arrival).tolist():
-            before = end[self.sheet.predecessors.of(node)]
-            start[node] = before.max(axis=0, initial=self.dice.release[node])
+        (start, end[: len(nodes)]), blocker = queues.lanes_and_blockers(release, lag, runtime)
         histograms.count_rows(self.sheet, 0, start, block, counts)
         return blocker
 

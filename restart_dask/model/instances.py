@@ -1,0 +1,273 @@
+"""A batch day expanded into job instances: one for each copy of each run of each job.
+
+Forecasts and `run` both take their graph from here, so they follow the same rules. Nothing here
+needs a run time.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from restart_dask.model.batch import Batch
+from restart_dask.model.batch_day import BatchDay
+from restart_dask.model.clock import Day
+from restart_dask.model.dependencies import AnyOf, Dependency, members, names_in
+from restart_dask.model.errors import InputError
+from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
+from restart_dask.model.job import ROUNDING, Branch, Job
+from restart_dask.model.overlay import Host
+
+MOST_INSTANCES = 1_000_000
+
+SHORTEST_CYCLE = 60.0
+"""Seconds. However short its pause, a job repeats at most this often on average."""
+
+
+class Needs(NamedTuple):
+    """The slots that each node holds while it runs."""
+
+    hosts: Edges
+    """Places in `Instances.hosts`."""
+    amounts: Floats
+    """For each edge."""
+
+
+@dataclass(frozen=True, eq=False)
+class Instances:
+    """Arrays over the nodes of `graph`, whose `names` are job names and so may repeat."""
+
+    graph: Graph
+    jobs: tuple[str, ...]
+    """The scheduled jobs, in the order of the file."""
+    processes: tuple[str | None, ...]
+    """For each of `jobs`."""
+    hosts: Mapping[str, Host]
+    job: Indices
+    """A place in `jobs`, or -1 at a gate."""
+    run: Indices
+    """Which of the job's runs it belongs to, from 0."""
+    not_before: Floats
+    """Its start time; without one, the opening if it waits for nothing, and else -inf."""
+    due: Floats
+    """When its run is due by the clock, or inf if that depends on run times."""
+    pause: Floats
+    """Under `repeat.every`: how long it rests once all that it waits for has ended."""
+    until: Floats
+    """If its pause would end later than this, neither it nor the runs that follow it take place."""
+    priority: Floats
+    needs: Needs
+
+    @classmethod
+    def of(cls, day: BatchDay, runs: Mapping[str, int] | None = None) -> "Instances":
+        """`runs` counts those of the jobs that have `repeat.every`: by default, all that may fit."""
+        batch = day.scheduled
+        jobs = list(batch.jobs.values())
+        if any(job.repeat or job.copies > 1 or job.branch for job in jobs):
+            expansion = _Expansion(batch, day.day, runs or {})
+            graph, rows = expansion.graph, expansion.rows
+        else:
+            graph = batch.graph
+            rows = [_first_run(index, job, day.day) for index, job in enumerate(jobs)]
+        table = np.tile(np.array(_GATE), (len(graph), 1))
+        table[graph.job_nodes] = np.array(rows).reshape(-1, len(_GATE))
+        index, run, not_before, due, pause, until = table.T.copy()
+        job = index.astype(np.int32)
+        return cls(
+            graph,
+            tuple(batch.jobs),
+            tuple(each.process for each in jobs),
+            batch.hosts,
+            job,
+            run.astype(np.int32),
+            not_before,
+            due,
+            pause,
+            until,
+            np.array([*(each.queue_priority for each in jobs), 0.0])[job],
+            _needs(jobs, batch.hosts, job),
+        )
+
+    @property
+    def one_each(self) -> bool:
+        """Whether no job has several instances."""
+        return len(self.graph.job_nodes) == len(self.jobs)
+
+    @cached_property
+    def by_job(self) -> Edges:
+        """The nodes of each of `jobs`, by run and then by copy."""
+        nodes = self.graph.job_nodes
+        first = np.searchsorted(self.job[nodes], np.arange(len(self.jobs) + 1))
+        return Edges(first.astype(np.int32), nodes)
+
+    @cached_property
+    def by_process(self) -> dict[str, Indices]:
+        """The nodes of each process, in the order of the file."""
+        members: dict[str | None, list[int]] = {}
+        nodes = self.graph.job_nodes
+        for node, index in zip(nodes.tolist(), self.job[nodes].tolist(), strict=True):
+            members.setdefault(self.processes[index], []).append(node)
+        return {name: np.array(own, np.int32) for name, own in members.items() if name}
+
+    def nodes_of(self, name: str) -> Indices:
+        return self.by_job.of(self.job[self.graph.node[name]])
+
+    @cached_property
+    def number(self) -> Indices:
+        """Which of its job's instances each node is, from 1, as in `Try.instance`."""
+        first, nodes = self.by_job
+        number = np.zeros(len(self.graph), np.int32)
+        number[nodes] = np.arange(len(nodes)) - first[self.job[nodes]] + 1
+        return number
+
+    @cached_property
+    def is_one_of_several(self) -> Flags:
+        return np.append(np.diff(self.by_job.first) > 1, False)[self.job]
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """``load#2`` for one of several instances, and else the job's name."""
+        labels = list(self.graph.names)
+        for node in np.flatnonzero(self.is_one_of_several).tolist():
+            labels[node] += f"#{self.number[node]}"
+        return tuple(labels)
+
+    def rank(self, urgency: Floats | None = None) -> Indices:
+        """Who gets a free slot, from 0: by priority, least `urgency`, run, and order in the file."""
+        place = np.zeros(len(self.graph))
+        place[self.graph.job_nodes] = np.arange(len(self.graph.job_nodes))
+        order = np.lexsort((place, self.run, place * 0 if urgency is None else urgency, -self.priority))
+        return np.argsort(order).astype(np.int32)
+
+
+class _Row(NamedTuple):
+    job: int
+    run: int
+    not_before: float
+    due: float
+    pause: float = 0.0
+    until: float = math.inf
+
+
+_GATE = _Row(-1, 0, -math.inf, -math.inf)
+
+
+def _first_run(index: int, job: Job, day: Day) -> _Row:
+    start = day.seconds(job.start) if job.start else -math.inf if job.after else 0.0
+    return _Row(index, 0, start, start)
+
+
+def _needs(jobs: Sequence[Job], hosts: Mapping[str, Host], job: Indices) -> Needs:
+    place = {name: at for at, name in enumerate(hosts)}
+    held = [{place[h]: n for h, n in it.needs.items() if h in place} if place else {} for it in jobs]
+    rows = [held[index] if index >= 0 else {} for index in job.tolist()]
+    amounts = [amount for row in rows for amount in row.values()]
+    return Needs(Edges.from_rows(rows), np.array(amounts, np.float64))
+
+
+class _Expansion:
+    """Numbers the instances in the order of the file, and then the gates between them."""
+
+    def __init__(self, batch: Batch, day: Day, counts: Mapping[str, int]) -> None:
+        self.jobs, self.day = batch.jobs, day
+        index = {name: at for at, name in enumerate(self.jobs)}
+        self.runs: dict[str, list[_Row]] = {}
+        self.due: dict[str, list[float]] = {}
+        sizes, total = dict.fromkeys(self.jobs, 0), 0
+        for name in filter(None, batch.graph.names):
+            job = self.jobs[name]
+            first = _first_run(index[name], job, day)
+            self.runs[name] = self._runs(job, first, counts.get(name))
+            self.due[name] = [run.due for run in self.runs[name]]
+            sizes[name] = len(self.runs[name]) * job.copies
+            if (total := total + sizes[name]) > MOST_INSTANCES:
+                cause = f"repeats and copies pass the limit of {MOST_INSTANCES:,} instances a night"
+                raise InputError(cause, keys=("jobs", name))
+        self.first = dict(zip(self.jobs, accumulate(sizes.values(), initial=0), strict=False))
+        self.total = total
+        self.gates: dict[tuple[bool, tuple[int, ...]], int] = {}
+        self.ends: dict[tuple[str, int], int] = {}
+        self.rows: list[_Row] = []
+        names, waits = [], []
+        for name, job in self.jobs.items():
+            for run in self.runs[name]:
+                self.rows += [run] * job.copies
+                names += [name] * job.copies
+                waits += [list(dict.fromkeys(self._waits(name, run)))] * job.copies
+        waits += [list(inputs) for _, inputs in self.gates]
+        self.graph = Graph.in_order(names, waits, [is_any for is_any, _ in self.gates])
+
+    def _runs(self, job: Job, first: _Row, count: int | None) -> list[_Row]:
+        repeat = job.repeat
+        if repeat is None:
+            return [first]
+        if repeat.with_predecessors:
+            dues = max((self.due[it] for it in names_in(job.after)), key=len, default=[first.due])
+            return [first._replace(run=run, due=max(due, first.due)) for run, due in enumerate(dues)]
+        if repeat.every is None or repeat.until is None:
+            times = sorted({first.due, *map(self.day.seconds, repeat.at)})
+            return [_Row(first.job, run, time, time) for run, time in enumerate(times)]
+        until = self.day.seconds(repeat.until)
+        window = until - (first.not_before if job.start else 0)
+        count = count or min(int(window // max(repeat.every, SHORTEST_CYCLE)) + 1, MOST_INSTANCES)
+        later = first._replace(due=math.inf, pause=repeat.every, until=until)
+        return [first, *(later._replace(run=run) for run in range(1, count))]
+
+    def _waits(self, name: str, run: _Row) -> Iterator[int]:
+        job, repeat = self.jobs[name], self.jobs[name].repeat
+        for dependency in job.after:
+            yield self._met(dependency, job, run)
+        if repeat and (at_once := repeat.max_runs or (0 if repeat.overlap else 1)):
+            for other in (name, *repeat.after):
+                if run.run >= at_once:
+                    yield self._end(other, run.run - at_once)
+
+    def _met(self, dependency: Dependency, job: Job, run: _Row) -> int:
+        """The node that ends when a dependency of one run is met."""
+        if isinstance(dependency, str):
+            if job.repeat and job.repeat.with_predecessors:
+                return self._end(dependency, run.run)
+            due = bisect_right(self.due[dependency], run.not_before)
+            return self._end(dependency, max(due - 1, 0))
+        nodes = [self._met(member, job, run) for member in members(dependency)]
+        if not isinstance(dependency, AnyOf):
+            return self._gate(False, nodes)
+        on_side: dict[Branch | None, list[int]] = {}
+        for member, node in zip(dependency.any, nodes, strict=True):
+            sides = {self.jobs[name].branch for name in names_in([member])}
+            side = sides.pop() if len(sides) == 1 and job.branch not in sides else None
+            on_side.setdefault(side, []).append(node)
+        return self._first_not_skipped(on_side)
+
+    def _first_not_skipped(self, on_side: dict[Branch | None, list[int]]) -> int:
+        """The gate of an `any` group, which a skipped job must not open.
+
+        A skipped job takes no time, so to wait for all sides of a choice is to wait for the one
+        taken. Sides that may all be skipped count only where the group has no other member.
+        """
+        sure, unsure = on_side.pop(None, []), list[int]()
+        for choice in dict.fromkeys(side.of for side in on_side if side):
+            sides = [side for side in on_side if side and side.of == choice]
+            taken = self._gate(False, [self._gate(True, on_side[side]) for side in sides])
+            (sure if sum(side.chance for side in sides) > 1 - ROUNDING else unsure).append(taken)
+        return self._gate(True, sure) if sure else self._gate(False, unsure)
+
+    def _end(self, name: str, run: int) -> int:
+        """The node that ends with the last copy of a run, or of the last run if there are fewer."""
+        key = name, min(run, len(self.runs[name]) - 1)
+        if key not in self.ends:
+            copies = self.jobs[name].copies
+            first = self.first[name] + key[1] * copies
+            self.ends[key] = self._gate(False, range(first, first + copies))
+        return self.ends[key]
+
+    def _gate(self, is_any: bool, inputs: Sequence[int]) -> int:
+        distinct = tuple(dict.fromkeys(inputs))
+        if len(distinct) == 1:
+            return distinct[0]
+        return self.gates.setdefault((is_any, distinct), self.total + len(self.gates))
