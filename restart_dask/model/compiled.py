@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import event
 from numba.extending import intrinsic
@@ -39,10 +40,15 @@ def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return _jit(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def trailing_zeros(_context: Any, word: Any) -> Any:
-    """For kernels: the place of the lowest bit that is set, in one instruction."""
+def _count_trailing_zeros(_typing_context: Any, word: Any) -> Any:
     return word(word), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+trailing_zeros = cast("Callable[[int], int]", intrinsic(_count_trailing_zeros))
+"""For kernels: the place of the lowest bit that is set, in one instruction."""
+
+wide = cast("Callable[[Any], int]", np.int64)
+"""For kernels: widens an argument, since a step is compiled anew for each type of integer."""
 
 
 def _jit(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:

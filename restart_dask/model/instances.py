@@ -65,7 +65,7 @@ class Instances:
 
     @classmethod
     def of(cls, day: BatchDay, runs: Mapping[str, int] | None = None) -> "Instances":
-        """`runs` counts those of the jobs that have `repeat.every`: by default, all that may fit."""
+        """`runs` counts those of the jobs with `repeat.every`: by default, all that may fit."""
         batch = day.scheduled
         jobs = list(batch.jobs.values())
         if any(job.repeat or job.copies > 1 or job.branch for job in jobs):
@@ -138,10 +138,12 @@ class Instances:
         return tuple(labels)
 
     def rank(self, urgency: Floats | None = None) -> Indices:
-        """Who gets a free slot, from 0: by priority, least `urgency`, run, and order in the file."""
+        """Who gets a free slot, from 0: by priority, least `urgency`, run, and file order."""
         place = np.zeros(len(self.graph))
         place[self.graph.job_nodes] = np.arange(len(self.graph.job_nodes))
-        order = np.lexsort((place, self.run, place * 0 if urgency is None else urgency, -self.priority))
+        order = np.lexsort(
+            (place, self.run, place * 0 if urgency is None else urgency, -self.priority)
+        )
         return np.argsort(order).astype(np.int32)
 
 
@@ -164,8 +166,10 @@ def _first_run(index: int, job: Job, day: Day) -> _Row:
 
 def _needs(jobs: Sequence[Job], hosts: Mapping[str, Host], job: Indices) -> Needs:
     place = {name: at for at, name in enumerate(hosts)}
-    held = [{place[h]: n for h, n in it.needs.items() if h in place} if place else {} for it in jobs]
-    rows = [held[index] if index >= 0 else {} for index in job.tolist()]
+    held = [
+        {place[h]: n for h, n in it.needs.items() if h in place} if place else {} for it in jobs
+    ]
+    rows: list[dict[int, float]] = [held[index] if index >= 0 else {} for index in job.tolist()]
     amounts = [amount for row in rows for amount in row.values()]
     return Needs(Edges.from_rows(rows), np.array(amounts, np.float64))
 
@@ -208,7 +212,9 @@ class _Expansion:
             return [first]
         if repeat.with_predecessors:
             dues = max((self.due[it] for it in names_in(job.after)), key=len, default=[first.due])
-            return [first._replace(run=run, due=max(due, first.due)) for run, due in enumerate(dues)]
+            return [
+                first._replace(run=run, due=max(due, first.due)) for run, due in enumerate(dues)
+            ]
         if repeat.every is None or repeat.until is None:
             times = sorted({first.due, *map(self.day.seconds, repeat.at)})
             return [_Row(first.job, run, time, time) for run, time in enumerate(times)]

@@ -49,10 +49,14 @@ def _timetabled(day: BatchDay, medians: Medians, instances: Instances) -> Instan
     runs = {}
     for index in np.unique(instances.job[paused]).tolist():
         nodes = instances.by_job.of(index)
-        runs[instances.jobs[index]] = int(instances.run[nodes[takes_place[nodes]]].max(initial=0)) + 1
+        runs[instances.jobs[index]] = (
+            int(instances.run[nodes[takes_place[nodes]]].max(initial=0)) + 1
+        )
     fitting = Instances.of(day, runs)
     later = np.flatnonzero(np.isfinite(fitting.until))
-    same = instances.by_job.nodes[instances.by_job.first[fitting.job[later]] + fitting.number[later] - 1]
+    same = instances.by_job.nodes[
+        instances.by_job.first[fitting.job[later]] + fitting.number[later] - 1
+    ]
     not_before = fitting.not_before.copy()
     not_before[later] = ready[same]
     return replace(fitting, not_before=not_before)
@@ -60,7 +64,11 @@ def _timetabled(day: BatchDay, medians: Medians, instances: Instances) -> Instan
 
 def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
     """With unlimited slots."""
-    graph, progress, source = instances.graph, Progress.of(day, instances), job_nodes(day, instances)
+    graph, progress, source = (
+        instances.graph,
+        Progress.of(day, instances),
+        job_nodes(day, instances),
+    )
     runtime, lag = (np.append(it, 0)[source] for it in (medians.runtime, medians.lag))
     arrival, learned = (np.append(it, np.nan)[source] for it in (medians.arrival, medians.start))
     own = np.fmax(instances.not_before, np.where(instances.run == 0, learned, np.nan))
@@ -80,7 +88,9 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         to_come = ((runtime > 0) | is_arrival) & ~overtaken
         lag = np.where(to_come, np.maximum(lag - _ready_for(graph, progress, release), 0), lag)
         release = np.where(to_come, np.maximum(release, progress.now), release)
-        notes += _given_time_passed(medians, source, progress, is_arrival & to_come, release, runtime)
+        notes += _given_time_passed(
+            medians, source, progress, is_arrival & to_come, release, runtime
+        )
         release = np.where(progress.begun, progress.start, release)
         lag[progress.begun] = 0
         runtime = np.where(progress.ended, progress.end - progress.start, runtime)
@@ -107,7 +117,8 @@ def since_first_run(instances: Instances) -> Floats:
     """How long after its job's first run each node is due. Its input comes that much later."""
     first = np.append(instances.due[instances.by_job.nodes[instances.by_job.first[:-1]]], 0)
     with np.errstate(invalid="ignore"):
-        return np.nan_to_num(instances.due - first[instances.job], posinf=0, neginf=0)
+        later: Floats = instances.due - first[instances.job]
+    return np.nan_to_num(later, posinf=0, neginf=0)
 
 
 def skipped_release(graph: Graph) -> Floats:
@@ -130,7 +141,12 @@ def _ready_for(graph: Graph, progress: Progress, release: Floats) -> Floats:
 
 
 def _given_time_passed(
-    medians: Medians, source: Indices, progress: Progress, awaited: Flags, release: Floats, runtime: Floats
+    medians: Medians,
+    source: Indices,
+    progress: Progress,
+    awaited: Flags,
+    release: Floats,
+    runtime: Floats,
 ) -> list[Note]:
     """Condition `release` and `runtime` on what has not come or ended by now."""
     for node in np.flatnonzero(awaited & ~progress.ended).tolist():

@@ -28,7 +28,9 @@ def slots_of(
     needs, amounts = instances.needs
     node, host = needs.owners(), needs.nodes
     demand = np.bincount(host, amounts * to_run[node], len(hosts))
-    capacity = np.array([it.slots or total for it, total in zip(hosts.values(), demand, strict=True)], np.float64)
+    capacity = np.array(
+        [it.slots or total for it, total in zip(hosts.values(), demand, strict=True)], np.float64
+    )
     spans = [_outages(name, each, day) for name, each in hosts.items()]
     can_block = (demand > capacity) | np.array(list(map(bool, spans)), np.bool_)
     kept = to_run[node] & can_block[host]

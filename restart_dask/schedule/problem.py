@@ -126,7 +126,9 @@ class Problem:
         columns = [it[:, None] if it.ndim == 1 else it for it in (release, lag, runtime)]
         shape = np.broadcast_shapes(*(column.shape for column in columns))
         release, lag, runtime = (
-            np.require(it if it.shape == shape else np.broadcast_to(it, shape), np.float64, "CW")
+            np.require(
+                it if it.shape == shape else np.broadcast_to(it, shape), np.float64, ("C", "W")
+            )
             for it in columns
         )
         if self.queues:
@@ -134,7 +136,13 @@ class Problem:
             return Times(start, end), blocker
         graph, times = self.graph, Times(np.empty(shape), np.empty(shape))
         forward_pass(
-            graph.predecessors, graph.waits_for_first, self.waits_from, release, lag, runtime, *times
+            graph.predecessors,
+            graph.waits_for_first,
+            self.waits_from,
+            release,
+            lag,
+            runtime,
+            *times,
         )
         return times, np.zeros((0, shape[1]), np.int32)
 

@@ -76,14 +76,18 @@ class Progress:
                     over[before[edge]] = True
         return np.array(over, np.bool_) & ~self.begun
 
-    def _record(self, jobs: list[Job], instances: Instances, tries: "dict[int, list[Span]]") -> None:
+    def _record(
+        self, jobs: list[Job], instances: Instances, tries: "dict[int, list[Span]]"
+    ) -> None:
         for node, own in tries.items():
             job, (began, ended, status) = jobs[instances.job[node]], own[-1]
             self.start[node], self.try_start[node] = own[0][0], began
             if len(own) > 1 or status != Status.SUCCESS:
                 statuses = [it for _, _, it in own]
                 limits = math.inf if job.restart_after == "auto" else len(job.restart_after)
-                self.kills[node] = min(statuses.count(Status.KILLED), limits if job.restartable else 0)
+                self.kills[node] = min(
+                    statuses.count(Status.KILLED), limits if job.restartable else 0
+                )
                 lost = statuses.count(Status.KILLED) + statuses.count(Status.FAILED)
                 self.failures[node] = lost - self.kills[node]
             if status == Status.SUCCESS:
@@ -104,13 +108,22 @@ Span = tuple[float, float, int]
 """A try's start and end in seconds since the day opens, and its status."""
 
 
-def tries_by_node(day: BatchDay, instances: Instances, now: float = math.inf) -> dict[int, list[Span]]:
+def tries_by_node(
+    day: BatchDay, instances: Instances, now: float = math.inf
+) -> dict[int, list[Span]]:
     """The tries of the day's date as they stood at `now`, in order."""
     tries, opening = day.history.on(day.date), day.day.opening
     tries = tries.select(tries.start - opening <= now) if now < math.inf else tries
     tries = tries.select(np.argsort(tries.start, kind="stable"))
-    status = np.where((tries.end - opening <= now) | (now == math.inf), tries.status, Status.RUNNING)
-    columns = (nodes_of_tries(tries, instances, opening), tries.start - opening, tries.end - opening, status)
+    status = np.where(
+        (tries.end - opening <= now) | (now == math.inf), tries.status, Status.RUNNING
+    )
+    columns = (
+        nodes_of_tries(tries, instances, opening),
+        tries.start - opening,
+        tries.end - opening,
+        status,
+    )
     found: dict[int, list[Span]] = {}
     for node, start, end, state in zip(*(it.tolist() for it in columns), strict=True):
         if node >= 0:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import inlined, lean, trailing_zeros
+from restart_dask.model.compiled import inlined, lean, trailing_zeros, wide
 from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
 
 NEVER = 1e12
@@ -47,7 +47,7 @@ class Slots(NamedTuple):
     """``[outage, from or to]``."""
 
     def holders(self, host: int) -> Indices:
-        return self.needs.owners()[self.needs.nodes == host]
+        return np.compress(self.needs.nodes == host, self.needs.owners())
 
     @property
     def host(self) -> Indices:
@@ -111,7 +111,11 @@ class Queues(NamedTuple):
 
     def run(self, release: Floats, lag: Floats, runtime: Floats) -> tuple[Floats, Floats, Indices]:
         """Each node's start, its end, and whose slot it waited for, or -1. All ``[node, lane]``."""
-        start, end, blocker = np.empty(lag.shape), np.empty(lag.shape), np.empty(lag.shape, np.int32)
+        start, end, blocker = (
+            np.empty(lag.shape),
+            np.empty(lag.shape),
+            np.empty(lag.shape, np.int32),
+        )
         _each_night(self, _State.of(self), release, lag, runtime, start, end, blocker)
         return start, end, blocker
 
@@ -171,28 +175,39 @@ def _each_night(
             _schedule(state, event, state.nodes[event].end, event)
         for node in range(nodes):
             own = state.nodes[node]
-            own.release, own.lag, own.runtime = release[node, lane], lag[node, lane], runtime[node, lane]
+            own.release, own.lag, own.runtime = (
+                release[node, lane],
+                lag[node, lane],
+                runtime[node, lane],
+            )
             own.waits_from, own.awaited = queues.waits_from[node], queues.awaited[node]
             if own.awaited == 0:
                 _ready(slots, state, node, -np.inf)
         while state.sizes[0]:
             event = state.tree[state.sizes[1]] & state.mask
-            node = np.int64(queues.by_rank[event - first_try]) if event >= first_try else event
+            node = wide(queues.by_rank[event - first_try]) if event >= first_try else event
             state.sizes[0] -= 1
-            state.spare_leaves[state.sizes[0]] = leaf = np.int64(state.nodes[node].leaf)
-            _replay(state, leaf, _NO_EVENT)
+            state.spare_leaves[state.sizes[0]] = leaf = wide(state.nodes[node].leaf)
+            _replay(state, leaf, wide(_NO_EVENT))
             if event >= first_try:
                 _try_to_start(queues, state, node)
             elif event < nodes:
                 _end(queues, state, node)
             else:
-                host, is_back = np.int64(queues.outage_host[(event - nodes) // 2]), (event - nodes) % 2
+                host, is_back = (
+                    wide(queues.outage_host[(event - nodes) // 2]),
+                    (event - nodes) % 2,
+                )
                 state.free[host] += slots.capacity[host] * (2 * is_back - 1)
                 state.freed_by[host] = -1
                 _wake(queues, state, host, 64 * state.first_parked[host], state.nodes[event].end)
         for node in range(nodes):
             own = state.nodes[node]
-            start[node, lane], end[node, lane], blocker[node, lane] = own.start, own.end, own.blocker
+            start[node, lane], end[node, lane], blocker[node, lane] = (
+                own.start,
+                own.end,
+                own.blocker,
+            )
 
 
 @inlined
@@ -234,7 +249,7 @@ def _try_to_start(queues: Queues, state: _State, node: int) -> None:
         own.end = max(own.start + own.runtime, own.release)
         _schedule(state, node, own.end, node)
     if woken_at >= 0:
-        _wake(queues, state, np.int64(own.woken), queues.bit[woken_at] + 1, now)
+        _wake(queues, state, wide(own.woken), queues.bit[woken_at] + 1, now)
 
 
 @inlined
@@ -242,11 +257,11 @@ def _end(queues: Queues, state: _State, node: int) -> None:
     slots, successors, now = queues.slots, queues.successors, state.nodes[node].end
     if state.nodes[node].woken != -2:
         for edge in range(slots.needs.first[node], slots.needs.first[node + 1]):
-            host = np.int64(slots.needs.nodes[edge])
+            host = wide(slots.needs.nodes[edge])
             state.free[host], state.freed_by[host] = state.free[host] + slots.amounts[edge], node
             _wake(queues, state, host, 64 * state.first_parked[host], now)
     for edge in range(successors.first[node], successors.first[node + 1]):
-        after = np.int64(successors.nodes[edge])
+        after = wide(successors.nodes[edge])
         state.nodes[after].awaited -= 1
         if state.nodes[after].awaited == 0:
             _ready(slots, state, after, now)
@@ -257,14 +272,16 @@ def _wake(queues: Queues, state: _State, host: int, bit: int, now: float) -> Non
     """If the host has room, give a try to the first job that is parked there from `bit` on."""
     word, wanted = bit >> 6, -1 << (bit & 63)
     while state.free[host] > _ROUNDING and word < queues.first_word[host + 1]:
-        if waiting := state.parked[word] & wanted:
+        waiting = state.parked[word] & wanted
+        if waiting:
             state.parked[word] ^= waiting & -waiting
-            node = np.int64(queues.node_at[64 * word + trailing_zeros(waiting)])
+            node = wide(queues.node_at[64 * word + trailing_zeros(waiting)])
             own = state.nodes[node]
             own.start, own.woken, own.blocker = now, host, state.freed_by[host]
             _schedule(state, node, now, len(state.nodes) + queues.slots.rank[node])
             return
-        state.first_parked[host] += (state.first_parked[host] == word) & (state.parked[word] == 0)
+        if state.first_parked[host] == word and not state.parked[word]:
+            state.first_parked[host] += 1
         word, wanted = word + 1, -1
 
 
@@ -286,11 +303,12 @@ def _clear_of_outages(slots: Slots, node: int, start: float, runtime: float) -> 
 @inlined
 def _schedule(state: _State, node: int, time: float, event: int) -> None:
     """A node has at most one event at a time."""
-    bits = np.float64(time + 0.0).view(np.int64)
+    bits = wide(np.float64(time + 0.0).view(np.int64))
     in_order = bits ^ ((bits >> 63) & _NO_EVENT)
     leaf = state.nodes[node].leaf = state.spare_leaves[state.sizes[0]]
     state.sizes[0] += 1
-    state.sizes[1] >>= state.sizes[0] * state.sizes[1] > len(state.spare_leaves)
+    if state.sizes[0] * state.sizes[1] > len(state.spare_leaves):
+        state.sizes[1] //= 2
     _replay(state, leaf, (in_order & ~state.mask) | event)
 
 

@@ -81,7 +81,13 @@ def slas_of(day: BatchDay, instances: Instances) -> tuple[SlaConstraint, ...]:
             optional = on_a_branch[instances.job[nodes[counted]]]
             slas.append(
                 SlaConstraint(
-                    owner, name, kind, limit, nodes[counted], priority, optional if optional.any() else None
+                    owner,
+                    name,
+                    kind,
+                    limit,
+                    nodes[counted],
+                    priority,
+                    optional if optional.any() else None,
                 )
             )
     return tuple(slas)
@@ -91,7 +97,9 @@ def promises_of(day: BatchDay) -> tuple[SlaConstraint, ...]:
     return slas_of(day, Instances.of(day))
 
 
-def _owners(day: BatchDay, instances: Instances) -> Iterator[tuple[Owner, str, Sla, Indices, int | None]]:
+def _owners(
+    day: BatchDay, instances: Instances
+) -> Iterator[tuple[Owner, str, Sla, Indices, int | None]]:
     batch = day.scheduled
     for index, (name, job) in enumerate(batch.jobs.items()):
         if job.sla:
