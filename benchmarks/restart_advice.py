@@ -10,11 +10,12 @@ from benchmarks.measure import SHARED, table, target, timed
 from restart_dask.api.restarts import restarts
 from restart_dask.model.history import Status
 from restart_dask.model.sample import Sample
-from restart_dask.restarting.completion import Completion
-from restart_dask.restarting.empirical import EventTable
-from restart_dask.restarting.learning import CONFIDENCE, Learner
+from restart_dask.restarting.kaplan_meier import EventTable
+from restart_dask.restarting.learning import CONFIDENCE, PolicyLearner
+from restart_dask.restarting.measurements import Measurements
+from restart_dask.restarting.moments import CompletionTime
 from restart_dask.restarting.policy import Policy
-from restart_dask.restarting.question import DEFAULT_OVERHEAD, Question
+from restart_dask.restarting.question import DEFAULT_OVERHEAD, RestartQuestion
 
 SAMPLES = 200
 ROUNDS = 20
@@ -64,9 +65,8 @@ class Truth:
 
 def unchecked(sample: np.ndarray) -> Policy:
     """The sample's own optimum, never judged on other tries."""
-    tally = EventTable.of(sample, np.zeros(len(sample), bool))
-    overhead = DEFAULT_OVERHEAD * float(np.median(sample))
-    return Learner(tally, Question(), overhead, 0.0, False, margin=0.0).first_look()[0]
+    measured = Measurements.of(Sample.of(sample), RestartQuestion())
+    return PolicyLearner(measured, margin=0.0).in_sample()[0]
 
 
 def harm() -> None:
@@ -144,8 +144,8 @@ def real_samples() -> None:
     rows = ([name, it.tries, it.verdict, 100 * it.gain] for name, it in advised.items())
     table("Public samples", ["sample", "tries", "verdict", "gain, %"], rows)
     taught, held = np.loadtxt(folder / "first_passage.csv", skiprows=1).reshape(2, -1)
-    later = EventTable.of(held, np.zeros(len(held), bool)).steps(1)
-    factor = held.mean() / Completion.of(later, restarts(taught, restarts=15).policy).moments[1]
+    later = EventTable.of(held, np.zeros(len(held), bool)).estimate(1)
+    factor = held.mean() / CompletionTime.of(later, restarts(taught, restarts=15).policy).moments[1]
     target(f"first_passage gains 8x on held-out rows with 15 restarts: {factor:.1f}x", factor >= 8)
     target("cold_starts gets no restart", not advised["cold_starts"].policy)
     target("round_trips gets no promise", advised["round_trips"].verdict == "dependent")

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import integrate, optimize, stats
 
 from benchmarks.measure import table, target, timed
-from restart_dask.restarting import kernel
-from restart_dask.restarting.completion import Completion
-from restart_dask.restarting.curve import Curve
-from restart_dask.restarting.distributions import LogNormal, parse_law
+from restart_dask.restarting import kernels
+from restart_dask.restarting.distributions import LogNormal, parse_distribution
+from restart_dask.restarting.moments import CompletionTime
 from restart_dask.restarting.optimiser import MomentProblem, minimise_moment, steady_limit, visits
+from restart_dask.restarting.tabulated import TabulatedDistribution
 
 MU, SIGMA, RESTARTS = -2.31, 0.97, 15
 LAW = LogNormal(SIGMA, scale=math.exp(MU))
@@ -83,7 +83,7 @@ def peer(partial: Partial, overhead: float, order: int, start: float) -> list[fl
 
 def ours(overhead: float, order: int) -> list[float]:
     for _ in range(CALLS):
-        policy = minimise_moment(Curve.of(LAW, order), RESTARTS, overhead)
+        policy = minimise_moment(TabulatedDistribution.of(LAW, order), RESTARTS, overhead)
     return [*policy.limits]
 
 
@@ -91,7 +91,7 @@ def side_by_side() -> None:
     peers = {"quadrature": by_quadrature, "scipy.stats": by_scipy_stats, "formula": by_formula}
     rows, ratios, no_worse = [], {name: [] for name in peers}, True
     for overhead, order in CASES:
-        start = steady_limit(Curve.of(LAW, order), overhead)
+        start = steady_limit(TabulatedDistribution.of(LAW, order), overhead)
         seconds, limits = timed(lambda c=overhead, n=order: ours(c, n), repeats=5)
         value = recursion(limits, by_formula, by_formula(math.inf, order), overhead)
         row, best = [overhead, order, f"{value:.10g}", 1e3 * seconds / CALLS], math.inf
@@ -118,7 +118,7 @@ def side_by_side() -> None:
     target("no worse an optimum", no_worse)
 
 
-def steps_to_converge(curve: Curve, overhead: float, order: str) -> int:
+def steps_to_converge(curve: TabulatedDistribution, overhead: float, order: str) -> int:
     """Sub-optimisations from τ∞ until the moment is within 1e-9 of its optimum."""
     problem, limits = (
         MomentProblem.of(curve, overhead),
@@ -126,15 +126,15 @@ def steps_to_converge(curve: Curve, overhead: float, order: str) -> int:
     )
 
     def moment(own: np.ndarray) -> float:
-        return Completion(curve, own, overhead).moments[-1]
+        return CompletionTime(curve, own, overhead).moments[-1]
 
     def steepest() -> Iterator[int]:
         while True:
             nudged = limits * (1 + 1e-6 * np.eye(RESTARTS))
-            falling = Completion(curve, nudged, overhead).moments[:, -1]
+            falling = CompletionTime(curve, nudged, overhead).moments[:, -1]
             yield int(
                 np.abs(
-                    falling - Completion(curve, 2 * limits - nudged, overhead).moments[:, -1]
+                    falling - CompletionTime(curve, 2 * limits - nudged, overhead).moments[:, -1]
                 ).argmax()
             )
 
@@ -143,14 +143,21 @@ def steps_to_converge(curve: Curve, overhead: float, order: str) -> int:
     for count, index in enumerate(sequence):
         if moment(limits) <= goal or count == 1000:
             break
-        kernel.advance(*problem, limits, np.array([index], np.int32))
+        kernels.advance(*problem, limits, np.array([index], np.int32))
     return count
 
 
 def orders() -> None:
     names = ("backward", "forward", "alternating", "steepest")
     rows = (
-        [text, order, *(steps_to_converge(Curve.of(parse_law(text), order), c, it) for it in names)]
+        [
+            text,
+            order,
+            *(
+                steps_to_converge(TabulatedDistribution.of(parse_distribution(text), order), c, it)
+                for it in names
+            ),
+        ]
         for text, c in ((str(LAW), 0.02), ("lognorm:s=1.5", 0.05), ("weibull_min:c=0.6", 0.05))
         for order in (1, 2, 3)
     )

@@ -22,13 +22,13 @@ from restart_dask.model.units import SECONDS_IN
 from restart_dask.parallel.executor import ExecutorOptions
 from restart_dask.restarting.advice import advise, optimise
 from restart_dask.restarting.answer import Advice, BatchAdvice
-from restart_dask.restarting.distributions import Distribution, law_from_scipy, parse_law
-from restart_dask.restarting.question import Question
+from restart_dask.restarting.distributions import Distribution, from_scipy, parse_distribution
+from restart_dask.restarting.question import RestartQuestion
 from restart_dask.runtimes.restart_advice import advise_batch
 
 
 @option_group
-class RestartsOptions(Question, InputOptions, ExecutorOptions):
+class RestartsOptions(RestartQuestion, InputOptions, ExecutorOptions):
     """The run times.
 
     Parameters
@@ -69,11 +69,11 @@ def restarts(options: RestartsOptions) -> Advice | BatchAdvice:
     >>> restarts(dist="lognorm:s=1.5,scale=1m", restarts=2, overhead="5s")
     <Advice: restart after 81.93, 158.1 s>
     """
-    question, seed = narrowed(options, Question), abs(options.seed)
+    question, seed = narrowed(options, RestartQuestion), abs(options.seed)
     if (options.source is None) == (options.dist is None):
         raise InputError("give one of a sample, a batch, or --dist with a distribution")
     with reading(options) as inputs:
-        given = _law(options.dist) if options.source is None else _understood(options)
+        given = _distribution(options.dist) if options.source is None else _understood(options)
         if isinstance(given, Sample):
             return advise(given, question, seed=seed)
         night = None if isinstance(given, Distribution) else inputs.night(given)
@@ -83,9 +83,9 @@ def restarts(options: RestartsOptions) -> Advice | BatchAdvice:
             return inputs.attached_to(advise_batch(night, question, seed, executor))
 
 
-def _law(dist: object) -> Distribution:
+def _distribution(dist: object) -> Distribution:
     try:
-        return parse_law(dist) if isinstance(dist, str) else law_from_scipy(dist)
+        return parse_distribution(dist) if isinstance(dist, str) else from_scipy(dist)
     except InputError as error:
         raise InputError(f"--dist: {error.cause}") from None
 
@@ -101,7 +101,7 @@ def _understood(options: RestartsOptions) -> Distribution | Sample | Batches:
         raise InputError("`status` goes with an array of run times; a table has a column for it")
     if table is not None:
         return sample_table.from_table(table, job)
-    return law_from_scipy(source) if hasattr(source, "cdf") else cast("Sample | Batches", source)
+    return from_scipy(source) if hasattr(source, "cdf") else cast("Sample | Batches", source)
 
 
 def _table(source: Any, options: InputOptions) -> Table | None:

@@ -10,12 +10,13 @@ import numpy as np
 
 from restart_dask.model.graph import Floats
 from restart_dask.model.result import Result
-from restart_dask.restarting.completion import Completion, RunTime
-from restart_dask.restarting.curve import Curve
+from restart_dask.restarting.dependence import RetryEvidence
 from restart_dask.restarting.learning import CONFIDENCE
+from restart_dask.restarting.moments import CompletionTime, TryTime
 from restart_dask.restarting.optimiser import Approximations, approximations
 from restart_dask.restarting.policy import Policy
-from restart_dask.restarting.question import DEFAULT_RESTARTS, Question
+from restart_dask.restarting.question import DEFAULT_RESTARTS, RestartQuestion
+from restart_dask.restarting.tabulated import TabulatedDistribution
 
 if TYPE_CHECKING:
     import datetime as dt
@@ -24,9 +25,17 @@ if TYPE_CHECKING:
 
 Verdict = Literal["restart", "no gain", "too little data", "dependent"]
 
+_VOUCHED = RetryEvidence(vouched=True)
+_NEXT_STEPS: dict[Verdict, str] = {
+    "restart": "Give the limits to `exec`, or ask for them --for your scheduler.",
+    "no gain": "Let tries run. To end sooner, see what `if-what` would speed up, or try --hedge.",
+    "too little data": "Measure more tries, killed ones included, and ask again.",
+    "dependent": "Find what slow tries share. If the order means nothing, give --independent.",
+}
+
 
 @dataclass(frozen=True)
-class Outcome:
+class PolicyOutcome:
     """The completion time under one policy. What the data cannot tell is NaN."""
 
     moment: float
@@ -36,11 +45,13 @@ class Outcome:
     quantile: float | None = None
 
     @classmethod
-    def of(cls, run: RunTime | None, policy: Policy, question: Question, more: float = 0.0) -> Self:
+    def of(
+        cls, try_time: TryTime | None, policy: Policy, question: RestartQuestion, more: float = 0.0
+    ) -> Self:
         """With `more` added to the cost in the question's objective."""
         moment = mean = cost = math.nan
-        if run is not None:
-            completion = Completion.of(run, policy)
+        if try_time is not None:
+            completion = CompletionTime.of(try_time, policy)
             mean, moment = completion.moments[[1, question.moment]].tolist()
             cost = float(completion.cost(question)) + more
         if question.objective == "deadline":
@@ -57,23 +68,27 @@ class Outcome:
 class Advice(Result):
     """When to kill a try and restart it, if at all."""
 
-    question: Question
+    question: RestartQuestion
     policy: Policy
     verdict: Verdict
     why: str
     """The reason for the verdict, in a sentence or two."""
-    run: RunTime | None
+    try_time: TryTime | None
     """The time of one try, as written or as measured. None if no try has ended."""
     model: str
     """The distribution behind the limits: the written one, or the best on held-out tries."""
     tries: int | None = None
     """How many were measured."""
     gain: float | None = 0.0
-    """The share of the objective that the policy saves. None if it is infinite either way."""
+    """The share of the objective saved, if tries are fresh draws. None if it stays infinite."""
     interval: tuple[float, float] | None = None
     """Around a gain that was learned from a sample."""
     optimism: float = 0.0
     """How much worse the objective was on held-out tries. `outcome` includes it."""
+    retries: RetryEvidence = _VOUCHED
+    """Whether a new try is known to be a fresh draw. For a written distribution it is."""
+    potential_gain: float | None = None
+    """Where that is in doubt: the gain of the best policy, if it were known."""
 
     def __repr__(self) -> str:
         limits = ", ".join(f"{limit:.4g}" for limit in self.policy.limits)
@@ -81,23 +96,37 @@ class Advice(Result):
 
     @property
     def restart_after(self) -> tuple[float, ...]:
+        """The limit of each try but the last, in seconds."""
         return self.policy.limits
 
-    @cached_property
-    def outcome(self) -> Outcome:
-        return Outcome.of(self.run, self.policy, self.question, self.optimism)
+    @property
+    def next_step(self) -> str:
+        """What to do about the answer."""
+        if self.potential_gain is not None:
+            return (
+                "To find out, record the retries (a `try` column, or the journal of `run` or "
+                "`exec`); if you know already, give --fresh-tries or the job key `fresh_tries`."
+            )
+        if self.verdict == "dependent" and self.retries.refuted:
+            return "Find what slow runs share, such as a large input, and record it as `workload`."
+        return _NEXT_STEPS[self.verdict]
 
     @cached_property
-    def baseline(self) -> Outcome:
+    def outcome(self) -> PolicyOutcome:
+        """Under the advice, if tries are fresh draws."""
+        return PolicyOutcome.of(self.try_time, self.policy, self.question, self.optimism)
+
+    @cached_property
+    def baseline(self) -> PolicyOutcome:
         """Without restarts."""
-        return Outcome.of(self.run, Policy(), self.question)
+        return PolicyOutcome.of(self.try_time, Policy(), self.question)
 
     @cached_property
     def extra_work(self) -> tuple[float, float]:
         """The restarts in the average run, and the seconds that they throw away."""
-        if self.run is None:
+        if self.try_time is None:
             return 0.0, 0.0
-        kills = Completion.of(self.run, self.policy).kills
+        kills = CompletionTime.of(self.try_time, self.policy).kills
         return float(kills.sum()), float(kills @ np.add(self.policy.limits, self.policy.overhead))
 
     @property
@@ -108,44 +137,71 @@ class Advice(Result):
     @cached_property
     def mean_if_slow_stays_slow(self) -> float:
         """The mean if every try of a run would take exactly as long as its first."""
-        if self.run is None or not self.policy:
+        if self.try_time is None or not self.policy:
             return self.baseline.mean
         limits = np.array(self.policy.limits)
-        outlasts = self.run.survival(np.maximum.accumulate(limits))
+        outlasts = self.try_time.survival(np.maximum.accumulate(limits))
         delay = math.inf if self.policy.endless else outlasts @ (limits + self.policy.overhead)
         return self.baseline.mean + float(delay)
 
     @cached_property
     def approximations(self) -> Approximations | None:
         """The paper's left, bulk and right limits, for a moment of a written distribution."""
-        if not isinstance(self.run, Curve) or self.question.objective != "moment":
+        if (
+            not isinstance(self.try_time, TabulatedDistribution)
+            or self.question.objective != "moment"
+        ):
             return None
-        return approximations(self.run, self.policy.overhead)
+        return approximations(self.try_time, self.policy.overhead)
 
     @cached_property
-    def comparison(self) -> Mapping[str, tuple[Policy, Outcome]]:
+    def comparison(self) -> Mapping[str, tuple[Policy, PolicyOutcome]]:
         """The advice beside common practice. Restarts are left out where they are no fresh draw."""
         rows = {"no restart": (Policy(), self.baseline)}
         if self.policy:
             rows = {"advice": (self.policy, self.outcome)} | rows
-        if self.run is None or self.verdict in ("dependent", "too little data"):
+        if self.try_time is None or self.verdict in ("dependent", "too little data"):
             return rows
-        for name, policy in _rivals(self.run, self.question, self.policy.overhead).items():
-            rows[name] = policy, Outcome.of(self.run, policy, self.question)
+        for name, policy in _rivals(self.try_time, self.question, self.policy.overhead).items():
+            rows[name] = policy, PolicyOutcome.of(self.try_time, policy, self.question)
         return rows
 
-    def completion(self, policy: Policy | None = None) -> Completion | None:
-        """The distribution of the completion time, by default under the advice."""
+    def completion(self, policy: Policy | None = None) -> CompletionTime | None:
+        """The distribution of the time over all tries, if each is a fresh draw.
+
+        Parameters
+        ----------
+        policy
+            By default the advised one.
+
+        Returns
+        -------
+        CompletionTime or None
+            With `survival`, `quantile` and `moments`. None if no measured try has finished.
+        """
         chosen = self.policy if policy is None else policy
-        return None if self.run is None else Completion.of(self.run, chosen)
+        return None if self.try_time is None else CompletionTime.of(self.try_time, chosen)
 
     def cost_by_limit(self, limits: Floats) -> Floats:
-        """The objective if every restart had the same limit, for each of `limits`."""
-        if self.run is None:
+        """The objective if every restart had the same limit.
+
+        Parameters
+        ----------
+        limits
+            The limits to try, in seconds.
+
+        Returns
+        -------
+        numpy.ndarray
+            The objective for each.
+        """
+        if self.try_time is None:
             return np.full(len(limits), math.nan)
         same = np.repeat(limits[:, None], self.question.restarts or 1, axis=1)
         endless = self.question.restarts is None
-        return Completion(self.run, same, self.policy.overhead, endless).cost(self.question)
+        return CompletionTime(self.try_time, same, self.policy.overhead, endless).cost(
+            self.question
+        )
 
     def _answer(self) -> dict[str, Any]:
         question, (restarts, seconds) = self.question, self.extra_work
@@ -154,6 +210,7 @@ class Advice(Result):
             "deadline": question.deadline,
             "quantile_level": question.quantile,
             "tries": self.tries,
+            "potential_gain": self.potential_gain,
             "gain_interval": self.interval and [*self.interval],
             "confidence": self.interval and CONFIDENCE,
             "approximations": {key: _number(value) for key, value in limits.items()} or None,
@@ -163,6 +220,8 @@ class Advice(Result):
             "baseline": self.baseline.to_json(),
             "verdict": self.verdict,
             "why": self.why,
+            "next_step": self.next_step,
+            "fresh_tries": self.retries.to_json(),
             "objective": question.objective,
             "overhead": self.policy.overhead,
             "model": self.model,
@@ -220,8 +279,10 @@ def luby(count: int) -> list[int]:
     return sequence[:count]
 
 
-def _rivals(run: RunTime, question: Question, overhead: float) -> dict[str, Policy]:
-    median, p95, p99 = Completion.of(run, Policy()).quantile(np.array([0.5, 0.95, 0.99])).tolist()
+def _rivals(try_time: TryTime, question: RestartQuestion, overhead: float) -> dict[str, Policy]:
+    median, p95, p99 = (
+        CompletionTime.of(try_time, Policy()).quantile(np.array([0.5, 0.95, 0.99])).tolist()
+    )
     endless = question.restarts is None
     count = 1 if question.restarts is None else question.restarts
     timeouts = {"timeout at P95": p95, "timeout at P99": p99, "your timeout": question.timeout}
@@ -236,12 +297,12 @@ def _rivals(run: RunTime, question: Question, overhead: float) -> dict[str, Poli
     return rivals
 
 
-def _judged(policy: Policy, outcome: Outcome) -> dict[str, Any]:
+def _judged(policy: Policy, outcome: PolicyOutcome) -> dict[str, Any]:
     endless = {"endless": True} if policy.endless else {}
     return {"restart_after": [*policy.limits], **endless, **outcome.to_json()}
 
 
-def _row(policy: Policy, outcome: Outcome) -> dict[str, Any]:
+def _row(policy: Policy, outcome: PolicyOutcome) -> dict[str, Any]:
     figures = {key: value for key, value in asdict(outcome).items() if value is not None}
     return {"restart_after": policy.limits, **figures}
 

@@ -80,7 +80,7 @@ class LogNormal(Distribution):
 
 
 @dataclass(frozen=True, eq=False)
-class SciPyLaw(Distribution):
+class SciPyDistribution(Distribution):
     name: str
     parameters: Mapping[str, float]
     family: Any
@@ -92,7 +92,7 @@ class SciPyLaw(Distribution):
     def scaled(self, factor: float) -> Distribution:
         placed = {"loc": self.parameters.get("loc", 0), "scale": self.parameters.get("scale", 1)}
         moved = {key: value * factor for key, value in placed.items() if value}
-        return SciPyLaw(self.name, {**self.parameters, **moved}, self.family)
+        return SciPyDistribution(self.name, {**self.parameters, **moved}, self.family)
 
     def at_scores(self, scores: ArrayLike) -> Floats:
         from scipy.special import ndtr
@@ -114,18 +114,21 @@ class SciPyLaw(Distribution):
             return np.asarray(getattr(self.family, method)(values, **self.parameters), float)
 
 
-def law_of(written: DistributionSpec, *, job: str | None = None) -> Distribution:
+def distribution_of(written: DistributionSpec, *, job: str | None = None) -> Distribution:
     """The distribution of a batch file's `runtime`. An error points to that of `job`."""
     try:
-        return _law(written.dist, tuple(written.parameters.items()))
+        return _distribution(written.dist, tuple(written.parameters.items()))
     except InputError as error:
         raise InputError(error.cause, keys=("jobs", job, "runtime") if job else ()) from None
 
 
-def parse_law(text: str) -> Distribution:
+law_of = distribution_of
+
+
+def parse_distribution(text: str) -> Distribution:
     """The distribution that ``--dist`` names.
 
-    >>> parse_law("lognorm:s=0.3,scale=45m").median
+    >>> parse_distribution("lognorm:s=0.3,scale=45m").median
     2700.0
     """
     name, _, listed = text.partition(":")
@@ -137,10 +140,10 @@ def parse_law(text: str) -> Distribution:
         if key in parameters:
             raise InputError(f"'{key}' is given twice")
         parameters[key] = _number(key, value)
-    return _law(name, tuple(parameters.items()))
+    return _distribution(name, tuple(parameters.items()))
 
 
-def law_from_scipy(given: Any) -> Distribution:
+def from_scipy(given: Any) -> Distribution:
     """A continuous distribution of `scipy.stats`, frozen or of the newer kind such as `Mixture`."""
     if hasattr(given, "iccdf"):
         methods = {"ppf": given.icdf, "isf": given.iccdf, "sf": given.ccdf, "logpdf": given.logpdf}
@@ -172,7 +175,7 @@ def _number(key: str, text: str) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _law(written_name: str, pairs: tuple[tuple[str, float], ...]) -> Distribution:
+def _distribution(written_name: str, pairs: tuple[tuple[str, float], ...]) -> Distribution:
     name, parameters = written_name.strip().casefold(), dict(pairs)
     if name == "lognorm" and _is_plain_lognormal(parameters):
         return LogNormal(**parameters)
@@ -207,14 +210,19 @@ def _checked(name: str, family: Any, parameters: dict[str, float]) -> Distributi
     for key in _shapes(family):
         if key not in parameters:
             raise InputError(f"the parameter '{key}' is missing: {takes}")
-    law = SciPyLaw(name, parameters, family)
+    distribution = SciPyDistribution(name, parameters, family)
     with np.errstate(all="ignore"):
         lowest = float(family.support(**parameters)[0])
-    if math.isnan(lowest) or not math.isfinite(law.median):
-        raise InputError(f"the parameters of {law} are out of range: see scipy.stats.{name}")
-    if lowest < 0 and (below := 1 - float(law.survival(np.zeros(())))) > NEGLIGIBLE_BELOW_ZERO:
+    if math.isnan(lowest) or not math.isfinite(distribution.median):
         raise InputError(
-            f"{law} gives a negative run time with a chance of {below:.2g}: "
+            f"the parameters of {distribution} are out of range: see scipy.stats.{name}"
+        )
+    if (
+        lowest < 0
+        and (below := 1 - float(distribution.survival(np.zeros(())))) > NEGLIGIBLE_BELOW_ZERO
+    ):
+        raise InputError(
+            f"{distribution} gives a negative run time with a chance of {below:.2g}: "
             "use one that starts at 0 or above, such as lognorm, gamma or truncnorm"
         )
-    return law
+    return distribution

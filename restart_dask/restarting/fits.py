@@ -12,12 +12,15 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from restart_dask.model.graph import Floats
-from restart_dask.restarting.empirical import EventTable, Steps
+from restart_dask.restarting.kaplan_meier import EventTable, StepDistribution
 
 _BEYOND = np.geomspace(1, 100, 25)[1:]
+"""Multiples of the longest try at which a model's tail is evaluated."""
 
 
-class Family(NamedTuple):
+class LogLinearFamily(NamedTuple):
+    """A family of distributions in which log time is linear in a score."""
+
     score: Callable[[Floats], Floats]
     """From the survival."""
     survival: Callable[[Floats], Floats]
@@ -25,27 +28,29 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "lognormal": Family(lambda survival: -ndtri(survival), lambda score: ndtr(-score)),
-    "Weibull": Family(
+    "lognormal": LogLinearFamily(lambda survival: -ndtri(survival), lambda score: ndtr(-score)),
+    "Weibull": LogLinearFamily(
         lambda survival: np.log(-np.log(survival)),
         lambda score: np.exp(-np.exp(np.minimum(score, 50))),
     ),
 }
 
 
-class Fit(NamedTuple):
+class LogLinearFit(NamedTuple):
     """log T = centre + spread × score, with a row of each for each row of the sample."""
 
-    family: Family
+    family: LogLinearFamily
     centre: Floats
     spread: Floats
 
     @classmethod
-    def of(cls, family: Family, tally: EventTable, steps: Steps) -> "Fit":
-        weights = steps.mass * (tally.completed > 0) * (tally.times > 0)
+    def of(
+        cls, family: LogLinearFamily, table: EventTable, estimate: StepDistribution
+    ) -> "LogLinearFit":
+        weights = estimate.mass * (table.completed > 0) * (table.times > 0)
         weights /= np.maximum(weights.sum(-1, keepdims=True), 1e-300)
-        middles = (steps.beyond[..., 1:] + steps.mass / 2).clip(1e-12, 1 - 1e-12)
-        scores, logs = family.score(middles), np.log(np.maximum(tally.times, 1e-300))
+        middles = (estimate.beyond[..., 1:] + estimate.mass / 2).clip(1e-12, 1 - 1e-12)
+        scores, logs = family.score(middles), np.log(np.maximum(table.times, 1e-300))
 
         def mean(values: Floats) -> Floats:
             return np.asarray((weights * values).sum(-1, keepdims=True))
@@ -59,10 +64,10 @@ class Fit(NamedTuple):
         logs = np.log(np.maximum(times, 1e-300))
         return self.family.survival((logs - self.centre) / self.spread)
 
-    def steps(self, times: Floats, order: int) -> Steps:
+    def on_grid(self, times: Floats, order: int) -> StepDistribution:
         """The model on a grid over the range of `times`, and a coarser one far beyond."""
         low, high = math.log(times[times > 0][0]), math.log(times[-1])
         grid = np.append(np.exp(np.linspace(low, high + 1e-6, 96)), times[-1] * _BEYOND)
         left = np.zeros((len(self.centre), len(grid) + 1))
         left[:, 0], left[:, 1:-1] = 1, self.survival(np.sqrt(grid[:-1] * grid[1:]))
-        return Steps(grid, left[:, :-1] - left[:, 1:], order)
+        return StepDistribution(grid, left[:, :-1] - left[:, 1:], order)

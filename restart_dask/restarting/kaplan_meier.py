@@ -19,6 +19,10 @@ Flags = NDArray[np.bool_]
 FEWEST_WITHIN_LIMIT = 5
 """Completions that a limit must let through, so that a few lucky tries cannot set it."""
 
+_BIN_RANKS = 1 / (1 + np.exp(-np.sinh(np.linspace(-3, 3, 96))))
+"""Where a large sample is cut into bins: finely in the middle, and far into both tails."""
+_BIN_RATIOS = 48
+"""Further cuts at equal ratios, so that no bin spans the gap between two modes."""
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -123,6 +127,26 @@ class EventTable:
         else:
             mass = self.completed / self.completed.sum(-1, keepdims=True)
         return StepDistribution(self.times, mass, order)
+
+    def binned(self) -> "EventTable":
+        """Neighbouring times merged at their mean, leaving at most about 150."""
+        if len(self.times) <= len(_BIN_RANKS):
+            return self
+        counts = self.completed + self.censored
+        seen = self.times[counts > 0]
+        cuts = (
+            counts.cumsum().searchsorted(_BIN_RANKS * counts.sum()),
+            self.times.searchsorted(np.geomspace(seen[seen > 0][0], seen[-1], _BIN_RATIOS)),
+            np.flatnonzero(self.tail),
+        )
+        first = np.unique(np.concatenate([[0], *cuts]).clip(max=len(counts) - 1))
+        weights = self.completed + 1e-9
+        total, weight, *sums = (
+            np.add.reduceat(column, first)
+            for column in (weights * self.times, weights, self.completed, self.censored, self.tail)
+        )
+        upper = np.maximum.reduceat(self.upper * (self.completed > 0), first)
+        return EventTable(total / weight, np.maximum(upper, total / weight), *sums)
 
     def steady_limit(self, overhead: float = 0.0, fewest: int = FEWEST_WITHIN_LIMIT) -> SteadyLimit:
         """The constant limit τ with the least mean, (E[min(T, τ)] + overhead · S(τ)) / F(τ).

@@ -12,6 +12,8 @@ HIGHEST_MOMENT = 20
 DEFAULT_RESTARTS = 10
 DEFAULT_OVERHEAD = 0.05
 """Of the median, for measured jobs: no real restart is free."""
+LEAST_GAIN = 0.01
+"""Killing real jobs is not worth a smaller share of the objective."""
 MARGIN = 0.05
 """A try counts on meeting its limit only if it would still do so when this much slower."""
 
@@ -34,7 +36,7 @@ def _quantile(given: float | str) -> float:
 
 
 @option_group
-class Question:
+class RestartQuestion:
     """What to optimise.
 
     The objective is the chance of missing a deadline, a quantile, or else a moment.
@@ -55,6 +57,9 @@ class Question:
         The limit that you use today, to compare with.
     independent
         Take the tries as independent, where the order of the rows means nothing.
+    fresh_tries
+        Vouch that a new try is a fresh draw of the run time. Otherwise, until recorded retries
+        show it, advice also allows for a slow try staying slow.
     order
         The order in which the optimiser visits the limits. All reach the same optimum.
     """
@@ -66,6 +71,7 @@ class Question:
     quantile: OptionalShare = Parsed(_quantile)
     timeout: OptionalSeconds = Parsed(parse_duration)
     independent: bool = False
+    fresh_tries: bool = False
     order: Order = "backward"
 
     def __post_init__(self) -> None:

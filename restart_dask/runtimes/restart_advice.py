@@ -20,9 +20,15 @@ from restart_dask.model.job import DistributionSpec, Job
 from restart_dask.model.notes import Note
 from restart_dask.model.sample import Sample
 from restart_dask.parallel.executor import Executor
-from restart_dask.restarting.distributions import Distribution, LogNormal, law_of
+from restart_dask.restarting.distributions import Distribution, LogNormal, distribution_of
 from restart_dask.restarting.policy import Policy
-from restart_dask.restarting.question import DEFAULT_OVERHEAD, DEFAULT_RESTARTS, MARGIN, Question
+from restart_dask.restarting.question import (
+    DEFAULT_OVERHEAD,
+    DEFAULT_RESTARTS,
+    LEAST_GAIN,
+    MARGIN,
+    RestartQuestion,
+)
 from restart_dask.runtimes.effects import Effects
 
 if TYPE_CHECKING:
@@ -42,6 +48,7 @@ class Measured(NamedTuple):
 
     sample: Sample
     margin: float = MARGIN
+    vouched: bool = False
 
 
 def policies(
@@ -72,7 +79,7 @@ def policies(
 
 
 def advise_batch(
-    night: BatchDay, question: Question, seed: int, executor: Executor
+    night: BatchDay, question: RestartQuestion, seed: int, executor: Executor
 ) -> "BatchAdvice":
     """Advice for every restartable job that is scheduled, whatever policy it has now."""
     from restart_dask.restarting.answer import BatchAdvice
@@ -93,19 +100,24 @@ def _may_restart(job: Job) -> bool:
     return job.restartable and not job.external
 
 
-def _advice(asked: tuple[Question, int], evidence: Distribution | Measured | float) -> "Advice":
+def _advice(
+    asked: tuple[RestartQuestion, int], evidence: Distribution | Measured | float
+) -> "Advice":
     from restart_dask.restarting import advice
 
     question, seed = asked
     if isinstance(evidence, Measured):
-        return advice.advise(evidence.sample, question, seed=seed, margin=evidence.margin)
+        question = replace(question, fresh_tries=question.fresh_tries or evidence.vouched)
+        return advice.advise(
+            evidence.sample, question, seed=seed, margin=evidence.margin, nightly=True
+        )
     if not isinstance(evidence, Distribution):
         constant = advice.advise(Sample.of([evidence]), question)
         why = "Its run time is written as a constant, and it has no history."
         return replace(constant, verdict="no gain", why=why, model="constant", tries=None)
     if question.overhead is None:
         question = replace(question, overhead=DEFAULT_OVERHEAD * evidence.median)
-    return advice.optimise(evidence, question, least_gain=advice.LEAST_GAIN)
+    return advice.optimise(evidence, question, least_gain=LEAST_GAIN)
 
 
 def _learned(evidence: Distribution | Measured | float, restarts: int) -> Policy:
@@ -114,12 +126,12 @@ def _learned(evidence: Distribution | Measured | float, restarts: int) -> Policy
         return _of_shape(shape, restarts).scaled(evidence.scale)
     if isinstance(evidence, float):
         return Policy()
-    return _advice((Question(restarts=restarts), 0), evidence).policy
+    return _advice((RestartQuestion(restarts=restarts), 0), evidence).policy
 
 
 @lru_cache(maxsize=4096)
-def _of_shape(law: LogNormal, restarts: int) -> Policy:
-    return _advice((Question(restarts=restarts), 0), law).policy
+def _of_shape(distribution: LogNormal, restarts: int) -> Policy:
+    return _advice((RestartQuestion(restarts=restarts), 0), distribution).policy
 
 
 def _go_together(x: Floats, y: Floats) -> bool:
@@ -143,11 +155,16 @@ class _Evidence:
         """History if there is any, else what the file says."""
         job, row = self.night.scheduled.jobs[name], self._rows[name]
         if row >= 0 and not np.isnan(self._levels[row]):
-            return self._measured(row, self._tonight(name, self._levels[row]))
+            measured = self._measured(row, self._tonight(name, self._levels[row]))
+            return measured._replace(vouched=job.fresh_tries)
         if isinstance(job.runtime, DistributionSpec):
-            law = law_of(job.runtime, job=name)
-            median = self._tonight(name, law.median)
-            return law.scaled(median / law.median) if median and law.median else 0.0
+            distribution = distribution_of(job.runtime, job=name)
+            median = self._tonight(name, distribution.median)
+            return (
+                distribution.scaled(median / distribution.median)
+                if median and distribution.median
+                else 0.0
+            )
         usual = self.night.default_runtime if job.runtime is None else job.runtime
         if usual is None and job.set_runtime is None:
             return Measured(Sample.of([]))

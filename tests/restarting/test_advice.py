@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,13 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal, stats
 
-from restart_dask.api.restarts import restarts
+from restart_dask.api import restarts as api
 from restart_dask.model.sample import Sample
-from restart_dask.restarting.completion import Completion
-from restart_dask.restarting.empirical import EventTable
+from restart_dask.restarting.advice import falling_hazard
+from restart_dask.restarting.kaplan_meier import EventTable
+from restart_dask.restarting.moments import CompletionTime
 from restart_dask.restarting.policy import Policy
 from tests.restarting import naive
 from tests.restarting.naive import TWO_MODES
+
+restarts = partial(api.restarts, fresh_tries=True)
 
 HEAVY = {"lognormal": stats.lognorm(1.5), "Weibull": stats.weibull_min(0.5), "modes": TWO_MODES}
 LIGHT = {
@@ -31,21 +35,15 @@ def random():
 def truth(dist):
     """The optimum, and a function for the true gain of any policy."""
     best = restarts(dist, overhead=0.05 * dist.median())
-    return best, lambda policy: 1 - Completion.of(best.run, policy).moments[1] / best.baseline.mean
+    return (
+        best,
+        lambda policy: 1 - CompletionTime.of(best.try_time, policy).moments[1] / best.baseline.mean,
+    )
 
 
 def stragglers(random, size=1000):
     """Ten minutes nine times in ten, else two hundred."""
     return random.permutation(np.repeat([600.0, 12_000.0], [size * 9 // 10, size // 10]))
-
-
-@given(st.lists(st.tuples(st.integers(1, 8), st.booleans()), min_size=1, max_size=20))
-def test_the_survival_of_a_tally_is_scipys_kaplan_meier(tries):
-    times, censored = np.array(tries).T
-    theirs = stats.ecdf(stats.CensoredData.right_censored(times, censored > 0)).sf
-    at = np.arange(0.0, times.max())
-    ours = EventTable.of(times.astype(float), censored > 0).steps(1).survival(at)
-    assert ours == pytest.approx(theirs.evaluate(at))
 
 
 @pytest.mark.parametrize("size", [30, 200])
@@ -77,7 +75,7 @@ def test_stragglers_are_cut_with_a_margin(most, random):
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_typed_rows_in_order_of_size_are_no_slow_spell(step):
-    advice = restarts(([600] * 90 + [12_000] * 10)[::step])
+    advice = api.restarts(([600] * 90 + [12_000] * 10)[::step])
     assert set(advice.restart_after) == {630}
     assert "sorted" in advice.why
 
@@ -90,10 +88,10 @@ def test_thirty_draws_of_a_heavy_tail_mostly_get_their_gain(random):
 
 @pytest.mark.parametrize("limit", [1.5, math.inf])
 def test_the_hazard_of_a_job_without_memory_scores_as_a_standard_normal(limit, random):
-    tallies = (
+    tables = (
         EventTable.of(it.clip(max=limit), it > limit) for it in random.exponential(1, (500, 30))
     )
-    scores = np.array([it.falling_hazard(0) for it in tallies])
+    scores = np.array([falling_hazard(it, 0) for it in tables])
     assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=0.2)
 
 
@@ -194,11 +192,11 @@ def test_the_reason_for_no_restart(seconds, verdict):
 
 def test_slow_spells_get_no_promise_but_their_shuffle_does(random):
     spells = np.exp(signal.lfilter([1.1], [1, -0.7], random.normal(size=300)))
-    advice = restarts(spells)
+    advice = api.restarts(spells)
     assert (advice.verdict, [*advice.comparison]) == ("dependent", ["no restart"])
-    assert restarts(random.permutation(spells)).policy
-    assert restarts(spells, independent=True).policy
-    assert "sorted" in restarts(np.sort(spells)).why
+    assert api.restarts(random.permutation(spells)).policy
+    assert api.restarts(spells, independent=True).policy
+    assert "sorted" in api.restarts(np.sort(spells)).why
 
 
 def test_retries_that_stay_slow_get_no_promise(random):
@@ -206,15 +204,15 @@ def test_retries_that_stay_slow_get_no_promise(random):
     for seconds in stragglers(random, 300):
         tries += [(600, 0, 0)] if seconds == 600 else [(900, 2, 0), (seconds, 0, 1)]
     seconds, status, retry = zip(*tries, strict=True)
-    advice = restarts(Sample.of(seconds, status, retry=retry))
+    advice = api.restarts(Sample.of(seconds, status, retry=retry))
     assert advice.verdict == "dependent"
-    assert "30 recorded retries" in advice.why
+    assert "30 of 30 recorded retries" in advice.why
 
 
 def test_retries_that_are_fast_outweigh_slow_spells():
     spell = [(600, 0, 0)] * 40 + [(9000, 0, 0)] * 6 + [(900, 2, 0), (600, 0, 1)] * 6
     seconds, status, retry = zip(*spell * 8, strict=True)
-    assert restarts(Sample.of(seconds, status, retry=retry)).policy
+    assert api.restarts(Sample.of(seconds, status, retry=retry)).policy
 
 
 def test_the_comparison_equals_simulation_from_the_sample(random):
@@ -242,11 +240,14 @@ def test_the_comparison_equals_simulation_from_the_sample(random):
     st.sampled_from([1, 8]),
     st.sampled_from([{}, {"moment": 20}, {"deadline": 5}, {"quantile": 0.9}, {"overhead": 0}]),
     st.sampled_from([0, 2, "unlimited"]),
+    st.booleans(),
 )
 @pytest.mark.filterwarnings("error")
-def test_any_sample_gets_an_answer_that_is_no_worse_than_no_restart(tries, repeats, asked, most):
+def test_any_sample_gets_an_answer_that_is_no_worse_than_no_restart(
+    tries, repeats, asked, most, fresh
+):
     seconds, status = np.reshape(tries * repeats, (-1, 2)).T
-    advice = restarts(Sample.of(seconds, status), restarts=most, **asked)
+    advice = restarts(Sample.of(seconds, status), restarts=most, fresh_tries=fresh, **asked)
     assert advice.to_json()["restart_after"] == [*advice.policy.limits]
     if advice.policy:
         assert 0 < advice.interval[1] >= advice.gain >= advice.interval[0]

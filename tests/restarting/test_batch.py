@@ -107,7 +107,7 @@ def test_a_policy_in_force_neither_lapses_nor_tightens_itself():
             tries.append(Try("load", date=date, runtime=runtime, status=status, number=number))
             if status == Status.SUCCESS:
                 break
-        policy = advice_for(History.of(tries))["load"].policy
+        policy = advice_for(History.of(tries), AUTO | {"fresh_tries": True})["load"].policy
         limits.append(policy.limit(1))
     assert all(40 < limit < 400 for limit in limits[40:]), "the optimum is 80"
 

@@ -90,7 +90,7 @@ def test_a_data_frame_is_read_like_a_file(write):
 def test_the_try_column_marks_retries(write):
     rows = ["900,killed,1\n12000,success,2" if it > 1000 else f"{it},success,1" for it in SECONDS]
     advice = restarts(write("runs.csv", column("runtime,status,try", rows)))
-    assert "20 recorded retries were slower" in advice.why
+    assert "20 of 20 recorded retries were slow" in advice.why
 
 
 @pytest.mark.parametrize(
@@ -147,14 +147,16 @@ def test_a_batch_gets_advice_for_each_job(cli, write):
     ],
 )
 def test_the_terminal_shows_the_answer_first(arguments, opening, cli, write):
-    shown = cli("restarts", write("runs.csv", column("runtime", SECONDS)), *arguments).stdout
+    shown = cli(
+        "restarts", write("runs.csv", column("runtime", SECONDS)), "--fresh-tries", *arguments
+    ).stdout
     assert shown.startswith(opening)
     assert max(map(len, shown.splitlines())) <= 80
 
 
 def test_real_searches_gain_eightfold_on_held_out_rows(shared):
     steps = np.loadtxt(shared / "data/runtimes/first_passage.csv", skiprows=1)
-    policy = restarts(steps[:5000], restarts=15).policy
+    policy = restarts(steps[:5000], restarts=15, fresh_tries=True).policy
     assert steps[5000:].mean() > 8 * advise(Sample.of(steps[5000:])).completion(policy).moments[1]
 
 

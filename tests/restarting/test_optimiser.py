@@ -8,11 +8,11 @@ from scipy import stats
 
 from restart_dask.api.restarts import restarts
 from restart_dask.parallel.clusters import local_cluster
-from restart_dask.restarting import kernel
-from restart_dask.restarting.completion import Completion
-from restart_dask.restarting.curve import Curve
-from restart_dask.restarting.distributions import law_from_scipy, parse_law
+from restart_dask.restarting import kernels
+from restart_dask.restarting.distributions import from_scipy, parse_distribution
+from restart_dask.restarting.moments import CompletionTime
 from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.tabulated import TabulatedDistribution
 from tests.restarting import naive
 from tests.restarting.naive import PAPER
 
@@ -36,11 +36,13 @@ policies = st.builds(Policy, st.lists(st.floats(0.05, 4), max_size=3).map(tuple)
 
 
 def curve_of(dist, order=1):
-    return Curve.of(law_from_scipy(dist), order)
+    return TabulatedDistribution.of(from_scipy(dist), order)
 
 
 def test_the_papers_example_policy_has_its_known_moments():
-    completion = Completion.of(Curve.of(parse_law(PAPER), 3), Policy((0.25, 0.2, 0.15), 0.02))
+    completion = CompletionTime.of(
+        TabulatedDistribution.of(parse_distribution(PAPER), 3), Policy((0.25, 0.2, 0.15), 0.02)
+    )
     assert completion.moments[1:] == pytest.approx([0.1503443627, 0.0450081295, 0.0218290132], 1e-8)
 
 
@@ -72,7 +74,7 @@ def test_many_limits_tend_to_the_three_approximations():
 @given(families, policies, st.integers(1, 3))
 def test_moments_equal_quadrature(dist, policy, n):
     expected = naive.moment_by_quadrature(dist, policy.limits, policy.overhead, n)
-    assert Completion.of(curve_of(dist, n), policy).moments[n] == pytest.approx(expected, 1e-6)
+    assert CompletionTime.of(curve_of(dist, n), policy).moments[n] == pytest.approx(expected, 1e-6)
 
 
 @settings(max_examples=15)
@@ -80,14 +82,14 @@ def test_moments_equal_quadrature(dist, policy, n):
 def test_the_completion_time_equals_simulation(dist, policy, endless):
     policy = Policy((*policy.limits, 1.2), policy.overhead, True) if endless else policy
     ends = naive.simulate(dist, policy, 3000, np.random.default_rng(0))
-    completion = Completion.of(curve_of(dist), policy)
+    completion = CompletionTime.of(curve_of(dist), policy)
     assert completion.moments[1] == pytest.approx(ends.mean(), abs=4.5 * stats.sem(ends))
     assert stats.kstest(ends, lambda times: 1 - completion.survival(times)).pvalue > 1e-4
     assert (ends <= completion.quantile(0.9)).mean() == pytest.approx(0.9, abs=0.025)
 
 
 def test_the_density_is_zero_while_a_restart_is_under_way():
-    completion = Completion.of(curve_of(stats.expon()), Policy((1.0,), overhead=0.5))
+    completion = CompletionTime.of(curve_of(stats.expon()), Policy((1.0,), overhead=0.5))
     density = completion.density(np.array([0.9999, 1, 1.5, 1.5001]))
     assert density == pytest.approx([1 / math.e, 0, 1 / math.e], abs=1e-4)
 
@@ -102,13 +104,13 @@ def test_no_search_beats_the_optimum_of_a_moment(dist, overhead, n):
     class Remembered:
         """The table, read quickly where a limit is one of its own times."""
 
-        whole, survival = curve.whole, staticmethod(curve.survival)
+        moments, survival = curve.moments, staticmethod(curve.survival)
 
         def partial(self, limits):
             return partial[times.searchsorted(limits)] if limits.size > 3 else curve.partial(limits)
 
     found = naive.least_by_search(
-        lambda limits: Completion(Remembered(), limits, overhead).moments[:, n],
+        lambda limits: CompletionTime(Remembered(), limits, overhead).moments[:, n],
         times[np.unique((1 - survival).searchsorted(np.linspace(0.02, 0.98, 22)))],
         3,
     )
@@ -123,7 +125,8 @@ def test_no_search_beats_the_optimum_for_a_deadline(dist, overhead, deadline):
     assert advice.outcome.probability == pytest.approx(1 - late, abs=1e-8)
     found = naive.least_by_search(
         lambda limits: (
-            np.ones(len(limits)) * Completion(advice.run, limits, overhead).survival(deadline)
+            np.ones(len(limits))
+            * CompletionTime(advice.try_time, limits, overhead).survival(deadline)
         ),
         np.linspace(0, deadline, 60)[1:],
         2,
@@ -194,10 +197,10 @@ def test_unlimited_restarts_beat_any_constant_limit_for_a_higher_moment():
 def test_each_sub_optimisation_is_a_task_at_grain_one(monkeypatch):
     from distributed import get_task_stream
 
-    steps, advance = [], kernel.advance
+    steps, advance = [], kernels.advance
     with monkeypatch.context() as patch:
         patch.setattr(
-            kernel, "advance", lambda *given: (steps.extend(given[-1]), advance(*given))[1]
+            kernels, "advance", lambda *given: (steps.extend(given[-1]), advance(*given))[1]
         )
         alone = restarts(dist=PAPER, restarts=3, moment=2).restart_after
     assert restarts(dist=PAPER, restarts=3, moment=2, grain=2).restart_after == alone

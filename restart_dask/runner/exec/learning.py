@@ -50,9 +50,8 @@ def _learned(past: Sequence[Attempt]) -> Policy:
     if not ended:
         return Policy()
     from restart_dask.restarting.advice import advise
-    from restart_dask.restarting.question import Question
 
     tries, seconds = zip(*ended, strict=True)
     statuses = [journals.AS_HISTORY[attempt.status] for attempt in tries]
     follows_restart = [False, *(attempt.status == "restarted" for attempt in tries[:-1])]
-    return advise(Sample.of(seconds, statuses, retry=follows_restart), Question()).policy
+    return advise(Sample.of(seconds, statuses, retry=follows_restart), nightly=True).policy

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from restart_dask.model.units import format_duration
-from restart_dask.restarting.answer import Advice, BatchAdvice, Outcome
+from restart_dask.restarting.answer import Advice, BatchAdvice, PolicyOutcome
 from restart_dask.restarting.learning import CONFIDENCE
 from restart_dask.restarting.policy import Policy
-from restart_dask.restarting.question import Question
+from restart_dask.restarting.question import RestartQuestion
 from restart_dask.views import figures
 from restart_dask.views.document import Chart, Document, InReport, Paragraph, ReportPart, Table
 from restart_dask.views.words import chance, counted
@@ -21,8 +21,9 @@ def document(advice: Advice | BatchAdvice) -> Document:
         return _batch(advice)
     return Document(
         answer=_answer(advice),
+        caveats=[*_doubt(advice)],
         remarks=[*_account(advice)],
-        parts=[InReport(lambda: _charts(advice) if advice.run else ()), _comparison(advice)],
+        parts=[InReport(lambda: _charts(advice) if advice.try_time else ()), _comparison(advice)],
         notes=advice.notes,
         question=f"Restart limits for {_name(advice.question)}",
     )
@@ -38,7 +39,19 @@ def _answer(advice: Advice) -> str:
     before, after = (_objective(own, question) for own in (advice.baseline, advice.outcome))
     change = f"goes from {before} to {after}" if before != after else f"stays {before}"
     first = format_duration(advice.policy.limits[0])
-    return f"Restart a try that runs for {first}: {_name(question)} {change}."
+    world = "" if advice.retries.trusted else ", if a new try is a fresh draw"
+    return f"Restart a try that runs for {first}: {_name(question)} {change}{world}."
+
+
+def _doubt(advice: Advice) -> Iterator[str]:
+    if not advice.policy or advice.potential_gain is None:
+        return
+    yield str(advice.retries)
+    yield f"If slow stays slow, the mean is {format_duration(advice.mean_if_slow_stays_slow)}."
+    gain, potential = f"{advice.gain:.0%}", f"{advice.potential_gain:.0%}"
+    if potential != gain and advice.potential_gain > (advice.gain or 0):
+        yield f"Known fresh tries would allow a gain of {potential} instead of {gain}."
+    yield advice.next_step
 
 
 def _account(advice: Advice) -> Iterator[str]:
@@ -49,7 +62,7 @@ def _account(advice: Advice) -> Iterator[str]:
         f"Model: {advice.model}{measured}. Overhead: {format_duration(policy.overhead)} a restart."
     )
     if not policy:
-        yield basis
+        yield from (advice.next_step, basis)
         return
     yield f"Limits: {_limits(policy, most=20)}{'' if policy.endless else ', then none'}."
     yield basis
@@ -88,7 +101,7 @@ def _comparison(advice: Advice) -> Table:
         for name, (policy, outcome) in advice.comparison.items()
     ]
     headers = ["policy", "first limit", *extra, "mean"]
-    return Table("Compared", headers, rows if advice.run is not None else [])
+    return Table("Compared", headers, rows if advice.try_time is not None else [])
 
 
 def _batch(advice: BatchAdvice) -> Document:
@@ -132,7 +145,7 @@ def _limits(policy: Policy, most: int) -> str:
     return ", ".join([*shown, "…"] if len(runs) > most else shown)
 
 
-def _name(question: Question) -> str:
+def _name(question: RestartQuestion) -> str:
     if question.deadline is not None:
         return f"the chance of ending within {format_duration(question.deadline)}"
     if question.quantile is not None:
@@ -140,7 +153,7 @@ def _name(question: Question) -> str:
     return "the mean" if question.moment == 1 else f"moment {question.moment}"
 
 
-def _objective(outcome: Outcome, question: Question) -> str:
+def _objective(outcome: PolicyOutcome, question: RestartQuestion) -> str:
     if outcome.probability is not None:
         return "unknown" if math.isnan(outcome.probability) else chance(outcome.probability)
     if outcome.quantile is not None:

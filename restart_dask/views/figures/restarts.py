@@ -18,7 +18,7 @@ from bokeh.plotting import figure
 
 from restart_dask.model.graph import Floats
 from restart_dask.restarting.answer import Advice
-from restart_dask.restarting.completion import Completion
+from restart_dask.restarting.moments import CompletionTime
 from restart_dask.restarting.policy import Policy
 from restart_dask.views.colours import BLUE, INK, ORANGE, RED
 from restart_dask.views.figures.axes import duration_axis, share_text
@@ -45,12 +45,12 @@ def restart_data(advice: Advice) -> list[Data]:
     limits = np.union1d(np.linspace(min([early, *first]), reach, _POINTS)[1:], first)
     restarted = slice(None if advice.policy else 0)
 
-    def density(completion: Completion) -> Data:
+    def density(completion: CompletionTime) -> Data:
         if advice.tries:
             return _curve(edges.repeat(2)[1:-1], completion.density(edges).repeat(2))
         return _curve((edges[:-1] + edges[1:]) / 2, completion.density(edges))
 
-    def survival(completion: Completion) -> Data:
+    def survival(completion: CompletionTime) -> Data:
         chances = completion.survival(times)
         return _curve(times, np.maximum(chances, _RAREST / 10))
 
@@ -71,7 +71,7 @@ def restart_data(advice: Advice) -> list[Data]:
     ]
 
 
-def _quantiles(completion: Completion, shares: list[float]) -> list[float]:
+def _quantiles(completion: CompletionTime, shares: list[float]) -> list[float]:
     """Where the tries that were killed hide one, the last that is known stands for it."""
     found = completion.quantile(np.array(shares))
     return [float(it) for it in np.maximum.accumulate(np.where(np.isfinite(found), found, 0))]

@@ -13,16 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from restart_dask.model.graph import Floats
-from restart_dask.restarting.kernel import BINOMIAL
+from restart_dask.restarting.kernels import BINOMIAL
 from restart_dask.restarting.policy import Policy
-from restart_dask.restarting.question import Question
+from restart_dask.restarting.question import RestartQuestion
 
 
-class RunTime(Protocol):
+class TryTime(Protocol):
     """The time T that one try takes if it is left alone."""
 
     @property
-    def whole(self) -> Floats:
+    def moments(self) -> Floats:
         """E[Tⁿ], with n from 0 along the last axis."""
 
     def survival(self, times: Floats) -> Floats:
@@ -33,17 +33,17 @@ class RunTime(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Completion:
+class CompletionTime:
     """The time until a job ends, over all its tries."""
 
-    run: RunTime
+    try_time: TryTime
     limits: Floats
     overhead: float
     endless: bool = False
 
     @classmethod
-    def of(cls, run: RunTime, policy: Policy) -> "Completion":
-        return cls(run, np.array(policy.limits), policy.overhead, policy.endless)
+    def of(cls, try_time: TryTime, policy: Policy) -> "CompletionTime":
+        return cls(try_time, np.array(policy.limits), policy.overhead, policy.endless)
 
     @cached_property
     def starts(self) -> Floats:
@@ -54,17 +54,17 @@ class Completion:
     @cached_property
     def reached(self) -> Floats:
         """The chance that each of those tries is needed."""
-        return _led_by(1.0, self.run.survival(self.limits).cumprod(-1))
+        return _led_by(1.0, self.try_time.survival(self.limits).cumprod(-1))
 
     @cached_property
     @np.errstate(over="ignore", invalid="ignore")
     def moments(self) -> Floats:
         """Equation (2), with the moments from 0 along the last axis."""
-        partial = self.run.partial(self.limits)
-        last = self.run.whole
+        partial = self.try_time.partial(self.limits)
+        last = self.try_time.moments
         if self.endless:
             final = self.limits[..., -1:]
-            last = endless_moments(self.run, final, self.overhead)[..., 0, :]
+            last = endless_moments(self.try_time, final, self.overhead)[..., 0, :]
         finite = np.broadcast_to(_finite(last), (*partial.shape[:-2], last.shape[-1]))
         tries = np.concatenate([partial, finite[..., None, :]], axis=-2)
         powers = np.arange(last.shape[-1])
@@ -78,12 +78,12 @@ class Completion:
         into = np.asarray(times, float)[..., None] - self.starts
         windows = np.minimum(into, _ended_by(math.inf, self.limits))
         if not self.endless:
-            return np.asarray(self.run.survival(windows).prod(-1))
+            return np.asarray(self.try_time.survival(windows).prod(-1))
         final = self.limits[..., -1:]
         rounds, rest = np.divmod(np.maximum(into[..., -1:], 0), final + self.overhead)
         windows[..., -1:] = np.minimum(np.minimum(rest, final), into[..., -1:])
-        repeated = self.run.survival(final) ** rounds
-        return np.asarray(self.run.survival(windows).prod(-1) * repeated[..., 0])
+        repeated = self.try_time.survival(final) ** rounds
+        return np.asarray(self.try_time.survival(windows).prod(-1) * repeated[..., 0])
 
     def density(self, edges: Floats) -> Floats:
         """Equation (1): the density between neighbouring times, averaged so that gaps show."""
@@ -99,7 +99,7 @@ class Completion:
             low, high = np.where(early, middle, low), np.where(early, high, middle)
         return np.where(high < 700, np.exp(high) * (low > -700), math.inf)
 
-    def cost(self, question: Question) -> Floats:
+    def cost(self, question: RestartQuestion) -> Floats:
         """The value of the question's objective. Lower is better."""
         if question.deadline is not None:
             return self.survival(question.deadline)
@@ -113,13 +113,13 @@ class Completion:
         kills = self.reached[..., 1:].copy()
         if self.endless:
             with np.errstate(divide="ignore"):
-                kills[..., -1:] /= 1 - self.run.survival(self.limits[..., -1:])
+                kills[..., -1:] /= 1 - self.try_time.survival(self.limits[..., -1:])
         return kills
 
 
-def endless_moments(run: RunTime, limits: Floats, overhead: float) -> Floats:
+def endless_moments(try_time: TryTime, limits: Floats, overhead: float) -> Floats:
     """The moments when every try has the same limit, for each of `limits`."""
-    return repeated(run.survival(limits), run.partial(limits), _finite(limits) + overhead)
+    return repeated(try_time.survival(limits), try_time.partial(limits), _finite(limits) + overhead)
 
 
 def repeated(survival: Floats, partial: Floats, lost: Floats) -> Floats:

@@ -30,8 +30,8 @@ WORTHWHILE = 1 - 1e-11
 """A restart must beat running on by more than the table's error."""
 
 
-class Cells(NamedTuple):
-    """A tabulated distribution: see `curve`."""
+class SurvivalSpline(NamedTuple):
+    """A tabulated distribution: see `tabulated`."""
 
     times: Floats
     survival: Floats
@@ -77,7 +77,7 @@ def partial_moments(times: Floats, survival: Floats, quintics: Floats, order: in
 
 
 @compiled
-def _at(cells: Cells, time: float, partial: Floats) -> float:
+def _at(cells: SurvivalSpline, time: float, partial: Floats) -> float:
     """The survival at a time. Its partial moments are written to `partial`."""
     times = cells.times
     cell, above = 0, len(times) - 1
@@ -91,7 +91,7 @@ def _at(cells: Cells, time: float, partial: Floats) -> float:
     return _survival(cells.quintics, cell, share)[0]
 
 
-def partial_at(cells: Cells, time: float) -> Floats:
+def partial_at(cells: SurvivalSpline, time: float) -> Floats:
     partial = np.zeros(cells.partial.shape[1])
     if time >= cells.times[0]:
         _at(cells, time, partial)
@@ -130,7 +130,7 @@ def _slope(
 
 @compiled
 def _dip(
-    cells: Cells, cell: int, falling: float, rising: float, start: float, overhead: float,
+    cells: SurvivalSpline, cell: int, falling: float, rising: float, start: float, overhead: float,
     rest: Floats,
 ) -> float:  # fmt: skip
     """Where g′ crosses zero in a cell, by the Illinois form of false position."""
@@ -148,7 +148,9 @@ def _dip(
 
 
 @compiled
-def best_limit(cells: Cells, last: Floats, start: float, overhead: float, rest: Floats) -> float:
+def best_limit(
+    cells: SurvivalSpline, last: Floats, start: float, overhead: float, rest: Floats
+) -> float:
     """One sub-optimisation: the global minimum of g, among all its dips and no restart at all.
 
     `last` holds the moments of a try without a limit, and `rest` those of the later tries.
@@ -176,7 +178,12 @@ def best_limit(cells: Cells, last: Floats, start: float, overhead: float, rest: 
 
 @compiled
 def advance(
-    cells: Cells, last: Floats, after: Floats, overhead: float, limits: Floats, steps: Indices
+    cells: SurvivalSpline,
+    last: Floats,
+    after: Floats,
+    overhead: float,
+    limits: Floats,
+    steps: Indices,
 ) -> float:
     """Optimise the limits that `steps` names in turn, in place. Returns the largest change.
 

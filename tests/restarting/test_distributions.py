@@ -8,29 +8,34 @@ from scipy import stats
 
 from restart_dask.model.errors import InputError
 from restart_dask.model.job import DistributionSpec
-from restart_dask.restarting.curve import Curve
-from restart_dask.restarting.distributions import law_from_scipy, law_of, parse_law
+from restart_dask.restarting.distributions import distribution_of, from_scipy, parse_distribution
 from restart_dask.restarting.policy import Policy
+from restart_dask.restarting.tabulated import TabulatedDistribution
 
 
 def test_the_lognormal_is_scipys():
-    law, theirs = parse_law("LogNorm: s=0.4, loc=1m, scale=45m"), stats.lognorm(0.4, 60, 2700)
+    distribution, theirs = (
+        parse_distribution("LogNorm: s=0.4, loc=1m, scale=45m"),
+        stats.lognorm(0.4, 60, 2700),
+    )
     times, chances = np.array([0, 61, 2000, 9e4]), np.array([1e-9, 0.3, 0.999])
-    assert law.survival(times) == pytest.approx(theirs.sf(times), rel=1e-12)
-    assert law.log_density(times[1:]) == pytest.approx(theirs.logpdf(times[1:]), rel=1e-12)
-    assert law.quantile(chances) == pytest.approx(theirs.ppf(chances), rel=1e-12)
+    assert distribution.survival(times) == pytest.approx(theirs.sf(times), rel=1e-12)
+    assert distribution.log_density(times[1:]) == pytest.approx(theirs.logpdf(times[1:]), rel=1e-12)
+    assert distribution.quantile(chances) == pytest.approx(theirs.ppf(chances), rel=1e-12)
 
 
 @pytest.mark.parametrize("text", ["lognorm:s=0.4,loc=5,scale=7", "gamma:a=2,loc=5", "expon"])
 def test_scaling_multiplies_every_quantile(text):
-    law, scores = parse_law(text), np.array([-7.0, 0, 7])
-    assert law.scaled(3).at_scores(scores) == pytest.approx(3 * law.at_scores(scores))
+    distribution, scores = parse_distribution(text), np.array([-7.0, 0, 7])
+    assert distribution.scaled(3).at_scores(scores) == pytest.approx(
+        3 * distribution.at_scores(scores)
+    )
 
 
 def test_a_lognormal_needs_no_scipy():
     program = (
-        "import sys; from restart_dask.restarting.distributions import parse_law;"
-        "parse_law('lognorm:s=1').at_scores([0, 1]); sys.exit('scipy' in sys.modules)"
+        "import sys; from restart_dask.restarting.distributions import parse_distribution;"
+        "parse_distribution('lognorm:s=1').at_scores([0, 1]); sys.exit('scipy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
@@ -53,16 +58,18 @@ def test_a_lognormal_needs_no_scipy():
 )
 def test_a_bad_distribution_is_refused_with_its_cause(text, message):
     with pytest.raises(InputError, match=message):
-        parse_law(text)
+        parse_distribution(text)
 
 
 def test_an_error_in_a_batch_points_to_its_job():
     with pytest.raises(InputError, match=r"jobs\.load\.runtime: .*'a' is missing"):
-        law_of(DistributionSpec(dist="gamma"), job="load")
+        distribution_of(DistributionSpec(dist="gamma"), job="load")
 
 
 def test_a_normal_far_from_zero_is_fine():
-    assert Curve.of(parse_law("norm:loc=600,scale=60"), 1).whole[1] == pytest.approx(600)
+    assert TabulatedDistribution.of(parse_distribution("norm:loc=600,scale=60"), 1).moments[
+        1
+    ] == pytest.approx(600)
 
 
 @pytest.mark.parametrize(
@@ -83,9 +90,9 @@ def test_a_normal_far_from_zero_is_fine():
     ids=lambda dist: f"{dist.dist.name}{dist.args}",
 )
 def test_the_table_holds_poles_kinks_and_tails_at_any_scale(dist):
-    curve = Curve.of(law_from_scipy(dist), 2)
+    curve = TabulatedDistribution.of(from_scipy(dist), 2)
     mean, variance = dist.stats()
-    assert curve.whole[1:] == pytest.approx([mean, variance + mean**2], rel=1e-7, abs=0)
+    assert curve.moments[1:] == pytest.approx([mean, variance + mean**2], rel=1e-7, abs=0)
     times = dist.ppf(np.linspace(0.001, 0.999, 97))
     assert curve.survival(times) == pytest.approx(dist.sf(times), abs=1e-7)
 
@@ -95,7 +102,10 @@ def test_the_table_holds_poles_kinks_and_tails_at_any_scale(dist):
     [("pareto:b=1", 0), ("pareto:b=2", 1), ("lomax:c=2.5", 2), ("levy", 0), ("halfcauchy", 0)],
 )
 def test_moments_are_infinite_from_the_tails_index_on(text, finite):
-    assert np.isfinite(Curve.of(parse_law(text), 3).whole).sum() == finite + 1
+    assert (
+        np.isfinite(TabulatedDistribution.of(parse_distribution(text), 3).moments).sum()
+        == finite + 1
+    )
 
 
 def test_a_policy_limits_every_try_but_the_last():
