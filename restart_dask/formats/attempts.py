@@ -7,9 +7,10 @@ TryStatus = Literal[
     "stuck",  # It was sent KILL and is still there.
     "success",
     "failed",
-    "restarted",  # Killed at its time limit.
+    "timeout",  # Killed at the job's `timeout`, which is a failure.
+    "restarted",  # Killed at its policy's limit.
     "stopped",  # Restartable, and killed because the run stopped or lost touch with it.
-    "aborted",  # Not restartable, and killed by the operator.
+    "aborted",  # Killed by the operator.
     "lost",  # Nobody saw how it ended.
 ]
 
@@ -29,3 +30,8 @@ class Attempt(NamedTuple):
     @property
     def is_live(self) -> bool:
         return self.status in ("running", "stuck")
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether it uses up a retry."""
+        return self.status in ("failed", "timeout")

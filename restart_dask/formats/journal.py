@@ -232,7 +232,7 @@ AS_HISTORY = {
     "success": Status.SUCCESS,
     "failed": Status.FAILED,
     "running": Status.RUNNING,
-    **dict.fromkeys(("stuck", "restarted", "stopped", "aborted"), Status.KILLED),
+    **dict.fromkeys(("stuck", "timeout", "restarted", "stopped", "aborted"), Status.KILLED),
 }
 
 

@@ -1,4 +1,4 @@
-"""Whether a job gets another try, and for how long."""
+"""Whether a job gets another try, when, and for how long."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from restart_dask.formats.attempts import Attempt
 from restart_dask.restarting.policy import Policy
 
 JobStatus = Literal["success", "failed", "skipped", "unknown"]
+"""How a job stands when a run is over."""
 
 GRACE = 1.0
 """Seconds from TERM to KILL, unless the user says otherwise."""
@@ -20,23 +21,32 @@ class Rules(NamedTuple):
     policy: Policy = Policy()
     retries: int = 0
     grace: float = GRACE
+    retry_delay: float = 0.0
+    timeout: float = math.inf
+    success_codes: tuple[int, ...] = (0,)
+    opening: float = math.nan
+    """Of the batch day, in seconds since the epoch. The policy's times count from it."""
 
-    def limit_after(self, tries: Sequence[Attempt]) -> float | None:
-        """The time limit of the try that follows these."""
+    def limit_after(self, tries: Sequence[Attempt], start: float) -> float | None:
+        """The time limit of the try that follows these and begins at `start`."""
         restarts = sum(attempt.status == "restarted" for attempt in tries)
-        limit = self.policy.limit(restarts + 1)
+        limit = min(self.policy.limit(restarts + 1, start - self.opening), self.timeout)
         return limit if self.restartable and limit < math.inf else None
+
+    def earliest_after(self, tries: Sequence[Attempt]) -> float:
+        """When the try that follows these may start, in seconds since the epoch."""
+        if tries and tries[-1].is_failure:
+            return (tries[-1].end or 0) + self.retry_delay
+        return -math.inf
 
     def verdict(self, tries: Sequence[Attempt]) -> JobStatus | None:
         """How a job stands after these tries, or None if it is due another."""
         if not tries:
             return None
-        match tries[-1].status:
-            case "success":
-                return "success"
-            case "aborted":
-                return "failed"
-            case "failed":
-                failures = sum(attempt.status == "failed" for attempt in tries)
-                return "failed" if failures > self.retries else None
+        if tries[-1].status == "success":
+            return "success"
+        if tries[-1].status == "aborted":
+            return "failed"
+        if tries[-1].is_failure:
+            return "failed" if sum(it.is_failure for it in tries) > self.retries else None
         return None if self.restartable else "unknown"

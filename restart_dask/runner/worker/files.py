@@ -52,6 +52,13 @@ class SupervisorFiles(NamedTuple):
                 with _opened(folder, os.O_RDONLY) as entries:
                     os.fsync(entries)
 
+    def note_lingering(self) -> None:
+        """Say that the job has failed for good, and only what it left running is awaited."""
+        self._file("lingers").touch(0o600)
+
+    def lingers(self) -> bool:
+        return self._file("lingers").exists()
+
     def was_taken(self) -> bool:
         return self._file("tries").exists()
 
@@ -80,7 +87,7 @@ class SupervisorFiles(NamedTuple):
     def remove(self) -> None:
         if self.was_taken():
             logs = [self.log(attempt.number) for attempt in self.read()]
-            for file in (self._file("tries"), self._file("control"), *logs):
+            for file in (*map(self._file, ("tries", "control", "lingers")), *logs):
                 file.unlink(missing_ok=True)
 
     def _file(self, suffix: str) -> Path:

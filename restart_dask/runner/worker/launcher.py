@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -42,10 +42,12 @@ class SupervisorHandle:
         with suppress(OSError):
             self._connection.send(signal_number)
 
-    def wait(self) -> list[Attempt]:
-        """The tries, once all are over."""
+    def wait(self, claim: Callable[[], None] = lambda: None) -> list[Attempt]:
+        """The tries, once all are over. `claim` is called each time that it asks for a lease."""
         try:
-            outcome: list[Attempt] | Exception = self._connection.recv()
+            while (message := self._connection.recv()) is None:
+                claim()
+            outcome: list[Attempt] | Exception = message
         except (EOFError, ConnectionError):
             while self._order.rules.restartable and (orphans := processes.marked(self._mark)):
                 processes.send(signal.SIGKILL, orphans)
@@ -87,7 +89,7 @@ def supervised(
 ) -> Iterator[SupervisorHandle]:
     """Start a supervisor. Without `streams`, tries get the null device."""
     processes.require_linux()
-    mark = order.slip.mark if order.slip else os.urandom(8).hex()
+    mark = order.files.mark if order.files else os.urandom(8).hex()
     ours, theirs = socket.socketpair()
     with Connection(ours.detach()) as connection:
         with theirs:
@@ -116,16 +118,16 @@ def serve() -> None:
 def _supervise(descriptors: list[int]) -> None:
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    tether, streams = Connection(descriptors[0]), descriptors[1:] or [0, 1, 2]
+    connection, streams = Connection(descriptors[0]), descriptors[1:] or [0, 1, 2]
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
     try:
-        sys.path[:], directory, environment = tether.recv()
+        sys.path[:], directory, environment = connection.recv()
         os.chdir(directory)
         os.environ.clear()
         os.environ.update(environment)
-        order = tether.recv()
-        outcome: list[Attempt] | Exception = Supervisor(order, tether, streams).run()
+        order = connection.recv()
+        outcome: list[Attempt] | Exception = Supervisor(order, connection, streams).run()
     except Exception as error:
         outcome = error
-    tether.send(outcome)
+    connection.send(outcome)

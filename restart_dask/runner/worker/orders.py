@@ -11,6 +11,9 @@ from restart_dask.formats.attempts import Attempt
 from restart_dask.runner.rules import Rules
 from restart_dask.runner.worker.files import SupervisorFiles
 
+UNCLAIMED = -math.inf
+"""The lease of a launch that must be granted one before it starts."""
+
 
 class Work(Protocol):
     def start(self, environment: Mapping[str, str], streams: Sequence[int], *, last: bool) -> int:
@@ -57,6 +60,8 @@ class Command(Work):
 
 
 class Order(NamedTuple):
+    """A job, with all that its supervisor needs to decide alone."""
+
     job: str
     work: Work
     rules: Rules
@@ -65,6 +70,10 @@ class Order(NamedTuple):
     earlier: tuple[Attempt, ...] = ()
     """Tries under other supervisors, which count towards the rules."""
     first_try: int = 1
-    slip: SupervisorFiles | None = None
+    files: SupervisorFiles | None = None
     lease: float = math.inf
     """On `lease_clock`. After it no try starts, and a restartable one is stopped."""
+    environment: tuple[tuple[str, str], ...] = ()
+    """Variables that each try gets besides the supervisor's."""
+    client: int | None = None
+    """The id of a process on the same machine, with whose end the lease ends."""

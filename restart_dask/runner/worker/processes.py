@@ -52,6 +52,10 @@ def descendants() -> list[int]:
     return found
 
 
+def exists(pid: int) -> bool:
+    return Path("/proc", str(pid)).exists()
+
+
 def marked(mark: str) -> list[int]:
     entry = f"{MARK}={mark}".encode()
     return [pid for pid, environ in _each_process("environ") if entry in environ.split(b"\0")]

@@ -13,6 +13,7 @@ _LOOKS: dict[TryStatus, Look] = {
     "running": RUNNING,
     "stuck": RUNNING,
     "success": SUCCEEDED,
+    "timeout": KILLED,
     "restarted": KILLED,
     "stopped": KILLED,
     "aborted": KILLED,

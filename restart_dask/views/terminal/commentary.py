@@ -16,6 +16,7 @@ from restart_dask.views.escaping import printable
 _ENDINGS = {
     "success": "succeeded after",
     "failed": "failed after",
+    "timeout": "timed out after",
     "restarted": "killed at its limit of",
     "stopped": "stopped after",
     "aborted": "aborted after",
