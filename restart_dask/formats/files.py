@@ -22,16 +22,23 @@ def reporting(path: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError((error.strerror or str(error)).lower(), file=path) from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError("this is not UTF-8 text; save it as UTF-8", file=path, line=line) from None
 
 
 def read_text(path: Path) -> str:
     with reporting(path):
         if path.stat().st_size > LARGEST_TEXT:
             raise InputError(f"the file is larger than the limit of {LARGEST_TEXT // 2**20} MiB")
-        return path.read_text(encoding="utf-8-sig")
+        return as_utf8(path.read_bytes()).decode()
+
+
+def as_utf8(content: bytes) -> bytes:
+    """Text that was saved as UTF-8, UTF-16 or Windows-1252, with ``\\n`` for each line end."""
+    if not content.isascii():
+        from bs4.dammit import UnicodeDammit
+
+        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        content = (text or "").encode()
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
 def check_output(path: Path, inputs: Iterable[str | Path]) -> None:

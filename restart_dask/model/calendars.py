@@ -4,13 +4,16 @@ import calendar
 import datetime as dt
 from collections.abc import Container, Mapping
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
 from restart_dask.model.clock import parse_date
 from restart_dask.model.errors import InputError, did_you_mean
 from restart_dask.model.part import Date, Part, Several
+
+_LONGEST_BREAK = 62
+"""Days between working days. It ends the search past the last date of a calendar."""
 
 
 @cache
@@ -58,8 +61,34 @@ def _checked_holiday(holiday: str) -> str:
 
 def _checked_ordinal(ordinal: int) -> int:
     if ordinal == 0:
-        raise InputError("business days count from 1, or back from -1 for the last")
+        raise InputError("days count from 1, or back from -1 for the last")
     return ordinal
+
+
+class Roll(Part):
+    """Moves the dates of a calendar onto working days."""
+
+    onto: "Calendar"
+    """The working days."""
+    direction: Literal["following", "preceding"] = "following"
+    """Where a date goes that is no working day."""
+    days: Annotated[int, Field(ge=-62, le=62)] = 0
+    """By how many working days every date is then shifted."""
+
+    def sources(self, date: dt.date) -> list[dt.date]:
+        """The dates that end up on `date`."""
+        if date not in self.onto:
+            return []
+        for _ in range(abs(self.days)):
+            date = self._walk(date, -1 if self.days > 0 else 1)[-1]
+        return [date, *self._walk(date, -1 if self.direction == "following" else 1)[:-1]]
+
+    def _walk(self, date: dt.date, step: int) -> list[dt.date]:
+        """The dates beyond `date`, as far as the next working day."""
+        passed = [date + dt.timedelta(step)]
+        while passed[-1] not in self.onto and len(passed) < _LONGEST_BREAK:
+            passed.append(passed[-1] + dt.timedelta(step))
+        return passed
 
 
 class Calendar(Part):
@@ -88,6 +117,10 @@ class Calendar(Part):
     """Calendars that must each hold the date too."""
     exclude: Several["Calendar"] = ()
     """Calendars whose dates are taken out."""
+    nth: Several[Annotated[int, Field(ge=-31, le=31), AfterValidator(_checked_ordinal)]] = ()
+    """Of the dates that the keys above hold, keeps these in each `per`; -1 is the last."""
+    per: Literal["month", "week"] = "month"
+    roll: Roll | None = None
     offset: Annotated[int, Field(ge=-366, le=366)] = 0
     """A date belongs to the calendar when the keys above hold the date so many days later."""
 
@@ -98,6 +131,17 @@ class Calendar(Part):
 
     def __contains__(self, date: dt.date) -> bool:
         date += dt.timedelta(self.offset)
+        return any(map(self._is_chosen, self.roll.sources(date) if self.roll else [date]))
+
+    def _is_chosen(self, date: dt.date) -> bool:
+        if not (holds := self._holds(date)) or not self.nth:
+            return holds
+        first = date - dt.timedelta(date.weekday() if self.per == "week" else date.day - 1)
+        length = 7 if self.per == "week" else calendar.monthrange(date.year, date.month)[1]
+        held = [day for n in range(length) if self._holds(day := first + dt.timedelta(n))]
+        return held.index(date) + 1 in self.nth or held.index(date) - len(held) in self.nth
+
+    def _holds(self, date: dt.date) -> bool:
         return (
             (self.since or date) <= date <= (self.until or date)
             and (

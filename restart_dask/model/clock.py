@@ -2,8 +2,8 @@
 
 Everything inside the package is in elapsed seconds since the day opens, so that nights on which
 the clocks change need no special care. A clock time that occurs twice means its first
-occurrence. One that the clocks skip is read with the offset from before the change, so 02:30
-becomes 03:30.
+occurrence, unless it ends in ``later``. One that the clocks skip is read with the offset from
+before the change, so 02:30 becomes 03:30.
 """
 
 import datetime as dt
@@ -28,6 +28,8 @@ class ClockTime(NamedTuple):
     days: int = 0
     zone: ZoneInfo | None = None
     """Whose clock, where it is not the batch's."""
+    later: bool = False
+    """Whether it means the second occurrence of a time that the clocks repeat."""
 
 
 @lru_cache(maxsize=4096)
@@ -36,14 +38,16 @@ def parse_time(text: str) -> ClockTime | float:
     written = text.strip().casefold()
     if written.startswith(("+", "-")):
         return parse_duration(written[1:]) * (-1 if written[0] == "-" else 1)
-    zone = _ZONE.search(text.strip())
-    written = written[: zone.start()] if zone else written
+    plain = re.sub(r"(?i) +later$", "", text.strip())
+    zone = _ZONE.search(plain)
+    written = plain[: zone.start() if zone else None].casefold()
     if (match := _CLOCK.fullmatch(written.strip())) and (match[2] or match[4]):
         hour, minute, second, days = (int(match[group] or 0) for group in (1, 2, 3, 5))
         if match[4]:
             hour = hour % 12 + (12 if match[4] == "pm" else 0) if 1 <= hour <= 12 else 99
         if hour < 24 and minute < 60 and second < 60:
-            return ClockTime(dt.time(hour, minute, second), days, zone and parse_zone(zone[1]))
+            time = dt.time(hour, minute, second)
+            return ClockTime(time, days, zone and parse_zone(zone[1]), plain != text.strip())
     raise InputError(
         f"'{text}' is not a time: write a clock time (02:00, 02:00+1d) "
         "or an offset from the opening (+90m, -1h)"
@@ -53,7 +57,7 @@ def parse_time(text: str) -> ClockTime | float:
 def parse_opening(text: str) -> dt.time:
     """The clock time at which a batch day begins."""
     parsed = parse_time(text)
-    if not isinstance(parsed, ClockTime) or parsed.days or parsed.zone:
+    if not isinstance(parsed, ClockTime) or parsed.days or parsed.zone or parsed.later:
         raise InputError(f"the day opens at a plain clock time such as 18:00, not at '{text}'")
     return parsed.time
 
@@ -124,7 +128,8 @@ class Day:
         zone = parsed.zone or self.clock.zone
         opens = dt.datetime.combine(self.date, self.clock.opens, self.clock.zone).astimezone(zone)
         date = opens.date() + dt.timedelta(days=parsed.days + (parsed.time < opens.time()))
-        return max(0.0, self.seconds_at(dt.datetime.combine(date, parsed.time, zone)))
+        moment = dt.datetime.combine(date, parsed.time, zone)
+        return max(0.0, self.seconds_at(moment), self.seconds_at(moment.replace(fold=parsed.later)))
 
     def seconds_at(self, moment: dt.datetime) -> float:
         return moment.timestamp() - self.opening

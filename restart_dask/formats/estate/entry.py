@@ -26,6 +26,17 @@ class Due(NamedTuple):
     on_clock: bool = True
 
 
+class Cycle(NamedTuple):
+    """How an entry runs again at intervals, in seconds."""
+
+    intervals: tuple[float, ...]
+    """One that goes on all day, or a sequence that is gone through once."""
+    from_end: bool = False
+    until: int | None = None
+    """The last time at which it may start, after midnight."""
+    reruns: int | None = None
+
+
 @dataclass(slots=True, eq=False)
 class Entry:
     """A job or a container. Its reader fills it in."""
@@ -45,14 +56,13 @@ class Entry:
     window: int = 0
     """Where its start time only opens a window and sets nothing off, the window's seconds."""
     zone: str | None = None
-    every: float | None = None
-    """Where it repeats after a pause instead: the seconds from one end to the next start."""
-    until: int | None = None
-    """With `every`: the last time at which it may start, in seconds after midnight."""
-    overlap: bool = False
-    """Whether a run may start before the one before it has ended."""
+    cycle: Cycle | None = None
+    max_runs: int = 1
+    """How many of its runs may be going at once."""
+    consumes: bool = False
+    """It uses up what it waits for, so it runs again only when its predecessors do."""
     repeats: bool = False
-    """It repeats in a way that neither `starts` nor `every` can say."""
+    """It repeats in a way that neither `starts` nor `cycle` can say."""
     start_by: tuple[Due, ...] = ()
     """Paired with `starts` by position, as is `end_by`. The last serves for the rest."""
     end_by: tuple[Due, ...] = ()
@@ -60,6 +70,10 @@ class Entry:
     min_run: float | None = None
     priority: int | None = None
     runtime: float | None = None
+    bypassed: bool = False
+    """It takes no time, whatever it took in the past."""
+    fixed: bool = False
+    """No lever can shorten it."""
     command: str | None = None
     retries: int = 0
     machine: str | None = None
@@ -76,7 +90,7 @@ class Entry:
     user: str | None = None
     success_codes: tuple[int, ...] = (0,)
     unsupported: list[str] = field(default_factory=list)
-    """The gates and settings for which `run` must refuse it."""
+    """The gates and settings for which `run` must refuse it, whether or not a forecast minds."""
 
     @property
     def is_container(self) -> bool:
@@ -92,6 +106,8 @@ class Estate:
     pool_sizes: dict[str, int] = field(default_factory=dict)
     order_dates: bool = False
     """Whether calendars and times refer to the scheduler's own batch day, as Control-M's do."""
+    repeated_hour: Literal["first", "second"] = "first"
+    """At which occurrence of a time that the clocks repeat the scheduler starts a job."""
 
     @cached_property
     def members(self) -> dict[str, list[str]]:

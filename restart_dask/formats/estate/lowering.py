@@ -19,7 +19,7 @@ from restart_dask.formats.estate.conditions import (
 )
 from restart_dask.formats.estate.days import NEVER, Calendars
 from restart_dask.formats.estate.entry import Entry, Estate
-from restart_dask.formats.estate.pools import as_hosts, placement
+from restart_dask.formats.estate.pools import Waits, as_hosts, hold_oversized, placement
 from restart_dask.formats.estate.steps import Step, steps_of
 from restart_dask.formats.estate.times import Dial
 from restart_dask.formats.source import Known, Source
@@ -32,7 +32,7 @@ _COPIED = (
     *("runtime", "command", "env", "user", "success_codes"),
     *("queue_priority", "copies", "timeout", "retry_delay"),
 )
-_DEFAULTS = {"copies": 1, "success_codes": (0,)}
+_DEFAULTS = {"copies": 1, "max_runs": 1, "success_codes": (0,)}
 
 
 class _Gate(NamedTuple):
@@ -48,9 +48,11 @@ def lower(estate: Estate, known: Known, dial: Dial | None = None) -> Source:
     dial = dial or Dial.of(estate, known)
     calendars = Calendars()
     steps = steps_of(estate, dial, calendars)
-    hosts, pools = as_hosts(estate, known.sized_hosts)
+    hold_oversized(estate, known.sized_hosts)
     gates = _gates(steps)
-    shown = _with_jobs(estate, steps)
+    waits = {key: Waits(gate.after, gate.repeat) for key, gate in gates.items()}
+    hosts, pools = as_hosts(estate, known.sized_hosts, waits)
+    shown = _with_jobs(estate, steps, gates)
     process_of, processes = _processes(estate, steps, shown)
     jobs: dict[str, Job | None] = {}
     for name in shown:
@@ -98,10 +100,13 @@ def _own_keys(step: Step) -> dict[str, Any]:
             min_run=entry.min_run,
         ),
     }
+    if entry.bypassed:
+        return {"runtime": 0.0, "set_runtime": 0.0, **_given(keys)}
     if entry.kind == "milestone":
         return {"runtime": 0.0, **_given(keys)}
     keys |= {key: getattr(entry, key) for key in _COPIED}
-    return _given(keys | {"retries": min(entry.retries, MOST_RESTARTS)})
+    levers = {"levers": ()} if entry.fixed else {}
+    return _given(keys | {"retries": min(entry.retries, MOST_RESTARTS)}) | levers
 
 
 def _dependencies(condition: Condition) -> tuple[Dependency, ...]:
@@ -126,27 +131,38 @@ def _gates(steps: dict[str, Step]) -> dict[str, _Gate]:
             after = tuple(
                 dict.fromkeys(name for name in named if name in gates or steps[name].days != NEVER)
             )
-        hold, repeat = step.entry.hold and not step.is_end, step.timing.repeat
+        hold, repeat = step.entry.hold and not step.is_end, _own_repeat(step, gates)
         if step.opening in gates:
             container = gates[step.opening]
-            if _follows_a_sibling(step, steps):
-                repeat = repeat or _following([container])
-            else:
+            if not _follows_a_sibling(step, steps):
                 after = tuple(dict.fromkeys(container.after + after))
                 start, hold = start or container.start, hold or container.hold
-                repeat = repeat or container.repeat
-        if step.entry.triggered and not step.is_end:
-            repeat = repeat or _following(map(gates.get, awaited(step.condition)))
+                repeat = container.repeat or repeat
+            elif container.repeat:
+                repeat = _following([container])
         gates[key] = _Gate(after, start, hold, repeat)
     return gates
 
 
+def _own_repeat(step: Step, gates: dict[str, _Gate]) -> Repeat | None:
+    """A container's next run waits for the end of the whole container."""
+    entry, repeat, triggers = step.entry, step.timing.repeat, awaited(step.condition)
+    if step.is_end:
+        return None
+    if triggers and (entry.consumes or (entry.triggered and not repeat)):
+        repeat = _following(map(gates.get, triggers))
+    keys = {"max_runs": entry.max_runs, "after": (entry.name,) if entry.is_container else ()}
+    return repeat and repeat.model_copy(update=_given(keys))
+
+
 def _following(gates: Iterable[_Gate | None]) -> Repeat | None:
     """How a job repeats that runs once for each run of others."""
-    repeats = [gate.repeat for gate in gates if gate and gate.repeat]
-    if any(repeat.overlap for repeat in repeats):
-        return Repeat(with_predecessors=True, overlap=True)
-    return Repeat(with_predecessors=True) if repeats else None
+    runs = [getattr(gate.repeat, "max_runs", 1) for gate in gates if gate and gate.repeat]
+    return (
+        Repeat(with_predecessors=True).model_copy(update=_given({"max_runs": max(runs)}))
+        if runs
+        else None
+    )
 
 
 def _follows_a_sibling(step: Step, steps: dict[str, Step]) -> bool:
@@ -160,13 +176,14 @@ def _follows_a_sibling(step: Step, steps: dict[str, Step]) -> bool:
     )
 
 
-def _with_jobs(estate: Estate, steps: dict[str, Step]) -> list[str]:
+def _with_jobs(estate: Estate, steps: dict[str, Step], gates: dict[str, _Gate]) -> list[str]:
     """The entries that become jobs. A folder does if something needs its end."""
     folders = {name for name, entry in estate.entries.items() if entry.kind == "folder"}
     if not folders:
         return list(estate.entries)
     needed = [atom.name for entry in estate.entries.values() for atom in atoms(entry.condition)]
     needed += [name for name in folders if steps[name].timing.end_by and steps[name].entry.parent]
+    needed += [name for name in folders if gates[name].repeat]
     unneeded = folders.difference(
         inner for name in folders.intersection(needed) for inner in (name, *estate.inside(name))
     )

@@ -1,89 +1,115 @@
 """Pools, locks and mutual exclusion, as hosts with slots."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.model.dependencies import Dependency
+from restart_dask.model.job import Repeat
 from restart_dask.model.overlay import Host
 
 
-def keep_apart(estate: Estate, pairs: Iterable[tuple[str, str]]) -> None:
-    """Give a lock to each group of jobs of which no two may run together.
+class Waits(NamedTuple):
+    """What decides whether a job can run beside another."""
 
-    In each pair, the first job does not start while the second runs. One lock for a job and
-    all that avoid it would make those wait for each other too, so only cliques get one.
-    """
+    after: tuple[Dependency, ...]
+    repeat: Repeat | None
+
+
+def add_lock(
+    estate: Estate, name: str, exclusive: Iterable[Entry], shared: Collection[Entry] = ()
+) -> None:
+    """A readers-writer lock: a pool with a slot for each sharer, which the others take whole."""
+    pool = f"lock:{name}"
+    estate.pool_sizes[pool] = max(len(shared), 1)
+    for entry in shared:
+        entry.pools[pool] = 1
+    for entry in exclusive:
+        entry.pools[pool] = estate.pool_sizes[pool]
+
+
+def keep_apart(estate: Estate, pairs: Iterable[tuple[str, str]]) -> None:
+    """In each pair, the first job does not start while the second runs."""
     import networkx as nx
 
-    avoids: nx.DiGraph[str] = nx.DiGraph(list(pairs))
+    avoids: nx.DiGraph[str] = nx.DiGraph()
+    for name, other in pairs:
+        entry = estate.entries[name]
+        if entry.is_container or estate.entries[other].is_container:
+            estate.unsupported(f"the exclusion of a box, n({other}), is ignored", entry)
+        else:
+            avoids.add_edge(name, other)
+    for name, other in avoids.edges:
+        if not avoids.has_edge(other, name):
+            how = "one-sided exclusion is taken as mutual"
+            estate.account.approximated(how, estate.entries[name].place, name)
     apart = avoids.to_undirected()
-    for group in nx.connected_components(apart):
-        entries = [estate.entries[name] for name in sorted(group)]
-        is_clique = all(len(apart[name]) == len(group) - 1 for name in group)
-        if not is_clique or any(entry.kind != "work" for entry in entries):
-            for entry in filter(lambda entry: avoids[entry.name], entries):
-                what = "exclusion that is not among a closed group of plain jobs is ignored"
-                estate.account.unsupported(what, entry.place, entry.name)
+    for group in map(sorted, nx.connected_components(apart)):
+        if all(len(apart[name]) == len(group) - 1 for name in group):
+            add_lock(estate, group[0], [estate.entries[name] for name in group])
             continue
-        lock = f"lock:{entries[0].name}"
-        estate.pool_sizes[lock] = 1
-        for entry in entries:
-            entry.pools[lock] = 1
-            if not all(avoids.has_edge(other, entry.name) for other in avoids[entry.name]):
-                how = "one-sided exclusion is taken as mutual"
+        for name in filter(avoids.pred.get, group):
+            others = [estate.entries[other] for other in avoids.pred[name]]
+            add_lock(estate, name, [estate.entries[name]], others)
+
+
+def hold_oversized(estate: Estate, sized: Set[str]) -> None:
+    """A job that asks for more than a pool has waits for ever."""
+    for entry in estate.entries.values():
+        for pool, amount in entry.pools.items():
+            if pool not in sized and amount > (size := estate.pool_sizes.get(pool, amount)):
+                how = f"a job that needs more than the {size} slots of '{pool}' is on hold"
                 estate.account.approximated(how, entry.place, entry.name)
+                entry.hold, entry.pools[pool] = True, 1
 
 
-def as_hosts(estate: Estate, sized: Set[str]) -> tuple[dict[str, Host], dict[str, int]]:
-    """The hosts with their slots, and a rank for each pool that can run short, tightest first.
+def as_hosts(
+    estate: Estate, sized: Set[str], waits: Mapping[str, Waits]
+) -> tuple[dict[str, Host], dict[str, float]]:
+    """The pools that can run short, as hosts with slots, and how tight each such pool is.
 
-    `sized` are the hosts whose slots an overlay gives.
+    `sized` are the hosts whose slots an overlay gives. `waits` is in the order of the graph.
     """
     users: dict[str, list[Entry]] = {}
-    for entry in estate.entries.values():
-        for pool in entry.pools if entry.kind == "work" else ():
+    for entry in filter(None, map(estate.entries.get, waits)):
+        for pool in entry.pools if entry.kind in ("work", "wait") else ():
             users.setdefault(pool, []).append(entry)
     hosts: dict[str, Host] = {}
+    room = dict.fromkeys(sized, 0.0)
     for pool, entries in users.items():
-        size = estate.pool_sizes.get(pool)
-        if size is None:
-            if pool not in sized:
-                what = f"the size of the pool '{pool}' is not in the export: give that host `slots`"
-                estate.account.unsupported(what, entries[0].place, *(it.name for it in entries))
-            continue
-        estate.account.modelled("pools and locks")
-        if pool not in sized:
-            _hold_oversized(estate, pool, size, entries)
-        demand = sum(entry.pools[pool] * entry.copies for entry in entries)
-        if demand > size or any(_may_overlap(entry, estate) for entry in entries):
-            hosts[pool] = Host(slots=max(size, 1))
-    kept = [
-        pool for pool in users if pool in hosts or pool in sized or pool not in estate.pool_sizes
-    ]
-    kept.sort(key=lambda pool: (pool not in sized, estate.pool_sizes.get(pool, inf), pool))
-    return hosts, {pool: rank for rank, pool in enumerate(kept)}
+        if (size := estate.pool_sizes.get(pool)) is not None:
+            estate.account.modelled("pools and locks")
+            if _greatest_demand(pool, entries, waits) > size:
+                hosts[pool] = Host(slots=max(size, 1))
+                room.setdefault(pool, size)
+        elif room.setdefault(pool, inf):
+            what = f"the size of the pool '{pool}' is not in the export: give that host `slots`"
+            estate.account.unsupported(what, entries[0].place, *(it.name for it in entries))
+            for entry in entries:
+                entry.unsupported.append(what)
+    return hosts, room
 
 
-def _may_overlap(entry: Entry, estate: Estate) -> bool:
-    return any(each.overlap for each in (entry, *estate.ancestors(entry)))
-
-
-def _hold_oversized(estate: Estate, pool: str, size: int, entries: list[Entry]) -> None:
+def _greatest_demand(pool: str, entries: list[Entry], waits: Mapping[str, Waits]) -> int:
+    """An upper bound, from a greedy chain cover: the jobs of a chain run one at a time."""
+    chains: dict[Dependency, int] = {}
+    repeated = 0
     for entry in entries:
-        if entry.pools[pool] > size:
-            what = f"a job that needs more than the {size} slots of '{pool}' never starts"
-            estate.account.approximated(what, entry.place, entry.name)
-            entry.hold, entry.pools[pool] = True, 1
+        after, repeat = waits[entry.name]
+        amount = entry.pools[pool] * entry.copies
+        if repeat:
+            repeated += amount * getattr(repeat, "max_runs", 1)
+        else:
+            last = next(filter(chains.__contains__, after), "")
+            chains[entry.name] = max(chains.pop(last, 0), amount)
+    return repeated + sum(chains.values())
 
 
-def placement(entry: Entry, rank: Mapping[str, int]) -> dict[str, Any]:
+def placement(entry: Entry, room: Mapping[str, float]) -> dict[str, Any]:
     """A job's `host` and `pools`. Without a machine, its host is its tightest pool."""
     if entry.kind != "work":
-        return {}
-    needs = {
-        pool: entry.pools[pool]
-        for pool in sorted(entry.pools.keys() & rank.keys(), key=rank.__getitem__)
-    }
-    host = entry.machine or next((pool for pool, amount in needs.items() if amount == 1), None)
-    return {"host": host, "pools": {pool: needs[pool] for pool in needs if pool != host}}
+        return {"pools": entry.pools} if entry.kind == "wait" else {}
+    single = [pool for pool, amount in entry.pools.items() if amount == 1 and pool in room]
+    host = entry.machine or min(single, key=lambda pool: (room[pool], pool), default=None)
+    return {"host": host, "pools": dict(it for it in entry.pools.items() if it != (host, 1))}

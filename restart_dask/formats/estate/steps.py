@@ -15,14 +15,24 @@ from restart_dask.formats.estate.conditions import (
     Every,
     Fact,
     Failed,
+    atoms,
     awaited,
     conjuncts,
     every,
     rewritten,
 )
-from restart_dask.formats.estate.days import ALWAYS, NEVER, Calendars, Days, intersection, union
-from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.days import (
+    ALWAYS,
+    EVERY_DAY,
+    NEVER,
+    Calendars,
+    Days,
+    intersection,
+    union,
+)
+from restart_dask.formats.estate.entry import Cycle, Entry, Estate
 from restart_dask.formats.estate.times import DAY, Dial, Timing
+from restart_dask.model.job import Repeat
 
 
 @dataclass(slots=True, eq=False)
@@ -82,12 +92,25 @@ def _account_for_times(entry: Entry, timing: Timing, dial: Dial, estate: Estate)
     if entry.repeats:
         how = "of several runs in a day only the first is modelled, and the night may end later"
         estate.account.approximated(how, entry.place, entry.name)
+    if entry.cycle and timing.repeat and _is_inexact(entry.cycle, timing.repeat):
+        how = "the runs of this cycle are counted or spaced as if each took no time"
+        estate.account.approximated(how, entry.place, entry.name)
+    spans_midnight = len({start < dial.opening for start in entry.starts}) > 1
+    if spans_midnight and entry.days not in (None, EVERY_DAY) and not estate.order_dates:
+        how = "runs after midnight take place on the days of the night's first run"
+        estate.account.approximated(how, entry.place, entry.name)
     if estate.order_dates and timing.not_before + entry.window > dial.opening + DAY:
         how = "a window that spans New Day is taken to open only at its start time"
         estate.account.approximated(how, entry.place, entry.name)
     if (entry.start_by and not timing.start_by) or (entry.end_by and not timing.end_by):
         what = "a deadline that counts from a start without a fixed time is left out"
         estate.account.unsupported(what, entry.place, entry.name)
+
+
+def _is_inexact(cycle: Cycle, repeat: Repeat) -> bool:
+    if repeat.every is None:
+        return cycle.from_end
+    return cycle.reruns is not None or (repeat.every > 0 and not cycle.from_end)
 
 
 def _in_order(steps: dict[str, Step]) -> tuple[list[str], list[str]]:
@@ -111,6 +134,7 @@ def _release_by_last_night(step: Step, steps: dict[str, Step], estate: Estate) -
             return atom
         how = f"'{atom.name}' is due later in the night, so its previous run meets the condition"
         estate.account.approximated(how, step.entry.place, step.entry.name)
+        step.entry.unsupported.append(f"the wait for the previous run of '{atom.name}'")
         return Fact.MET
 
     step.condition = rewritten(step.condition, meaning)
@@ -123,7 +147,7 @@ def _cut_loops(tangled: list[str], steps: dict[str, Step], estate: Estate) -> No
             return False
         is_prompted = step.timing.is_prompted or estate.order_dates
         chain = (step.entry, *estate.ancestors(step.entry))
-        repeats = any(each.repeats or each.every is not None for each in chain)
+        repeats = any(each.repeats or each.cycle for each in chain)
         return repeats or (is_prompted and atom.lasts > 0)
 
     by_time = sorted(tangled, key=lambda key: steps[key].timing.not_before)
@@ -133,6 +157,7 @@ def _cut_loops(tangled: list[str], steps: dict[str, Step], estate: Estate) -> No
             part for part in conjuncts(waits) if part != Ended(step.opening or "")
         )
         how = "a wait that closes a loop is taken to refer to an earlier run"
+        step.entry.unsupported.append("a wait for an earlier run")
         estate.account.approximated(how, step.entry.place, step.entry.name)
 
 
@@ -159,6 +184,12 @@ def _settle(step: Step, own: Days, steps: dict[str, Step], estate: Estate) -> No
         how = "too many calendars meet here, so only the job's own decides its days"
         estate.account.approximated(how, step.entry.place, step.entry.name)
         return
+    for atom in atoms(step.condition):
+        is_carried = isinstance(atom, Ended) and atom.if_absent == "passes" and atom.lasts
+        if is_carried and union([step.days, days := steps[atom.name].days]) != days:
+            step.entry.unsupported.append(
+                f"the wait for '{atom.name}' on days when it does not run"
+            )
     if step.days not in (NEVER, due) and not step.is_end and not step.entry.triggered:
         remark = "a job whose predecessor is not scheduled is left out that day, with its SLAs"
         estate.account.assumed(remark, step.entry.place, step.entry.name)

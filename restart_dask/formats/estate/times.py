@@ -10,10 +10,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
-from restart_dask.formats.estate.conditions import Fact
-from restart_dask.formats.estate.entry import Due, Entry, Estate
+from restart_dask.formats.estate.conditions import Fact, awaited
+from restart_dask.formats.estate.entry import Cycle, Due, Entry, Estate
 from restart_dask.formats.source import Known
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
 from restart_dask.model.errors import InputError, some_of
@@ -63,6 +64,14 @@ def _ahead(zone: str | None, of: str | None) -> float:
     return (here - there).total_seconds()
 
 
+@cache
+def _is_ever_repeated(time: int, zone: str) -> bool:
+    """Whether the clocks show a time of day twice, on some night of this year."""
+    first = dt.datetime(dt.date.today().year, 1, 1, tzinfo=parse_zone(zone))
+    moments = (first + dt.timedelta(day, time) for day in range(365))
+    return any(moment.replace(fold=1).timestamp() > moment.timestamp() for moment in moments)
+
+
 @dataclass(frozen=True)
 class Dial:
     """The batch's time zone and opening, where they are known or needed."""
@@ -70,6 +79,7 @@ class Dial:
     zone: str | None
     opens: str | None
     order_dates: bool = False
+    repeated_hour: str = "first"
 
     @classmethod
     def of(cls, estate: Estate, known: Known) -> "Dial":
@@ -77,7 +87,7 @@ class Dial:
         timed = [entry for entry in estate.entries.values() if _uses_clock(entry)]
         zone = parse_zone(known.timezone).key if known.timezone else _sole_zone(timed, estate)
         opens = known.opens or (_evident_opening(timed, zone, estate) if timed else None)
-        return cls(zone, opens, estate.order_dates)
+        return cls(zone, opens, estate.order_dates, estate.repeated_hour)
 
     @property
     def clock(self) -> Clock:
@@ -98,7 +108,7 @@ class Dial:
             runs = [Timing(self._first(at, entry, floor), True, is_prompted) for at in entry.starts]
             first = min(runs)
             if first.not_before > container.not_before or not container.is_timed:
-                timing = first._replace(start=self._text(first.not_before, entry.zone))
+                timing = first._replace(start=self._start(first.not_before, entry.zone))
         timing = timing._replace(repeat=self._repeat(entry, runs))
         if not entry.start_by and not entry.end_by:
             return timing
@@ -115,15 +125,32 @@ class Dial:
         return int((timing.not_before + _ahead(entry.zone, self.zone)) // DAY)
 
     def _repeat(self, entry: Entry, runs: list[Timing]) -> Repeat | None:
-        closes = self.opening + DAY
+        """A member of a box runs at most once in each run of the box."""
         first, *further = sorted({run.not_before for run in runs})
-        if entry.every is not None:
-            last = closes - 1 if entry.until is None else self._first(entry.until, entry, first)
-            return Repeat(every=entry.every, until=self._text(min(last, closes - 1), entry.zone))
-        at = tuple(self._text(time, entry.zone) for time in further if time < closes)
-        if not at:
+        if entry.cycle:
+            return self._cycle(entry.cycle, entry, first)
+        is_member = entry.parent is not None and not self.order_dates
+        return None if is_member else self._at(further, entry)
+
+    def _cycle(self, cycle: Cycle, entry: Entry, first: float) -> Repeat | None:
+        last: float = self.opening + DAY - 1
+        if cycle.until is not None:
+            last = min(last, self._first(cycle.until, entry, first))
+        interval, *others = cycle.intervals
+        if not others and cycle.reruns and interval:
+            last = min(last, first + cycle.reruns * interval)
+        if not others and first + interval > last:
             return None
-        return Repeat(at=at, overlap=True) if entry.overlap else Repeat(at=at)
+        # Runs by the clock would pile up while the first still waits for another job.
+        if not others and (cycle.from_end or not interval or awaited(entry.condition)):
+            return Repeat(every=interval, until=self._start(last, entry.zone))
+        intervals = cycle.intervals if others else (interval,) * int((last - first) // interval)
+        times = (first + offset for offset in accumulate(intervals[: cycle.reruns]))
+        return self._at([time for time in times if time <= last], entry)
+
+    def _at(self, times: list[float], entry: Entry) -> Repeat | None:
+        at = tuple(self._start(time, entry.zone) for time in times if time < self.opening + DAY)
+        return Repeat(at=at) if at else None
 
     def _first(self, start: int, entry: Entry, floor: float) -> float:
         wait = (start - _ahead(entry.zone, self.zone) - floor) % DAY
@@ -163,6 +190,15 @@ class Dial:
             return f"+{waited + due.seconds:.0f}s"
         return self._text(timing.not_before + due.seconds, entry.zone)
 
+    def _start(self, time: float, zone: str | None) -> str:
+        if self.opens is None:
+            return f"+{time:.0f}s"
+        own = round(time + _ahead(zone, self.zone)) % DAY
+        waits = self.repeated_hour == "second" and _is_ever_repeated(
+            own, zone or self.zone or "UTC"
+        )
+        return self._text(time, zone) + " later" * waits
+
     def _text(self, time: float, zone: str | None) -> str:
         days = min(int((time - self.opening) // DAY), _LATEST_DAY)
         text = clock_text(time + _ahead(zone, self.zone)) + (f"+{days}d" if days else "")
@@ -171,7 +207,8 @@ class Dial:
 
 def _uses_clock(entry: Entry) -> bool:
     deadlines = entry.start_by + entry.end_by
-    return bool(entry.starts) or entry.every is not None or any(due.on_clock for due in deadlines)
+    has_limit = entry.cycle is not None and entry.cycle.until is not None
+    return bool(entry.starts) or has_limit or any(due.on_clock for due in deadlines)
 
 
 def _asking(cause: str, entry: Entry) -> InputError:
