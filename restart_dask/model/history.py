@@ -1,13 +1,13 @@
 """What happened on past nights: one row for each try."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from restart_dask.model.graph import Flags, Floats, Indices
 
@@ -19,6 +19,8 @@ class Status(IntEnum):
     FAILED = 1
     KILLED = 2
     RUNNING = 3
+    SKIPPED = 4
+    """The job was passed over. It counts as done, and says nothing of its run time."""
 
 
 class Try(NamedTuple):
@@ -41,55 +43,60 @@ class Try(NamedTuple):
     """Tells apart several runs of the batch in one day."""
     instance: int = 0
     """Which of a job's repeats or copies in that run this is, from 1; 0 where it is not said."""
+    retries_left: int = -1
+    """What the scheduler says after a try that failed or was killed; -1 where it does not."""
+
+
+def _unknown(value: Any, kind: DTypeLike) -> Callable[[], NDArray[Any]]:
+    return lambda: np.array(value, kind)
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The columns of `Try`. What is not known is NaN or NaT, never zero."""
+    """The columns of `Try`. What is not known is NaN or NaT, never zero.
+
+    A column that is left out, or given as one value, takes no memory and is read-only.
+    """
 
     job_names: tuple[str, ...]
     host_names: tuple[str, ...]
     job: Indices
     """An index into `job_names`, as `host` and `run` are into theirs."""
-    start: Floats
-    end: Floats
-    status: NDArray[np.int8]
-    date: NDArray[np.datetime64]
-    runtime: Floats
-    number: Indices
-    workload: Floats
-    cpus: Floats
-    host: Indices
-    run_names: tuple[str, ...]
-    run: Indices
-    instance: Indices
+    start: Floats = field(default_factory=_unknown(np.nan, np.float64))
+    end: Floats = field(default_factory=_unknown(np.nan, np.float64))
+    status: NDArray[np.int8] = field(default_factory=_unknown(Status.SUCCESS, np.int8))
+    date: NDArray[np.datetime64] = field(default_factory=_unknown("NaT", "datetime64[D]"))
+    runtime: Floats = field(default_factory=_unknown(np.nan, np.float64))
+    number: Indices = field(default_factory=_unknown(0, np.int32))
+    workload: Floats = field(default_factory=_unknown(np.nan, np.float64))
+    cpus: Floats = field(default_factory=_unknown(np.nan, np.float64))
+    host: Indices = field(default_factory=_unknown(0, np.int32))
+    run_names: tuple[str, ...] = ("",)
+    run: Indices = field(default_factory=_unknown(0, np.int32))
+    instance: Indices = field(default_factory=_unknown(0, np.int32))
+    retries_left: Indices = field(default_factory=_unknown(-1, np.int32))
+
+    def __post_init__(self) -> None:
+        for key in _COLUMNS:
+            if np.ndim(column := getattr(self, key)) == 0:
+                object.__setattr__(self, key, np.broadcast_to(column, len(self.job)))
 
     @classmethod
     def of(cls, tries: Iterable[Try] = ()) -> "History":
+        """The history that has these rows."""
         rows = list(tries)
-        column = {key: [row[index] for row in rows] for index, key in enumerate(Try._fields)}
-        job_names, job = _coded(column["job"])
-        host_names, host = _coded(column["host"])
-        start, end, runtime, workload, cpus = (
-            np.array(column[key], np.float64)
-            for key in ("start", "end", "runtime", "workload", "cpus")
-        )
-        return cls(
-            job_names,
-            host_names,
-            job,
-            start,
-            end,
-            np.array(column["status"], np.int8),
-            np.array(column["date"], "datetime64[D]"),
-            np.where(np.isnan(runtime), end - start, runtime),
-            np.array(column["number"], np.int32),
-            workload,
-            cpus,
-            host,
-            *_coded(column["run"]),
-            np.array(column["instance"], np.int32),
-        )
+        given = {key: [row[index] for row in rows] for index, key in enumerate(Try._fields)}
+        columns: dict[str, Any] = {}
+        for key in ("job", "host", "run"):
+            columns[f"{key}_names"], columns[key] = _coded(given[key])
+        for key in ("start", "end", "runtime", "workload", "cpus"):
+            columns[key] = np.array(given[key], np.float64)
+        for key in ("number", "instance", "retries_left"):
+            columns[key] = np.array(given[key], np.int32)
+        lasted = columns["end"] - columns["start"]
+        columns["runtime"] = np.where(np.isnan(columns["runtime"]), lasted, columns["runtime"])
+        status, date = np.array(given["status"], np.int8), np.array(given["date"], "datetime64[D]")
+        return cls(status=status, date=date, **columns)
 
     @classmethod
     def joined(cls, parts: Sequence["History"]) -> "History":
@@ -110,7 +117,9 @@ class History:
         return len(self.job)
 
     def select(self, rows: Flags | NDArray[np.integer[Any]]) -> "History":
-        return replace(self, **{key: getattr(self, key)[rows] for key in _COLUMNS})
+        """The rows at some indices, or where some flags are set."""
+        rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        return replace(self, **{key: _taken(getattr(self, key), rows) for key in _COLUMNS})
 
     def before(self, date: dt.date) -> "History":
         return self.select(self.date < np.datetime64(date))
@@ -120,6 +129,11 @@ class History:
 
 
 _COLUMNS = [column.name for column in fields(History) if not column.name.endswith("_names")]
+
+
+def _taken(column: NDArray[Any], rows: NDArray[Any]) -> Any:
+    is_constant = len(column) and column.strides == (0,)
+    return np.broadcast_to(column[0], len(rows)) if is_constant else column[rows]
 
 
 def _coded(values: Sequence[Any]) -> tuple[tuple[str, ...], Indices]:
