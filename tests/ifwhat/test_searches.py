@@ -66,9 +66,9 @@ def test_the_optimum_is_that_of_highs_on_the_whole_model(batch):
 
 
 def test_a_hub_does_not_tie_the_processes_into_one_search(monkeypatch):
-    sizes, brancher = [], solve.Brancher
-    monkeypatch.setattr(solve.Brancher, "persist", lambda *_: pytest.fail("a long search"))
-    monkeypatch.setattr(solve, "Brancher", lambda net: sizes.append(len(net)) or brancher(net))
+    sizes, search = [], solve.BranchAndBound
+    monkeypatch.setattr(solve.BranchAndBound, "prove", lambda *_: pytest.fail("a long search"))
+    monkeypatch.setattr(solve, "BranchAndBound", lambda net: sizes.append(len(net)) or search(net))
     assert if_what(estates.estate(4500, 2, hub=True), meet_slas=True).status == "optimal"
     assert sizes[-1] < sizes[0] / 5
 

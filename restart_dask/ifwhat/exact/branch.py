@@ -1,86 +1,115 @@
-"""Driving the compiled branch and bound, in slices short enough for a time limit or Ctrl-C."""
+"""The branch and bound of one network, with its subtrees as forked tasks.
+
+It works in rounds. A round deals the open subtrees out to tasks by recursive halving, as in Lea's
+fork/join, and idle workers steal them. Tasks share the best plan only between rounds, and effort
+is counted in arcs visited, so the result does not depend on who ran what.
+"""
+
+from functools import partial
 
 import numpy as np
 
 from restart_dask.ifwhat.exact.network import PRIVATE, Network, Solution
-from restart_dask.ifwhat.exact.passes import Tree, earliest, explore, loosen
+from restart_dask.ifwhat.exact.passes import PricedArcs, Subtrees, earliest, explore, loosen
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.model.graph import Floats, Indices
+from restart_dask.parallel.forkjoin import invoke_all
 
-SLICE = 20_000_000
-"""Arcs visited between looks at the watch: some 60 ms."""
+TASK_EFFORT = 40_000_000
+"""Arcs that one task visits: some 50 ms, which is worth a fork and short enough for Ctrl-C."""
+MOST_TASKS = 32
+"""In a round. More would go on for too long with a plan that another task has beaten."""
 STACK_CELLS = 10_000_000
 NEIGHBOURHOODS = 40
+NEIGHBOURHOOD_SIZE = 14
+"""Levers that are set free at once: about as many as a proof can still handle in milliseconds."""
 MOST_TAKEN = 48
 """The tree grows with the levers in a plan. Beyond this many, HiGHS is the better prover."""
 
 
-class Brancher:
-    """A search of one network, whose fastest modes must be on time. Effort is in arcs visited."""
+class BranchAndBound:
+    """A search of one network, whose fastest modes must be on time."""
 
     def __init__(self, network: Network) -> None:
-        self.network, self.length = network, network.modes.length
+        self.network = network
         self.slowest, self.fastest = network.first[:-1].copy(), network.first[1:] - 1
         # Sharing each price out among its arcs keeps the bound true, but cannot be branched on.
         self.can_branch = not network.tied.any()
-        self.cost = network.modes.cost if self.can_branch else _with_shares(network)
+        cost = network.modes.cost if self.can_branch else _with_shares(network)
         step = network.cost_step if self.can_branch else 0.0
-        self.margin = max(0.999 * step, 1e-12 * float(self.cost.max()), 1e-300)
-        self.choices = len(self.cost) - len(network)
+        margin = max(0.999 * step, 1e-12 * float(cost.max()), 1e-300)
+        self.priced = PricedArcs(network.arcs, network.into, network.modes.length, cost, margin)
         self.best, bound = _knapsack(network) if _is_chain(network) else (self.fastest.copy(), 0.0)
-        loosen(network.arcs, self.length, self.cost, self.slowest, self.best)
-        self.tree, self.cases = self._tree(self.slowest, bound), 1
+        loosen(network.arcs, network.modes.length, cost, self.slowest, self.best)
+        self.open = Subtrees(np.array([bound]), self.slowest[None], self.fastest[None])
 
-    def _tree(self, slowest: Indices, bound: float) -> Tree:
-        arcs = len(self.network)
-        depth = min(self.choices, STACK_CELLS // arcs) + 2 if self.can_branch else 1
-        tree = Tree(self.best, np.full(depth, bound), *np.empty((2, depth, arcs), np.int32))
-        tree.slowest[0], tree.fastest[0] = slowest, self.fastest
-        return tree
-
-    def _explore(self, tree: Tree, cases: int, visits: int) -> int:
-        """One ascent is finished even if that takes far more than the `visits`."""
-        arcs = len(self.network)
-        steps = max(visits // arcs, min(self.choices + 2, 500 * visits // arcs), 1)
-        return explore(self.network.arcs, self.length, self.cost, tree, cases, self.margin, steps)
-
-    def _solution(self) -> Solution:
-        bound = self.tree.bounds[: self.cases].min(initial=self.cost[self.best].sum())
+    @property
+    def solution(self) -> Solution:
+        bound = self.open.bounds.min(initial=self.priced.cost[self.best].sum())
         return self.network.solution(self.best, float(bound))
 
-    def run(self, visits: int) -> Solution:
-        if self.tree.bounds[0] > 0 and (solution := self._solution()).proven:
-            return solution
-        self.cases = self._explore(self.tree, self.cases, visits)
-        return self._solution()
+    def run(self, effort: int) -> Solution:
+        """Explore here, without tasks."""
+        if len(self.open.bounds) and not (self.open.bounds[0] > 0 and self.solution.proven):
+            self.best, self.open = _explored(
+                self.priced, self.best, self.open, effort, may_split=self.can_branch
+            )
+        return self.solution
 
-    def persist(self, visits: int, watch: TimeLimit) -> Solution:
-        """Go on for long, and once a short look has not settled it, improve the plan first."""
-        if not self.can_branch or _is_chain(self.network):
-            return self._solution()
-        if (self.best > self.slowest).sum() > MOST_TAKEN:
-            self._search_nearby(min(visits // 16 // NEIGHBOURHOODS, SLICE // 100), watch)
-            return self._solution()
-        size = min(visits // 16, SLICE)
-        for number in range(visits // size):
-            if number == 2:
-                self._search_nearby(min(visits // 4 // NEIGHBOURHOODS, SLICE // 4), watch)
-            if not self.cases or watch.expired:
-                break
-            self.cases = self._explore(self.tree, self.cases, size)
-        return self._solution()
-
-    def _search_nearby(self, visits: int, watch: TimeLimit) -> None:
-        """Keep a random part of the best plan, and search the rest."""
+    def improve(self, effort: int, limit: TimeLimit) -> Solution:
+        """Large neighbourhood search: keep a random part of the best plan, and search the rest."""
         random = np.random.default_rng(0)
-        for _ in range(NEIGHBOURHOODS):
-            if not self.cases or watch.expired:
-                return
+        for _ in range(NEIGHBOURHOODS if self.can_branch else 0):
+            if not len(self.open.bounds) or limit.expired:
+                break
             taken = np.flatnonzero(self.best > self.slowest)
-            kept = random.permutation(taken)[min(14, (len(taken) + 1) // 2) :]
+            kept = random.permutation(taken)[min(NEIGHBOURHOOD_SIZE, (len(taken) + 1) // 2) :]
             slowest = self.slowest.copy()
             slowest[kept] = self.best[kept]
-            self._explore(self._tree(slowest, 0.0), 1, visits)
+            nearby = Subtrees(np.zeros(1), slowest[None], self.fastest[None])
+            self.best, _ = _explored(self.priced, self.best, nearby, effort // NEIGHBOURHOODS)
+        return self.solution
+
+    def prove(self, effort: float, limit: TimeLimit) -> Solution:
+        """Explore in rounds of ever more tasks, unless this is a network for HiGHS."""
+        few_levers = (self.best > self.slowest).sum() <= MOST_TAKEN
+        suits = few_levers and self.can_branch and not _is_chain(self.network)
+        tasks = 1
+        while suits and effort > 0 and len(self.open.bounds) and not limit.expired:
+            self.best, self.open = _forked(self.priced, self.best, self.open, tasks, limit)
+            effort, tasks = effort - tasks * TASK_EFFORT, min(2 * tasks, MOST_TASKS)
+        return self.solution
+
+
+def _forked(
+    network: PricedArcs, best: Indices, subtrees: Subtrees, tasks: int, limit: TimeLimit
+) -> tuple[Indices, Subtrees]:
+    """One round: the best plan after it, and what is still open."""
+    if limit.expired:
+        return best, subtrees
+    if tasks == 1 or len(subtrees.bounds) == 1:
+        return _explored(network, best, subtrees, TASK_EFFORT)
+    halves = (Subtrees._make(column[side::2] for column in subtrees) for side in (0, 1))
+    plans, left = zip(
+        *invoke_all(*(partial(_forked, network, best, half, tasks // 2, limit) for half in halves)),
+        strict=True,
+    )
+    best = min(plans, key=lambda mode: network.cost[mode].sum())
+    return best, Subtrees._make(map(np.concatenate, zip(*left, strict=True)))
+
+
+def _explored(
+    network: PricedArcs, best: Indices, subtrees: Subtrees, effort: int, *, may_split: bool = True
+) -> tuple[Indices, Subtrees]:
+    """One ascent is finished even if that takes far more than the `effort`."""
+    best, arcs, cases = best.copy(), len(best), len(subtrees.bounds)
+    choices = len(network.cost) - arcs
+    room = cases + may_split * (min(choices, STACK_CELLS // arcs) + 1)
+    stack = Subtrees(np.empty(room), *np.empty((2, room, arcs), np.int32))
+    stack.bounds[:cases], stack.slowest[:cases], stack.fastest[:cases] = subtrees
+    steps = max(effort // arcs, min(choices + 2, 500 * min(effort, 200_000) // arcs), 1)
+    cases = explore(network, best, stack, cases, steps)
+    return best, Subtrees._make(column[:cases].copy() for column in stack)
 
 
 def _with_shares(network: Network) -> Floats:

@@ -17,7 +17,14 @@ from restart_dask.model.graph import Floats, Indices
 SETTINGS: dict[str, bool | int | float] = {
     "output_flag": False,
     "mip_rel_gap": 0.0,
+    # The start is at or near the optimum, so the time goes into the proof and not into finding it.
     "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_allow_restart": False,
+    "mip_allow_cut_separation_at_nodes": False,
+    "mip_pscost_minreliable": 0,
 }
 
 
@@ -33,7 +40,7 @@ def solve_with_highs(network: Network, start: Indices, watch: TimeLimit) -> Solu
         if time[-1] <= 0:
             return best.or_better(network.solution(mode, bound))
         best = best.or_better(network.solution(start, bound))
-        programme.require_faster(witness(network.arcs, length, time), mode)
+        programme.require_faster(witness(network.arcs, network.into, length, time), mode)
     return best
 
 

@@ -139,6 +139,11 @@ class Network:
         return np.searchsorted(self.modes.arc, np.arange(len(self) + 1)).astype(np.int32)
 
     @cached_property
+    def into(self) -> Indices:
+        """The arcs into event e are ``into[e]`` up to ``into[e + 1]``."""
+        return np.searchsorted(self.arcs.head, np.arange(self.sink + 2)).astype(np.int32)
+
+    @cached_property
     def slowest(self) -> Floats:
         return self.modes.length[self.first[:-1]]
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.compiled import compiled
+from restart_dask.model.compiled import compiled, step
 from restart_dask.model.graph import Flags, Floats, Indices
 
 
@@ -29,10 +29,20 @@ class Arcs(NamedTuple):
     """For each event, whether it happens with the first of its arcs rather than the last."""
 
 
-class Tree(NamedTuple):
-    """The state of a branch and bound: the best plan, and a stack of the cases still open."""
+class PricedArcs(NamedTuple):
+    """A network as the branch and bound needs it, with the `length` and `cost` of each mode."""
 
-    best: Indices
+    arcs: Arcs
+    into: Indices
+    length: Floats
+    cost: Floats
+    margin: float
+    """A plan counts as better if it costs at least this much less."""
+
+
+class Subtrees(NamedTuple):
+    """The open cases of a branch and bound. The last is the next to be explored."""
+
     bounds: Floats
     slowest: Indices
     """``[case, arc]``: the modes from this to `fastest` are allowed."""
@@ -44,17 +54,23 @@ def earliest(arcs: Arcs, length: Floats) -> Floats:
     """When each event happens, given the length of each arc."""
     time = np.full(len(arcs.takes_first), -np.inf)
     time[0] = 0.0
-    previous = 0
-    for arc in range(len(length)):
+    _advance(arcs, length, time, np.int32(0))
+    return time
+
+
+@step
+def _advance(arcs: Arcs, length: Floats, time: Floats, first: np.int32) -> None:
+    """Work out the `time` again, from the event whose arcs begin at `first`."""
+    previous, happens = 0, 0.0
+    for arc in range(first, len(length)):
         head, arrives = arcs.head[arc], time[arcs.tail[arc]] + length[arc]
         if head != previous:
-            time[head] = arrives
+            happens = arrives
         elif arcs.takes_first[head]:
-            time[head] = min(time[head], arrives)
+            happens = min(happens, arrives)
         else:
-            time[head] = max(time[head], arrives)
-        previous = head
-    return time
+            happens = max(happens, arrives)
+        time[head], previous = happens, head
 
 
 @compiled
@@ -68,20 +84,25 @@ def remaining(arcs: Arcs, length: Floats) -> Floats:
 
 
 @compiled
-def witness(arcs: Arcs, length: Floats, time: Floats) -> Indices:
-    """Arcs of which some must get shorter before the sink can come sooner, last arc first."""
-    needs_cause = np.zeros(len(time), np.bool_)
-    needs_cause[-1] = True
+def witness(arcs: Arcs, into: Indices, length: Floats, time: Floats) -> Indices:
+    """Arcs of which some must get shorter before the sink can come sooner.
+
+    The arcs into event e are ``into[e]`` up to ``into[e + 1]``.
+    """
+    reached = np.zeros(len(time), np.bool_)
     found = np.empty(len(length), np.int32)
-    count = 0
-    for arc in range(len(length) - 1, -1, -1):
-        head, tail = arcs.head[arc], arcs.tail[arc]
-        if needs_cause[head] and time[tail] + length[arc] >= time[head]:
-            needs_cause[head] = arcs.takes_first[head]
-            needs_cause[tail] = True
-            found[count] = arc
-            count += 1
-    return found[:count]
+    count, followed, event = 0, 0, len(time) - 1
+    while True:
+        for arc in range(into[event], into[event if reached[event] else event + 1]):
+            if time[arcs.tail[arc]] + length[arc] >= time[event]:
+                found[count] = arc
+                count += 1
+                if not arcs.takes_first[event]:
+                    break
+        reached[event] = True
+        if followed == count:
+            return found[:count]
+        event, followed = arcs.tail[found[followed]], followed + 1
 
 
 @compiled
@@ -130,6 +151,7 @@ def loosen(arcs: Arcs, length: Floats, cost: Floats, slowest: Indices, mode: Ind
 @compiled
 def _ascend(
     arcs: Arcs,
+    into: Indices,
     length: Floats,
     unpaid: Floats,
     mode: Indices,
@@ -142,13 +164,9 @@ def _ascend(
     Returns what was paid and the steps left: none, if they ran out.
     """
     now = _lengths(length, mode)
-    paid = 0.0
-    while paid <= most and steps > 0:
-        time = earliest(arcs, now)
-        late = time[-1]
-        if late <= 0:
-            break
-        path = witness(arcs, now, time)
+    time, paid = earliest(arcs, now), 0.0
+    while paid <= most and steps > 0 and time[-1] > 0:
+        late, path = time[-1], witness(arcs, into, now, time)
         rate, best_arc, best_mode = np.inf, -1, -1
         for arc in path:
             for faster in range(mode[arc] + 1, fastest[arc] + 1):
@@ -163,6 +181,7 @@ def _ascend(
                 unpaid[faster] = max(0.0, unpaid[faster] - rate * saving)
         paid += rate * late
         mode[best_arc], now[best_arc] = best_mode, length[best_mode]
+        _advance(arcs, now, time, into[arcs.head[best_arc]])
         steps -= 1
     return paid, steps
 
@@ -183,7 +202,7 @@ def _force(arcs: Arcs, length: Floats, slowest: Indices, fastest: Indices) -> No
                 slowest[arc] += 1
 
 
-@compiled
+@step
 def _extra_costs(cost: Floats, slowest: Indices, fastest: Indices, extra: Floats) -> float:
     """Fill in what each mode costs beyond its arc's slowest, and return the cost of those."""
     base = 0.0
@@ -194,7 +213,7 @@ def _extra_costs(cost: Floats, slowest: Indices, fastest: Indices, extra: Floats
     return base
 
 
-@compiled
+@step
 def _rule_out_dear(unpaid: Floats, slowest: Indices, fastest: Indices, most: float) -> None:
     """A plan costs the bound and what is unpaid of its modes."""
     for arc in range(len(fastest)):
@@ -202,7 +221,7 @@ def _rule_out_dear(unpaid: Floats, slowest: Indices, fastest: Indices, most: flo
             fastest[arc] -= 1
 
 
-@compiled
+@step
 def _weightiest(length: Floats, cost: Floats, slowest: Indices, mode: Indices) -> int:
     """The arc whose mode costs and saves most. Taking it and barring it both raise the bound."""
     found, most = -1, -1.0
@@ -217,31 +236,31 @@ def _weightiest(length: Floats, cost: Floats, slowest: Indices, mode: Indices) -
 
 
 @compiled
-def explore(
-    arcs: Arcs, length: Floats, cost: Floats, tree: Tree, cases: int, margin: float, steps: int
-) -> int:
+def explore(network: PricedArcs, best: Indices, tree: Subtrees, cases: int, steps: int) -> int:
     """Work on the open `cases`, depth first, for so many passes. Returns how many are open then.
 
-    A plan counts as better if it costs at least `margin` less. A case that cannot be finished, or
-    split because the stack is full, stays open with its bound raised.
+    `best` is improved in place. A case that cannot be finished, or split because the stack is
+    full, stays open with its bound raised.
     """
+    arcs, into, length, cost, margin = network
     unpaid = np.empty(len(cost))
-    best_cost = _extra_costs(cost, tree.best, tree.best, unpaid)
+    best_cost = _extra_costs(cost, best, best, unpaid)
     while cases and steps > 0:
         top = cases - 1
         slowest, fastest = tree.slowest[top], tree.fastest[top]
         if len(tree.bounds) > 1:
             _force(arcs, length, slowest, fastest)
         base, mode = _extra_costs(cost, slowest, fastest, unpaid), slowest.copy()
-        paid, steps = _ascend(arcs, length, unpaid, mode, fastest, best_cost - margin - base, steps)
+        most = best_cost - margin - base
+        paid, steps = _ascend(arcs, into, length, unpaid, mode, fastest, most, steps)
         tree.bounds[top] = max(tree.bounds[top], base + paid)
         split = _weightiest(length, cost, slowest, mode)
-        taken = mode[split]
+        taken = (slowest[split] + mode[split] + 1) // 2
         if steps and tree.bounds[top] <= best_cost - margin:
             found = loosen(arcs, length, cost, slowest, mode)
             if found < best_cost:
                 best_cost = found
-                _copy(mode, tree.best)
+                _copy(mode, best)
         if tree.bounds[top] > best_cost - margin:
             cases, steps = top, steps - 4
             continue
@@ -256,7 +275,7 @@ def explore(
     return cases
 
 
-@compiled
+@step
 def _copy(source: Indices, target: Indices) -> None:
     """Assigning to a slice would take seconds longer to compile."""
     for arc in range(len(source)):

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from restart_dask.ifwhat.exact.branch import Brancher
+from restart_dask.ifwhat.exact.branch import BranchAndBound
 from restart_dask.ifwhat.exact.merge import merged
 from restart_dask.ifwhat.exact.network import NO_SOLUTION, Network, Solution
 from restart_dask.ifwhat.exact.tighten import tightened
@@ -21,9 +21,12 @@ from restart_dask.parallel.executor import Executor
 
 GLANCE = 200_000
 """Arcs that the branch and bound may visit before merging is tried: about a millisecond."""
-EFFORT = 150
-"""The same before HiGHS is called, for each arc squared: about what HiGHS spends on its root."""
-MOST_EFFORT = 4_000_000_000
+EFFORT = 20_000_000
+"""The same for improving a plan, and the least before HiGHS is called: some 25 ms."""
+GAP_THAT_DOUBLES_EFFORT = 0.02
+"""HiGHS starts from a bound that is hardly better than ours, and each of its nodes takes far
+longer. So the wider the gap between plan and bound, the longer it pays to go on without it."""
+MOST_EFFORT = 20_000_000_000
 MOST_HUB_CASES = 64
 ALWAYS_PROVEN = 100
 """Modes up to which a proof is quick by any method."""
@@ -32,11 +35,11 @@ WORTH_SPLITTING = 2000
 
 
 def cheapest(
-    network: Network, executor: Executor, watch: TimeLimit, *, prove: bool = True
+    network: Network, executor: Executor, limit: TimeLimit, *, prove: bool = True
 ) -> Solution:
     """The cheapest plan that is on time, or `NO_SOLUTION`. Each component is a Dask task.
 
-    Without `prove`, or once the `watch` expires, the plan may cost more than its bound.
+    Without `prove`, or once the `limit` expires, the plan may cost more than its bound.
     """
     network, settled = tightened(network)
     if settled is NO_SOLUTION:
@@ -47,12 +50,12 @@ def cheapest(
     still_open = [index for index, solution in enumerate(found) if not solution.proven]
     total = Solution.together([settled, *found])
     cost, bound = total.cost, total.bound
-    watch.report("proving", cost, bound, len(parts) - len(still_open))
-    if not still_open or watch.expired:
+    limit.report("proving", cost, bound, len(parts) - len(still_open))
+    if not still_open or limit.expired:
         return total
     results = executor.stream(
         _prove if prove else _improve,
-        watch,
+        limit,
         [parts[index] for index in still_open],
         name="solve-component",
         seconds_each=size * 1e-4,
@@ -62,29 +65,29 @@ def cheapest(
             before = found[still_open[position]]
             after = found[still_open[position]] = before.or_better(solution)
             cost, bound = cost + after.cost - before.cost, bound + after.bound - before.bound
-            watch.report("proving", cost, bound)
+            limit.report("proving", cost, bound)
     return Solution.together([settled, *found])
 
 
 def _glance(_: None, network: Network) -> Solution:
-    return Brancher(network).run(GLANCE)
+    return BranchAndBound(network).run(GLANCE)
 
 
-def _prove(watch: TimeLimit, network: Network) -> Solution:
-    if watch.expired:
+def _prove(limit: TimeLimit, network: Network) -> Solution:
+    if limit.expired:
         return Solution(cost=math.inf)
     if len(network) > WORTH_SPLITTING and (hub := _hub(network)) is not None:
-        return _by_cases(watch, network, hub)
+        return _by_cases(limit, network, hub)
     parts, settled = _simplified(network)
-    return Solution.together([settled, *(_prove_simplified(watch, part) for part in parts)])
+    return Solution.together([settled, *(_prove_simplified(limit, part) for part in parts)])
 
 
-def _improve(watch: TimeLimit, network: Network) -> Solution:
+def _improve(limit: TimeLimit, network: Network) -> Solution:
     parts, settled = _simplified(network)
     found = (
-        _prove_simplified(watch, part)
+        _prove_simplified(limit, part)
         if len(part.modes.arc) <= ALWAYS_PROVEN
-        else Brancher(part).run(10 * GLANCE)
+        else BranchAndBound(part).run(10 * GLANCE)
         for part in parts
     )
     return Solution.together([settled, *found])
@@ -96,21 +99,22 @@ def _simplified(network: Network) -> tuple[list[Network], Solution]:
     return network.components(), Solution.together([bought, settled])
 
 
-def _prove_simplified(watch: TimeLimit, network: Network) -> Solution:
-    brancher = Brancher(network)
-    solution = brancher.run(GLANCE)
-    if solution.proven or watch.expired:
+def _prove_simplified(limit: TimeLimit, network: Network) -> Solution:
+    search = BranchAndBound(network)
+    solution = search.run(GLANCE)
+    if solution.proven or limit.expired:
         return solution
     if (hub := _hub(network)) is not None:
-        return solution.or_better(_by_cases(watch, network, hub))
-    solution = brancher.persist(
-        min(max(EFFORT * len(network) ** 2, 10 * GLANCE), MOST_EFFORT), watch
-    )
-    if solution.proven or watch.expired:
+        return solution.or_better(_by_cases(limit, network, hub))
+    search.run(EFFORT // 2)
+    solution = search.improve(EFFORT, limit)
+    gap = 1 - solution.bound / (solution.cost or 1)
+    solution = search.prove(min(EFFORT * 2 ** (gap / GAP_THAT_DOUBLES_EFFORT), MOST_EFFORT), limit)
+    if solution.proven or limit.expired:
         return solution
     from restart_dask.ifwhat.exact.milp import solve_with_highs
 
-    return solution.or_better(solve_with_highs(network, brancher.best, watch))
+    return solution.or_better(solve_with_highs(network, search.best, limit))
 
 
 def _hub(network: Network) -> int | None:
@@ -131,7 +135,7 @@ def _hub(network: Network) -> int | None:
     return None
 
 
-def _by_cases(watch: TimeLimit, network: Network, hub: int) -> Solution:
+def _by_cases(limit: TimeLimit, network: Network, hub: int) -> Solution:
     best, bound = NO_SOLUTION, math.inf
     rows = np.arange(len(network.modes.arc))
     for mode in reversed(range(network.first[hub], network.first[hub + 1])):
@@ -144,7 +148,7 @@ def _by_cases(watch: TimeLimit, network: Network, hub: int) -> Solution:
         for index, part in enumerate(parts):
             promising = settled.bound + sum(each.bound for each in found) < best.cost
             if promising and not found[index].proven:
-                found[index] = found[index].or_better(_prove(watch, part))
+                found[index] = found[index].or_better(_prove(limit, part))
         solution = Solution.together([settled, *found])
         best, bound = min(best, solution, key=lambda each: each.cost), min(bound, solution.bound)
     return replace(best, bound=min(bound, best.cost))
