@@ -5,6 +5,8 @@ from .analysis.profile import Profile as Profile
 from .analysis.what_if import WhatIf as WhatIf
 from .api.backtest import backtest as backtest
 from .api.certificates import certificates as certificates
+from .api.control import job as job
+from .api.control import status as status
 from .api.example import example as example
 from .api.exec import execute as execute
 from .api.exec import restart_after as restart_after
@@ -35,6 +37,7 @@ from .model.result import Result as Result
 from .restarting.answer import Advice as Advice
 from .restarting.answer import BatchAdvice as BatchAdvice
 from .restarting.policy import Policy as Policy
+from .runner.control import RunStatus as RunStatus
 from .runner.result import Run as Run
 
 __version__: str

@@ -35,6 +35,14 @@ class Outcome:
         return self.stderr
 
 
+@pytest.fixture(autouse=True)
+def own_state_folders(tmp_path_factory, monkeypatch):
+    """No run reaches the real home's state folder."""
+    folder = tmp_path_factory.getbasetemp() / "states" / os.urandom(8).hex()
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    monkeypatch.setenv("RESTART_DASK_SPOOL", str(folder / "spool"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The public data, which is not part of the project."""

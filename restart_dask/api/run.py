@@ -4,15 +4,15 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast, get_args
+from typing import TYPE_CHECKING, Annotated, cast
 
-from restart_dask.api.inputs import Batches, BatchOptions, Histories, Location, reading
-from restart_dask.formats.journal import Mark
+from restart_dask.api.inputs import BatchOptions, Histories, Location, reading
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
 from restart_dask.model.options import (
     PYTHON_ONLY,
     NamedValues,
+    OptionalSeconds,
     Parsed,
     Seconds,
     named_values,
@@ -22,12 +22,15 @@ from restart_dask.model.options import (
 )
 from restart_dask.model.units import parse_duration
 from restart_dask.parallel.where import ClusterOptions
-from restart_dask.runner.client.session import PATIENCE, Session
-from restart_dask.runner.plan import Plan
+from restart_dask.runner.client.recovery import default_date
+from restart_dask.runner.client.session import PATIENCE, RunSession
+from restart_dask.runner.folders import default_state
+from restart_dask.runner.journal import MarkKind
+from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.progress import Observer
+from restart_dask.runner.refusals import check_jobs
 from restart_dask.runner.result import Run
 from restart_dask.runner.rules import GRACE
-from restart_dask.runner.worker.logs import file_stem
 from restart_dask.views.dashboard.batch import BatchPage
 
 if TYPE_CHECKING:
@@ -57,7 +60,8 @@ class RunOptions(StartOptions, ClusterOptions):
     Parameters
     ----------
     state
-        The folder of the journal and of each try's output. By default .restart-dask/NAME.
+        The folder of the journal and of each try's output. By default the batch's own,
+        under ~/.local/state/restart-dask/runs.
     resume
         Continue the journal's latest run.
     mark
@@ -72,6 +76,8 @@ class RunOptions(StartOptions, ClusterOptions):
         Where commands run. By default here, or with --scheduler in each worker's directory.
     patience
         How long to wait for a worker when nothing can move without one.
+    keep_logs
+        Delete the output of runs that finished longer ago than this, such as 30d.
     observer
         Called with each record of `restart_dask.runner.progress`. It must return at once.
     """
@@ -84,6 +90,7 @@ class RunOptions(StartOptions, ClusterOptions):
     dry_run: bool = False
     directory: Location | None = None
     patience: Seconds = Parsed(parse_duration, PATIENCE)
+    keep_logs: OptionalSeconds = Parsed(parse_duration)
     observer: Annotated[Observer | None, PYTHON_ONLY] = None
 
 
@@ -101,8 +108,10 @@ def run(options: RunOptions) -> Run:
         options = replace(options, history=cast("Histories", kept))
     with reading(options) as inputs:
         night = inputs.night(options.batch, open_now=True)
-        session = Session(
-            state=Path(state) if state else _default_state(options.batch, night),
+        if not (options.date or options.again or options.resume):
+            night = replace(night, date=default_date(night))
+        session = RunSession(
+            state=Path(state) if state else _default_state(options, night),
             where=narrowed(options, ClusterOptions),
             date=options.date,
             resume=options.resume,
@@ -113,11 +122,10 @@ def run(options: RunOptions) -> Run:
             directory=os.fspath(options.directory) if options.directory else None,
             grace=options.grace,
             patience=options.patience,
+            keep_logs=options.keep_logs,
             observer=BatchPage(options.observer),
         )
-        return inputs.attached_to(
-            session.rehearse(night) if options.dry_run else session.run(night)
-        )
+        return inputs.attached_to(session.dry_run(night) if options.dry_run else session.run(night))
 
 
 @takes(StartOptions)
@@ -133,13 +141,16 @@ def to_delayed(options: StartOptions) -> "Delayed":
 
     with reading(options) as inputs:
         night = inputs.night(options.batch, open_now=True)
-        return delayed_batch(Plan.of(night, now=options.now, grace=options.grace))
+        night = replace(night, date=options.date or default_date(night))
+        check_jobs(night.scheduled.jobs)
+        plan = RunPlan.of(night, now=options.now, grace=options.grace)
+        return delayed_batch(plan, night.scheduled.jobs)
 
 
-def _mark(text: str) -> Mark:
-    if (mark := text.strip().casefold()) not in get_args(Mark):
+def _mark(text: str) -> MarkKind:
+    if (mark := text.strip().casefold()) not in ("success", "failed", "rerun"):
         raise InputError(f"--mark: a job is marked success, failed or rerun, not '{text}'")
-    return cast("Mark", mark)
+    return cast("MarkKind", mark)
 
 
 def _listed(given: object) -> Sequence[object]:
@@ -152,9 +163,7 @@ def _is_to_be(history: object, state: Path) -> bool:
     return is_state and not any(state.glob("*"))
 
 
-def _default_state(batch: Batches, night: BatchDay) -> Path:
-    """A folder for each batch, so that one's jobs are never taken for another's."""
-    first = _listed(batch)[0]
-    is_file = isinstance(first, str | os.PathLike) and "://" not in str(first)
-    name = night.batch.name or (Path(str(first)).stem if is_file else "batch")
-    return Path(".restart-dask", file_stem(name))
+def _default_state(options: RunOptions, night: BatchDay) -> Path:
+    first = _listed(options.batch)[0]
+    source = os.fspath(first) if isinstance(first, str | os.PathLike) else None
+    return default_state(night.batch, source, links=not options.dry_run)

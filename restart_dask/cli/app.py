@@ -24,6 +24,8 @@ COMMANDS = {
     "explain": "Why did that night end when it did?",
     "backtest": "How good would the forecasts have been on past nights?",
     "run": "Run the batch on Dask, with restart policies.",
+    "status": "How does a live or ended run stand, and why does each job wait?",
+    "job": "Hold, release, start, skip, kill or rerun one job of a live run.",
     "exec": "Run one command under a restart policy.",
     "import": "Write any readable source as a native batch file.",
     "certificates": "Make the TLS certificates of a cluster.",

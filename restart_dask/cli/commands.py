@@ -111,6 +111,8 @@ _HANDLERS: dict[str, tuple[Handler, type]] = {
     "what_if": (_what_if, _Checking),
     "if_what": (_if_what, Reporting),
     "run": (_run, _Commenting),
+    "status": (_answer, Printing),
+    "job": (_answer, Printing),
     "execute": (_exec, _NoOptions),
     "certificates": (_answer, Printing),
     "example": (_example, _NoOptions),

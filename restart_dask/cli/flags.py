@@ -50,10 +50,11 @@ def _parameters(options: type, panel: Group, positional: str) -> Iterator[inspec
         if PYTHON_ONLY in flags:
             continue
         default = getattr(options, name, _REQUIRED)
+        is_positional = name == positional or (default is _REQUIRED and not flags)
         typed = _typed_as(given_type(annotation))
         spelling = Parameter(
             name=flags[0].names.split() if flags else None,
-            group=None if name == positional else panel,
+            group=None if is_positional else panel,
             show_default=str(default) if default and default is not _REQUIRED else False,
             # A time may be an offset such as -1h.
             allow_leading_hyphen=name in ("finish_by", "as_of"),
@@ -61,7 +62,7 @@ def _parameters(options: type, panel: Group, positional: str) -> Iterator[inspec
         # Only what is typed is passed on, so that the function's own defaults apply.
         yield inspect.Parameter(
             name,
-            _POSITIONAL if name == positional else _KEYWORD,
+            _POSITIONAL if is_positional else _KEYWORD,
             default=default if default is _REQUIRED else None,
             annotation=Annotated[typed if default is _REQUIRED else typed | None, spelling],
         )

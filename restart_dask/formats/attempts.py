@@ -27,6 +27,10 @@ class Attempt(NamedTuple):
     """Negative where a signal ended it."""
     limit: float | None = None
 
+    def since(self, opening: float) -> "Attempt":
+        """With its times counted from `opening`."""
+        return self._replace(start=self.start - opening, end=self.end and self.end - opening)
+
     @property
     def is_live(self) -> bool:
         return self.status in ("running", "stuck")

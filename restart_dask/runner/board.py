@@ -1,67 +1,89 @@
-"""What decides, on the scheduler, when each task of `to_delayed`'s graph may run.
+"""The dispatcher of `to_delayed`'s graph, which has no client process to run in.
 
-Edges say most of what a job waits for. The rest (slots, start times, the first of several) is for
-the `ReadyQueue` that `run` uses too. Each task is restricted to a worker that does not exist
-until its turn comes, so waiting holds no thread. And each job is given out once: a task that Dask
-computes again gets the status that the first one left.
+On a cluster it lives on the scheduler. Edges say most of what a job waits for. For the rest (slots,
+start times, the first of several) a task is restricted to a worker that does not exist until its
+turn comes, so waiting holds no thread.
 """
 
+import itertools
 import math
+import threading
 import time
 from collections.abc import Mapping, Sequence
 
 from dask.typing import Key
 from distributed import Scheduler
 
-from restart_dask.runner.client.ready_queue import ReadyQueue
-from restart_dask.runner.plan import Plan, serves
+from restart_dask.formats.attempts import Attempt
+from restart_dask.runner.client.dispatcher import Dispatcher
+from restart_dask.runner.client.run_state import RunState
+from restart_dask.runner.journal import in_memory
+from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.rules import JobStatus
+from restart_dask.runner.worker.identity import WorkerIdentity
+from restart_dask.runner.worker.orders import Order
 
 _NO_WORKER = "not its turn"
 
 
 class Board:
-    def __init__(self, scheduler: Scheduler, plan: Plan, keys: Sequence[Key]) -> None:
-        self._hosts: Mapping[str, frozenset[str]] = {}
-        self._released: set[int] = set()
-        self._scheduler = scheduler
-        self._plan = plan
-        self._keys = keys
-        self._turns = ReadyQueue(plan)
-        self._claimed: set[int] = set()
-        self._statuses: dict[int, JobStatus] = {}
-        self._alarm = math.inf
+    def __init__(self, plan: RunPlan) -> None:
+        journal = in_memory()
+        self._state = RunState(journal, journal.begin(plan.day), plan)
+        # Without a lease, nothing proves that a lost try is gone.
+        self._dispatcher = Dispatcher(self._state, most_losses=1)
+        self._launch_ids = itertools.count()
+        self._lock = threading.Lock()
+        for job in self._state.held:
+            self._dispatcher.queue.give_up(plan.node[job])
 
-    def open(self, hosts: Mapping[str, frozenset[str]]) -> None:
-        self._hosts = hosts
-        for node in range(len(self._keys)):
-            self._restrict(node, self._places(node) if node in self._released else [_NO_WORKER])
-        self._advance()
+    def claim(self, node: int, tries: Sequence[Attempt] | None) -> Order | JobStatus | None:
+        """What a task is to do next, its job's outcome, or None before its turn.
 
-    def claim(self, node: int) -> JobStatus | None:
-        """None, the first time, for a job that is to run. Once more, and its worker was lost."""
-        if node in self._claimed or node in self._statuses:
-            return self.end(node, "unknown")
-        self._claimed.add(node)
-        self._restrict(node, [])
-        return None
-
-    def end(self, node: int, status: JobStatus) -> JobStatus:
-        if node not in self._statuses:
-            self._statuses[node] = status
-            for skipped in self._turns.end(node, succeeded=status == "success"):
-                self._statuses[skipped] = "skipped"
-                self._release(skipped)
+        `tries` are those of the order that it was last given. A task that brings none for an open
+        launch is being computed again, because its worker was lost.
+        """
+        state, dispatcher = self._state, self._dispatcher
+        job = state.plan.steps[node].job
+        with self._lock:
+            if launch := state.launches.get(job):
+                for attempt in tries or [Attempt(launch.first_try, "lost", time.time())]:
+                    state.record(job, attempt)
+                state.close(launch)
             self._advance()
-        return self._statuses[node]
+            if dispatcher.is_due(node):
+                order = dispatcher.order(node)
+                dispatcher.claim(node, next(self._launch_ids), "", "")
+                return order
+            if node in dispatcher.queue.waiting:
+                return None
+            return (
+                dispatcher.outcome(node)[0] if job and dispatcher.takes_place(node) else "skipped"
+            )
 
     def _advance(self) -> None:
-        for node in self._turns.due(time.time()):
-            if not self._plan.steps[node].command:
-                self._statuses[node] = "success"
-                self._turns.end(node, succeeded=True)
-            self._release(node)
-        if (alarm := self._turns.next_start_time) < self._alarm:
+        self._dispatcher.update(time.time())
+
+
+class SchedulerBoard(Board):
+    def __init__(self, plan: RunPlan, keys: Sequence[Key], scheduler: Scheduler) -> None:
+        super().__init__(plan)
+        self._keys, self._scheduler = keys, scheduler
+        self._workers: Mapping[str, WorkerIdentity] = {}
+        self._alarm = math.inf
+
+    def open(self, workers: Mapping[str, WorkerIdentity]) -> None:
+        self._workers = workers
+        self._dispatcher.queue.changed.update(range(len(self._keys)))
+        self._advance()
+
+    def _advance(self) -> None:
+        super()._advance()
+        queue = self._dispatcher.queue
+        changed, queue.changed = queue.changed, set()
+        for node in changed:
+            self._restrict(node, [_NO_WORKER] if node in queue.waiting else self._places(node))
+        if (alarm := queue.next_time(time.time())) < self._alarm:
             self._alarm = alarm
             self._scheduler.loop.call_later(alarm - time.time(), self._wake)
 
@@ -69,16 +91,12 @@ class Board:
         self._alarm = math.inf
         self._advance()
 
-    def _release(self, node: int) -> None:
-        self._released.add(node)
-        self._restrict(node, self._places(node))
-
     def _places(self, node: int) -> list[str]:
         """None are named where any worker will do."""
-        host = self._plan.steps[node].setting.host
-        if host is None or node in self._claimed or node in self._statuses:
+        placement = self._state.plan.steps[node].placement
+        if not (any(placement) and self._dispatcher.is_due(node)):
             return []
-        return [address for address, hosts in self._hosts.items() if serves(hosts, host)]
+        return [address for address, worker in self._workers.items() if worker.serves(placement)]
 
     def _restrict(self, node: int, addresses: Sequence[str]) -> None:
         if task := self._scheduler.tasks.get(key := self._keys[node]):
@@ -89,20 +107,19 @@ class Board:
 
 def open_board(
     token: str,
-    plan: Plan,
+    plan: RunPlan,
     keys: Sequence[Key],
-    hosts: Mapping[str, frozenset[str]],
+    workers: Mapping[str, WorkerIdentity],
     dask_scheduler: Scheduler,
 ) -> None:
     """It stays as long as the scheduler does, since Dask may compute a task again at any time."""
-    dask_scheduler.extensions.setdefault(token, Board(dask_scheduler, plan, keys)).open(hosts)
+    if token not in dask_scheduler.extensions:
+        dask_scheduler.extensions[token] = SchedulerBoard(plan, keys, dask_scheduler)
+    dask_scheduler.extensions[token].open(workers)
 
 
-def claim(token: str, node: int, dask_scheduler: Scheduler) -> JobStatus | None:
+def claim(
+    token: str, node: int, tries: Sequence[Attempt] | None, dask_scheduler: Scheduler
+) -> Order | JobStatus | None:
     board: Board = dask_scheduler.extensions[token]
-    return board.claim(node)
-
-
-def end(token: str, node: int, status: JobStatus, dask_scheduler: Scheduler) -> JobStatus:
-    board: Board = dask_scheduler.extensions[token]
-    return board.end(node, status)
+    return board.claim(node, tries)

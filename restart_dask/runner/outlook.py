@@ -32,14 +32,18 @@ def so_far(
 ) -> BatchDay:
     """The night as of `now`, with these as its only tries. Times are since the epoch."""
     night, rows = with_earlier_runs(began.night, began.state), []
-    for job in tries.keys() | settled.keys():
+    for name in tries.keys() | settled.keys():
+        step = began.plan.jobs[name]
+        marked = Try(step.instance_of, now, now, date=night.date, instance=step.instance)
         own = [
-            Try(job, it.start, it.end, journals.AS_HISTORY[it.status], night.date, None, it.number)
-            for it in tries.get(job, ())
+            marked._replace(
+                start=it.start, end=it.end, status=journals.AS_HISTORY[it.status], number=it.number
+            )
+            for it in tries.get(name, ())
             if it.status != "lost"
         ]
-        if settled.get(job) == "success" and not (own and own[-1].status == Status.SUCCESS):
-            own = [Try(job, now, now, Status.SUCCESS, night.date)]  # Marked so.
+        if settled.get(name) == "success" and not (own and own[-1].status == Status.SUCCESS):
+            own = [marked]
         rows += own
     batch = night.batch
     if began.plan.now:

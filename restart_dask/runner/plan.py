@@ -1,81 +1,135 @@
-"""A night's batch as what to start, where, not before when, and under which rules."""
+"""A batch day as what to start, where, not before when, and under which rules."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.formats.journal import Setting
+from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.clock import Day
 from restart_dask.model.errors import InputError, some_of
-from restart_dask.model.graph import Graph
-from restart_dask.model.job import Job
+from restart_dask.model.graph import Graph, Indices
+from restart_dask.model.instances import Instances
+from restart_dask.model.job import Job, Sla
 from restart_dask.model.notes import Note
 from restart_dask.restarting.policy import Policy
+from restart_dask.runner.journal import JobSettings
+from restart_dask.runner.refusals import may_be_killed
 from restart_dask.runner.rules import GRACE, Rules
+from restart_dask.runner.worker.identity import Placement
 
-EVERY_HOST = "*"
+SlotNeeds = tuple[tuple[str, float], ...]
+"""Hosts, each with how many of its slots."""
 
 
 class Step(NamedTuple):
-    """A node of the graph. A gate has no name, and neither it nor a milestone has a command."""
+    """A job instance or a gate. A gate has no name, and neither it nor a milestone a command."""
 
-    job: str = ""
-    command: str | None = None
-    rules: Rules = Rules()
-    setting: Setting = Setting()
-    not_before: float = -math.inf
-    """Seconds since the epoch."""
-    queue: str | None = None
-    """The host of whose slots it needs one."""
-    rank: float = 0
+    job: str
+    """``load#2`` for one of several instances, and else the job's name."""
+    instance_of: str
+    instance: int
+    """From 1, or 0 where the job has only one."""
+    definition: Job
+    rules: Rules
+    not_before: float
+    """Seconds since the epoch, as is `until`."""
+    pause: float
+    """How long it rests once all that it waits for has ended."""
+    until: float
+    """It does not take place if that pause ends later."""
+    is_uncertain: bool
+    """Whether it takes place only if the runs that it follows do."""
+    needs: SlotNeeds
+    rank: int
     """The lowest gets a free slot."""
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.definition.host, self.definition.user)
+
+    @property
+    def command(self) -> str | None:
+        return self.definition.command
+
+    @property
+    def settings(self) -> JobSettings:
+        job = self.definition
+        return JobSettings(job.host, job.cpus, job.workload if job.workload != 1 else None)
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class RunPlan:
     day: Day
     graph: Graph
     steps: tuple[Step, ...]
-    slots: Mapping[str, int]
+    """For each node."""
+    slots: Mapping[str, float]
+    outages: Mapping[str, list[tuple[float, float]]]
+    """When nothing starts on each host, in seconds since the epoch."""
     now: bool
     """Whether start times are ignored."""
     notes: tuple[Note, ...]
 
     @classmethod
-    def of(cls, night: BatchDay, *, now: bool = False, grace: float = GRACE) -> "Plan":
-        """Raises `InputError` for a job that cannot run. With `now`, start times are ignored."""
-        batch, graph = night.scheduled, night.scheduled.graph
-        _check_commands(batch.jobs)
-        policies, ranks = _policies(night), _ranks(night)
-        slots = {name: host.slots for name, host in batch.hosts.items() if host.slots}
-        steps = [Step()] * len(graph)
-        for name, job in batch.jobs.items():
-            node = graph.node[name]
-            start = job.start or (None if job.after else "+0")
-            steps[node] = Step(
+    def of(cls, night: BatchDay, *, now: bool = False, grace: float = GRACE) -> "RunPlan":
+        """With `now`, start times and outages are ignored."""
+        instances, day, jobs = Instances.of(night), night.day, night.scheduled.jobs
+        slots = {name: host.slots or math.inf for name, host in instances.hosts.items()}
+        outages = {
+            name: [
+                (day.opening + day.seconds(it.start), day.opening + day.seconds(it.end))
+                for it in host.down
+            ]
+            for name, host in instances.hosts.items()
+            if host.down and not now
+        }
+        policies, rank, gate = _policies(night), _ranks(night, instances), Job()
+
+        def step(node: int, name: str) -> Step:
+            job = jobs.get(name, gate)
+            needs = job.needs if job.command else {}
+            return Step(
+                instances.labels[node],
                 name,
-                job.command,
-                Rules(_may_be_killed(job), policies.get(name, Policy()), job.retries, grace),
-                Setting(job.host, job.cpus, job.workload if job.workload != 1 else None),
-                -math.inf if now or not start else night.day.opening + night.day.seconds(start),
-                job.host if job.host in slots and job.command and not job.external else None,
-                ranks[node],
+                int(instances.number[node] * instances.is_one_of_several[node]),
+                job,
+                _rules(job, policies.get(name, Policy()), grace, day),
+                -math.inf if now else day.opening + float(instances.not_before[node]),
+                float(instances.pause[node]),
+                day.opening + float(instances.until[node]),
+                not name or bool(instances.due[node] == math.inf),
+                tuple((it, min(count, slots[it])) for it, count in needs.items() if it in slots),
+                int(rank[node]),
             )
-        return cls(night.day, graph, tuple(steps), slots, now, _notes(night, policies))
+
+        steps = tuple(step(*each) for each in enumerate(instances.graph.names))
+        for each in steps:
+            if each.instance and each.job in jobs:
+                cause = f"this is also the name of an instance of {each.instance_of}: rename it"
+                raise InputError(cause, keys=("jobs", each.job))
+        return cls(day, instances.graph, steps, slots, outages, now, _notes(night, policies))
+
+    @cached_property
+    def node(self) -> dict[str, int]:
+        """Of each job instance, by name, in the order of the file."""
+        return {self.steps[node].job: node for node in self.graph.job_nodes.tolist()}
 
     @cached_property
     def jobs(self) -> dict[str, Step]:
-        """In the order of the file."""
-        return {self.steps[node].job: self.steps[node] for node in self.graph.job_nodes.tolist()}
+        return {name: self.steps[node] for name, node in self.node.items()}
 
     def start_time(self, step: Step) -> float | None:
         """In seconds since the day opens."""
         return step.not_before - self.day.opening if step.not_before > -math.inf else None
+
+    def on_the_clock(self, time: float) -> str:
+        """A time since the epoch, for a message."""
+        return f"{self.day.moment(time - self.day.opening):%Y-%m-%d %H:%M:%S}".removesuffix(":00")
 
 
 def learns_from_history(night: BatchDay) -> bool:
@@ -85,41 +139,22 @@ def learns_from_history(night: BatchDay) -> bool:
     )
 
 
-def serves(hosts: Collection[str], host: str | None) -> bool:
-    """Whether a worker that declares these hosts may run a job of that one."""
-    return host is None or host in hosts or EVERY_HOST in hosts
+def written_slas(batch: Batch) -> list[Sla]:
+    of_jobs = [job.sla for job in batch.jobs.values()]
+    return [*filter(None, of_jobs + [process.sla for process in batch.processes.values()])]
 
 
-def check_hosts(steps: Iterable[Step], served: Collection[str]) -> None:
-    for step in steps:
-        if step.command and (host := step.setting.host) and not serves(served, host):
-            raise InputError(
-                f"no worker serves the host '{host}': "
-                f"start one there with RESTART_DASK_HOSTS={host} in its environment",
-                keys=("jobs", step.job, "host"),
-            )
-
-
-def _may_be_killed(job: Job) -> bool:
-    return job.restartable and not job.external
-
-
-def _check_commands(jobs: Mapping[str, Job]) -> None:
-    lacking = [
-        name
-        for name, job in jobs.items()
-        if not (job.command or "").strip() and (job.runtime != 0 or job.external)
-    ]
-    if lacking:
-        raise InputError(
-            f"there is no `command` for {some_of(lacking)}: "
-            "only a milestone, with `runtime: 0`, can run without one, "
-            "and an `external` job needs one that waits for its input",
-            keys=("jobs", lacking[0]),
-        )
-    for name, job in jobs.items():
-        if "\0" in name + (job.command or ""):
-            raise InputError("no process can be given a NUL character", keys=("jobs", name))
+def _rules(job: Job, policy: Policy, grace: float, day: Day) -> Rules:
+    return Rules(
+        restartable=may_be_killed(job),
+        policy=policy,
+        retries=job.retries,
+        grace=grace,
+        retry_delay=job.retry_delay,
+        timeout=job.timeout or math.inf,
+        success_codes=job.success_codes,
+        opening=day.opening,
+    )
 
 
 def _policies(night: BatchDay) -> dict[str, Policy]:
@@ -134,22 +169,24 @@ def _orders_by_criticality(night: BatchDay) -> bool:
     return any(host.slots and host.order == "critical" for host in night.batch.hosts.values())
 
 
-def _ranks(night: BatchDay) -> list[float]:
-    graph = night.scheduled.graph
-    if _orders_by_criticality(night):
-        from restart_dask.schedule.problem import Problem
+def _ranks(night: BatchDay, instances: Instances) -> Indices:
+    if not _orders_by_criticality(night):
+        return instances.rank()
+    from restart_dask.schedule.build import build_problem
 
-        return list(map(float, Problem.of(night).slots.rank))
-    ranks = np.zeros(len(graph))
-    ranks[graph.job_nodes] = np.arange(len(graph.job_nodes))
-    return list(map(float, ranks))
+    # A forecast has only the repeats that fit its run times. Later ones rank as its last.
+    problem, rank = build_problem(night), np.zeros(len(instances.graph), np.int32)
+    for job in range(len(instances.jobs)):
+        nodes, forecast = instances.by_job.of(job), problem.instances.by_job.of(job)
+        rank[nodes] = problem.slots.rank[forecast.take(range(len(nodes)), mode="clip")]
+    return rank
 
 
 def _notes(night: BatchDay, policies: Mapping[str, Policy]) -> tuple[Note, ...]:
     limited = {name: job for name, job in night.scheduled.jobs.items() if job.restart_after}
-    spared = tuple(name for name, job in limited.items() if not _may_be_killed(job))
+    spared = tuple(name for name, job in limited.items() if not may_be_killed(job))
     unlearned = tuple(
-        name for name, job in limited.items() if _may_be_killed(job) and name not in policies
+        name for name, job in limited.items() if may_be_killed(job) and name not in policies
     )
     ignored = f"`restart_after` of {some_of(spared)}: only a restartable job is ever killed"
     unlimited = f"no restarts for {some_of(unlearned)}: earlier nights show no gain from any"

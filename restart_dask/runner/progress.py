@@ -1,13 +1,13 @@
 """What an observer of a run is told. Of tries and outcomes it hears once they are journalled."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.runner.plan import Plan
+from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.rules import JobStatus
 
 if TYPE_CHECKING:
@@ -19,9 +19,18 @@ class Began:
     """Always first. A resumed run then repeats what is known, as records that are not `fresh`."""
 
     night: BatchDay
-    plan: Plan
+    plan: RunPlan
     client: "Client"
     state: Path
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A job waits, or waits for another reason than before. A rerun makes a settled job wait."""
+
+    job: str
+    status: Literal["waiting", "held"]
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -31,13 +40,26 @@ class Tried:
     job: str
     attempt: Attempt
     fresh: bool = True
+    log: Path | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class Settled:
+    """A job's outcome. A run that stops early settles the rest, as records that are not `fresh`."""
+
     job: str
     status: JobStatus
     fresh: bool = True
+    reason: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """The number of workers that answer has changed."""
+
+    in_reach: int
+    lost: str | None = None
+    """The machine of the worker that no longer does."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +73,11 @@ class Notice:
 class Ended:
     """Always last. The client is still open, and an observer may take a moment over this one."""
 
+    stopped: str | None = None
+    """Why the run ended before the batch did."""
+    interrupted: bool = False
 
-Event = Began | Tried | Settled | Notice | Ended
+
+Event = Began | Waiting | Tried | Settled | Workers | Notice | Ended
 Observer = Callable[[Event], None]
 """Called by the thread that renews the leases, so it must return at once."""

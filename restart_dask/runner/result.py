@@ -6,46 +6,45 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.journal import AS_HISTORY, LONGEST_DAY
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
+from restart_dask.model.instances import Instances
 from restart_dask.model.result import Result
-from restart_dask.runner.client.ledger import Ledger
-from restart_dask.runner.client.ready_queue import ReadyQueue
 from restart_dask.runner.outlook import with_earlier_runs
-from restart_dask.runner.plan import Plan, Step
+from restart_dask.runner.plan import RunPlan, Step, written_slas
 from restart_dask.runner.rules import JobStatus
 from restart_dask.runner.worker.logs import log_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from restart_dask.analysis.actual import Actual, Kept
+    from restart_dask.analysis.actual import Actual
     from restart_dask.analysis.forecast import Forecast
+    from restart_dask.schedule.slas import SlaConstraint
 
 
 @dataclass(frozen=True)
 class JobRun:
+    """How one job instance ended. Its times are seconds since the day opens."""
+
     status: JobStatus = "skipped"
     attempts: tuple[Attempt, ...] = ()
-    """Their times are seconds since the day opens."""
     reason: str | None = None
-    is_settled: bool = False
-    """Whether `--resume` would leave it as it is."""
+    settled: float | None = None
+    """When it got an outcome that `--resume` would leave as it is."""
+    blocked_by: str | None = None
+    """The failed job that kept it from starting."""
 
-    @classmethod
-    def of(cls, ledger: Ledger, job: str) -> "JobRun":
-        opening = ledger.plan.day.opening
-        attempts = tuple(
-            each._replace(start=each.start - opening, end=each.end and each.end - opening)
-            for each in ledger.tries(job)
-        )
-        verdict = ledger.verdict(job)
-        status, reason = _standing(ledger, job)
-        return cls(verdict or status, attempts, reason, verdict is not None)
+    @property
+    def is_done(self) -> bool:
+        """Whether it succeeded, or an operator skipped it."""
+        return self.settled is not None and self.status in ("success", "skipped")
 
     @property
     def start(self) -> float | None:
@@ -56,12 +55,24 @@ class JobRun:
         return self.attempts[-1].end if self.attempts else None
 
 
+class SlaOutcome(NamedTuple):
+    sla: "SlaConstraint"
+    late_by: float | None
+    """Seconds, negative where there was time to spare. None where it is blocked."""
+    blocked_by: tuple[str, ...] = ()
+    """The jobs for want of which it cannot be met."""
+
+    @property
+    def status(self) -> str:
+        return "blocked" if self.late_by is None else "broken" if self.late_by > 0 else "met"
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Run(Result):
     """How each job ended, with all its tries."""
 
     night: BatchDay
-    plan: Plan
+    plan: RunPlan
     jobs: Mapping[str, JobRun]
     state: Path
     output: Path | None = None
@@ -76,7 +87,8 @@ class Run(Result):
 
     @property
     def succeeded(self) -> bool:
-        return all(job.status == "success" for job in self.jobs.values())
+        """Whether every job succeeded, apart from those that an operator skipped."""
+        return all(job.is_done for job in self.jobs.values())
 
     @property
     def counts(self) -> Counter[JobStatus]:
@@ -95,10 +107,35 @@ class Run(Result):
         """Back from the last end, through the job that set each one off."""
         return self._actual.critical_path()
 
-    @property
-    def slas(self) -> tuple["Kept", ...]:
-        """Every SLA that the run has settled, met or not."""
-        return self._actual.slas(self.night)
+    @cached_property
+    def slas(self) -> tuple[SlaOutcome, ...]:
+        """Each SLA of the day: met, broken or blocked. A dry run has none."""
+        if self.would_run is not None or not written_slas(self.night.scheduled):
+            return ()
+        from restart_dask.schedule.kernel import Times
+        from restart_dask.schedule.slas import slas_of
+
+        times = Times(*np.full((2, len(self.plan.steps)), np.nan))
+        for name, job in self.jobs.items():
+            end = job.settled if job.status == "success" else None
+            node = self.plan.node[name]
+            times.start[node], times.end[node] = end if job.start is None else job.start, end
+        outcomes = []
+        for sla in slas_of(self.night, Instances.of(self.night)):
+            blockers = self._blockers(sla)
+            outcomes.append(
+                SlaOutcome(sla, None if blockers else float(sla.late_by(times)), blockers)
+            )
+        return tuple(outcomes)
+
+    def _blockers(self, sla: "SlaConstraint") -> tuple[str, ...]:
+        names = (self.plan.steps[node].job for node in sla.nodes.tolist())
+        jobs = {name: self.jobs[name] for name in names if name in self.jobs}
+        if sla.kind == "start_by" and any(job.attempts for job in jobs.values()):
+            return ()
+        has_success = any(job.status == "success" for job in jobs.values())
+        lacking = (it for it, job in jobs.items() if not (job.is_done and has_success))
+        return tuple(dict.fromkeys(jobs[name].blocked_by or name for name in lacking))
 
     @cached_property
     def expected(self) -> "Forecast | None":
@@ -117,7 +154,7 @@ class Run(Result):
         from restart_dask.analysis import actual
 
         tries = {
-            self.plan.graph.node[name]: [
+            self.plan.node[name]: [
                 actual.Attempt(
                     it.start, math.nan if it.end is None else it.end, AS_HISTORY[it.status]
                 )
@@ -128,18 +165,21 @@ class Run(Result):
         }
         return actual.Actual(self.plan.graph, {node: own for node, own in tries.items() if own})
 
-    def left_to_run(self) -> tuple[Step, ...]:
-        """The jobs without a verdict that no failure holds back, in an order that would do."""
-        graph, steps = self.plan.graph, self.plan.steps
-        settled = {graph.node[name]: job for name, job in self.jobs.items() if job.is_settled}
-        turns = ReadyQueue(self.plan, settled)
-        gone = set(settled)
-        for node, job in settled.items():
-            gone.update(turns.end(node, succeeded=job.status == "success"))
-        return tuple(step for node, step in enumerate(steps) if step.job and node not in gone)
-
     def log(self, job: str, number: int) -> Path | None:
-        """The file with a try's standard output and error. A milestone has none."""
+        """The file with a try's standard output and error.
+
+        Parameters
+        ----------
+        job
+            A key of `jobs`.
+        number
+            Which try, from 1.
+
+        Returns
+        -------
+        Path or None
+            None for a milestone, and in a dry run.
+        """
         has_one = self.plan.jobs[job].command
         return log_file(self.output, job, number) if self.output and has_one else None
 
@@ -150,6 +190,11 @@ class Run(Result):
             "state": str(self.state),
             "stopped": self.stopped,
             "jobs": {name: self._job_json(name, job) for name, job in self.jobs.items()},
+            "slas": [
+                it.sla.to_json()
+                | {"status": it.status, "late_by": it.late_by, "blocked_by": [*it.blocked_by]}
+                for it in self.slas
+            ],
         }
         if self.would_run is None:
             return answer
@@ -172,11 +217,13 @@ class Run(Result):
     def _step_json(self, step: Step) -> dict[str, Any]:
         return {
             "command": step.command,
-            "host": step.setting.host,
+            "host": step.definition.host,
             "not_before": self.plan.start_time(step),
             "restartable": step.rules.restartable,
             "restart_after": list(step.rules.policy.limits),
             "retries": step.rules.retries,
+            "timeout": step.definition.timeout,
+            "hold": step.definition.hold,
         }
 
     def to_pandas(self) -> "pd.DataFrame":
@@ -185,23 +232,3 @@ class Run(Result):
         rows = [(job.status, len(job.attempts), job.start, job.end) for job in self.jobs.values()]
         index = pd.Index(list(self.jobs), name="job")
         return pd.DataFrame(rows, index=index, columns=["status", "tries", "start", "end"])
-
-
-def _standing(ledger: Ledger, job: str) -> tuple[JobStatus, str | None]:
-    """The status that a job has for want of a verdict, and what there is to explain."""
-    mark, _ = ledger.marks.get(job, ("rerun", 0))
-    if mark != "rerun":
-        return mark, "marked so"
-    if launch := ledger.launches.get(job):
-        return "unknown", f"it may still be running on {launch.machine}"
-    if not (tries := ledger.tries_that_count(job)):
-        return "skipped", None
-    last = tries[-1]
-    if last.status == "success":
-        return "success", None
-    if last.status == "lost":
-        return "unknown", "nobody saw how it ended"
-    if last.status == "failed":
-        code = last.exit_code or 0
-        return "failed", f"exit status {code}" if code > 0 else f"ended by signal {-code}"
-    return "failed", "aborted" if last.status == "aborted" else "stopped with the run"

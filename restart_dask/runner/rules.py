@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from restart_dask.formats.attempts import Attempt
+from restart_dask.model.units import format_duration
 from restart_dask.restarting.policy import Policy
 
 JobStatus = Literal["success", "failed", "skipped", "unknown"]
 """How a job stands when a run is over."""
+LiveStatus = JobStatus | Literal["waiting", "held", "running"]
 
 GRACE = 1.0
 """Seconds from TERM to KILL, unless the user says otherwise."""
@@ -50,3 +52,16 @@ class Rules(NamedTuple):
         if tries[-1].is_failure:
             return "failed" if sum(it.is_failure for it in tries) > self.retries else None
         return None if self.restartable else "unknown"
+
+
+def how_it_ended(attempt: Attempt) -> str | None:
+    """Why a try was no success."""
+    if attempt.status == "failed":
+        code = attempt.exit_code or 0
+        return f"exit status {code}" if code >= 0 else f"ended by signal {-code}"
+    return {
+        "success": None,
+        "timeout": f"timed out after {format_duration(attempt.limit or 0)}",
+        "aborted": "aborted",
+        "lost": "nobody saw how it ended",
+    }.get(attempt.status, "stopped with the run")

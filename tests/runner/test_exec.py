@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from restart_dask.api.exec import execute, restart_after
-from restart_dask.formats import journal as journals
 from restart_dask.formats.attempts import Attempt
+from restart_dask.runner import journal as journals
 from tests.runner.rig import COUNT, NOTE_PID, STRAGGLER, alive, first_try, lines, pids, ran, until
 
 EXEC = ("-m", "restart_dask", "exec", "--job=x")
@@ -185,7 +185,7 @@ def test_auto_learns_from_the_journal_of_its_own_job():
     with journals.writing(Path("state")) as journal:
         for day, seconds in enumerate(draws.tolist(), start=1):
             attempt = Attempt(1, "success", 86400.0 * day, 86400.0 * day + seconds, 0)
-            journal.record(journal.begin(None), "x", attempt, journals.Setting())
+            journal.record(journal.begin(None), "x", attempt, journals.JobSettings())
         journal.commit()
     command = ["sh", "-c", first_try("sleep 600")]
     execution = execute(command, restart_after="auto", state="state", job="x")

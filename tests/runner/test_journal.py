@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from restart_dask.formats import journal as journals
+from restart_dask.formats import journal as journal_files
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.source import Known
 from restart_dask.model.batch import Batch
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
+from restart_dask.runner import journal as journals
 from tests.runner.rig import COUNT, ran, statuses
 
 FILE = Path("state/journal.sqlite")
@@ -30,8 +31,8 @@ def version_1():
 
 @pytest.mark.parametrize("path", [FILE, FILE.parent])
 def test_version_1_reads_as_history(version_1, path):
-    assert journals.recognises(path)
-    source = journals.read(path, Known())
+    assert journal_files.recognises(path)
+    source = journal_files.read(path, Known())
     history = source.history
     assert [history.job_names[job] for job in history.job] == [
         *("load", "load", "pay", "load", "load", "backup")
@@ -51,9 +52,9 @@ def test_a_series_of_dates_in_one_sitting_shows_no_waiting(monkeypatch, days, de
         for offset in days:
             entry = journal.begin(Batch().clock.day(today.date + dt.timedelta(offset)), now=True)
             attempt = Attempt(1, "success", today.opening + 40_000, today.opening + 40_005)
-            journal.record(entry, "x", attempt, journals.Setting())
+            journal.record(entry, "x", attempt, journals.JobSettings())
         journal.commit()
-    starts = journals.read(FILE, Known()).history.start - today.opening
+    starts = journal_files.read(FILE, Known()).history.start - today.opening
     assert starts.tolist() == [86_400 * offset or delay for offset in days]
 
 
@@ -67,7 +68,7 @@ def test_version_1_resumes(version_1, run):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda: execute("PRAGMA user_version = 2"), "format version 2.*upgrade"),
+        (lambda: execute("PRAGMA user_version = 3"), "format version 3.*upgrade"),
         (lambda: execute("PRAGMA application_id = 7"), "another program's database"),
         (lambda: FILE.write_bytes(FILE.read_bytes()[:6000]), "malformed"),
         (lambda: FILE.write_text("job,start,end\n" * 99), "not a database"),
@@ -77,7 +78,7 @@ def test_unusable_journal_is_refused_and_left_alone(version_1, run, damage, mess
     damage()
     before = FILE.read_bytes()
     with pytest.raises(InputError, match=message):
-        journals.read(FILE.parent, Known())
+        journal_files.read(FILE.parent, Known())
     with pytest.raises(InputError, match=message):
         run({"x": {"command": COUNT}})
     assert (FILE.read_bytes(), ran("x")) == (before, [])

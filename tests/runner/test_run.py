@@ -14,7 +14,7 @@ from restart_dask.api.inputs import load
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
 from restart_dask.runner.outlook import so_far
-from restart_dask.runner.plan import Plan
+from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.progress import Began, Ended, Settled, Tried
 from restart_dask.schedule.problem import Problem
 from restart_dask.views.terminal.commentary import Commentary
@@ -338,7 +338,7 @@ def test_machines_that_share_a_home_do_not_share_a_spool(run, monkeypatch, tmp_p
 
 
 def test_wait_for_a_start_time_is_announced(client):
-    plan = Plan.of(
+    plan = RunPlan.of(
         night := BatchDay(load({"jobs": {"x": {"command": "true"}}}), dt.date(2999, 1, 7))
     )
     commentary = Commentary(stream := io.StringIO(), quiet=True)
@@ -369,7 +369,7 @@ def test_command_line(cli, write):
     assert rehearsal.status == 0
     assert "2 jobs would run" in rehearsal.stdout
     assert "no run was ever begun" in cli("run", batch, "--resume").error
-    assert not Path(".restart-dask").exists()
+    assert not Path(os.environ["XDG_STATE_HOME"]).exists()
 
     outcome = cli("run", batch, "--directory=work", "--json")
     first = outcome.json["jobs"]["x[red]\x1b"]
@@ -377,7 +377,7 @@ def test_command_line(cli, write):
     assert (first["status"], first["tries"]) == ("success", 1)
     assert 0 <= first["start"] <= first["end"] < 86400 + 600
     assert Path(first["attempts"][0]["output"]).read_text() == f"{Path.cwd() / 'work'}\n"
-    assert outcome.json["state"] == ".restart-dask/night"
+    assert Path(outcome.json["state"]).name.startswith("night-")
     assert "x[red]\\x1b: try 1 succeeded" in outcome.stderr
 
     settled = cli("run", batch, "--resume", "--mark", "bad=success")

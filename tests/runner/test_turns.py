@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.runner.client.ready_queue import ReadyQueue
-from restart_dask.runner.plan import Plan
-from restart_dask.schedule.problem import Problem
+from restart_dask.runner.plan import RunPlan
+from restart_dask.schedule.build import build_problem
+
+REPEATS = [{"at": ["+5s", "+9s"]}, {"with_predecessors": True}]
 
 
 @st.composite
-def batches(draw):
+def batches(draw, *, instances=False):
     jobs = {}
     for number in range(draw(st.integers(1, 9))):
         earlier = st.lists(st.sampled_from(list(jobs)), min_size=1, max_size=3, unique=True)
@@ -26,6 +28,13 @@ def batches(draw):
             "host": draw(st.sampled_from([None, "a", "a", "b"])),
             "start": draw(st.sampled_from([None, None, "+1s", "+3s"])),
         }
+        if instances:
+            job |= {
+                "pools": draw(st.sampled_from([None, None, {"b": 1}, {"a": 0.5, "b": 0.5}])),
+                "queue_priority": draw(st.sampled_from([0, 0, 1])),
+                "copies": draw(st.sampled_from([1, 1, 2])),
+                "repeat": draw(st.sampled_from([None, None, *REPEATS[: 1 + bool(job["after"])]])),
+            }
         jobs[f"j{number}"] = job | ({"command": "true"} if job["runtime"] else {})
     orders = st.sampled_from(["file", "critical"])
     hosts = {name: {"slots": draw(st.integers(1, 2)), "order": draw(orders)} for name in "ab"}
@@ -38,32 +47,31 @@ def night_of(document):
 
 def starts(document, failing=()):
     """When each job would start if it took exactly its run time."""
-    plan = Plan.of(night_of(document))
+    plan = RunPlan.of(night_of(document))
     turns, now, running, started = ReadyQueue(plan), 0.0, [], {}
     while True:
         for node in turns.due(now):
             step = plan.steps[node]
             started[step.job] = now
             if step.command:
-                heappush(running, (now + document["jobs"][step.job]["runtime"], node))
+                heappush(running, (now + step.definition.runtime, node))
             else:
-                turns.end(node, succeeded=True)
-        if turns.all_taken:
+                turns.end(node, now if step.job else None)
+        if not turns.waiting:
             return {job: start for job, start in started.items() if job}
-        now = min(running[0][0] if running else float("inf"), turns.next_start_time)
+        now = min(running[0][0] if running else float("inf"), turns.next_time(now))
         assert now < float("inf"), "jobs are left that will never get a turn"
         while running and running[0][0] == now:
             node = heappop(running)[1]
-            turns.end(node, succeeded=plan.steps[node].job not in failing)
+            turns.end(node, now, passed=plan.steps[node].job not in failing)
 
 
-@given(batches())
+@given(batches(instances=True))
 def test_jobs_start_when_the_forecast_says(document):
-    timeline = Problem.of(night_of(document))
-    predicted = timeline.times().start
-    assert starts(document) == pytest.approx(
-        {job: predicted[node] for job, node in timeline.graph.node.items()}
-    )
+    problem = build_problem(night_of(document))
+    predicted = problem.times().start
+    labels = enumerate(problem.instances.labels)
+    assert starts(document) == pytest.approx({job: predicted[node] for node, job in labels if job})
 
 
 @given(batches(), st.sets(st.sampled_from([f"j{number}" for number in range(9)])))
@@ -79,3 +87,24 @@ def test_a_job_runs_exactly_if_its_dependencies_are_met(document, failing):
         return all(map(met, jobs[job]["after"]))
 
     assert starts(document, failing).keys() == set(filter(runs, jobs))
+
+
+def test_a_pause_counts_from_the_last_end_and_no_run_starts_after_until():
+    jobs = {
+        "poll": {"command": "x", "runtime": 30, "repeat": {"every": "60s", "until": "+200s"}},
+        "load": {"command": "x", "runtime": 1, "after": "poll", "repeat": REPEATS[1]},
+    }
+    assert starts({"jobs": jobs}) == {
+        "poll#1": 0,
+        "poll#2": 90,
+        "poll#3": 180,
+        "load#1": 30,
+        "load#2": 120,
+        "load#3": 210,
+    }
+
+
+def test_nothing_starts_on_a_host_that_is_down():
+    jobs = {"x": {"command": "x", "runtime": 1, "host": "db", "start": "+2s"}}
+    hosts = {"db": {"down": [{"start": "+1s", "end": "+7s"}]}}
+    assert starts({"jobs": jobs, "hosts": hosts}) == {"x": 7}

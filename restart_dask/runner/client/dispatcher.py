@@ -1,122 +1,215 @@
-"""Turns made into launches, and closed launches into verdicts."""
+"""Decide which jobs are due, record how each ended, and say why the others wait.
+
+It knows nothing of Dask or of workers, so `run`, a dry run and `to_delayed` all use it.
+"""
 
 import time
-from collections import Counter, defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from typing import NamedTuple
 
 from restart_dask.formats.attempts import Attempt
-from restart_dask.runner.client.launches import LEASE, MOST_STARTING, Watch
-from restart_dask.runner.client.ledger import Ledger
+from restart_dask.model.units import format_duration
+from restart_dask.restarting.policy import Policy
 from restart_dask.runner.client.ready_queue import ReadyQueue
-from restart_dask.runner.client.tasks import Tasks
-from restart_dask.runner.client.worker_pool import Contact, WorkerPool
-from restart_dask.runner.progress import Settled
-from restart_dask.runner.rules import JobStatus
-from restart_dask.runner.worker.files import SupervisorFiles
+from restart_dask.runner.client.run_state import RunState
+from restart_dask.runner.journal import JobEntry, Launch
+from restart_dask.runner.progress import Settled, Waiting
+from restart_dask.runner.rules import JobStatus, LiveStatus, how_it_ended
+from restart_dask.runner.worker.identity import Placement
 from restart_dask.runner.worker.orders import Command, Order
-from restart_dask.runner.worker.spool import Reply
 
-MOST_JOBS_ON_A_WORKER = 500
-"""Each costs the worker a thread and a file descriptor."""
 MOST_LOSSES = 5
 """A restartable job that is lost this often may be what kills the workers."""
 
 
+class Standing(NamedTuple):
+    status: LiveStatus
+    reason: str | None = None
+
+
+_TOO_LATE = Standing("skipped", "it is past the job's `until`")
+
+
 class Dispatcher:
-    def __init__(
-        self,
-        ledger: Ledger,
-        watch: Watch,
-        crew: WorkerPool,
-        tasks: Tasks,
-        done: Callable[..., None],
-    ) -> None:
-        self._ledger, self._watch, self._crew, self._tasks = ledger, watch, crew, tasks
-        self._plan = plan = ledger.plan
-        self._done = done
-        self.due: dict[str | None, deque[int]] = defaultdict(deque)
-        """Jobs whose turn it is and which wait for a worker, by host."""
-        self._losses: Counter[str] = Counter()
-        self._to_submit: list[Callable[[], None]] = []
-        verdicts = {job: verdict for job in plan.jobs if (verdict := ledger.verdict(job))}
-        taken = (verdicts.keys() | ledger.launches.keys()) & plan.jobs.keys()
-        self.turns = ReadyQueue(plan, (plan.graph.node[job] for job in taken))
-        watch.landed.clear()
-        for job, verdict in verdicts.items():
-            self._settle(plan.graph.node[job], verdict, fresh=False)
+    def __init__(self, state: RunState, most_losses: int = MOST_LOSSES) -> None:
+        self.state, self.plan = state, state.plan
+        self.out_of_reach: set[str] = set()
+        """The running jobs that no worker can report on."""
+        self._most_losses = most_losses
+        self._losses_count_after = {job: len(state.tries(job)) for job in self.plan.jobs}
+        self._published: dict[int, Standing] = {}
+        self._lifted: set[str] = set()
+        self.rebuild()
 
-    def judge_landed(self) -> None:
-        while self._watch.landed:
-            launch = self._watch.landed.pop().launch
-            if (node := self._plan.graph.node.get(launch.job)) is None:
-                continue
-            self._losses[launch.job] += len(self._ledger.tries(launch.job)) >= launch.first_try
-            if verdict := self._ledger.verdict(launch.job):
-                self._settle(node, verdict)
-            elif self._losses[launch.job] >= MOST_LOSSES:
-                self._settle(node, "unknown")
-            else:
-                self.due[self._plan.steps[node].setting.host].appendleft(node)
+    def rebuild(self) -> None:
+        """Work everything out afresh from the run's state, as after an operator's action."""
+        state, nodes = self.state, self.plan.node
+        forced = {job for job in nodes if state.marked(job) == "start"} - state.held
+        taken = {job for job in nodes if job in state.launches or self.verdict(job)} | forced
+        self.due: dict[Placement, dict[int, None]] = defaultdict(dict)
+        """The nodes whose turn it is, in order, until a worker claims their launch."""
+        self._active = {nodes[job] for job in taken}
+        self.queue = ReadyQueue(
+            self.plan, self._active, {nodes[it] for it in state.held & nodes.keys()}
+        )
+        state.changed.clear()
+        for node in sorted(self._active):
+            self._review(node)
 
-    def launch_due(self) -> None:
-        """Journal the launches. They start with `submit`, once that is committed."""
-        for node in self.turns.due(time.time()):
-            step = self._plan.steps[node]
-            if step.command:
-                self.due[step.setting.host].append(node)
-            else:
-                self._pass(node)
-        for host, nodes in list(self.due.items()):
-            while nodes and (worker := self._least_busy(host)):
-                self._launch(nodes.popleft(), *worker)
-            if not nodes:
-                del self.due[host]
+    @property
+    def has_holds(self) -> bool:
+        held = self.state.held & self.plan.node.keys()
+        return any(self.verdict(job) != "success" for job in held)
 
-    def submit(self) -> None:
-        for submit in self._to_submit:
-            submit()
-        self._to_submit.clear()
+    @property
+    def is_done(self) -> bool:
+        """Whether no job is running, can still start, or is held."""
+        return not (self._active or self.queue.waiting or self.has_holds)
 
-    def _pass(self, node: int) -> None:
-        if job := self._plan.steps[node].job:
-            number, now = len(self._ledger.tries(job)) + 1, time.time()
-            self._ledger.record(job, Attempt(number, "success", now, now))
-        self._to_submit.append(partial(self._tasks.submit_gate, node))
-        self._settle(node, "success")
+    def update(self, now: float, *, starts: bool = True) -> list[int]:
+        """Take in what has happened. Returns the gates and milestones that are now passed."""
+        changed, self.state.changed = self.state.changed, set()
+        for node in sorted(self.plan.node[job] for job in changed if job in self.plan.node):
+            self.queue.changed.add(node)
+            if node in self._active:
+                self._review(node)
+        passed = []
+        for node in self.queue.due(now) if starts else ():
+            self._active.add(node)
+            self._review(node)
+            passed += [] if node in self._active else [node]
+        return passed
 
-    def _settle(self, node: int, status: JobStatus, *, fresh: bool = True) -> None:
-        if status == "success":
-            self._tasks.note_success(node)
-        skipped = self.turns.end(node, succeeded=status == "success")
-        for each in (node, *skipped):
-            if job := self._plan.steps[each].job:
-                self._ledger.announce(Settled(job, status if each == node else "skipped", fresh))
-
-    def _least_busy(self, host: str | None) -> tuple[Contact, Reply] | None:
-        load, starting = self._watch.load, self._watch.starting
-        with_room = [
-            (contact, reply)
-            for contact, reply in self._crew.serving(host)
-            if load[reply.worker] < MOST_JOBS_ON_A_WORKER and starting[reply.worker] < MOST_STARTING
-        ]
-        return min(with_room, key=lambda w: load[w[1].worker] / w[1].threads, default=None)
-
-    def _launch(self, node: int, contact: Contact, reply: Reply) -> None:
-        step = self._plan.steps[node]
-        launch = self._ledger.open(step.job, reply.spool, reply.machine)
-        self._watch.follow(launch, reply.worker, contact.heard)
-        order = Order(
-            step.job,
+    def order(self, node: int) -> Order:
+        """What the supervisor of a node that is due must do."""
+        step, state = self.plan.steps[node], self.state
+        is_lifted = step.instance_of in self._lifted
+        instance = {"RESTART_DASK_INSTANCE": str(step.instance or 1)}
+        return Order(
+            step.instance_of,
             Command.in_shell(step.command or ""),
-            step.rules,
-            self._ledger.run.directory,
-            self._ledger.tries_that_count(step.job),
-            launch.first_try,
-            SupervisorFiles(reply.folder, launch.id),
-            reply.clock + LEASE,
+            step.rules._replace(policy=Policy()) if is_lifted else step.rules,
+            state.run.directory,
+            state.tries_that_count(step.job),
+            len(state.tries(step.job)) + 1,
+            environment=tuple(((step.definition.env or {}) | instance).items()),
         )
-        done = partial(self._done, contact, reply.machine)
-        self._to_submit.append(
-            partial(self._tasks.submit_job, node, contact.address, order, reply.worker, done)
+
+    def is_due(self, node: int) -> bool:
+        return node in self.due.get(self.plan.steps[node].placement, ())
+
+    def claim(self, node: int, launch_id: int, spool: str, machine: str) -> Launch:
+        """Give a node that is due to one supervisor. It is due no more, so no other can get it."""
+        step = self.plan.steps[node]
+        del self.due[step.placement][node]
+        return self.state.open(step.job, launch_id, spool, machine)
+
+    def verdict(self, job: str) -> JobStatus | None:
+        if (verdict := self.state.verdict(job)) or job in self.state.launches:
+            return verdict
+        losses = sum(
+            it.status in ("lost", "stopped") and it.number > self._losses_count_after[job]
+            for it in self.state.tries_that_count(job)
         )
+        return "unknown" if losses >= self._most_losses else None
+
+    def standing(self, node: int) -> Standing:
+        """How a job stands while the run is live."""
+        step, state = self.plan.steps[node], self.state
+        job, tries = step.job, state.tries_that_count(step.job)
+        if verdict := self.verdict(job):
+            return Standing(verdict, self._cause_of_verdict(job))
+        if launch := state.launches.get(job):
+            if job in self.out_of_reach:
+                return Standing("running", f"on {launch.machine}, which is out of reach")
+            if tries and tries[-1].is_failure and step.rules.retry_delay:
+                delay = format_duration(step.rules.retry_delay)
+                return Standing("waiting", f"waits {delay} to retry: {how_it_ended(tries[-1])}")
+            return Standing("running", f"on {launch.machine}")
+        if job in state.held:
+            return Standing("held", "waits for `job release`")
+        if (failure := self.queue.blocked.get(node)) is not None:
+            cause = self.plan.steps[failure].job
+            fate = "failed" if self.verdict(cause) == "failed" else "ended unseen"
+            return Standing("skipped", f"waits for {cause}, which {fate}")
+        awaited = step.placement if self.is_due(node) else self.queue.reason(node, time.time())
+        return Standing("waiting", f"waits for {awaited}")
+
+    def outcome(self, node: int) -> tuple[JobStatus, str | None]:
+        """How a job is left if the run ends now."""
+        job, (status, reason) = self.plan.steps[node].job, self.standing(node)
+        if status not in ("waiting", "held", "running"):
+            return status, reason
+        if launch := self.state.launches.get(job):
+            return "unknown", f"it may still be running on {launch.machine}"
+        if tries := self.state.tries_that_count(job):
+            return "unknown" if tries[-1].status == "lost" else "failed", how_it_ended(tries[-1])
+        return "skipped", "it is held" if status == "held" else "it has not had its turn"
+
+    def takes_place(self, node: int) -> bool:
+        return node not in self.queue.dropped
+
+    def publish(self, *, fresh: bool = True) -> None:
+        """Tell the journal and the observer of each job that stands otherwise than before."""
+        changed, self.queue.changed = self.queue.changed, set()
+        for node in sorted(changed):
+            if self.plan.steps[node].job:
+                self._publish(node, self.standing, fresh=fresh)
+
+    def publish_outcomes(self) -> None:
+        for node in self.plan.node.values():
+            self._publish(node, lambda it: Standing(*self.outcome(it)), fresh=False)
+
+    def _publish(self, node: int, how: Callable[[int], Standing], *, fresh: bool) -> None:
+        step, state = self.plan.steps[node], self.state
+        standing = how(node) if self.takes_place(node) else _TOO_LATE
+        if standing == self._published.get(node):
+            return
+        self._published[node] = standing
+        status, reason = standing
+        if standing is _TOO_LATE:
+            state.journal.drop_job(state.run, step.job)
+        else:
+            entry = JobEntry(step.job, step.instance_of, step.instance, status, reason)
+            state.journal.set_job(state.run, entry)
+        if status in ("waiting", "held"):
+            state.announce(Waiting(step.job, status, reason or ""))
+        elif status != "running":
+            state.announce(Settled(step.job, status, fresh and standing is not _TOO_LATE, reason))
+
+    def _review(self, node: int) -> None:
+        """A node that has had its turn has ended, is running, or is due."""
+        step, state = self.plan.steps[node], self.state
+        if not step.job:
+            self._active.remove(node)
+            self.queue.end(node)
+            return
+        if not step.command and not self.verdict(step.job):
+            now = time.time()
+            state.record(step.job, Attempt(len(state.tries(step.job)) + 1, "success", now, now))
+        if verdict := self.verdict(step.job):
+            self._end(node, verdict)
+        elif step.job not in state.launches:
+            self.due[step.placement][node] = None
+
+    def _end(self, node: int, verdict: JobStatus) -> None:
+        step = self.plan.steps[node]
+        tries = self.state.tries_that_count(step.job)
+        times = [it.end - it.start for it in tries if it.end and not it.is_failure]
+        if step.definition.restart_after == "auto" and step.rules.policy.lifted_by(times):
+            self._lifted.add(step.instance_of)
+        self._active.remove(node)
+        self.queue.end(node, self.state.ended(step.job), passed=verdict in ("success", "skipped"))
+
+    def _cause_of_verdict(self, job: str) -> str | None:
+        state = self.state
+        mark, tries = state.marked(job), state.tries_that_count(job)
+        if mark in ("success", "failed", "skip"):
+            return "by an operator" if mark == "skip" else "marked so"
+        if mark == "kill" and state.verdict(job) == "failed":
+            return "killed by an operator"
+        cause = how_it_ended(tries[-1])
+        if launch := state.launches.get(job):
+            return f"{cause}, and its processes may still be running on {launch.machine}"
+        return cause

@@ -9,27 +9,36 @@ A launch is closed on one of three proofs, and only then may its job be launched
 A lease is the worker's own clock, as its last reply gave it, plus `LEASE`. That reading is older
 than the moment at which we got it, so a lease ends before we take it to have ended, however late a
 message is delivered and whatever the two clocks show.
+
+On the run's own local cluster a lease lasts as long as this process. No other machine could take
+a job over, and the dashboard, which shares the process, could hold up a renewal.
 """
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable
+import math
+from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Literal
 
 from restart_dask import __version__
-from restart_dask.formats.journal import Launch
-from restart_dask.runner.client.ledger import Ledger
+from restart_dask.runner.client.run_state import RunState
 from restart_dask.runner.client.worker_pool import HEARTBEAT, Contact, Inbox, WorkerPool
+from restart_dask.runner.journal import Launch
+from restart_dask.runner.worker.files import SupervisorFiles
 from restart_dask.runner.worker.logs import extend, log_file
-from restart_dask.runner.worker.spool import Cursor, PollRequest, Query, Reply, Report
+from restart_dask.runner.worker.spool import (
+    LaunchQuery,
+    LaunchReport,
+    LaunchState,
+    OutputCursor,
+    PollReply,
+    PollRequest,
+    Spool,
+)
 from restart_dask.runner.worker.supervisor import LONGEST_GRACE_OUT_OF_TOUCH
 
 LEASE = 6.0
-QUICK_BEAT = 0.05
-MOST_STARTING = 32
-"""On one worker, so that no launch waits in Dask's queue until its lease is over."""
 _DEAD_WITHIN = LONGEST_GRACE_OUT_OF_TOUCH + 1
 
 
@@ -38,107 +47,119 @@ class LiveLaunch:
     """An open launch."""
 
     launch: Launch
-    worker: str | None
+    address: str | None
+    """Of the worker that claimed it, unless that was in an earlier session."""
     expires: float
-    cursor: Cursor
-    state: Literal["absent", "alive", "over"] = "absent"
+    cursor: OutputCursor
+    state: LaunchState | None = None
+    """As last reported."""
 
 
-class Watch:
-    def __init__(
-        self, ledger: Ledger, crew: WorkerPool, inbox: Inbox, spool_root: Path | None
-    ) -> None:
-        self.flights: dict[int, LiveLaunch] = {}
-        self.landed: list[LiveLaunch] = []
-        """Closed, and not yet dealt with."""
+class LaunchMonitor:
+    def __init__(self, state: RunState, pool: WorkerPool, inbox: Inbox, spool: Spool) -> None:
+        self.live: dict[int, LiveLaunch] = {}
         self.load: Counter[str | None] = Counter()
-        self.starting: Counter[str | None] = Counter()
         self.command: Literal["stop", "abort"] | None = None
         """What supervisors are told in place of a new lease."""
-        self._ledger = ledger
-        self._crew = crew
-        self._inbox = inbox
-        self._errand = PollRequest(ledger.run.token, spool_root, version=__version__)
-        self._litter: dict[str, deque[LiveLaunch]] = defaultdict(deque)
-        for launch in ledger.launches.values():
-            self.follow(launch, None, inbox.now)
+        self._state, self._pool, self._inbox = state, pool, inbox
+        self._request = PollRequest(spool, __version__)
+        self._lease = math.inf if spool.root else LEASE
+        self._to_forget: dict[str, set[int]] = defaultdict(set)
+        for launch in state.launches.values():
+            self.follow(launch, None)
 
-    def follow(self, launch: Launch, worker: str | None, heard: float) -> None:
-        self.flights[launch.id] = LiveLaunch(
-            launch, worker, heard + LEASE, Cursor(launch.first_try, 0)
-        )
-        self.load[worker] += 1
-        self.starting[worker] += 1
+    def follow(self, launch: Launch, address: str | None) -> None:
+        """Its supervisor gets a lease with the next poll."""
+        cursor = OutputCursor(launch.first_try, 0)
+        self.live[launch.id] = LiveLaunch(launch, address, self._inbox.now + LEASE, cursor)
+        self.load[address] += 1
+
+    def forget(self, spool_identity: str, launch: int) -> None:
+        """Have its supervisor stopped, if there still is one, and its files removed."""
+        self._to_forget[spool_identity].add(launch)
 
     def in_reach(self) -> list[LiveLaunch]:
-        spools = {reply.spool for _, reply in self._crew.in_reach()}
-        return [flight for flight in self.flights.values() if flight.launch.spool in spools]
+        spools = {reply.spool_identity for _, reply in self._pool.in_reach()}
+        return [each for each in self.live.values() if each.launch.spool in spools]
 
     def out_of_reach(self) -> list[LiveLaunch]:
-        spools = {reply.spool for _, reply in self._crew.in_reach()}
-        return [flight for flight in self.flights.values() if flight.launch.spool not in spools]
+        spools = {reply.spool_identity for _, reply in self._pool.in_reach()}
+        return [each for each in self.live.values() if each.launch.spool not in spools]
 
-    def is_surely_dead(self, flight: LiveLaunch) -> bool:
-        return flight.launch.restartable and self._inbox.now > flight.expires + _DEAD_WITHIN
+    def is_awaited(self, live: LiveLaunch) -> bool:
+        """A run does not wait for what a failed job left running, unless it is killing that."""
+        job = live.launch.job
+        is_left = live.state in (None, "lingering") and self._state.verdict(job)
+        return not is_left or self._is_aborted(live.launch)
 
-    def close(self, flight: LiveLaunch) -> None:
-        self._ledger.close(flight.launch)
-        del self.flights[flight.launch.id]
-        self.load[flight.worker] -= 1
-        self.starting[flight.worker] -= flight.state == "absent"
-        self.landed.append(flight)
-        self._litter[flight.launch.spool].append(flight)
+    def is_surely_dead(self, live: LiveLaunch) -> bool:
+        return live.launch.restartable and self._inbox.now > live.expires + _DEAD_WITHIN
 
-    def make_visits(self) -> None:
-        """Call only after a commit, since spools are told to drop what has been recorded."""
-        for contact in self._crew.contacts.values():
-            hurry = contact.reply and self.starting[contact.reply.worker] >= MOST_STARTING
-            is_due = self._inbox.now >= contact.asked + (QUICK_BEAT if hurry else HEARTBEAT)
-            if not contact.is_being_visited and (is_due or contact.has_news):
-                errand = self._errand_to(contact, contact.reply) if contact.reply else self._errand
-                self._crew.visit(contact, errand, partial(self._hear, contact, self._inbox.now))
+    def close(self, live: LiveLaunch) -> None:
+        self._state.close(live.launch)
+        del self.live[live.launch.id]
+        self.load[live.address] -= 1
+        self.forget(live.launch.spool, live.launch.id)
 
-    def clear_spools(self, then: Callable[[Reply], None]) -> None:
+    def poll(self) -> None:
+        """Call only after a commit: a poll grants leases, and has recorded tries removed."""
+        for contact in self._pool.contacts.values():
+            is_due = contact.has_news or self._inbox.now >= contact.asked + HEARTBEAT
+            if is_due and not contact.is_being_polled:
+                request = self._request_to(contact)
+                self._pool.poll(contact, request, partial(self._hear, contact, self._inbox.now))
+
+    def clear_spools(self) -> None:
         """Remove the run's folder wherever no launch is open."""
-        needed = {flight.launch.spool for flight in self.flights.values()}
-        for contact, reply in self._crew.in_reach():
-            if reply.spool not in needed:
-                self._crew.visit(contact, replace(self._errand, clear=True), then)
+        needed = {each.launch.spool for each in self.live.values()}
+        for contact, reply in self._pool.in_reach():
+            if reply.spool_identity not in needed:
+                self._pool.poll(contact, replace(self._request, clear=True), lambda _: None)
 
-    def _errand_to(self, contact: Contact, last: Reply) -> PollRequest:
+    def end_local_leases(self) -> None:
+        """They would otherwise last as long as this process, which may outlive the run."""
+        for launch in self.live if self._request.spool.root else ():
+            with suppress(OSError):
+                SupervisorFiles(self._request.spool.folder, launch).tell("stop")
+
+    def _is_aborted(self, launch: Launch) -> bool:
+        is_killed = self._state.marked(launch.job) == "kill"
+        return is_killed or (self.command == "abort" and not launch.restartable)
+
+    def _request_to(self, contact: Contact) -> PollRequest:
+        if not (last := contact.reply):
+            return self._request
         queries = []
-        for flight in self.flights.values():
-            if flight.launch.spool == last.spool:
-                renewal = ""
-                if flight.state != "absent":
-                    renewal = repr(last.clock + LEASE)
-                    flight.expires = max(flight.expires, contact.heard + LEASE)
-                launch, message = flight.launch, self.command or renewal
-                queries.append(Query(launch.id, launch.restartable, message, flight.cursor))
-        # Until its lease is over, a launch's files are what keeps Dask from starting it again.
-        litter, forget = self._litter[last.spool], []
-        while litter and litter[0].expires < self._inbox.now:
-            forget.append(litter.popleft().launch.id)
-        return replace(self._errand, spool=last.spool, queries=(*queries,), forget=(*forget,))
+        for live in self.live.values():
+            if (launch := live.launch).spool == last.spool_identity:
+                if self._is_aborted(launch):
+                    message = "abort"
+                elif self.command or live.state == "absent":
+                    message = "stop"
+                else:
+                    message = repr(last.clock + self._lease)
+                    live.expires = max(live.expires, contact.heard + self._lease)
+                queries.append(LaunchQuery(launch.id, launch.restartable, message, live.cursor))
+        forget = tuple(self._to_forget.pop(last.spool_identity, ()))
+        return replace(
+            self._request, spool_identity=last.spool_identity, queries=(*queries,), forget=forget
+        )
 
-    def _hear(self, contact: Contact, asked: float, reply: Reply) -> None:
+    def _hear(self, contact: Contact, asked: float, reply: PollReply) -> None:
         for report in reply.reports:
-            if (flight := self.flights.get(report.launch)) is None:
-                continue
-            if report.state != "absent":
-                self._take_down(flight, report)
+            if live := self.live.get(report.launch):
+                self._record(live, report)
                 contact.has_news |= report.has_more_output
-                if report.state == "over" and not report.has_more_output:
-                    self.close(flight)
-            elif asked > flight.expires:
-                self.close(flight)
+                if report.state == "absent":
+                    live.expires = min(live.expires, asked + LEASE)
+                if live.state == "over" or (live.state == "absent" and asked > live.expires):
+                    self.close(live)
 
-    def _take_down(self, flight: LiveLaunch, report: Report) -> None:
-        self.starting[flight.worker] -= flight.state == "absent"
-        flight.state = report.state
+    def _record(self, live: LiveLaunch, report: LaunchReport) -> None:
+        live.state = "alive" if report.has_more_output else report.state
         for attempt in report.tries:
-            self._ledger.record(flight.launch.job, attempt)
+            self._state.record(live.launch.job, attempt)
         for (number, offset), data in report.output:
             if data or not offset:
-                extend(log_file(self._ledger.output, flight.launch.job, number), offset, data)
-            flight.cursor = max(flight.cursor, Cursor(number, offset + len(data)))
+                extend(log_file(self._state.output, live.launch.job, number), offset, data)
+            live.cursor = max(live.cursor, OutputCursor(number, offset + len(data)))

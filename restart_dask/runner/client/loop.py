@@ -1,184 +1,227 @@
-"""The loop of a run: hear from the workers, journal it, and launch the jobs whose turn it is."""
+"""The loop of a run: hear from workers and operators, journal it, and start what is due."""
 
 import math
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client
 
-from restart_dask.formats.journal import Mark
 from restart_dask.model.errors import InputError, some_of
+from restart_dask.runner.client.actions import act
 from restart_dask.runner.client.dispatcher import Dispatcher
-from restart_dask.runner.client.launches import LEASE, QUICK_BEAT, LiveLaunch, Watch
-from restart_dask.runner.client.ledger import Ledger
-from restart_dask.runner.client.tasks import Tasks
-from restart_dask.runner.client.worker_pool import (
-    CALL_TIMEOUT,
-    HEARTBEAT,
-    Contact,
-    Inbox,
-    WorkerPool,
-)
-from restart_dask.runner.plan import check_hosts
+from restart_dask.runner.client.launches import LEASE, LaunchMonitor, LiveLaunch
+from restart_dask.runner.client.tasks import MOST_JOBS_ON_A_WORKER, JobTasks
+from restart_dask.runner.client.worker_pool import CALL_TIMEOUT, HEARTBEAT, Inbox, WorkerPool
+from restart_dask.runner.journal import MarkKind
 from restart_dask.runner.progress import Notice
+from restart_dask.runner.worker.identity import Placement, WorkerIdentity
+from restart_dask.runner.worker.spool import Spool
+from restart_dask.runner.worker.task import Claim
 
 ONE_KEY_PRESS = 0.1
 """Seconds within which a second SIGINT is the same Ctrl-C, passed on by a wrapper."""
+_TICK = HEARTBEAT / 4
 
 
 class RunLoop:
-    def __init__(self, ledger: Ledger, client: Client, spool_root: Path | None) -> None:
+    def __init__(self, dispatcher: Dispatcher, client: Client, spool_root: Path | None) -> None:
+        """`spool_root` is given for the run's own local cluster."""
         self.stopped: str | None = None
         """Why no more jobs are being started."""
         self.interrupted = False
-        self._ledger = ledger
-        self._inbox = Inbox()
-        self._crew = WorkerPool(client, self._inbox)
-        self._watch = Watch(ledger, self._crew, self._inbox, spool_root)
-        self._tasks = Tasks(client, self._crew, ledger.plan, ledger.run.token)
+        self._dispatcher, self._state = dispatcher, dispatcher.state
+        spool = Spool(self._state.run.token, spool_root)
+        self._inbox = inbox = Inbox()
+        self._pool = pool = WorkerPool(client, inbox, self._state.announce)
+        self._monitor = LaunchMonitor(self._state, pool, inbox, spool)
+        self._tasks = JobTasks(client, dispatcher, pool, inbox, spool, self.stop)
         self._leave_by = self._abort_from = math.inf
+        self._last_request = 0
 
-    def meet_workers(self) -> None:
-        """Learn who is there and what became of the launches that an earlier session left."""
-        contacts = self._crew.contacts
-        self._listen_until(
-            lambda: self._crew.has_roll and all(c.reply or c.problem for c in contacts.values())
-        )
-        if problem := self._crew.problem():
-            raise InputError(problem)
-        self._listen_until(lambda: all(f.state == "alive" for f in self._watch.in_reach()))
+    @contextmanager
+    def connected(self) -> Iterator[list[WorkerIdentity]]:
+        """Learn which workers there are, and what became of an earlier session's launches."""
+        pool, monitor = self._pool, self._monitor
+        with pool.connected(), self._tasks.listening(self._answer):
+            try:
+                self._listen_until(
+                    lambda: (
+                        pool.has_scheduler is not None
+                        and all(it.reply or it.problem for it in pool.contacts.values())
+                    )
+                )
+                if problem := pool.problem():
+                    raise InputError(problem)
+                self._listen_until(
+                    lambda: all(it.state in ("alive", "lingering") for it in monitor.in_reach())
+                )
+                yield [reply.identity for _, reply in pool.in_reach()]
+            finally:
+                monitor.end_local_leases()
 
-    def mark(self, marks: Mapping[str, Mark]) -> None:
-        """All or none. Of a job that is out of reach, the operator's word is taken."""
-        for flight in self._watch.in_reach():
-            if flight.launch.job in marks:
-                where = f"{flight.launch.job} is still running on {flight.launch.machine}"
-                raise InputError(f"--mark: {where}; --resume alone waits for it")
-        doubtful = [flight for flight in self._watch.out_of_reach() if flight.launch.job in marks]
-        leased = [flight for flight in doubtful if flight.launch.restartable]
-        self._listen_until(lambda: all(map(self._watch.is_surely_dead, leased)))
-        for flight in doubtful:
-            if flight in self._watch.in_reach():
-                raise InputError(f"--mark: {flight.launch.job} has come back in reach; try again")
-            if flight.launch.id in self._watch.flights:
-                self._watch.close(flight)
-        for job, mark in marks.items():
-            self._ledger.mark(job, mark)
+    def make_way_for(self, marks: Mapping[str, MarkKind]) -> None:
+        """Close these jobs' launches, or refuse. Out of reach, the operator's word is taken."""
+        monitor = self._monitor
+        doubtful = [it for it in monitor.out_of_reach() if it.launch.job in marks]
+        leased = [it for it in doubtful if it.launch.restartable]
+        self._listen_until(lambda: all(map(monitor.is_surely_dead, leased)))
+        for live in monitor.in_reach():
+            job, machine = live.launch.job, live.launch.machine
+            if job in marks and live.state != "lingering":
+                raise InputError(
+                    f"--mark: {job} is still running on {machine}; --resume alone waits for it"
+                )
+            if marks.get(job) == "rerun":
+                raise InputError(
+                    f"--mark: the failed try of {job} has left processes running on {machine}; "
+                    "rerun it once they have ended"
+                )
+        for live in doubtful:
+            if live in monitor.out_of_reach():
+                monitor.close(live)
 
-    def check_hosts(self) -> None:
-        ledger = self._ledger
-        steps = [
-            step
-            for job, step in ledger.plan.jobs.items()
-            if not ledger.verdict(job) and job not in ledger.launches
-        ]
-        check_hosts(steps, frozenset().union(*(r.hosts for _, r in self._crew.serving(None))))
-
-    def conduct(self, patience: float) -> None:
+    def run(self, session: int, patience: float) -> None:
         """Until all is done, or told to leave, or nothing has been able to move for `patience`."""
-        dispatcher = Dispatcher(self._ledger, self._watch, self._crew, self._tasks, self._task_done)
+        dispatcher, monitor = self._dispatcher, self._monitor
         last_moved = self._inbox.now
         while self._inbox.now < self._leave_by:
-            for flight in self._replaceable():
-                if self._watch.is_surely_dead(flight):
-                    self._watch.close(flight)
-            dispatcher.judge_landed()
-            if not self.stopped:
-                dispatcher.launch_due()
-            self._ledger.commit()
-            dispatcher.submit()
-            is_done = dispatcher.turns.all_taken and not dispatcher.due
-            if not self._watch.flights and (self.stopped or is_done):
+            self._review_out_of_reach()
+            self._serve_requests(session)
+            gates = dispatcher.update(time.time(), starts=not self.stopped)
+            self._tasks.submit(gates, starts=not self.stopped)
+            dispatcher.publish()
+            self._state.commit()
+            is_over = self.stopped or dispatcher.is_done
+            if is_over and not any(map(monitor.is_awaited, monitor.live.values())):
                 return
-            next_start = math.inf if self.stopped else dispatcher.turns.next_start_time
-            awaits_clock = next_start < math.inf and self._crew.in_reach()
-            if awaits_clock or self._watch.in_reach() or self._replaceable():
+            next_time = math.inf if self.stopped else dispatcher.queue.next_time(time.time())
+            if self._can_move(next_time):
                 last_moved = self._inbox.now
             elif self._inbox.now - last_moved > patience:
-                self.stopped = self.stopped or self._what_is_missing(dispatcher)
+                self.stopped = self.stopped or self._what_is_missing()
                 return
-            self._listen(next_start - time.time())
+            self._listen(next_time - time.time())
 
     def stop(self, why: str) -> None:
         """Start nothing more, stop restartable tries, and wait for the others."""
         self.stopped = self.stopped or why
-        self._watch.command = self._watch.command or "stop"
-        for contact in self._crew.contacts.values():
-            contact.has_news = True
+        self._monitor.command = self._monitor.command or "stop"
+        self._poll_soon()
 
     def on_signal(self, number: int) -> None:
         self._inbox.put(partial(self._interrupt, number, time.monotonic()))
 
-    def tidy_up(self) -> None:
-        contacts = self._crew.contacts.values()
+    def clear_spools(self) -> None:
+        def wait_for_polls() -> None:
+            deadline, contacts = self._inbox.now + 2 * HEARTBEAT, self._pool.contacts.values()
+            while any(it.is_being_polled for it in contacts) and self._inbox.now < deadline:
+                self._inbox.serve(_TICK)
 
-        def wait_for_visits() -> None:
-            deadline = self._inbox.now + 2 * HEARTBEAT
-            while any(c.is_being_visited for c in contacts) and self._inbox.now < deadline:
-                self._inbox.serve(QUICK_BEAT)
+        wait_for_polls()
+        self._state.commit()
+        self._monitor.clear_spools()
+        wait_for_polls()
 
-        wait_for_visits()
-        self._ledger.commit()
-        self._watch.clear_spools(lambda _: None)
-        wait_for_visits()
+    def _answer(self, claim: Claim) -> None:
+        """Grant a claim by journalling its launch, or refuse it. The next poll passes that on."""
+        contact, monitor = self._pool.contacts.get(claim.address), self._monitor
+        if not contact or not (reply := contact.reply) or claim.launch in monitor.live:
+            return  # It is repeated until we know the worker, and may have crossed its grant.
+        if (
+            not self.stopped
+            and self._tasks.is_current(claim)
+            and reply.spool_identity == claim.spool_identity
+            and reply.identity.serves(self._dispatcher.plan.steps[claim.node].placement)
+            and monitor.load[claim.address] < MOST_JOBS_ON_A_WORKER
+        ):
+            place = claim.spool_identity, reply.machine
+            monitor.follow(self._dispatcher.claim(claim.node, claim.launch, *place), claim.address)
+            self._tasks.note_granted(claim)
+        else:
+            monitor.forget(claim.spool_identity, claim.launch)
+        contact.has_news = True
+
+    def _serve_requests(self, session: int) -> None:
+        for request in self._state.journal.requests(session, after=self._last_request):
+            self._last_request, refusal = request.id, None
+            try:
+                act(self._dispatcher, request.job, request.action)
+                self._state.announce(Notice(f"{request.job}: {request.action}, by {request.user}"))
+                self._poll_soon()
+            except InputError as error:
+                refusal = error.cause
+            self._state.journal.answer(request, refusal)
 
     def _interrupt(self, number: int, at: float) -> None:
         self.stop("it was interrupted")
         self.interrupted = True
-        spared = [job for job, launch in self._ledger.launches.items() if not launch.restartable]
+        awaited = filter(self._monitor.is_awaited, self._monitor.live.values())
+        spared = [it.launch.job for it in awaited if not it.launch.restartable]
         if number != signal.SIGINT:
             self._leave_by = min(self._leave_by, self._inbox.now + LEASE / 2)
         elif at >= self._abort_from:
-            self._watch.command = "abort"
+            self._monitor.command = "abort"
             self._leave_by = min(self._leave_by, self._inbox.now + LEASE)
         elif self._abort_from == math.inf:
             self._abort_from = at + ONE_KEY_PRESS
             if spared:
                 waiting = f"Waiting for {some_of(spared)} (not restartable)."
-                self._ledger.announce(Notice(f"{waiting} Press Ctrl-C again to abort."))
+                self._state.announce(Notice(f"{waiting} Press Ctrl-C again to abort."))
 
-    def _task_done(self, contact: Contact, machine: str, future: Future[None]) -> None:
-        """Called in one of Dask's threads."""
-        error = future.exception() if future.status == "error" else None
-
-        def heed() -> None:
-            contact.has_news = True
-            if error is not None and not isinstance(error, KilledWorker):
-                self.stop(f"{machine} cannot start or record jobs: {error}")
-
-        self._inbox.put(heed)
+    def _review_out_of_reach(self) -> None:
+        for live in self._replaceable():
+            if self._monitor.is_surely_dead(live):
+                self._monitor.close(live)
+        jobs = {it.launch.job for it in self._monitor.out_of_reach()}
+        self._state.changed |= jobs ^ self._dispatcher.out_of_reach
+        self._dispatcher.out_of_reach = jobs
 
     def _replaceable(self) -> list[LiveLaunch]:
-        """Restartable launches out of reach, for which there is another worker."""
-        steps = self._ledger.plan.jobs
+        """Restartable launches out of reach, for which there is, or may come, another worker."""
+        steps, pool = self._dispatcher.plan.jobs, self._pool
         return [
-            flight
-            for flight in self._watch.out_of_reach()
-            if flight.launch.restartable
-            and (step := steps.get(flight.launch.job))
-            and self._crew.serving(step.setting.host)
+            live
+            for live in self._monitor.out_of_reach()
+            if live.launch.restartable and live.expires < math.inf
+            if (step := steps.get(live.launch.job))
+            and (pool.serving(step.placement) or (pool.has_scheduler and not pool.contacts))
         ]
 
-    def _what_is_missing(self, dispatcher: Dispatcher) -> str:
-        if problem := self._crew.problem():
+    def _can_move(self, next_time: float) -> bool:
+        if any(map(self._monitor.is_awaited, self._monitor.in_reach())) or self._replaceable():
+            return True
+        if self.stopped or not self._pool.has_scheduler:
+            return False
+        due = (placement for placement, nodes in self._dispatcher.due.items() if nodes)
+        return (
+            next_time < math.inf or self._dispatcher.has_holds or any(map(self._pool.serving, due))
+        )
+
+    def _what_is_missing(self) -> str:
+        if problem := self._pool.problem():
             return problem
-        if not self._crew.serving(None):
+        if not self._pool.has_scheduler or not self._pool.serving(Placement()):
             return "no worker is in reach, or the scheduler is gone"
-        if machines := {flight.launch.machine for flight in self._watch.flights.values()}:
+        if machines := {it.launch.machine for it in self._monitor.out_of_reach()}:
             return f"no worker is in reach that has the spool on {some_of(sorted(machines))}"
-        return f"no worker is left that serves {some_of(sorted(map(str, dispatcher.due)))}"
+        due = (str(placement) for placement, nodes in self._dispatcher.due.items() if nodes)
+        return f"it lacks {some_of(sorted(due))}"
+
+    def _poll_soon(self) -> None:
+        for contact in self._pool.contacts.values():
+            contact.has_news = True
 
     def _listen(self, longest: float = math.inf) -> None:
-        self._crew.call_the_roll()
-        self._watch.make_visits()
-        beat = QUICK_BEAT if self._watch.starting.total() else HEARTBEAT / 4
-        self._inbox.serve(min(longest, beat))
+        self._pool.refresh()
+        self._monitor.poll()
+        self._inbox.serve(min(longest, _TICK))
 
     def _listen_until(self, is_so: Callable[[], bool]) -> None:
         deadline = self._inbox.now + CALL_TIMEOUT
         while not is_so() and self._inbox.now < deadline:
             self._listen()
-            self._ledger.commit()
+            self._state.commit()

@@ -3,31 +3,32 @@
 import datetime as dt
 import os
 import sqlite3
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from signal import SIGINT
 from typing import TYPE_CHECKING
 
-from restart_dask.formats import journal as journals
-from restart_dask.formats.journal import Journal, Mark
+from restart_dask.formats.journal import recognises
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError, did_you_mean
 from restart_dask.parallel.clusters import cluster_client
 from restart_dask.parallel.where import ClusterOptions
-from restart_dask.runner.client.ledger import (
-    Ledger,
-    check_new_run,
-    nothing_to_resume,
-    run_to_resume,
-)
+from restart_dask.runner import journal as journals
+from restart_dask.runner.client import recovery
+from restart_dask.runner.client.dispatcher import Dispatcher
+from restart_dask.runner.client.run_state import RunState
+from restart_dask.runner.folders import prune_logs
+from restart_dask.runner.journal import Journal, MarkKind
 from restart_dask.runner.outlook import with_earlier_runs
-from restart_dask.runner.plan import EVERY_HOST, Plan, check_hosts, learns_from_history
+from restart_dask.runner.plan import RunPlan, Step, learns_from_history
 from restart_dask.runner.progress import Began, Ended, Observer, Tried
+from restart_dask.runner.refusals import check_jobs
 from restart_dask.runner.result import JobRun, Run
 from restart_dask.runner.rules import GRACE
 from restart_dask.runner.signals import handling
+from restart_dask.runner.worker.identity import EVERY_HOST, WorkerIdentity
 from restart_dask.runner.worker.processes import require_linux
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ PATIENCE = 30.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Session:
+class RunSession:
     """The options of `api.run.run`, parsed."""
 
     state: Path
@@ -49,10 +50,11 @@ class Session:
     again: bool = False
     abandon: bool = False
     now: bool = False
-    marks: Mapping[str, Mark] = field(default_factory=dict)
+    marks: Mapping[str, MarkKind] = field(default_factory=dict)
     directory: str | None = None
     grace: float = GRACE
     patience: float = PATIENCE
+    keep_logs: float | None = None
     observer: Observer = lambda _: None
 
     def __post_init__(self) -> None:
@@ -61,49 +63,50 @@ class Session:
                 raise InputError(f"--{name} changes a run that has begun, so it needs --resume")
         if self.again and self.resume:
             raise InputError("give either --again or --resume, not both")
-        if self.resume and not journals.recognises(self.state):
-            raise nothing_to_resume(self.state)
+        if self.resume and not recognises(self.state):
+            raise recovery.nothing_to_resume(self.state)
         self.where.names_a_cluster()
 
     def run(self, night: BatchDay) -> Run:
         if self._is_local or os.name != "posix":
             require_linux()
+        if not (self.date or self.now or recognises(self.state)):
+            recovery.check_first_run(night)
         # Planned first, so that a batch that cannot run leaves nothing behind.
         planned = None if self.resume else self._planned(night, now=self.now)
         directory = None if self.resume else self._directory()
         with journals.exclusive(self.state), journals.writing(self.state) as journal:
             if planned is None:
-                night, ledger = self._resumed(journal, night)
+                night, state = self._resumed(journal, night)
             else:
                 night, plan = planned
-                check_new_run(journal, night.date, again=self.again)
+                recovery.check_new_run(journal, night.date, again=self.again)
                 entry = journal.begin(night.day, directory, now=self.now)
                 journal.commit()
-                ledger = Ledger(journal, entry, plan, self.observer)
-            return self._conducted(night, ledger)
+                state = RunState(journal, entry, plan, self.observer)
+            if self.keep_logs is not None:
+                prune_logs(journal, self.keep_logs, spare=state.run)
+            return self._on_cluster(night, Dispatcher(state))
 
-    def rehearse(self, night: BatchDay) -> Run:
+    def dry_run(self, night: BatchDay) -> Run:
         """What `run` would start. Nothing is written."""
-        with ExitStack() as stack:
-            if self.resume:
-                night, ledger = self._resumed(
-                    stack.enter_context(journals.writing(self.state)), night
-                )
-                for job, mark in self.marks.items():
-                    ledger.mark(job, mark)  # Never committed.
-                result = self._result(night, ledger)
+        with journals.copy_of(self.state) if self.resume else nullcontext() as copy:
+            if copy:
+                night, state = self._resumed(copy, night)
+                self._mark(state)
             else:
                 night, plan = self._planned(night, now=self.now)
-                jobs = dict.fromkeys(plan.jobs, JobRun())
-                notes = (*night.notes, *plan.notes)
-                result = Run(night=night, plan=plan, jobs=jobs, state=self.state, notes=notes)
-        left = () if self.abandon else result.left_to_run()
+                journal = journals.in_memory()
+                state = RunState(journal, journal.begin(night.day), plan)
+            dispatcher = Dispatcher(state)
+        left = () if self.abandon else _left_to_run(dispatcher)
         if not self._is_local:
-            from restart_dask.runner.worker.spool import hosts_served
+            from restart_dask.runner.worker.spool import identity_of
 
             with cluster_client(self.where) as client:
-                check_hosts(left, frozenset().union(*client.run(hosts_served).values()))
-        return replace(result, would_run=left)
+                _check_workers(left, [*client.run(identity_of).values()])
+        output = state.output if self.resume else None
+        return replace(self._result(night, dispatcher), would_run=left, output=output)
 
     @property
     def _is_local(self) -> bool:
@@ -116,64 +119,128 @@ class Session:
             raise InputError("--directory: there is no such folder", file=directory)
         return str(directory)
 
-    def _planned(self, night: BatchDay, *, now: bool) -> tuple[BatchDay, Plan]:
+    def _planned(self, night: BatchDay, *, now: bool) -> tuple[BatchDay, RunPlan]:
+        is_here = self._is_local and os.name == "posix"
+        workers = [WorkerIdentity.of_this_process([EVERY_HOST])] if is_here else []
+        if not self.abandon:
+            check_jobs(night.scheduled.jobs, workers)
         if learns_from_history(night):
             night = with_earlier_runs(night, self.state)
-        return night, Plan.of(night, now=now, grace=self.grace)
+        return night, RunPlan.of(night, now=now, grace=self.grace)
 
-    def _resumed(self, journal: Journal, night: BatchDay) -> tuple[BatchDay, Ledger]:
-        entry = run_to_resume(journal, self.date)
+    def _resumed(self, journal: Journal, night: BatchDay) -> tuple[BatchDay, RunState]:
+        entry = recovery.run_to_resume(journal, self.date)
         if self.directory:
             entry = entry._replace(directory=self._directory())
         night = replace(night, date=entry.date or night.date)
         night, plan = self._planned(night, now=self.now or entry.now)
         for job in self.marks.keys() - plan.jobs:
             raise InputError(f"--mark: this run has no job '{job}'{did_you_mean(job, plan.jobs)}")
-        return night, Ledger(journal, entry, plan, self.observer)
+        return night, RunState(journal, entry, plan, self.observer)
 
-    def _conducted(self, night: BatchDay, ledger: Ledger) -> Run:
+    def _mark(self, state: RunState) -> None:
+        for job, kind in self.marks.items():
+            if state.verdict(job) != "success":
+                state.mark(job, kind)
+            elif kind != "success":
+                raise InputError(f"--mark: {job} is recorded as a success, and that stands")
+
+    def _on_cluster(self, night: BatchDay, dispatcher: Dispatcher) -> Run:
         from restart_dask.runner.client.loop import RunLoop
 
+        state = dispatcher.state
         with cluster_client(self.where, resources={EVERY_HOST: 1}, processes=False) as client:
-            self.observer(Began(night, ledger.plan, client, self.state))
-            for job in ledger.plan.jobs:
-                for attempt in ledger.tries(job):
-                    self.observer(Tried(job, attempt, fresh=False))
+            self.observer(Began(night, state.plan, client, self.state))
+            for job in state.plan.jobs:
+                for attempt in state.tries(job):
+                    self.observer(Tried(job, attempt, False, state.log(job, attempt.number)))
             spools = self.state.absolute() / "spool" if self._is_local else None
-            conductor = RunLoop(ledger, client, spools)
+            loop = RunLoop(dispatcher, client, spools)
             try:
                 # A script's `run &` has INT ignored, and no other signal can abort its jobs.
-                with handling(("SIGINT", "SIGTERM", "SIGHUP"), conductor.on_signal, always=SIGINT):
-                    self._conduct(conductor, night, ledger)
+                with (
+                    handling(("SIGINT", "SIGTERM", "SIGHUP"), loop.on_signal, always=SIGINT),
+                    loop.connected() as workers,
+                ):
+                    self._run_jobs(night, dispatcher, loop, workers)
             except (sqlite3.Error, OSError) as error:
-                # Leases run out, and the spools keep what could not be recorded.
-                conductor.stopped = f"nothing more can be recorded in {self.state}: {error}"
+                # Leases end, and the spools keep what could not be recorded.
+                loop.stopped = f"nothing more can be recorded in {self.state}: {error}"
+            except InputError as error:
+                loop.stopped = f"it was refused: {error}"
+                raise
             finally:
-                self.observer(Ended())
-        result = self._result(night, ledger)
-        return replace(result, stopped=conductor.stopped, interrupted=conductor.interrupted)
+                self.observer(Ended(loop.stopped, loop.interrupted))
+        result = self._result(night, dispatcher)
+        return replace(result, stopped=loop.stopped, interrupted=loop.interrupted)
 
-    def _conduct(self, conductor: "RunLoop", night: BatchDay, ledger: Ledger) -> None:
+    def _run_jobs(
+        self,
+        night: BatchDay,
+        dispatcher: Dispatcher,
+        loop: "RunLoop",
+        workers: Sequence[WorkerIdentity],
+    ) -> None:
+        state, journal = dispatcher.state, dispatcher.state.journal
         if self.abandon:
-            conductor.stop("it was abandoned")
-        conductor.meet_workers()
-        conductor.mark(self.marks)
-        if not conductor.stopped:
-            conductor.check_hosts()
-        ledger.set_finished(finished=False)
-        conductor.conduct(self.patience)
-        result = self._result(night, ledger)
-        is_whole = not result.counts["unknown"] and not result.left_to_run()
-        ledger.set_finished(finished=not ledger.launches and (is_whole or self.abandon))
-        conductor.tidy_up()
+            loop.stop("it was abandoned")
+        loop.make_way_for(self.marks)
+        self._mark(state)
+        dispatcher.rebuild()
+        if not loop.stopped:
+            left = _left_to_run(dispatcher)
+            _check_workers([step for step in left if step.job not in state.launches], workers)
+        state.run = journal.set_finished(state.run, finished=False)
+        session = journal.begin_session(state.run, night.batch.name, night.batch.timezone)
+        dispatcher.publish(fresh=False)
+        loop.run(session, self.patience)
+        dispatcher.publish_outcomes()
+        verdicts = {job: dispatcher.verdict(job) for job in state.plan.jobs}
+        is_whole = "unknown" not in verdicts.values() and not _left_to_run(dispatcher)
+        is_quiet = all(map(verdicts.get, state.launches))
+        state.run = journal.set_finished(
+            state.run, finished=is_quiet and (is_whole or self.abandon)
+        )
+        journal.end_session(session, loop.stopped)
+        loop.clear_spools()
 
-    def _result(self, night: BatchDay, ledger: Ledger) -> Run:
+    def _result(self, night: BatchDay, dispatcher: Dispatcher) -> Run:
+        state, plan = dispatcher.state, dispatcher.plan
+        nodes = {name: node for name, node in plan.node.items() if dispatcher.takes_place(node)}
         return Run(
             night=night,
-            plan=ledger.plan,
-            jobs={job: JobRun.of(ledger, job) for job in ledger.plan.jobs},
+            plan=plan,
+            jobs={name: _job_run(dispatcher, node) for name, node in nodes.items()},
             state=self.state,
-            output=ledger.output,
-            is_finished=ledger.run.finished,
-            notes=(*night.notes, *ledger.plan.notes),
+            output=state.output,
+            is_finished=state.run.finished is not None,
+            notes=(*night.notes, *plan.notes),
         )
+
+
+def _job_run(dispatcher: Dispatcher, node: int) -> JobRun:
+    state, steps = dispatcher.state, dispatcher.plan.steps
+    job, opening = steps[node].job, dispatcher.plan.day.opening
+    status, reason = dispatcher.outcome(node)
+    failure = dispatcher.queue.blocked.get(node)
+    return JobRun(
+        status,
+        tuple(attempt.since(opening) for attempt in state.tries(job)),
+        reason,
+        state.ended(job) - opening if state.verdict(job) else None,
+        None if failure is None else steps[failure].job,
+    )
+
+
+def _left_to_run(dispatcher: Dispatcher) -> tuple[Step, ...]:
+    """The jobs without a verdict that no failure blocks, in an order that would do."""
+    return tuple(
+        step
+        for node, step in enumerate(dispatcher.plan.steps)
+        if step.job and dispatcher.takes_place(node) and node not in dispatcher.queue.blocked
+        if not dispatcher.verdict(step.job)
+    )
+
+
+def _check_workers(steps: Sequence[Step], workers: Sequence[WorkerIdentity]) -> None:
+    check_jobs({step.instance_of: step.definition for step in steps}, workers)

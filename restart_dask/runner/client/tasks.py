@@ -1,94 +1,219 @@
 """The Dask graph of a run, which grows as the night goes on.
 
-A node's task is submitted when its turn comes, with an edge from each predecessor that succeeded,
-so a job that waits holds no thread. It is pinned to the worker that the journal names, which keeps
-Dask from starting it anywhere else when that worker dies.
+A node's task is submitted when its turn comes, with an edge from each predecessor, so a job that
+waits holds no thread. Dask chooses the worker. A task is restricted only to keep it from workers
+that do not serve its job, or that have stopped answering but are still in the cluster.
 """
 
+import itertools
+import math
+import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from distributed import Client, Future
+from dask.task_spec import DataNode, Task, TaskRef
+from dask.typing import Key
+from distributed import Client, Future, KilledWorker
 
-from restart_dask.model.graph import Graph
-from restart_dask.runner.client.worker_pool import WorkerPool
-from restart_dask.runner.plan import Plan
-from restart_dask.runner.worker import spool
-from restart_dask.runner.worker.orders import Order
+from restart_dask.runner.client.dispatcher import Dispatcher
+from restart_dask.runner.client.worker_pool import Inbox, WorkerPool
+from restart_dask.runner.plan import RunPlan
+from restart_dask.runner.worker.spool import Spool
+from restart_dask.runner.worker.task import Claim, run_job
 
+MOST_JOBS_ON_A_WORKER = 500
+"""Each costs the worker a thread and a file descriptor."""
+MOST_UNCLAIMED = 32
+"""For each worker, so that the client answers each claim well before its supervisor gives up."""
+MOST_ERRORS = 3
+"""Before a job is claimed. A worker that cannot run it may take it until a poll has found out."""
+_RESUBMIT_AFTER = 1.0
 _AHEAD_OF_ANALYSIS = 100
 _MOST_LABELS = 500
 """The scheduler looks at every group whenever a task is submitted."""
 
+_listeners: dict[str, Callable[[Claim], None]] = {}
+"""By session. Runs that share a client share its topic, which the scheduler clears after it."""
 
-def task_key(graph: Graph, node: int, token: str, number: int = 0) -> tuple[str, int, int]:
+
+def task_key(plan: RunPlan, node: int, token: str, number: int = 0) -> tuple[str, int, int]:
     """Its first part names a group of tasks, which the dashboard labels up to the hyphen."""
-    name = graph.names[node] or "gate"
-    label = re.sub(r"\W+", "_", name)[:60] if len(graph) <= _MOST_LABELS else "job"
+    name = plan.steps[node].instance_of or "gate"
+    label = re.sub(r"\W+", "_", name)[:60] if len(plan.steps) <= _MOST_LABELS else "job"
     return f"{label}-0{token}", node, number
 
 
-def passed(*_predecessors: object) -> None:
-    """The task of a gate or a milestone."""
+def job_task(key: Key, function: Callable[..., object], *arguments: object) -> Task:
+    """A task that Dask gives to the worker with the fewest, not to the one that has its inputs."""
+    inputs = (it if isinstance(it, TaskRef) else DataNode(None, it) for it in arguments)
+    return Task(key, function, *inputs, _data_producer=True)
 
 
-class _Task(NamedTuple):
-    future: Future[None]
-    losses: int
+@dataclass
+class Submission:
+    ticket: int
+    future: Future[None] | None
+    conditions: object
+    """What was known of the workers. When that changes, the task may be stuck."""
+    errors: int = 0
+    resubmit_at: float = math.inf
+    address: str | None = None
+    """Of the worker whose claim was granted."""
 
 
-class Tasks:
-    def __init__(self, client: Client, crew: WorkerPool, plan: Plan, token: str) -> None:
-        self._client = client
-        self._crew = crew
-        self._graph = plan.graph
-        self._token = token
-        self._submitted = 0
-        self._latest: dict[int, _Task] = {}
-        self._succeeded: dict[int, _Task] = {}
+class JobTasks:
+    def __init__(
+        self,
+        client: Client,
+        dispatcher: Dispatcher,
+        pool: WorkerPool,
+        inbox: Inbox,
+        spool: Spool,
+        stop: Callable[[str], None],
+    ) -> None:
+        self._client, self._dispatcher, self._pool, self._inbox = client, dispatcher, pool, inbox
+        self._plan, self._spool, self._stop = dispatcher.plan, spool, stop
+        self._session = os.urandom(8).hex()
+        self._tickets = itertools.count()
+        self._unclaimed: dict[int, Submission] = {}
+        self._started: dict[int, Submission] = {}
+        self._losses = 0
+        self._is_subscribed = False
 
-    def submit_job(
+    @contextmanager
+    def listening(self, answer: Callable[[Claim], None]) -> Iterator[None]:
+        """Have the run's thread `answer` each claim."""
+        _listeners[self._session] = lambda claim: self._inbox.put(partial(answer, claim))
+        try:
+            yield
+        finally:
+            del _listeners[self._session]
+            self._unclaimed.clear()
+            self._started.clear()
+
+    def is_current(self, claim: Claim) -> bool:
+        """Whether it comes from the latest task of a job that is due."""
+        submission = self._unclaimed.get(claim.node)
+        is_latest = submission is not None and submission.ticket == claim.ticket
+        return is_latest and self._dispatcher.is_due(claim.node)
+
+    def note_granted(self, claim: Claim) -> None:
+        self._started[claim.node] = self._unclaimed.pop(claim.node)
+        self._started[claim.node].address = claim.address
+
+    def submit(self, gates: list[int], *, starts: bool) -> None:
+        """Keep a task in Dask for each of the first jobs that are due, and withdraw the others."""
+        self._release_results()
+        for node in gates:
+            if edges := self._edges(node):
+                ticket = next(self._tickets)
+                self._started[node] = Submission(
+                    ticket, self._send(node, ticket, None, _gate, *edges), None
+                )
+        before, self._unclaimed = self._unclaimed, {}
+        workers = max(len(self._pool.in_reach()), 1)
+        room = MOST_JOBS_ON_A_WORKER * workers - len(self._dispatcher.state.launches)
+        count = max(min(MOST_UNCLAIMED * workers, room), 0) if starts else 0
+        for placement, nodes in self._dispatcher.due.items():
+            if nodes and (allowed := self._pool.restrictions(placement)) != []:
+                for node in itertools.islice(nodes, count):
+                    self._unclaimed[node] = self._submitted(node, allowed, before.get(node))
+
+    def _submitted(
+        self, node: int, allowed: list[str] | None, last: Submission | None
+    ) -> Submission:
+        conditions = allowed, self._pool.losses
+        if last and last.conditions == conditions and self._inbox.now < last.resubmit_at:
+            return last
+        self._is_subscribed &= last is None  # A scheduler that was restarted has forgotten.
+        ticket = next(self._tickets)
+        order = self._dispatcher.order(node)
+        if self._spool.root:
+            # Our own cluster's jobs get our environment, and these are no worker's settings.
+            ours = [it for it in os.environ.items() if it[0].startswith("DASK_")]
+            order = order._replace(client=os.getpid(), environment=(*ours, *order.environment))
+        arguments = order, self._spool, Claim(self._session, node, ticket), self._client.id
+        future = self._send(node, ticket, allowed, run_job, *arguments, *self._edges(node))
+        submission = Submission(ticket, future, conditions, last.errors if last else 0)
+        if future:
+            future.add_done_callback(partial(self._on_done, node, ticket))
+        else:
+            submission.resubmit_at = self._inbox.now + _RESUBMIT_AFTER
+        return submission
+
+    def _send(
         self,
         node: int,
-        address: str,
-        order: Order,
-        worker: str,
-        done: Callable[[Future[None]], None],
-    ) -> None:
-        if future := self._submit(node, address, spool.perform, order, worker):
-            future.add_done_callback(done)
-
-    def submit_gate(self, node: int) -> None:
-        if workers := self._crew.serving(None):
-            self._submit(node, workers[0][0].address, passed)
-            self.note_success(node)
-
-    def note_success(self, node: int) -> None:
-        if node in self._latest:
-            self._succeeded[node] = self._latest[node]
-
-    def _submit(
-        self, node: int, address: str, function: Callable[..., None], *arguments: object
+        ticket: int,
+        allowed: list[str] | None,
+        function: Callable[..., None],
+        *arguments: object,
     ) -> Future[None] | None:
-        self._submitted += 1
-        edges = [] if node in self._latest else self._edges(node)
-        # Whatever keeps a task from its worker, its lease runs out and it is launched again.
+        """None if the client has lost its scheduler."""
+        key = task_key(self._plan, node, self._session, ticket)
         with suppress(Exception):
-            future: Future[None] = self._client.submit(
-                function,
-                *arguments,
-                *edges,
-                key=task_key(self._graph, node, self._token, self._submitted),
-                workers=[address],
-                priority=_AHEAD_OF_ANALYSIS,
+            if not self._is_subscribed:
+                self._client.subscribe_topic(self._client.id, _on_event)
+                self._is_subscribed = True
+            graph = {key: job_task(key, function, *arguments)}
+            future: Future[None] = self._client.get(
+                graph, key, workers=allowed, sync=False, priority=_AHEAD_OF_ANALYSIS
             )
-            self._latest[node] = _Task(future, self._crew.losses)
             return future
         return None
 
+    def _on_done(self, node: int, ticket: int, future: Future[None]) -> None:
+        """Called in one of Dask's threads."""
+        error = future.exception() if future.status == "error" else None
+        own = None if isinstance(error, KilledWorker) else error
+        self._inbox.put(partial(self._ended, node, ticket, own))
+
+    def _ended(self, node: int, ticket: int, error: BaseException | None) -> None:
+        submission = self._unclaimed.get(node) or self._started.get(node)
+        if not submission or submission.ticket != ticket:
+            return
+        submission.errors += error is not None
+        submission.resubmit_at = self._inbox.now + _RESUBMIT_AFTER
+        if contact := self._pool.contacts.get(submission.address or ""):
+            contact.has_news = True
+        if error and (submission.address or submission.errors >= MOST_ERRORS):
+            self._stop(f"a worker cannot start or record jobs: {error}")
+
     def _edges(self, node: int) -> list[Future[None]]:
-        """None from before the loss of a worker: Dask would wait for ever to compute it again."""
-        tasks = map(self._succeeded.get, self._graph.predecessors.of(node).tolist())
-        return [task.future for task in tasks if task and task.losses == self._crew.losses]
+        """From the predecessors whose tasks have ended well, or are about to."""
+        running = self._dispatcher.state.launches
+        return [
+            before.future
+            for each in self._plan.graph.predecessors.of(node).tolist()
+            if (before := self._started.get(each)) and self._plan.steps[each].job not in running
+            if before.future and before.future.status in ("finished", "pending")
+        ]
+
+    def _release_results(self) -> None:
+        """Dask would compute again those of a lost worker, and keep an idle one for their sake."""
+        running = self._dispatcher.state.launches
+        is_idle = not running and not any(self._dispatcher.due.values())
+        if is_idle or self._losses != self._pool.losses:
+            self._is_subscribed &= self._losses == self._pool.losses
+            self._losses = self._pool.losses
+            self._started = {
+                node: submission
+                for node, submission in self._started.items()
+                if self._plan.steps[node].job in running
+                and submission.address in self._pool.contacts
+            }
+
+
+def _gate(*_predecessors: object) -> None:
+    """The task of a gate or a milestone."""
+
+
+def _on_event(event: tuple[float, Any]) -> None:
+    _, message = event
+    if isinstance(message, dict) and "claim" in message:
+        claim = Claim(*message["claim"])
+        _listeners.get(claim.session, lambda _: None)(claim)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from restart_dask.formats import journal as journals
 from restart_dask.formats.attempts import Attempt
+from restart_dask.formats.journal import AS_HISTORY
 from restart_dask.model.sample import Sample
 from restart_dask.restarting.policy import Policy
+from restart_dask.runner import journal as journals
 
 LATEST_TRIES = 1000
 """How many to learn from, so that a command that has changed is not judged by its past for ever."""
@@ -25,7 +26,7 @@ def record(state: Path, job: str, attempts: Sequence[Attempt]) -> None:
     with _only_warning("the tries were not recorded"), journals.writing(state) as journal:
         entry = journal.begin(None)
         for attempt in attempts:
-            journal.record(entry, _storable(job), attempt, journals.Setting())
+            journal.record(entry, _storable(job), attempt, journals.JobSettings())
         journal.set_finished(entry, finished=True)
         journal.commit()
 
@@ -52,6 +53,6 @@ def _learned(past: Sequence[Attempt]) -> Policy:
     from restart_dask.restarting.advice import advise
 
     tries, seconds = zip(*ended, strict=True)
-    statuses = [journals.AS_HISTORY[attempt.status] for attempt in tries]
+    statuses = [AS_HISTORY[attempt.status] for attempt in tries]
     follows_restart = [False, *(attempt.status == "restarted" for attempt in tries[:-1])]
     return advise(Sample.of(seconds, statuses, retry=follows_restart), nightly=True).policy

@@ -3,6 +3,7 @@
 ``N.control`` is a FIFO. Only the supervisor reads it, so it takes messages exactly as long as the
 supervisor lives. ``N.tries`` has a line for each try, padded so that the outcome overwrites the
 start in place and needs no room on a disk that has filled meanwhile. ``N.T.log`` is try T's output.
+``N.lingers`` exists once the job has failed for good and left processes running.
 """
 
 import errno
@@ -31,7 +32,7 @@ class SupervisorFiles(NamedTuple):
 
     @contextmanager
     def held(self) -> Iterator[int]:
-        """Be the launch's one supervisor, or raise `FileExistsError`. Gives the FIFO to read."""
+        """Be the launch's supervisor. Gives the FIFO to read."""
         os.mkfifo(self._file("control"), 0o600)
         control = os.open(self._file("control"), os.O_RDWR)
         try:
@@ -53,14 +54,10 @@ class SupervisorFiles(NamedTuple):
                     os.fsync(entries)
 
     def note_lingering(self) -> None:
-        """Say that the job has failed for good, and only what it left running is awaited."""
         self._file("lingers").touch(0o600)
 
     def lingers(self) -> bool:
         return self._file("lingers").exists()
-
-    def was_taken(self) -> bool:
-        return self._file("tries").exists()
 
     def tell(self, message: str) -> bool:
         """Pass a line to the supervisor, and say whether there still is one."""
@@ -85,7 +82,8 @@ class SupervisorFiles(NamedTuple):
         return b""
 
     def remove(self) -> None:
-        if self.was_taken():
+        with suppress(FileNotFoundError):
+            self.tell("stop")
             logs = [self.log(attempt.number) for attempt in self.read()]
             for file in (*map(self._file, ("tries", "control", "lingers")), *logs):
                 file.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
-"""What runs on a worker: the task of a job, and the visits by which the client keeps in touch.
+"""A worker's answer to the client's poll.
 
-A worker remembers nothing. All that a visit reports is read from the spool, a folder on the
-machine's own disk, so any worker there can answer for jobs that a dead one started.
+A worker remembers nothing. All that it reports is read from the spool, a folder on the machine's
+own disk, so any worker there can answer for jobs that a dead one started.
 """
 
 import logging
@@ -14,178 +14,153 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import dask.config
-from distributed import Status, Worker, get_worker, secede
-from distributed.metrics import context_meter
+from distributed import Worker
 
 from restart_dask import __version__
 from restart_dask.formats.attempts import Attempt
 from restart_dask.model.errors import InputError
 from restart_dask.runner.worker import processes
 from restart_dask.runner.worker.files import SupervisorFiles
-from restart_dask.runner.worker.launcher import SupervisorLostError, supervised
-from restart_dask.runner.worker.orders import Order
+from restart_dask.runner.worker.identity import WorkerIdentity
 
 SPOOL_VARIABLE = "RESTART_DASK_SPOOL"
-HOSTS_VARIABLE = "RESTART_DASK_HOSTS"
 
-_OUTPUT_EACH_VISIT = 2**20
+_OUTPUT_EACH_POLL = 2**20
 _LEAST_OUTPUT_EACH_LAUNCH = 2**13
 
+LaunchState = Literal["absent", "alive", "lingering", "over"]
+"""`lingering`: its job has failed for good, and left processes running."""
 
-class Cursor(NamedTuple):
+
+class Spool(NamedTuple):
+    """Where each worker keeps the files of one run."""
+
+    token: str
+    root: Path | None
+    """If not where the worker keeps its spools."""
+
+    @property
+    def folder(self) -> Path:
+        # Machines may share a home. One would take the other's live supervisors for dead.
+        own = f"~/.local/state/restart-dask/spool/{socket.gethostname()}"
+        root = self.root or Path(os.environ.get(SPOOL_VARIABLE) or own).expanduser()
+        return root.absolute() / self.token
+
+    def identity(self) -> str:
+        """Made with the folder, so a spool that was wiped is not taken to say "never started"."""
+        link = self.folder / "identity"
+        if not link.is_symlink():
+            self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(0o700, exist_ok=True)
+            with suppress(FileExistsError):
+                link.symlink_to(os.urandom(8).hex())
+        return str(link.readlink())
+
+
+class OutputCursor(NamedTuple):
     """A place in the output of a launch."""
 
     number: int
     offset: int
 
 
-class Query(NamedTuple):
+class LaunchQuery(NamedTuple):
     launch: int
     restartable: bool
     message: str
     """For the supervisor, if it lives."""
-    cursor: Cursor
+    cursor: OutputCursor
 
 
-@dataclass(frozen=True)
-class PollRequest:
-    token: str
-    root: Path | None
-    """Where spools are kept, if not where the worker keeps them."""
-    spool: str | None = None
-    """The spool that the rest is about. Another one knows nothing of it."""
-    queries: tuple[Query, ...] = ()
-    forget: tuple[int, ...] = ()
-    clear: bool = False
-    version: str = ""
-
-
-class Report(NamedTuple):
+class LaunchReport(NamedTuple):
     launch: int
-    state: Literal["absent", "alive", "over"]
+    state: LaunchState
     tries: tuple[Attempt, ...] = ()
-    output: tuple[tuple[Cursor, bytes], ...] = ()
+    output: tuple[tuple[OutputCursor, bytes], ...] = ()
     has_more_output: bool = False
 
 
 @dataclass(frozen=True)
-class Reply:
+class PollRequest:
+    spool: Spool
+    version: str
+    spool_identity: str | None = None
+    """Of the spool that the rest is about. Another one knows nothing of it."""
+    queries: tuple[LaunchQuery, ...] = ()
+    forget: tuple[int, ...] = ()
+    """Launches that are closed, and claims that are refused."""
+    clear: bool = False
+
+
+@dataclass(frozen=True)
+class PollReply:
     worker: str
     """Its id, which a later worker at the same address does not share."""
     machine: str
-    hosts: frozenset[str]
-    threads: int
-    takes_work: bool
-    folder: Path
-    spool: str
+    identity: WorkerIdentity
+    spool_identity: str
     clock: float
-    reports: tuple[Report, ...]
+    reports: tuple[LaunchReport, ...]
 
 
-def perform(order: Order, worker: str, *_predecessors: object) -> None:
-    """The Dask task of a job. However often Dask calls it, it starts one supervisor at most."""
-    if get_worker().id != worker:
-        return  # The lease is on another machine's clock.
-    # The next visit finds out what became of the job.
-    with suppress(FileExistsError, SupervisorLostError):
-        supervise_on_worker(order)
+def identity_of(dask_worker: Worker) -> WorkerIdentity:
+    """A worker serves the hosts that it has as resources, and its own name."""
+    return WorkerIdentity.of_this_process(
+        [*dask_worker.state.total_resources, str(dask_worker.name)]
+    )
 
 
-def supervise_on_worker(order: Order, streams: tuple[int, ...] = ()) -> list[Attempt]:
-    # A nanny limits its worker to one thread in each numerical library. That is not for jobs.
-    imposed = dask.config.get("distributed.nanny.pre-spawn-environ") if get_worker().nanny else {}
-    environment = {
-        name: value for name, value in os.environ.items() if value != str(imposed.get(name, "\0"))
-    }
-    with supervised(order, streams, environment) as tether:
-        # Or the next task would inherit our metrics' callbacks, and so on down the queue.
-        with context_meter.clear_callbacks():
-            secede()
-        return tether.wait()
-
-
-def hosts_served(dask_worker: Worker) -> frozenset[str]:
-    listed = map(str.strip, os.environ.get(HOSTS_VARIABLE, "").split(","))
-    return frozenset({*listed, *dask_worker.state.total_resources, str(dask_worker.name)})
-
-
-def visit(errand: PollRequest, dask_worker: Worker) -> Reply | str:
-    """The answer to an errand, or why this worker cannot run jobs."""
-    logging.getLogger("distributed.worker").addFilter(_is_not_about_a_visit)
-    if errand.version != __version__:
-        return f"it has restart-dask {__version__}, but the client has {errand.version}"
+def poll(request: PollRequest, dask_worker: Worker) -> PollReply | str:
+    """The reply, or why this worker cannot run jobs."""
+    logging.getLogger("distributed.worker").addFilter(_is_not_about_a_poll)
+    if request.version != __version__:
+        return f"it has restart-dask {__version__}, but the client has {request.version}"
     try:
         processes.require_linux()
-        return _answer(errand, dask_worker)
+        return _reply(request, dask_worker)
     except InputError as error:
         return error.cause
     except OSError as error:
         return f"its spool cannot be used (see {SPOOL_VARIABLE}): {error}"
 
 
-def _answer(errand: PollRequest, worker: Worker) -> Reply:
-    folder = (errand.root or _default_root()) / errand.token
-    spool = _identity(folder)
-    reports: tuple[Report, ...] = ()
-    if spool == errand.spool:
-        share = max(_OUTPUT_EACH_VISIT // max(len(errand.queries), 1), _LEAST_OUTPUT_EACH_LAUNCH)
+def _reply(request: PollRequest, worker: Worker) -> PollReply:
+    folder, spool_identity = request.spool.folder, request.spool.identity()
+    reports: tuple[LaunchReport, ...] = ()
+    if spool_identity == request.spool_identity:
+        share = max(_OUTPUT_EACH_POLL // max(len(request.queries), 1), _LEAST_OUTPUT_EACH_LAUNCH)
         reports = tuple(
-            _report(SupervisorFiles(folder, each.launch), each, share) for each in errand.queries
+            _report(SupervisorFiles(folder, each.launch), each, share) for each in request.queries
         )
-        for launch in errand.forget:
+        for launch in request.forget:
             SupervisorFiles(folder, launch).remove()
-    if errand.clear:
+    if request.clear:
         shutil.rmtree(folder, ignore_errors=True)
-    return Reply(
-        worker.id,
-        socket.gethostname(),
-        hosts_served(worker),
-        worker.state.nthreads,
-        worker.status == Status.running,
-        folder,
-        spool,
-        processes.lease_clock(),
-        reports,
-    )
+    machine, clock = socket.gethostname(), processes.lease_clock()
+    return PollReply(worker.id, machine, identity_of(worker), spool_identity, clock, reports)
 
 
-def _default_root() -> Path:
-    # Machines may share a home. One would take the other's live supervisors for dead.
-    own = f"~/.local/state/restart-dask/spool/{socket.gethostname()}"
-    return Path(os.environ.get(SPOOL_VARIABLE) or own).expanduser().absolute()
-
-
-def _identity(folder: Path) -> str:
-    """Made with the folder, so a spool that was wiped is not taken to say "never started"."""
-    link = folder / "identity"
-    if not link.is_symlink():
-        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-        folder.mkdir(0o700, exist_ok=True)
-        with suppress(FileExistsError):
-            link.symlink_to(os.urandom(8).hex())
-    return str(link.readlink())
-
-
-def _report(slip: SupervisorFiles, query: Query, share: int) -> Report:
+def _report(files: SupervisorFiles, query: LaunchQuery, share: int) -> LaunchReport:
     # In this order: what is read after the supervisor is seen to be gone is its last word.
-    if not slip.was_taken():
-        return Report(query.launch, "absent")
-    alive = slip.tell(query.message)
-    tries = slip.read()
-    if not alive and tries and tries[-1].is_live:
-        orphans = processes.marked(slip.mark)
-        alive = bool(orphans)
+    try:
+        is_alive, is_lingering = files.tell(query.message), files.lingers()
+        tries = files.read()
+    except FileNotFoundError:
+        return LaunchReport(query.launch, "absent")
+    if not is_alive and tries and (tries[-1].is_live or is_lingering):
+        orphans = processes.marked(files.mark)
+        is_alive = bool(orphans)
         if query.restartable or query.message == "abort":
             processes.send(signal.SIGKILL, orphans)
     output = []
     for number in range(query.cursor.number, tries[-1].number + 1 if tries else 0):
-        cursor = max(query.cursor, Cursor(number, 0))
-        output.append((cursor, slip.output(number, cursor.offset, share)))
+        cursor = max(query.cursor, OutputCursor(number, 0))
+        output.append((cursor, files.output(number, cursor.offset, share)))
         if not (share := share - len(output[-1][1])):
             break
-    return Report(query.launch, "alive" if alive else "over", (*tries,), (*output,), not share)
+    state: LaunchState = "over" if not is_alive else "lingering" if is_lingering else "alive"
+    return LaunchReport(query.launch, state, (*tries,), (*output,), not share)
 
 
-def _is_not_about_a_visit(record: logging.LogRecord) -> bool:
-    return record.getMessage() != "Run out-of-band function 'visit'"
+def _is_not_about_a_poll(record: logging.LogRecord) -> bool:
+    return record.getMessage() != "Run out-of-band function 'poll'"

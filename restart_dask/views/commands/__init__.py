@@ -17,6 +17,7 @@ _MODULES = {
     "Imported": "importing",
     "Profile": "profile",
     "Run": "run",
+    "RunStatus": "status",
     "WhatIf": "what_if",
 }
 """By the name of the result's class, so that showing one kind imports no other."""

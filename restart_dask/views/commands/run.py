@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from functools import cache
 
+from restart_dask.analysis.breaches import Kept
+from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
 from restart_dask.runner.plan import Step
-from restart_dask.runner.result import Run
+from restart_dask.runner.result import Run, SlaOutcome
 from restart_dask.views.charts.attempts import bars_of, on_the_clock
 from restart_dask.views.charts.expected import Expected
 from restart_dask.views.charts.happened import Happened
-from restart_dask.views.charts.slas import past_slas
+from restart_dask.views.charts.slas import margin, past_slas, promised
 from restart_dask.views.commands.shared import (
     broken_fact,
     graph_chart,
@@ -37,8 +39,8 @@ def document(run: Run) -> Document:
         return _dry_run(run, run.would_run)
     troubled = [
         (name, job.status, str(len(job.attempts)), job.reason or "")
-        for name, job in run.jobs.items()
-        if job.status in ("failed", "unknown")
+        for name, job in sorted(run.jobs.items(), key=lambda it: it[1].status == "skipped")
+        if job.status != "success" and not job.blocked_by
     ]
     restarted = [
         (name, str(len(job.attempts)), format_duration(job.end - job.start))
@@ -46,11 +48,19 @@ def document(run: Run) -> Document:
         if job.start is not None and job.end is not None
         if any(attempt.status == "restarted" for attempt in job.attempts)
     ]
+    missed = [it for it in run.slas if it.status != "met"]
+
+    def describe(it: SlaOutcome) -> tuple[str, str, str]:
+        why = margin(it.late_by) if it.late_by else f"waits for {some_of(it.blocked_by)}"
+        return promised(run.plan.day, it.sla), it.status, why
+
     night = cache(lambda: _happened(run))
     return Document(
         answer=_answer(run),
+        caveats=_missed_slas(run),
         parts=[
             InReport(lambda: [Facts([*_facts(run, night())])] if run.jobs else []),
+            Table("SLAs missed", ["SLA", "status", "why"], [*map(describe, missed)]),
             Table("Not done", ["job", "status", "tries", "why"], troubled),
             Table("Restarted", ["job", "tries", "took"], restarted),
             Paragraph("\n".join(_next_steps(run))),
@@ -73,17 +83,32 @@ def _answer(run: Run) -> str:
     took = ""
     if run.start is not None and run.end is not None:
         took = f" in {format_duration(run.end - run.start)}"
-    return f"The batch of {day.date} is complete: {counted(len(run.jobs), 'job')} succeeded{took}."
+    done = f"{counted(run.counts['success'], 'job')} succeeded{took}"
+    skipped = f", and {run.counts['skipped']:,} skipped by an operator" * bool(
+        run.counts["skipped"]
+    )
+    return f"The batch of {day.date} is complete: {done}{skipped}."
+
+
+def _missed_slas(run: Run) -> list[str]:
+    sentences = []
+    for status in ("broken", "blocked"):
+        if own := [it for it in run.slas if it.status == status]:
+            names = some_of(dict.fromkeys(it.sla.name for it in own))
+            causes = some_of(dict.fromkeys(job for it in own for job in it.blocked_by))
+            count = counted(len(own), "SLA is", "SLAs are")
+            sentences.append(f"{count} {status}{causes and f' by {causes}'}: {names}.")
+    return sentences
 
 
 def _next_steps(run: Run) -> list[str]:
     steps = [f"Output: {run.output}"]
     if run.stopped and not run.succeeded:
         steps.append(f"The run stopped because {run.stopped}.")
-    if not run.is_finished and (run.left_to_run() or not run.counts["unknown"]):
+    if not run.is_finished and (run.stopped or not run.counts["unknown"]):
         steps.append("Continue it with --resume.")
     if run.counts["unknown"] or any(
-        j.is_settled and j.status == "failed" for j in run.jobs.values()
+        j.settled is not None and j.status == "failed" for j in run.jobs.values()
     ):
         steps.append("Settle a job with --resume --mark JOB=success, JOB=failed or JOB=rerun.")
     return steps
@@ -96,9 +121,13 @@ def _dry_run(run: Run, steps: tuple[Step, ...]) -> Document:
         start, rules = plan.start_time(step), step.rules
         limits = ", ".join(map(format_duration, rules.policy.limits))
         terms = [
-            f"on {step.setting.host}" if step.setting.host else "",
+            "held" if step.definition.hold else "",
+            f"on {step.definition.host}" if step.definition.host else "",
             f"from {clock_time(plan.day, start)}" if start else "",
             f"restart after {limits}" if limits else "",
+            f"timeout {format_duration(step.definition.timeout)}"
+            if step.definition.timeout
+            else "",
             counted(rules.retries, "retry", "retries") if rules.retries else "",
         ]
         heading = "; ".join(filter(None, terms))
@@ -121,10 +150,10 @@ def _happened(run: Run) -> Happened:
     day = on_the_clock(run.plan.day)
     return Happened(
         day=day,
-        jobs=run.night.scheduled.jobs,
+        jobs={name: run.plan.jobs[name].definition for name in run.jobs},
         tries={name: bars_of(job.attempts) for name, job in run.jobs.items() if job.attempts},
         path=run.critical_path,
-        slas=past_slas(day, run.slas),
+        slas=past_slas(day, [Kept(it.sla, it.late_by) for it in run.slas]),
         notes={name: job.status for name, job in run.jobs.items() if job.status != "success"},
         expected=Expected(run.expected) if run.expected else None,
     )

@@ -2,13 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from shlex import quote
 from typing import TextIO
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.model.clock import Day
 from restart_dask.model.units import format_duration
-from restart_dask.runner.plan import Plan
-from restart_dask.runner.progress import Began, Event, Notice, Settled, Tried
+from restart_dask.runner.plan import RunPlan
+from restart_dask.runner.progress import Began, Event, Notice, Settled, Tried, Waiting, Workers
 from restart_dask.runner.result import Run
 from restart_dask.views.dashboard.publisher import address
 from restart_dask.views.escaping import printable
@@ -36,18 +37,23 @@ class Commentary:
 
     def __call__(self, event: Event) -> None:
         match event:
-            case Began(plan=plan, client=client):
+            case Began(plan=plan, client=client, state=state):
                 self._day = plan.day
                 self._say(
                     f"Running the batch of {plan.day.date}. Dashboard: {address(client, 'batch')}"
                 )
+                self._say(f"To see or operate it: restart-dask status --state {quote(str(state))}")
                 self._warn_of_waiting(plan)
             case Tried(job, attempt, fresh=True) if not self._quiet:
                 self._say(
                     f"{job}: try {attempt.number} {_news(attempt)}", attempt.end or attempt.start
                 )
-            case Settled(job, "skipped", fresh=True) if not self._quiet:
-                self._say(f"{job}: skipped")
+            case Settled(job, "skipped", fresh=True, reason=reason) if not self._quiet:
+                self._say(f"{job}: skipped ({reason})")
+            case Waiting(job, "held", reason):
+                self._say(f"{job}: held, and the run {reason}")
+            case Workers(in_reach, lost=str(machine)):
+                self._say(f"A worker on {machine} has left or does not answer; {in_reach} remain.")
             case Notice(text):
                 self._say(text)
 
@@ -56,7 +62,7 @@ class Commentary:
             self._say(f"The run stopped because {run.stopped}.")
         self._printer.shutdown()
 
-    def _warn_of_waiting(self, plan: Plan) -> None:
+    def _warn_of_waiting(self, plan: RunPlan) -> None:
         now = time.time()
         if starts := [step.not_before for step in plan.steps if step.not_before > now]:
             first = plan.day.moment(min(starts) - plan.day.opening)

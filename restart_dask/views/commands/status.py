@@ -1,0 +1,88 @@
+"""How a run stands, for `status`, and what came of an operator's request, for `job`."""
+
+from restart_dask.model.errors import some_of
+from restart_dask.runner.control import JobReport, RunStatus
+from restart_dask.runner.journal import JobRequest
+from restart_dask.runner.rules import LiveStatus
+from restart_dask.views.document import Document, Listing, Table
+from restart_dask.views.words import clock_time
+
+_ORDER: tuple[LiveStatus, ...] = (
+    "failed",
+    "unknown",
+    "held",
+    "running",
+    "waiting",
+    "skipped",
+    "success",
+)
+_STATES = {"live": "is running", "ended": "has ended", "died": "died"}
+
+
+def document(status: RunStatus) -> Document:
+    if status.answered:
+        return _answer_to(status, status.answered)
+    day, counts = status.day, status.counts
+    tally = ", ".join(
+        f"{counts[it]:,} {'succeeded' if it == 'success' else it}" for it in _ORDER if counts[it]
+    )
+    jobs = sorted(status.jobs.items(), key=lambda it: _ORDER.index(it[1].status))
+
+    def row(name: str, job: JobReport) -> tuple[str, ...]:
+        times = (job.attempts[0].start, job.attempts[-1].end) if job.attempts else (None, None)
+        clock = ("" if time is None else clock_time(day, time) for time in times)
+        return name, job.status, str(len(job.attempts) or ""), *clock, job.reason or ""
+
+    logs = [
+        (name, [str(job.log)])
+        for name, job in jobs
+        if job.log and job.status in ("failed", "unknown", "running", "waiting")
+    ]
+    requests = [
+        (it.job, it.action, it.user, clock_time(day, it.made - day.opening), _fate(it))
+        for it in status.requests
+    ]
+    headers = ["job", "status", "tries", "start", "end", "why"]
+    return Document(
+        answer=f"The run of {day.date} {_STATES[status.run]}: {tally or 'it has no jobs'}.",
+        caveats=_caveats(status),
+        parts=[
+            Table("Jobs", headers, [row(*it) for it in jobs], most=len(jobs)),
+            Listing("Logs", logs, most=len(logs)),
+            Table(
+                "Requests", ["job", "action", "by", "at", "status"], requests, most=len(requests)
+            ),
+        ],
+        question=f"Status of {day.date}",
+        batch=status.batch,
+    )
+
+
+def _caveats(status: RunStatus) -> list[str]:
+    causes = [f"It stopped because {status.stopped}."] * bool(status.stopped)
+    is_open = status.run != "live" and not status.is_finished
+    return causes + ["Nothing starts until `run --resume`."] * is_open
+
+
+def _fate(request: JobRequest) -> str:
+    if request.refusal:
+        return f"refused: {request.refusal}"
+    return "done" if request.answered else "not answered"
+
+
+def _answer_to(status: RunStatus, request: JobRequest) -> Document:
+    own = {
+        name: job
+        for name, job in status.jobs.items()
+        if request.job in (name, name.rpartition("#")[0])
+    }
+    now = some_of(
+        f"{name}: {job.status}" + f" ({job.reason})" * bool(job.reason) for name, job in own.items()
+    )
+    is_kill = request.action == "kill"
+    return Document(
+        answer=f"The {request.action} of {request.job} is on record.",
+        remarks=["Its processes get TERM, and then KILL." if is_kill else f"{now}."],
+        question=f"{request.action} {request.job}",
+        batch=status.batch,
+    )
