@@ -14,6 +14,8 @@ distributed:
       client: {cert: /etc/restart-dask/tls/worker.pem}
   scheduler:
     work-stealing-interval: 100ms
+    # Serve only those pages of the dashboard that cost little and change nothing.
+    preload: [restart_dask.parallel.dashboard]
     # The dashboard has no login. These routes leave out its logs, error texts and proxy.
     http:
       routes: [distributed.http.health, distributed.http.statics]

@@ -48,6 +48,7 @@ def local_client(
             "local_directory": stack.enter_context(TemporaryDirectory(prefix="restart-dask-")),
         }
         scheduler = {"port": 0, "dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:{port}"}
+        scheduler["preload"] = ["restart_dask.parallel.dashboard"]
         worker = {**private, "memory_limit": 0, **worker_options}
         cluster = SpecCluster(
             scheduler={"cls": Scheduler, "options": private | scheduler},

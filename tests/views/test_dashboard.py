@@ -6,6 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import pytest
@@ -14,6 +15,7 @@ from distributed import Client
 from playwright.sync_api import expect
 
 import restart_dask
+from restart_dask.parallel import dashboard
 from restart_dask.parallel.clusters import local_cluster
 from restart_dask.views.dashboard import batch as batch_page
 from restart_dask.views.dashboard.publisher import address
@@ -81,17 +83,18 @@ def test_the_batch_page_follows_a_run(visit, request, tmp_path, cluster):
             seen = visit(re.search(r"http://\S+/batch", run.stderr.readline())[0])
             page = seen.page
             expect(page.locator("h1")).to_contain_text("is running: 0 of 2")
-            expect(page.locator(".navbar").get_by_role("link", name="Batch")).to_be_visible()
-            expect(page.locator(".tiles")).to_contain_text(re.compile(r"Restarts\s*1"))
-            expect(page.locator("td").first).to_have_text(HOSTILE)
-            for text in (HOSTILE, MATHS, ">99.9%", "running (try 2)"):
+            expect(page.locator("nav").get_by_role("link", name="Batch")).to_be_visible()
+            expect(page.locator(".facts")).to_contain_text(re.compile(r"Restarts\s*1"))
+            expect(seen.section("Every job").locator("td").first).to_have_text(HOSTILE)
+            expect(seen.section("SLAs")).to_contain_text(">99.9%")
+            for text in (HOSTILE, MATHS, "running (try 2)"):
                 seen.until_drawn(text)
             first.touch()
             expect(page.locator("h1")).to_contain_text("is running: 1 of 2")
             seen.until_drawn("running")
             if cluster == "remote":
                 second.touch()
-                expect(page.locator("h1")).to_contain_text("has ended: 2 of 2")
+                expect(page.locator("h1")).to_contain_text("is complete: 2 of 2")
             page.close()  # Before a local cluster takes its dashboard away.
         finally:
             first.touch()
@@ -126,10 +129,120 @@ def test_the_search_page_follows_a_search(visit, request, cluster):
         seen.until_in_legend("Best plan")
         may_go_on.set()
         expect(seen.page.locator("h1")).to_have_text("The search has ended.")
-        expect(seen.page.locator(".tiles strong").first).to_have_text(
+        expect(seen.page.locator(".facts strong").first).to_have_text(
             f"{search.result().cost:,.0f}"
         )
         seen.page.close()
+
+
+@contextmanager
+def running(jobs, folder, *options):
+    """A run in a process of its own, and its page. A job may wait for the file `go`."""
+    (folder / "batch.yaml").write_text(yaml.safe_dump({"jobs": jobs}))
+    piped = {"cwd": folder, "stderr": subprocess.PIPE, "text": True}
+    with process("restart_dask", "run", "batch.yaml", "--state", "state", *options, **piped) as run:
+        try:
+            yield run, re.search(r"http://\S+/batch", run.stderr.readline())[0]
+        finally:
+            (folder / "go").touch()
+
+
+def status_of(url):
+    try:
+        with urlopen(url) as reply:
+            return reply.status
+    except HTTPError as error:
+        return error.code
+
+
+def test_an_sla_behind_a_failure_is_blocked_during_the_run_and_after(visit, remote, tmp_path):
+    sla = {"sla": {"end_by": "+30h"}, "runtime": {"dist": "lognorm", "s": 0.1, "scale": 60}}
+    jobs = {
+        "load": {"command": "exit 3", "runtime": 1},
+        "report": {"command": "true", "after": ["load"], **sla},
+        "either": {
+            "command": waiting_for(tmp_path / "go"),
+            "after": [{"any": ["load", "feed"]}],
+            **sla,
+        },
+        "feed": {"command": "true", "runtime": 1},
+    } | {f"other_{number}": {"runtime": 0} for number in range(20)}
+    with running(jobs, tmp_path, "--scheduler", remote.scheduler.address) as (_, url):
+        seen = visit(url)
+        report, either = (
+            seen.section("SLAs").locator("tr", has_text=it) for it in ("report", "either")
+        )
+        expect(either).to_contain_text(">99.9%")
+        expect(report).to_contain_text("blocked by load (failed)")
+        expect(seen.page.locator("h1")).to_contain_text("It is blocked by load (failed).")
+        expect(seen.page.locator("header")).not_to_contain_text("Expected end")
+        assert seen.find("feed")[:2] == ["feed", "success"]
+        (tmp_path / "go").touch()
+        expect(seen.page.locator("h1")).to_contain_text("is not complete: 22 of 24")
+        expect(either).to_contain_text("to spare")
+        expect(report).to_contain_text("blocked by load (failed)")
+        expect(seen.section("Every job").locator("output")).to_have_text("1 of 24 match")
+        assert seen.page.evaluate("Bokeh.documents.length") <= 2
+
+
+@pytest.mark.parametrize("cluster", ["local", "remote"])
+def test_the_page_of_a_run_that_died_says_so(visit, request, tmp_path, cluster):
+    where = (
+        ["--scheduler", request.getfixturevalue("remote").scheduler.address]
+        if cluster == "remote"
+        else []
+    )
+    jobs = {"a": {"command": waiting_for(tmp_path / "go"), "sla": {"end_by": "+30h"}}}
+    with running(jobs, tmp_path, *where) as (run, url):
+        seen = visit(url)
+        expect(seen.section("SLAs")).to_contain_text("no forecast")
+        run.kill()
+        expect(seen.page.locator("h1")).to_contain_text("No longer heard from")
+        expect(seen.section("SLAs")).to_have_count(0)
+        seen.page.close()
+        seen.complaints[:] = [it for it in seen.complaints if "Failed to load" not in it]
+
+
+def test_a_local_dashboard_serves_and_lists_only_cheap_pages_to_a_few():
+    with local_cluster(1, processes=False) as client:
+        for page in ("hardware", "hardware/ws", "profile", "groups", "status/autoload.js"):
+            assert status_of(address(client, page)) == 404
+        with urlopen(address(client, "status")) as reply:
+            links = set(re.findall(r'<a href="([\w-]+)"', reply.read().decode()))
+        assert links == {*dashboard.DASK_PAGES, *dashboard.DASK_PLOTS}
+        with ThreadPoolExecutor(20) as threads:
+            statuses = [*threads.map(status_of, [address(client, "system")] * 40)]
+        assert 0 < statuses.count(200) < 2 * dashboard.MOST_SESSIONS
+        assert set(statuses) == {200, 503}
+        assert status_of(address(client, "health")) == 200
+
+
+def test_anothers_dashboard_is_restricted_only_during_a_run(remote, tmp_path):
+    jobs = {"a": {"command": waiting_for(tmp_path / "go")}}
+    with running(jobs, tmp_path, "--scheduler", remote.scheduler.address) as (run, url):
+        logs = url.replace("batch", "info/main/logs.html")
+        assert status_of(logs) == 404
+        assert status_of(url.replace("batch", "statics/css/base.css")) == 200
+        assert {status_of(url) for _ in range(100)} == {200}
+        (tmp_path / "go").touch()
+        assert run.wait() == 0
+    assert status_of(logs) == 200
+
+
+def test_a_dashboard_that_cannot_be_restricted_is_not_served(monkeypatch):
+    monkeypatch.setattr(dashboard, "Router", None)
+    with local_cluster(1, processes=False) as client:
+        with pytest.raises(OSError, match="refused"):
+            urlopen(address(client, "status"))
+        assert client.submit(abs, -1).result() == 1
+
+
+def test_where_dasks_dashboard_differs_only_pages_are_lost(monkeypatch):
+    monkeypatch.setattr(dashboard.Router, "_find_dashboard", None)
+    with local_cluster(1, processes=False) as client:
+        assert [status_of(address(client, it)) for it in ("status", "hardware")] == [404, 404]
+        assert status_of(address(client, "health")) == 200
+        assert restart_dask.if_what(BATCH, shorten="1h", typical=True, client=client).reached
 
 
 def test_a_page_that_fails_does_not_harm_the_run(tmp_path, monkeypatch):
@@ -139,7 +252,7 @@ def test_a_page_that_fails_does_not_harm_the_run(tmp_path, monkeypatch):
         failures.append(1)
         raise RuntimeError("no page today")
 
-    monkeypatch.setattr(batch_page.Tally, "view", fail)
+    monkeypatch.setattr(batch_page.BatchPage, "document", fail)
     with ThreadPoolExecutor(1) as thread:
         run = thread.submit(restart_dask.run, {"jobs": {"a": {"command": "true"}}}, state=tmp_path)
     assert run.result().succeeded

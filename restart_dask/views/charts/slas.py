@@ -51,7 +51,7 @@ def forecast_slas(forecast: Forecast, *, as_chances: bool) -> list[SlaRow]:
     ranked = sorted(zip(timeline.promises, *figures, strict=True), key=lambda it: (it[1], -it[2]))
     ended = timeline.progress.ended
     for promise, odds, late_by in ranked:
-        row = _row(timeline.day, promise, late_by)._replace(at_risk=odds < forecast.confidence)
+        row = sla_row(timeline.day, promise, late_by)._replace(at_risk=odds < forecast.confidence)
         if forecast.odds and not ended[promise.nodes].all():
             facts = f"Met on {chance(odds)} of nights. Typical night: {row.note}"
             row = row._replace(note=chance(odds), facts=facts)
@@ -60,11 +60,11 @@ def forecast_slas(forecast: Forecast, *, as_chances: bool) -> list[SlaRow]:
 
 
 def past_slas(day: Day, kept: "Iterable[Kept]") -> list[SlaRow]:
-    rows = (_row(day, promise, UNFINISHED if by is None else by) for promise, by in kept)
+    rows = (sla_row(day, promise, UNFINISHED if by is None else by) for promise, by in kept)
     return sorted(rows, key=lambda row: row.value)
 
 
-def _row(day: Day, promise: SlaConstraint, late_by: float) -> SlaRow:
+def sla_row(day: Day, promise: SlaConstraint, late_by: float) -> SlaRow:
     note = margin(late_by) if late_by < UNFINISHED else "never ends"
     return SlaRow(promise, promised(day, promise), -late_by, late_by > ON_TIME_WITHIN, note, note)
 

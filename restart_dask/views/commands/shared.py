@@ -25,14 +25,14 @@ def sla_chart(slas: Sequence[SlaRow], confidence: float | None = None) -> Iterat
     yield Chart(
         "SLAs by risk",
         caption,
-        figures.slas.SlaBars(slas, of_chances=confidence is not None).figure,
+        figures.slas.sla_bars(slas, of_chances=confidence is not None),
     )
 
 
 def night_chart(schedule: Schedule, title: str = "The night", caption: str = "") -> Chart:
     zone = f"Times are in {schedule.day.clock.zone.key}." if schedule.day.clock.opens else ""
     parts = (caption, zone, "Point at a row for more, and drag to zoom.")
-    return Chart(title, " ".join(filter(None, parts)), figures.gantt.Gantt(schedule).figure)
+    return Chart(title, " ".join(filter(None, parts)), figures.gantt.gantt(schedule))
 
 
 def graph_chart(

@@ -1,6 +1,6 @@
-"""Live pages on Dask's own dashboard.
+"""Live pages on the Dask dashboard.
 
-The process that does the work describes it as a `view.View`, which a `publisher` sends from a
-thread of its own to the `site` on the scheduler. There each open `page` draws the latest. Charts
-and forecasts are made only while someone is looking, and no failure here reaches the work.
+The process that does the work describes it as a document, which a `publisher` renders in a thread
+of its own and sends to the scheduler (see `parallel.dashboard`). Browsers poll for it. Charts and
+forecasts are made only while someone is looking, and no failure here reaches the work.
 """

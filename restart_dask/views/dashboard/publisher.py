@@ -1,29 +1,30 @@
-"""Sending views to a scheduler, without ever holding up the work that they show."""
+"""Sending pages to a scheduler, without ever holding up the work that they show."""
 
 import logging
-import pickle
 import threading
 import time
 import uuid
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urljoin, urlsplit
 from weakref import WeakKeyDictionary
 
-from restart_dask.views.dashboard import site
-from restart_dask.views.dashboard.view import PageName, View
+from restart_dask.parallel import dashboard
+from restart_dask.views.document import Document
+from restart_dask.views.report.html import live_page
 
 if TYPE_CHECKING:
     from distributed import Client
 
 INTERVAL = 1.0
-LONGEST_PAUSE = 3.0
-"""Between views that are slow to make."""
+"""Seconds between pages that are quick to make."""
+CPU_SHARE = 0.1
+"""Of one core, that pages and live forecasts may each take from the work."""
+LONGEST_PAUSE = dashboard.SILENT_AFTER / 2
 PATIENCE = 3.0
 """Seconds that the work waits for the page as it begins, and again as it ends."""
 
 logger = logging.getLogger(__name__)
-
 
 _prefixes: "WeakKeyDictionary[Client, str]" = WeakKeyDictionary()
 """Each dashboard's ``--dashboard-prefix``, which Dask leaves out of its link unless told of it."""
@@ -35,15 +36,25 @@ def address(client: "Client", page: str) -> str:
     return urljoin(link, f"{_prefixes.get(client, '')}/{page}" if is_bare else page)
 
 
+def pause_after(cpu_seconds: float) -> float:
+    """How long to wait before doing again what took so long."""
+    return min(max(INTERVAL, cpu_seconds / CPU_SHARE), LONGEST_PAUSE)
+
+
 class Publisher:
-    """`describe` is told whether to make charts, and whether this view is the last."""
+    """`describe` is told whether to go into detail, and whether this page is the last."""
 
     def __init__(
-        self, client: "Client", page: PageName, title: str, describe: Callable[[bool, bool], View]
+        self,
+        client: "Client",
+        page: Literal["batch", "search"],
+        title: str,
+        describe: Callable[[bool, bool], Document],
     ) -> None:
-        self.is_up = False
+        self.is_served = False
         self._client, self._describe = client, describe
         self._identity = {"page": page, "token": uuid.uuid4().hex, "title": title}
+        self._is_mounted = False
         self._tried, self._closing = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._publish, name=f"{page} page", daemon=True)
         self._thread.start()
@@ -54,34 +65,45 @@ class Publisher:
         self._thread.join(PATIENCE)
 
     def _publish(self) -> None:
-        try:
-            if (prefix := self._client.run_on_scheduler(site.mount)) is not None:
-                _prefixes[self._client], self.is_up = prefix, True
-        except Exception:
-            logger.debug("the dashboard pages cannot be added", exc_info=True)
+        is_watched, pause = self._send(in_detail=False, is_last=False), INTERVAL
         self._tried.set()
-        is_watched, pause = False, 0.0
-        while self.is_up and not self._closing.wait(pause):
+        while not self._closing.wait(pause):
             began = time.thread_time()
-            is_watched = self._send(with_charts=is_watched, is_last=False)
-            pause = min(max(INTERVAL, 4 * (time.thread_time() - began)), LONGEST_PAUSE)
-        if self.is_up:
-            # A scheduler that was reached by its address outlives the work, and so does its page.
-            self._send(with_charts=is_watched or self._client.cluster is None, is_last=True)
-            # A local cluster is about to close: let open pages draw the last view first.
-            time.sleep(INTERVAL * is_watched)
+            is_watched = self._send(in_detail=is_watched, is_last=False)
+            pause = pause_after(time.thread_time() - began)
+        # The outcome goes first, as the work may not wait for the detail.
+        is_watched = self._send(in_detail=False, is_last=True)
+        # A scheduler that was reached by its address outlives the work, and so does its page.
+        if self.is_served and (is_watched or self._client.cluster is None):
+            self._send(in_detail=True, is_last=True)
+        # A local cluster is about to close: let open pages fetch the last one.
+        time.sleep(INTERVAL * is_watched)
 
-    def _send(self, *, with_charts: bool, is_last: bool) -> bool:
+    def _send(self, *, in_detail: bool, is_last: bool) -> bool:
         """Returns whether anyone is looking."""
+        client = self._client
         try:
-            view = self._describe(with_charts, is_last)
-        except Exception as error:
-            logger.debug("a dashboard page cannot be made", exc_info=True)
-            view = View("This page cannot be shown. The work goes on.", [repr(error)])
-        try:
-            post = getattr(self._client.scheduler, site.HANDLER)
-            message = self._identity | {"view": pickle.dumps(view._replace(is_last=is_last))}
-            return bool(self._client.sync(post, callback_timeout=PATIENCE, **message))
+            if not self._is_mounted:
+                prefix = client.run_on_scheduler(dashboard.mount)
+                _prefixes[client], self.is_served = prefix or "", prefix is not None
+                self._is_mounted = True
+            # Sent even where it is not served, as a run's page keeps the dashboard restricted.
+            html = self._html(in_detail, is_last) if self.is_served else ""
+            message = self._identity | {"html": html, "client": None if is_last else client.id}
+            post = getattr(client.scheduler, dashboard.HANDLER)
+            return bool(client.sync(post, callback_timeout=PATIENCE, **message))
         except Exception:
             logger.debug("a dashboard page cannot be sent", exc_info=True)
+            # The scheduler may have been replaced.
+            self._is_mounted = False
             return False
+
+    def _html(self, in_detail: bool, is_last: bool) -> str:
+        try:
+            return live_page(
+                self._describe(in_detail, is_last), dashboard.NAVIGATION, is_last=is_last
+            )
+        except Exception as error:
+            logger.debug("a dashboard page cannot be made", exc_info=True)
+            excuse = Document(answer="This page cannot be shown.", remarks=[repr(error)])
+            return live_page(excuse, dashboard.NAVIGATION, is_last=is_last)

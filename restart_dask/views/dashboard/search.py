@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 from restart_dask.ifwhat.time_limit import SearchProgress
 from restart_dask.model.units import format_duration
-from restart_dask.views.dashboard.publisher import Publisher, address
-from restart_dask.views.dashboard.view import LiveChart, View
-from restart_dask.views.document import Fact
+from restart_dask.views import figures
+from restart_dask.views.document import Chart, Document, Fact, Facts, InReport, ReportPart
 from restart_dask.views.words import money
 
 if TYPE_CHECKING:
@@ -31,15 +30,18 @@ def search_page(
     if client is None:
         yield listener
         return
-    course = Course(listener)
-    title = f"the search of {time.strftime('%H:%M:%S')}"
-    with closing(Publisher(client, "search", title, course.view)) as publisher:
-        if publisher.is_up and announce:
+    # Imported late, as it brings in Tornado and Jinja.
+    from restart_dask.views.dashboard.publisher import Publisher, address
+
+    record = SearchRecord(listener)
+    title = f"The search of {time.strftime('%H:%M:%S')}"
+    with closing(Publisher(client, "search", title, record.document)) as publisher:
+        if publisher.is_served and announce:
             announce(address(client, "search"))
-        yield course.note
+        yield record.note
 
 
-class Course:
+class SearchRecord:
     """Written by the search, and read by the publisher's thread."""
 
     def __init__(self, listener: Listener | None) -> None:
@@ -50,28 +52,39 @@ class Course:
 
     def note(self, progress: SearchProgress) -> None:
         self._latest = progress
-        known = self._points[-1][1:]
+        # The last word replaces all before it, even where it is that no plan was found.
+        known = (math.nan, math.nan) if progress.stage == "done" else self._points[-1][1:]
         told = (progress.cost, progress.bound)
         cost, bound = (
             old if it is None or math.isinf(it) else it for it, old in zip(told, known, strict=True)
         )
-        if (cost, bound) != known:
+        if (cost, bound) != self._points[-1][1:]:
             self._points.append((time.monotonic() - self._began, cost, bound))
         if self._listener:
             self._listener(progress)
 
-    def view(self, with_charts: bool, is_last: bool) -> View:
-        seconds, latest = time.monotonic() - self._began, self._latest
-        _, cost, bound = self._points[-1]
-        points = [*self._points[:: len(self._points) // MOST_POINTS + 1], (seconds, cost, bound)]
-        facts = [
-            Fact("Best cost", "not known" if math.isnan(cost) else money(cost)),
-            Fact("Bound", "not known" if math.isnan(bound) else money(bound), "on any plan's cost"),
-            Fact("Candidates", f"{latest.candidates:,}"),
-            Fact("Time spent", format_duration(round(seconds, 1))),
-        ]
-        return View(
-            "The search has ended." if is_last else f"The search is running: {latest.stage}.",
-            facts=facts,
-            charts=[LiveChart("Cost and bound", "search", points)] * with_charts,
+    def document(self, in_detail: bool, is_last: bool) -> Document:
+        if not is_last:
+            answer = f"The search is running: {self._latest.stage}."
+        elif self._latest.stage != "done":
+            answer = "The search was abandoned."
+        elif math.isnan(self._points[-1][1]):
+            answer = "The search has ended without a plan that reaches the goal."
+        else:
+            answer = "The search has ended."
+        return Document(answer=answer, parts=[InReport(lambda: self._parts(in_detail))])
+
+    def _parts(self, in_detail: bool) -> Iterator[ReportPart]:
+        seconds, (_, cost, bound) = time.monotonic() - self._began, self._points[-1]
+        yield Facts(
+            [
+                Fact("Best cost", "no plan" if math.isnan(cost) else money(cost)),
+                Fact("Bound", "none" if math.isnan(bound) else money(bound), "on any plan's cost"),
+                Fact("Candidates", f"{self._latest.candidates:,}"),
+                Fact("Time spent", format_duration(round(seconds, 1))),
+            ]
         )
+        if in_detail:
+            points = self._points[:: len(self._points) // MOST_POINTS + 1]
+            figure = figures.search.cost_and_bound([*points, (seconds, cost, bound)])
+            yield Chart("Cost and bound", "Where the lines meet, the plan is the cheapest.", figure)

@@ -5,4 +5,5 @@ from . import ends as ends
 from . import gantt as gantt
 from . import history as history
 from . import restarts as restarts
+from . import search as search
 from . import slas as slas

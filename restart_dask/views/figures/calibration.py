@@ -1,6 +1,6 @@
 """How past forecasts held."""
 
-from bokeh.models import ColumnDataSource, Range1d
+from bokeh.models import Range1d
 from bokeh.plotting import figure
 
 from restart_dask.analysis.backtest import LEVELS, Backtest
@@ -8,7 +8,7 @@ from restart_dask.model.clock import EPOCH
 from restart_dask.simulate.simulation import CHANCES
 from restart_dask.views.colours import BLUE, INK, MUTED, RED, SKY
 from restart_dask.views.figures.axes import DAY, date_axis, duration_axis, share_text
-from restart_dask.views.figures.theme import DASHED, add_tooltips, columns, plot
+from restart_dask.views.figures.theme import DASHED, add_tooltips, plot, source_of
 from restart_dask.views.words import when
 
 
@@ -25,7 +25,7 @@ def calibration(backtest: Backtest) -> figure:
         (level, held, f"P{100 * level:g}", f"{held:.0%} of nights had ended by it")
         for level, held in backtest.calibration.items()
     ]
-    source = ColumnDataSource(columns(("x", "y", "name", "facts"), points))
+    source = source_of(("x", "y", "name", "facts"), points)
     drawn.line("x", "y", color=BLUE, line_width=2, legend_label="Observed", source=source)
     add_tooltips(
         drawn, drawn.scatter("x", "y", 8, color=BLUE, legend_label="Observed", source=source)
@@ -50,7 +50,7 @@ def forecast_nights(backtest: Backtest) -> figure:
             (DAY * (trial.date - EPOCH).days, low, high, trial.end, str(trial.date), facts, *look)
         )
     fields = ("x", "low", "high", "end", "name", "facts", "key", "colour", "marker")
-    source = ColumnDataSource(columns(fields, rows))
+    source = source_of(fields, rows)
     drawn.vbar(
         "x",
         0.7 * DAY,

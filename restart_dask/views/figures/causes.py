@@ -7,7 +7,7 @@ from bokeh.plotting import figure
 
 from restart_dask.views.colours import BLUE, GREY, RED
 from restart_dask.views.figures.axes import duration_axis
-from restart_dask.views.figures.theme import Caption, Rows, columns, plot
+from restart_dask.views.figures.theme import Caption, add_rows, plot, source_of
 from restart_dask.views.words import signed
 
 
@@ -21,10 +21,10 @@ def waterfall(causes: Mapping[str, float]) -> figure:
         if signed(seconds)
     ]
     bars.append((len(causes), 0.0, total, "In all", GREY))
-    source = columns(("y", "left", "right", "key", "colour"), bars)
+    source = source_of(("y", "left", "right", "key", "colour"), bars)
     drawn.hbar("y", 0.56, "right", "left", color="colour", legend_field="key", source=source)
     rows = {**causes, "In all": total}
     captions = [Caption(name, signed(seconds) or "0s") for name, seconds in rows.items()]
-    Rows(drawn, 26, tooltips=False).show(captions)
+    add_rows(drawn, 26, captions, tooltips=False)
     duration_axis(drawn.xaxis, drawn.xgrid, sign="+")
     return drawn

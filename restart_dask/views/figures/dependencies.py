@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import fast_sugiyama
-from bokeh.models import ColumnDataSource, Range1d
+from bokeh.models import Range1d
 from bokeh.plotting import figure
 
 from restart_dask.model.graph import Graph
@@ -18,13 +18,13 @@ from restart_dask.views.escaping import printable
 from restart_dask.views.figures.theme import (
     FONT,
     Caption,
-    Rows,
     Style,
     add_keys,
+    add_rows,
     add_tooltips,
-    columns,
     label,
     plot,
+    source_of,
 )
 
 MOST_NODES = 400
@@ -80,18 +80,13 @@ def dependencies(
     critical = [graph.node[name] for name in path if graph.node[name] in place]
     margin = {} if all_named else {place[node][1]: label(graph.names[node]) for node in critical}
     labels = [Caption(margin.get(layer, "")) for layer in range(max(layers) + 1)]
-    Rows(
-        drawn,
-        46 if all_named and len(labels) < 16 else 28 if len(labels) < 25 else 19,
-        tooltips=False,
-    ).show(labels)
+    row_height = 46 if all_named and len(labels) < 16 else 28 if len(labels) < 25 else 19
+    add_rows(drawn, row_height, labels, tooltips=False)
     _curves(drawn, place, excerpt.edges, line_color=GREY)
     _curves(drawn, place, list(pairwise(critical)), line_color=RED, line_width=2.5)
-    nodes = ColumnDataSource(
-        columns(
-            ("x", "y", "label", "name", "facts", "key", "colour", "marker"),
-            ((*place[node], *_node(graph, node, describe)) for node in excerpt.nodes),
-        )
+    nodes = source_of(
+        ("x", "y", "label", "name", "facts", "key", "colour", "marker"),
+        ((*place[node], *_node(graph, node, describe)) for node in excerpt.nodes),
     )
     size = 15 if all_named else 10
     style: Style = {"size": size, "marker": "marker", "fill_color": "colour", "line_color": "white"}
@@ -150,6 +145,6 @@ def _layout(excerpt: Excerpt) -> dict[int, tuple[float, int]]:
 def _curves(
     drawn: figure, place: Mapping[int, tuple[float, int]], edges: Sequence[Edge], **style: Any
 ) -> None:
-    ends = columns(("x0", "y0", "x1", "y1"), ((*place[a], *place[b]) for a, b in edges))
-    ends["y"] = [(y0 + y1) / 2 for y0, y1 in zip(ends["y0"], ends["y1"], strict=True)]
+    lines = ((*place[a], *place[b], (place[a][1] + place[b][1]) / 2) for a, b in edges)
+    ends = source_of(("x0", "y0", "x1", "y1", "y"), lines)
     drawn.bezier("x0", "y0", "x1", "y1", "x0", "y", "x1", "y", source=ends, **style)

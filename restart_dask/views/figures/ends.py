@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from bokeh.models import ColumnDataSource, DataRange1d, NumeralTickFormatter
+from bokeh.models import DataRange1d, NumeralTickFormatter
 from bokeh.plotting import figure
 
 from restart_dask.model.clock import Day
@@ -16,13 +16,13 @@ from restart_dask.views.escaping import printable
 from restart_dask.views.figures.axes import clock_axis, share_text
 from restart_dask.views.figures.theme import (
     Caption,
-    Rows,
     Style,
     add_line,
+    add_rows,
     add_tooltips,
-    columns,
     hide_empty_keys,
     plot,
+    source_of,
 )
 from restart_dask.views.words import when
 
@@ -72,7 +72,7 @@ def job_ends(compared: Compared, lines: Sequence[Line]) -> figure:
     names = dict.fromkeys(every[:: len(every) // MOST_DOTS + 1] + compared.leading[:100])
     heights = np.random.default_rng(0).uniform(-0.36, 0.36, len(names)).tolist()
     drawn = plot(1)
-    Rows(drawn, 130, tooltips=False).show([Caption("Before"), Caption("After")])
+    add_rows(drawn, 130, [Caption("Before"), Caption("After")], tooltips=False)
     drawn.hspan([0.5], line_color=GREY)
     kinds: tuple[tuple[bool, str, Style], ...] = (
         (False, "Job", {"size": 7, "color": BLUE, "alpha": 0.55, "line_color": None}),
@@ -85,7 +85,7 @@ def job_ends(compared: Compared, lines: Sequence[Line]) -> figure:
             for side, own in enumerate(spans)
             if name in own and (name in compared.changed) == is_changed
         ]
-        source = ColumnDataSource(columns(("x", "y", "name", "facts"), dots))
+        source = source_of(("x", "y", "name", "facts"), dots)
         add_tooltips(drawn, drawn.scatter("x", "y", source=source, legend_label=key, **style))
     hide_empty_keys(drawn)
     for line in lines:
@@ -102,7 +102,7 @@ def frontier(
 ) -> figure:
     """`plans` are each an end, a cost, a title and a description. `chosen` is an end and a cost."""
     drawn = plot(240, y_label="Cost")
-    source = ColumnDataSource(columns(("x", "y", "name", "facts"), sorted(plans)))
+    source = source_of(("x", "y", "name", "facts"), sorted(plans))
     if len(plans) > 2:
         drawn.step("x", "y", mode="after", line_color=MUTED, source=source)
     dots = drawn.scatter("x", "y", 9, color=BLUE, legend_label="Plan", source=source)

@@ -2,7 +2,8 @@
 
 import math
 
-from bokeh.models import ColumnDataSource, DataRange1d
+from bokeh.models import DataRange1d
+from bokeh.plotting import figure
 
 from restart_dask.views.charts.schedule import Row, Schedule, Span
 from restart_dask.views.colours import INK
@@ -10,66 +11,59 @@ from restart_dask.views.figures.axes import clock_axis
 from restart_dask.views.figures.theme import (
     DASHED,
     Caption,
-    Rows,
     Style,
     add_keys,
-    columns,
+    add_rows,
     label,
     plot,
+    source_of,
 )
 
 _MARKS = {False: ("SLA", "white"), True: ("SLA at risk or broken", INK)}
 
 
-class Gantt:
-    """`show` redraws it in place, so that a live page keeps its zoom."""
-
-    def __init__(self, schedule: Schedule) -> None:
-        self.figure = drawn = plot(1, x_range=DataRange1d(range_padding=0.05))
-        self._rows = Rows(drawn, 20 if len(schedule.rows) > 12 else 30)
-        self._bars, self._ranges, self._marks, self._lines = (ColumnDataSource() for _ in range(4))
-        self.show(schedule)
-        diamond: Style = {"marker": "diamond", "size": 15, "line_color": INK, "line_width": 1.5}
-        add_keys(
-            drawn,
-            drawn.quad("start", "end", "top", "bottom", color="colour", source=self._bars),
-            drawn.multi_line("xs", "ys", color=INK, source=self._ranges),
-            drawn.vspan("x", color=INK, line_dash=DASHED, line_width=1.5, source=self._lines),
-            drawn.scatter("x", "y", fill_color="fill", source=self._marks, **diamond),
-        )
-        drawn.legend.ncols = 5
-        clock_axis(drawn, schedule.day)
-
-    def show(self, schedule: Schedule) -> None:
-        rows = list(enumerate(schedule.rows))
-        first, last = _reach(schedule)
-        self._rows.show([*map(_caption, schedule.rows)])
-        self._bars.data = columns(
-            ("start", "end", "top", "bottom", "colour", "key"),
-            (
-                (start, end, y + look.top, y + look.bottom, look.colour, look.meaning)
-                for y, row in rows
-                for start, end, look in row.bars
-            ),
-        )
-        self._ranges.data = columns(
-            ("xs", "ys", "key"),
-            (
-                _whisker(y, *row.likely_end)
-                for y, row in rows
-                if row.likely_end and first <= row.likely_end[1] and row.likely_end[0] <= last
-            ),
-        )
-        self._marks.data = columns(
-            ("x", "y", "key", "fill"),
-            (
-                (time, y, *_MARKS[at_risk])
-                for y, row in rows
-                for time, at_risk in row.marks
-                if first <= time <= last
-            ),
-        )
-        self._lines.data = columns(("x", "key"), schedule.lines)
+def gantt(schedule: Schedule) -> figure:
+    drawn = plot(1, x_range=DataRange1d(range_padding=0.05))
+    rows = list(enumerate(schedule.rows))
+    first, last = _reach(schedule)
+    add_rows(drawn, 20 if len(rows) > 12 else 30, [*map(_caption, schedule.rows)])
+    bars = source_of(
+        ("start", "end", "top", "bottom", "colour", "key"),
+        (
+            (start, end, y + look.top, y + look.bottom, look.colour, look.meaning)
+            for y, row in rows
+            for start, end, look in row.bars
+        ),
+    )
+    ranges = source_of(
+        ("xs", "ys", "key"),
+        (
+            _whisker(y, *row.likely_end)
+            for y, row in rows
+            if row.likely_end and first <= row.likely_end[1] and row.likely_end[0] <= last
+        ),
+    )
+    marks = source_of(
+        ("x", "y", "key", "fill"),
+        (
+            (time, y, *_MARKS[at_risk])
+            for y, row in rows
+            for time, at_risk in row.marks
+            if first <= time <= last
+        ),
+    )
+    lines = source_of(("x", "key"), schedule.lines)
+    diamond: Style = {"marker": "diamond", "size": 15, "line_color": INK, "line_width": 1.5}
+    add_keys(
+        drawn,
+        drawn.quad("start", "end", "top", "bottom", color="colour", source=bars),
+        drawn.multi_line("xs", "ys", color=INK, source=ranges),
+        drawn.vspan("x", color=INK, line_dash=DASHED, line_width=1.5, source=lines),
+        drawn.scatter("x", "y", fill_color="fill", source=marks, **diamond),
+    )
+    drawn.legend.ncols = 5
+    clock_axis(drawn, schedule.day)
+    return drawn
 
 
 def _reach(schedule: Schedule) -> Span:

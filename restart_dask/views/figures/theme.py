@@ -91,10 +91,9 @@ def label(name: str, most: int = LONGEST_LABEL) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def columns(fields: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, Any]:
-    """Rows as the data of a `ColumnDataSource`."""
+def source_of(fields: Sequence[str], rows: Iterable[Sequence[Any]]) -> ColumnDataSource:
     listed = list(rows)
-    return {name: [row[at] for row in listed] for at, name in enumerate(fields)}
+    return ColumnDataSource({name: [row[at] for row in listed] for at, name in enumerate(fields)})
 
 
 def add_tooltips(drawn: figure, *renderers: "GlyphRenderer[Any]", **options: Any) -> None:
@@ -141,36 +140,26 @@ class Caption(NamedTuple):
     is_shaded: bool = False
 
 
-class Rows:
+def add_rows(
+    drawn: figure, row_height: int, captions: Sequence[Caption], *, tooltips: bool = True
+) -> None:
     """Numbered rows from the top down, in place of a figure's y axis."""
-
-    def __init__(self, drawn: figure, row_height: int, *, tooltips: bool = True) -> None:
-        self._drawn, self._row_height = drawn, row_height
-        self._source, self._ticker = ColumnDataSource(), FixedTicker()
-        drawn.y_range = Range1d(start=0.5, end=-0.5)
-        drawn.ygrid.visible = False
-        self.show([])
-        drawn.add_layout(notes := LinearAxis(), "right")
-        _style(notes)
-        for axis, column in zip(drawn.yaxis, ("label", "note"), strict=True):
-            text = CustomJSTickFormatter(
-                args={"rows": self._source}, code=f"return rows.data.{column}[tick] ?? ''"
-            )
-            axis.update(ticker=self._ticker, formatter=text, axis_line_color=None)
-        drawn.yaxis[0].major_label_text_color = INK
-        if tooltips:
-            shade: Style = {"color": BAND, "alpha": "is_shaded", "hover_alpha": 1, "level": "image"}
-            add_tooltips(drawn, drawn.hstrip("top", "bottom", source=self._source, **shade))
-
-    def show(self, captions: Sequence[Caption]) -> None:
-        self._source.data = columns(
-            (*Caption._fields, "top", "bottom"),
-            (
-                (label, note, printable(name), printable(facts), int(is_shaded), y - 0.5, y + 0.5)
-                for y, (label, note, name, facts, is_shaded) in enumerate(captions)
-            ),
-        )
-        count = max(len(captions), 1)
-        self._ticker.ticks = [*range(count)]
-        self._drawn.y_range.update(start=count - 0.5, reset_start=count - 0.5)
-        self._drawn.frame_height = self._row_height * count
+    rows = (
+        (label, note, printable(name), printable(facts), int(is_shaded), y - 0.5, y + 0.5)
+        for y, (label, note, name, facts, is_shaded) in enumerate(captions)
+    )
+    source = source_of((*Caption._fields, "top", "bottom"), rows)
+    count = max(len(captions), 1)
+    drawn.y_range, drawn.frame_height = Range1d(start=count - 0.5, end=-0.5), row_height * count
+    drawn.ygrid.visible = False
+    drawn.add_layout(notes := LinearAxis(), "right")
+    _style(notes)
+    ticker = FixedTicker(ticks=[*range(count)])
+    for axis, column in zip(drawn.yaxis, ("label", "note"), strict=True):
+        code = f"return rows.data.{column}[tick] ?? ''"
+        text = CustomJSTickFormatter(args={"rows": source}, code=code)
+        axis.update(ticker=ticker, formatter=text, axis_line_color=None)
+    drawn.yaxis[0].major_label_text_color = INK
+    if tooltips:
+        shade: Style = {"color": BAND, "alpha": "is_shaded", "hover_alpha": 1, "level": "image"}
+        add_tooltips(drawn, drawn.hstrip("top", "bottom", source=source, **shade))

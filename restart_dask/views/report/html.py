@@ -2,23 +2,21 @@
 
 Figures and the rows of long tables travel as compressed JSON, so no text of a user's is ever
 inside a script. The rest is escaped by Jinja, and the page's policy forbids any request.
+Bokeh is imported only for a page that has a chart.
 """
 
 import base64
 import gzip
 import json
+import time
 from collections.abc import Sequence
 from pathlib import Path
-
-from bokeh.embed import json_item
-from bokeh.models.widgets.widget import Widget
-from bokeh.resources import Resources
 
 from restart_dask import __version__
 from restart_dask.formats.files import collector_paused, write_text
 from restart_dask.model.errors import some_of
 from restart_dask.model.notes import Note
-from restart_dask.views.document import Chart, Document, Table
+from restart_dask.views.document import Chart, Document, ReportPart, Table
 from restart_dask.views.escaping import printable
 from restart_dask.views.report.destination import check_destination
 from restart_dask.views.report.templates import templates
@@ -32,21 +30,38 @@ def write(document: Document, path: Path) -> None:
 
 def page(document: Document) -> str:
     parts = [*document.report_parts(), _notes(document.notes)]
-    figures = [part.figure for part in parts if isinstance(part, Chart)]
-    has_widgets = any(any(figure.select({"type": Widget})) for figure in figures)
-    bokeh = Resources(
-        "inline",
-        components=["bokeh", "bokeh-widgets"] if has_widgets else ["bokeh"],
-        log_level="warn",
-    )
-    scripts = bokeh.js_raw if figures else []
-    values = {"scripts": scripts, "figure": _figure, "rows": _rows, "version": __version__}
-    return templates().get_template("page.html").render(document=document, parts=parts, **values)
+    charts = [part for part in parts if isinstance(part, Chart)]
+    return _render("page.html", document, parts, scripts=_bokeh_scripts(charts) if charts else [])
+
+
+def live_page(document: Document, navigation: str, *, is_last: bool) -> str:
+    """A page for the dashboard, which keeps itself up to date and takes Bokeh from there."""
+    values = {"navigation": navigation, "is_last": is_last, "now": time.strftime("%H:%M:%S %Z")}
+    return _render("live.html", document, [*document.report_parts()], **values)
 
 
 def framed(document: Document) -> str:
     """For a notebook, whose own styles and scripts must not mix with the page's."""
     return templates().get_template("frame.html").render(page=page(document))
+
+
+def _render(
+    template: str, document: Document, parts: Sequence[ReportPart], **values: object
+) -> str:
+    values |= {"figure": _figure, "rows": _rows, "version": __version__}
+    return templates().get_template(template).render(document=document, parts=parts, **values)
+
+
+def _bokeh_scripts(charts: Sequence[Chart]) -> list[str]:
+    from bokeh.models.widgets.widget import Widget
+    from bokeh.resources import Resources
+
+    has_widgets = any(any(chart.figure.select({"type": Widget})) for chart in charts)
+    return Resources(
+        "inline",
+        components=["bokeh", "bokeh-widgets"] if has_widgets else ["bokeh"],
+        log_level="warn",
+    ).js_raw
 
 
 def _notes(notes: Sequence[Note]) -> Table:
@@ -63,6 +78,8 @@ def _notes(notes: Sequence[Note]) -> Table:
 
 
 def _figure(chart: Chart) -> str:
+    from bokeh.embed import json_item
+
     return _packed(json_item(chart.figure))
 
 

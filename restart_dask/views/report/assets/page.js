@@ -51,10 +51,13 @@ async function makeSearchable(section) {
   else tell(total)
 }
 
-const searchable = Array.from(document.querySelectorAll("[data-rows]"), makeSearchable)
-// One at a time, so that the top of the page can be read while the rest is drawn.
-for (const holder of document.querySelectorAll("[data-figure]")) {
-  await Bokeh.embed.embed_item(await unpacked(holder.dataset.figure), holder)
+async function enliven(part) {
+  const tables = [part, ...part.querySelectorAll("[data-rows]")].filter((it) => it.dataset?.rows)
+  const searchable = tables.map(makeSearchable)
+  // One at a time, so that the top of the page can be read while the rest is drawn.
+  for (const holder of part.querySelectorAll("[data-figure]")) {
+    const views = await Bokeh.embed.embed_item(await unpacked(holder.dataset.figure), holder)
+    holder.view = views.roots[0]
+  }
+  await Promise.all(searchable)
 }
-await Promise.all(searchable)
-document.body.removeAttribute("aria-busy")

@@ -1,0 +1,143 @@
+"""The detail of a running batch: its SLAs, its jobs, and a forecast of the rest of the night."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from restart_dask.analysis.forecast import forecast
+from restart_dask.formats.attempts import Attempt
+from restart_dask.model.errors import InputError
+from restart_dask.model.units import format_duration
+from restart_dask.runner.outlook import so_far
+from restart_dask.runner.rules import JobStatus
+from restart_dask.schedule.queues import UNFINISHED
+from restart_dask.schedule.slas import WEIGHTS, SlaConstraint, promises_of
+from restart_dask.views.charts.attempts import bars_of, on_the_clock
+from restart_dask.views.charts.expected import Expected
+from restart_dask.views.charts.happened import Happened
+from restart_dask.views.charts.schedule import Line, Span
+from restart_dask.views.charts.slas import SlaRow, promised, sla_row
+from restart_dask.views.commands.shared import night_chart
+from restart_dask.views.dashboard.publisher import pause_after
+from restart_dask.views.dashboard.state import RunState
+from restart_dask.views.document import InReport, Part, Table
+from restart_dask.views.words import clock_time, when
+
+NIGHTS = 2_000
+MOST_JOBS = 20_000
+"""For a forecast, which shares this process with the run."""
+_FIRST = ("failed", "unknown", "held", "running", "skipped", "waiting")
+"""The order of the table of jobs, by status."""
+
+
+class LiveForecast:
+    """A forecast that is renewed in the background, whenever it is asked for and due."""
+
+    def __init__(self, state: RunState) -> None:
+        self._state, self._day = state, on_the_clock(state.began.plan.day)
+        # Not a daemon thread: an exit while it is inside a kernel would abort the process.
+        self._thread = ThreadPoolExecutor(1, "live forecast")
+        self._pending: Future[tuple[str, Expected | None]] | None = None
+        self._latest: tuple[str, Expected | None] = "The night is being forecast.", None
+        self._due = 0.0
+
+    def latest(self) -> tuple[str, Expected | None]:
+        """A sentence on the end of the night, and the forecast if there is one."""
+        if (done := self._pending) and done.done():
+            self._pending = None
+            self._latest = done.result()
+        if not self._pending and time.monotonic() >= self._due:
+            state = self._state
+            self._pending = self._thread.submit(self._renew, {**state.tries}, {**state.settled})
+        return self._latest
+
+    def _renew(
+        self, tries: Mapping[str, Sequence[Attempt]], settled: Mapping[str, JobStatus]
+    ) -> tuple[str, Expected | None]:
+        day, now, began = self._day, time.time(), time.thread_time()
+        try:
+            if len(self._state.statuses) > MOST_JOBS:
+                raise InputError(f"the batch has more than {MOST_JOBS:,} jobs")
+            rest = forecast(so_far(self._state.began, tries, settled, now), NIGHTS)
+        except InputError as error:
+            return f"There is no forecast: {error.cause}.", None
+        finally:
+            self._due = time.monotonic() + pause_after(time.thread_time() - began)
+        bad = f", and by {when(day, rest.end_quantiles[0.95])} at 95%" * bool(rest.odds)
+        as_of = clock_time(day, now - day.opening)
+        return f"Expected end, as of {as_of}: {when(day, rest.end)}{bad}.", Expected(rest, True)
+
+
+def parts(state: RunState, expected: Expected | None, *, is_last: bool) -> list[Part]:
+    day, now, blocked = on_the_clock(state.began.plan.day), time.time(), state.blockers
+    tries = {job: bars_of(own, day.opening, now) for job, own in state.tries.items()}
+    spans = {job: (own[0].start, own[-1].end) for job, own in tries.items()}
+    slas = sorted(_slas(state, spans, expected), key=lambda it: not it.at_risk)
+    night = Happened(
+        day=day,
+        jobs=state.began.night.scheduled.jobs,
+        tries=tries,
+        slas=slas,
+        notes={job: status for job, status in state.statuses.items() if status != "success"},
+        expected=None if blocked else expected,
+        to_come={
+            job: span
+            for job, span in (expected.spans if expected else {}).items()
+            if state.statuses.get(job) == "waiting" and job not in tries and job not in blocked
+        },
+        lines=[] if is_last else [Line(now - day.opening, "Now")],
+    )
+    schedule = night.schedule("Running or critical", expected.leading if expected else ())
+    return [
+        Table("SLAs", ("SLA", "chance or outcome"), [(it.text, it.note) for it in slas]),
+        InReport(lambda: [night_chart(schedule)]),
+        _jobs(state, night),
+    ]
+
+
+def _slas(
+    state: RunState, spans: Mapping[str, Span], expected: Expected | None
+) -> Iterator[SlaRow]:
+    """What has happened counts before the forecast, which is some seconds old."""
+    night = state.began.night
+    day, names = on_the_clock(night.day), night.scheduled.graph.names
+    forecast_rows = {row.promise[:3]: row for row in (expected.slas if expected else ())}
+
+    def undecided(sla: SlaConstraint, note: str, *, at_risk: bool) -> SlaRow:
+        return SlaRow(sla, promised(day, sla), -UNFINISHED, at_risk, note, note)
+
+    for sla in promises_of(night):
+        jobs = [names[node] for node in sla.nodes.tolist()]
+        ran = [spans[job] for job in jobs if job in spans]
+        blockers = [state.blockers[job] for job in jobs if job in state.blockers]
+        has_ended = all(state.statuses[job] == "success" for job in jobs)
+        if ran and (has_ended or sla.kind == "start_by"):
+            of_start, of_end, of_limit = WEIGHTS[sla.kind]
+            start, end = min(start for start, _ in ran), max(end for _, end in ran)
+            yield sla_row(day, sla, of_start * start + of_end * end + of_limit * sla.limit)
+        elif has_ended:
+            yield undecided(sla, "marked as done", at_risk=False)
+        elif blockers:
+            note = f"blocked by {blockers[0]} ({state.statuses[blockers[0]]})"
+            yield undecided(sla, note, at_risk=True)
+        elif sla.kind.endswith("_by") and time.time() - day.opening > sla.limit:
+            yield undecided(sla, "overdue", at_risk=True)
+        else:
+            yield forecast_rows.get(sla[:3]) or undecided(sla, "no forecast", at_risk=False)
+
+
+def _jobs(state: RunState, night: Happened) -> Table:
+    def row(job: str) -> tuple[str, ...]:
+        status, blocker = state.statuses[job], state.blockers.get(job, job)
+        why = state.reasons.get(job, "") if blocker == job else f"blocked by {blocker}"
+        if job not in night.tries:
+            return job, status, "", "", "", "", why, ""
+        last, (start, end, _) = state.tries[job][-1], night.tries[job][-1]
+        limit = format_duration(last.limit) if last.limit else ""
+        times = clock_time(night.day, start), format_duration(round(end - start, 1)), limit
+        return job, status, str(last.number), *times, why, state.logs.get(job, "")
+
+    rank = {status: at for at, status in enumerate(_FIRST)}
+    jobs = sorted(state.statuses, key=lambda job: rank.get(state.statuses[job], len(rank)))
+    headers = "job", "status", "try", "began", "ran", "limit", "why", "log"
+    return Table("Every job", headers, [*map(row, jobs)])

@@ -1,0 +1,56 @@
+"""How a run stands, from the events so far."""
+
+from collections import deque
+from functools import cached_property
+
+from restart_dask.formats.attempts import Attempt
+from restart_dask.runner.progress import Began, Event, Notice, Settled, Tried
+from restart_dask.runner.rules import JobStatus
+
+MOST_NOTICES = 3
+_NEEDS_AN_OPERATOR = ("failed", "unknown", "held")
+
+
+class RunState:
+    def __init__(self, began: Began) -> None:
+        self.began = began
+        self.tries: dict[str, list[Attempt]] = {}
+        self.settled: dict[str, JobStatus] = {}
+        self.statuses: dict[str, str] = dict.fromkeys(began.plan.jobs, "waiting")
+        self.reasons: dict[str, str] = {}
+        """Why a job waits, or ended as it did."""
+        self.logs: dict[str, str] = {}
+        self.notices: deque[str] = deque(maxlen=MOST_NOTICES)
+        self.stopped: str | None = None
+        """Why the run ended before the batch did."""
+        self.has_workers = True
+
+    def record(self, event: Event) -> None:
+        vars(self).pop("blockers", None)
+        match event:
+            case Tried(job, attempt):
+                earlier = [it for it in self.tries.get(job, ()) if it.number != attempt.number]
+                self.tries[job] = [*earlier, attempt]
+                self.statuses[job] = self.settled.get(
+                    job, "running" if attempt.is_live else "waiting"
+                )
+            case Settled(job, status):
+                self.statuses[job] = self.settled[job] = status
+            case Notice(text):
+                self.notices.append(text)
+
+    @cached_property
+    def blockers(self) -> dict[str, str]:
+        """Each job that cannot end until an operator acts, and the job that holds it up."""
+        graph = self.began.plan.graph
+        found: dict[int, str] = {}
+        for node, job in enumerate(graph.names):
+            status = self.statuses.get(job)
+            if status in _NEEDS_AN_OPERATOR:
+                found[node] = job
+            elif found and status not in ("success", "running"):
+                before = [found.get(it, "") for it in graph.predecessors.of(node).tolist()]
+                if any(before) and (all(before) or not graph.waits_for_first[node]):
+                    found[node] = next(filter(None, before))
+        skipped = {job: job for job, status in self.statuses.items() if status == "skipped"}
+        return skipped | {graph.names[node]: by for node, by in found.items() if graph.names[node]}
