@@ -4,14 +4,18 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import numpy as np
+
 from restart_dask.analysis.forecast import forecast
 from restart_dask.formats.attempts import Attempt
 from restart_dask.model.errors import InputError
+from restart_dask.model.instances import Instances
 from restart_dask.model.units import format_duration
 from restart_dask.runner.outlook import so_far
 from restart_dask.runner.rules import JobStatus
+from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.queues import UNFINISHED
-from restart_dask.schedule.slas import WEIGHTS, SlaConstraint, promises_of
+from restart_dask.schedule.slas import SlaConstraint, slas_of
 from restart_dask.views.charts.attempts import bars_of, on_the_clock
 from restart_dask.views.charts.expected import Expected
 from restart_dask.views.charts.happened import Happened
@@ -100,21 +104,20 @@ def _slas(
 ) -> Iterator[SlaRow]:
     """What has happened counts before the forecast, which is some seconds old."""
     night = state.began.night
-    day, names = on_the_clock(night.day), night.scheduled.graph.names
+    day, names = on_the_clock(night.day), [step.job for step in state.began.plan.steps]
+    times = Times(*np.array([spans.get(job, (np.nan, np.nan)) for job in names]).reshape(-1, 2).T)
     forecast_rows = {row.promise[:3]: row for row in (expected.slas if expected else ())}
 
     def undecided(sla: SlaConstraint, note: str, *, at_risk: bool) -> SlaRow:
         return SlaRow(sla, promised(day, sla), -UNFINISHED, at_risk, note, note)
 
-    for sla in promises_of(night):
+    for sla in slas_of(night, Instances.of(night)):
         jobs = [names[node] for node in sla.nodes.tolist()]
-        ran = [spans[job] for job in jobs if job in spans]
+        ran = any(job in spans for job in jobs)
         blockers = [state.blockers[job] for job in jobs if job in state.blockers]
         has_ended = all(state.statuses[job] == "success" for job in jobs)
         if ran and (has_ended or sla.kind == "start_by"):
-            of_start, of_end, of_limit = WEIGHTS[sla.kind]
-            start, end = min(start for start, _ in ran), max(end for _, end in ran)
-            yield sla_row(day, sla, of_start * start + of_end * end + of_limit * sla.limit)
+            yield sla_row(day, sla, float(sla.late_by(times)))
         elif has_ended:
             yield undecided(sla, "marked as done", at_risk=False)
         elif blockers:

@@ -42,9 +42,9 @@ class RunState:
     @cached_property
     def blockers(self) -> dict[str, str]:
         """Each job that cannot end until an operator acts, and the job that holds it up."""
-        graph = self.began.plan.graph
+        graph, names = self.began.plan.graph, [step.job for step in self.began.plan.steps]
         found: dict[int, str] = {}
-        for node, job in enumerate(graph.names):
+        for node, job in enumerate(names):
             status = self.statuses.get(job)
             if status in _NEEDS_AN_OPERATOR:
                 found[node] = job
@@ -53,4 +53,4 @@ class RunState:
                 if any(before) and (all(before) or not graph.waits_for_first[node]):
                     found[node] = next(filter(None, before))
         skipped = {job: job for job, status in self.statuses.items() if status == "skipped"}
-        return skipped | {graph.names[node]: by for node, by in found.items() if graph.names[node]}
+        return skipped | {names[node]: by for node, by in found.items() if names[node]}

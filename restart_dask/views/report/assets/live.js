@@ -2,6 +2,8 @@
 const [INTERVAL, PATIENCE] = [500, 10000]
 const main = document.querySelector("main")
 const sources = new Map()
+const queries = new Map()
+main.addEventListener("input", ({ target }) => queries.set(target.ariaLabel, target.value))
 let latest = document.cloneNode(true)
 
 // Carry over what the reader has typed or zoomed in on, and free the old figure.
@@ -9,7 +11,7 @@ async function replace(old, part) {
   const [before, after] = [old, part].map((it) => it?.querySelector("input"))
   const hadFocus = before && before === document.activeElement
   const scrolled = old?.querySelector(".rows")?.scrollTop
-  if (before && after) after.value = before.value
+  if (after) after.value = queries.get(after.ariaLabel) ?? ""
   if (old) part.style.minHeight = `${old.offsetHeight}px`
   old ? old.replaceWith(part) : main.append(part)
   if (hadFocus) after?.focus({ preventScroll: true })
