@@ -35,7 +35,9 @@ from .model.overlay import Host as Host
 from .model.overlay import Overlay as Overlay
 from .model.result import Result as Result
 from .restarting.answer import Advice as Advice
-from .restarting.answer import BatchAdvice as BatchAdvice
+from .restarting.groups import BatchAdvice as BatchAdvice
+from .restarting.groups import GroupAdvice as GroupAdvice
+from .restarting.hedging import HedgeAdvice as HedgeAdvice
 from .restarting.policy import Policy as Policy
 from .runner.control import RunStatus as RunStatus
 from .runner.result import Run as Run

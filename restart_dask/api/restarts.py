@@ -1,11 +1,13 @@
 """When to kill a try and restart it: from a distribution, a sample or a batch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, replace
 from datetime import timedelta
+from functools import partial
 from numbers import Real
-from typing import Annotated, Any, cast
+from operator import call
+from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,15 +18,51 @@ from restart_dask.formats.sources import is_sample
 from restart_dask.formats.tables import Table, frame_table, read_table
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
-from restart_dask.model.options import PYTHON_ONLY, narrowed, option_group, takes
+from restart_dask.model.job import Job
+from restart_dask.model.options import (
+    PYTHON_ONLY,
+    Flag,
+    OptionalShare,
+    Parsed,
+    narrowed,
+    option_group,
+    takes,
+)
+from restart_dask.model.result import Result
 from restart_dask.model.sample import Sample
+from restart_dask.model.settings import Target
 from restart_dask.model.units import SECONDS_IN
 from restart_dask.parallel.executor import ExecutorOptions
 from restart_dask.restarting.advice import advise, optimise
-from restart_dask.restarting.answer import Advice, BatchAdvice
+from restart_dask.restarting.answer import Advice
 from restart_dask.restarting.distributions import Distribution, from_scipy, parse_distribution
+from restart_dask.restarting.groups import BatchAdvice, GroupAdvice
+from restart_dask.restarting.hedging import (
+    DEFAULT_BUDGET,
+    MOST_BACKUPS,
+    HedgeAdvice,
+    advise_hedging,
+)
 from restart_dask.restarting.question import RestartQuestion
 from restart_dask.runtimes.restart_advice import advise_batch
+from restart_dask.targets import settings_for
+from restart_dask.targets.draft import Wanted
+
+_R = TypeVar("_R", bound=Result)
+
+_OF_A_BATCH = ("history", "date", "default_runtime", "opens", "strict")
+"""Options that a sample or a distribution has no use for."""
+
+
+def _budget(given: float | str) -> float:
+    text = str(given).strip()
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = 0.0
+    if not 0 < share <= MOST_BACKUPS:
+        raise InputError(f"expected a share above 0 and up to {MOST_BACKUPS:.0%}, such as 5%")
+    return share
 
 
 @option_group
@@ -42,6 +80,12 @@ class RestartsOptions(RestartQuestion, InputOptions, ExecutorOptions):
         Use only this job's rows of the sample.
     status
         How each try of an array ended.
+    hedge
+        Advise when to start a backup beside a slow try, instead of when to kill it.
+    budget
+        With --hedge, the most extra calls, as a share. By default 10%.
+    target
+        Write the advice as this system's own settings.
     seed
         The same seed gives the same answer.
     """
@@ -50,17 +94,32 @@ class RestartsOptions(RestartQuestion, InputOptions, ExecutorOptions):
     dist: str | object = None
     job: str | None = None
     status: Annotated[Sequence[str] | ArrayLike | None, PYTHON_ONLY] = None
+    hedge: bool = False
+    budget: OptionalShare = Parsed(_budget)
+    target: Annotated[Target | None, Flag("--for")] = None
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.source is None) == (self.dist is None):
+            raise InputError("give one of a sample, a batch, or --dist with a distribution")
+        if self.budget is not None and not self.hedge:
+            raise InputError("--budget is the extra load that backups may add: give --hedge too")
+        if self.hedge and self.timeout is not None:
+            raise InputError("--timeout is compared with restarts, so it does not go with --hedge")
+        if self.hedge and self.target not in (None, "grpc"):
+            raise InputError(f"--for {self.target}: it cannot run backups; leave out --hedge")
 
 
 @takes(RestartsOptions)
-def restarts(options: RestartsOptions) -> Advice | BatchAdvice:
+def restarts(options: RestartsOptions) -> Advice | HedgeAdvice | GroupAdvice | BatchAdvice:
     """When should a try be killed and restarted, if at all?
 
     Returns
     -------
-    Advice or BatchAdvice
-        The policy with what it gains and costs; for a batch, one for each restartable job.
+    Advice, HedgeAdvice, GroupAdvice or BatchAdvice
+        The policy with what it gains and costs; with `hedge`, the delays of backups. With `by`
+        there is one for each group, and for a batch one for each restartable job.
 
     Examples
     --------
@@ -69,18 +128,51 @@ def restarts(options: RestartsOptions) -> Advice | BatchAdvice:
     >>> restarts(dist="lognorm:s=1.5,scale=1m", restarts=2, overhead="5s")
     <Advice: restart after 81.93, 158.1 s>
     """
-    question, seed = narrowed(options, RestartQuestion), abs(options.seed)
-    if (options.source is None) == (options.dist is None):
-        raise InputError("give one of a sample, a batch, or --dist with a distribution")
     with reading(options) as inputs:
         given = _distribution(options.dist) if options.source is None else _understood(options)
-        if isinstance(given, Sample):
-            return advise(given, question, seed=seed)
-        night = None if isinstance(given, Distribution) else inputs.night(given)
+        if isinstance(given, Distribution | Sample):
+            return _for_tries({"": given}, options)
+        if options.hedge:
+            raise InputError("--hedge goes with a sample or --dist: no job of a batch gets backups")
+        day = inputs.night(given)
         with options.executor() as executor:
-            if night is None:
-                return optimise(cast("Distribution", given), question, executor=executor)
-            return inputs.attached_to(advise_batch(night, question, seed, executor))
+            advice = advise_batch(
+                day, narrowed(options, RestartQuestion), abs(options.seed), executor
+            )
+        return _exported(inputs.attached_to(advice), advice.jobs, options, day.scheduled.jobs)
+
+
+def _for_tries(
+    groups: Mapping[str, Sample | Distribution], options: RestartsOptions
+) -> Advice | HedgeAdvice | GroupAdvice:
+    for name in _OF_A_BATCH:
+        if getattr(options, name) not in (None, False):
+            raise InputError(f"--{name.replace('_', '-')} goes with a batch, but this is none")
+    question, seed = narrowed(options, RestartQuestion), abs(options.seed)
+    one: Callable[[Any], Advice | HedgeAdvice] = partial(advise, question=question, seed=seed)
+    if options.hedge:
+        budget, evenly = options.budget or DEFAULT_BUDGET, options.target == "grpc"
+        one = partial(advise_hedging, question=question, budget=budget, seed=seed, evenly=evenly)
+    with options.executor() as executor:
+        if isinstance(written := groups.get(""), Distribution) and not options.hedge:
+            found: list[Advice | HedgeAdvice] = [optimise(written, question, executor=executor)]
+        else:
+            found = executor.map(call, one, [*groups.values()], name="advice", seconds_each=0.01)
+    if [*groups] == [""]:
+        return _exported(found[0], {options.job or "": found[0]}, options, {})
+    each = dict(zip(groups, found, strict=True))
+    return _exported(GroupAdvice(groups=each), each, options, {})
+
+
+def _exported(
+    result: _R,
+    each: Mapping[str, Advice | HedgeAdvice],
+    options: RestartsOptions,
+    jobs: Mapping[str, Job],
+) -> _R:
+    if options.target is None:
+        return result
+    return replace(result, settings=settings_for(options.target, Wanted.of(each, jobs)))
 
 
 def _distribution(dist: object) -> Distribution:
@@ -112,8 +204,6 @@ def _table(source: Any, options: InputOptions) -> Table | None:
     path = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
     if not isinstance(path, str | os.PathLike) or not is_sample(name := os.fspath(path), known):
         return None
-    if options.history:
-        raise InputError("--history goes with a batch, but this is a sample", file=name)
     return read_table(name, known, sample_table.LAYOUT)
 
 

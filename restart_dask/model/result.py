@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from restart_dask.model.notes import Note
+from restart_dask.model.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +27,8 @@ class Result(ABC):
     notes: tuple[Note, ...] = ()
     inputs: tuple[str, ...] = ()
     """The files and URLs that were read, without passwords."""
+    settings: Settings | None = None
+    """The answer as another system's settings, where those were asked for."""
 
     @abstractmethod
     def _answer(self) -> dict[str, Any]:
@@ -48,7 +51,8 @@ class Result(ABC):
         dict
             The object that ``--json`` prints.
         """
-        return self._answer() | {"notes": [note.to_json() for note in self.notes]}
+        settings = {"settings": self.settings.to_json()} if self.settings else {}
+        return self._answer() | settings | {"notes": [note.to_json() for note in self.notes]}
 
     def write_report(self, path: str | os.PathLike[str]) -> None:
         """Write the HTML file that ``--report`` does.

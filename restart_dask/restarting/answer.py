@@ -19,16 +19,14 @@ from restart_dask.restarting.question import DEFAULT_RESTARTS, RestartQuestion
 from restart_dask.restarting.tabulated import TabulatedDistribution
 
 if TYPE_CHECKING:
-    import datetime as dt
-
     import pandas as pd
 
 Verdict = Literal["restart", "no gain", "too little data", "dependent"]
 
-_VOUCHED = RetryEvidence(vouched=True)
-_NEXT_STEPS: dict[Verdict, str] = {
+VOUCHED = RetryEvidence(vouched=True)
+NEXT_STEPS: dict[str, str] = {
     "restart": "Give the limits to `exec`, or ask for them --for your scheduler.",
-    "no gain": "Let tries run. To end sooner, see what `if-what` would speed up, or try --hedge.",
+    "no gain": "Let tries run. To end sooner, ask `if-what` for a batch, or --hedge for calls.",
     "too little data": "Measure more tries, killed ones included, and ask again.",
     "dependent": "Find what slow tries share. If the order means nothing, give --independent.",
 }
@@ -60,8 +58,15 @@ class PolicyOutcome:
             return cls(moment, mean, quantile=cost)
         return cls(cost, cost if question.moment == 1 else mean)
 
+    @property
+    def cost(self) -> float:
+        """The figure that the question minimises."""
+        if self.probability is not None:
+            return 1 - self.probability
+        return self.moment if self.quantile is None else self.quantile
+
     def to_json(self) -> dict[str, Any]:
-        return {key: _number(value) for key, value in asdict(self).items() if value is not None}
+        return {key: json_number(value) for key, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -85,7 +90,7 @@ class Advice(Result):
     """Around a gain that was learned from a sample."""
     optimism: float = 0.0
     """How much worse the objective was on held-out tries. `outcome` includes it."""
-    retries: RetryEvidence = _VOUCHED
+    retries: RetryEvidence = VOUCHED
     """Whether a new try is known to be a fresh draw. For a written distribution it is."""
     potential_gain: float | None = None
     """Where that is in doubt: the gain of the best policy, if it were known."""
@@ -109,7 +114,7 @@ class Advice(Result):
             )
         if self.verdict == "dependent" and self.retries.refuted:
             return "Find what slow runs share, such as a large input, and record it as `workload`."
-        return _NEXT_STEPS[self.verdict]
+        return NEXT_STEPS[self.verdict]
 
     @cached_property
     def outcome(self) -> PolicyOutcome:
@@ -213,7 +218,7 @@ class Advice(Result):
             "potential_gain": self.potential_gain,
             "gain_interval": self.interval and [*self.interval],
             "confidence": self.interval and CONFIDENCE,
-            "approximations": {key: _number(value) for key, value in limits.items()} or None,
+            "approximations": {key: json_number(value) for key, value in limits.items()} or None,
         }
         return {
             **_judged(self.policy, self.outcome),
@@ -226,10 +231,10 @@ class Advice(Result):
             "overhead": self.policy.overhead,
             "model": self.model,
             "gain": self.gain,
-            "extra_work": {"restarts": _number(restarts), "seconds": _number(seconds)},
+            "extra_work": {"restarts": json_number(restarts), "seconds": json_number(seconds)},
             "if_slow_stays_slow": {
-                "delay": _number(self.worst_delay),
-                "mean": _number(self.mean_if_slow_stays_slow),
+                "delay": json_number(self.worst_delay),
+                "mean": json_number(self.mean_if_slow_stays_slow),
             },
             "comparison": {name: _judged(*row) for name, row in self.comparison.items()},
         } | {key: value for key, value in optional.items() if value is not None}
@@ -240,31 +245,6 @@ class Advice(Result):
 
         rows = {name: _row(*row) for name, row in self.comparison.items()}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("policy")
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class BatchAdvice(Result):
-    """Advice for each restartable job of a batch, at its level on one date."""
-
-    date: "dt.date"
-    jobs: Mapping[str, Advice]
-
-    def __repr__(self) -> str:
-        restarted = sum(bool(advice.policy) for advice in self.jobs.values())
-        return f"<BatchAdvice for {self.date}: restart {restarted:,} of {len(self.jobs):,} jobs>"
-
-    def _answer(self) -> dict[str, Any]:
-        jobs = {name: advice.to_json() for name, advice in self.jobs.items()}
-        return {"date": self.date.isoformat(), "jobs": jobs}
-
-    def to_pandas(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        rows = {
-            name: {"verdict": it.verdict, "gain": it.gain} | _row(it.policy, it.outcome)
-            for name, it in self.jobs.items()
-        }
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("job")
 
 
 def luby(count: int) -> list[int]:
@@ -307,7 +287,7 @@ def _row(policy: Policy, outcome: PolicyOutcome) -> dict[str, Any]:
     return {"restart_after": policy.limits, **figures}
 
 
-def _number(value: float | None) -> float | str | None:
+def json_number(value: float | None) -> float | str | None:
     """JSON has neither infinity nor NaN."""
     if value is None or math.isnan(value):
         return None

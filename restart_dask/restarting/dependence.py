@@ -95,7 +95,7 @@ class RetryEvidence(NamedTuple):
         if self.vouched and not self.refuted:
             return "A new try is taken to be a fresh draw, as you vouch."
         if not self.retries:
-            return "No retry is on record to show that a new try is a fresh draw."
+            return "No retry is on record yet."
         if self.refuted:
             slow = self.retries - self.quick
             return f"Slow stays slow: {slow:,} of {self.retries:,} recorded retries were slow too."

@@ -66,15 +66,20 @@ class Measurements:
         return DEFAULT_OVERHEAD * float(min(median, longest))
 
     @cached_property
-    def binned(self) -> EventTable:
-        """A small table of finite times, to optimise on."""
+    def finite(self) -> EventTable:
+        """The table, with an end for the tries that never end."""
         table = self.table
         assert table is not None
         if table.times[-1] == math.inf:
             longest = max(table.times[-2], self.question.deadline or 0, 1e-9)
             times = np.append(table.times[:-1], _NEVER_ENDING * longest)
             table = replace(table, times=times, upper=times)
-        return table.binned()
+        return table
+
+    @cached_property
+    def binned(self) -> EventTable:
+        """A small table to optimise on."""
+        return self.finite.binned()
 
     @cached_property
     def resolution(self) -> float:

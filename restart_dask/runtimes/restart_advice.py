@@ -21,6 +21,7 @@ from restart_dask.model.notes import Note
 from restart_dask.model.sample import Sample
 from restart_dask.parallel.executor import Executor
 from restart_dask.restarting.distributions import Distribution, LogNormal, distribution_of
+from restart_dask.restarting.groups import BatchAdvice
 from restart_dask.restarting.policy import Policy
 from restart_dask.restarting.question import (
     DEFAULT_OVERHEAD,
@@ -32,7 +33,7 @@ from restart_dask.restarting.question import (
 from restart_dask.runtimes.effects import Effects
 
 if TYPE_CHECKING:
-    from restart_dask.restarting.answer import Advice, BatchAdvice
+    from restart_dask.restarting.answer import Advice
     from restart_dask.runtimes.profiles import Profiles
 
 _NEARLY_ALL_NIGHTS = 0.99
@@ -80,10 +81,8 @@ def policies(
 
 def advise_batch(
     night: BatchDay, question: RestartQuestion, seed: int, executor: Executor
-) -> "BatchAdvice":
+) -> BatchAdvice:
     """Advice for every restartable job that is scheduled, whatever policy it has now."""
-    from restart_dask.restarting.answer import BatchAdvice
-
     evidence = _Evidence(night)
     names = [name for name, job in night.scheduled.jobs.items() if _may_restart(job)]
     advice = executor.map(

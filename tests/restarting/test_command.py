@@ -139,7 +139,7 @@ def test_a_batch_gets_advice_for_each_job(cli, write):
 @pytest.mark.parametrize(
     ("arguments", "opening"),
     [
-        ([], "Restart a try that runs for 10m36s: the mean goes from 29m03s to 11m1"),
+        ([], "Restart a try that runs for 10m36s: the mean goes from 29m to 11m."),
         (["--deadline", "25m"], "Restart a try that runs for 10m36s: the chance of ending"),
         (["--quantile", "P95", "--timeout", "1h"], "Restart a try that runs for 10m33s: P95"),
         (["--restarts", "unlimited", "--moment", "2"], "Restart a try that runs for 10m36s: mom"),

@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from restart_dask.views.document import Document
+from restart_dask.views.document import Document, Paragraph, Table
 
 _MODULES = {
     "Advice": "restarts",
@@ -13,6 +13,8 @@ _MODULES = {
     "Certificates": "certificates",
     "Explanation": "explain",
     "Forecast": "forecast",
+    "GroupAdvice": "restarts",
+    "HedgeAdvice": "hedging",
     "IfWhat": "if_what",
     "Imported": "importing",
     "Profile": "profile",
@@ -27,4 +29,10 @@ def document_of(result: Any) -> Document:
     """The document of any command's result, naming the inputs that it came from."""
     module = import_module(f"{__name__}.{_MODULES[type(result).__name__]}")
     document: Document = module.document(result)
+    if settings := result.settings:
+        lines = [[line] for line in settings.text.splitlines()]
+        written = Table(f"Settings for {settings.target}", [""], lines)
+        document = replace(
+            document, parts=[*document.parts, *map(Paragraph, settings.remarks), written]
+        )
     return replace(document, inputs=result.inputs)

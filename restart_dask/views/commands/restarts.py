@@ -1,22 +1,30 @@
 """When to restart a slow try, and what that gains."""
 
-import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import groupby
 
+from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
-from restart_dask.restarting.answer import Advice, BatchAdvice, PolicyOutcome
+from restart_dask.restarting.answer import Advice
+from restart_dask.restarting.groups import BatchAdvice, GroupAdvice
+from restart_dask.restarting.hedging import HedgeAdvice
 from restart_dask.restarting.learning import CONFIDENCE
 from restart_dask.restarting.policy import Policy
-from restart_dask.restarting.question import RestartQuestion
+from restart_dask.restarting.robust import MOST_LOSS
 from restart_dask.views import figures
-from restart_dask.views.document import Chart, Document, InReport, Paragraph, ReportPart, Table
-from restart_dask.views.words import chance, counted
+from restart_dask.views.commands import hedging
+from restart_dask.views.document import Chart, Document, InReport, Listing, Part, ReportPart, Table
+from restart_dask.views.objectives import objective_name, objective_value
+from restart_dask.views.words import counted, roughly
 
 MOST_CHOICES = 100
 
 
-def document(advice: Advice | BatchAdvice) -> Document:
+def document(advice: Advice | BatchAdvice | GroupAdvice) -> Document:
+    if isinstance(advice, GroupAdvice):
+        return _groups(advice)
     if isinstance(advice, BatchAdvice):
         return _batch(advice)
     return Document(
@@ -25,7 +33,7 @@ def document(advice: Advice | BatchAdvice) -> Document:
         remarks=[*_account(advice)],
         parts=[InReport(lambda: _charts(advice) if advice.try_time else ()), _comparison(advice)],
         notes=advice.notes,
-        question=f"Restart limits for {_name(advice.question)}",
+        question=f"Restart limits for {objective_name(advice.question)}",
     )
 
 
@@ -36,18 +44,18 @@ def _answer(advice: Advice) -> str:
         )
         return f"Do not restart: {reason}."
     question = advice.question
-    before, after = (_objective(own, question) for own in (advice.baseline, advice.outcome))
+    before, after = (objective_value(own, question) for own in (advice.baseline, advice.outcome))
     change = f"goes from {before} to {after}" if before != after else f"stays {before}"
     first = format_duration(advice.policy.limits[0])
     world = "" if advice.retries.trusted else ", if a new try is a fresh draw"
-    return f"Restart a try that runs for {first}: {_name(question)} {change}{world}."
+    return f"Restart a try that runs for {first}: {objective_name(question)} {change}{world}."
 
 
 def _doubt(advice: Advice) -> Iterator[str]:
     if not advice.policy or advice.potential_gain is None:
         return
     yield str(advice.retries)
-    yield f"If slow stays slow, the mean is {format_duration(advice.mean_if_slow_stays_slow)}."
+    yield f"If slow stays slow, the mean is {roughly(advice.mean_if_slow_stays_slow)}."
     gain, potential = f"{advice.gain:.0%}", f"{advice.potential_gain:.0%}"
     if potential != gain and advice.potential_gain > (advice.gain or 0):
         yield f"Known fresh tries would allow a gain of {potential} instead of {gain}."
@@ -76,10 +84,9 @@ def _account(advice: Advice) -> Iterator[str]:
     if policy.endless:
         yield "Worst case: if a slow try stays slow, the job never ends."
     else:
-        yield (
-            f"Worst case: if a slow try stays slow, it ends {format_duration(advice.worst_delay)} "
-            f"later, and the mean is {format_duration(advice.mean_if_slow_stays_slow)}."
-        )
+        mean = f", and the mean is {roughly(advice.mean_if_slow_stays_slow)}"
+        delay = f"{format_duration(advice.worst_delay)} later{mean * advice.retries.trusted}"
+        yield f"Worst case: if a slow try stays slow, it ends {delay}."
     if advice.approximations:
         left, bulk, right = (
             "none" if limit is None else format_duration(limit)
@@ -90,13 +97,17 @@ def _account(advice: Advice) -> Iterator[str]:
 
 def _comparison(advice: Advice) -> Table:
     question = advice.question
-    extra = [] if _name(question) == "the mean" else [_name(question).removeprefix("the ")]
+    extra = (
+        []
+        if objective_name(question) == "the mean"
+        else [objective_name(question).removeprefix("the ")]
+    )
     rows = [
         [
             name,
             format_duration(policy.limits[0]) if policy else "none",
-            *(_objective(outcome, question) for _ in extra),
-            format_duration(outcome.mean),
+            *(objective_value(outcome, question) for _ in extra),
+            roughly(outcome.mean),
         ]
         for name, (policy, outcome) in advice.comparison.items()
     ]
@@ -105,35 +116,90 @@ def _comparison(advice: Advice) -> Table:
 
 
 def _batch(advice: BatchAdvice) -> Document:
-    restarted = sorted(
-        ((name, own) for name, own in advice.jobs.items() if own.policy),
-        key=lambda row: -(row[1].gain or 1),
+    restarted = sum(bool(own.policy) for own in advice.jobs.values())
+    jobs = counted(len(advice.jobs), "restartable job")
+    step = "Mark the jobs that are safe to kill `restartable: true`, and ask again."
+    if restarted:
+        step = "To apply this, give a job `restart_after: auto`, or ask --for your scheduler."
+    return Document(
+        answer=f"On {advice.date}, restarts pay for {restarted or 'none'} of {jobs}.",
+        caveats=[*_doubts(advice.jobs)],
+        remarks=[step] if restarted or not advice.jobs else [],
+        parts=_several(advice.jobs, "job"),
+        notes=advice.notes,
+        question=f"Restart limits for each job on {advice.date}",
     )
+
+
+def _groups(advice: GroupAdvice) -> Document:
+    restarts = {name: it for name, it in advice.groups.items() if isinstance(it, Advice)}
+    hedges = {name: it for name, it in advice.groups.items() if isinstance(it, HedgeAdvice)}
+    paying = sum(it.verdict in ("restart", "hedge") for it in advice.groups.values())
+    what, groups = "Backups" if hedges else "Restarts", counted(len(advice.groups), "group")
+    notes = [(name, note) for name, it in advice.groups.items() for note in it.notes]
+    shared = Counter(note for _, note in notes)
+    return Document(
+        answer=f"{what} pay for {paying or 'none'} of {groups}.",
+        caveats=[*_doubts(restarts), *hedging.doubts(hedges.values())],
+        parts=[hedging.table(hedges), _left_alone(hedges, "group")]
+        if hedges
+        else _several(restarts, "group"),
+        notes=[
+            *(note for note, count in shared.items() if count == len(advice.groups)),
+            *(
+                replace(note, text=f"{name}: {note.text}")
+                for name, note in notes
+                if shared[note] < len(advice.groups)
+            ),
+        ],
+        question=f"{what} for each group",
+    )
+
+
+def _doubts(each: Mapping[str, Advice]) -> Iterator[str]:
+    doubted = [it for it in each.values() if it.policy and it.potential_gain is not None]
+    if doubted:
+        yield (
+            f"For {len(doubted):,} of them the gain assumes that a new try is a fresh draw, which "
+            f"no record shows yet; if slow stays slow, no mean rises by more than {MOST_LOSS:.0%}."
+        )
+        yield doubted[0].next_step
+
+
+def _several(each: Mapping[str, Advice], noun: str) -> list[Part]:
+    restarted = {name: own for name, own in each.items() if own.policy}
+    restarted = dict(sorted(restarted.items(), key=lambda row: -(row[1].gain or 1)))
     rows = [
         [
             name,
             _limits(own.policy, most=1),
-            _objective(own.baseline, own.question),
-            _objective(own.outcome, own.question),
+            objective_value(own.baseline, own.question),
+            objective_value(own.outcome, own.question),
             "" if own.gain is None else _percent(own.gain),
+            "known" if own.potential_gain is None else _percent(own.potential_gain),
             format_duration(own.worst_delay),
         ]
-        for name, own in restarted
+        for name, own in restarted.items()
     ]
-    others = sorted((own.verdict, name) for name, own in advice.jobs.items() if not own.policy)
-    title = f"Restart: {_name(restarted[0][1].question)}" if restarted else ""
-    jobs = counted(len(advice.jobs), "restartable job")
-    return Document(
-        answer=f"On {advice.date}, restarts pay for {len(restarted) or 'none'} of {jobs}.",
-        parts=[
-            Table(title, ["job", "limits", "without", "with", "gain", "worst delay"], rows),
-            InReport(lambda: _any_job(dict(restarted)) if restarted else ()),
-            Table("Do not restart", ["job", "why"], [[name, why] for why, name in others]),
-            *[Paragraph("To apply this, give a job `restart_after: auto`.")] * bool(restarted),
-        ],
-        notes=advice.notes,
-        question=f"Restart limits for each job on {advice.date}",
-    )
+    title = "".join(f"Restart: {objective_name(own.question)}" for own in [*restarted.values()][:1])
+    headers = [noun, "limits", "without", "with", "gain", "if known", "worst delay"]
+    return [
+        Table(title, headers, rows),
+        InReport(lambda: _any_job(restarted) if restarted else ()),
+        _left_alone(each, noun),
+    ]
+
+
+def _left_alone(each: Mapping[str, Advice | HedgeAdvice], noun: str) -> Listing:
+    """Those without advice, by the reason, each with its next step."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for name, own in each.items():
+        if own.verdict not in ("restart", "hedge"):
+            names.setdefault((own.verdict, own.next_step), []).append(name)
+    entries = [
+        (f"{verdict}: {some_of(alike, 8)}", [step]) for (verdict, step), alike in names.items()
+    ]
+    return Listing(f"Leave these {noun}s alone", entries)
 
 
 def _limits(policy: Policy, most: int) -> str:
@@ -143,24 +209,6 @@ def _limits(policy: Policy, most: int) -> str:
     if policy.endless and len(runs) <= most:
         shown[-1] = f"{runs[-1][0]} for ever"
     return ", ".join([*shown, "…"] if len(runs) > most else shown)
-
-
-def _name(question: RestartQuestion) -> str:
-    if question.deadline is not None:
-        return f"the chance of ending within {format_duration(question.deadline)}"
-    if question.quantile is not None:
-        return f"P{100 * question.quantile:g}"
-    return "the mean" if question.moment == 1 else f"moment {question.moment}"
-
-
-def _objective(outcome: PolicyOutcome, question: RestartQuestion) -> str:
-    if outcome.probability is not None:
-        return "unknown" if math.isnan(outcome.probability) else chance(outcome.probability)
-    if outcome.quantile is not None:
-        return format_duration(outcome.quantile)
-    if question.moment == 1 or not math.isfinite(outcome.moment):
-        return format_duration(outcome.moment)
-    return f"{outcome.moment:.4g} s^{question.moment}"
 
 
 def _percent(share: float) -> str:

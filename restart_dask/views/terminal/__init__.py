@@ -19,7 +19,13 @@ MOST_NOTES = 6
 
 
 def show(result: Result) -> None:
-    """Print any command's result."""
+    """Print any command's result. Settings go to standard output alone, ready to be saved."""
+    if settings := result.settings:
+        print(end=settings.text, flush=True)
+        unsaid = [it for it in settings.remarks if it not in settings.text]
+        for remark in [*unsaid, *_footnotes(result.notes)]:
+            console(stderr=True).print(line(remark))
+        return
     console().print(*_rendered(document_of(result)), sep="\n")
 
 

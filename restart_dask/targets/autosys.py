@@ -1,0 +1,43 @@
+"""AutoSys: JIL statements that update jobs, machines and resources."""
+
+import re
+
+from restart_dask.targets.draft import Draft
+
+_NAME = re.compile(r"[\w.#@-]+", re.ASCII)
+"""JIL has no safe way to quote any other."""
+_CLOCK = re.compile(r"\d\d:\d\d")
+
+
+def write(draft: Draft) -> str:
+    wanted = draft.wanted
+    if wanted.restarts:
+        why = "`n_retrys` does not retry a job that `term_run_time` killed, so `exec` restarts it."
+        draft.say("", why)
+    jobs: dict[str, list[str]] = {}
+    for name, command in draft.wrapped_commands().items():
+        if command.isprintable() and "/*" not in command:
+            jobs[name] = ["command: " + command.replace(":", "\\:")]
+        else:
+            draft.say(name, f"JIL cannot hold this command, so put it in a script: {command}")
+    for name, start in wanted.starts.items():
+        if _CLOCK.fullmatch(start) and wanted.jobs[name].process is None:
+            jobs.setdefault(name, []).append(f'start_times: "{start}"')
+        else:
+            draft.say(name, f"start it at {start}, by the `start_times` of the job or of its box.")
+    for host, queue in wanted.queues.items():
+        draft.say(host, "`priority` orders only jobs that have a `job_load` or `resources`.")
+        for rank, name in enumerate(queue, start=1):
+            jobs.setdefault(name, []).append(f"priority: {rank}")
+    statements = [("update_job", name, lines) for name, lines in jobs.items()]
+    machines = {job.host for job in wanted.jobs.values()}
+    for host, slots in wanted.slots.items():
+        kind, size = ("machine", "max_load") if host in machines else ("resource", "amount")
+        statements.append((f"update_{kind}", host, [f"{size}: {slots}"]))
+    code = []
+    for verb, name, lines in statements:
+        if _NAME.fullmatch(name):
+            code += ["", f"{verb}: {name}", *lines]
+        else:
+            draft.say(name, f"this is no JIL name, so set by hand: {'; '.join(lines)}")
+    return "\n".join([*draft.comments(), *code, ""])

@@ -1,0 +1,101 @@
+import datetime as dt
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import yaml
+
+import restart_dask as rd
+
+STRAGGLES = {"dist": "lognorm", "s": 1.5, "scale": "10m"}
+AWKWARD = "a\n'\"\\ */ update_job: b $(x) {y}"
+SECONDS = [600.0 + row % 7 if row % 10 else 12_000.0 for row in range(200)]
+
+
+def batch(name="dag.load", **keys):
+    return {"jobs": {name: {"runtime": STRAGGLES, "restartable": True, **keys}}}
+
+
+def loaded(text):
+    exec(text, names := {})
+    return names
+
+
+def test_an_airflow_timeout_does_what_is_predicted_with_its_retry_delay():
+    settings = rd.restarts(batch(retry_delay="5m"), target="airflow").settings
+    task = SimpleNamespace(dag_id="dag", task_id="load")
+    loaded(settings.text)["task_policy"](task)
+    assert task.retry_delay == dt.timedelta(minutes=5)
+    draws = 600 * np.random.default_rng(0).lognormal(0, 1.5, (200_000, task.retries + 2))
+    limit = task.execution_timeout.total_seconds()
+    killed = (draws[:, :-1] > limit).cumprod(1).sum(1)
+    ends = killed * (limit + 300 + 30 + 3) + draws[np.arange(len(draws)), killed]
+    predicted = settings.timeouts["dag.load"]
+    assert predicted["runs_out"] == pytest.approx((killed > task.retries).mean(), abs=3e-4)
+    assert predicted["runs_out"] <= 1e-3
+    assert predicted["mean"] == pytest.approx(ends.mean(), rel=0.01)
+    assert limit > 1.5 * rd.restarts(batch()).jobs["dag.load"].restart_after[0]
+
+
+def test_in_doubt_the_file_says_how_many_runs_could_fail():
+    settings = rd.restarts(SECONDS, target="airflow").settings
+    assert 606 < loaded(settings.text)["default_args"]["execution_timeout"].seconds < 700
+    assert "If slow stays slow, 10.0% of runs FAIL" in settings.text
+
+
+def test_in_doubt_no_timeout_kills_ordinary_tries():
+    seconds = np.random.default_rng(0).lognormal(6, 1.5, 2000)
+    assert rd.restarts(seconds).restart_after[0] < np.median(seconds)
+    timeouts = rd.restarts(seconds, target="airflow").settings.timeouts
+    assert all(it["runs_out_if_slow_stays_slow"] <= 0.2 for it in timeouts.values())
+
+
+@pytest.mark.parametrize("command", ["load.sh --at 01:00 $DAY", "cd /tmp && load.sh > 'a b'"])
+def test_jil_puts_the_command_under_exec_and_is_read_back(command, write):
+    text = rd.restarts(batch("load", command=command), target="autosys").settings.text
+    assert "\nterm_run_time" not in text
+    jil = write("jobs.jil", f"insert_job: load\njob_type: c\ncommand: old\n{text}")
+    wrapped = rd.load(jil).jobs["load"].command
+    assert wrapped.startswith("restart-dask exec --restart-after ")
+    assert wrapped.endswith(f"-- {command}") != ("-- sh -c" in wrapped)
+
+
+def test_a_wrapped_command_does_what_the_plain_one_did(tmp_path):
+    job = batch("load", command="X='a b'; echo \"$X\" | tr a c")
+    text = rd.restarts(job, target="control-m").settings.text
+    [rule] = json.loads(text)["DeployDescriptor"]
+    env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
+    assert subprocess.check_output(rule["Assign"], shell=True, text=True, env=env) == "c b\n"
+
+
+def test_names_stay_text():
+    def text(target):
+        return rd.restarts(batch(AWKWARD, command="true"), target=target).settings.text
+
+    assert [*loaded(text("airflow"))["TASKS"]] == [AWKWARD]
+    assert all(line.startswith("#") for line in text("autosys").splitlines())
+    assert yaml.safe_load(text("dbt")) is None
+    assert len(json.loads(text("grpc"))["methodConfig"]) == 1
+    settings = rd.restarts(batch("a.*", command="true"), target="control-m").settings
+    pattern = json.loads(settings.text)["DeployDescriptor"][0]["ApplyOn"]["@"]
+    assert re.search(pattern, "a.*") and not re.search(pattern, "ab")
+
+
+def test_grpc_gets_one_delay_and_at_most_five_tries(cli):
+    asked = "restarts", "--dist", "lognorm:s=1.5,scale=20ms", "--for", "grpc"
+    [method] = json.loads(cli(*asked, "--hedge").stdout)["methodConfig"]
+    delays = cli(*asked, "--hedge", "--json").json["hedge_after"]
+    delay = float(method["hedgingPolicy"]["hedgingDelay"].removesuffix("s"))
+    assert delays == pytest.approx(delay * np.arange(1, len(delays) + 1), abs=1e-5)
+    assert method["hedgingPolicy"]["maxAttempts"] == len(delays) + 1 <= 5
+    assert json.loads(cli(*asked).stdout)["methodConfig"][0]["retryPolicy"]["maxAttempts"] == 5
+
+
+def test_without_advice_there_is_nothing_to_set():
+    settings = rd.restarts(dist="expon", target="airflow").settings
+    assert settings.text.startswith("# There is nothing to set. A try that has run long")
