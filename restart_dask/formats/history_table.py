@@ -172,6 +172,13 @@ def _on_batch_day(table: Table, start: Stamps, date: NDArray[np.datetime64]) -> 
     return start._replace(midnight=np.where(bare, days * float(DAY), start.midnight))
 
 
+def is_our_header(line: str) -> bool:
+    """Whether `write` could have written it."""
+    titles = line.split(",")
+    order = ("job", "date", "start", "end", "runtime", "status", "try", "workload", "cpus", "host")
+    return {"runtime", "status"} <= {*titles} and titles == [it for it in order if it in titles]
+
+
 def write(path: Path, history: History) -> None:
     write_text(path, to_csv(history))
 

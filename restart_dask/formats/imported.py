@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from restart_dask.formats import native
-from restart_dask.formats.files import collector_paused, reporting
-from restart_dask.formats.locations import is_url
-from restart_dask.formats.recognition import kind_by_name
+from restart_dask.formats.files import check_output, collector_paused, reporting
+from restart_dask.formats.readers import NATIVE, head_of, reader_by_name
 from restart_dask.model.batch import Batch
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History
@@ -59,9 +58,9 @@ class Imported(Result):
 
 def write(batch: Batch, history: History, file: Path, inputs: Sequence[str]) -> Path | None:
     """Write the batch so that it names its history, and return where that is."""
-    if kind_by_name(file) not in ("native", "unknown"):
+    if reader_by_name(file) not in (NATIVE, None):
         raise InputError("a batch file is YAML or JSON: end its name in .yaml or .json", file=file)
-    _check_target(file, inputs)
+    check_output(file, inputs)
     overlay, history_file = batch.to_overlay(), None
     if len(history):
         from restart_dask.formats import history_table
@@ -69,7 +68,10 @@ def write(batch: Batch, history: History, file: Path, inputs: Sequence[str]) -> 
         if file.exists() and not file.is_file():
             raise InputError("the history is written beside the batch, so name a file", file=file)
         history_file = file.with_name(f"{file.stem}.history.csv")
-        _check_target(history_file, inputs)
+        check_output(history_file, inputs)
+        if history_file.exists() and not _is_from_import(history_file, file):
+            cause = "`import` did not write this history, or it has changed since"
+            raise InputError(f"{cause}: move it, or choose another -o", file=history_file)
         history_table.write(history_file, history)
         overlay = overlay.model_copy(update={"history": (history_file.name,)})
     with collector_paused():
@@ -77,10 +79,14 @@ def write(batch: Batch, history: History, file: Path, inputs: Sequence[str]) -> 
     return history_file
 
 
-def _check_target(target: Path, inputs: Sequence[str]) -> None:
-    with reporting(target):
-        if target.is_dir():
-            raise InputError("this is a folder; name a file in it")
-        files = (Path(location) for location in inputs if not is_url(location))
-        if target.exists() and any(file.exists() and target.samefile(file) for file in files):
-            raise InputError("this is one of the inputs, and is not replaced: choose another -o")
+def _is_from_import(history: Path, batch: Path) -> bool:
+    """Whether it has our header, and is no newer than a batch file that names it."""
+    from restart_dask.formats import history_table
+
+    with reporting(history):
+        return (
+            batch.is_file()
+            and history.stat().st_mtime <= batch.stat().st_mtime
+            and history.name in head_of(batch).text
+            and history_table.is_our_header(head_of(history).text.partition("\n")[0])
+        )

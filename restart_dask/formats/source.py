@@ -1,6 +1,7 @@
 """What a reader is told, and what it returns."""
 
-from collections.abc import Mapping
+import datetime as dt
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, NamedTuple
 
@@ -52,6 +53,8 @@ class Known(TableOptions):
     opens: str | None = None
     sized_hosts: frozenset[str] = frozenset()
     """The hosts whose slots an overlay gives."""
+    jobs: frozenset[str] = frozenset()
+    """The jobs that are defined so far."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,3 +71,5 @@ class Source:
     reader: str = ""
     files: tuple[str, ...] = field(default=(), repr=False)
     """All that was read for it. A URL here still has its password."""
+    reread: Callable[[dt.date], History] | None = field(default=None, repr=False)
+    """Reads the tries of one batch day again, at little cost. Only a live database has it."""

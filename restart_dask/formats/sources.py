@@ -3,36 +3,33 @@
 Native files are read first, wherever they stand, since they may give the time zone and the
 opening that an export lacks. All files of one scheduler are read together, since they name each
 other's jobs and calendars, and before any history, whose times may be in the zone that they name.
-A reader is imported only when it is needed.
 """
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from restart_dask.formats import journal, native, wfformat
+from restart_dask.formats import journal
 from restart_dask.formats.changes import changes
-from restart_dask.formats.documents import parse_json, parse_yaml
-from restart_dask.formats.files import collector_paused, read_text, reporting
+from restart_dask.formats.files import collector_paused, reporting
 from restart_dask.formats.locations import as_path_if_local, is_url, shown
-from restart_dask.formats.recognition import Kind, files_in, kind_of
-from restart_dask.formats.short_names import check_full_names
+from restart_dask.formats.readers import DBT, NATIVE, READERS, TABLE, Reader, head_of, reader_of
 from restart_dask.formats.source import Known, Source
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Overlay
 
-_READ_TOGETHER = ("autosys", "control-m", "dbt")
-_WITH_CLOCKS = ("autosys", "control-m", "airflow")
 _OTHER_DBT_FILES = ("catalog", "sources", "semantic_manifest", "graph_summary", "perf_info")
 
 
 @dataclass(eq=False)
 class _Input:
-    kind: Kind
+    reader: Reader
     locations: list[str]
     source: Source | None = None
+    past: list[str] = field(default_factory=list)
+    """The files of past runs that are read with it."""
 
 
 def read_sources(
@@ -47,23 +44,21 @@ def read_sources(
     Without `needs_jobs`, past runs alone will do.
     """
     with collector_paused():
-        defining = _joined(list(_inputs(definitions, "native")))
+        defining = _joined(list(_inputs(definitions, NATIVE)))
         for each in defining:
-            if each.kind == "native" and each.source is None:
+            if each.reader is NATIVE and each.source is None:
                 each.source = _read(each, known)
         known = _told(known, [each.source for each in defining if each.source])
-        past = _once(_inputs([*_own_histories(defining), *histories], "table"), defining)
-        dbt = next((each for each in defining if each.kind == "dbt"), None)
-        results = [path for each in past if dbt and each.kind == "dbt" for path in each.locations]
-        for each in sorted(defining, key=lambda each: each.kind not in _WITH_CLOCKS):
-            each.source = each.source or _read(each, known, results)
+        past = _once(_inputs([*_own_histories(defining), *histories], TABLE), defining)
+        past = _joined(_without_past(past, defining))
+        for each in sorted(defining, key=lambda each: not each.reader.sets_clock):
+            each.source = each.source or _read(each, known)
             known = _told(known, [each.source])
         sources = [each.source for each in defining if each.source]
-        check_full_names(sources)
+        _check_full_names(sources)
         if needs_jobs:
             _check_defined(sources)
-        rest = (each for each in _joined(past) if not (dbt and each.kind == "dbt"))
-        return sources + [each.source or _read_history(each, known) for each in rest]
+        return sources + [each.source or _read_history(each, known) for each in past]
 
 
 def read_scenario(
@@ -73,80 +68,114 @@ def read_scenario(
     known = _told(known, earlier)
     sources = []
     with collector_paused():
-        for each in _joined(list(_inputs(scenario, "native"))):
-            base = next((old for old in earlier if old.reader == each.kind), None)
-            if base is None or each.kind not in _READ_TOGETHER:
+        for each in _joined(list(_inputs(scenario, NATIVE))):
+            base = next((old for old in earlier if old.reader == each.reader.name), None)
+            if base is None or not each.reader.together:
                 sources.append(each.source or _read(each, known))
                 continue
             files = [file for file in base.files if file not in each.locations]
-            changed = _read(_Input(each.kind, files + each.locations), known)
-            sources.append(replace(changed, overlay=changes(base.overlay, changed.overlay)))
-    check_full_names([*earlier, *sources])
+            names = each.reader.name, each.reader.past
+            own = [old for old in _inputs(files, NATIVE) if old.reader.name in names]
+            changed = _read(_joined([*own, each])[0], known)
+            overlay = changes(base.overlay, changed.overlay)
+            sources.append(replace(changed, overlay=overlay))
+    _check_full_names([*earlier, *sources])
     return sources
 
 
 def is_sample(given: str, known: Known) -> bool:
     """Whether an input is a table of run times, and not the definition of a batch."""
-    if given == "-":
-        return True
     path = Path(as_path_if_local(given))
-    if is_url(given) or path.is_dir() or (kind := kind_of(str(path))) not in ("table", "unknown"):
+    if given != "-" and (is_url(given) or path.is_dir()):
         return False
-    if not path.is_file():
-        return True
+    reader = reader_of(str(path)) or TABLE
+    if given == "-" or not path.is_file():
+        return reader is TABLE
     from restart_dask.formats import job_table
 
-    return not (kind == "unknown" and _is_yaml(path)) and not job_table.recognises(path, known)
+    return (reader is TABLE or _is_other_json(path, reader)) and not job_table.recognises(
+        path, known
+    )
 
 
-def _is_yaml(path: Path) -> bool:
-    with reporting(path):
-        return re.search(rb'^[{ ]*"?(jobs|workflow)"? *:', path.read_bytes(), re.M) is not None
+def _is_other_json(path: Path, reader: Reader) -> bool:
+    """Whether a file is JSON that defines no jobs, as a log is."""
+    if reader is not NATIVE or not path.is_file():
+        return False
+    head = head_of(path)
+    return head.is_json and not head.has(r'\b(?:jobs|workflow)"?\s*:\s*{')
 
 
-def _inputs(given: Sequence[str | Source], by_default: Kind) -> Iterator[_Input]:
+def _inputs(given: Sequence[str | Source], by_default: Reader) -> Iterator[_Input]:
     for each in given:
         if isinstance(each, Source):
-            yield _Input("native", [], each)
+            yield _Input(NATIVE, [], each)
             continue
         location = as_path_if_local(each)
         if not location:
             raise InputError("the name of an input is empty")
-        kind = kind_of(location)
-        if kind not in ("journal", "airflow") and Path(location).is_dir():
-            with reporting(Path(location)):
-                yield from _folder(Path(location), by_default)
-        elif kind == "unknown":
-            is_text_table = Path(location).suffix == ".txt" and not _is_yaml(Path(location))
-            yield _Input("table" if is_text_table else by_default, [location])
+        path, reader = Path(location), reader_of(location)
+        if path.is_dir() and not journal.recognises(path):
+            with reporting(path):
+                yield from _folder(path, by_default)
+        elif reader is None:
+            yield _Input(TABLE if path.suffix == ".txt" else by_default, [location])
         else:
-            yield _Input(kind, [location])
+            is_log = by_default is TABLE and _is_other_json(path, reader)
+            yield _Input(TABLE if is_log else reader, [location])
 
 
-def _folder(folder: Path, by_default: Kind) -> Iterator[_Input]:
+def _folder(folder: Path, by_default: Reader) -> Iterator[_Input]:
     """The files that are recognised. Of a folder with dbt's artifacts, only those are meant."""
-    kinds = {path: kind_of(str(path)) for path in files_in(folder)}
-    dbt = [path for path in kinds if kinds[path] == "dbt" and path.stem not in _OTHER_DBT_FILES]
-    unwanted = ("unknown", "native") if by_default == "table" else ("unknown",)
-    taken = dict.fromkeys(dbt or [path for path, kind in kinds.items() if kind not in unwanted])
+    readers = {path: reader_of(str(path)) for path in _files_in(folder)}
+    taken = {
+        path: DBT for path in readers if readers[path] is DBT and path.stem not in _OTHER_DBT_FILES
+    } or {
+        path: reader
+        for path, reader in readers.items()
+        if reader and (reader is not NATIVE or by_default is NATIVE)
+    }
     if not taken:
         raise InputError("this folder holds no file that can be read")
-    yield from (_Input(kinds[path], [str(path)]) for path in taken)
-    if others := [str(path.relative_to(folder)) for path in kinds if path not in taken]:
+    yield from (_Input(reader, [str(path)]) for path, reader in taken.items())
+    if others := [str(path.relative_to(folder)) for path in readers if path not in taken]:
         note = Note("skipped", f"{folder}: not read: {some_of(others, 3)}", str(folder))
-        yield _Input("native", [], Source(notes=(note,)))
+        yield _Input(NATIVE, [], Source(notes=(note,)))
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """At any depth and in order of name, but for hidden ones. A journal counts as one file."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "~$")):
+            continue
+        if not path.is_dir() or journal.recognises(path):
+            yield path
+        elif not path.is_symlink():
+            yield from _files_in(path)
 
 
 def _joined(inputs: list[_Input]) -> list[_Input]:
     """The files of one scheduler stand together, where the first of them stood."""
-    first: dict[Kind, _Input] = {}
+    first: dict[str, _Input] = {}
     joined = []
     for each in inputs:
-        if each.kind in _READ_TOGETHER and first.setdefault(each.kind, each) is not each:
-            first[each.kind].locations += each.locations
+        if each.reader.together and first.setdefault(each.reader.name, each) is not each:
+            first[each.reader.name].locations += each.locations
         else:
             joined.append(each)
-    return joined
+    return _without_past(joined, joined)
+
+
+def _without_past(inputs: list[_Input], defining: list[_Input]) -> list[_Input]:
+    """The inputs that remain once each definition has taken the past runs that it reads itself."""
+    takers = {each.reader.past: each for each in defining}
+    remaining = []
+    for each in inputs:
+        if (taker := takers.get(each.reader.name, each)) is each:
+            remaining.append(each)
+        else:
+            taker.past += each.locations
+    return remaining
 
 
 def _own_histories(defining: list[_Input]) -> Iterator[str]:
@@ -187,7 +216,11 @@ def _told(known: Known, sources: Sequence[Source]) -> Known:
             raise InputError(f"--{key}: {error.cause}") from None
     sized = {name for each in overlays for name, host in each.hosts.items() if host and host.slots}
     return replace(
-        known, timezone=said("timezone"), opens=said("opens"), sized_hosts=known.sized_hosts | sized
+        known,
+        timezone=said("timezone"),
+        opens=said("opens"),
+        sized_hosts=known.sized_hosts | sized,
+        jobs=known.jobs.union(*(each.jobs for each in overlays)),
     )
 
 
@@ -207,55 +240,36 @@ def _read_history(given: _Input, known: Known) -> Source:
     return replace(source, overlay=Overlay(), notes=notes) if source.overlay.jobs else source
 
 
-def _read(
-    given: _Input, known: Known, results: Sequence[str] = (), *, as_history: bool = False
-) -> Source:
-    name = shown(given.locations[0])
-    if as_history and given.kind in ("native", "autosys", "control-m"):
-        raise InputError(
-            "this is no history: past runs are a table, a report or a journal", file=name
-        )
+def _read(given: _Input, known: Known, *, as_history: bool = False) -> Source:
+    reader, name = given.reader, shown(given.locations[0])
+    if as_history and not reader.history_module:
+        cause = "this is no history: past runs are a table, a report or a journal"
+        raise InputError(cause, file=name)
     try:
-        source = _reader_of(given, known, results, as_history=as_history)
+        source = reader.read(given.locations, known, given.past, as_history=as_history)
     except InputError as error:
         error.file = error.file or name
         raise
-    files = (*given.locations, *(results if given.kind == "dbt" else ()))
-    return replace(source, name=source.name or name, reader=given.kind, files=files)
+    files = tuple(dict.fromkeys((*given.locations, *given.past, *source.files)))
+    return replace(source, name=source.name or name, reader=reader.name, files=files)
 
 
-def _reader_of(given: _Input, known: Known, results: Sequence[str], *, as_history: bool) -> Source:
-    location = given.locations[0]
-    match given.kind:
-        case "autosys":
-            from restart_dask.formats.autosys import definitions
+def _check_full_names(sources: Sequence[Source]) -> None:
+    """Refuse `load` in a file of the user's, where an export has only `nightly.load`.
 
-            return definitions.read(given.locations, known)
-        case "autorep":
-            from restart_dask.formats.autosys import autorep
-
-            return autorep.read(location, known)
-        case "control-m":
-            from restart_dask.formats.controlm import definitions as control_m
-
-            return control_m.read(given.locations, known)
-        case "airflow":
-            from restart_dask.formats.airflow import metadata
-
-            return metadata.read(location, known)
-        case "dbt":
-            from restart_dask.formats.dbt import project
-
-            return project.read(given.locations, known, results)
-        case "table":
-            from restart_dask.formats import job_table
-            from restart_dask.formats.autosys import job_runs
-
-            read = job_runs.read if as_history else job_table.read
-            return read(location, known)
-        case "journal":
-            return journal.read(Path(location), known)
-    path = Path(location)
-    text = read_text(path)
-    document = parse_json(text) if path.suffix.casefold() == ".json" else parse_yaml(text)
-    return wfformat.read(document) if wfformat.recognises(document) else native.read(document)
+    It would add a second job.
+    """
+    qualifying = {reader.name for reader in READERS if reader.qualifies_names}
+    exported = {name: None for it in sources if it.reader in qualifying for name in it.overlay.jobs}
+    added = {name: it for it in sources for name in it.overlay.jobs if name not in exported}
+    meant: dict[str, list[str]] = {}
+    for name in exported if added else ():
+        for short in {name[part.end() :] for part in re.finditer("[./]", name)} & added.keys():
+            meant.setdefault(short, []).append(name)
+    for short, names in meant.items():
+        raise InputError(
+            f"the export has no job '{short}': write {some_of(names, 3)}, "
+            "or give a new job another name",
+            file=added[short].name or None,
+            keys=("jobs", short),
+        )

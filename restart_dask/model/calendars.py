@@ -77,11 +77,12 @@ class Roll(Part):
 
     def sources(self, date: dt.date) -> list[dt.date]:
         """The dates that end up on `date`."""
-        if date not in self.onto:
-            return []
+        origin = date
         for _ in range(abs(self.days)):
-            date = self._walk(date, -1 if self.days > 0 else 1)[-1]
-        return [date, *self._walk(date, -1 if self.direction == "following" else 1)[:-1]]
+            origin = self._walk(origin, -1 if self.days > 0 else 1)[-1]
+        if date not in self.onto or origin not in self.onto:
+            return []
+        return [origin, *self._walk(origin, -1 if self.direction == "following" else 1)[:-1]]
 
     def _walk(self, date: dt.date, step: int) -> list[dt.date]:
         """The dates beyond `date`, as far as the next working day."""

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from restart_dask.api.forecast import forecast
+from restart_dask.api.importing import import_batch
 from restart_dask.api.inputs import load
 from restart_dask.formats.autosys import conditions
 from restart_dask.formats.autosys.jil import statements
@@ -33,7 +34,7 @@ def test_the_made_up_gaps(shared):
     jobs = night.batch.jobs
     assert (len(jobs), jobs["a"].retries, jobs["a"].command) == (8, 2, "/bin/load /in/*.csv")
     assert night.day.seconds(jobs["night"].sla.end_by) == 8 * 3600
-    for construct in ("feed^PRD", "v(GO)", "lookback", "exit code", "120 minutes"):
+    for construct in ("feed^PRD", "v(GO)", "lookback", "exit code"):
         assert construct in told(night, "unsupported") + told(night, "approximated")
 
 
@@ -55,7 +56,7 @@ condition: s(a) &
     assert a.command == "cp /in/*.csv /out; ls /*.txt; echo note: done"
     assert (a.retries, a.sla.max_run, a.restartable, a.restart_after) == (2, 300, False, ())
     assert (b.command, b.after) == ("C:\\run.bat", ("a",))
-    assert "90 minutes" in told(night, "approximated")
+    assert a.timeout == 90 * 60
     assert not told(night, "unsupported")
 
 
@@ -100,7 +101,7 @@ def test_mutual_exclusion_is_no_cycle(times):
 def test_jobs_that_avoid_one_job_do_not_wait_for_each_other(write):
     path = write("x.jil", jil(backup=at("23:00"), **dict.fromkeys("ab", "condition: n(backup)")))
     assert clock_times(path)["a"] == clock_times(path)["b"]
-    assert "exclusion" in told(night_of(path), "unsupported")
+    assert "exclusion" in told(night_of(path), "approximated")
 
 
 @pytest.mark.parametrize(
@@ -133,9 +134,35 @@ def test_a_window_sets_nothing_off(times):
     assert times(text, opens="18:00", date=FRIDAY) == {}
 
 
-def test_a_repeating_job_runs_first_in_its_window(times):
-    hourly = 'date_conditions: 1 start_mins: 15,45 run_window: "21:00-02:00"'
-    assert times(jil(poll=hourly), opens="18:00")["poll"] == "Mon 21:15-21:25"
+def test_a_job_repeats_within_its_window_and_so_does_what_it_sets_off(write):
+    hourly = 'date_conditions: 1 start_mins: 15,45 run_window: "21:00-22:20"'
+    text = jil(poll=hourly, load="condition: s(poll)", once=at("23:00") + "condition: s(poll)")
+    poll, load, once = night_of(write("x.jil", text), opens="18:00").batch.jobs.values()
+    assert (poll.start, poll.repeat.at) == ("21:15", ("21:45", "22:15"))
+    assert (load.repeat.with_predecessors, once.repeat) == (True, None)
+
+
+def test_a_box_runs_again_only_when_it_has_ended(write):
+    text = jil(box=BOX + at("20:00, 20:15"), a="box_name: box", b="box_name: box condition: s(a)")
+    assert forecast(write("x.jil", text), default_runtime="10m").to_json()["end"] == 40 * 60
+
+
+def test_a_member_runs_once_in_a_run_of_its_box(write):
+    text = jil(box=BOX + at("20:00"), a="box_name: box " + at("21:00, 22:00"))
+    assert load(write("x.jil", text)).jobs["a"].repeat is None
+
+
+def test_the_repeated_hour_starts_a_job_the_second_time(write):
+    path = write("x.jil", jil(a=at("01:30"), b=at("02:30")))
+    options = {"timezone": "America/New_York", "opens": "00:00", "default_runtime": "1m"}
+    for date, hours in {"2027-11-07": [2.5, 3.5], "2027-11-08": [1.5, 2.5]}.items():
+        jobs = forecast(path, date=date, **options).to_json()["jobs"]
+        assert [job["start"] / 3600 for job in jobs.values()] == hours
+
+
+def test_a_global_waits_for_the_job_that_sets_it(times):
+    text = jil(a="command: sendevent -E SET_GLOBAL -G GO=yes", b='condition: v(GO) = "yes"')
+    assert times(text)["b"] == "Mon 00:10-00:20"
 
 
 def test_deadlines_pair_with_the_modelled_start(write):
@@ -157,12 +184,12 @@ def test_a_box_alarm_is_on_its_span(write):
     assert answer["violations"] == [{"process": "box", "sla": "max_run", "by": 300}]
 
 
-def test_ice_releases_hold_blocks_and_box_success_ends_early(times):
-    text = jil(iced="status: ON_ICE", held="status: ON_HOLD", skipped="status: ON_NOEXEC")
-    text += jil(a="condition: s(iced) & s(skipped)", b="condition: s(held)")
+def test_ice_releases_and_box_success_ends_early(times):
+    text = jil(iced="status: ON_ICE", skipped=BOX + "status: ON_NOEXEC", long="box_name: skipped")
+    text += jil(a="condition: s(iced) & s(skipped)")
     text += jil(box=BOX + "box_success: s(x)", x="box_name: box", y="box_name: box")
-    ran = times(text, {"y": 60})
-    assert (ran["a"], ran["box"], "b" in ran) == ("Mon 00:00-00:10", "Mon 00:10-00:10", False)
+    ran = times(text, {"y": 60, "long": 60})
+    assert (ran["a"], ran["box"]) == ("Mon 00:00-00:10", "Mon 00:10-00:10")
 
 
 @pytest.mark.parametrize(("date", "start"), [("2027-01-04", "22:00"), ("2027-03-15", "21:00")])
@@ -198,11 +225,92 @@ condition: EOMWORK
     assert "'month_end' is missing" in told(night_of(files[0]), "unsupported")
 
 
-def test_resources_are_slots(write):
-    pool = "insert_resource: db res_type: R amount: 4\n"
-    text = pool + jil(**dict.fromkeys("abc", "resources: (db, QUANTITY=2, FREE=A)"))
-    batch = night_of(write("x.jil", text)).batch
-    assert (batch.hosts["db"].slots, batch.jobs["a"].pools) == (4, {"db": 2})
+@pytest.mark.parametrize(
+    ("rules", "days"),
+    [
+        ("condition: MON", [4, 11, 25]),
+        ("holiday: S\ncondition: MON", [4, 11, 18, 25]),
+        ("holiday: O\ncondition: MON", [18]),
+        ("holiday: N\ncondition: MON", [4, 11, 19, 25]),
+        ("holiday: P\ncondition: MON", [4, 11, 15, 25]),
+        ("non_workday: W\ncondition: MNTHD#16", [19]),
+        ("workday: .....XX\ncondition: WORKD#2\ncondition: WORKDM02", [3, 30]),
+        ("adjust: -1\ncondition: WED#1", [5]),
+        ("condition: FRI & NOT FRI#1 & XFRIM1", [8, 15, 22]),
+        ("cyccal: period\ncondition: CWRK#L", [15]),
+    ],
+)
+def test_the_rules_of_extended_calendars(write, rules, days):
+    text = (
+        "calendar: hols\n01/18/2027\ncycle: period\nstart_date: 01/05/2027\nend_date: 01/18/2027\n"
+    )
+    text += f"extended_calendar: own\nholcal: hols\n{rules}\n"
+    night = night_of(write("x.jil", text + jil(a="date_conditions: 1 run_calendar: own")))
+    assert [day for day in range(1, 32) if night.batch.runs_on(night.date.replace(day=day))] == days
+
+
+@pytest.mark.parametrize(
+    ("kind", "starts"), [("R", ["00:00", "00:00", "00:10"]), ("T", ["00:00"] * 3)]
+)
+def test_jobs_take_their_amount_of_a_resource_but_none_of_a_threshold(times, kind, starts):
+    pool = f"insert_resource: db res_type: {kind} amount: 4\n"
+    text = pool + jil(**dict.fromkeys("abc", "machine: m resources: (db, QUANTITY=2, FREE=A)"))
+    assert [span[4:9] for span in times(text).values()] == starts
+
+
+def test_the_lowest_priority_number_gets_the_machine_first(times):
+    text = "insert_machine: m max_load: 100\n" + jil(free="machine: m")
+    text += jil(**{f"p{n}": f"machine: m job_load: 60 priority: {n}" for n in (9, 2)})
+    starts = {name: span[4:9] for name, span in times(text).items()}
+    assert starts == {"free": "00:00", "p9": "00:10", "p2": "00:00"}
+
+
+def test_how_a_command_runs(write):
+    text = """insert_job: a
+command: clean $STAGE
+owner: batch@host
+envvars: STAGE=/data/stage, NOTE="a, b"
+envvars: MODE=full
+max_exit_success: 2
+std_out_file: >/logs/$AUTO_JOB_NAME.out
+std_err_file: /logs/err
+insert_job: b fail_codes: 2-255 auto_hold: y
+insert_job: c success_codes: 0,4-5 status: ON_HOLD
+"""
+    a, b, c = load(write("x.jil", text)).jobs.values()
+    assert a.command == 'exec >"/logs/$AUTO_JOB_NAME.out" 2>>"/logs/err"; clean $STAGE'
+    assert a.env == {"STAGE": "/data/stage", "NOTE": "a, b", "MODE": "full", "AUTO_JOB_NAME": "a"}
+    assert (a.user, a.unsupported, a.hold, b.hold, c.hold) == ("batch", (), False, True, True)
+    assert [job.success_codes for job in (a, b, c)] == [(0, 1, 2), (0, 1), (0, 4, 5)]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "named"),
+    [
+        ('condition: s(timed) & v(RECON) = "CLEAN"', 'v(RECON) = "CLEAN"'),
+        ("condition: s(timed) & s(feed^PRD)", "feed^PRD"),
+        ("condition: s(timed,00.30)", "s(timed,00.30)"),
+        ("condition: e(timed) < 4", "e(timed) < 4"),
+        ("box_name: gated", "v(GO)"),
+        ("box_name: elsewhere", "elsewhere"),
+        ("", "by hand"),
+        (at("22:00") + "profile: /etc/p", "profile: /etc/p"),
+        (at("22:00") + "command: load $$BUSDATE", "BUSDATE"),
+        (at("22:00") + "command: rm -r $STAGE/tmp; x=1; echo $x '$y' ${z:-0} $HOME $$", "$STAGE"),
+        (at("22:00") + "envvars: PATH=$PATH:/opt", "envvars"),
+        (at("22:00") + "chk_files: /tmp 100", "chk_files"),
+        (at("22:00") + "exclude_calendar: hols", "hols"),
+        (at("22:00") + "resources: (seats, QUANTITY=1, FREE=N)", "seats"),
+        (at("22:00") + "new_gate: 1", "new_gate"),
+        (at("22:00") + "\noverride_job: a command: other", "override_job"),
+    ],
+)
+def test_what_run_cannot_honour_survives_an_import(write, tmp_path, attributes, named):
+    text = jil(timed=at("22:00"), gated=BOX + at("22:00") + "condition: v(GO) = 1", a=attributes)
+    import_batch(write("x.jil", text), tmp_path / "night.yaml")
+    jobs = load(tmp_path / "night.yaml").jobs
+    assert [named in entry for entry in jobs["a"].unsupported] == [True]
+    assert jobs["timed"].unsupported == ()
 
 
 def test_statements_apply_in_order_across_files(write):
@@ -307,6 +415,22 @@ def test_a_report_gives_each_try_once_and_no_box(write):
     assert list(history.runtime) == [300, 1200, 1800]
     assert list(history.status) == [Status.FAILED, Status.SUCCESS, Status.KILLED]
     assert history.start[0] == night.day.opening
+
+
+def test_the_latest_report_tells_what_is_on_ice_or_hold_and_a_bypass_is_no_run(write):
+    rows = [
+        ("iced", "OI 8/1"), ("iced", "SU 8/1"), ("held", "OH 8/1"),
+        ("thawed", "SU/NE 10/1"), ("thawed", "SU 9/1"), ("thawed", "OI 8/1"),
+    ]  # fmt: skip
+    report = REPORT.splitlines()[1] + "".join(
+        f"\n{name} 01/0{day}/2027 22:00:00 01/0{day}/2027 22:30:00 {state}"
+        for day, (name, state) in enumerate(rows, 1)
+    )
+    text = jil(iced="", held="", thawed="condition: s(iced)")
+    night = night_of(write("x.jil", text), history=write("report.txt", report))
+    iced, held, thawed = night.batch.jobs.values()
+    assert (iced.days, held.hold, thawed.after, thawed.days) == ("never", True, (), None)
+    assert len(night.history) == 2
 
 
 def test_a_report_before_the_jil_is_read_in_its_zone(write):

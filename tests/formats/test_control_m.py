@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from restart_dask.api.forecast import forecast
 from restart_dask.api.inputs import load
 from restart_dask.model.errors import InputError
 from tests.formats.exports import SATURDAY, clock_times, night_of, told
@@ -116,7 +117,7 @@ def test_a_cyclic_train_is_no_cycle_but_a_deadlock_is(export):
         first = job("a", waits("b"), adds("a"), CYCLIC=cyclic)
         return export(folder(first, job("b", waits("a"), adds("b"), CYCLIC=cyclic)))
 
-    assert clock_times(train(1)) == {"a": "Mon 00:00-00:10", "b": "Mon 00:10-00:20"}
+    assert [job.after for job in load(train(1)).jobs.values()] == [(), ("a",)]
     with pytest.raises(InputError, match=r"x.xml, line 2.*cycle"):
         load(train(0))
 
@@ -151,6 +152,13 @@ def test_locks_and_pools_of_a_given_size_are_slots(export):
         ({"DAYSCAL": "WORK"}, [4, 5, 6]),
         ({"DAYSCAL": "WORK", "DAYS": "D2,L1,+9"}, [5, 6, 9]),
         ({"WEEKDAYS": "2", "CONFCAL": "WORK"}, [5]),
+        ({"DAYSCAL": "WORK", "DAYS": "&gt;2,&lt;9"}, [4, 6]),
+        ({"WEEKSCAL": "WORK", "WEEKDAYS": "L1"}, [6]),
+        ({"DAYS": "2", "CONFCAL": "WORK", "SHIFT": "Next Day"}, [4]),
+        ({"DAYS": "9", "CONFCAL": "WORK", "SHIFT": "Prev Day", "SHIFTNUM": "-01"}, [5]),
+        ({"DAYS": "ALL", "ACTIVE_FROM": "20270110", "ACTIVE_TILL": "20270111"}, [10, 11]),
+        ({"DAYS": "ALL", "ACTIVE_FROM": "20270131", "ACTIVE_TILL": "20270101"}, [1, 31]),
+        ({"VERSION_SERIAL": "1"}, []),
         ({"DATE": "01070231"}, [7]),
     ],
 )
@@ -159,6 +167,94 @@ def test_scheduling_criteria(export, write, criteria, days):
     files = [export(folder(job("a", **criteria))), write("c.xml", f"<DEFCAL>{year}</DEFCAL>")]
     night = night_of(files)
     assert [day for day in range(1, 32) if night.batch.runs_on(night.date.replace(day=day))] == days
+
+
+@pytest.mark.parametrize(
+    ("cycle", "end"),
+    [
+        ({"INTERVAL": "00030M", "TIMETO": "2100"}, "21:10"),
+        ({"INTERVAL": "00001H", "MAXRERUN": "2"}, "22:10"),
+        ({"INTERVAL": "00015M", "IND_CYCLIC": "E", "TIMETO": "2100"}, "21:00"),
+        ({"CYCLIC_TYPE": "V", "CYCLIC_INTERVAL_SEQUENCE": "+30M,+2H"}, "22:40"),
+        ({"CYCLIC_TYPE": "S", "CYCLIC_TIMES_SEQUENCE": "2000,0100"}, "01:10"),
+    ],
+)
+def test_when_a_cyclic_job_last_ends(export, cycle, end):
+    path = export(folder(job("a", CYCLIC="1", TIMEFROM="2000", **cycle)))
+    seconds = forecast(path, opens="06:00", default_runtime="10m").to_json()["end"]
+    assert seconds == night_of(path, opens="06:00").day.seconds(end)
+
+
+def test_a_cyclic_job_that_deletes_its_condition_follows_each_run(export):
+    stop = '<ON STMT="*" CODE="OK"><DOACTION ACTION="SPCYC"/></ON>'
+    path = export(
+        folder(
+            job("a", adds("a"), CYCLIC="1", INTERVAL="6H"),
+            job("b", waits("a"), adds("a", sign="-"), CYCLIC="1"),
+            job("c", waits("a")),
+            job("d", stop, CYCLIC="1"),
+        )
+    )
+    a, b, c, d = (each.repeat for each in load(path).jobs.values())
+    assert (len(a.at), b.with_predecessors, c, d) == (3, True, None, None)
+
+
+def test_priority_decides_who_gets_a_lock_and_sharers_run_together(export):
+    alone, shared = (f'<CONTROL NAME="L" TYPE="{kind}"/>' for kind in "ES")
+    jobs = job("low", alone, PRIORITY="ZZ"), job("s", shared, PRIORITY="0A")
+    path = export(folder(*jobs, job("t", shared, PRIORITY="0A"), job("top", alone, CRITICAL="1")))
+    starts = {name: span[4:9] for name, span in clock_times(path).items()}
+    assert starts == {"top": "00:00", "s": "00:10", "t": "00:10", "low": "00:20"}
+
+
+def test_how_a_command_runs(export):
+    parts = (
+        '<VARIABLE NAME="%%PARM1" VALUE="%%DIR/in"/>',
+        '<ON STMT="*" CODE="COMPSTAT=4"><DOACTION ACTION="OK"/></ON>',
+        '<ON STMT="*" CODE="NOTOK"><DOACTION ACTION="RERUN"/></ON>',
+    )
+    keys = {"MEMLIB": "/opt", "MEMNAME": "a.sh", "MAXRERUN": "2", "INTERVAL": "00005M"}
+    script = job("a", *parts, DAYS="ALL", CONFIRM="1", RUN_AS="batch", **keys)
+    a = load(export(folder('<VARIABLE NAME="%%DIR" VALUE="/data"/>', script))).jobs["a"]
+    assert (a.command, a.user, a.success_codes) == ("/opt/a.sh /data/in", "batch", (0, 4))
+    assert (a.hold, a.retries, a.retry_delay, a.unsupported) == (True, 2, 300, ())
+
+
+def as_json(write, folder_keys=(), others=(), **keys):
+    own = {"Type": "Job:Command", "Command": "true"} | keys
+    folders = {"F": {"Type": "Folder", "a": own, **dict(folder_keys)}, **dict(others)}
+    return write("x.json", json.dumps(folders))
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"Command": "load %%$ODATE"}, "%%$ODATE"),
+        ({"Command": "rm -r $STAGE/tmp"}, "$STAGE"),
+        ({"PreCommand": "mount"}, "PreCommand"),
+        ({"RunOnAllAgentsInGroup": True, "EndFolder": False}, "RunOnAllAgentsInGroup"),
+        ({"When": {"ToTime": "0400"}}, "0400"),
+        ({"When": {"Fortnights": ["1"]}}, "Fortnights"),
+        ({"w": {"Type": "WaitForEvents", "Events": [{"Event": "GO"}]}}, "GO"),
+        ({"if": {"Type": "If:Output", "Code": "x", "do": {"Type": "Action:SetToNotOK"}}}, "rule"),
+        ({"folder_keys": {"OrderMethod": "Manual"}}, "by hand"),
+    ],
+)
+def test_what_run_cannot_honour_is_named(write, keys, named):
+    a = load(as_json(write, **keys), opens="06:00").jobs["a"]
+    assert [named in entry for entry in a.unsupported] == [True]
+
+
+def test_a_job_that_is_never_ordered_does_not_run(write):
+    assert load(as_json(write, When={"Schedule": "Never"})).jobs["a"].days == "never"
+
+
+def test_a_json_calendar_lists_days_under_their_months(write):
+    years = {"Years": [{"Year": "2027", "JAN": ["4-6", "11"]}]}
+    calendar = {"WORK": {"Type": "Calendar:Regular", "When": years}}
+    night = night_of(as_json(write, others=calendar, When={"MonthDaysCalendar": "WORK"}))
+    days = [day for day in range(1, 32) if night.batch.runs_on(night.date.replace(day=day))]
+    assert days == [4, 5, 6, 11]
 
 
 FLOW = """{
@@ -214,7 +310,7 @@ def test_a_job_overrides_the_default_time_and_an_sla_counts_from_the_ordering(wr
 
 
 def test_lines_are_right_in_a_long_file(export):
-    path = export("\n" * 70_000, folder(job("a", CONFIRM="1")))
+    path = export("\n" * 70_000, folder(job("a", NEW_GATE="1")))
     assert [note.line for note in night_of(path).notes if note.kind == "unsupported"] == [70_002]
 
 

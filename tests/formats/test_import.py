@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from restart_dask.api.forecast import forecast
@@ -54,7 +56,7 @@ def test_no_input_is_replaced(cli, write, tmp_path):
     before = {path: path.read_text() for path in tmp_path.iterdir()}
     for output in ("prices.yaml", "link.yaml", "night.yaml"):
         outcome = cli("import", source, prices, "--history", history, "-o", tmp_path / output)
-        assert "one of the inputs" in outcome.error
+        assert "would replace an input" in outcome.error
     assert "YAML or JSON" in cli("import", source, "-o", tmp_path / "night.csv").error
     assert {path: path.read_text() for path in tmp_path.iterdir()} == before
 
@@ -118,3 +120,18 @@ def test_a_jil_change_is_a_scenario(write):
         jobs = inputs.scenario(night, change).batch.jobs
     assert (jobs["a"].start, jobs["a"].set_runtime) == ("21:00", None)
     assert (jobs["b"].after, jobs["b"].retries) == ((), 3)
+
+
+def test_only_a_history_that_import_wrote_is_replaced(write, tmp_path):
+    batch, output = {"jobs": {"a": {}}}, tmp_path / "night.yaml"
+    past = write("runs.csv", "job,date,runtime\na,2027-01-04,60\n")
+    kept = write("night.history.csv", "job,date,runtime\na,2020-01-01,1\n")
+    with pytest.raises(InputError, match="did not write this history"):
+        import_batch(batch, output, history=past)
+    assert "2020" in kept.read_text()
+    kept.unlink()
+    for _ in range(2):
+        import_batch(batch, output, history=past)
+    os.utime(kept, (output.stat().st_mtime + 1,) * 2)
+    with pytest.raises(InputError, match="changed since"):
+        import_batch(batch, output, history=past)

@@ -5,7 +5,7 @@ Rows are read by the shape of their fields, since long names and run numbers ove
 
 import datetime as dt
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -22,7 +22,7 @@ from restart_dask.model.history import History, Status, Try
 _MOMENT = r"\d{1,4}[/.-]\d\d?[/.-]\d{1,4}\s+\d\d?:\d\d(?::\d\d)?"
 _ROW = re.compile(
     rf"(?P<indent>\s*)(?P<name>\S+)\s+(?:(?P<start>{_MOMENT})|-+)\s+(?:(?P<end>{_MOMENT})|-+)\s+"
-    r"(?P<state>[A-Z]{2})(?:/\S*)?\s+\d+/(?P<number>\d{1,6})(?:\s+\S+)?\s*",
+    r"(?P<state>[A-Z]{2}(?:/NE)?)(?:/\S*)?\s+(?P<run>\d{1,12})/(?P<number>\d{1,6})(?:\s+\S+)?\s*",
     re.ASCII,
 )
 _EVENT = re.compile(
@@ -31,6 +31,7 @@ _EVENT = re.compile(
 _DECORATION = re.compile(r"[\s_-]*$|\s*(?:Status/|<|\[)", re.IGNORECASE)
 _STATUSES = {"SU": Status.SUCCESS, "FA": Status.FAILED, "TE": Status.KILLED, "RU": Status.RUNNING}
 _ENDINGS = {"SUCCESS": Status.SUCCESS, "FAILURE": Status.FAILED, "TERMINATED": Status.KILLED}
+_STATES = {"OI": "ON_ICE", "NE": "ON_NOEXEC", "OH": "ON_HOLD"}
 
 
 class _Event(NamedTuple):
@@ -42,36 +43,64 @@ class _Event(NamedTuple):
 @dataclass
 class _Row:
     name: str
-    line: int
+    place: Place
     report: int
     """The line of the header above it."""
     depth: int
     start: float | None
     end: float | None
     state: str
+    run: int
     number: int
     events: list[_Event] = field(default_factory=list)
 
 
 def read(path: str, known: Known) -> Source:
-    account = Account()
-    with reporting(Path(path)):
-        rows = _rows(read_text(Path(path)), known, account, path)
-    boxes = {
-        row.name
-        for row, following in pairwise(rows)
-        if following.depth > row.depth and following.report == row.report
-    }
-    tries: dict[tuple[str, float | None], Try] = {}
-    for row in rows:
-        found = [] if row.name in boxes else list(_tries(row))
-        if not found:
-            why = "are of boxes, which do no work" if row.name in boxes else "show no finished run"
-            account.skipped(f"rows of the report that {why}", Place(path, row.line), row.name)
-        for each in found:
-            if each.status != Status.RUNNING or (each.job, each.start) not in tries:
-                tries[each.job, each.start] = each
-    return Source(history=History.of(tries.values()), notes=account.notes())
+    return Reports([path], known).as_source()
+
+
+class Reports:
+    """The rows of some files of reports."""
+
+    def __init__(self, paths: Sequence[str], known: Known) -> None:
+        self._account = Account()
+        self._rows: list[_Row] = []
+        for path in paths:
+            with reporting(Path(path)):
+                self._rows += _rows(read_text(Path(path)), known, self._account, path)
+
+    def states(self) -> dict[str, tuple[str, Place]]:
+        """The jobs whose latest row has them on ice, on hold or bypassed."""
+
+        def recency(row: _Row) -> tuple[int, int]:
+            # Within one run, its end comes first. Of the states after it, the cautious one counts.
+            after = {"OI": 1, "NE": 1, "OH": 3}.get(row.state, 2)
+            return row.run, 0 if row.state[:2] in _STATUSES else after
+
+        latest = {row.name: row for row in sorted(self._rows, key=recency)}
+        return {
+            name: (_STATES[row.state], row.place)
+            for name, row in latest.items()
+            if row.state in _STATES
+        }
+
+    def as_source(self) -> Source:
+        boxes = {
+            row.name
+            for row, below in pairwise(self._rows)
+            if below.depth > row.depth
+            and (below.report, below.place.file) == (row.report, row.place.file)
+        }
+        tries: dict[tuple[str, float | None], Try] = {}
+        for row in self._rows:
+            found = [] if row.name in boxes else list(_tries(row))
+            if not found:
+                why = "are of boxes" if row.name in boxes else "show no run, or a bypassed one"
+                self._account.skipped(f"rows of the report that {why}", row.place, row.name)
+            for each in found:
+                if each.status != Status.RUNNING or (each.job, each.start) not in tries:
+                    tries[each.job, each.start] = each
+        return Source(history=History.of(tries.values()), notes=self._account.notes())
 
 
 def _rows(text: str, known: Known, account: Account, path: str) -> list[_Row]:
@@ -81,8 +110,15 @@ def _rows(text: str, known: Known, account: Account, path: str) -> list[_Row]:
         try:
             if row := _ROW.fullmatch(line):
                 start, end = (row[key] and _moment(row[key], known) for key in ("start", "end"))
-                fields = (start or None, end or None, row["state"], int(row["number"]))
-                rows.append(_Row(row["name"], number, report, len(row["indent"]), *fields))
+                fields = (
+                    start or None,
+                    end or None,
+                    row["state"],
+                    int(row["run"]),
+                    int(row["number"]),
+                )
+                place = Place(path, number)
+                rows.append(_Row(row["name"], place, report, len(row["indent"]), *fields))
             elif line.lstrip().lower().startswith("job name"):
                 report = number
             elif rows and (event := _EVENT.match(line)):

@@ -1,34 +1,68 @@
-"""The calendars of `autocal_asc`: lists of dates, and the common rules of extended ones."""
+"""The calendars of `autocal_asc`: lists of dates, and the rules of extended ones."""
 
 import datetime as dt
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 from restart_dask.formats.autosys.jil import Attribute, Statement
 from restart_dask.formats.estate.conditions import Operator, left_to_right
-from restart_dask.formats.estate.days import MONTHS, WEEKDAYS, cron, on_all, on_any
+from restart_dask.formats.estate.days import (
+    EVERY_DAY,
+    MONTHS,
+    NO_DAY,
+    WEEKDAYS,
+    cron,
+    moved,
+    not_on,
+    nth,
+    on_all,
+    on_any,
+    on_weekdays,
+    rolled,
+)
 from restart_dask.formats.source import DateOrder
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError
 
-_DATE = re.compile(r"(\d{1,4})[/.-](\d\d?)[/.-](\d{1,4})(?:\s+\d\d?:\d\d(?::\d\d)?)?", re.ASCII)
+_DATE = re.compile(r"(\d{1,4})[/.-](\d\d?)[/.-](\d{1,4})(?:\s+(\d\d?):(\d\d)(?::\d\d)?)?", re.ASCII)
 _OPERATORS: dict[str, Operator] = {"&": "and", "and": "and", "|": "or", "or": "or", ",": "or"}
 _OPERATORS |= {"(": "(", "{": "(", ")": ")", "}": ")"}
-_SHORTHANDS = {"fom": "mnthd#1", "eom": "mnthd#l", "fomwork": "workd#1", "eomwork": "workd#l"}
-_PLAIN = {
-    "workday": ("", "mo,tu,we,th,fr", "xxxxx.."),
-    "non_workday": ("",),
-    "holiday": ("", "s"),
-    "cyccal": ("",),
-    "adjust": ("", "0"),
+_SHORTHANDS = {
+    "fom": "mnthd#1",
+    "eom": "mnthd#l",
+    "fomwork": "workd#1",
+    "eomwork": "workd#l",
+    "fomweek": "weekdays#1",
+    "eomweek": "weekdays#l",
+    "daily": "mnthd",
+    "workdays": "workd",
 }
+_RULE = re.compile(r"([a-z]+?)(?:([#mx])(\d{1,3}|l))?")
+_KEYS = {
+    "description",
+    "workday",
+    "non_workday",
+    "holiday",
+    "holcal",
+    "cyccal",
+    "adjust",
+    "condition",
+}
+
+
+class RunCalendar(NamedTuple):
+    days: Calendar
+    time: int = 0
+    """Seconds after midnight at which a job starts that has no start time of its own."""
 
 
 def calendar_date(text: str, order: DateOrder | None) -> dt.date:
     """AutoSys writes the month first, unless the site has changed that."""
     match = _DATE.fullmatch(text)
     if match and 4 in (len(match[1]), len(match[3])):
-        first, second, third = map(int, match.groups())
+        first, second, third = map(int, match.groups()[:3])
         month, day = (second, first) if order == "dmy" else (first, second)
         try:
             return dt.date(first, second, third) if first > 31 else dt.date(third, month, day)
@@ -37,18 +71,37 @@ def calendar_date(text: str, order: DateOrder | None) -> dt.date:
     raise InputError(f"'{text:.40}' is not a date as MM/DD/YYYY; see --date-order")
 
 
-def read_calendars(statements: Iterable[Statement], order: DateOrder | None) -> dict[str, Calendar]:
+def read_calendars(
+    statements: Iterable[Statement], order: DateOrder | None
+) -> dict[str, RunCalendar]:
     """Those that can be modelled, by name."""
     listed = list(statements)
-    calendars = {
-        statement.name: Calendar(dates=tuple(_date(row, order) for row in statement.rows))
-        for statement in listed
-        if statement.verb == "calendar"
-    }
-    for statement in listed:
-        if statement.verb == "extended_calendar" and (rules := _extended(statement, calendars)):
-            calendars[statement.name] = rules
+    calendars = {it.name: _standard(it, order) for it in listed if it.verb == "calendar"}
+    cycles = {it.name: _periods(it, order) for it in listed if it.verb == "cycle"}
+    for statement in (it for it in listed if it.verb not in ("calendar", "cycle")):
+        holcal, cyccal = statement.get("holcal"), statement.get("cyccal")
+        with suppress(KeyError, ValueError):  # Each job that uses it reports it as missing.
+            holidays = calendars[holcal].days if holcal else NO_DAY
+            rules = _Extended(statement, holidays, cycles[cyccal] if cyccal else [])
+            calendars[statement.name] = RunCalendar(rules.days())
     return calendars
+
+
+def _standard(statement: Statement, order: DateOrder | None) -> RunCalendar:
+    dates = tuple(_date(row, order) for row in statement.rows)
+    rows = filter(None, (_DATE.fullmatch(row.value) for row in statement.rows))
+    times = [3600 * int(row[4] or 0) + 60 * int(row[5] or 0) for row in rows]
+    return RunCalendar(Calendar(dates=dates), max(times, default=0))
+
+
+def _periods(cycle: Statement, order: DateOrder | None) -> list[list[dt.date]]:
+    firsts, lasts = (
+        [_date(it, order) for it in cycle.every(f"{end}_date")] for end in ("start", "end")
+    )
+    return [
+        [first + dt.timedelta(day) for day in range(min((last - first).days, 365) + 1)]
+        for first, last in zip(firsts, lasts, strict=False)
+    ]
 
 
 def _date(row: Attribute, order: DateOrder | None) -> dt.date:
@@ -58,40 +111,79 @@ def _date(row: Attribute, order: DateOrder | None) -> dt.date:
         raise row.error(error.cause) from None
 
 
-def _extended(statement: Statement, standard: dict[str, Calendar]) -> Calendar | None:
-    """None for one that moves dates, or has a rule that is not known here."""
-    settings = {key: statement.get(key).lower().replace(" ", "") for key in _PLAIN}
-    named = statement.get("holcal")
-    if any(settings[key] not in _PLAIN[key] for key in _PLAIN) or (named and named not in standard):
-        return None
-    holidays = tuple(map(str, standard[named].dates or ())) if named else ()
-    try:
-        rules = _rules(statement.get("condition").lower() or "daily", holidays)
-        days = left_to_right(rules, on_all, on_any)
-    except ValueError:
-        return None
-    return on_all([days, Calendar(holidays=holidays)]) if holidays else days
+class _Extended:
+    """The rules of an extended calendar. An unknown one raises `KeyError` or `ValueError`."""
 
+    def __init__(
+        self, statement: Statement, holidays: Calendar, periods: list[list[dt.date]]
+    ) -> None:
+        if statement.attributes.keys() - _KEYS:
+            raise KeyError
+        self._statement, self._holidays, self._periods = statement, holidays, periods
+        self._no_holiday = EVERY_DAY if holidays == NO_DAY else not_on(holidays)
+        self._workdays = on_all([_workdays(statement.get("workday").lower()), self._no_holiday])
 
-def _rules(text: str, holidays: tuple[str, ...]) -> Iterator[Operator | Calendar]:
-    for word in re.findall(r"[\w#]+|\S", text):
-        rule, _, ordinal = _SHORTHANDS.get(word, word).partition("#")
-        nth = "L" if ordinal == "l" else ordinal and str(int(ordinal))
-        if word in _OPERATORS:
-            yield _OPERATORS[word]
-        elif word in ("daily", "weekdays", "workdays"):
-            yield cron(weekdays="*" if word == "daily" else "mon-fri")
-        elif rule in WEEKDAYS:
-            yield cron(weekdays=f"{WEEKDAYS.index(rule)}L" if nth == "L" else _nth(rule, nth))
-        elif rule in MONTHS:
-            yield cron(nth or "*", rule)
-        elif rule == "mnthd" and nth:
-            yield cron(nth)
-        elif rule == "workd" and nth:
-            yield Calendar(business_day=(-1 if nth == "L" else int(nth),), holidays=holidays)
+    def days(self) -> Calendar:
+        lines = filter(None, (it.value.lower() for it in self._statement.every("condition")))
+        ways = [left_to_right(self._tokens(line), on_all, on_any) for line in lines]
+        days = on_any(ways) if ways else EVERY_DAY
+        holiday, other = (self._statement.get(key).lower() for key in ("holiday", "non_workday"))
+        parts = [
+            self._acted_on(
+                on_all([days, self._no_holiday]) if holiday or not other else days, other
+            )
+        ]
+        if holiday:
+            on_holidays = on_all([days, self._holidays])
+            own = moved(on_holidays, 1) if holiday == "n" else self._acted_on(on_holidays, holiday)
+            parts = [own] if holiday == "o" else [*parts, own]
+        return moved(on_any(parts), int(self._statement.get("adjust") or 0))
+
+    def _acted_on(self, days: Calendar, action: str) -> Calendar:
+        """The days, after an action on those that are no working days."""
+        if action in ("", "s"):
+            return days
+        if action == "o":
+            return on_all([days, not_on(self._workdays)])
+        return rolled(days, self._workdays, forward={"n": True, "w": True, "p": False}[action])
+
+    def _tokens(self, text: str) -> Iterator[Operator | Calendar]:
+        for negation, word in re.findall(r"(not\s+)?([\w#]+|\S)", text):
+            if word in _OPERATORS and not negation:
+                yield _OPERATORS[word]
+                continue
+            plain = word.removeprefix("x")
+            if not (rule := _RULE.fullmatch(_SHORTHANDS.get(plain, plain))):
+                raise KeyError(word)
+            name, mark, ordinal = rule.groups()
+            place = -1 if ordinal == "l" else int(ordinal or 0) * (-1 if mark == "m" else 1)
+            days = self._in_cycle(name, place) if name[0] == "c" else self._in_month(name, place)
+            yield not_on(days) if negation or plain != word or mark == "x" else days
+
+    def _in_month(self, name: str, place: int) -> Calendar:
+        if name in WEEKDAYS or name in MONTHS:
+            days = cron(weekdays=name) if name in WEEKDAYS else cron(months=name)
         else:
-            raise InputError(f"unknown rule '{word}'")
+            weekdays = on_all([cron(weekdays="mon-fri"), self._no_holiday])
+            days = {"mnthd": EVERY_DAY, "workd": self._workdays, "weekdays": weekdays}[name]
+        return nth(days, place) if place else days
+
+    def _in_cycle(self, name: str, place: int) -> Calendar:
+        index = place - (place > 0)
+        if name == "cycp":
+            return Calendar(dates=tuple(day for it in self._periods[index:][:1] for day in it))
+        among = {"cycle": "mnthd", "cycl": "mnthd", "cwrk": "workd"}.get(name, name[1:])
+        days = self._in_month(among, 0)
+        held = ([day for day in period if day in days] for period in self._periods)
+        return Calendar(
+            dates=tuple(day for it in held for day in (it[index:][:1] if place else it))
+        )
 
 
-def _nth(weekday: str, nth: str) -> str:
-    return f"{weekday}#{nth}" if nth else weekday
+def _workdays(text: str) -> Calendar:
+    """Written as ``mo,tu`` or ``xx.....``. By default Monday to Friday."""
+    if re.fullmatch(r"[x.]{7}", text):
+        return on_weekdays((at + 1) % 7 for at, mark in enumerate(text) if mark == "x")
+    names = [day[:2] for day in WEEKDAYS]
+    days = re.findall(r"\w+", text or "mo,tu,we,th,fr")
+    return EVERY_DAY if text == "all" else on_weekdays(names.index(day[:2]) for day in days)

@@ -42,6 +42,9 @@ class Test(NamedTuple):
     """Seconds; infinite where there is none."""
     is_normal: bool
     """Whether it holds once the job has ended as it does on a normal night."""
+    value: str
+    """What it must equal, if that is the test."""
+    text: str
 
 
 def parse(text: str, meaning: Callable[[Test], Condition]) -> Condition:
@@ -73,4 +76,5 @@ def _test(token: re.Match[str]) -> Test:
         is_normal = accepts_exit_zero(token["comparison"], int(token["operand"]))
     hours = int(token["hours"] or _UNLIMITED)
     lookback = math.inf if hours == _UNLIMITED else 3600.0 * hours + 60 * int(token["minutes"] or 0)
-    return Test(kind, token["name"], lookback, is_normal)
+    value = token["operand"].strip('"') if token["comparison"] == "=" else ""
+    return Test(kind, token["name"], lookback, is_normal, value, token[0].strip())

@@ -7,13 +7,9 @@ from dataclasses import dataclass, field
 from restart_dask.formats.account import Account
 from restart_dask.formats.autosys.attributes import CALENDAR_VERBS
 from restart_dask.formats.autosys.jil import Statement
-from restart_dask.formats.autosys.schedule import parsed, whole_number
 from restart_dask.model.errors import InputError, did_you_mean
 
-_SIZES = {"machine": "max_load", "resource": "amount"}
-_WITHOUT_EFFECT = re.compile(
-    r"[a-z]+_(?:global|xinst|monbro|job_type|blob|glob|connectionprofile|machine|resource)"
-)
+_WITHOUT_EFFECT = re.compile(r"[a-z]+_(?:global|xinst|monbro|job_type|blob|glob|connectionprofile)")
 
 
 @dataclass
@@ -21,7 +17,9 @@ class Database:
     account: Account
     jobs: dict[str, Statement] = field(default_factory=dict)
     calendars: list[Statement] = field(default_factory=list)
-    pool_sizes: dict[str, int] = field(default_factory=dict)
+    capacities: dict[tuple[str, str, str], Statement] = field(default_factory=dict)
+    """Machines and resources: by which of the two, by name, and by a resource's own machine."""
+    ignored: list[Statement] = field(default_factory=list)
 
     def apply(self, statements: Iterable[Statement]) -> None:
         for statement in statements:
@@ -32,12 +30,18 @@ class Database:
                 self._change(statement)
             elif statement.verb in CALENDAR_VERBS:
                 self.calendars.append(statement)
-            elif action in ("insert", "update") and subject in _SIZES:
-                if size := parsed(statement, _SIZES[subject], whole_number):
-                    self.pool_sizes[statement.name] = size
+            elif subject in ("machine", "resource"):
+                self._set_capacity(action, subject, statement)
             elif not _WITHOUT_EFFECT.fullmatch(statement.verb):
-                what = f"`{statement.verb}` is ignored"
-                self.account.unsupported(what, statement.place, statement.name)
+                self.ignored.append(statement)
+
+    def _set_capacity(self, action: str, subject: str, statement: Statement) -> None:
+        key = subject, statement.name, statement.get("machine") if subject == "resource" else ""
+        earlier = self.capacities.pop(key, None)
+        if earlier and action == "update":
+            statement.attributes = earlier.attributes | statement.attributes
+        if action != "delete":
+            self.capacities[key] = statement
 
     def _insert(self, job: Statement) -> None:
         """A later file replaces a job, as an overlay would."""
@@ -59,7 +63,10 @@ class Database:
                 cause = f"`update_job` names '{change.name}', which nothing has inserted{hint}"
                 raise InputError(cause, file=change.place.file, line=change.place.line)
         elif change.verb == "update_job":
-            self.jobs[change.name].attributes |= change.attributes
+            job = self.jobs[change.name]
+            job.attributes |= change.attributes
+            job.earlier = [it for it in job.earlier if it[0] not in change.attributes]
+            job.earlier += change.earlier
         else:
             self._delete(change.name, with_members=change.verb == "delete_box")
 

@@ -1,65 +1,92 @@
-"""JIL files, with the calendars that they name, as a batch."""
+"""JIL files, with the calendars that they name and the reports of past runs, as a batch."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from restart_dask.formats.autosys import conditions
+from restart_dask.formats.autosys import autorep, conditions
 from restart_dask.formats.autosys.attributes import is_known
 from restart_dask.formats.autosys.calendars import read_calendars
 from restart_dask.formats.autosys.conditions import Test
 from restart_dask.formats.autosys.database import Database, is_box
+from restart_dask.formats.autosys.execution import add_execution
 from restart_dask.formats.autosys.jil import Statement, statements
+from restart_dask.formats.autosys.load import add_load
 from restart_dask.formats.autosys.schedule import add_schedule, is_on, minutes, parsed, whole_number
-from restart_dask.formats.estate.conditions import Condition, Ended, Fact, Failed, atoms, awaited
+from restart_dask.formats.estate.conditions import (
+    Condition,
+    Ended,
+    Fact,
+    Failed,
+    atoms,
+    awaited,
+    either,
+)
 from restart_dask.formats.estate.days import NO_DAY
 from restart_dask.formats.estate.entry import Entry, Estate, Kind
 from restart_dask.formats.estate.lowering import lower
 from restart_dask.formats.estate.pools import keep_apart
-from restart_dask.formats.estate.times import DAY
+from restart_dask.formats.estate.times import DAY, Dial
 from restart_dask.formats.files import read_text, reporting
 from restart_dask.formats.source import Known, Place, Source
 from restart_dask.model.errors import InputError, did_you_mean
 
 _MOST_TO_SUGGEST_FROM = 300
 _WATCHERS = ("f", "fw", "ft", "omtf", "dbtrig", "dbmon")
-_RESOURCE = re.compile(r"\(\s*([^\s,()]+)\s*,\s*quantity\s*=\s*([0-9]{1,9})", re.IGNORECASE)
+_SETS_GLOBAL = re.compile(r"""SET_GLOBAL\s+-G\s+["']?(\w+)=["']?([^\s"';]*)""")
+_NOT_FOLLOWED = {
+    "box_failure": "a box fails when one of its jobs does",
+    "box_terminator": "a failure kills no other job",
+    "job_terminator": "a failure kills no other job",
+    "continuous": "the watcher ends at its first event",
+}
 
 
-def read(paths: Sequence[str], known: Known) -> Source:
-    return lower(_estate(paths, known), known)
-
-
-def _estate(paths: Sequence[str], known: Known) -> Estate:
-    estate = Estate()
-    database = Database(estate.account, pool_sizes=estate.pool_sizes)
+def read(paths: Sequence[str], known: Known, reports: Sequence[str] = ()) -> Source:
+    """Only `reports` tell which jobs an operator has put on ice or on hold."""
+    estate = Estate(repeated_hour="second")
+    database = Database(estate.account)
     for path in paths:
         with reporting(Path(path)):
             database.apply(statements(read_text(Path(path)), path))
     if not database.jobs:
         raise InputError("this defines no job; give it with the JIL of the jobs", file=paths[-1])
+    _add_entries(database, estate, known)
+    dial = Dial.of(estate, known)
+    past = autorep.Reports(reports, replace(known, timezone=dial.zone))
+    states = {name: job.get("status").upper() for name, job in database.jobs.items()}
+    for name, (state, place) in past.states().items():
+        if name in states and state != states[name]:
+            states[name] = state
+            estate.account.assumed(f"jobs stay {state}, as last reported", place, name)
+    _add_states(states, estate)
+    _Linker(database.jobs, states, estate).link()
+    source, history = lower(estate, known, dial), past.as_source()
+    return replace(source, history=history.history, notes=source.notes + history.notes)
+
+
+def _add_entries(database: Database, estate: Estate, known: Known) -> None:
     calendars = read_calendars(database.calendars, known.date_order)
     for job in database.jobs.values():
         entry = estate.entries[job.name] = _entry(job, database.jobs, estate)
-        add_schedule(entry, job, calendars, estate.account)
-        _add_load(entry, job, estate)
+        add_schedule(entry, job, calendars, estate)
+        add_load(entry, job, database, estate, known.sized_hosts)
+        add_execution(entry, job)
+        _add_timeout(entry, job, estate)
         _account_for_the_rest(entry, job, estate)
-    _Linker(database.jobs, estate).link()
-    return estate
-
-
-def _status(job: Statement) -> str:
-    return job.get("status").upper()
+    for statement in database.ignored:
+        what = f"`{statement.verb}` is ignored"
+        if statement.name in estate.entries:
+            estate.unsupported(what, estate.entries[statement.name], statement.place)
+        else:
+            estate.account.unsupported(what, statement.place, statement.name)
 
 
 def _kind(job: Statement) -> Kind:
-    if is_box(job):
-        return "box"
-    if _status(job) == "ON_NOEXEC":
-        return "milestone"
-    return "wait" if job.get("job_type").lower() in _WATCHERS else "work"
+    return "box" if is_box(job) else "wait" if job.get("job_type").lower() in _WATCHERS else "work"
 
 
 def _entry(job: Statement, jobs: dict[str, Statement], estate: Estate) -> Entry:
@@ -67,11 +94,14 @@ def _entry(job: Statement, jobs: dict[str, Statement], estate: Estate) -> Entry:
     estate.account.modelled({"box": "boxes", "wait": "file watchers"}.get(entry.kind, "jobs"))
     if entry.parent and entry.parent not in jobs:
         what = f"the box '{entry.parent}' is not in the export, so nothing holds its jobs back"
-        estate.account.unsupported(what, job.attributes["box_name"].place, job.name)
+        estate.unsupported(what, entry, job.attributes["box_name"].place)
         entry.parent = None
     elif entry.parent and not is_box(jobs[entry.parent]):
         raise job.attributes["box_name"].error(f"'{entry.parent}' is not a box")
-    entry.command, entry.machine = job.get("command") or None, job.get("machine") or None
+    entry.machine, entry.hold = job.get("machine") or None, is_on(job, "auto_hold")
+    if entry.hold:
+        remark = "jobs with `auto_hold` wait for an operator; `hold: false` in an overlay frees one"
+        estate.account.assumed(remark, job.attributes["auto_hold"].place, job.name)
     entry.retries = parsed(job, "n_retrys", whole_number) or 0
     entry.runtime = parsed(job, "avg_runtime", minutes)
     entry.max_run = parsed(job, "max_run_alarm", minutes)
@@ -79,59 +109,55 @@ def _entry(job: Statement, jobs: dict[str, Statement], estate: Estate) -> Entry:
     return entry
 
 
-def _add_load(entry: Entry, job: Statement, estate: Estate) -> None:
-    if resources := job.get("resources"):
-        entry.pools |= {name: int(amount) for name, amount in _RESOURCE.findall(resources)}
-        if len(entry.pools) < resources.count("(") or not entry.pools or entry.is_container:
-            what = "`resources` of a box, or without a number as `quantity`, are ignored"
-            estate.account.unsupported(what, job.attributes["resources"].place, job.name)
-    # A job of priority 0 starts whatever the machine's load.
-    load = parsed(job, "job_load", whole_number)
-    if load and entry.machine and parsed(job, "priority", whole_number):
-        entry.pools[entry.machine] = load
-        how = "`job_load` takes a slot of the machine, in the order of the file, not by `priority`"
-        estate.account.approximated(how, job.attributes["job_load"].place, job.name)
-    elif load:
-        remark = "`job_load` without `priority` holds no job back, as in AutoSys"
-        estate.account.assumed(remark, job.attributes["job_load"].place, job.name)
+def _add_timeout(entry: Entry, job: Statement, estate: Estate) -> None:
+    entry.timeout = parsed(job, "term_run_time", minutes) or None
+    if entry.timeout and entry.is_container:
+        what = "`term_run_time` of a box kills nothing"
+        estate.unsupported(what, entry, job.attributes["term_run_time"].place)
+    elif entry.timeout and entry.retries:
+        entry.unsupported.append("n_retrys beside term_run_time")
+        how = "a try that `term_run_time` kills is retried, which AutoSys does not do"
+        estate.account.approximated(how, job.attributes["n_retrys"].place, job.name)
 
 
 def _account_for_the_rest(entry: Entry, job: Statement, estate: Estate) -> None:
-    account, status = estate.account, _status(job)
     for key, attribute in job.attributes.items():
         if not is_known(key):
-            account.unsupported(f"unknown attribute `{key}`", attribute.place, job.name)
-        elif key == "term_run_time" and (limit := parsed(job, key, whole_number)):
-            how = f"`term_run_time` of {limit} minutes is not enforced: a long run is not killed"
-            account.approximated(how, attribute.place, job.name)
-        elif key == "box_failure" and attribute.text:
-            how = "`box_failure` is ignored: a box fails when one of its jobs does"
-            account.approximated(how, attribute.place, job.name)
-        elif key in ("box_terminator", "job_terminator") and is_on(job, key):
-            how = f"`{key}` is ignored: a failure kills no other job"
-            account.approximated(how, attribute.place, job.name)
-        elif key == "auto_hold" and is_on(job, key):
-            what = "`auto_hold` waits for an operator, who is taken to act at once"
-            account.unsupported(what, attribute.place, job.name)
-    if status in ("ON_ICE", "ON_HOLD"):
-        entry.days = NO_DAY
-    if status == "ON_HOLD":
-        how = "a job on hold stays so, and neither it nor what needs it runs"
-        place = job.attributes["status"].place
-        account.approximated(how, place, job.name)
-        if entry.parent:
-            how = "a member on hold would keep its box running; here the box ends"
-            account.approximated(how, place, job.name, entry.parent)
-    elif status not in ("", "INACTIVE", "ON_ICE") and entry.kind != "milestone":
-        what = f"`status: {job.get('status')}` is ignored"
-        account.unsupported(what, job.attributes["status"].place, job.name)
+            estate.unsupported(f"unknown attribute `{key}`", entry, attribute.place)
+        elif key in _NOT_FOLLOWED and (job.get(key) if key == "box_failure" else is_on(job, key)):
+            how = f"`{key}` is ignored: {_NOT_FOLLOWED[key]}"
+            estate.account.approximated(how, attribute.place, job.name)
+            entry.unsupported.append(f"{key}: {job.get(key):.80}")
+
+
+def _add_states(states: Mapping[str, str], estate: Estate) -> None:
+    for name, state in states.items():
+        entry = estate.entries[name]
+        if state == "ON_ICE":
+            entry.days = NO_DAY
+        elif state == "ON_HOLD":
+            entry.hold = True
+        elif state == "ON_NOEXEC":
+            for each in map(estate.entries.__getitem__, (name, *estate.inside(name))):
+                each.bypassed, each.unsupported = True, []
+                each.kind = each.kind if each.is_container else "milestone"
+        elif state not in ("", "INACTIVE"):
+            estate.unsupported(f"`status: {state}` is ignored", entry)
 
 
 class _Linker:
     """Gives each entry its condition, once all are known."""
 
-    def __init__(self, jobs: dict[str, Statement], estate: Estate) -> None:
-        self._jobs, self._estate, self._account = jobs, estate, estate.account
+    def __init__(
+        self, jobs: dict[str, Statement], states: Mapping[str, str], estate: Estate
+    ) -> None:
+        self._jobs, self._states = jobs, states
+        self._estate, self._account = estate, estate.account
+        self._has_schedule = any(entry.starts for entry in estate.entries.values())
+        self._setters: dict[tuple[str, str], list[str]] = {}
+        for name, job in jobs.items():
+            for setting in _SETS_GLOBAL.findall(job.get("command")):
+                self._setters.setdefault(setting, []).append(name)
         self._outermost = {
             name: [entry, *estate.ancestors(entry)][-1].name
             for name, entry in estate.entries.items()
@@ -154,6 +180,8 @@ class _Linker:
             if entry.condition is not Fact.UNMET and not entry.starts:
                 remark = "jobs that no time or other job starts begin when the day opens"
                 self._account.assumed(remark, entry.place, entry.name)
+                if self._has_schedule and entry.days is None and not entry.unsupported:
+                    entry.unsupported.append("no time or condition starts it: it is run by hand")
         elif sum(isinstance(it, Ended) and it.lasts >= DAY for it in atoms(entry.condition)) > 1:
             remark = "a condition without a lookback waits for tonight's run, not an earlier one"
             self._account.assumed(remark, entry.place, entry.name)
@@ -168,7 +196,7 @@ class _Linker:
             self._account.approximated(how, place, box.name)
         else:
             what = "`box_success` names no job of the export, so the box ends with its last job"
-            self._account.unsupported(what, place, box.name)
+            self._estate.unsupported(what, box, place)
 
     def _condition(self, entry: Entry, key: str) -> Condition | None:
         job = self._jobs[entry.name]
@@ -180,13 +208,21 @@ class _Linker:
         return parsed(job, key, lambda text: conditions.parse(text, meaning))
 
     def _meaning(self, entry: Entry, box: str | None, place: Place, test: Test) -> Condition:
+        if test.kind == "value" and (setters := self._setters.get((test.name, test.value))):
+            how = f"v({test.name}) waits for tonight's run of a job whose command sets it"
+            self._account.approximated(how, place, entry.name)
+            entry.unsupported.append(f"condition: {test.text}")
+            return either(Ended(name, "passes", DAY) for name in setters)
         if test.kind == "value" or test.name not in self._jobs:
             self._account.unsupported(self._outside(test), place, entry.name)
+            entry.unsupported.append(f"condition: {test.text}")
             return Fact.OUTSIDE if test.is_normal else Fact.UNMET
         if test.kind == "notrunning":
             if test.name != entry.name:
                 self._exclusions.append((entry.name, test.name))
             return Fact.OUTSIDE
+        if test.kind == "exitcode" or 0 < test.lookback < DAY / 2:
+            entry.unsupported.append(f"condition: {test.text}")
         if test.kind == "exitcode":
             how = f"the exit code of '{test.name}' is taken to be 0"
             self._account.approximated(how, place, entry.name)
@@ -194,7 +230,7 @@ class _Linker:
             self._account.modelled(f"conditions on {test.kind}")
         if not test.is_normal:
             return Failed(test.name)
-        if _status(self._jobs[test.name]) == "ON_ICE":
+        if self._states[test.name] == "ON_ICE":
             return Fact.MET
         return self._end_of(test, entry, box, place)
 

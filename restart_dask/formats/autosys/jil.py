@@ -12,6 +12,7 @@ from typing import NamedTuple
 from restart_dask.formats.autosys.attributes import (
     FREE_TEXT,
     LISTS,
+    REPEATABLE,
     WITHOUT_EFFECT,
     is_known,
     is_verb,
@@ -59,9 +60,15 @@ class Statement:
     attributes: dict[str, Attribute] = field(default_factory=dict)
     rows: list[Attribute] = field(default_factory=list)
     """The dates of a calendar."""
+    earlier: list[tuple[str, Attribute]] = field(default_factory=list)
+    """The attributes that a later one of the same key follows."""
 
     def get(self, key: str) -> str:
         return self.attributes[key].value.strip() if key in self.attributes else ""
+
+    def every(self, key: str) -> list[Attribute]:
+        last = [self.attributes[key]] if key in self.attributes else []
+        return [*(attribute for own, attribute in self.earlier if own == key), *last]
 
 
 def statements(text: str, file: str) -> list[Statement]:
@@ -100,10 +107,8 @@ def _check_length(text: str, line: int) -> None:
 
 
 def _set(statement: Statement, key: str, attribute: Attribute) -> None:
-    """The last of a repeated attribute counts, but the rules of a calendar add up."""
-    earlier = statement.attributes.get(key)
-    if earlier and key == "condition" and statement.verb == "extended_calendar":
-        attribute = earlier._replace(text=f"({earlier.text}) | ({attribute.text})")
+    if key in REPEATABLE and key in statement.attributes:
+        statement.earlier.append((key, statement.attributes[key]))
     statement.attributes[key] = attribute
 
 

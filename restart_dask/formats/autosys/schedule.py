@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import TypeVar
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.autosys.attributes import TIMES
+from restart_dask.formats.autosys.calendars import RunCalendar
 from restart_dask.formats.autosys.jil import Statement
 from restart_dask.formats.estate.days import EVERY_DAY, WEEKDAYS, not_on, on_all, on_weekdays
-from restart_dask.formats.estate.entry import Due, Entry
+from restart_dask.formats.estate.entry import Due, Entry, Estate
 from restart_dask.formats.estate.times import DAY, HOUR, zone_named
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError
@@ -45,8 +45,9 @@ def minutes(text: str) -> float:
 
 
 def add_schedule(
-    entry: Entry, job: Statement, calendars: Mapping[str, Calendar], account: Account
+    entry: Entry, job: Statement, calendars: Mapping[str, RunCalendar], estate: Estate
 ) -> None:
+    account = estate.account
     written = [key for key in job.attributes if key in TIMES and job.get(key)]
     if not is_on(job, "date_conditions"):
         if written:
@@ -58,22 +59,30 @@ def add_schedule(
     for one, other in (("start_times", "start_mins"), ("run_calendar", "days_of_week")):
         if one in written and other in written:
             what = f"AutoSys refuses `{other}` together with `{one}`; both are applied"
-            account.unsupported(what, job.attributes[other].place, job.name)
-    entry.days = _days(job, calendars, account)
+            estate.unsupported(what, entry, job.attributes[other].place)
+    entry.days = _days(entry, job, calendars, estate)
     entry.starts = (parsed(job, "start_times", _clock_times) or ()) + (
         parsed(job, "start_mins", _every_hour) or ()
     )
+    if not entry.starts and (calendar := calendars.get(job.get("run_calendar"))):
+        is_prompted = not (entry.parent or job.get("condition"))
+        entry.starts = (calendar.time,) if calendar.time or is_prompted else ()
     entry.start_by = parsed(job, "must_start_times", _deadlines) or ()
     entry.end_by = parsed(job, "must_complete_times", _deadlines) or ()
     if window := parsed(job, "run_window", _window):
         _add_window(entry, *window)
         how = "`run_window` holds a job back until it opens, but never makes it skip a night"
         account.approximated(how, job.attributes["run_window"].place, job.name)
+        entry.unsupported.append(f"run_window: {job.get('run_window')}")
+    if len(entry.starts) > 1 and job.get("condition") and not entry.parent:
+        how = "a start time that passes while the job waits for its condition is made up later"
+        account.approximated(how, job.attributes["condition"].place, job.name)
+        entry.unsupported.append("several start times beside a condition")
     if zone := job.get("timezone"):
         entry.zone = zone_named(zone)
         if entry.zone is None:
             what = f"the time zone '{zone}' is unknown, so the batch's is used"
-            account.unsupported(what, job.attributes["timezone"].place, job.name)
+            estate.unsupported(what, entry, job.attributes["timezone"].place)
 
 
 def _add_window(entry: Entry, opens: int, length: int) -> None:
@@ -84,14 +93,17 @@ def _add_window(entry: Entry, opens: int, length: int) -> None:
         entry.starts = within
 
 
-def _days(job: Statement, calendars: Mapping[str, Calendar], account: Account) -> Calendar:
+def _days(
+    entry: Entry, job: Statement, calendars: Mapping[str, RunCalendar], estate: Estate
+) -> Calendar:
     limits = [parsed(job, "days_of_week", _weekdays) or EVERY_DAY]
     for key in ("run_calendar", "exclude_calendar"):
         if (name := job.get(key)) in calendars:
-            limits.append(calendars[name] if key == "run_calendar" else not_on(calendars[name]))
+            days = calendars[name].days
+            limits.append(days if key == "run_calendar" else not_on(days))
         elif name:
             what = f"the calendar '{name}' is missing or has rules not modelled; it limits no day"
-            account.unsupported(what, job.attributes[key].place, job.name)
+            estate.unsupported(what, entry, job.attributes[key].place)
     return on_all(limits)
 
 

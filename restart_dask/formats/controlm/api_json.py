@@ -1,18 +1,24 @@
 """The JSON of the Automation API. An object is what its `Type` says, whatever its key."""
 
 import datetime as dt
+import re
+import shlex
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from restart_dask.formats.controlm import json_nodes
+from restart_dask.formats.controlm import json_nodes, keys
 from restart_dask.formats.controlm.items import (
     Event,
     Export,
     Force,
     Item,
     Outcome,
+    exit_codes,
+    interval,
     number,
     outcome_of,
+    shift_of,
 )
 from restart_dask.formats.controlm.json_nodes import Node
 from restart_dask.formats.controlm.when import When
@@ -25,14 +31,15 @@ from restart_dask.model.errors import InputError, did_you_mean
 
 _FOLDERS = ("Folder", "SimpleFolder", "SubFolder")
 _OPERATORS: dict[str, Operator] = {"AND": "and", "OR": "or", "(": "(", ")": ")"}
-_WITHOUT_EFFECT = (
-    "DeleteEvents",
-    "Notify:",
-    "Action:",
-    "ConnectionProfile",
-    "Driver",
-    "SiteStandard",
-)
+_OS_TYPES = (*_FOLDERS, "Job", "Job:Command", "Job:Script", "Job:EmbeddedScript", "Job:Dummy")
+_ACTIONS = {"SetToOK": "ok", "SetToNotOK": "notok", "StopCyclicRun": "stop", "Rerun": "rerun"}
+_POLICIES = {
+    "": "",
+    "DoNotOrder": "",
+    "OrderAnyway": "anyway",
+    "OrderOnNextConfirmedDay": "next",
+    "OrderOnPreviousConfirmedDay": "previous",
+}
 _LIMITS = {"GreaterThan": ">", "LessThan": "<"}
 
 
@@ -60,7 +67,7 @@ class _Reader:
                     self._add_calendar(name, child)
                 elif owner:
                     _add_part(owner, name, child)
-                elif not child.type.startswith(_WITHOUT_EFFECT):
+                elif not child.type.startswith(keys.JSON_TYPES_WITHOUT_EFFECT):
                     raise InputError(f"'{name}' has the Type '{child.type}': no folder or calendar")
             except InputError as error:
                 error.line = error.line or child.place.line
@@ -75,17 +82,20 @@ class _Reader:
         server = folder.server if folder else node.text("ControlmServer")
         item = Item(Entry(name, node.place, _kind(node)), server, folder)
         self.export.items.append(item)
+        _check_keys(item, written)
         _set_properties(item, node)
+        _set_execution(item, node)
+        _set_reruns(item, node)
         self.add_contents(node, item, defaults)
 
     def _add_calendar(self, name: str, node: Node) -> None:
         when = node.node("When")
-        if node.type == "Calendar:RuleBased":
-            self.export.rules[name] = _when(when)
+        if node.type.startswith("Calendar:RuleBased"):
+            self.export.rules[name] = _rule(when)
         elif node.type == "Calendar:Regular":
             years = [year for year in when.items("Years") if isinstance(year, Node)]
-            dates = tuple(_date(year, day) for year in years for day in year.texts("Dates"))
-            self.export.calendars[name] = Calendar(dates=dates)
+            if dates := tuple(date for year in years for date in _dates(year)):
+                self.export.calendars[name] = Calendar(dates=dates)
 
     def follow_flows(self) -> None:
         by_path = {item.path: item for item in self.export.items} if self._flows else {}
@@ -103,6 +113,18 @@ class _Reader:
                 chain.append(found)
             for before, after in pairwise(chain):
                 after.follows.append(before)
+
+
+def _dates(year: Node) -> Iterator[dt.date]:
+    """Days are listed under their month, singly or as ``4-8``, or under `Dates` as MM/DD."""
+    for key in dict(year.pairs).keys() - {"Year", "Dates"}:
+        if key not in map(str.upper, MONTHS):
+            raise InputError(f"'{key}' in a calendar's year is no month", line=year.place.line)
+    yield from (_date(year, day) for day in year.texts("Dates"))
+    for month, name in enumerate(MONTHS, 1):
+        for days in re.findall(r"[^\s,]+", ",".join(year.texts(name.upper()))):
+            first, last = (_date(year, f"{month}/{days.split('-')[at]}") for at in (0, -1))
+            yield from (first + dt.timedelta(day) for day in range((last - first).days + 1))
 
 
 def _date(year: Node, day: str) -> dt.date:
@@ -135,25 +157,67 @@ def _kind(node: Node) -> Kind:
     return "wait" if node.type.startswith("Job:FileWatcher") else "work"
 
 
+def _check_keys(item: Item, node: Node) -> None:
+    """Objects that have a `Type` are checked by it. A setting that is off has no effect."""
+    typed = {id(child) for _, child in node.typed()}
+    written = [
+        key
+        for key, value in node.pairs
+        if (node.is_on(key) or not node.text(key))
+        and not all(id(it) in typed for it in node.items(key))
+    ]
+    is_plug_in = node.type not in _OS_TYPES
+    own = (key for key in written if not is_plug_in or key in keys.JSON_OF_ALL_JOBS)
+    item.check_keys(own, keys.JSON, node.place)
+    for key, known in keys.JSON_WITHIN.items():
+        part = node.node(key)
+        item.check_keys((name for name, value in part.pairs if value != "0"), known, part.place)
+
+
+def _set_execution(item: Item, node: Node) -> None:
+    entry = item.entry
+    if node.type == "Job:Script":
+        script = shlex.quote(f"{node.text('FilePath').rstrip('/')}/{node.text('FileName')}")
+        entry.command = " ".join([script, *node.texts("Arguments")])
+    elif node.type in ("Job", "Job:Command"):
+        entry.command = node.text("Command") or None
+    entry.machine, entry.user = node.text("Host") or None, node.text("RunAs") or None
+    entry.hold, entry.bypassed = node.is_on("Confirm"), node.is_on("RunAsDummy")
+    entry.unsupported += (
+        f"{key}: {node.text(key):.80}" for key in keys.JSON_NOT_RUNNABLE if node.text(key)
+    )
+    if entry.kind == "wait":
+        entry.timeout = interval(node.text("TimeLimit")) or None
+    for each in node.items("Variables"):
+        item.variables |= (
+            {key: each.text(key) for key, _ in each.pairs} if isinstance(each, Node) else {}
+        )
+
+
+def _set_reruns(item: Item, node: Node) -> None:
+    cycle, sequence, limit = map(node.node, ("Rerun", "RerunIntervals", "RerunLimit"))
+    item.set_run_times(node.node("RerunSpecificTimes").texts("At"))
+    if written := cycle if cycle.pairs else sequence if sequence.pairs else None:
+        intervals = [*map(interval, sequence.texts("Intervals"))]
+        every = interval(cycle.text("Every"), cycle.text("Units"))
+        reruns = number(written.text("Times"), "Times")
+        item.set_cycle(intervals or [every], written.text("From"), reruns)
+    delay = interval(limit.text("Every") or "1", limit.text("Units"))
+    item.set_retries(number(limit.text("Times"), "RerunLimit"), delay, is_automatic=True)
+
+
 def _set_properties(item: Item, node: Node) -> None:
     entry, when = item.entry, node.node("When")
     item.when, item.adjusts = _when(when), node.is_on("AdjustEvents")
     rules = when.node("RuleBasedCalendars").typed()
-    item.rules = {name: _when(rule.node("When")) for name, rule in rules}
-    item.is_manual = node.text("OrderMethod") == "Manual" or when.text("Schedule") == "Never"
+    item.rules = {name: _rule(rule.node("When")) for name, rule in rules}
+    item.is_manual = entry.is_container and node.text("OrderMethod") == "Manual"
+    item.is_unscheduled = when.text("Schedule") == "Never" and not item.when.rules
     item.set_window(when.text("FromTime"), when.text("ToTime"), node.text("TimeZone"))
-    script = [
-        f"{node.text('FilePath').rstrip('/')}/{node.text('FileName')}",
-        *node.texts("Arguments"),
-    ]
-    entry.command = " ".join(script) if node.type == "Job:Script" else node.text("Command") or None
-    entry.machine = node.text("Host") or None
-    if node.is_on("Confirm"):
-        item.needs_confirming()
-    if any(node.get(key) for key in ("Rerun", "RerunIntervals", "RerunSpecificTimes")):
-        item.set_cyclic([*node.node("RerunSpecificTimes").texts("At")])
-    reruns = number(node.node("RerunLimit").text("Times"), "RerunLimit")
-    item.set_retries(reruns, is_automatic=True)
+    item.set_priority(node.text("Priority"), is_critical=node.is_on("Critical"))
+    if (due := node.node("MustEnd")).pairs:
+        time = f"{due.text('Hours') or 0}:{due.text('Minutes'):0>2}"
+        item.add_deadline("end_by", time, due.text("Days"), due.place)
     entry.priority = number(node.text("ServicePriority"), "ServicePriority")
     if (due := node.node("CompleteBy")).pairs:
         item.add_deadline("end_by", due.text("Time"), due.text("Days"), due.place)
@@ -167,7 +231,7 @@ def _when(when: Node) -> When:
 
     rules, confirmation = when.node("RuleBasedCalendars"), when.node("ConfirmationCalendars")
     included = ("*" if name == "USE PARENT" else name for name in rules.texts("Included"))
-    months = words("Months")
+    months, policy = words("Months"), confirmation.text("ExceptionPolicy")
     return When(
         month_days=words("MonthDays"),
         weekdays=words("WeekDays"),
@@ -177,12 +241,17 @@ def _when(when: Node) -> When:
         month_calendar=when.text("MonthDaysCalendar"),
         week_calendar=when.text("WeekDaysCalendar"),
         confirmation=confirmation.text("Calendar"),
-        is_shifted=confirmation.text("ExceptionPolicy") not in ("", "DoNotOrder")
-        or confirmation.is_on("ShiftBy"),
-        has_period=bool(when.text("StartDate") or when.text("EndDate")),
+        policy=_POLICIES.get(policy, policy),
+        shift=shift_of(confirmation.text("ShiftBy")),
+        period=(when.text("StartDate"), when.text("EndDate")),
+        is_active=when.text("ActivePeriod").lower() != "false",
         rules=(*included, *(f"!{name}" for name in rules.texts("Excluded"))),
         needs_rules_too=rules.text("Relationship").upper() == "AND",
     )
+
+
+def _rule(when: Node) -> When:
+    return When(month_days=("none",)) if when.text("Schedule") == "Never" else _when(when)
 
 
 def _event(node: Node) -> Event:
@@ -197,7 +266,11 @@ def _add_part(item: Item, name: str, part: Node) -> None:
             events = (event for event in part.items("Events") if isinstance(event, Node))
             item.adds += [(_event(event), "normal") for event in events]
         case "Resource:Pool" | "Resource:Semaphore":
-            item.entry.pools[name] = number(part.text("Quantity"), "Quantity") or 1
+            is_returned = {part.text("IfOk"), part.text("IfFail")} <= {"", "Release"}
+            item.add_pool(name, part.text("Quantity"), is_returned=is_returned)
+        case "DeleteEvents":
+            events = (event for event in part.items("Events") if isinstance(event, Node))
+            item.deletes.update(event.text("Event") for event in events)
         case "Resource:Lock" | "Resource:Mutex":
             item.locks[name] = "Shared" not in (part.text("LockType"), part.text("MutexType"))
         case "Notify:DoesNotStart":
@@ -209,7 +282,7 @@ def _add_part(item: Item, name: str, part: Node) -> None:
             item.add_run_alarm(limit, part.place)
         case kind if kind.partition(":")[0] == "If":
             _add_actions(item, part)
-        case kind if not kind.startswith(_WITHOUT_EFFECT):
+        case kind if not kind.startswith(keys.JSON_TYPES_WITHOUT_EFFECT):
             item.unsupported(f"an object of the Type '{kind}' is ignored", part.place)
 
 
@@ -232,8 +305,10 @@ def _add_waits(item: Item, part: Node) -> None:
 
 def _add_actions(item: Item, rule: Node) -> None:
     outcome: Outcome = "failure"
+    codes = None
     if rule.type in ("If", "If:CompletionStatus"):
-        outcome = outcome_of(rule.text("CompletionStatus"))
+        test = rule.text("CompletionStatus")
+        outcome, codes = outcome_of(test), exit_codes(test)
     elif rule.type in ("If:Output", "If:VariableValue", "If:NumberOfExecutions"):
         outcome = "output"
     for _, action in rule.typed():
@@ -243,5 +318,7 @@ def _add_actions(item: Item, rule: Node) -> None:
         elif kind == "Run":
             force = Force(action.text("Folder"), action.text("Job"), outcome, action.place)
             item.forces.append(force)
-        elif kind in ("SetToOK", "SetToNotOK", "Rerun") and outcome == "output":
-            item.unsupported("a rule that sets the status by the output is ignored", action.place)
+        elif kind in _ACTIONS:
+            item.add_action(_ACTIONS[kind], codes, action.place)
+        elif not action.type.startswith(keys.JSON_TYPES_WITHOUT_EFFECT):
+            item.unsupported(f"the action '{action.type}' is ignored", action.place)

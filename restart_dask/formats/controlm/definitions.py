@@ -1,24 +1,27 @@
 """Control-M exports, in either format and with their calendars, as a batch."""
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 
 from restart_dask.formats.controlm import api_json, xml_export
 from restart_dask.formats.controlm.events import link
+from restart_dask.formats.controlm.execution import settle_command
 from restart_dask.formats.controlm.items import Export, Item
 from restart_dask.formats.controlm.when import Schedules
+from restart_dask.formats.estate.days import NO_DAY
 from restart_dask.formats.estate.entry import Estate
 from restart_dask.formats.estate.lowering import lower
+from restart_dask.formats.estate.pools import add_lock
 from restart_dask.formats.files import reporting
-from restart_dask.formats.recognition import is_xml
+from restart_dask.formats.readers import head_of
 from restart_dask.formats.source import Known, Source
 from restart_dask.model.errors import InputError
 
 _CONSTRUCTS = {"folder": "folders", "wait": "file watchers", "milestone": "dummy and SLA jobs"}
 
 
-def read(paths: Sequence[str], known: Known) -> Source:
+def read(paths: Sequence[str], known: Known, past: Sequence[str] = ()) -> Source:
     return lower(_estate(paths), known)
 
 
@@ -28,8 +31,10 @@ def _estate(paths: Sequence[str]) -> Estate:
     if all(item.entry.is_container for item in export.items):
         raise InputError("this defines no job; give it with the export of the jobs", file=paths[-1])
     _name_uniquely(export.items)
-    link(export.items, estate.account)
-    _schedule(export, estate)
+    for item in export.items:
+        settle_command(item)
+        item.entry.cycle = None if item.stops_cycle else item.entry.cycle
+    _schedule(export, estate, link(export.items, estate.account))
     _lock(export.items, estate)
     for item in export.items:
         entry = estate.entries[item.entry.name] = item.entry
@@ -37,6 +42,11 @@ def _estate(paths: Sequence[str]) -> Estate:
             entry.parent, entry.zone = item.folder.entry.name, entry.zone or item.folder.entry.zone
         if entry.is_container and entry.pools:
             item.unsupported("the pools and locks of a folder are ignored")
+        if entry.hold:
+            remark = (
+                "jobs wait for an operator's confirmation; `hold: false` in an overlay gives it"
+            )
+            estate.account.assumed(remark, entry.place, entry.name)
         estate.account.modelled(_CONSTRUCTS.get(entry.kind, "jobs"))
         for is_unsupported, text, place in item.doubts:
             note = estate.account.unsupported if is_unsupported else estate.account.approximated
@@ -49,7 +59,7 @@ def _merged(paths: Sequence[str], estate: Estate) -> Export:
     whole = Export()
     for path in paths:
         with reporting(Path(path)):
-            export = (xml_export if is_xml(Path(path)) else api_json).read(path)
+            export = (api_json if head_of(Path(path)).is_json else xml_export).read(path)
         folders = {(item.server, item.title) for item in export.items if not item.folder}
         kept = []
         for item in whole.items:
@@ -90,29 +100,36 @@ def _name_uniquely(items: Sequence[Item]) -> None:
             taken.add(item.entry.name)
 
 
-def _schedule(export: Export, estate: Estate) -> None:
+def _schedule(export: Export, estate: Estate, forced: Container[Item]) -> None:
     schedules = Schedules(export.calendars)
     for item in export.items:
+        entry = item.entry
         rules = ChainMap(*(each.rules for each in reversed(item.lineage)), export.rules)
-        item.entry.days, problems = schedules.days(item.when, rules)
+        entry.days, problems = schedules.days(item.when, rules)
         for problem in problems:
             item.unsupported(problem)
         if any(word.isdigit() for word in item.when.weekdays):
             remark = "weekday 1 is Monday, though a site may count otherwise"
-            estate.account.assumed(remark, item.entry.place, item.entry.name)
-        if item.is_manual:
+            estate.account.assumed(remark, entry.place, entry.name)
+        if any(each in forced for each in item.lineage):
+            continue
+        if item.is_unscheduled:
+            entry.days = NO_DAY
+        elif item.is_manual:
             remark = "folders without automatic ordering are ordered on the days of their jobs"
-            estate.account.assumed(remark, item.entry.place, item.entry.name)
-        if not item.is_dated and not item.entry.is_container:
+            estate.account.assumed(remark, entry.place, entry.name)
+            entry.unsupported.append(f"the folder '{item.title}' is ordered by hand")
+        elif not item.is_dated and not entry.is_container:
             remark = "jobs without scheduling criteria run every day"
-            estate.account.assumed(remark, item.entry.place, item.entry.name)
+            estate.account.assumed(remark, entry.place, entry.name)
+            entry.unsupported += ["it has no scheduling criteria"] * item.lacks_days
 
 
 def _lock(items: Sequence[Item], estate: Estate) -> None:
-    exclusive = {name for item in items for name, is_alone in item.locks.items() if is_alone}
+    holders: dict[str, list[Item]] = {}
     for item in items:
-        for name, is_alone in item.locks.items():
-            if is_alone:
-                item.entry.pools[f"lock:{name}"] = estate.pool_sizes[f"lock:{name}"] = 1
-            elif name in exclusive:
-                item.unsupported(f"a shared hold on the lock '{name}' keeps no job waiting")
+        for name in item.locks:
+            holders.setdefault(name, []).append(item)
+    for name, own in holders.items():
+        if exclusive := [item.entry for item in own if item.locks[name]]:
+            add_lock(estate, name, exclusive, [item.entry for item in own if not item.locks[name]])

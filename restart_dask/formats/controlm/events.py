@@ -1,6 +1,6 @@
 """Dependencies, found by matching the events that jobs wait for with those that others add."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from restart_dask.formats.account import Account
@@ -26,8 +26,8 @@ class _Producer(NamedTuple):
     outcome: Outcome
 
 
-def link(items: Sequence[Item], account: Account) -> None:
-    """Set the condition of each item's entry."""
+def link(items: Sequence[Item], account: Account) -> Container[Item]:
+    """Set the condition of each item's entry, and return those that run when they are forced."""
     producers: dict[str, list[_Producer]] = {}
     for item in items:
         for event, outcome in item.adds:
@@ -37,7 +37,10 @@ def link(items: Sequence[Item], account: Account) -> None:
         account.modelled("waits for events", sum(isinstance(each, Event) for each in item.waits))
         flows = (_end_of(before, item) for before in item.follows)
         ordered = either(forced[item]) if item in forced else Fact.MET
+        used_up = (each.name in item.deletes for each in item.waits if isinstance(each, Event))
+        item.entry.consumes = bool(item.entry.cycle and (item.follows or any(used_up)))
         item.entry.condition = every([_waits(item, producers), *flows, ordered])
+    return forced
 
 
 def _waits(item: Item, producers: dict[str, list[_Producer]]) -> Condition:
@@ -105,6 +108,7 @@ def _added_by(producer: _Producer, item: Item, event: Event) -> Condition:
     if _nights_ago(event, producer):
         how = f"'{event.name}' of an earlier order date is taken to be there"
         item.approximated(how, event.place)
+        item.entry.unsupported.append(f"the condition '{event.name}' of an earlier order date")
         return Fact.MET
     if isinstance(event.date, str):
         how = f"'{event.name}' has no order date; it is taken to be added tonight, not earlier"
@@ -131,10 +135,13 @@ def _forced(items: Sequence[Item]) -> dict[Item, list[Condition]]:
     for item, force in forcing:
         target = targets.get((force.folder, force.job))
         name = "/".join(filter(None, (force.folder, force.job)))
-        if target is None or (target.is_dated and not any(e.is_manual for e in target.lineage)):
-            item.unsupported(f"the extra run of '{name}' that it forces is left out", force.place)
+        if target is None or (target.is_dated and not target.is_on_demand):
+            say = item.approximated if force.outcome == "failure" else item.unsupported
+            say(f"the extra run of '{name}' that it forces is left out", force.place)
             continue
         item.approximated(f"'{name}' runs only when it is forced", force.place)
+        if force.outcome == "output":
+            target.unsupported("a job's output decides whether it is forced; it is taken to be")
         ended = Failed if force.outcome == "failure" else Ended
         forced.setdefault(target, []).append(ended(item.entry.name))
     return forced

@@ -1,12 +1,15 @@
 """Folders and jobs as either format gives them, before their events are matched."""
 
 import re
+import string
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from restart_dask.formats.controlm.when import When
+from restart_dask.formats.estate.commands import EXIT_CODES
 from restart_dask.formats.estate.conditions import Operator, accepts_exit_zero
-from restart_dask.formats.estate.entry import Due, Entry
+from restart_dask.formats.estate.entry import Cycle, Due, Entry
 from restart_dask.formats.estate.times import DAY, HOUR, zone_named
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
@@ -23,6 +26,9 @@ _DATES: dict[str, int | str] = {
     **dict.fromkeys(("****", "$$$$", "anydate"), "any"),
 }
 _COMPARISONS = {"eq": "=", "ne": "!=", "gt": ">", "ge": ">=", "lt": "<", "le": "<="}
+_PRIORITY_DIGITS = string.ascii_uppercase + string.digits
+"""AA is the lowest priority, and 99 the highest."""
+_PRIORITIES = {"VERYLOW": "AA", "LOW": "JA", "MEDIUM": "SA", "HIGH": "0A", "VERYHIGH": "99"}
 
 
 class Event(NamedTuple):
@@ -49,31 +55,44 @@ class Force(NamedTuple):
     place: Place
 
 
-def outcome_of(code: str) -> Outcome:
-    word = code.lower().replace(" ", "").removeprefix("compstat")
-    if word in ("", "*", "ok", "endedok", "any", "even"):
-        return "normal"
-    if test := re.fullmatch(r"(eq|ne|gt|ge|lt|le|[<>!]=|[<>=])?([0-9]{1,9})", word):
-        comparison = _COMPARISONS.get(test[1], test[1] or "=")
-        return "normal" if accepts_exit_zero(comparison, int(test[2])) else "failure"
-    failures = (
-        "notok",
-        "endednotok",
-        "odd",
-        "rerun",
-        "failcount",
-        "jnsub",
-        "jlost",
-        "*ukn",
-        "exerr",
-    )
-    return "failure" if word.startswith(failures) else "output"
+def exit_codes(test: str) -> set[int] | None:
+    """The exit codes for which a rule's test holds; None if it tests something else."""
+    word = test.lower().replace(" ", "").removeprefix("compstat").removeprefix("ended")
+    if compared := re.fullmatch(r"(eq|ne|gt|ge|lt|le|[<>!]=|[<>=])?([0-9]{1,9})", word):
+        comparison = _COMPARISONS.get(compared[1], compared[1] or "=")
+        return {
+            code for code in EXIT_CODES if accepts_exit_zero(comparison, int(compared[2]) - code)
+        }
+    named = {"ok": EXIT_CODES[:1], "notok": EXIT_CODES[1:], "odd": EXIT_CODES[1::2]}
+    named |= {"even": EXIT_CODES[::2], **dict.fromkeys(("", "*", "any"), EXIT_CODES)}
+    return set(named[word]) if word in named else None
+
+
+def outcome_of(test: str) -> Outcome:
+    if (codes := exit_codes(test)) is not None:
+        return "normal" if 0 in codes else "failure"
+    failures = ("notok", "rerun", "failcount", "jnsub", "jlost", "*ukn", "exerr")
+    return "failure" if test.lower().startswith(failures) else "output"
+
+
+def interval(amount: str, unit: str = "") -> float:
+    """Seconds in ``15``, ``00002H`` or ``+12m``. Without a unit it is in minutes."""
+    match = re.fullmatch(r"\+?([0-9]{0,6})([mhd]?)[a-z]*", (amount + unit).strip().lower())
+    if not match:
+        raise InputError(f"'{amount:.40}{unit:.10}' is not an interval in minutes, hours or days")
+    return int(match[1] or 0) * {"h": HOUR, "d": DAY}.get(match[2], 60)
 
 
 def number(text: str, what: str) -> int:
     if not re.fullmatch(r"\+?[0-9]{0,9}", text.strip()):
         raise InputError(f"{what} is '{text:.40}', which is not a whole number")
     return int(text.strip(" +") or 0)
+
+
+def shift_of(text: str) -> int:
+    if not re.fullmatch(r"[+-]?0*([0-5]?[0-9]|6[0-2])?", text):
+        raise InputError(f"the shift '{text:.40}' is not a number of days from -62 to 62")
+    return int(text) if text.strip("+-") else 0
 
 
 def time_of_day(text: str) -> int:
@@ -94,6 +113,9 @@ class Item:
     """Its name as written. That of its entry is made unique."""
     waits: list[Event | Operator] = field(default_factory=list)
     adds: list[tuple[Event, Outcome]] = field(default_factory=list)
+    deletes: set[str] = field(default_factory=set)
+    variables: dict[str, str] = field(default_factory=dict)
+    """By name, without the ``%%``."""
     follows: list["Item"] = field(default_factory=list)
     forces: list[Force] = field(default_factory=list)
     locks: dict[str, bool] = field(default_factory=dict)
@@ -101,7 +123,16 @@ class Item:
     when: When = field(default_factory=When)
     rules: dict[str, When] = field(default_factory=dict)
     """The rule-based calendars that a folder defines."""
+    lacks_days: bool = False
+    """Whether it has no scheduling criteria in a format where that means ordering by hand."""
     is_manual: bool = False
+    """Whether it is a folder that New Day does not order."""
+    is_unscheduled: bool = False
+    """Whether its own criteria say that it is never ordered."""
+    latest: int | None = None
+    """The last time at which it may start, in seconds after midnight."""
+    stops_cycle: bool = False
+    """Whether a normal run is its last."""
     adjusts: bool = False
     """Whether its jobs go on without predecessors that are not scheduled."""
     doubts: list[tuple[bool, str, Place]] = field(default_factory=list)
@@ -126,18 +157,32 @@ class Item:
         """Whether it or a folder of it has scheduling criteria."""
         return any(item.when.names_days or item.when.rules for item in self.lineage)
 
+    @property
+    def is_on_demand(self) -> bool:
+        return any(item.is_manual or item.is_unscheduled for item in self.lineage)
+
     def approximated(self, how: str, place: Place | None = None) -> None:
         self.doubts.append((False, how, place or self.entry.place))
 
     def unsupported(self, what: str, place: Place | None = None) -> None:
+        """Report what neither a forecast nor `run` honours."""
         self.doubts.append((True, what, place or self.entry.place))
+        self.entry.unsupported.append(what)
+
+    def check_keys(self, keys: Iterable[str], known: Container[str], place: Place) -> None:
+        """Report each key that is neither modelled nor known to have no effect."""
+        for key in keys:
+            if key not in known:
+                self.unsupported(f"unknown setting `{key}`", place)
 
     def set_window(self, earliest: str, latest: str, zone: str) -> None:
         if earliest:
             self.entry.starts = (time_of_day(earliest) % DAY,)
         if latest not in ("", ">"):
-            self.entry.window = (time_of_day(latest) - time_of_day(earliest or latest)) % DAY
+            self.latest = time_of_day(latest) % DAY
+            self.entry.window = (self.latest - time_of_day(earliest or latest)) % DAY
             self.approximated("the latest start time is not enforced: a late job still runs")
+            self.entry.unsupported.append(f"the latest start time {latest}")
         if zone:
             self.entry.zone = zone_named(zone)
             if self.entry.zone:
@@ -145,17 +190,56 @@ class Item:
             else:
                 self.unsupported(f"the time zone '{zone}' is unknown, so the batch's is used")
 
-    def set_cyclic(self, times: list[str]) -> None:
-        self.entry.repeats = True
+    def set_priority(self, written: str, *, is_critical: bool) -> None:
+        """A critical job goes before all that are not."""
+        code = re.sub(r"[\s_]", "", written.upper())
+        code = _PRIORITIES.get(code, code).rjust(2, "A")
+        base = len(_PRIORITY_DIGITS)
+        if len(code) > 2 or not {*code} <= {*_PRIORITY_DIGITS}:
+            self.unsupported(f"the priority '{written:.40}' is not understood")
+        elif written or not self.folder:
+            self.entry.queue_priority = base * _PRIORITY_DIGITS.index(code[0])
+            self.entry.queue_priority += _PRIORITY_DIGITS.index(code[1])
+        else:
+            self.entry.queue_priority = self.folder.entry.queue_priority
+        self.entry.queue_priority += base**2 * is_critical
+
+    def set_cycle(self, intervals: Sequence[float], counted_from: str, reruns: int) -> None:
+        """Call it after `set_window`. No limit of `reruns` is 0."""
+        from_end = counted_from.upper().startswith("E")
+        self.entry.cycle = Cycle(tuple(intervals) or (0.0,), from_end, self.latest, reruns or None)
+
+    def set_run_times(self, times: Iterable[str]) -> None:
         self.entry.starts = tuple(time_of_day(time) % DAY for time in times) or self.entry.starts
 
-    def set_retries(self, count: int, *, is_automatic: bool) -> None:
-        self.entry.retries = count
+    def set_retries(self, count: int, delay: float, *, is_automatic: bool) -> None:
+        self.entry.retries, self.entry.retry_delay = count, delay if count else 0.0
         if count and not is_automatic:
             self.approximated("the most reruns allowed are taken as retries after a failure")
+            self.entry.unsupported.append(
+                "a limit of reruns without a rule that reruns any failure"
+            )
 
-    def needs_confirming(self) -> None:
-        self.unsupported("it waits for an operator's confirmation, who is taken to act at once")
+    def add_pool(self, name: str, quantity: str, *, is_returned: bool) -> None:
+        self.entry.pools[name] = number(quantity, "the quantity") or 1
+        if not is_returned:
+            self.unsupported(f"what the job takes of '{name}' is given back, not kept or discarded")
+
+    def add_action(self, action: str, codes: set[int] | None, place: Place) -> None:
+        """Follow a rule's change of status. `codes` are the exit codes that set it off."""
+        if action == "rerun" and codes and 0 not in codes:
+            return
+        if codes is None or action not in ("ok", "notok", "stop"):
+            self.unsupported(f"a rule that sets the status to '{action}' is ignored", place)
+        elif action == "stop":
+            self.stops_cycle |= 0 in codes
+        else:
+            success = {*self.entry.success_codes}
+            self.entry.success_codes = tuple(
+                sorted(success | codes if action == "ok" else success - codes)
+            )
+            if not self.entry.success_codes:
+                self.unsupported("a rule fails every run, which is taken to succeed", place)
 
     def add_deadline(
         self, kind: Literal["start_by", "end_by"], time: str, days: str, place: Place
@@ -176,7 +260,7 @@ class Item:
     def add_run_alarm(self, limit: str, place: Place) -> None:
         """`limit` is minutes after ``>`` or ``<``. Other alarms refer to the job's average."""
         if not re.fullmatch(r"[<>] *[0-9]{1,9}", limit):
-            self.unsupported("an alarm relative to the average run time is no SLA here", place)
+            self.approximated("an alarm relative to the average run time is no SLA here", place)
             return
         seconds = 60.0 * int(limit[1:])
         if limit[0] == ">":

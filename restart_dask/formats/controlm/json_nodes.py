@@ -26,7 +26,7 @@ class Node:
         return "" if value is None or isinstance(value, Node | list) else str(value).strip()
 
     def is_on(self, key: str) -> bool:
-        return self.text(key).lower() not in ("", "false", "no", "0")
+        return self.text(key).lower() not in ("", "false", "no", "n", "0")
 
     def items(self, key: str) -> list[Any]:
         value = self.get(key)

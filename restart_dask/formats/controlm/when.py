@@ -3,7 +3,6 @@
 import datetime as dt
 import re
 from collections.abc import Iterable, Mapping
-from itertools import groupby
 from typing import NamedTuple
 
 from restart_dask.formats.estate.days import (
@@ -13,9 +12,11 @@ from restart_dask.formats.estate.days import (
     WEEKDAYS,
     cron,
     not_on,
+    nth,
     on_all,
     on_any,
     on_weekdays,
+    rolled,
 )
 from restart_dask.model.calendars import Calendar
 
@@ -32,8 +33,14 @@ class When(NamedTuple):
     month_calendar: str = ""
     week_calendar: str = ""
     confirmation: str = ""
-    is_shifted: bool = False
-    has_period: bool = False
+    policy: str = ""
+    """For a day that is not confirmed: next, previous or anyway. By default there is no run."""
+    shift: int = 0
+    """Confirmed days by which every run is then moved."""
+    period: tuple[str, str] = ("", "")
+    """As YYYYMMDD: the first and last active date or, if reversed, the last and first."""
+    is_active: bool = True
+    """Otherwise `period` is the time in which it is not ordered."""
     rules: tuple[str, ...] = ()
     """Rule-based calendars. ``!`` excludes one, and ``*`` stands for the folder's."""
     needs_rules_too: bool = False
@@ -80,12 +87,12 @@ class Schedules:
         return self._known[when]
 
     def _read(self, when: When) -> Calendar:
-        if when.is_shifted:
-            self._problems.append("a run is not shifted to another day, but left out")
-        if when.has_period:
-            self._problems.append("the period in which a definition is active is ignored")
-        if when.dates:
-            return self._listed(when.dates, "", "date")
+        days = self._listed(when.dates, "", "date") if when.dates else self._recurring(when)
+        period = self._active(*when.period)
+        is_inactive = not when.is_active and period != EVERY_DAY
+        return on_all([self._confirmed(days, when), not_on(period) if is_inactive else period])
+
+    def _recurring(self, when: When) -> Calendar:
         lists = [
             self._listed(words, calendar, kind)
             for words, calendar, kind in (
@@ -97,12 +104,31 @@ class Schedules:
         days = (on_all if when.needs_both and lists else on_any)(lists)
         months = cron(months=",".join(when.months)) if when.months else NO_DAY
         return on_all(
-            [
-                days if when.names_days else EVERY_DAY,
-                EVERY_DAY if when.months == MONTHS else months,
-                self._named(when.confirmation),
-            ]
+            [days if when.names_days else EVERY_DAY, EVERY_DAY if when.months == MONTHS else months]
         )
+
+    def _confirmed(self, days: Calendar, when: When) -> Calendar:
+        confirmed = self._named(when.confirmation)
+        if when.policy not in ("", "next", "previous", "anyway") or (
+            when.policy == "anyway" and when.shift
+        ):
+            self._problems.append(f"the shift of runs by the policy '{when.policy}' is ignored")
+        elif when.policy != "anyway":
+            kept = days if when.policy else on_all([days, confirmed])
+            if not when.policy and not when.shift:
+                return kept
+            return rolled(kept, confirmed, forward=when.policy != "previous", shift=when.shift)
+        return days
+
+    def _active(self, first: str, last: str) -> Calendar:
+        try:
+            since, until = (dt.date.fromisoformat(text) if text else None for text in (first, last))
+        except ValueError:
+            self._problems.append(f"the active period '{first}-{last}' is not understood")
+            return EVERY_DAY
+        if since and until and since > until:
+            return on_any([Calendar(until=until), Calendar(since=since)])
+        return Calendar.model_validate({k: v for k, v in (("since", since), ("until", until)) if v})
 
     def _named(self, name: str) -> Calendar:
         if name and name not in self._calendars:
@@ -110,50 +136,41 @@ class Schedules:
         return self._calendars.get(name, EVERY_DAY)
 
     def _listed(self, words: Iterable[str], calendar: str, kind: str) -> Calendar:
-        """``+`` adds a day whatever the calendar says, and ``-`` takes one out."""
+        """``+`` adds a day whatever the calendar says, ``-`` takes one out, and ``>`` and ``<``
+        move one to the next or previous working day."""
         working = self._named(calendar)
-        by_sign: dict[str, list[Calendar]] = {"": [], "+": [], "-": []}
+        by_sign: dict[str, list[Calendar]] = {sign: [] for sign in ("", "+", "-", ">", "<")}
         for word in filter("none".__ne__, words):
-            sign = word[0] if word[0] in "+-" else ""
-            days = _day(word.removeprefix(sign), kind, working if calendar else None)
+            sign = word[0] if word[0] in by_sign else ""
+            days = _day(word.removeprefix(sign), kind, working)
             if days is None:
                 self._problems.append(f"'{word.upper()}' as a {kind} is not understood")
             if days or sign != "-":
                 by_sign[sign].append(days or EVERY_DAY)
-        plain, added, removed = by_sign.values()
-        usual = on_any(plain) if plain or (added and not calendar) else EVERY_DAY
-        return on_all([on_any([on_all([usual, working]), *added]), not_on(*removed)])
+        plain, added, removed, later, earlier = by_sign.values()
+        shifted = [
+            rolled(on_any(it), working, forward=it is later) for it in (later, earlier) if it
+        ]
+        usual = on_any(plain) if plain or shifted or (added and not calendar) else EVERY_DAY
+        return on_all([on_any([on_all([usual, working]), *shifted, *added]), not_on(*removed)])
 
 
 def _missing(calendar: str) -> str:
     return f"the calendar '{calendar}' is not in the export, so it limits no day"
 
 
-def _day(word: str, kind: str, working: Calendar | None) -> Calendar | None:
+def _day(word: str, kind: str, working: Calendar) -> Calendar | None:
     if word == "all":
         return EVERY_DAY
     if kind == "date":
         date = re.fullmatch(r"(0[1-9]|1[0-2])/?(0[1-9]|[12][0-9]|3[01])", word)
         return date and on_all([cron(str(int(date[2]))), cron(months=str(int(date[1])))])
-    if kind == "day of the week":
-        if word in WEEKDAYS or re.fullmatch("[0-7]", word):
-            return on_weekdays([WEEKDAYS.index(word) if word in WEEKDAYS else int(word) % 7])
-        return None
-    day = re.fullmatch(r"([dl]?)0?([1-9]|[12][0-9]|3[01])", word)
-    if not day or not day[1]:
-        return day and cron(day[2])
-    nth = int(day[2])
-    if working is None:
-        return Calendar(cron=("L * *",), offset=nth - 1) if day[1] == "l" else cron(day[2])
-    return (
-        _nth_of_month(working.dates or (), nth if day[1] == "d" else -nth)
-        if working.dates
-        else None
-    )
-
-
-def _nth_of_month(dates: Iterable[dt.date], nth: int) -> Calendar:
-    months = (
-        list(days) for _, days in groupby(sorted(dates), key=lambda date: date.replace(day=1))
-    )
-    return Calendar(dates=tuple(days[nth - (nth > 0)] for days in months if abs(nth) <= len(days)))
+    is_weekly = kind == "day of the week"
+    if counted := re.fullmatch(r"([dl])0?([1-9]|[12][0-9]|3[01])", word):
+        place = int(counted[2]) * (-1 if counted[1] == "l" else 1)
+        return nth(working, place, "week" if is_weekly else "month")
+    if not is_weekly:
+        return cron(str(int(word))) if re.fullmatch(r"0?[1-9]|[12][0-9]|3[01]", word) else None
+    if word in WEEKDAYS or re.fullmatch("[0-7]", word):
+        return on_weekdays([WEEKDAYS.index(word) if word in WEEKDAYS else int(word) % 7])
+    return None

@@ -1,18 +1,23 @@
 """The XML of `exportdeffolder`, `exportdefcal` and a workspace's export."""
 
 import datetime as dt
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
+from restart_dask.formats.controlm import keys
+from restart_dask.formats.controlm.execution import parameters
 from restart_dask.formats.controlm.items import (
     Event,
     Export,
     Force,
     Item,
-    Outcome,
+    exit_codes,
+    interval,
     number,
     outcome_of,
+    shift_of,
 )
 from restart_dask.formats.controlm.when import When
 from restart_dask.formats.controlm.xml_elements import Element, parse
@@ -35,17 +40,15 @@ _FOLDERS = (
 _FOLDER_NAMES = ("FOLDER_NAME", "TABLE_NAME", "SMART_FOLDER_NAME")
 _RULES = ("RULE_BASED_CALENDAR", "TAG")
 _RULE_NAMES = ("RULE_BASED_CALENDARS", "TAG_NAMES")
-_WITHOUT_EFFECT = frozenset({
-    "VARIABLE", "AUTOEDIT", "AUTOEDIT2", "CAPTURE", "ADDITIONAL_FOLDER_DETAILS",
-    "BUSINESS_PARAMETER", "STEP_RANGE", "WORKSPACE", "DOMAIL", "DOSHOUT", "DOREMEDY", "DOOUTPUT",
-    "DOSYSOUT", "DOVARIABLE", "DOAUTOEDIT", "DOAUTOEDIT2", "DOACTION", "DO", "DOIFRERUN",
-})  # fmt: skip
 _MONTH_FLAGS = tuple(month.upper() for month in MONTHS)
-_CRITERIA = (
-    *_MONTH_FLAGS, "DAYS", "WEEKDAYS", "DAYS_AND_OR", "DATE", "DAYSCAL", "WEEKSCAL", "CONFCAL",
-    "SHIFT", "SHIFTNUM", "ACTIVE_FROM", "ACTIVE_TILL", "RULE_BASED_CALENDAR_RELATIONSHIP",
-    "TAG_RELATIONSHIP",
-)  # fmt: skip
+_POLICIES = {
+    "": "",
+    "ignorejob": "",
+    "nextday": "next",
+    "prevday": "previous",
+    "noconfcal": "anyway",
+}
+_ACTIONS = {"spcyc": "stop", "stopcyclic": "stop"}
 
 
 def read(path: str) -> Export:
@@ -67,12 +70,13 @@ def _add_top(element: Element, export: Export) -> None:
     if element.tag == "CALENDAR":
         with _at(element):
             dates = tuple(date for year in element.children for date in _dates_of(year))
-        export.calendars[element.get("NAME")] = Calendar(dates=dates)
+        if dates and not element.get("TYPE").lower().startswith(("per", "rule")):
+            export.calendars[element.get("NAME")] = Calendar(dates=dates)
     elif element.tag in _RULES:
         export.rules[element.get("NAME", "TAG_NAME")] = _when(element)
     elif element.tag in (*_FOLDERS, "JOB"):
         _add_item(element, None, export)
-    elif element.tag not in _WITHOUT_EFFECT:
+    elif element.tag not in keys.XML_ELEMENTS_WITHOUT_EFFECT:
         raise InputError(f"<{element.tag}> is no folder, job or calendar", line=element.place.line)
 
 
@@ -105,6 +109,9 @@ def _add_item(element: Element, folder: Item | None, export: Export) -> None:
     item = Item(Entry(name, element.place, _kind(element)), server, folder)
     export.items.append(item)
     with _at(element):
+        item.check_keys(
+            filter(element.is_on, sorted(element.attributes.keys() - keys.XML)), (), element.place
+        )
         if element.tag not in _PLAIN_FOLDERS:
             _set_attributes(item, element)
         for child in element.children:
@@ -112,7 +119,10 @@ def _add_item(element: Element, folder: Item | None, export: Export) -> None:
                 _add_item(child, item, export)
             else:
                 _add_part(item, child)
-    item.is_manual = not folder and not element.get("FOLDER_ORDER_METHOD", "USERDAILY")
+    item.entry.command = _command(item, element)
+    item.is_manual = (
+        element.tag != "JOB" and not folder and not element.get("FOLDER_ORDER_METHOD", "USERDAILY")
+    )
     item.waits = _waits(item, [child for child in element.children if child.tag == "INCOND"])
 
 
@@ -120,22 +130,49 @@ def _set_attributes(item: Item, element: Element) -> None:
     entry = item.entry
     item.when, item.adjusts = _when(element), element.is_on("ADJUST_COND")
     item.set_window(element.get("TIMEFROM"), element.get("TIMETO"), element.get("TIMEZONE"))
-    script = "/".join(filter(None, (element.get("MEMLIB"), element.get("MEMNAME"))))
-    is_script = element.get("MEMLIB").startswith("/") and entry.kind == "work"
-    entry.command = element.get("CMDLINE") or (script if is_script else None)
-    entry.machine = element.get("NODEID") or None
-    if element.is_on("CONFIRM"):
-        item.needs_confirming()
-    if element.is_on("FROM_DAYSOFFSET"):
-        item.unsupported("the offset in days of the start time is ignored")
+    item.set_priority(element.get("PRIORITY"), is_critical=element.is_on("CRITICAL"))
+    item.lacks_days = element.tag == "JOB" and not item.is_dated
+    # In a file that Control-M wrote, and no person, criteria are missing on purpose.
+    item.is_unscheduled = item.lacks_days and "VERSION_SERIAL" in element.attributes
+    entry.machine, entry.user = (
+        element.get("NODEID") or None,
+        element.get("RUN_AS", "OWNER") or None,
+    )
+    entry.hold = element.is_on("CONFIRM")
+    if override := element.get("OVERLIB", "OVERRIDE_PATH"):
+        entry.unsupported.append(f"the override path {override}")
     if due := element.get("DUE_OUT"):
         item.add_deadline("end_by", due, element.get("DUE_OUT_DAYSOFFSET"), element.place)
-    if element.is_on("CYCLIC"):
-        has_times = element.get("CYCLIC_TYPE").upper().startswith("S")
-        item.set_cyclic([*element.words("CYCLIC_TIMES_SEQUENCE")] if has_times else [])
-    elif reruns := number(element.get("MAXRERUN"), "MAXRERUN"):
-        actions = (action.get("ACTION") for rule in element.children for action in rule.children)
-        item.set_retries(reruns, is_automatic="RERUN" in actions)
+    _set_reruns(item, element)
+
+
+def _set_reruns(item: Item, element: Element) -> None:
+    reruns, pause = number(element.get("MAXRERUN"), "MAXRERUN"), interval(element.get("INTERVAL"))
+    kind = element.get("CYCLIC_TYPE").upper()
+    if not element.is_on("CYCLIC"):
+        is_automatic = any(
+            action.get("ACTION") == "RERUN" and exit_codes(rule.get("CODE")) == exit_codes("NOTOK")
+            for rule in element.children
+            for action in rule.children
+        )
+        item.set_retries(reruns, pause, is_automatic=is_automatic)
+    elif kind.startswith("S"):
+        item.set_run_times(element.words("CYCLIC_TIMES_SEQUENCE"))
+    else:
+        is_sequence = kind == "V" or kind.endswith("SEQUENCE")
+        sequence = element.words("CYCLIC_INTERVAL_SEQUENCE") if is_sequence else ()
+        item.set_cycle([*map(interval, sequence)] or [pause], element.get("IND_CYCLIC"), reruns)
+
+
+def _command(item: Item, element: Element) -> str | None:
+    """Only that of an OS job. An embedded script, or the job of a plug-in, has none."""
+    if element.get("APPL_TYPE").upper() not in ("", "OS") or element.is_on("USE_INSTREAM_JCL"):
+        return None
+    folder, name = element.get("MEMLIB", "FILE_PATH"), element.get("MEMNAME", "FILE_NAME")
+    is_script = folder.startswith(("/", "%%")) and element.get("TASKTYPE").lower() != "command"
+    if element.get("CMDLINE") and not (is_script and element.get("TASKTYPE")):
+        return element.get("CMDLINE")
+    return " ".join([shlex.quote(f"{folder}/{name}"), *parameters(item)]) if is_script else None
 
 
 def _when(element: Element) -> When:
@@ -144,16 +181,16 @@ def _when(element: Element) -> When:
         for child in element.children
         if child.tag in _RULE_NAMES or child.tag in _RULES
     )
-    return _criteria(element.tag, tuple(map(element.attributes.get, _CRITERIA)), rules)
+    return _criteria(element.tag, tuple(map(element.attributes.get, keys.XML_CRITERIA)), rules)
 
 
 @lru_cache(maxsize=1024)
 def _criteria(tag: str, values: tuple[str | None, ...], rules: tuple[str, ...]) -> When:
     """An estate has many jobs, but few ways to schedule them."""
-    flags = {key: value for key, value in zip(_CRITERIA, values, strict=True) if value}
+    flags = {key: value for key, value in zip(keys.XML_CRITERIA, values, strict=True) if value}
     element = Element(tag, flags, Place(""), [])
     dates = "".join(element.words("DATE"))
-    is_shifted = not element.get("SHIFT").lower().startswith("ignore") and element.is_on("SHIFT")
+    policy, shift = element.get("SHIFT").lower().replace(" ", ""), element.get("SHIFTNUM")
     # An export has all twelve flags. Where people write some, the rest are the opposite.
     unwritten = "0" if {flags[flag] for flag in _MONTH_FLAGS if flag in flags} == {"1"} else "1"
     return When(
@@ -166,8 +203,9 @@ def _criteria(tag: str, values: tuple[str | None, ...], rules: tuple[str, ...]) 
         month_calendar=element.get("DAYSCAL"),
         week_calendar=element.get("WEEKSCAL"),
         confirmation=element.get("CONFCAL"),
-        is_shifted=is_shifted or bool(element.get("SHIFTNUM").strip("+-0")),
-        has_period=bool(element.get("ACTIVE_FROM", "ACTIVE_TILL")),
+        policy=_POLICIES.get(policy, policy),
+        shift=shift_of(shift),
+        period=(element.get("ACTIVE_FROM"), element.get("ACTIVE_TILL")),
         rules=rules,
         needs_rules_too=element.get("RULE_BASED_CALENDAR_RELATIONSHIP", "TAG_RELATIONSHIP")
         .upper()
@@ -180,23 +218,26 @@ def _add_part(item: Item, part: Element) -> None:
         case "OUTCOND":
             if _is_added(part):
                 item.adds.append((_event(part), "normal"))
+            else:
+                item.deletes.add(part.get("NAME"))
         case "ON":
-            outcome = outcome_of(part.get("CODE"))
-            is_on_text = outcome == "normal" and part.get("STMT") not in ("", "*")
-            for action in part.children:
-                _add_action(item, "output" if is_on_text else outcome, action)
+            _add_actions(item, part)
         case "SHOUT":
             _add_alarm(item, part)
         case "QUANTITATIVE":
-            item.entry.pools[part.get("NAME")] = number(part.get("QUANT"), "QUANT") or 1
+            is_returned = {part.get("ONOK")[:1], part.get("ONFAIL")[:1]} <= {"", "R"}
+            item.add_pool(part.get("NAME"), part.get("QUANT"), is_returned=is_returned)
         case "CONTROL":
             item.locks[part.get("NAME")] = not part.get("TYPE").upper().startswith("S")
         case "VARIABLE" | "AUTOEDIT2" | "AUTOEDIT":
-            _add_service(item, part)
+            _add_variable(item, part)
         case tag if tag in _RULES:
             if (when := _when(part)).names_days:
                 item.rules[part.get("NAME", "TAG_NAME")] = when
-        case tag if tag not in _WITHOUT_EFFECT and tag not in ("INCOND", *_RULE_NAMES):
+        case tag if tag not in keys.XML_ELEMENTS_WITHOUT_EFFECT and tag not in (
+            "INCOND",
+            *_RULE_NAMES,
+        ):
             item.unsupported(f"the element <{tag}> is ignored", part.place)
 
 
@@ -208,17 +249,22 @@ def _is_added(condition: Element) -> bool:
     return condition.get("SIGN").upper() not in ("-", "DEL", "DELETE")
 
 
-def _add_action(item: Item, outcome: Outcome, action: Element) -> None:
-    if action.tag == "DOCOND":
-        if _is_added(action):
-            item.adds.append((_event(action), outcome))
-    elif action.tag == "DOFORCEJOB":
-        folder = action.get("TABLE_NAME", "FOLDER_NAME")
-        item.forces.append(Force(folder, action.get("NAME"), outcome, action.place))
-    elif action.tag not in _WITHOUT_EFFECT:
-        item.unsupported(f"the action <{action.tag}> is ignored", action.place)
-    elif action.get("ACTION") and outcome == "output":
-        item.unsupported("a rule that sets the status by the output is ignored", action.place)
+def _add_actions(item: Item, rule: Element) -> None:
+    outcome, codes = outcome_of(rule.get("CODE")), exit_codes(rule.get("CODE"))
+    if outcome == "normal" and rule.get("STMT") not in ("", "*"):
+        outcome, codes = "output", None
+    for action in rule.children:
+        if action.tag == "DOCOND":
+            if _is_added(action):
+                item.adds.append((_event(action), outcome))
+        elif action.tag == "DOFORCEJOB":
+            folder = action.get("TABLE_NAME", "FOLDER_NAME")
+            item.forces.append(Force(folder, action.get("NAME"), outcome, action.place))
+        elif action.tag in ("DOACTION", "DO"):
+            word = action.get("ACTION").lower().replace("_", "")
+            item.add_action(_ACTIONS.get(word, word), codes, action.place)
+        elif action.tag not in keys.XML_ELEMENTS_WITHOUT_EFFECT:
+            item.unsupported(f"the action <{action.tag}> is ignored", action.place)
 
 
 def _add_alarm(item: Item, shout: Element) -> None:
@@ -226,17 +272,18 @@ def _add_alarm(item: Item, shout: Element) -> None:
     if when == "EXECTIME":
         item.add_run_alarm(time, shout.place)
     elif when in ("LATESUB", "LATETIME") and time == "*":
-        item.unsupported("an alarm at the time that Control-M calculates is no SLA", shout.place)
+        item.approximated("an alarm at the time that Control-M calculates is no SLA", shout.place)
     elif when == "LATESUB":
         item.add_deadline("start_by", time, shout.get("DAYSOFFSET"), shout.place)
     elif when == "LATETIME":
         item.add_deadline("end_by", time, shout.get("DAYSOFFSET"), shout.place)
 
 
-def _add_service(item: Item, variable: Element) -> None:
+def _add_variable(item: Item, variable: Element) -> None:
     """Older releases write a variable as one expression."""
     name, _, value = variable.get("NAME", "EXP").partition("=")
     value = variable.get("VALUE") or value
+    item.variables[name.removeprefix("%%")] = value
     if name == "%%BIM-SERVICE_PRIORITY":
         item.entry.priority = number(value, name)
     elif name == "%%BIM-DUE_TIME" and value.startswith("+"):

@@ -7,8 +7,9 @@ Such days are kept as a union of intersections of calendars, which stays small a
 from collections.abc import Iterable
 from functools import reduce
 from itertools import product
+from typing import Literal
 
-from restart_dask.model.calendars import Calendar
+from restart_dask.model.calendars import Calendar, Roll
 
 MOST_TERMS = 64
 WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
@@ -58,6 +59,23 @@ def not_on(*calendars: Calendar) -> Calendar:
 def cron(month_days: str = "*", months: str = "*", weekdays: str = "*") -> Calendar:
     days = f"{month_days} {months} {weekdays}"
     return EVERY_DAY if days == "* * *" else Calendar(cron=(days,))
+
+
+def nth(days: Calendar, place: int, per: Literal["month", "week"] = "month") -> Calendar:
+    """The nth of the days in each month or week; -1 is the last."""
+    if days == EVERY_DAY and per == "month" and (0 < place <= 31 or place == -1):
+        return cron("L" if place == -1 else str(place))
+    return Calendar(only=(days,), nth=(place,), per=per)
+
+
+def moved(days: Calendar, later: int) -> Calendar:
+    return Calendar(only=(days,), offset=-later) if later and days != NO_DAY else days
+
+
+def rolled(days: Calendar, working: Calendar, *, forward: bool, shift: int = 0) -> Calendar:
+    """Each day on the next or previous working day, and then `shift` working days later."""
+    roll = Roll(onto=working, direction="following" if forward else "preceding", days=shift)
+    return NO_DAY if days == NO_DAY else Calendar(only=(days,), roll=roll)
 
 
 def on_weekdays(numbers: Iterable[int]) -> Calendar:

@@ -1,12 +1,14 @@
 """Loops among conditions, which schedulers allow and one night does not have.
 
 A train of jobs may start itself again, or wait for its own last job of the night before. Each
-knot is played through once, and a wait that could be met only on a later lap is cut. A knot that
-cannot begin at all is a true cycle: it is left for the batch to refuse.
+strongly connected component is played through once, and a wait that could be met only on a later
+lap is cut. One that cannot begin at all is a true cycle: it is left for the batch to refuse.
 """
 
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+
+import numpy as np
 
 from restart_dask.formats.estate.conditions import (
     Atom,
@@ -39,24 +41,30 @@ def in_order(awaits: Mapping[str, list[str]]) -> tuple[list[str], list[str]]:
 
 
 def cuts(conditions: Mapping[str, Condition], carried: Carried) -> dict[str, Condition]:
-    """New conditions for the entries that close a loop. Earlier entries begin a knot first."""
-    import networkx as nx
+    """New conditions for the entries that close a loop. Earlier entries begin a loop first."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    for name, condition in conditions.items():
-        graph.add_edges_from((other, name) for other in awaited(condition) if other in conditions)
     position = {name: number for number, name in enumerate(conditions)}
+    waiters: dict[str, list[str]] = {name: [] for name in conditions}
+    for name, condition in conditions.items():
+        for other in filter(conditions.__contains__, awaited(condition)):
+            waiters[other].append(name)
+    edges = np.array([(position[one], position[it]) for one in waiters for it in waiters[one]])
+    graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(position),) * 2)
+    _, labels = connected_components(graph, connection="strong")
+    components: dict[int, dict[str, Condition]] = {}
+    for name, label in zip(conditions, labels.tolist(), strict=True):
+        components.setdefault(label, {})[name] = conditions[name]
     changed: dict[str, Condition] = {}
-    for names in nx.strongly_connected_components(graph):
-        if len(names) == 1 and not graph.has_edge(*names, *names):
-            continue
-        knot = {name: conditions[name] for name in sorted(names, key=position.__getitem__)}
-        changed |= _first_lap(knot, graph.succ, carried)
+    for component in components.values():
+        if any(waiter in component for name in component for waiter in waiters[name]):
+            changed |= _first_lap(component, waiters, carried)
     return {name: changed[name] for name in conditions if name in changed}
 
 
 def _first_lap(
-    pending: dict[str, Condition], waiters: Mapping[str, Mapping[str, object]], carried: Carried
+    pending: dict[str, Condition], waiters: Mapping[str, list[str]], carried: Carried
 ) -> dict[str, Condition]:
     def so_far(name: str, *, begins: bool) -> Condition:
         def meaning(atom: Atom) -> Condition:

@@ -32,7 +32,7 @@ _COPIED = (
     *("runtime", "command", "env", "user", "success_codes"),
     *("queue_priority", "copies", "timeout", "retry_delay"),
 )
-_DEFAULTS = {"copies": 1, "max_runs": 1, "success_codes": (0,)}
+_DEFAULTS = {"copies": 1, "success_codes": (0,)}
 
 
 class _Gate(NamedTuple):
@@ -100,12 +100,12 @@ def _own_keys(step: Step) -> dict[str, Any]:
             min_run=entry.min_run,
         ),
     }
+    levers = {"levers": ()} if entry.fixed else {}
     if entry.bypassed:
         return {"runtime": 0.0, "set_runtime": 0.0, **_given(keys)}
     if entry.kind == "milestone":
-        return {"runtime": 0.0, **_given(keys)}
+        return {"runtime": 0.0, **_given(keys), **levers}
     keys |= {key: getattr(entry, key) for key in _COPIED}
-    levers = {"levers": ()} if entry.fixed else {}
     return _given(keys | {"retries": min(entry.retries, MOST_RESTARTS)}) | levers
 
 
@@ -151,18 +151,18 @@ def _own_repeat(step: Step, gates: dict[str, _Gate]) -> Repeat | None:
         return None
     if triggers and (entry.consumes or (entry.triggered and not repeat)):
         repeat = _following(map(gates.get, triggers))
-    keys = {"max_runs": entry.max_runs, "after": (entry.name,) if entry.is_container else ()}
-    return repeat and repeat.model_copy(update=_given(keys))
+    last = {"after": (entry.name,)} if entry.is_container else {}
+    return repeat and repeat.model_copy(update=_overlap(entry.max_runs) | last)
 
 
 def _following(gates: Iterable[_Gate | None]) -> Repeat | None:
     """How a job repeats that runs once for each run of others."""
-    runs = [getattr(gate.repeat, "max_runs", 1) for gate in gates if gate and gate.repeat]
-    return (
-        Repeat(with_predecessors=True).model_copy(update=_given({"max_runs": max(runs)}))
-        if runs
-        else None
-    )
+    runs = [gate.repeat.max_runs or 1 for gate in gates if gate and gate.repeat]
+    return Repeat(with_predecessors=True, **_overlap(max(runs))) if runs else None
+
+
+def _overlap(max_runs: int) -> dict[str, Any]:
+    return {"overlap": True, "max_runs": max_runs} if max_runs > 1 else {}
 
 
 def _follows_a_sibling(step: Step, steps: dict[str, Step]) -> bool:

@@ -31,27 +31,22 @@ def add_lock(
 
 def keep_apart(estate: Estate, pairs: Iterable[tuple[str, str]]) -> None:
     """In each pair, the first job does not start while the second runs."""
-    import networkx as nx
-
-    avoids: nx.DiGraph[str] = nx.DiGraph()
+    avoided_by: dict[str, set[str]] = {}
     for name, other in pairs:
         entry = estate.entries[name]
         if entry.is_container or estate.entries[other].is_container:
             estate.unsupported(f"the exclusion of a box, n({other}), is ignored", entry)
         else:
-            avoids.add_edge(name, other)
-    for name, other in avoids.edges:
-        if not avoids.has_edge(other, name):
-            how = "one-sided exclusion is taken as mutual"
-            estate.account.approximated(how, estate.entries[name].place, name)
-    apart = avoids.to_undirected()
-    for group in map(sorted, nx.connected_components(apart)):
-        if all(len(apart[name]) == len(group) - 1 for name in group):
-            add_lock(estate, group[0], [estate.entries[name] for name in group])
+            avoided_by.setdefault(other, {other}).add(name)
+    for name, group in avoided_by.items():
+        others = [estate.entries[other] for other in sorted(group - {name})]
+        if all(avoided_by.get(other) == group for other in group):
+            add_lock(estate, min(group), [estate.entries[name]])
             continue
-        for name in filter(avoids.pred.get, group):
-            others = [estate.entries[other] for other in avoids.pred[name]]
-            add_lock(estate, name, [estate.entries[name]], others)
+        add_lock(estate, name, [estate.entries[name]], others)
+        for entry in (entry for entry in others if name not in avoided_by.get(entry.name, ())):
+            how = "one-sided exclusion is taken as mutual"
+            estate.account.approximated(how, entry.place, entry.name)
 
 
 def hold_oversized(estate: Estate, sized: Set[str]) -> None:
@@ -99,7 +94,7 @@ def _greatest_demand(pool: str, entries: list[Entry], waits: Mapping[str, Waits]
         after, repeat = waits[entry.name]
         amount = entry.pools[pool] * entry.copies
         if repeat:
-            repeated += amount * getattr(repeat, "max_runs", 1)
+            repeated += amount * (repeat.max_runs or 1)
         else:
             last = next(filter(chains.__contains__, after), "")
             chains[entry.name] = max(chains.pop(last, 0), amount)

@@ -1,0 +1,178 @@
+"""The registry of readers. A new source is one module, and one entry in `READERS`.
+
+A reader's module has ``read(location, known) -> Source``. Where a source is several files that
+name each other, it is ``read(locations, known, past)``. It is imported only when it is needed.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from restart_dask.formats import journal
+from restart_dask.formats.files import as_utf8, reporting
+from restart_dask.formats.locations import is_url, shown
+from restart_dask.formats.source import Known, Source
+
+_HEAD = 2**18
+"""The bytes by which a file is recognised."""
+_BINARY_TABLES = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+
+
+class Head(NamedTuple):
+    """How a file begins."""
+
+    path: Path
+    raw: bytes
+    text: str
+
+    def has(self, pattern: str) -> bool:
+        return re.search(pattern, self.text, re.MULTILINE) is not None
+
+    @property
+    def is_json(self) -> bool:
+        return self.has(r"\A\s*[{\[]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reader:
+    """A kind of input, how it is recognised, and how it is read."""
+
+    name: str
+    module: str
+    """Within this package."""
+    history_module: str | None = None
+    """What reads it as ``--history``, if it can hold past runs."""
+    recognises: Callable[[Head], bool] = lambda _: False
+    suffixes: Sequence[str] = ()
+    """These count where no reader recognises the content."""
+    together: bool = False
+    """Whether all its files are read in one call."""
+    past: str | None = None
+    """With `together`: the reader whose files it reads too, since they tell what the batch is."""
+    sets_clock: bool = False
+    """Whether it may name the time zone and opening that other inputs need."""
+    qualifies_names: bool = False
+    """Whether it puts a folder or the like before the names of jobs."""
+
+    def read(
+        self, locations: Sequence[str], known: Known, past: Sequence[str], *, as_history: bool
+    ) -> Source:
+        module = import_module(
+            f"{__package__}.{self.history_module if as_history else self.module}"
+        )
+        given = (locations, known, past) if self.together else (locations[0], known)
+        source: Source = module.read(*given)
+        return source
+
+
+def _is_dbt(head: Head) -> bool:
+    """A tool that sorts keys moves dbt's `metadata` far from the start, so its name counts too."""
+    is_named = head.path.name in ("manifest.json", "run_results.json") and not head.has('"jobs"')
+    return head.is_json and (is_named or head.has('"dbt_schema_version"'))
+
+
+def _is_control_m(head: Head) -> bool:
+    types = r'"Type"\s*:\s*"(?:Folder|SimpleFolder|Job|Calendar|Flow)[":]'
+    return head.has(types if head.is_json else r"\A\s*<")
+
+
+JOURNAL = Reader(name="journal", module="journal", history_module="journal")
+AIRFLOW = Reader(
+    name="airflow",
+    module="airflow.metadata",
+    history_module="airflow.metadata",
+    recognises=lambda head: head.raw.startswith(b"SQLite format 3\0"),
+    suffixes=(".db", ".sqlite", ".sqlite3"),
+    sets_clock=True,
+    qualifies_names=True,
+)
+DBT = Reader(
+    name="dbt",
+    module="dbt.project",
+    history_module="dbt.project",
+    recognises=_is_dbt,
+    together=True,
+    past="dbt",
+    qualifies_names=True,
+)
+CONTROL_M = Reader(
+    name="control-m",
+    module="controlm.definitions",
+    recognises=_is_control_m,
+    suffixes=(".xml",),
+    together=True,
+    sets_clock=True,
+    qualifies_names=True,
+)
+AUTOREP = Reader(
+    name="autorep",
+    module="autosys.autorep",
+    history_module="autosys.autorep",
+    recognises=lambda head: head.has(r"(?i)^\W{0,8}Job\W+Name\W+Last\W+Start\W+Last\W+End\W+ST"),
+)
+AUTOSYS = Reader(
+    name="autosys",
+    module="autosys.definitions",
+    recognises=lambda head: head.has(
+        r"(?i)^[ \t]*(?:/\*.*\*/[ \t]*)?(?:(?:insert|update|delete|override)_"
+        r"(?:job|box|machine|resource|global)|(?:ext_|extended_)?calendar|cycle)[ \t]*:"
+    ),
+    suffixes=(".jil",),
+    together=True,
+    past="autorep",
+    sets_clock=True,
+)
+TABLE = Reader(
+    name="table",
+    module="job_table",
+    history_module="autosys.job_runs",
+    recognises=lambda head: (
+        head.raw.startswith(_BINARY_TABLES) or head.has(r'\A\s*(?:\[\s*[-{"\d]|{.*}\s*\n{)')
+    ),
+    suffixes=(
+        *(".csv", ".tsv", ".tab", ".jtl", ".jsonl", ".ndjson", ".gz"),
+        *(".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq"),
+    ),
+)
+NATIVE = Reader(
+    name="native",
+    module="native",
+    recognises=lambda head: head.has(r'^(?:jobs *:|[{ \t]*"(?:jobs|workflow)"\s*:\s*{)'),
+    suffixes=(".yaml", ".yml", ".json"),
+)
+
+READERS = (AIRFLOW, DBT, CONTROL_M, TABLE, NATIVE, AUTOREP, AUTOSYS)
+"""The first that recognises a file reads it."""
+
+
+def reader_of(location: str) -> Reader | None:
+    """A pipe is not looked into, since it can be read only once."""
+    if is_url(location):
+        return AIRFLOW
+    if location == "-":
+        return TABLE
+    path = Path(location)
+    by_name = reader_by_name(path)
+    with reporting(Path(shown(location))):
+        if journal.recognises(path):
+            return JOURNAL
+        if not path.is_file():
+            path.stat()
+            return by_name
+        head = head_of(path)
+    if by_name is NATIVE and not head.is_json:
+        return NATIVE  # In YAML, `calendar:` is no statement of JIL.
+    return next((reader for reader in READERS if reader.recognises(head)), by_name)
+
+
+def reader_by_name(path: Path) -> Reader | None:
+    return next((reader for reader in READERS if path.suffix.casefold() in reader.suffixes), None)
+
+
+def head_of(path: Path) -> Head:
+    with path.open("rb") as file:
+        raw = file.read(_HEAD)
+    return Head(path, raw, "" if raw.startswith(_BINARY_TABLES) else as_utf8(raw).decode())
