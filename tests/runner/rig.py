@@ -25,6 +25,12 @@ def first_try(slow, then="true"):
     return f'if [ "$RESTART_DASK_TRY" = 1 ]; then {slow}; else {then}; fi'
 
 
+LEAVES_A_CHILD = {
+    "command": first_try(f'({WAIT_FOR_GO}) & echo $! > "$RESTART_DASK_JOB.pids"; false')
+}
+"""Its first try fails, and a process of that try runs on until the file `go` exists."""
+
+
 STRAGGLER = {
     "command": f"{COUNT}; {first_try(f'{NOTE_PID}; {DAEMON}; exec sleep 600', NONE_ALIVE)}",
     "restartable": True,

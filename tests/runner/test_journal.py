@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from restart_dask import status
 from restart_dask.formats import journal as journal_files
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.source import Known
@@ -58,11 +59,26 @@ def test_a_series_of_dates_in_one_sitting_shows_no_waiting(monkeypatch, days, de
     assert starts.tolist() == [86_400 * offset or delay for offset in days]
 
 
-def test_version_1_resumes(version_1, run):
+def test_version_1_shows_its_status_and_is_left_as_it_is(version_1):
+    before = FILE.read_bytes()
+    shown = status(state="state")
+    assert (shown.run, shown.day.date) == ("died", dt.date(2026, 3, 3))
+    assert {name: job.status for name, job in shown.jobs.items()} == {
+        "load": "success",
+        "pay": "unknown",
+    }
+    journal_files.read(FILE, Known())
+    assert FILE.read_bytes() == before
+
+
+def test_version_1_is_migrated_and_resumes(version_1, run):
+    earlier = len(journal_files.read(FILE, Known()).history)
     jobs = {"load": {"command": COUNT}, "pay": {"command": COUNT, "after": "load"}}
     assert statuses(run(jobs, resume=True)) == {"load": "success", "pay": "unknown"}
     assert run(jobs, resume=True, mark={"pay": "rerun"}).succeeded
     assert (ran("load"), ran("pay")) == ([], [2])
+    assert len(journal_files.read(FILE, Known()).history) == earlier + 1
+    assert status(state="state").counts == {"success": 2}
 
 
 @pytest.mark.parametrize(
