@@ -27,7 +27,8 @@ def as_command(function: Any, handler: Handler, own: type) -> Callable[..., int]
         return handler(partial(function, *args, **given), own(**mine))
 
     groups = [*function.options.__mro__, *own.__mro__]
-    positional = next(iter(inspect.signature(function).parameters))
+    first = next(iter(inspect.signature(function).parameters.values()))
+    positional = first.name if first.kind != _KEYWORD else ""
     titles = dict.fromkeys(documented(group)[0] for group in groups)
     panels = {title: Group(title, sort_key=place) for place, title in enumerate(titles)}
     parameters = [
