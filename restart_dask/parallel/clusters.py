@@ -1,10 +1,10 @@
 """Getting a Dask client: the caller's own, one for an address, or one on a new local cluster."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from restart_dask.parallel.processes import WorkerProcess
+from restart_dask.parallel.nannies import NannyProcess
 from restart_dask.parallel.where import ClusterOptions, cores
 
 if TYPE_CHECKING:
@@ -63,12 +63,11 @@ def local_cluster(
     one that dies is replaced. Without `processes` they live in this one.
     """
     with ExitStack() as stack:
-        # Started first, so that their imports overlap ours.
-        spawned = [
-            stack.enter_context(closing(WorkerProcess(environment or {})))
-            for _ in range(workers if processes else 0)
-        ]
+        # Started first, so that its imports overlap ours.
+        nannies = NannyProcess(environment or {}) if processes else None
+        if nannies:
+            stack.callback(nannies.close)
         from restart_dask.parallel.local import local_client
 
         options = {"nthreads": threads, "resources": dict(resources or {})}
-        yield stack.enter_context(local_client(spawned, workers - len(spawned), options, dashboard))
+        yield stack.enter_context(local_client(workers, nannies, options, dashboard))

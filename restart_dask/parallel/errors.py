@@ -13,10 +13,11 @@ class ClusterError(InputError):
 @contextmanager
 def cluster_errors() -> Iterator[None]:
     """Report the loss of workers or of the scheduler as a `ClusterError`."""
-    from distributed import KilledWorker
-    from distributed.client import ClosedClientError, FutureCancelledError
+    from distributed import KilledWorker, client
+    from distributed.client import FutureCancelledError
     from distributed.comm.core import CommClosedError
 
+    closed = getattr(client, "ClosedClientError", FutureCancelledError)  # Not in Dask 2025.1.
     try:
         yield
     except KilledWorker as error:
@@ -24,7 +25,7 @@ def cluster_errors() -> Iterator[None]:
             f"each worker that took the task {error.task} died, last {error.last_worker.address}; "
             "it may be short of memory"
         ) from None
-    except (FutureCancelledError, ClosedClientError, OSError) as error:
+    except (FutureCancelledError, closed, OSError) as error:
         # A task's own OSError goes on as it is. Dask has no class for its failure to connect.
         if isinstance(error, OSError) and not (
             isinstance(error, CommClosedError)

@@ -1,9 +1,8 @@
 """A scheduler in this process, which only its owner can give work."""
 
-import pickle
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from tempfile import TemporaryDirectory
 
@@ -12,8 +11,7 @@ from distributed import Client, Scheduler, Security, SpecCluster, Worker
 
 from restart_dask.parallel.errors import ClusterError
 from restart_dask.parallel.logs import silenced
-from restart_dask.parallel.processes import WorkerProcess
-from restart_dask.parallel.worker import Settings
+from restart_dask.parallel.nannies import NannyProcess, NannySettings
 
 LOOPBACK = "127.0.0.1"
 ORIGINS = "distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin"
@@ -22,6 +20,11 @@ CONFIG = {
     "distributed.scheduler.http.routes": ["distributed.http.health", "distributed.http.statics"],
     "distributed.worker.http.routes": ["distributed.http.health"],
     "distributed.scheduler.work-stealing-interval": "100ms",
+    # Shared data stays on every worker that has used it.
+    "distributed.scheduler.active-memory-manager.start": False,
+    # Tasks and jobs see the user's own environment, and may start processes.
+    "distributed.nanny.pre-spawn-environ": {"PYTHONHASHSEED": "random"},
+    "distributed.worker.daemon": False,
     # Sampling every thread's stack 100 times a second slows the tasks down.
     "distributed.worker.profile.enabled": False,
 }
@@ -29,12 +32,12 @@ CONFIG = {
 
 @contextmanager
 def local_client(
-    processes: Sequence[WorkerProcess],
-    in_process: int,
+    workers: int,
+    nannies: NannyProcess | None,
     worker_options: Mapping[str, object],
     dashboard: bool,
 ) -> Iterator[Client]:
-    """A client on a cluster of `processes`, and of `in_process` more workers in this one."""
+    """A client on a cluster whose workers the `nannies` start, or else live in this process."""
     with ExitStack() as stack:
         stack.enter_context(silenced())
         port = _free_port()
@@ -52,19 +55,20 @@ def local_client(
         worker = {**private, "memory_limit": 0, **worker_options}
         cluster = SpecCluster(
             scheduler={"cls": Scheduler, "options": private | scheduler},
-            workers={n: {"cls": Worker, "options": worker} for n in range(in_process)},
+            workers={
+                n: {"cls": Worker, "options": worker} for n in range(0 if nannies else workers)
+            },
             security=private["security"],
         )
         stack.enter_context(cluster)
-        config = dask.config.get("distributed")
-        settings = pickle.dumps(Settings(cluster.scheduler_address, worker, config))
-        for process in processes:
-            process.configure(settings)
-            # Before the scheduler closes, or they would be replaced as they leave.
-            stack.callback(process.close)
+        if nannies:
+            config = dask.config.get("distributed")
+            nannies.configure(NannySettings(cluster.scheduler_address, workers, worker, config))
+            # Before the scheduler closes, which would wait for their tasks.
+            stack.callback(nannies.close)
         client = stack.enter_context(closing(Client(cluster, set_as_default=False)))
-        while len(client.nthreads()) < len(processes) + in_process:
-            if any(process.deaths > 1 for process in processes):
+        while len(client.nthreads()) < workers:
+            if nannies and nannies.has_exited:
                 raise ClusterError("the workers of the local cluster exit as soon as they start")
             time.sleep(0.02)
         yield client
