@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint benchmark
+RELEASE := 7ac1793
+
+.PHONY: demo test test-oldest lint baseline benchmark
 
 demo: .venv/.product
 	$(BIN)/python pipelines/demo.py
@@ -10,14 +12,30 @@ demo: .venv/.product
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+test-oldest: .venv/oldest/.dev
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/oldest/numba .venv/oldest/bin/pytest --numprocesses 2 --dist loadfile
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/.peers
-	$(BIN)/python -m benchmarks
+baseline: .venv/baseline/.product
+
+benchmark: .venv/.dev .venv/.peers baseline
+	RESTART_DASK_BASELINE=$(CURDIR)/.venv/baseline/bin/python $(BIN)/python -m benchmarks
+
+.venv/oldest/.dev: pyproject.toml constraints-oldest.txt | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint constraints-oldest.txt --editable ".[test]"
+	touch $@
+
+.venv/baseline/.product: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	git archive --prefix=source/ $(RELEASE) | tar -x -C $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/source/constraints.txt $(@D)/source
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

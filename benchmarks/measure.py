@@ -44,10 +44,19 @@ def timed(work: Callable[[], Any], *, repeats: int = 3, warm_up: bool = True) ->
     return Timed(statistics.median(samples), value)
 
 
-def command(*arguments: object, env: dict[str, str] | None = None) -> Finished:
+def baseline() -> str:
+    """The Python of an environment that has release 0.1.0, to measure side by side with it."""
+    return os.environ.get("RESTART_DASK_BASELINE") or sys.exit(
+        "set RESTART_DASK_BASELINE to the python of release 0.1.0, which `make baseline` installs"
+    )
+
+
+def command(
+    *arguments: object, env: dict[str, str] | None = None, python: str = sys.executable
+) -> Finished:
     """Run `restart-dask` as a user would, for its wall time and peak memory."""
     done = subprocess.run(
-        [sys.executable, "-S", "-c", _METER, sys.executable, "-m", "restart_dask"]
+        [sys.executable, "-S", "-c", _METER, python, "-P", "-m", "restart_dask"]
         + [str(argument) for argument in arguments],
         stdout=subprocess.PIPE,
         text=True,
