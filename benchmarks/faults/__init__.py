@@ -17,8 +17,14 @@ QUESTION = ("if-what", ROOT / "pipelines/bank.yaml", "--shorten", "1h", "--cut",
 PLAN = ("status", "cost", "bound", "actions", "end_before", "end_after")
 
 
-def main(*, first: int = 0, nights: int = 105, side_by_side: int = 10) -> None:
-    """Run the nights with seeds from `first` on. The logs of one that fails are kept."""
+def main(
+    *, first: int = 0, nights: int = 6 * len(KINDS), side_by_side: int = 10, short: bool = False
+) -> None:
+    """Run the nights with seeds from `first` on. The logs of one that fails are kept.
+
+    The `short` form has one night for each kind of fault.
+    """
+    nights = len(KINDS) if short else nights
     if not network.is_allowed():
         print("Skipped: this needs the right to make network namespaces, and iproute2.")
         return
@@ -35,8 +41,12 @@ def main(*, first: int = 0, nights: int = 105, side_by_side: int = 10) -> None:
     measure.table(
         "Promises", ["Promise", "Breaches"], [(text, broken[key]) for key, text in PROMISES.items()]
     )
-    claim = f"at least 200 faults ({struck.total()}) break no promise"
-    measure.target(claim, struck.total() >= 200 and not broken)
+    least = len(KINDS) if short else 200
+    measure.target(f"every kind strikes ({len(struck)} of {len(KINDS)})", len(struck) == len(KINDS))
+    claim = f"at least {least} faults ({struck.total()}) break no promise"
+    measure.target(claim, struck.total() >= least and not broken)
+    if short:
+        return
     with tempfile.TemporaryDirectory() as folder:
         there, here = plans(Path(folder))
     measure.target("if-what gives the same plan there as in process", there == here)

@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.faults import witness
-from benchmarks.faults.promises import Breach, Evidence, Recorded, breaches
+from benchmarks.faults import actions, witness
+from benchmarks.faults.promises import Breach, Evidence, Marked, Recorded, breaches
 from benchmarks.faults.site import WORKERS, Site, site
 
 KINDS = (
@@ -23,7 +23,11 @@ KINDS = (
     "restart scheduler",
     "freeze scheduler",
     "partition scheduler",
+    "busy dashboard",
+    *(f"{action} job" for action in actions.ACTIONS),
 )
+HARMLESS = KINDS[-1 - len(actions.ACTIONS) :]
+"""These must cost no try, but for the one that is killed."""
 GONE_WITHIN = 10
 """Seconds that a restartable try may outlast its client or worker."""
 MOST_SESSIONS = 4
@@ -45,36 +49,46 @@ class Outcome(NamedTuple):
     tries: int
 
 
-def drawn_faults(rng: random.Random) -> list[Fault]:
-    """They may overlap. Half outlast a lease, and half do not."""
+def drawn_faults(seed: int, rng: random.Random) -> list[Fault]:
+    """Seeds take the kinds in turn, each with another at random.
+
+    They may overlap. Half outlast a lease, and half do not. A busy dashboard always does, and
+    comes with nothing else that could cost a try.
+    """
+    first = KINDS[seed % len(KINDS)]
+    is_busy = first == "busy dashboard"
+    others = [it for it in (HARMLESS if is_busy else KINDS) if it not in (first, "busy dashboard")]
+    spans = [(GONE_WITHIN, 13)] if is_busy else [(0.2, 6), (GONE_WITHIN, 13)]
+    kinds = rng.sample([first, rng.choice(others)], 2)
     return [
         Fault(
             kind,
             rng.choice(WORKERS) if kind.endswith("worker") else kind.split()[1],
             round(rng.uniform(0, latest), 2),
-            round(rng.uniform(*rng.choice([(0.2, 6), (GONE_WITHIN, 13)])), 2),
+            round(rng.uniform(*rng.choice(spans)), 2),
         )
-        for kind, latest in zip(rng.sample(KINDS, 2), (3, 8), strict=True)
+        for kind, latest in zip(kinds, (3, 8), strict=True)
     ]
 
 
 def play(seed: int, folder: Path) -> Outcome:
     rng = random.Random(seed)
-    faults = drawn_faults(rng)
-    with site(folder) as machines:
-        night = Night(machines, witness.batch(rng))
+    faults = drawn_faults(seed, rng)
+    with site(folder, dashboard=any(it.machine == "dashboard" for it in faults)) as machines:
+        night = Night(machines, witness.batch(rng), rng)
         night.weather(faults)
         return Outcome(seed, night.struck, night.judged(), len(night.tries()))
 
 
 class Night:
-    def __init__(self, machines: Site, jobs: dict[str, dict[str, Any]]) -> None:
+    def __init__(self, machines: Site, jobs: dict[str, dict[str, Any]], rng: random.Random) -> None:
         self.struck: list[Fault] = []
         self._site, self._folder, self._jobs = machines, machines.folder, jobs
         self._breaches: list[Breach] = []
         self._recorded: dict[Recorded, float] = {}
         self._answer: dict[str, Any] = {}
         self._is_calm = False
+        self._rng, self._state = rng, self._folder / "state"
         (self._folder / "batch.json").write_text(json.dumps({"version": 1, "jobs": jobs}))
 
     def weather(self, faults: list[Fault]) -> None:
@@ -88,6 +102,10 @@ class Night:
                 list(aside.map(self._strike, faults))
             finally:
                 self._is_calm = True
+                fcntl.flock(storm, fcntl.LOCK_UN)
+            if any(fault.kind == "hold job" for fault in faults):
+                time.sleep(3)  # By now it would have started.
+                actions.release(self._state)
         operator.result()
 
     def tries(self) -> list[witness.Entry]:
@@ -97,11 +115,15 @@ class Night:
         self._expect_gone(self.tries(), "the run")
         crashed = frozenset(f.machine for f in self.struck if f.kind == "crash worker")
         trace = witness.trace(self._folder)
-        evidence = Evidence(self._jobs, trace, self._recorded, self._answer, crashed)
+        marks = list(map(Marked._make, self._query("SELECT job, mark, made FROM marks")))
+        is_harmless = all(fault.kind in HARMLESS for fault in self.struck)
+        evidence = Evidence(
+            self._jobs, trace, self._recorded, self._answer, crashed, marks, is_harmless
+        )
         return self._breaches + breaches(evidence)
 
     def _operate(self) -> None:
-        state, sessions_in_calm = self._folder / "state", 0
+        state, sessions_in_calm = self._state, 0
         while sessions_in_calm < MOST_SESSIONS:
             sessions_in_calm += self._is_calm
             resume = ["--resume"] if self.tries() else ["--again"]
@@ -117,8 +139,18 @@ class Night:
             time.sleep(1)
 
     def _strike(self, fault: Fault) -> None:
-        machines, machine = self._site, fault.machine
+        machine = fault.machine
         time.sleep(fault.at)
+        if machine == "job":
+            actions.act(fault.kind.split()[0], self._state, [*self._jobs], fault.lasts, self._rng)
+            self.struck.append(fault)
+        elif machine == "dashboard":
+            self.struck += [fault] if self._site.browse(fault.lasts) else []
+        else:
+            self._strike_machine(fault)
+
+    def _strike_machine(self, fault: Fault) -> None:
+        machines, machine = self._site, fault.machine
         deadline = time.time() + 30
         while not machines.is_up(machine):
             if time.time() > deadline:
@@ -164,8 +196,12 @@ class Night:
 
     def _read_journal(self) -> None:
         """Note what it holds now. A frozen client may have it locked."""
-        journal = f"{(self._folder / 'state/journal.sqlite').as_uri()}?mode=ro"
         over = "SELECT job, number, status FROM tries WHERE status IN ('success', 'restarted')"
-        with suppress(sqlite3.Error), closing(sqlite3.connect(journal, 0.2, uri=True)) as database:
-            for row in database.execute(over).fetchall():
+        with suppress(sqlite3.Error):
+            for row in self._query(over):
                 self._recorded.setdefault(Recorded(*row), time.time())
+
+    def _query(self, query: str) -> list[Any]:
+        journal = f"{(self._state / 'journal.sqlite').as_uri()}?mode=ro"
+        with closing(sqlite3.connect(journal, 0.2, uri=True)) as database:
+            return database.execute(query).fetchall()

@@ -11,7 +11,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -24,6 +27,10 @@ from restart_dask.api.certificates import certificates
 ROOT = Path(__file__).parents[2]
 WORKERS = ("worker1", "worker2")
 MACHINES = ("scheduler", "client", *WORKERS)
+DASHBOARD = "127.0.0.1:8787"
+"""In the scheduler's own namespace."""
+PAGES = ("batch", "status", "workers", "system", "tasks", "graph", "profile")
+"""Some of these it should refuse."""
 
 _forking = multiprocessing.get_context("forkserver")
 _forking.set_forkserver_preload(
@@ -41,8 +48,8 @@ _starting = threading.Lock()
 
 
 class Site:
-    def __init__(self, folder: Path, net: Network) -> None:
-        self.folder, self.net = folder, net
+    def __init__(self, folder: Path, net: Network, *, dashboard: bool) -> None:
+        self.folder, self.net, self.has_dashboard = folder, net, dashboard
         self.scheduler = f"tls://{net.address('scheduler')}:8786"
         self.processes: dict[str, BaseProcess] = {}
         """The scheduler, each worker, and the client's latest command."""
@@ -86,9 +93,20 @@ class Site:
     def retire(self, machine: str) -> None:
         self._start("scheduler", "retire", _retire, self.scheduler, self.net.address(machine))
 
+    def browse(self, seconds: float) -> int:
+        """Fetch the dashboard's pages without pause, from many threads. Returns how many came."""
+        process = self._start("scheduler", "browse", _browse, seconds)
+        while True:
+            with _starting:
+                if not process.is_alive():
+                    return len((self.folder / "browse.out").read_text().split())
+            time.sleep(0.1)
+
     def _service(self, machine: str) -> tuple[object, ...]:
-        shared = ["--host", self.net.address(machine), "--no-dashboard"]
-        shared += ["--dashboard-address", "127.0.0.1:0"]
+        host = ["--host", self.net.address(machine)]
+        shared = [*host, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        if machine == "scheduler" and self.has_dashboard:
+            return _scheduler, *host, "--dashboard-address", DASHBOARD
         if machine == "scheduler":
             return _scheduler, *shared
         # One worker comes back at its old address, the other at a new one.
@@ -106,9 +124,9 @@ class Site:
 
 
 @contextmanager
-def site(folder: Path) -> Iterator[Site]:
+def site(folder: Path, *, dashboard: bool = False) -> Iterator[Site]:
     with network(MACHINES) as net:
-        made = Site(folder, net)
+        made = Site(folder, net, dashboard=dashboard)
         keeper = threading.Thread(target=made.serve)
         keeper.start()
         try:
@@ -164,6 +182,24 @@ def _restart_dask(*arguments: str) -> None:
 
     sys.argv[1:] = arguments
     main()
+
+
+def _browse(seconds: float) -> None:
+    deadline = time.time() + seconds
+
+    def fetch(page: str) -> None:
+        while time.time() < deadline:
+            with (
+                suppress(OSError, HTTPException),
+                closing(HTTPConnection(DASHBOARD, timeout=5)) as server,
+            ):
+                server.request("GET", f"/{page}")
+                response = server.getresponse()
+                if response.read() and response.status == HTTPStatus.OK:
+                    print(page, flush=True)
+
+    with ThreadPoolExecutor(2 * len(PAGES)) as browsers:
+        list(browsers.map(fetch, 2 * PAGES))
 
 
 def _retire(scheduler: str, host: str) -> None:

@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
 
 def batch(rng: random.Random) -> dict[str, dict[str, Any]]:
-    """A chain of short jobs, so that faults meet launches, and long jobs on each worker."""
+    """A chain of short jobs, so that faults meet launches, long jobs, and some to operate."""
 
     def job(work: str, *, restartable: bool, **more: object) -> dict[str, Any]:
         lines = [PREAMBLE, DAEMON if restartable else "", work, 'echo "all done"', "note end"]
@@ -52,6 +52,8 @@ def batch(rng: random.Random) -> dict[str, dict[str, Any]]:
         jobs[f"wait-{worker}"] = job("flock --shared storm.lock true", restartable=True)
     hang_twice = '[ "$RESTART_DASK_TRY" -gt 2 ] || flock --shared storm.lock true'
     jobs["straggler"] = job(hang_twice, restartable=True, restart_after=[1, 2])
+    for name in ("hold", "skip", "start"):
+        jobs[f"to-{name}"] = job("true", restartable=False, after=[f"wait-{WORKERS[0]}"])
     jobs["report"] = job("true", restartable=False, after=list(jobs))
     return jobs
 

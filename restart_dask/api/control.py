@@ -3,49 +3,34 @@
 import datetime as dt
 from dataclasses import field, replace
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
 
 from restart_dask.model.clock import parse_date
 from restart_dask.model.errors import InputError
-from restart_dask.model.options import Parsed, option_group, takes
+from restart_dask.model.options import Flag, Parsed, option_group, takes
 from restart_dask.runner.control import RunStatus, ask, read_status
 from restart_dask.runner.folders import only_state
 from restart_dask.runner.journal import JobAction
 
 
 @option_group
-class StateOptions:
+class StatusOptions:
     """The run.
 
     Parameters
     ----------
     state
-        The run's folder. By default the only one of the default folders that has a live run, or
-        else the only one.
-    """
-
-    state: str | Path | None = None
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.state) if self.state else only_state()
-
-
-@option_group
-class StatusOptions(StateOptions):
-    """The run.
-
-    Parameters
-    ----------
+        The run's folder. By default the only default folder that has a live run, or any run.
     date
         The batch day, as YYYY-MM-DD. By default that of the latest run.
     """
 
+    state: str | Path | None = None
     date: Parsed[dt.date | str | None, dt.date | None] = Parsed(parse_date)
 
 
 @option_group
-class JobOptions(StateOptions):
+class JobOptions:
     """The run.
 
     Parameters
@@ -54,10 +39,13 @@ class JobOptions(StateOptions):
         What to do.
     name
         The job, or one of its instances, such as load#2.
+    state
+        The run's folder, which `run` and `status` print.
     """
 
     action: JobAction = field(kw_only=False)
     name: str = field(kw_only=False)
+    state: Annotated[str | Path, Flag("--state")]
 
 
 @takes(StatusOptions)
@@ -68,7 +56,7 @@ def status(options: StatusOptions) -> RunStatus:
     -------
     RunStatus
     """
-    return read_status(options.folder, options.date)
+    return read_status(Path(options.state) if options.state else only_state(), options.date)
 
 
 @takes(JobOptions)
@@ -84,5 +72,5 @@ def job(options: JobOptions) -> RunStatus:
         raise InputError(
             f"expected one of {', '.join(get_args(JobAction))}, not '{options.action}'"
         )
-    request = ask(folder := options.folder, options.name, options.action)
+    request = ask(folder := Path(options.state), options.name, options.action)
     return replace(read_status(folder), answered=request)

@@ -16,7 +16,7 @@ from distributed import Scheduler
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.runner.client.dispatcher import Dispatcher
-from restart_dask.runner.client.run_state import RunState
+from restart_dask.runner.client.run_record import RunRecord
 from restart_dask.runner.journal import in_memory
 from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.rules import JobStatus
@@ -29,7 +29,7 @@ _NO_WORKER = "not its turn"
 class Board:
     def __init__(self, plan: RunPlan) -> None:
         journal = in_memory()
-        self._state = RunState(journal, journal.begin(plan.day), plan)
+        self._state = RunRecord(journal, journal.begin(plan.day), plan)
         # Without a lease, nothing proves that a lost try is gone.
         self._dispatcher = Dispatcher(self._state, most_losses=1)
         self._launch_ids = itertools.count()

@@ -68,7 +68,7 @@ class Launch(NamedTuple):
     first_try: int
 
 
-class Mark(NamedTuple):
+class JobMark(NamedTuple):
     """An operator's decision about a job."""
 
     job: str
@@ -194,13 +194,13 @@ class Journal:
         query = f"SELECT {_TRY_COLUMNS} FROM tries WHERE job = ? ORDER BY start"
         return list(map(Attempt._make, self._execute(query, (job,))))
 
-    def mark(self, run: RunEntry, mark: Mark) -> None:
+    def mark(self, run: RunEntry, mark: JobMark) -> None:
         self._insert("marks", (run.id, *mark))
 
-    def marks(self, run: RunEntry) -> list[Mark]:
+    def marks(self, run: RunEntry) -> list[JobMark]:
         """Oldest first."""
         query = "SELECT job, mark, after_try, made FROM marks WHERE run = ? ORDER BY rowid"
-        return list(map(Mark._make, self._execute(query, (run.id,))))
+        return list(map(JobMark._make, self._execute(query, (run.id,))))
 
     def set_job(self, run: RunEntry, entry: JobEntry) -> None:
         self._execute(

@@ -1,6 +1,6 @@
 """A run as a night that can be forecast."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -29,8 +29,9 @@ def so_far(
     tries: Mapping[str, Sequence[Attempt]],
     settled: Mapping[str, JobStatus],
     now: float,
+    held: Collection[str] = (),
 ) -> BatchDay:
-    """The night as of `now`, with these as its only tries. Times are since the epoch."""
+    """The night as of `now`, with these as its only tries and holds. Times are since the epoch."""
     night, rows = with_earlier_runs(began.night, began.state), []
     for name in tries.keys() | settled.keys():
         step = began.plan.jobs[name]
@@ -45,8 +46,13 @@ def so_far(
         if settled.get(name) == "success" and not (own and own[-1].status == Status.SUCCESS):
             own = [marked]
         rows += own
-    batch = night.batch
-    if began.plan.now:
-        batch = batch.overlaid({"jobs": {job: {"start": None} for job in batch.jobs}})
+    on_hold = {began.plan.jobs[name].instance_of for name in held}
+    start = {"start": None} if began.plan.now else {}
+    changes = {
+        name: {"hold": name in on_hold, **start}
+        for name, job in night.batch.jobs.items()
+        if start or job.hold != (name in on_hold)
+    }
+    batch = night.batch.overlaid({"jobs": changes}) if changes else night.batch
     history, _ = clean(History.joined([night.history.before(night.date), History.of(rows)]), batch)
     return replace(night, batch=batch, history=history, as_of=now - night.day.opening)

@@ -26,7 +26,7 @@ SlotNeeds = tuple[tuple[str, float], ...]
 """Hosts, each with how many of its slots."""
 
 
-class Step(NamedTuple):
+class RunStep(NamedTuple):
     """A job instance or a gate. A gate has no name, and neither it nor a milestone a command."""
 
     job: str
@@ -66,7 +66,7 @@ class Step(NamedTuple):
 class RunPlan:
     day: Day
     graph: Graph
-    steps: tuple[Step, ...]
+    steps: tuple[RunStep, ...]
     """For each node."""
     slots: Mapping[str, float]
     outages: Mapping[str, list[tuple[float, float]]]
@@ -90,10 +90,10 @@ class RunPlan:
         }
         policies, rank, gate = _policies(night), _ranks(night, instances), Job()
 
-        def step(node: int, name: str) -> Step:
+        def step(node: int, name: str) -> RunStep:
             job = jobs.get(name, gate)
             needs = job.needs if job.command else {}
-            return Step(
+            return RunStep(
                 instances.labels[node],
                 name,
                 int(instances.number[node] * instances.is_one_of_several[node]),
@@ -120,10 +120,10 @@ class RunPlan:
         return {self.steps[node].job: node for node in self.graph.job_nodes.tolist()}
 
     @cached_property
-    def jobs(self) -> dict[str, Step]:
+    def jobs(self) -> dict[str, RunStep]:
         return {name: self.steps[node] for name, node in self.node.items()}
 
-    def start_time(self, step: Step) -> float | None:
+    def start_time(self, step: RunStep) -> float | None:
         """In seconds since the day opens."""
         return step.not_before - self.day.opening if step.not_before > -math.inf else None
 

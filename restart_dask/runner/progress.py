@@ -51,6 +51,8 @@ class Settled:
     status: JobStatus
     fresh: bool = True
     reason: str | None = field(default=None, compare=False)
+    is_done: bool = field(default=False, compare=False)
+    """Whether its successors may go on: it succeeded, or was skipped on purpose."""
 
 
 @dataclass(frozen=True)

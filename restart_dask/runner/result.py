@@ -17,7 +17,7 @@ from restart_dask.model.errors import InputError
 from restart_dask.model.instances import Instances
 from restart_dask.model.result import Result
 from restart_dask.runner.outlook import with_earlier_runs
-from restart_dask.runner.plan import RunPlan, Step, written_slas
+from restart_dask.runner.plan import RunPlan, RunStep, written_slas
 from restart_dask.runner.rules import JobStatus
 from restart_dask.runner.worker.logs import log_file
 
@@ -82,7 +82,7 @@ class Run(Result):
     interrupted: bool = False
     is_finished: bool = False
     """Whether the journal is free for another run."""
-    would_run: tuple[Step, ...] | None = None
+    would_run: tuple[RunStep, ...] | None = None
     """In a dry run: the jobs that are left to do, each after those that it waits for."""
 
     @property
@@ -214,7 +214,7 @@ class Run(Result):
             ],
         }
 
-    def _step_json(self, step: Step) -> dict[str, Any]:
+    def _step_json(self, step: RunStep) -> dict[str, Any]:
         return {
             "command": step.command,
             "host": step.definition.host,

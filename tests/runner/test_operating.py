@@ -114,6 +114,21 @@ def test_each_job_says_why_it_waits_and_can_be_started_or_skipped(start):
     assert (ran("approve"), ran("timed"), ran("queued")) == ([], [1], [1])
 
 
+def test_a_skip_lets_no_successor_overtake_a_predecessor(start):
+    jobs = {
+        "long": PAYMENT,
+        "optional": {"command": COUNT, "after": ["long"], "start": "+47h"},
+        "last": {"command": COUNT, "after": ["optional"]},
+    }
+    live = start(jobs)
+    until_it_is("long", "running")
+    assert do("skip", "optional").jobs["last"].status == "waiting"
+    Path("go").touch()
+    result = live.result(60)
+    assert (result.succeeded, ran("optional")) == (True, [])
+    assert result.jobs["last"].start >= result.jobs["long"].end
+
+
 @pytest.mark.parametrize("victim", [PAYMENT, STRAGGLER])
 def test_kill_ends_one_job_for_good_and_spares_the_others(start, victim):
     live = start({"victim": victim | {"retries": 2}, "other": PAYMENT}, grace=0.1)

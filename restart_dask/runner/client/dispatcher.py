@@ -12,7 +12,7 @@ from restart_dask.formats.attempts import Attempt
 from restart_dask.model.units import format_duration
 from restart_dask.restarting.policy import Policy
 from restart_dask.runner.client.ready_queue import ReadyQueue
-from restart_dask.runner.client.run_state import RunState
+from restart_dask.runner.client.run_record import RunRecord
 from restart_dask.runner.journal import JobEntry, Launch
 from restart_dask.runner.progress import Settled, Waiting
 from restart_dask.runner.rules import JobStatus, LiveStatus, how_it_ended
@@ -23,22 +23,22 @@ MOST_LOSSES = 5
 """A restartable job that is lost this often may be what kills the workers."""
 
 
-class Standing(NamedTuple):
+class JobStanding(NamedTuple):
     status: LiveStatus
     reason: str | None = None
 
 
-_TOO_LATE = Standing("skipped", "it is past the job's `until`")
+_TOO_LATE = JobStanding("skipped", "it is past the job's `until`")
 
 
 class Dispatcher:
-    def __init__(self, state: RunState, most_losses: int = MOST_LOSSES) -> None:
+    def __init__(self, state: RunRecord, most_losses: int = MOST_LOSSES) -> None:
         self.state, self.plan = state, state.plan
         self.out_of_reach: set[str] = set()
         """The running jobs that no worker can report on."""
         self._most_losses = most_losses
         self._losses_count_after = {job: len(state.tries(job)) for job in self.plan.jobs}
-        self._published: dict[int, Standing] = {}
+        self._published: dict[int, JobStanding] = {}
         self._lifted: set[str] = set()
         self.rebuild()
 
@@ -46,12 +46,17 @@ class Dispatcher:
         """Work everything out afresh from the run's state, as after an operator's action."""
         state, nodes = self.state, self.plan.node
         forced = {job for job in nodes if state.marked(job) == "start"} - state.held
-        taken = {job for job in nodes if job in state.launches or self.verdict(job)} | forced
+        # Or a skip would let its successors overtake its predecessors.
+        bypassed = {job for job in nodes if state.marked(job) == "skip" and not state.tries(job)}
+        begun = {job for job in nodes if job in state.launches or self.verdict(job)}
         self.due: dict[Placement, dict[int, None]] = defaultdict(dict)
         """The nodes whose turn it is, in order, until a worker claims their launch."""
-        self._active = {nodes[job] for job in taken}
+        self._active = {nodes[job] for job in (begun | forced) - bypassed}
         self.queue = ReadyQueue(
-            self.plan, self._active, {nodes[it] for it in state.held & nodes.keys()}
+            self.plan,
+            self._active,
+            held={nodes[job] for job in state.held & nodes.keys()},
+            bypassed={nodes[job] for job in bypassed},
         )
         state.changed.clear()
         for node in sorted(self._active):
@@ -114,27 +119,27 @@ class Dispatcher:
         )
         return "unknown" if losses >= self._most_losses else None
 
-    def standing(self, node: int) -> Standing:
+    def standing(self, node: int) -> JobStanding:
         """How a job stands while the run is live."""
         step, state = self.plan.steps[node], self.state
         job, tries = step.job, state.tries_that_count(step.job)
         if verdict := self.verdict(job):
-            return Standing(verdict, self._cause_of_verdict(job))
+            return JobStanding(verdict, self._cause_of_verdict(job))
         if launch := state.launches.get(job):
             if job in self.out_of_reach:
-                return Standing("running", f"on {launch.machine}, which is out of reach")
+                return JobStanding("running", f"on {launch.machine}, which is out of reach")
             if tries and tries[-1].is_failure and step.rules.retry_delay:
                 delay = format_duration(step.rules.retry_delay)
-                return Standing("waiting", f"waits {delay} to retry: {how_it_ended(tries[-1])}")
-            return Standing("running", f"on {launch.machine}")
+                return JobStanding("waiting", f"waits {delay} to retry: {how_it_ended(tries[-1])}")
+            return JobStanding("running", f"on {launch.machine}")
         if job in state.held:
-            return Standing("held", "waits for `job release`")
+            return JobStanding("held", "waits for `job release`")
         if (failure := self.queue.blocked.get(node)) is not None:
             cause = self.plan.steps[failure].job
             fate = "failed" if self.verdict(cause) == "failed" else "ended unseen"
-            return Standing("skipped", f"waits for {cause}, which {fate}")
+            return JobStanding("skipped", f"waits for {cause}, which {fate}")
         awaited = step.placement if self.is_due(node) else self.queue.reason(node, time.time())
-        return Standing("waiting", f"waits for {awaited}")
+        return JobStanding("waiting", f"waits for {awaited}")
 
     def outcome(self, node: int) -> tuple[JobStatus, str | None]:
         """How a job is left if the run ends now."""
@@ -159,9 +164,9 @@ class Dispatcher:
 
     def publish_outcomes(self) -> None:
         for node in self.plan.node.values():
-            self._publish(node, lambda it: Standing(*self.outcome(it)), fresh=False)
+            self._publish(node, lambda it: JobStanding(*self.outcome(it)), fresh=False)
 
-    def _publish(self, node: int, how: Callable[[int], Standing], *, fresh: bool) -> None:
+    def _publish(self, node: int, how: Callable[[int], JobStanding], *, fresh: bool) -> None:
         step, state = self.plan.steps[node], self.state
         standing = how(node) if self.takes_place(node) else _TOO_LATE
         if standing == self._published.get(node):
@@ -176,7 +181,9 @@ class Dispatcher:
         if status in ("waiting", "held"):
             state.announce(Waiting(step.job, status, reason or ""))
         elif status != "running":
-            state.announce(Settled(step.job, status, fresh and standing is not _TOO_LATE, reason))
+            is_done = standing is _TOO_LATE or state.verdict(step.job) in ("success", "skipped")
+            fresh &= standing is not _TOO_LATE
+            state.announce(Settled(step.job, status, fresh, reason, is_done))
 
     def _review(self, node: int) -> None:
         """A node that has had its turn has ended, is running, or is due."""

@@ -22,7 +22,7 @@ from functools import partial
 from typing import Literal
 
 from restart_dask import __version__
-from restart_dask.runner.client.run_state import RunState
+from restart_dask.runner.client.run_record import RunRecord
 from restart_dask.runner.client.worker_pool import HEARTBEAT, Contact, Inbox, WorkerPool
 from restart_dask.runner.journal import Launch
 from restart_dask.runner.worker.files import SupervisorFiles
@@ -56,7 +56,7 @@ class LiveLaunch:
 
 
 class LaunchMonitor:
-    def __init__(self, state: RunState, pool: WorkerPool, inbox: Inbox, spool: Spool) -> None:
+    def __init__(self, state: RunRecord, pool: WorkerPool, inbox: Inbox, spool: Spool) -> None:
         self.live: dict[int, LiveLaunch] = {}
         self.load: Counter[str | None] = Counter()
         self.command: Literal["stop", "abort"] | None = None

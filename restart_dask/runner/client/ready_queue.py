@@ -21,9 +21,16 @@ class ReadyQueue:
     """List scheduling, in which a job that does not fit lets others pass."""
 
     def __init__(
-        self, plan: RunPlan, taken: Iterable[int] = (), held: Collection[int] = ()
+        self,
+        plan: RunPlan,
+        taken: Iterable[int] = (),
+        held: Collection[int] = (),
+        bypassed: Collection[int] = (),
     ) -> None:
-        """The `taken` nodes have had their turn, and only remain to be ended."""
+        """The `taken` nodes have had their turn, and only remain to be ended.
+
+        Those that are `held` get none. The `bypassed` wait for their predecessors alone.
+        """
         nodes = range(len(plan.steps))
         self.waiting = set(nodes)
         self.blocked: dict[int, int] = {}
@@ -32,7 +39,7 @@ class ReadyQueue:
         """Repeats for which it got too late. Their successors do not wait for them."""
         self.changed = set(nodes)
         """The nodes that may wait for something else than when this was last cleared."""
-        self._plan, self._held = plan, held
+        self._plan, self._held, self._bypassed = plan, held, bypassed
         self._awaited = [dict.fromkeys(plan.graph.predecessors.of(it).tolist()) for it in nodes]
         self._ways_left = [
             len(own) if is_any else 1
@@ -62,7 +69,7 @@ class ReadyQueue:
             self.changed.add(node)
             if node in self.dropped or now > step.until:
                 self._drop(node, min(time, now))
-            elif step.needs:
+            elif step.needs and node not in self._bypassed:
                 heappush(self._queues[step.needs], (step.rank, node))
                 self._queued.add(node)
             else:
@@ -158,6 +165,8 @@ class ReadyQueue:
             heappush(self._timers, (self._ready_at[node] if node in self.dropped else time, node))
 
     def _release_time(self, node: int) -> float:
+        if node in self._bypassed:
+            return -math.inf
         step = self._plan.steps[node]
         return max(step.not_before, self._ready_at[node] + step.pause if step.pause else -math.inf)
 

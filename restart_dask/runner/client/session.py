@@ -18,11 +18,11 @@ from restart_dask.parallel.where import ClusterOptions
 from restart_dask.runner import journal as journals
 from restart_dask.runner.client import recovery
 from restart_dask.runner.client.dispatcher import Dispatcher
-from restart_dask.runner.client.run_state import RunState
+from restart_dask.runner.client.run_record import RunRecord
 from restart_dask.runner.folders import prune_logs
 from restart_dask.runner.journal import Journal, MarkKind
 from restart_dask.runner.outlook import with_earlier_runs
-from restart_dask.runner.plan import RunPlan, Step, learns_from_history
+from restart_dask.runner.plan import RunPlan, RunStep, learns_from_history
 from restart_dask.runner.progress import Began, Ended, Observer, Tried
 from restart_dask.runner.refusals import check_jobs
 from restart_dask.runner.result import JobRun, Run
@@ -83,7 +83,7 @@ class RunSession:
                 recovery.check_new_run(journal, night.date, again=self.again)
                 entry = journal.begin(night.day, directory, now=self.now)
                 journal.commit()
-                state = RunState(journal, entry, plan, self.observer)
+                state = RunRecord(journal, entry, plan, self.observer)
             if self.keep_logs is not None:
                 prune_logs(journal, self.keep_logs, spare=state.run)
             return self._on_cluster(night, Dispatcher(state))
@@ -97,7 +97,7 @@ class RunSession:
             else:
                 night, plan = self._planned(night, now=self.now)
                 journal = journals.in_memory()
-                state = RunState(journal, journal.begin(night.day), plan)
+                state = RunRecord(journal, journal.begin(night.day), plan)
             dispatcher = Dispatcher(state)
         left = () if self.abandon else _left_to_run(dispatcher)
         if not self._is_local:
@@ -128,7 +128,7 @@ class RunSession:
             night = with_earlier_runs(night, self.state)
         return night, RunPlan.of(night, now=now, grace=self.grace)
 
-    def _resumed(self, journal: Journal, night: BatchDay) -> tuple[BatchDay, RunState]:
+    def _resumed(self, journal: Journal, night: BatchDay) -> tuple[BatchDay, RunRecord]:
         entry = recovery.run_to_resume(journal, self.date)
         if self.directory:
             entry = entry._replace(directory=self._directory())
@@ -136,9 +136,9 @@ class RunSession:
         night, plan = self._planned(night, now=self.now or entry.now)
         for job in self.marks.keys() - plan.jobs:
             raise InputError(f"--mark: this run has no job '{job}'{did_you_mean(job, plan.jobs)}")
-        return night, RunState(journal, entry, plan, self.observer)
+        return night, RunRecord(journal, entry, plan, self.observer)
 
-    def _mark(self, state: RunState) -> None:
+    def _mark(self, state: RunRecord) -> None:
         for job, kind in self.marks.items():
             if state.verdict(job) != "success":
                 state.mark(job, kind)
@@ -232,7 +232,7 @@ def _job_run(dispatcher: Dispatcher, node: int) -> JobRun:
     )
 
 
-def _left_to_run(dispatcher: Dispatcher) -> tuple[Step, ...]:
+def _left_to_run(dispatcher: Dispatcher) -> tuple[RunStep, ...]:
     """The jobs without a verdict that no failure blocks, in an order that would do."""
     return tuple(
         step
@@ -242,5 +242,5 @@ def _left_to_run(dispatcher: Dispatcher) -> tuple[Step, ...]:
     )
 
 
-def _check_workers(steps: Sequence[Step], workers: Sequence[WorkerIdentity]) -> None:
+def _check_workers(steps: Sequence[RunStep], workers: Sequence[WorkerIdentity]) -> None:
     check_jobs({step.instance_of: step.definition for step in steps}, workers)

@@ -6,7 +6,7 @@ from functools import cache
 from restart_dask.analysis.breaches import Kept
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
-from restart_dask.runner.plan import Step
+from restart_dask.runner.plan import RunStep
 from restart_dask.runner.result import Run, SlaOutcome
 from restart_dask.views.charts.attempts import bars_of, on_the_clock
 from restart_dask.views.charts.expected import Expected
@@ -114,10 +114,10 @@ def _next_steps(run: Run) -> list[str]:
     return steps
 
 
-def _dry_run(run: Run, steps: tuple[Step, ...]) -> Document:
+def _dry_run(run: Run, steps: tuple[RunStep, ...]) -> Document:
     plan = run.plan
 
-    def describe(step: Step) -> tuple[str, list[str]]:
+    def describe(step: RunStep) -> tuple[str, list[str]]:
         start, rules = plan.start_time(step), step.rules
         limits = ", ".join(map(format_duration, rules.policy.limits))
         terms = [

@@ -46,6 +46,7 @@ def document(status: RunStatus) -> Document:
     return Document(
         answer=f"The run of {day.date} {_STATES[status.run]}: {tally or 'it has no jobs'}.",
         caveats=_caveats(status),
+        remarks=[f"State: {status.state}"],
         parts=[
             Table("Jobs", headers, [row(*it) for it in jobs], most=len(jobs)),
             Listing("Logs", logs, most=len(logs)),

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from restart_dask.formats.attempts import Attempt
-from restart_dask.runner.journal import JobSettings, Journal, Launch, Mark, MarkKind, RunEntry
+from restart_dask.runner.journal import JobMark, JobSettings, Journal, Launch, MarkKind, RunEntry
 from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.progress import Event, Observer, Tried
 from restart_dask.runner.rules import JobStatus
@@ -18,7 +18,7 @@ _SETTLING: dict[MarkKind | None, JobStatus] = {
 }
 
 
-class RunState:
+class RunRecord:
     def __init__(
         self, journal: Journal, run: RunEntry, plan: RunPlan, observer: Observer = lambda _: None
     ) -> None:
@@ -26,7 +26,7 @@ class RunState:
         self.output = journal.output_folder(run)
         self.launches = {launch.job: launch for launch in journal.open_launches(run)}
         """Those that are open, so that a try may be live."""
-        self.marks: dict[str, Mark] = {}
+        self.marks: dict[str, JobMark] = {}
         """Each job's latest, holds aside."""
         self.held = {name for name, step in plan.jobs.items() if step.definition.hold}
         self.changed: set[str] = set()
@@ -99,7 +99,7 @@ class RunState:
 
     def mark(self, job: str, kind: MarkKind) -> None:
         uncounted = len(self.tries(job)) - (kind != "rerun") * len(self.tries_that_count(job))
-        mark = Mark(job, kind, uncounted, time.time())
+        mark = JobMark(job, kind, uncounted, time.time())
         self.journal.mark(self.run, mark)
         self._apply(mark)
 
@@ -113,7 +113,7 @@ class RunState:
         for event in events:
             self._observer(event)
 
-    def _apply(self, mark: Mark) -> None:
+    def _apply(self, mark: JobMark) -> None:
         if mark.kind == "hold":
             self.held.add(mark.job)
         elif mark.kind not in ("kill", "rerun"):
