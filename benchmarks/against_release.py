@@ -18,8 +18,8 @@ import restart_dask as rd
 from benchmarks.measure import baseline, command, table, target, timed
 from restart_dask.parallel import local_cluster
 
-SLOTS = 12
-"""For the 270 jobs of a region, of which about twice as many are ready at the peak."""
+SLOTS = 8
+"""For the 270 jobs of a region, of which 14 would run at the peak."""
 MOST_MEGABYTES = 1024
 TWO_WORKERS = 1.7
 
