@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import NoneType, UnionType
@@ -14,6 +15,8 @@ from restart_dask.model.options import PYTHON_ONLY, Flag, documented, given_type
 Handler = Callable[["partial[Any]", Any], int]
 """Gets the function with its arguments bound, and the command line's own options."""
 
+_ARGUMENTS = Group("Arguments", sort_key=-1)
+_CONTINUED_LINE = re.compile(r"(?m)(^    .*)\n    ")
 _REQUIRED = inspect.Parameter.empty
 _POSITIONAL, _KEYWORD = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.KEYWORD_ONLY
 
@@ -38,7 +41,7 @@ def as_command(function: Any, handler: Handler, own: type) -> Callable[..., int]
     ]
     parameters.sort(key=lambda parameter: parameter.kind)
     summary = function.__doc__.partition("\n\n")[0]
-    command.__doc__ = with_parameters(summary, function.options, own)
+    command.__doc__ = _CONTINUED_LINE.sub(r"\1 ", with_parameters(summary, function.options, own))
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     vars(command)["__signature__"] = inspect.Signature(parameters)
     return command
@@ -55,7 +58,7 @@ def _parameters(options: type, panel: Group, positional: str) -> Iterator[inspec
         typed = _typed_as(given_type(annotation))
         spelling = Parameter(
             name=flags[0].names.split() if flags else None,
-            group=None if is_positional else panel,
+            group=_ARGUMENTS if is_positional else panel,
             show_default=str(default) if default and default is not _REQUIRED else False,
             # A time may be an offset such as -1h.
             allow_leading_hyphen=name in ("finish_by", "as_of"),
