@@ -1,6 +1,7 @@
 """The live pages, in a real browser, on a local cluster and on a scheduler of its own."""
 
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -17,6 +18,7 @@ from playwright.sync_api import expect
 import restart_dask
 from restart_dask.parallel import dashboard
 from restart_dask.parallel.clusters import local_cluster
+from restart_dask.runner.progress import Workers
 from restart_dask.views.dashboard import batch as batch_page
 from restart_dask.views.dashboard.publisher import address
 from tests.views.small import BATCH, HOSTILE, MATHS
@@ -176,6 +178,7 @@ def test_an_sla_behind_a_failure_is_blocked_during_the_run_and_after(visit, remo
         expect(report).to_contain_text("blocked by load (failed)")
         expect(seen.page.locator("h1")).to_contain_text("It is blocked by load (failed).")
         expect(seen.page.locator("header")).not_to_contain_text("Expected end")
+        assert "exit status 3" in " ".join(seen.find("load"))
         assert seen.find("feed")[:2] == ["feed", "success"]
         (tmp_path / "go").touch()
         expect(seen.page.locator("h1")).to_contain_text("is not complete: 22 of 24")
@@ -195,12 +198,39 @@ def test_the_page_of_a_run_that_died_says_so(visit, request, tmp_path, cluster):
     jobs = {"a": {"command": waiting_for(tmp_path / "go"), "sla": {"end_by": "+30h"}}}
     with running(jobs, tmp_path, *where) as (run, url):
         seen = visit(url)
-        expect(seen.section("SLAs")).to_contain_text("no forecast")
+        expect(seen.section("SLAs")).to_contain_text("open")
         run.kill()
         expect(seen.page.locator("h1")).to_contain_text("No longer heard from")
         expect(seen.section("SLAs")).to_have_count(0)
         seen.page.close()
         seen.complaints[:] = [it for it in seen.complaints if "Failed to load" not in it]
+
+
+def test_the_page_of_an_interrupted_run_agrees_with_the_terminal(visit, remote, tmp_path):
+    jobs = {
+        "pay": {"command": "true", "runtime": 1, "hold": True},
+        "report": {"command": "true", "runtime": 1, "after": ["pay"], "sla": {"end_by": "+30h"}},
+    }
+    with running(jobs, tmp_path, "--scheduler", remote.scheduler.address) as (run, url):
+        seen = visit(url)
+        expect(seen.section("SLAs")).to_contain_text("blocked by pay (held)")
+        run.send_signal(signal.SIGINT)
+        stopped = "The run stopped because it was interrupted."
+        assert stopped in run.stderr.read()
+        expect(seen.page.locator("h1")).to_contain_text(
+            f"is not complete: 0 of 2 jobs succeeded. {stopped}"
+        )
+        expect(seen.section("SLAs")).to_contain_text("blocked by pay (held)")
+
+
+def test_the_page_says_that_a_worker_was_lost_until_one_comes(tmp_path):
+    page = batch_page.BatchPage()
+    restart_dask.run({"jobs": {"a": {"command": "true"}}}, state=tmp_path, observer=page)
+    page(Workers(0, "db1"))
+    lost = "The worker on db1 was lost, and no other is in reach."
+    assert page.document(in_detail=True, is_last=False).caveats == [lost]
+    page(Workers(1))
+    assert page.document(in_detail=False, is_last=False).caveats == []
 
 
 def test_a_local_dashboard_serves_and_lists_only_cheap_pages_to_a_few():

@@ -45,7 +45,9 @@ class BatchPage:
             state.record(self._events.popleft())
         counts, day = Counter(state.statuses.values()), state.began.plan.day
         remarks, detail = self._detail(is_last) if in_detail else ([], [])
-        outcome = "complete" if counts["success"] == counts.total() else "not complete"
+        # A job that an operator skipped is done, but not one that a stop left behind.
+        done = counts["success"] + (0 if state.stopped else counts["skipped"])
+        outcome = "complete" if done == counts.total() else "not complete"
         return Document(
             answer=(
                 f"The batch of {day.date} is {outcome if is_last else 'running'}: "
@@ -73,8 +75,9 @@ class BatchPage:
 
 def _caveats(state: RunState) -> list[str]:
     caveats = [f"The run stopped because {state.stopped}."] if state.stopped else []
-    if not state.has_workers:
-        caveats.append("No worker is in reach.")
+    if state.lost_worker:
+        others = "" if state.has_workers else ", and no other is in reach"
+        caveats.append(f"The worker on {state.lost_worker} was lost{others}.")
     causes = [
         job for job in dict.fromkeys(state.blockers.values()) if state.statuses[job] != "skipped"
     ]

@@ -79,7 +79,7 @@ def parts(state: RunState, expected: Expected | None, *, is_last: bool) -> list[
     slas = sorted(_slas(state, spans, expected), key=lambda it: not it.at_risk)
     night = Happened(
         day=day,
-        jobs=state.began.night.scheduled.jobs,
+        jobs={job: step.definition for job, step in state.began.plan.jobs.items()},
         tries=tries,
         slas=slas,
         notes={job: status for job, status in state.statuses.items() if status != "success"},
@@ -126,7 +126,7 @@ def _slas(
         elif sla.kind.endswith("_by") and time.time() - day.opening > sla.limit:
             yield undecided(sla, "overdue", at_risk=True)
         else:
-            yield forecast_rows.get(sla[:3]) or undecided(sla, "no forecast", at_risk=False)
+            yield forecast_rows.get(sla[:3]) or undecided(sla, "open", at_risk=False)
 
 
 def _jobs(state: RunState, night: Happened) -> Table:

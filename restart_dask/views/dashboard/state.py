@@ -4,7 +4,16 @@ from collections import deque
 from functools import cached_property
 
 from restart_dask.formats.attempts import Attempt
-from restart_dask.runner.progress import Began, Event, Notice, Settled, Tried
+from restart_dask.runner.progress import (
+    Began,
+    Ended,
+    Event,
+    Notice,
+    Settled,
+    Tried,
+    Waiting,
+    Workers,
+)
 from restart_dask.runner.rules import JobStatus
 
 MOST_NOTICES = 3
@@ -24,18 +33,29 @@ class RunState:
         self.stopped: str | None = None
         """Why the run ended before the batch did."""
         self.has_workers = True
+        self.lost_worker: str | None = None
+        """The machine of the last worker to go, until one comes."""
 
     def record(self, event: Event) -> None:
         vars(self).pop("blockers", None)
         match event:
-            case Tried(job, attempt):
+            case Waiting(job, status, reason):
+                self.settled.pop(job, None)
+                self.statuses[job], self.reasons[job] = status, reason
+            case Tried(job, attempt, log=log):
                 earlier = [it for it in self.tries.get(job, ()) if it.number != attempt.number]
-                self.tries[job] = [*earlier, attempt]
-                self.statuses[job] = self.settled.get(
-                    job, "running" if attempt.is_live else "waiting"
-                )
-            case Settled(job, status):
-                self.statuses[job] = self.settled[job] = status
+                self.tries[job], self.logs[job] = [*earlier, attempt], str(log or "")
+                if attempt.is_live and job not in self.settled:
+                    self.statuses[job], self.reasons[job] = "running", ""
+            case Settled(job, "skipped", fresh=False) if self.statuses[job] == "held":
+                pass  # The run has stopped, and the hold is still why the job did not run.
+            case Settled(job, outcome, reason=reason):
+                self.statuses[job] = self.settled[job] = outcome
+                self.reasons[job] = reason or ""
+            case Workers(in_reach, lost):
+                self.has_workers, self.lost_worker = in_reach > 0, lost
+            case Ended(stopped):
+                self.stopped = stopped
             case Notice(text):
                 self.notices.append(text)
 

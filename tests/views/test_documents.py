@@ -1,0 +1,86 @@
+"""Documents, as terminal text and as HTML."""
+
+from dataclasses import replace
+
+import pytest
+
+import restart_dask
+from restart_dask.model.notes import Note
+from restart_dask.model.units import format_duration, parse_duration
+from restart_dask.views import terminal
+from restart_dask.views.document import Document, Listing
+from restart_dask.views.report.html import page
+from tests.views.small import BATCH, HOSTILE, history
+
+ONE_JOB = {"jobs": {"a": {"runtime": 5}}}
+
+
+@pytest.fixture
+def lines_with(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+
+    def lines_with(notes):
+        terminal.show(replace(restart_dask.forecast(ONE_JOB), notes=notes))
+        return capsys.readouterr().out.splitlines()
+
+    return lines_with
+
+
+def test_notes_about_tonight_come_first_and_are_never_folded(lines_with):
+    others = [Note("assumed", f"other {number}") for number in range(9)]
+    tonight = [Note("assumed", f"tonight {number}", tonight=True) for number in range(9)]
+    lines = lines_with((*others, *tonight))
+    assert lines[1:10] == [f"Assumed: tonight {number}" for number in range(9)]
+    assert lines[-2:] == ["Assumed: other 5", "and 3 more notes: see --json"]
+
+
+def test_notes_about_the_import_take_one_line(lines_with):
+    standing = [Note("unsupported", f"gate {number}", of_import=True) for number in range(12)]
+    lines = lines_with((*standing, Note("skipped", "a row")))
+    assert lines[-3:] == ["", "Skipped: a row", "Unsupported: gate 0 (11 more notes on it)"]
+
+
+def test_a_page_opens_with_its_subject_its_caveats_and_tonights_notes():
+    document = Document(
+        answer="It ends at six.",
+        caveats=[f"{HOSTILE} is blocked."],
+        parts=[Listing("Commands", [("load", ["true"])])],
+        notes=[Note("assumed", "usual"), Note("assumed", "a feed is late", tonight=True)],
+        question="Forecast",
+        batch="bank",
+        inputs=["bank.yaml"],
+    )
+    header, rest = page(document).split("<header>")[1].split("</header>")
+    for text in ("bank · Forecast", "&lt;b&gt;x[red] is blocked.", "a feed is late", "bank.yaml"):
+        assert text in header
+    assert "usual" in rest
+    assert ">true</td>" in rest
+
+
+def test_the_jobs_asked_of_a_profile_reach_its_report(cli, write, tmp_path):
+    inputs = write("batch.yaml", BATCH), "--history", write("past.csv", history(30))
+    cli("profile", *inputs, "--job", "extract", "--report", tmp_path / "report.html")
+    assert "History of extract" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(10_811, "3h00m11s"), (3_660, "1h01m"), (7_200, "2h"), (0.012, "12ms"), (0, "0s")],
+)
+def test_a_duration_cannot_be_misread(seconds, text):
+    assert format_duration(seconds) == text
+    assert parse_duration(text) == pytest.approx(seconds)
+
+
+def test_a_plans_end_is_given_to_the_minute():
+    batch = {"opens": "22:00", "jobs": {"a": {"runtime": "3h43m32s"}}}
+    plan = restart_dask.if_what(batch, shorten="1h", cut="50%")
+    assert "To end by" in repr(plan)
+    assert " 00:44, make 1 change" in repr(plan)
+
+
+def test_a_change_to_many_jobs_shows_each_end_before_and_after():
+    jobs = {f"job_{number}": {"runtime": 60 + number} for number in range(50)}
+    figure = restart_dask.what_if({"jobs": jobs}, workload=2).figures()["How the ends move"]
+    drawn = {x for it in figure.renderers for x in it.data_source.data.get("x", ())}
+    assert {60, 109, 120, 218} <= drawn
