@@ -25,7 +25,7 @@ from restart_dask.views.commands.shared import night_chart
 from restart_dask.views.dashboard.publisher import pause_after
 from restart_dask.views.dashboard.state import RunState
 from restart_dask.views.document import InReport, Part, Table
-from restart_dask.views.words import clock_time, when
+from restart_dask.views.words import clock_time, roughly, when
 
 NIGHTS = 2_000
 MOST_JOBS = 20_000
@@ -104,7 +104,7 @@ def _slas(
 ) -> Iterator[SlaRow]:
     """What has happened counts before the forecast, which is some seconds old."""
     night = state.began.night
-    day, names = on_the_clock(night.day), [step.job for step in state.began.plan.steps]
+    day, names = night.day, [step.job for step in state.began.plan.steps]
     times = Times(*np.array([spans.get(job, (np.nan, np.nan)) for job in names]).reshape(-1, 2).T)
     forecast_rows = {row.promise[:3]: row for row in (expected.slas if expected else ())}
 
@@ -137,7 +137,7 @@ def _jobs(state: RunState, night: Happened) -> Table:
             return job, status, "", "", "", "", why, ""
         last, (start, end, _) = state.tries[job][-1], night.tries[job][-1]
         limit = format_duration(last.limit) if last.limit else ""
-        times = clock_time(night.day, start), format_duration(round(end - start, 1)), limit
+        times = clock_time(night.day, start), roughly(end - start), limit
         return job, status, str(last.number), *times, why, state.logs.get(job, "")
 
     rank = {status: at for at, status in enumerate(_FIRST)}
