@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import restart_dask
 from restart_dask.views.charts.compared import BEFORE, CHANGED, Compared
 from restart_dask.views.charts.expected import CRITICAL, Expected
-from restart_dask.views.charts.schedule import MOST_LEADING, MOST_PROCESSES, Mark, busy_periods
+from restart_dask.views.charts.schedule import MOST_LEADING, MOST_PROCESSES, SlaMark, busy_periods
 from restart_dask.views.colours import TELLING
 from restart_dask.views.figures.dependencies import MOST_NODES, Excerpt
 from tests.views.small import BATCH, HOSTILE
@@ -51,7 +51,7 @@ def test_a_row_has_the_forecasts_own_figures():
     job = forecast.to_json()["jobs"][HOSTILE]
     assert row.bars == [(job["start"], job["end"], CRITICAL)]
     assert row.likely_end == (job["end_quantiles"]["0.05"], job["end_quantiles"]["0.95"])
-    assert row.marks == [Mark(3.5 * 3600, at_risk=True)]
+    assert row.marks == [SlaMark(3.5 * 3600, at_risk=True)]
 
 
 def test_a_large_batch_leads_with_what_is_at_risk_and_counts_every_job():

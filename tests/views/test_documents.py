@@ -40,6 +40,11 @@ def test_notes_about_the_import_take_one_line(lines_with):
     assert lines[-3:] == ["", "Skipped: a row", "Unsupported: gate 0 (11 more notes on it)"]
 
 
+def test_a_long_path_is_not_broken(lines_with):
+    path = "/state" + "/a-folder" * 50
+    assert lines_with((Note("skipped", f"see {path}"),))[-2:] == ["Skipped: see", path]
+
+
 def test_a_page_opens_with_its_subject_its_caveats_and_tonights_notes():
     document = Document(
         answer="It ends at six.",

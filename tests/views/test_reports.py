@@ -15,7 +15,7 @@ REPORTS = {
     "if-what": (["--meet-slas", "--confidence", "80%", "--frontier"], [*CHANGE, "What time costs"]),
     "explain": ([], [*NIGHT, "The causes"]),
     "profile": ([], ["History of feed", "Each job's history"]),
-    "restarts": ([], ["Each job that is restarted"]),
+    "restarts": (["--fresh-tries"], ["Each job that is restarted"]),
     "backtest": (["--last", "12"], ["Night by night", "Chances against outcomes"]),
     "import": (["-o", "imported.yaml"], []),
 }

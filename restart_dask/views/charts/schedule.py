@@ -40,7 +40,7 @@ class Bar(NamedTuple):
     look: Look
 
 
-class Mark(NamedTuple):
+class SlaMark(NamedTuple):
     """The limit of an SLA."""
 
     time: float
@@ -52,7 +52,7 @@ class Row(NamedTuple):
     bars: Sequence[Bar] = ()
     note: str = ""
     facts: str = ""
-    marks: Sequence[Mark] = ()
+    marks: Sequence[SlaMark] = ()
     likely_end: Span | None = None
     """P5 and P95."""
     is_heading: bool = False

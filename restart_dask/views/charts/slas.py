@@ -8,7 +8,7 @@ from restart_dask.model.clock import Day
 from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
-from restart_dask.views.charts.schedule import Mark, Row
+from restart_dask.views.charts.schedule import SlaMark, Row
 from restart_dask.views.words import chance, clock_time, roughly
 
 if TYPE_CHECKING:
@@ -85,8 +85,8 @@ def with_slas(row: Row, slas: Sequence[SlaRow]) -> Row:
     marks = []
     for sla in slas:
         if sla.promise.kind.endswith("_by"):
-            marks.append(Mark(sla.promise.limit, sla.at_risk))
+            marks.append(SlaMark(sla.promise.limit, sla.at_risk))
         elif sla.promise.kind == "max_run" and row.bars:
             start = min(bar.start for bar in row.bars if bar.look.top == row.bars[-1].look.top)
-            marks.append(Mark(start + sla.promise.limit, sla.at_risk))
+            marks.append(SlaMark(start + sla.promise.limit, sla.at_risk))
     return row._replace(marks=marks).telling(*(f"{sla.text}. {sla.facts}" for sla in slas))

@@ -45,8 +45,7 @@ class BatchPage:
             state.record(self._events.popleft())
         counts, day = Counter(state.statuses.values()), state.began.plan.day
         remarks, detail = self._detail(is_last) if in_detail else ([], [])
-        # A job that an operator skipped is done, but not one that a stop left behind.
-        done = counts["success"] + (0 if state.stopped else counts["skipped"])
+        done = Counter(state.settled.values())["success"]
         outcome = "complete" if done == counts.total() else "not complete"
         return Document(
             answer=(

@@ -52,17 +52,23 @@ class LiveForecast:
             self._latest = done.result()
         if not self._pending and time.monotonic() >= self._due:
             state = self._state
-            self._pending = self._thread.submit(self._renew, {**state.tries}, {**state.settled})
+            held = {job for job, status in state.statuses.items() if status == "held"}
+            self._pending = self._thread.submit(
+                self._renew, {**state.tries}, {**state.settled}, held
+            )
         return self._latest
 
     def _renew(
-        self, tries: Mapping[str, Sequence[Attempt]], settled: Mapping[str, JobStatus]
+        self,
+        tries: Mapping[str, Sequence[Attempt]],
+        settled: Mapping[str, JobStatus],
+        held: set[str],
     ) -> tuple[str, Expected | None]:
         day, now, began = self._day, time.time(), time.thread_time()
         try:
             if len(self._state.statuses) > MOST_JOBS:
                 raise InputError(f"the batch has more than {MOST_JOBS:,} jobs")
-            rest = forecast(so_far(self._state.began, tries, settled, now), NIGHTS)
+            rest = forecast(so_far(self._state.began, tries, settled, now, held), NIGHTS)
         except InputError as error:
             return f"There is no forecast: {error.cause}.", None
         finally:

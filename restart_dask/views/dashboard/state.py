@@ -25,6 +25,7 @@ class RunState:
         self.began = began
         self.tries: dict[str, list[Attempt]] = {}
         self.settled: dict[str, JobStatus] = {}
+        """A job that was skipped on purpose counts as a success here."""
         self.statuses: dict[str, str] = dict.fromkeys(began.plan.jobs, "waiting")
         self.reasons: dict[str, str] = {}
         """Why a job waits, or ended as it did."""
@@ -49,8 +50,8 @@ class RunState:
                     self.statuses[job], self.reasons[job] = "running", ""
             case Settled(job, "skipped", fresh=False) if self.statuses[job] == "held":
                 pass  # The run has stopped, and the hold is still why the job did not run.
-            case Settled(job, outcome, reason=reason):
-                self.statuses[job] = self.settled[job] = outcome
+            case Settled(job, outcome, reason=reason, is_done=is_done):
+                self.statuses[job], self.settled[job] = outcome, "success" if is_done else outcome
                 self.reasons[job] = reason or ""
             case Workers(in_reach, lost):
                 self.has_workers, self.lost_worker = in_reach > 0, lost
@@ -68,7 +69,7 @@ class RunState:
             status = self.statuses.get(job)
             if status in _NEEDS_AN_OPERATOR:
                 found[node] = job
-            elif found and status not in ("success", "running"):
+            elif found and status != "running" and self.settled.get(job) != "success":
                 before = [found.get(it, "") for it in graph.predecessors.of(node).tolist()]
                 if any(before) and (all(before) or not graph.waits_for_first[node]):
                     found[node] = next(filter(None, before))

@@ -1,10 +1,12 @@
-"""Documents as terminal text. All text passes through `line`, so none is read as markup."""
+"""Documents as terminal text. No text is read as markup."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from rich import table
-from rich.console import Console, RenderableType
-from rich.padding import Padding
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.text import Text
 
 from restart_dask.model.notes import Note
@@ -26,7 +28,7 @@ def show(result: Result) -> None:
         for remark in [*unsaid, *_footnotes(result.notes)]:
             console(stderr=True).print(line(remark))
         return
-    console().print(*_rendered(document_of(result)), sep="\n")
+    console().print(*_rendered(document_of(result)), crop=False)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -37,20 +39,37 @@ def line(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style)
 
 
+@dataclass(frozen=True)
+class _Prose:
+    """Text that is wrapped only at spaces, so that a long path can still be copied."""
+
+    text: str
+    style: str = ""
+    depth: int = 0
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        width = max(options.max_width - self.depth, 1)
+        for text in printable(self.text).split("\n"):
+            rows = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+            for row in rows or [""]:
+                yield Segment(" " * self.depth + row, console.get_style(self.style or "none"))
+                yield Segment.line()
+
+
 def _rendered(document: Document) -> Iterator[RenderableType]:
-    yield line(document.headline, "bold")
-    yield from map(line, document.remarks)
-    yield from (line(str(note)) for note in document.notes if note.tonight)
+    yield _Prose(document.headline, "bold")
+    yield from map(_Prose, document.remarks)
+    yield from (_Prose(str(note)) for note in document.notes if note.tonight)
     for part in document.parts:
         match part:
             case Paragraph(text):
-                yield line(f"\n{text}")
+                yield _Prose(f"\n{text}")
             case Table() if part.rows:
                 yield from _table(part)
             case Listing() if part.entries:
                 yield from _listing(part)
     if footnotes := _footnotes(document.notes):
-        yield line("\n".join(["", *footnotes]), "dim")
+        yield _Prose("\n".join(["", *footnotes]), "dim")
 
 
 def _table(part: Table) -> Iterator[RenderableType]:
@@ -59,27 +78,23 @@ def _table(part: Table) -> Iterator[RenderableType]:
         grid.add_column(line(header), overflow="fold", justify="left" if is_prose else "right")
     for row in part.rows[: part.most]:
         grid.add_row(*map(line, row))
-    yield line(f"\n{part.title}", "bold")
+    yield _Prose(f"\n{part.title}", "bold")
     yield grid
     yield from _more(len(part.rows) - part.most)
 
 
 def _listing(part: Listing) -> Iterator[RenderableType]:
-    yield line(f"\n{part.title}", "bold")
+    yield _Prose(f"\n{part.title}", "bold")
     for entry, details in part.entries[: part.most]:
-        yield _indented(entry, 2)
-        yield from (_indented(detail, 4, "dim") for detail in details[:MOST_ROWS])
+        yield _Prose(entry, depth=2)
+        yield from (_Prose(detail, "dim", 4) for detail in details[:MOST_ROWS])
         yield from _more(len(details) - MOST_ROWS, 4)
     yield from _more(len(part.entries) - part.most, 2)
 
 
-def _indented(text: str, depth: int, style: str = "") -> RenderableType:
-    return Padding(line(text, style), (0, 0, 0, depth), expand=False)
-
-
 def _more(count: int, depth: int = 0) -> Iterator[RenderableType]:
     if count > 0:
-        yield _indented(f"and {count:,} more: see --json", depth, "dim")
+        yield _Prose(f"and {count:,} more: see --json", "dim", depth)
 
 
 def _footnotes(notes: Sequence[Note]) -> list[str]:
