@@ -8,7 +8,7 @@ from restart_dask.model.clock import Day
 from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
-from restart_dask.views.charts.schedule import SlaMark, Row
+from restart_dask.views.charts.schedule import Row, SlaMark
 from restart_dask.views.words import chance, clock_time, roughly
 
 if TYPE_CHECKING:
