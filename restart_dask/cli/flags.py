@@ -15,7 +15,7 @@ from restart_dask.model.options import PYTHON_ONLY, Flag, documented, given_type
 Handler = Callable[["partial[Any]", Any], int]
 """Gets the function with its arguments bound, and the command line's own options."""
 
-_ARGUMENTS = Group("Arguments", sort_key=-1)
+_ARGUMENTS = Group("Input", sort_key=-1)
 _CONTINUED_LINE = re.compile(r"(?m)(^    .*)\n    ")
 _REQUIRED = inspect.Parameter.empty
 _POSITIONAL, _KEYWORD = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.KEYWORD_ONLY
