@@ -3,19 +3,21 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.analysis.breaches import Kept, slas_kept
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import some_of
 from restart_dask.model.graph import Floats, Graph
-from restart_dask.model.history import History, Status, Try
+from restart_dask.model.history import History, Status
 from restart_dask.model.notes import Note
+from restart_dask.runtimes.model import RuntimeModel
+from restart_dask.schedule.build import build_problem
+from restart_dask.schedule.critical_path import PathWalker
 from restart_dask.schedule.problem import Problem
-
-__all__ = ["CLOCK_SKEW", "Actual", "Attempt", "Ending", "Kept", "actual_night", "in_ticks"]
+from restart_dask.schedule.recorded import nodes_of_tries
 
 CLOCK_SKEW = 2.0
 """Seconds by which a job may seem to start before its predecessor ends."""
@@ -46,71 +48,50 @@ class Actual:
     tries: dict[int, list[Attempt]]
     """By node, in order."""
 
-    def ending(self, node: int, by: float = math.inf) -> Ending | None:
-        """The node's tries up to the last that had ended by a time."""
+    def ending(self, node: int) -> Ending | None:
+        """The node's tries up to the last that ended."""
         tries = self.tries.get(node, [])
-        ended = [at for at, attempt in enumerate(tries) if attempt.end <= by]
+        ended = [at for at, it in enumerate(tries) if not math.isnan(it.end)]
         return Ending(node, tries[: ended[-1] + 1]) if ended else None
 
     def last(self, nodes: Iterable[int]) -> Ending | None:
         """The one that ended last. Of jobs that end together, one that waited for the others."""
-        endings = list(filter(None, map(self.ending, nodes)))
-        latest = max((each.end for each in endings), default=0.0)
-        tied = [each for each in endings if each.end == latest]
-        causes = {cause.node for cause in map(self.cause, tied) if cause}
-        return self._latest(each for each in tied if each.node not in causes)
+        end = self.walker.end.copy()
+        for ending in filter(None, map(self.ending, self.tries)):
+            end[ending.node] = ending.end
+        node = replace(self.walker, end=end).last(nodes)
+        return None if node is None else self.ending(node)
+
+    def cause(self, node: int) -> Ending | None:
+        """The job whose end let this one start, seen through gates and jobs without a record."""
+        cause = self.walker.cause(node)
+        return None if cause is None else self._releasing(cause)
 
     def critical_path(self) -> tuple[str, ...]:
         """Back from the last end, through the job that set each one off."""
-        names, ending = [], self.last(self.tries)
-        while ending:
-            names.append(self.graph.names[ending.node])
-            ending = self.cause(ending)
-        return tuple(reversed(names))
+        last = self.last(self.tries)
+        path = self.walker.path_to(last.node) if last else []
+        return tuple(dict.fromkeys(self.graph.names[node] for node in path))
 
-    def slas(self, night: BatchDay) -> tuple[Kept, ...]:
-        """Every SLA that these tries settle, met or not."""
-        opening = night.day.opening
-        history = History.of(
-            Try(self.graph.names[node], opening + start, opening + end, status, night.date)
-            for node, own in self.tries.items()
-            for start, end, status in own
+    @cached_property
+    def walker(self) -> PathWalker:
+        size = len(self.graph)
+        end, ready_by, failed = (
+            np.full(size, np.nan),
+            np.full(size, np.inf),
+            np.zeros(size, np.bool_),
         )
-        return slas_kept(replace(night, history=history))
+        for node, tries in self.tries.items():
+            ending, ready_by[node] = self._releasing(node), tries[0].start + CLOCK_SKEW
+            end[node] = ending.end if ending else np.inf
+            failed[node] = not ending or ending.tries[-1].status != Status.SUCCESS
+        return PathWalker(self.graph, end, ready_by, np.full(size, -np.inf), failed=failed)
 
-    def cause(self, ending: Ending) -> Ending | None:
-        """The job whose end let this one start, seen through gates and jobs without a record."""
-        by = ending.tries[0].start + CLOCK_SKEW
-        unrecorded: set[int] = set()
-        pending = [ending.node]
-        while pending:
-            befores = set(self._befores(pending.pop())) - unrecorded
-            fresh = [before for before in befores if before not in self.tries]
-            unrecorded.update(fresh)
-            pending += fresh
-        met: dict[int, Ending | None] = {}
-        for node in sorted([*unrecorded, ending.node]):
-            ways = [met[it] if it in met else self.ending(it, by) for it in self._befores(node)]
-            is_race = self.graph.waits_for_first[node]
-            met[node] = self._first(ways) if is_race else self._latest(filter(None, ways))
-        return met[ending.node]
-
-    def _befores(self, node: int) -> list[int]:
-        return [int(before) for before in self.graph.predecessors.of(node)]
-
-    def _latest(self, endings: Iterable[Ending]) -> Ending | None:
-        return min(endings, key=lambda it: (-it.end, self.graph.names[it.node]), default=None)
-
-    def _first(self, endings: Iterable[Ending | None]) -> Ending | None:
-        return min(
-            filter(None, endings),
-            key=lambda it: (
-                it.tries[-1].status != Status.SUCCESS,
-                it.end,
-                self.graph.names[it.node],
-            ),
-            default=None,
-        )
+    def _releasing(self, node: int) -> Ending | None:
+        """Its tries up to the first success, after which its successors could start."""
+        tries = self.tries[node]
+        successes = [at for at, it in enumerate(tries) if it.status == Status.SUCCESS]
+        return Ending(node, tries[: successes[0] + 1]) if successes else self.ending(node)
 
 
 def in_ticks(seconds: Floats | float) -> Floats:
@@ -118,14 +99,19 @@ def in_ticks(seconds: Floats | float) -> Floats:
     return np.asarray(np.round(seconds * 2.0**20) / 2.0**20)
 
 
-def actual_night(night: BatchDay, tonight: History) -> tuple[Actual, list[Note]]:
-    graph, notes = night.scheduled.graph, []
-    nodes = [graph.node[tonight.job_names[job]] for job in tonight.job.tolist()]
-    start, end = tonight.start - night.day.opening, tonight.end - night.day.opening
+def actual_night(
+    day: BatchDay, model: RuntimeModel | None, typical: Problem, tonight: History
+) -> tuple[Actual, list[Note]]:
+    """Over the nodes of the `typical` night."""
+    instances, graph, notes = typical.instances, typical.instances.graph, []
+    nodes = nodes_of_tries(tonight, instances).tolist()
+    start, end = tonight.start - day.day.opening, tonight.end - day.day.opening
     if np.isnan(start).any():
         text = "history lacks start times, so jobs are taken to have started as soon as they could"
         notes.append(Note("assumed", text))
-        clock = Problem.of(replace(night, replay=True)).times().start.copy()
+        replay = build_problem(replace(day, replay=True), model)
+        clock, replayed = np.zeros(len(graph)), nodes_of_tries(tonight, replay.instances)
+        clock[nodes] = replay.times().start[replayed]
         for row in np.flatnonzero(np.isnan(start)):
             start[row], end[row] = clock[nodes[row]], clock[nodes[row]] + tonight.runtime[row]
             clock[nodes[row]] = np.fmax(start[row], end[row])
@@ -138,24 +124,26 @@ def actual_night(night: BatchDay, tonight: History) -> tuple[Actual, list[Note]]
         for at in range(len(own) - 1):
             if math.isnan(own[at].end):
                 own[at] = own[at]._replace(end=own[at + 1].start)
-    actual, absent = Actual(graph, tries), []
-    for node, name in enumerate(graph.names):
-        if name and node not in tries:
-            job = night.scheduled.jobs[name]
-            if 0 in (job.runtime, job.set_runtime):
-                _pass_milestone(actual, node, night.day.seconds(job.start) if job.start else None)
-            else:
-                absent.append(name)
+    absent: dict[str, None] = {}
+    for node in np.flatnonzero(graph.is_job & ~typical.branches.skipped).tolist():
+        job = day.scheduled.jobs[graph.names[node]]
+        if node not in tries and 0 not in (job.runtime, job.set_runtime):
+            absent[graph.names[node]] = None
     if absent:
-        text = f"no run of {some_of(absent, 3)} is recorded that night: the others are compared"
+        text = f"no run of {some_of([*absent], 3)} is recorded that night: the others are compared"
         notes.append(Note("skipped", text, jobs=tuple(absent)))
-    return actual, notes
+    _pass_milestones(day, typical, tries)
+    return Actual(graph, tries), notes
 
 
-def _pass_milestone(actual: Actual, node: int, release: float | None) -> None:
+def _pass_milestones(day: BatchDay, typical: Problem, tries: dict[int, list[Attempt]]) -> None:
     """A job that takes no time leaves no record, but its start time can hold others back."""
-    cause = actual.cause(Ending(node, [Attempt(math.inf, math.inf, Status.SUCCESS)]))
-    times = [*([cause.end] if cause else []), *([] if release is None else [release])]
-    if times:
-        moment = float(in_ticks(max(times)))
-        actual.tries[node] = [Attempt(moment, moment, Status.SUCCESS)]
+    graph = typical.instances.graph
+    walker = Actual(graph, tries).walker
+    for node in np.flatnonzero(graph.is_job & ~typical.branches.skipped).tolist():
+        job = day.scheduled.jobs[graph.names[node]]
+        if node not in tries and 0 in (job.runtime, job.set_runtime):
+            times = [walker.end[it] for it in walker.awaited(node) if walker.end[it] < math.inf]
+            if times := times + [typical.instances.not_before[node]] * bool(job.start):
+                walker.end[node] = moment = float(in_ticks(max(times)))
+                tries[node] = [Attempt(moment, moment, Status.SUCCESS)]

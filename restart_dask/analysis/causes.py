@@ -4,16 +4,21 @@ The night is set beside the typical night for its date, as forecast from earlier
 path that really decided the end, each job's wait and run differ from their typical lengths, and
 those differences are the causes. They add up to the lateness if that path is also the typical
 night's. If it is not, it had slack, which used up part of them and is the one further term.
+
+What the date itself adds, as a month's end does, is the typical night's end less an ordinary one's.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from restart_dask.analysis.actual import CLOCK_SKEW, Actual, Attempt, Ending, in_ticks
-from restart_dask.model.batch_day import BatchDay
+from restart_dask.model.batch import Batch
 from restart_dask.model.history import Status
-from restart_dask.schedule.problem import Times
+from restart_dask.schedule.kernel import Times
+from restart_dask.schedule.problem import Problem
 
 _NO_WAIT = 60.0
 """Seconds. An external job that ends this soon found its input already there."""
@@ -28,6 +33,8 @@ class Causes(NamedTuple):
     failed_tries: float = 0.0
     """With the pauses between them."""
     slack: float = 0.0
+    calendar: float = 0.0
+    """Of the whole night, and of no one step."""
 
 
 class Step(NamedTuple):
@@ -48,7 +55,7 @@ class Step(NamedTuple):
             "end": self.tries[-1].end,
             "typical_start": self.typical_start,
             "typical_end": self.typical_end,
-            **self.causes._asdict(),
+            **{key: it for key, it in self.causes._asdict().items() if key != "calendar"},
             "tries": [
                 {"start": start, "end": end, "runtime": end - start, "status": status.name.lower()}
                 for start, end, status in self.tries
@@ -60,7 +67,8 @@ class Step(NamedTuple):
 class Comparison:
     """A night as it went, beside the typical one."""
 
-    night: BatchDay
+    batch: Batch
+    problem: Problem
     actual: Actual
     typical: Times
 
@@ -75,9 +83,10 @@ class Comparison:
     def _step(self, ending: Ending) -> tuple[Step, Ending | None]:
         """A job's part in the lateness, and the job before it on the path."""
         node, name, first = ending.node, self.actual.graph.names[ending.node], ending.tries[0]
-        job, cause = self.night.scheduled.jobs[name], self.actual.cause(ending)
+        job, cause = self.batch.jobs[name], self.actual.cause(node)
         usual_start, usual_end = float(self.typical.start[node]), float(self.typical.end[node])
-        release = [float(in_ticks(self.night.day.seconds(job.start)))] if job.start else []
+        not_before = float(in_ticks(self.problem.instances.not_before[node]))
+        release = [not_before] if job.start or (job.repeat and not_before > 0) else []
         befores = self.typical.end[self.actual.graph.predecessors.of(node)].tolist()
         usual_ready = max([*befores, *release], default=0.0)
         if cause and release and cause.end < release[0] <= first.start + CLOCK_SKEW:
@@ -100,7 +109,7 @@ class Comparison:
 
     def _detour(self, node: int, seconds: float) -> Causes:
         """The job was set off by another than usual, which typically ends `seconds` after that."""
-        usual = seconds and self._as_usual.cause(Ending(node, self._as_usual.tries[node]))
+        usual = seconds and self._as_usual.cause(node)
         if usual and usual.node not in self.actual.tries:
             # What seemed a wait was the run of a job that has no record.
             return Causes(waiting=seconds)
@@ -110,7 +119,7 @@ class Comparison:
         return self._blame(usual.node, seconds, self.actual.ending(usual.node))
 
     def _blame(self, node: int, seconds: float, ending: Ending | None) -> Causes:
-        if self.night.scheduled.jobs[self.actual.graph.names[node]].external:
+        if self.batch.jobs[self.actual.graph.names[node]].external:
             return Causes(late_inputs=seconds)
         failed = ending and ending.tries[-1].status != Status.SUCCESS
         return Causes(failed_tries=seconds) if failed else Causes(slow_jobs=seconds)
@@ -118,7 +127,7 @@ class Comparison:
     @cached_property
     def _as_usual(self) -> Actual:
         graph, (start, end) = self.actual.graph, (each.tolist() for each in self.typical)
-        nodes = graph.job_nodes.tolist()
+        nodes = np.flatnonzero(graph.is_job & ~self.problem.branches.skipped).tolist()
         return Actual(graph, {at: [Attempt(start[at], end[at], Status.SUCCESS)] for at in nodes})
 
 

@@ -6,11 +6,14 @@ from functools import partial
 from typing import Any
 
 from restart_dask.model.batch import Batch
+from restart_dask.model.checks import users_of
 from restart_dask.model.dependencies import AllOf, AnyOf, Dependency, members, names_in
-from restart_dask.model.errors import InputError, did_you_mean
+from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.levers import name_matches
+from restart_dask.model.merging import without
 from restart_dask.model.options import NamedValues, Parsed, named_values, option_group, pairs, texts
 from restart_dask.model.overlay import Overlay
+from restart_dask.model.part import Part
 
 Document = dict[str, Any]
 Pairs = Iterable[tuple[str, ...]]
@@ -181,10 +184,51 @@ def _jobs(batch: Batch, pattern: str) -> list[str]:
 
 
 def _hosts(batch: Batch) -> set[str]:
-    return {*batch.hosts, *(job.host for job in batch.jobs.values() if job.host)}
+    return {*batch.hosts, *users_of("host", batch.jobs)}
 
 
 def _host(batch: Batch, name: str) -> str:
     if name not in (hosts := _hosts(batch)):
         raise InputError(f"unknown host '{name}'{did_you_mean(name, hosts)}")
     return name
+
+
+def described(before: Batch, after: Batch) -> tuple[str, ...]:
+    """A scenario in words: each change, with all that it applies to."""
+    gone = [name for name in before.jobs if name not in after.jobs]
+    new = [name for name in after.jobs if name not in before.jobs]
+    changes = {"removed": gone, "added": new}
+    for was, now in (
+        (without(before.jobs, set(gone)), after.jobs),
+        (before.hosts, after.hosts),
+        (before.processes, after.processes),
+    ):
+        for name, entry in now.items():
+            old = was.get(name) or (entry if name in new else type(entry)())
+            if old is not entry:
+                for change in _changed_keys(old, entry):
+                    changes.setdefault(change, []).append(name)
+    for key in ("timezone", "opens", "days", "calendars"):
+        changes[f"other {key}"] = ["the batch"] * (getattr(before, key) != getattr(after, key))
+    return tuple(f"{some_of(names, 2)}: {change}" for change, names in changes.items() if names)
+
+
+def _changed_keys(old: Part, new: Part) -> Iterator[str]:
+    keys = [key for key in type(new).model_fields if getattr(old, key) != getattr(new, key)]
+    for key, value in new.model_dump(mode="json", include=set(keys)).items():
+        if key in ("scale", "workload") and getattr(old, key):
+            yield f"{key} {value / getattr(old, key) - 1:+.0%}"
+        elif key == "down":
+            yield "down " + (
+                ", ".join(f"from {it['start']} to {it['end']}" for it in value) or "never"
+            )
+        elif key != "runtime" or "set_runtime" not in keys:
+            yield f"{key.removeprefix('set_').replace('_', ' ')} {_plainly(value)}"
+
+
+def _plainly(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{key} {_plainly(it)}" for key, it in value.items() if it)
+    if isinstance(value, list):
+        return some_of(map(_plainly, value), 3) or "none"
+    return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)

@@ -1,14 +1,16 @@
 """One night forecast twice, as it is and under a scenario, on the same simulated nights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from restart_dask.analysis.forecast import NIGHTS, Forecast, forecast_of
+from restart_dask.analysis.forecast import CONFIDENCE, Forecast, forecast
+from restart_dask.analysis.scenarios import described
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.result import Result
 from restart_dask.parallel.executor import Executor
+from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.schedule.slas import SlaConstraint
-from restart_dask.simulate.simulation import Simulation
+from restart_dask.simulate.options import NIGHTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,20 +21,25 @@ class Standing(NamedTuple):
 
     late_by: float
     chance: float
+    blocked: bool
 
 
 class SlaChange(NamedTuple):
     """A side is None where that forecast does not have the SLA."""
 
-    promise: SlaConstraint
+    sla: SlaConstraint
     before: Standing | None
     after: Standing | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WhatIf(Result):
+    """A forecast before a change, and one after it."""
+
     before: Forecast
     after: Forecast
+    changes: tuple[str, ...] = ()
+    """The scenario in words."""
 
     @property
     def delay(self) -> float:
@@ -42,14 +49,16 @@ class WhatIf(Result):
     @property
     def slas(self) -> list[SlaChange]:
         before, after = _standings(self.before), _standings(self.after)
-        promises = (*self.before.timeline.promises, *self.after.timeline.promises)
-        by_key = {promise[:3]: promise for promise in promises}
+        slas = (*self.before.slas, *self.after.slas)
+        by_key = {sla[:3]: sla for sla in slas}
         return [SlaChange(it, before.get(key), after.get(key)) for key, it in by_key.items()]
 
     def _answer(self) -> dict[str, Any]:
         return {
-            "date": self.before.timeline.day.date.isoformat(),
+            "date": self.before.problem.day.date.isoformat(),
+            "scenario": list(self.changes),
             "delay": self.delay,
+            "fidelity": self.before.fidelity and self.before.fidelity.to_json(),
             "before": self.before.to_json(),
             "after": self.after.to_json(),
         }
@@ -63,21 +72,29 @@ class WhatIf(Result):
 
 
 def _standings(forecast: Forecast) -> dict[tuple[str, str, str], Standing]:
-    standings = map(Standing, forecast.late_by.tolist(), forecast.chances.tolist())
-    keys = (promise[:3] for promise in forecast.timeline.promises)
+    blocked = (at in forecast.blocked_by for at in range(len(forecast.slas)))
+    standings = map(Standing, forecast.late_by.tolist(), forecast.chances.tolist(), blocked)
+    keys = (sla[:3] for sla in forecast.slas)
     return dict(zip(keys, standings, strict=True))
 
 
 def what_if(
-    night: BatchDay,
+    day: BatchDay,
     scenario: BatchDay,
     nights: int = NIGHTS,
     seed: int = 0,
     executor: Executor | None = None,
+    *,
+    confidence: float = CONFIDENCE,
 ) -> WhatIf:
-    as_it_is = Simulation.of(night, seed)
-    changed = as_it_is.changed(scenario)
-    before, after = (forecast_of(it, nights, executor) for it in (as_it_is, changed))
+    """Forecast a day and a scenario of it from one fit of its history."""
+    model = RuntimeModel.of(day)
+    before, after = (
+        forecast(it, nights, seed, executor, model=model, confidence=confidence, check=it is day)
+        for it in (day, scenario)
+    )
+    notes = tuple(dict.fromkeys(after.notes + before.notes))
+    after = replace(after, fidelity=before.fidelity)
     return WhatIf(
-        before=before, after=after, notes=tuple(dict.fromkeys(after.notes + before.notes))
+        before=before, after=after, changes=described(day.batch, scenario.batch), notes=notes
     )

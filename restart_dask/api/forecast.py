@@ -1,7 +1,5 @@
 """The `forecast` command."""
 
-from dataclasses import replace
-
 from restart_dask.analysis import forecast as forecasting
 from restart_dask.analysis.forecast import CONFIDENCE, Forecast
 from restart_dask.api.inputs import (
@@ -46,5 +44,7 @@ def forecast(options: ForecastOptions) -> Forecast:
     with reading(options) as inputs:
         night = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
         with options.executor() as executor:
-            found = forecasting.forecast(night, options.nights, options.seed, executor)
-    return inputs.attached_to(replace(found, confidence=options.confidence))
+            found = forecasting.forecast(
+                night, options.nights, options.seed, executor, confidence=options.confidence
+            )
+    return inputs.attached_to(found)

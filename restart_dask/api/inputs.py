@@ -104,7 +104,7 @@ class TonightOptions:
     Parameters
     ----------
     as_of
-        Start from what had happened by this time of the night.
+        Start from what had happened by this time of the night, or by `now`.
     replay
         Use the run times and lags that were recorded on the date itself.
     """
@@ -149,6 +149,8 @@ class Reading:
             layers=layers,
             notes=(*self._account(sources, whole), *idle_parts(whole), *remarks),
         )
+        if as_of is not None and as_of.strip().casefold() == "now":
+            return replace(night, as_of=night.day.seconds_at(dt.datetime.now(dt.UTC)))
         return replace(night, as_of=parsed("as_of", night.day.seconds, as_of))
 
     def scenario(self, night: BatchDay, scenario: Batches | None) -> BatchDay:

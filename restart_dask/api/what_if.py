@@ -1,6 +1,6 @@
 """The `what-if` command."""
 
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Annotated
 
 from restart_dask.analysis import what_if as comparing
@@ -48,8 +48,12 @@ def what_if(options: WhatIfOptions) -> WhatIf:
         if changed is night:
             raise InputError("say what changes: pass --with OVERLAY, or a flag such as --runtime")
         with options.executor() as executor:
-            found = comparing.what_if(night, changed, options.nights, options.seed, executor)
-    before, after = (
-        replace(it, confidence=options.confidence) for it in (found.before, found.after)
-    )
-    return inputs.attached_to(replace(found, before=before, after=after))
+            found = comparing.what_if(
+                night,
+                changed,
+                options.nights,
+                options.seed,
+                executor,
+                confidence=options.confidence,
+            )
+    return inputs.attached_to(found)

@@ -97,19 +97,21 @@ class Batch:
 
     def runs_on(self, date: dt.date) -> bool:
         """Whether the batch's own calendar holds the date, and some job's does."""
-        return self._holds(self.days, date) and any(
-            self._holds(days, date) for days in self._job_calendars or {None}
+        return self.holds(self.days, date) and any(
+            self.holds(days, date) for days in self._job_calendars or {None}
         )
 
     def on(self, date: dt.date) -> "Batch":
         """The jobs that are scheduled on a date. The others are passed through."""
-        if not self._holds(self.days, date):
+        if not self.holds(self.days, date):
             return replace(self, jobs={})
-        idle = {days for days in self._job_calendars if not self._holds(days, date)}
+        idle = frozenset(days for days in self._job_calendars if not self.holds(days, date))
         if not idle:
             return self
-        gone = {name for name, job in self.jobs.items() if job.days in idle}
-        return replace(self, jobs=without(self.jobs, gone))
+        if idle not in self._without:
+            gone = {name for name, job in self.jobs.items() if job.days in idle}
+            self._without[idle] = replace(self, jobs=without(self.jobs, gone))
+        return self._without[idle]
 
     def levers_of(self, name: str) -> tuple[Lever, ...] | None:
         """A job's own levers, else those of the `prices` that cover it, else None."""
@@ -129,8 +131,14 @@ class Batch:
         return cls().overlaid(from_networkx(graph, runtime))
 
     @cached_property
+    def _without(self) -> "dict[frozenset[str | Calendar | None], Batch]":
+        """What `on` has made, by the calendars left out. Most dates share one."""
+        return {}
+
+    @cached_property
     def _job_calendars(self) -> set[str | Calendar | None]:
         return {job.days for job in self.jobs.values()}
 
-    def _holds(self, days: str | Calendar | None, date: dt.date) -> bool:
+    def holds(self, days: str | Calendar | None, date: dt.date) -> bool:
+        """Whether a value of `days` includes a date."""
         return days is None or date in calendar_for(days, self.calendars)

@@ -1,7 +1,7 @@
 """A batch's dependencies as arrays, in topological order."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -68,22 +68,28 @@ class Graph:
     def of(cls, jobs: Mapping[str, Job]) -> "Graph":
         """Raises `InputError` for an unknown job or a cycle."""
         waits, gates = _numbered_waits(jobs)
-        return cls.in_order(list(jobs), waits, gates)
+        return cls.in_order(list(jobs), waits, gates)[0]
 
     @classmethod
-    def in_order(cls, jobs: list[str], waits: list[list[int]], gates: list[bool]) -> "Graph":
-        """From what each job and then each gate waits for, and which gates wait for the first."""
+    def in_order(
+        cls, jobs: list[str], waits: list[list[int]], gates: list[bool]
+    ) -> tuple["Graph", Indices]:
+        """From what each job and then each gate waits for, and which gates wait for the first.
+
+        Also gives the node of each of them.
+        """
         names = [*jobs, *[""] * len(gates)]
         order = _topological_order(waits, names)
         node_of = np.empty(len(order), np.int32)
         node_of[order] = np.arange(len(order))
         starts, numbers = Edges.from_rows([waits[number] for number in order])
-        return cls(
+        graph = cls(
             tuple(names[number] for number in order),
             Edges(starts, node_of[numbers]),
             np.array([False] * len(jobs) + gates, np.bool_)[order],
             node_of[: len(jobs)],
         )
+        return graph, node_of
 
     def __len__(self) -> int:
         return len(self.names)
@@ -102,6 +108,10 @@ class Graph:
     @cached_property
     def successors(self) -> Edges:
         return self.predecessors.reversed()
+
+    def only(self, kept: Flags) -> "Graph":
+        """Without the dependencies that are not `kept`."""
+        return self if kept.all() else replace(self, predecessors=self.predecessors.only(kept))
 
     def behind(self, stuck: Flags) -> Flags:
         """The nodes that cannot end unless one that is `stuck` does, those included."""

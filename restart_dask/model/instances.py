@@ -6,7 +6,7 @@ needs a run time.
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -62,6 +62,8 @@ class Instances:
     """If its pause would end later than this, neither it nor the runs that follow it take place."""
     priority: Floats
     needs: Needs
+    last_end: Indices
+    """For each of `jobs`, the node that ends with the last copy of its last run."""
 
     @classmethod
     def of(cls, day: BatchDay, runs: Mapping[str, int] | None = None) -> "Instances":
@@ -70,9 +72,9 @@ class Instances:
         jobs = list(batch.jobs.values())
         if any(job.repeat or job.copies > 1 or job.branch for job in jobs):
             expansion = _Expansion(batch, day.day, runs or {})
-            graph, rows = expansion.graph, expansion.rows
+            graph, rows, last_end = expansion.graph, expansion.rows, expansion.last_end
         else:
-            graph = batch.graph
+            graph, last_end = batch.graph, batch.graph.job_nodes
             rows = [_first_run(index, job, day.day) for index, job in enumerate(jobs)]
         table = np.tile(np.array(_GATE), (len(graph), 1))
         table[graph.job_nodes] = np.array(rows).reshape(-1, len(_GATE))
@@ -91,12 +93,19 @@ class Instances:
             until,
             np.array([*(each.queue_priority for each in jobs), 0.0])[job],
             _needs(jobs, batch.hosts, job),
+            last_end,
         )
 
-    @property
-    def one_each(self) -> bool:
-        """Whether no job has several instances."""
-        return len(self.graph.job_nodes) == len(self.jobs)
+    @classmethod
+    def as_recorded(cls, day: BatchDay) -> "Instances":
+        """Of a past night: a job with `repeat.every` has as many runs as it had then."""
+        runs = {name: 1 for name, job in day.scheduled.jobs.items() if job.repeat}
+        if runs:
+            tries = day.history.on(day.date)
+            for job, instance in zip(tries.job.tolist(), tries.instance.tolist(), strict=True):
+                if (name := tries.job_names[job]) in runs:
+                    runs[name] = max(runs[name], -(-instance // day.scheduled.jobs[name].copies))
+        return cls.of(day, runs)
 
     @cached_property
     def by_job(self) -> Edges:
@@ -113,6 +122,10 @@ class Instances:
         for node, index in zip(nodes.tolist(), self.job[nodes].tolist(), strict=True):
             members.setdefault(self.processes[index], []).append(node)
         return {name: np.array(own, np.int32) for name, own in members.items() if name}
+
+    def by_node(self, batch: Batch, key: Callable[[Job], float]) -> Floats:
+        """A number of each node's job in the scheduled batch, and 0 at a gate."""
+        return np.array([*map(key, batch.jobs.values()), 0.0])[self.job]
 
     def nodes_of(self, name: str) -> Indices:
         return self.by_job.of(self.job[self.graph.node[name]])
@@ -203,8 +216,10 @@ class _Expansion:
                 self.rows += [run] * job.copies
                 names += [name] * job.copies
                 waits += [list(dict.fromkeys(self._waits(name, run)))] * job.copies
+        last_ends = [self._end(name, len(self.runs[name]) - 1) for name in self.jobs]
         waits += [list(inputs) for _, inputs in self.gates]
-        self.graph = Graph.in_order(names, waits, [is_any for is_any, _ in self.gates])
+        self.graph, node_of = Graph.in_order(names, waits, [is_any for is_any, _ in self.gates])
+        self.last_end = node_of[last_ends]
 
     def _runs(self, job: Job, first: _Row, count: int | None) -> list[_Row]:
         repeat = job.repeat

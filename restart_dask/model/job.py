@@ -152,6 +152,8 @@ class Job(Part):
     retry_delay: Duration = 0.0
     timeout: Duration | None = None
     """The scheduler kills a try that lasts this long, which counts as a failure."""
+    retry_timeouts: bool = True
+    """Whether `retries` also follow a kill at the `timeout`."""
     levers: JobLevers | None = None
     """Where missing, the batch's `prices` apply. An empty list keeps them off the job."""
 

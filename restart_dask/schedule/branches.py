@@ -41,6 +41,19 @@ class Branches(NamedTuple):
                 low[nodes], high[nodes] = (0, 1) if is_sure else bounds[at : at + 2]
         return cls(tuple(choices), choice, low, high, skipped)
 
+    @classmethod
+    def as_recorded(cls, batch: Batch, instances: Instances, ran: Flags) -> "Branches":
+        """Of a past night, on which a branch, repeat or copy without a try did not take place."""
+        some_ran = np.isin(instances.job, instances.job[ran])
+        skipped = cls.of(batch, instances, ran, ~ran).skipped | (some_ran & ~ran)
+        return cls(
+            (),
+            np.full(len(ran), -1, np.int32),
+            np.zeros(len(ran)),
+            np.where(skipped, 0.0, 1.0),
+            skipped,
+        )
+
     @property
     def chance(self) -> Floats:
         """That each node runs."""
@@ -59,3 +72,10 @@ def _chances(sides: dict[Branch, list[int]], taken: Flags, missed: Flags) -> Flo
     if any(taken[nodes].any() for nodes in sides.values()) or not chances.any():
         chances[:-1], chances[-1] = 0, 1
     return np.asarray(chances / chances.sum())
+
+
+def skip(is_root: Flags, skipped: Flags, release: Floats, lag: Floats, runtime: Floats) -> None:
+    """Change the times, ``[node]`` or ``[node, night]``, so that skipped jobs take none."""
+    at_once = np.where(is_root, 0.0, -np.inf)
+    np.copyto(release.T, at_once, where=skipped.T)
+    lag[skipped] = runtime[skipped] = 0

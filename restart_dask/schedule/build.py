@@ -1,20 +1,24 @@
 """From a batch day and the run-time model to the flat `Problem`."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import some_of
-from restart_dask.model.graph import Flags, Floats, Graph, Indices
+from restart_dask.model.graph import Floats, Graph, Indices
+from restart_dask.model.history import History
 from restart_dask.model.instances import Instances
 from restart_dask.model.notes import Note
 from restart_dask.runtimes.medians import Medians
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.runtimes.quantiles import MEDIAN
-from restart_dask.schedule.branches import Branches
+from restart_dask.schedule.branches import Branches, skip
 from restart_dask.schedule.problem import Problem
-from restart_dask.schedule.progress import Progress, tries_by_node
+from restart_dask.schedule.progress import Progress
+from restart_dask.schedule.recorded import Recorded
 from restart_dask.schedule.slas import ON_TIME_WITHIN, slas_of
 
 
@@ -25,10 +29,51 @@ def build_problem(day: BatchDay, model: RuntimeModel | None = None) -> Problem:
 
 def problem_of(day: BatchDay, medians: Medians) -> Problem:
     """The typical night, from the medians of that day."""
+    return likeliest(with_every_side(day, medians))
+
+
+def with_every_side(day: BatchDay, medians: Medians) -> Problem:
+    """The night on which no job is skipped, and slots are unlimited."""
     instances = Instances.of(day)
     if np.isfinite(instances.until).any():
         instances = _timetabled(day, medians, instances)
-    return _problem(day, medians, instances).with_hosts({})
+    return _problem(day, medians, instances)
+
+
+def likeliest(problem: Problem) -> Problem:
+    """`with_every_side` made typical: the likeliest sides are taken, and slots are limited."""
+    release, lag, runtime = (it.copy() for it in (problem.release, problem.lag, problem.runtime))
+    is_root = np.diff(problem.graph.predecessors.first) == 0
+    skip(is_root, problem.branches.skipped, release, lag, runtime)
+    return replace(problem, release=release, lag=lag, runtime=runtime).with_hosts({})
+
+
+def as_recorded(
+    day: BatchDay,
+    instances: Instances,
+    recorded: Recorded,
+    release: Floats,
+    runtime: Floats,
+    waits_from: Floats,
+) -> Problem:
+    """A past night with these times and no lag. It skips what the night skipped."""
+    progress, none = Progress.of(day, instances, recorded), np.zeros(len(runtime))
+    problem = Problem(
+        day.day,
+        instances,
+        progress,
+        Branches.as_recorded(day.scheduled, instances, recorded.ran),
+        _unsettled(instances.graph, progress),
+        release,
+        none,
+        runtime,
+        runtime,
+        waits_from,
+        none + np.inf,
+        slas_of(day, instances),
+        (),
+    )
+    return likeliest(problem)
 
 
 def job_nodes(day: BatchDay, instances: Instances) -> Indices:
@@ -38,7 +83,7 @@ def job_nodes(day: BatchDay, instances: Instances) -> Indices:
 
 def _timetabled(day: BatchDay, medians: Medians, instances: Instances) -> Instances:
     """With the runs under `repeat.every` that fit on the typical night, each at its time there."""
-    draft, paused = _problem(day, medians, instances), np.isfinite(instances.until)
+    draft, paused = likeliest(_problem(day, medians, instances)), np.isfinite(instances.until)
     # A pause holds no slot.
     slots = replace(draft, runtime=np.where(paused, 0, draft.runtime)).with_hosts({}).slots
     to_rest = paused & ~draft.begun
@@ -63,38 +108,48 @@ def _timetabled(day: BatchDay, medians: Medians, instances: Instances) -> Instan
 
 
 def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
-    """With unlimited slots."""
-    graph, progress, source = (
-        instances.graph,
-        Progress.of(day, instances),
-        job_nodes(day, instances),
-    )
+    graph, source, opening = instances.graph, job_nodes(day, instances), day.day.opening
     runtime, lag = (np.append(it, 0)[source] for it in (medians.runtime, medians.lag))
     arrival, learned = (np.append(it, np.nan)[source] for it in (medians.arrival, medians.start))
     own = np.fmax(instances.not_before, np.where(instances.run == 0, learned, np.nan))
-    arrival += since_first_run(instances)
-    overtaken, taken = progress.overtaken(graph), progress.begun
-    if day.replay:
-        taken = _replay(day, instances, runtime)
-        overtaken = overtaken if day.as_of is not None else ~taken
-    branches = Branches.of(day.scheduled, instances, taken, overtaken)
+    arrival += (later := since_first_run(instances))
 
-    is_arrival = ~np.isnan(arrival) & ~branches.skipped
-    release = np.fmax(own, np.where(is_arrival, arrival, np.nan))
-    runtime[branches.skipped] = lag[branches.skipped] = 0
-    release[branches.skipped] = skipped_release(graph)[branches.skipped]
+    tries = day.history.on(day.date) if day.replay or day.as_of is not None else History.of()
+    recorded = Recorded.of(tries, instances, opening, math.inf if day.as_of is None else day.as_of)
+    progress = Progress.of(day, instances, recorded)
+    overtaken = progress.overtaken(graph)
+    if day.replay:
+        recorded = Recorded.of(tries, instances, opening)
+        branches = Branches.as_recorded(day.scheduled, instances, recorded.ran)
+        several = instances.is_one_of_several & recorded.ran
+        arrival = np.where(several & ~np.isnan(arrival), recorded.released, arrival)
+        factor = np.append(_factor(medians), np.nan)[source]
+        replayed = recorded.length * factor
+        runtime = np.where(several & np.isnan(arrival) & ~np.isnan(replayed), replayed, runtime)
+    else:
+        branches = Branches.of(day.scheduled, instances, recorded.ran, overtaken | recorded.skipped)
+
+    is_arrival = ~np.isnan(arrival)
+    release = np.fmax(own, arrival)
     notes = list(medians.notes)
     if day.as_of is not None:
         to_come = ((runtime > 0) | is_arrival) & ~overtaken
         lag = np.where(to_come, np.maximum(lag - _ready_for(graph, progress, release), 0), lag)
         release = np.where(to_come, np.maximum(release, progress.now), release)
-        notes += _given_time_passed(
-            medians, source, progress, is_arrival & to_come, release, runtime
-        )
+        overdue = []
+        under_way = progress.running | (is_arrival & to_come & ~progress.ended)
+        for node in np.flatnonzero(under_way).tolist():
+            times = remaining(medians, source[node], progress, node, later[node])
+            if times[-1] <= progress.now and not progress.given_up[node]:
+                overdue.append(graph.names[node])
+            if progress.begun[node]:
+                runtime[node] = times[MEDIAN] - progress.start[node]
+            else:
+                release[node] = max(release[node], times[MEDIAN])
+        notes += _about_tonight(progress, tries.start - opening, overdue)
         release = np.where(progress.begun, progress.start, release)
         lag[progress.begun] = 0
         runtime = np.where(progress.ended, progress.end - progress.start, runtime)
-        notes += _about_tonights_history(day, progress)
     timeouts = [job.timeout or np.inf for job in day.scheduled.jobs.values()]
     return Problem(
         day.day,
@@ -105,6 +160,7 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         release,
         lag,
         runtime,
+        np.append(medians.runtime, 0)[source],
         np.where(is_arrival & ~progress.begun, own, np.nan),
         np.array([*timeouts, np.inf])[instances.job],
         slas_of(day, instances),
@@ -121,16 +177,10 @@ def since_first_run(instances: Instances) -> Floats:
     return np.nan_to_num(later, posinf=0, neginf=0)
 
 
-def skipped_release(graph: Graph) -> Floats:
-    """The start time of a skipped job lapses."""
-    return np.where(np.diff(graph.predecessors.first) == 0, 0.0, -np.inf)
-
-
-def _replay(day: BatchDay, instances: Instances, runtime: Floats) -> Flags:
-    """Give each of several instances its own recorded time. Return the nodes that ran."""
-    ran = np.zeros(len(runtime), np.bool_)
-    ran[list(tries_by_node(day, instances))] = True
-    return ran
+def _factor(medians: Medians) -> Floats:
+    factor = np.ones(len(medians.runtime))
+    factor[medians.night.scheduled.graph.job_nodes] = medians.effects.tonight()[0]
+    return factor
 
 
 def _ready_for(graph: Graph, progress: Progress, release: Floats) -> Floats:
@@ -140,46 +190,33 @@ def _ready_for(graph: Graph, progress: Progress, release: Floats) -> Floats:
     return np.maximum(progress.now - ready, 0)
 
 
-def _given_time_passed(
-    medians: Medians,
-    source: Indices,
-    progress: Progress,
-    awaited: Flags,
-    release: Floats,
-    runtime: Floats,
-) -> list[Note]:
-    """Condition `release` and `runtime` on what has not come or ended by now."""
-    for node in np.flatnonzero(awaited & ~progress.ended).tolist():
-        comes = max(release[node], medians.arrivals_beyond(source[node], progress.now)[MEDIAN])
-        release[node], runtime[node] = comes, np.nan_to_num(comes - progress.start[node])
-    overdue = []
-    for node in np.flatnonzero(progress.running & ~awaited).tolist():
-        so_far = max(progress.now - progress.try_start[node], 0)
-        this_try = medians.runtimes_beyond(source[node], so_far)
-        if so_far > runtime[node] and this_try[-1] <= so_far:
-            overdue.append(medians.night.scheduled.graph.names[source[node]])
-        runtime[node] = progress.try_start[node] - progress.start[node] + this_try[MEDIAN]
-    text = f"{some_of(overdue, 3)} is overdue, and taken to end at once: the batch may be later"
-    return [Note("assumed", text, jobs=tuple(overdue), tonight=True)] if overdue else []
+def remaining(medians: Medians, source: int, progress: Progress, node: int, later: float) -> Floats:
+    """The quantile table of when a running try ends, or an input comes, given that it has not.
+
+    `source` and `later` are the node's entries in `job_nodes` and `since_first_run`.
+    """
+    began = progress.try_start[node]
+    if np.isnan(medians.arrival[source]):
+        return np.asarray(began + medians.runtimes_beyond(source, max(progress.now - began, 0)))
+    return later + medians.arrivals_beyond(source, np.fmax(progress.now, began) - later)
 
 
-def _about_tonights_history(day: BatchDay, progress: Progress) -> list[Note]:
-    starts = day.history.start[day.history.date == np.datetime64(day.date)] - day.day.opening
+def _about_tonight(progress: Progress, starts: Floats, overdue: list[str]) -> Iterator[Note]:
+    if overdue:
+        text = f"{some_of(overdue, 3)} is overdue, and taken to end at once: the batch may be later"
+        yield Note("assumed", text, jobs=tuple(overdue), tonight=True)
     if np.isnan(starts).any():
         text = "tonight's runs that have no start time cannot be placed before --as-of"
-        return [Note("skipped", text, tonight=True)]
-    if progress.now > 0 and not (starts <= progress.now).any():
-        text = f"the history shows no run of {day.date} by then, so none has started"
-        return [Note("assumed", text, tonight=True)]
-    return []
+        yield Note("skipped", text, tonight=True)
+    elif progress.now > 0 and not (starts <= progress.now).any():
+        text = "the history shows no run of tonight by then, so none is taken to have started"
+        yield Note("assumed", text, tonight=True)
 
 
 def _unsettled(graph: Graph, progress: Progress) -> Graph:
-    """A job that has begun waits for nothing, and one that is blocked leaves its races."""
+    """A job that has begun waits for nothing. A blocked or skipped one leaves its `any` groups."""
+    graph = graph.only(~progress.begun[graph.predecessors.owners()])
     waiter, before = graph.predecessors.owners(), graph.predecessors.nodes
-    if progress.begun.any():
-        graph = replace(graph, predecessors=graph.predecessors.only(~progress.begun[waiter]))
-        waiter, before = graph.predecessors.owners(), graph.predecessors.nodes
-    stuck = graph.behind(progress.given_up | progress.held)
-    lapsed = stuck[before] & ~stuck[waiter]
-    return replace(graph, predecessors=graph.predecessors.only(~lapsed)) if lapsed.any() else graph
+    is_out = (graph.behind(progress.given_up | progress.held) | progress.skipped)[before]
+    has_another_way = np.bincount(waiter[~is_out], minlength=len(graph)) > 0
+    return graph.only(~(is_out & (graph.waits_for_first & has_another_way)[waiter]))

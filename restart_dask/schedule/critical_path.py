@@ -1,65 +1,123 @@
-"""The chain of jobs that decides when a night ends."""
+"""The critical path: back from an end, through what each job waited for."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
-from restart_dask.model.graph import Graph
+from restart_dask.model.graph import Flags, Floats, Graph, Indices
 from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 
-def critical_path(timeline: Problem, times: Times) -> tuple[str, ...]:
-    """Back from the last end through what each job waited for. Ties go to the first name.
+@dataclass(frozen=True, eq=False)
+class PathWalker:
+    """Walks a night that was forecast, simulated or recorded. Ties go to the first name."""
 
-    A job that queued waited for the one whose slot it took.
-    """
-    if not len(timeline.graph):
-        return ()
-    causes = _Causes(timeline, times)
-    names = timeline.graph.names
-    is_last = timeline.graph.is_job & (times.end >= times.last_end - ON_TIME_WITHIN)
-    last = set(np.flatnonzero(is_last).tolist())
-    # A milestone that ends with its predecessor belongs at the end of the path.
-    choices = last.difference(*map(causes.of, last))
-    path = []
-    while choices:
-        node = min(choices, key=names.__getitem__)
-        path.append(names[node])
-        choices = causes.of(node)
-    return tuple(reversed(path))
+    graph: Graph
+    end: Floats
+    """NaN at a node that is seen through, such as a gate; inf if it did not end."""
+    ready_by: Floats
+    """Whatever let a node start had ended by then."""
+    release: Floats
+    """A node waited for no job that ended before this."""
+    blocker: Indices | None = None
+    """The job whose slot each node waited for, or -1."""
+    failed: Flags | None = None
+    """These meet an `any` group only where no other member does."""
 
-
-class _Causes:
-    def __init__(self, timeline: Problem, times: Times) -> None:
+    @classmethod
+    def of(cls, problem: Problem, times: Times, release: Floats, blocker: Indices) -> "PathWalker":
+        """For one lane of `Problem.lanes_and_blockers`."""
+        graph, progress = problem.instances.graph, problem.progress
+        is_skipped = (problem.branches.chance < 1) & (times.start == times.end)
+        end = np.where(graph.is_job & ~is_skipped, times.end, np.nan)
         # The past of a job that has begun is only in the whole graph.
-        whole, rest = timeline.instances.graph, timeline.graph
-        self.names, self.first_wins = rest.names, rest.waits_for_first.tolist()
-        self.begun, self.end = timeline.begun.tolist(), times.end.tolist()
-        self.whole, self.rest = _rows(whole), _rows(rest)
-        self.release = np.where(timeline.begun, -np.inf, timeline.release).tolist()
-        self.blocker, self.host = [-1] * len(rest), timeline.slots.host.tolist()
-        self.freeing: dict[tuple[int, float], set[int]] = {}
-        if timeline.queues:
-            night = (timeline.release, timeline.lag, timeline.runtime)
-            self.blocker = timeline.lanes_and_blockers(*night)[1][:, 0].tolist()
-            for node, host in enumerate(self.host):
-                self.freeing.setdefault((host, self.end[node]), set()).add(node)
+        release = np.where(problem.begun, -np.inf, release)
+        out = progress.given_up | progress.held | progress.skipped
+        return cls(
+            graph,
+            end,
+            times.start + ON_TIME_WITHIN,
+            release,
+            blocker if len(blocker) else None,
+            out,
+        )
 
-    def of(self, node: int) -> set[int]:
-        """The jobs whose end let a node start, seen through any gates."""
-        if self.blocker[node] >= 0:
-            return self.freeing[self.host[node], self.end[self.blocker[node]]] - {node}
-        first, nodes = self.whole if self.begun[node] else self.rest
-        befores = nodes[first[node] : first[node + 1]]
-        ends = [self.end[before] for before in befores]
-        ready = (min if self.first_wins[node] else max)(ends, default=-np.inf)
-        jobs: set[int] = set()
-        if ready >= self.release[node] - ON_TIME_WITHIN:
-            for before, end in zip(befores, ends, strict=True):
-                if abs(end - ready) <= ON_TIME_WITHIN:
-                    jobs |= {before} if self.names[before] else self.of(before)
-        return jobs
+    def last(self, nodes: Iterable[int]) -> int | None:
+        """The one that ended last. Of jobs that end together, one that waited for the others."""
+        ended = [node for node in nodes if math.isfinite(self.end[node])]
+        tied = self._latest(ended)
+        waited_for = {cause for node in tied for cause in self.causes(node)}
+        return self._first_name(set(tied) - waited_for or tied)
+
+    def path_to(self, node: int | None) -> list[int]:
+        """From the job that began it."""
+        path: dict[int, None] = {}
+        while node is not None and node not in path:
+            path[node] = None
+            node = self.cause(node)
+        return list(path)[::-1]
+
+    def cause(self, node: int) -> int | None:
+        return self._first_name(self.causes(node))
+
+    def causes(self, node: int) -> list[int]:
+        """The jobs whose end let a node start: several if they ended together."""
+        if self.blocker is not None and self.blocker[node] >= 0:
+            return [int(self.blocker[node])]
+        jobs = self.awaited(node)
+        is_cause = jobs and self.end[jobs[0]] >= self.release[node] - ON_TIME_WITHIN
+        return jobs if is_cause else []
+
+    def awaited(self, node: int) -> list[int]:
+        """The jobs whose end met the last of the node's dependencies that was met in time."""
+        befores, hidden, pending = self.graph.predecessors.of, set[int](), [node]
+        while pending:
+            fresh = {
+                it for it in befores(pending.pop()).tolist() if math.isnan(self.end[it])
+            } - hidden
+            hidden |= fresh
+            pending += fresh
+        # For each hidden node, the jobs that met it, or None if it was not met.
+        met: dict[int, list[int] | None] = {}
+        for each in sorted([*hidden, node]):
+            ways = [
+                met[it] if it in met else [it] if self.end[it] <= self.ready_by[node] else None
+                for it in befores(each).tolist()
+            ]
+            if self.graph.waits_for_first[each]:
+                met[each] = self._earliest([way for way in ways if way is not None])
+            elif None in ways and not self.graph.names[each]:
+                met[each] = None
+            else:
+                met[each] = self._latest([job for way in ways for job in way or ()])
+        return met[node] or []
+
+    def _earliest(self, ways: list[list[int]]) -> list[int] | None:
+        known = [way for way in ways if way]
+        if self.failed is not None:
+            known = [way for way in known if not self.failed[way].any()] or known
+        first = min((self.end[way[0]] for way in known), default=math.inf)
+        jobs = [job for way in known for job in way if self.end[job] <= first + ON_TIME_WITHIN]
+        return jobs if ways else None
+
+    def _latest(self, jobs: list[int]) -> list[int]:
+        last = max((self.end[job] for job in jobs), default=0.0)
+        return [job for job in jobs if self.end[job] >= last - ON_TIME_WITHIN]
+
+    def _first_name(self, nodes: Iterable[int]) -> int | None:
+        return min(nodes, key=lambda node: (self.graph.names[node], node), default=None)
 
 
-def _rows(graph: Graph) -> tuple[list[int], list[int]]:
-    return graph.predecessors.first.tolist(), graph.predecessors.nodes.tolist()
+def critical_path(problem: Problem, nodes: Indices | None = None) -> list[int]:
+    """The nodes that decide the last end on the typical night: that of some `nodes`, or of all."""
+    (start, end), blocker = problem.lanes_and_blockers(
+        problem.release, problem.lag, problem.runtime
+    )
+    walker = PathWalker.of(problem, Times(start[:, 0], end[:, 0]), problem.release, blocker[:, 0])
+    return walker.path_to(
+        walker.last((problem.graph.job_nodes if nodes is None else nodes).tolist())
+    )

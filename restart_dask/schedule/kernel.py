@@ -39,7 +39,7 @@ def forward_pass(
         ready, since = start[node], waits_from[node]
         await_predecessors(predecessors, waits_for_first[node], node, end, ready)
         for lane in range(len(ready)):
-            not_before = release[node, lane] if np.isnan(since) else since
+            not_before = since if since < release[node, lane] else release[node, lane]
             ready[lane] = max(ready[lane], not_before) + lag[node, lane]
             end[node, lane] = max(ready[lane] + runtime[node, lane], release[node, lane])
 

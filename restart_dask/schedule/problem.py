@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -40,13 +40,15 @@ class Problem:
     """Not before: a job's start time, else the opening for a root and -inf for any other node."""
     lag: Floats
     runtime: Floats
+    median: Floats
+    """The run time of one try, also for a job that is skipped or has begun."""
     waits_from: Floats
     """NaN, but for an external job: it starts from this time, and ends at its `release`."""
     timeout: Floats
     """How long a try may take, or inf. The passes ignore it; simulated run times include it."""
     slas: tuple[SlaConstraint, ...]
     notes: tuple[Note, ...]
-    outlook: "Medians"
+    outlook: "Medians" = cast("Medians", None)  # noqa: RUF009
     slots: Slots = NO_SLOTS
 
     # Going: use build_problem(day, model), and keep the day and the model yourself.
@@ -145,6 +147,17 @@ class Problem:
             *times,
         )
         return times, np.zeros((0, shape[1]), np.int32)
+
+    def ready(self, times: Times) -> Floats:
+        """When each node was ready and released, before any wait for a slot."""
+        edges, is_race = self.graph.predecessors, self.graph.waits_for_first
+        ready = np.empty_like(times.end)
+        ready.T[:] = np.fmin(self.release, self.waits_from)
+        if len(waiters := np.flatnonzero(np.diff(edges.first))):
+            last = np.maximum.reduceat(times.end[edges.nodes], edges.first[waiters])
+            ready[waiters] = np.maximum(ready[waiters], last)
+        ready[is_race] = times.start[is_race]
+        return ready
 
     @cached_property
     def _queues(self) -> Queues:

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
 
 import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats, Graph, Indices
-from restart_dask.model.history import History, Status
+from restart_dask.model.history import Status
 from restart_dask.model.instances import Instances
 from restart_dask.model.job import Job
+from restart_dask.schedule.recorded import Recorded
 
 RETRY_OVERDUE = 3600.0
 """Seconds past its delay after which a retry that has not started is taken never to come."""
@@ -35,23 +36,42 @@ class Progress:
     """Failed or killed, and no retry is coming. The typical night reruns it at once."""
     held: Flags
     """On hold, and not begun. The typical night releases it at once."""
+    skipped: Flags
+    """Passed over by the scheduler, and so ended."""
 
     @classmethod
-    def of(cls, day: BatchDay, instances: Instances) -> "Progress":
-        nodes, jobs = len(instances.graph), list(day.scheduled.jobs.values())
-        start, end, try_start = np.full((3, nodes), np.nan)
-        kills, failures = np.zeros((2, nodes), np.int32)
-        given_up = np.zeros(nodes, np.bool_)
-        held = np.array([*(job.hold for job in jobs), False])[instances.job]
-        now = -math.inf if day.as_of is None else day.as_of
-        progress = cls(now, start, end, try_start, kills, failures, given_up, held)
-        if day.as_of is not None:
-            progress._record(jobs, instances, tries_by_node(day, instances, day.as_of))
-            held &= ~progress.begun
-        elif day.replay:
-            for node, tries in tries_by_node(day, instances).items():
-                given_up[node], held[node] = tries[-1][2] != Status.SUCCESS, False
-        return progress
+    def of(cls, day: BatchDay, instances: Instances, recorded: Recorded) -> "Progress":
+        """`recorded` holds the tries up to `as_of`, or all those of a replayed night."""
+        by_node = partial(instances.by_node, day.scheduled)
+        held = (by_node(lambda job: job.hold) > 0) & ~recorded.ran & ~recorded.skipped
+        if (now := day.as_of) is None:
+            never, none = np.full(len(held), np.nan), np.zeros(len(held), np.int32)
+            lost = recorded.ran & (recorded.status != Status.SUCCESS)
+            return cls(-math.inf, never, never, never, none, none, lost, held, recorded.skipped)
+
+        kills = np.minimum(recorded.kills, by_node(_restarts)).astype(np.int32)
+        failures = recorded.failures + recorded.kills - kills
+        left = recorded.retries_left
+        none_left = np.where(left < 0, failures > by_node(lambda job: job.retries), left == 0)
+        none_left |= (recorded.status == Status.KILLED) & (by_node(_ends_when_killed) > 0)
+        retry_due = recorded.end + by_node(lambda job: job.retry_delay)
+        given_up = recorded.failed & (none_left | (now > retry_due + RETRY_OVERDUE))
+        next_try = np.where(given_up, now, np.fmax(retry_due, now))
+        # An input has been awaited since its start time, though no record may say so yet.
+        waits = (by_node(_waits_by_the_clock) > 0) & (instances.run == 0)
+        since = np.where(waits & (instances.not_before <= now), instances.not_before, np.nan)
+        start = np.where(np.isnan(recorded.start), since, recorded.start)
+        return cls(
+            now,
+            start,
+            np.where(recorded.failed, np.nan, recorded.end),
+            np.where(recorded.failed, next_try, np.fmax(recorded.last_start, start)),
+            kills,
+            failures,
+            given_up,
+            held,
+            recorded.skipped,
+        )
 
     @property
     def begun(self) -> Flags:
@@ -76,70 +96,15 @@ class Progress:
                     over[before[edge]] = True
         return np.array(over, np.bool_) & ~self.begun
 
-    def _record(
-        self, jobs: list[Job], instances: Instances, tries: "dict[int, list[Span]]"
-    ) -> None:
-        for node, own in tries.items():
-            job, (began, ended, status) = jobs[instances.job[node]], own[-1]
-            self.start[node], self.try_start[node] = own[0][0], began
-            if len(own) > 1 or status != Status.SUCCESS:
-                statuses = [it for _, _, it in own]
-                limits = math.inf if job.restart_after == "auto" else len(job.restart_after)
-                self.kills[node] = min(
-                    statuses.count(Status.KILLED), limits if job.restartable else 0
-                )
-                lost = statuses.count(Status.KILLED) + statuses.count(Status.FAILED)
-                self.failures[node] = lost - self.kills[node]
-            if status == Status.SUCCESS:
-                self.end[node] = ended
-            elif status != Status.RUNNING:
-                due = ended + job.retry_delay
-                lost = self.failures[node] > job.retries or self.now > due + RETRY_OVERDUE
-                self.given_up[node], self.try_start[node] = lost, max(self.now, 0 if lost else due)
-        for index, job in enumerate(jobs):
-            if job.external and not job.after and not job.hold and not job.branch:
-                # It has waited since its start time, though no record may say so yet.
-                node = instances.by_job.of(index)[0]
-                if node not in tries and instances.not_before[node] <= self.now:
-                    self.start[node] = self.try_start[node] = instances.not_before[node]
+
+def _restarts(job: Job) -> float:
+    """How many kills its policy may make."""
+    return math.inf if job.restart_after == "auto" else len(job.restart_after)
 
 
-Span = tuple[float, float, int]
-"""A try's start and end in seconds since the day opens, and its status."""
+def _ends_when_killed(job: Job) -> bool:
+    return not (job.retry_timeouts or job.restart_after)
 
 
-def tries_by_node(
-    day: BatchDay, instances: Instances, now: float = math.inf
-) -> dict[int, list[Span]]:
-    """The tries of the day's date as they stood at `now`, in order."""
-    tries, opening = day.history.on(day.date), day.day.opening
-    tries = tries.select(tries.start - opening <= now) if now < math.inf else tries
-    tries = tries.select(np.argsort(tries.start, kind="stable"))
-    status = np.where(
-        (tries.end - opening <= now) | (now == math.inf), tries.status, Status.RUNNING
-    )
-    columns = (
-        nodes_of_tries(tries, instances, opening),
-        tries.start - opening,
-        tries.end - opening,
-        status,
-    )
-    found: dict[int, list[Span]] = {}
-    for node, start, end, state in zip(*(it.tolist() for it in columns), strict=True):
-        if node >= 0:
-            found.setdefault(node, []).append((start, end, state))
-    return found
-
-
-def nodes_of_tries(tries: History, instances: Instances, opening: float) -> Indices:
-    """The instance to which each of one night's tries belongs, or -1. They are in order of start.
-
-    A try belongs to the instance that `Try.instance` names, and the last takes any surplus.
-    """
-    node_of = instances.graph.node
-    nodes = np.array([node_of.get(name, -1) for name in tries.job_names], np.int32)[tries.job]
-    several = np.flatnonzero(np.append(instances.is_one_of_several, False)[nodes])
-    for first, group in groupby(sorted(several.tolist(), key=nodes.item), key=nodes.item):
-        rows, own = list(group), instances.by_job.of(instances.job[first])
-        nodes[rows] = own[np.clip(tries.instance[rows] - 1, 0, len(own) - 1)]
-    return nodes
+def _waits_by_the_clock(job: Job) -> bool:
+    return job.external and not (job.after or job.hold or job.branch)

@@ -214,7 +214,9 @@ def _each_night(
 def _ready(slots: Slots, state: _State, node: int, now: float) -> None:
     """A job that takes no time, or that never ends, needs no slot."""
     own = state.nodes[node]
-    own.ready = own.start = max(now, own.release if np.isnan(own.waits_from) else own.waits_from)
+    own.ready = own.start = max(
+        now, own.waits_from if own.waits_from < own.release else own.release
+    )
     own.blocker, own.woken = -1, -1
     takes = max(own.runtime, own.release - own.ready)
     if slots.needs.first[node] < slots.needs.first[node + 1] and 0 < takes < UNFINISHED:

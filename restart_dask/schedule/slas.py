@@ -10,6 +10,7 @@ from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.instances import Instances
 from restart_dask.model.job import Sla, SlaKind
 from restart_dask.schedule.kernel import Times
+from restart_dask.schedule.queues import NEVER, UNFINISHED
 
 ON_TIME_WITHIN = 1e-6
 """Seconds by which rounding may pass a deadline that is met."""
@@ -58,7 +59,10 @@ class SlaConstraint(NamedTuple):
             late = np.fmax.reduce(of_start * start + of_end * end)
         else:
             late = of_start * np.fmin.reduce(start) + of_end * np.fmax.reduce(end)
-        return np.asarray(np.fmax(late + of_limit * self.limit, -np.inf))
+        late = np.fmax(late + of_limit * self.limit, -np.inf)
+        # Jobs that never start have run times all the same.
+        never = np.fmin.reduce(start) > UNFINISHED
+        return np.asarray(np.where(never, np.maximum(late, NEVER), late))
 
     def to_json(self) -> dict[str, str]:
         return {self.owner: self.name, "sla": self.kind}

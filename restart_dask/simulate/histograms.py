@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from restart_dask.model.compiled import compiled, lean, step
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.schedule.kernel import await_predecessors
-from restart_dask.schedule.queues import UNFINISHED
+from restart_dask.schedule.queues import NEVER, UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN
-from restart_dask.simulate.sampler import SamplerTables, Singles, draw_node
+from restart_dask.simulate.sampler import SamplerTables, Singles, add_further_tries, draw_first_try
 
 BINS = 64
 """One more holds the nights on which the row did not finish."""
@@ -40,10 +40,10 @@ class HistogramSpec(NamedTuple):
     """The row of each node's group, and -1 at a gate."""
     middle: Floats
     width: Floats
-    promises: Edges
-    """The promises that bear on each row."""
+    slas: Edges
+    """The SLAs that bear on each row."""
     weights: Floats
-    """A promise is broken by ``weights[p] @ (start, end, 1)``."""
+    """An SLA is broken by ``weights[p] @ (start, end, 1)``."""
 
     def recycling(self) -> "HistogramSpec":
         """With the ends that are soon done with in a ring of places, which stays in the cache."""
@@ -58,7 +58,7 @@ class HistogramSpec(NamedTuple):
 
 class Counts(NamedTuple):
     ends: Indices
-    """``[row, bin]``."""
+    """``[row, bin]``. If it has fewer rows than there are, only the last are counted."""
     critical: Indices
     met: Indices
 
@@ -76,80 +76,95 @@ class Block(NamedTuple):
     room: Floats
     scratch: Singles
 
+    @classmethod
+    def of(cls, end: Floats, nodes: int) -> "Block":
+        """One in which no night has been played."""
+        rows, lanes = end.shape
+        end[nodes:] = -np.inf
+        return cls(
+            end,
+            np.full((rows - nodes, lanes), np.inf),
+            np.ones(lanes, np.bool_),
+            np.zeros(nodes, np.bool_),
+            np.empty(lanes, np.uint32),
+            np.empty((3, lanes)),
+            np.empty(4 * lanes, np.float32),
+        )
+
 
 @lean
 def play(
-    dice: SamplerTables, sheet: HistogramSpec, night: int, block: Block, counts: Counts
+    tables: SamplerTables, spec: HistogramSpec, night: int, block: Block, counts: Counts
 ) -> None:
     """Draw, schedule and count in one walk of the graph. Slots are unlimited."""
     lanes, start, wait, runtime = len(block.all_met), block.room[0], block.room[1], block.room[2]
-    for node in range(len(sheet.group)):
-        await_predecessors(sheet.predecessors, sheet.waits_for_first[node], node, block.end, start)
-        draw_node(dice, node, night, block.scratch, wait, runtime)
-        release, end = dice.release[node], block.end[sheet.place[node]]
-        if dice.is_arrival[node]:
-            for lane in range(lanes):
-                start[lane] = max(start[lane], release)
-                end[lane] = max(start[lane], wait[lane])
-        else:
-            for lane in range(lanes):
-                start[lane] = max(start[lane], release) + wait[lane]
-                end[lane] = start[lane] + runtime[lane]
-        _count(sheet, node, start, block, counts)
+    for node in range(len(spec.group)):
+        await_predecessors(spec.predecessors, spec.waits_for_first[node], node, block.end, start)
+        draw_first_try(tables, node, night, block.scratch, wait, runtime)
+        release, end = tables.release[node], block.end[spec.place[node]]
+        lags = 0.0 if tables.is_arrival[node] else 1.0
+        for lane in range(lanes):
+            start[lane] = max(start[lane], release) + lags * wait[lane]
+        if tables.tries.several[node]:
+            add_further_tries(tables, node, night, start, wait, runtime)
+        for lane in range(lanes):
+            end[lane] = start[lane] + runtime[lane]
+        for lane in range(lanes if tables.is_arrival[node] else 0):
+            end[lane] = max(end[lane], wait[lane])
+        _count(spec, node, start, block, counts)
 
 
 @lean
 def count_rows(
-    sheet: HistogramSpec, first_row: int, start: Floats, block: Block, counts: Counts
+    spec: HistogramSpec, first_row: int, start: Floats, block: Block, counts: Counts
 ) -> None:
     """Count rows whose ends are in the block already, and whose starts are given."""
     for index in range(len(start)):
-        _count(sheet, first_row + index, start[index], block, counts)
+        _count(spec, first_row + index, start[index], block, counts)
 
 
 @step
-def _count(sheet: HistogramSpec, row: int, start: Floats, block: Block, counts: Counts) -> None:
-    nodes, end = len(sheet.group), block.end[sheet.place[row]]
+def _count(spec: HistogramSpec, row: int, start: Floats, block: Block, counts: Counts) -> None:
+    nodes, end = len(spec.group), block.end[spec.place[row]]
     bins, all_met = block.bins, block.all_met
-    if row < nodes:
-        if sheet.group[row] < 0:
-            return
-        first, last = block.group_start[sheet.group[row] - nodes], block.end[sheet.group[row]]
+    if row < nodes and spec.group[row] >= 0:
+        first, last = block.group_start[spec.group[row] - nodes], block.end[spec.group[row]]
         leads = 0
         for lane in range(len(end)):
             leads |= end[lane] >= last[lane]
             first[lane], last[lane] = min(first[lane], start[lane]), max(last[lane], end[lane])
         block.may_be_last[row] = leads != 0
 
-    middle, width, half = sheet.middle[row], np.float32(sheet.width[row]), np.float32(BINS / 2)
-    distance = block.scratch  # Single precision has twice the lanes to a vector.
-    for lane in range(len(end)):
-        distance[lane] = end[lane] - middle
-    for lane in range(len(end)):
-        x = distance[lane]
-        place = min(half + half * x / (width + abs(x)), np.float32(BINS - 1))
-        bins[lane] = np.int32(place + np.float32(x > np.float32(UNFINISHED)))
-    histogram = counts.ends[row]
-    for lane in range(len(end)):
-        histogram[bins[lane]] += 1
+    if row >= len(spec.middle) - len(counts.ends):
+        middle, width, half = spec.middle[row], np.float32(spec.width[row]), np.float32(BINS / 2)
+        distance = block.scratch  # Single precision has twice the lanes to a vector.
+        for lane in range(len(end)):
+            distance[lane] = max(min(end[lane] - middle, NEVER), -NEVER)
+        for lane in range(len(end)):
+            x = distance[lane]
+            place = min(half + half * x / (width + abs(x)), np.float32(BINS - 1))
+            bins[lane] = np.int32(place + np.float32(x > np.float32(UNFINISHED)))
+        histogram = counts.ends[row + len(counts.ends) - len(spec.middle)]
+        for lane in range(len(end)):
+            histogram[bins[lane]] += 1
 
-    for index in range(sheet.promises.first[row], sheet.promises.first[row + 1]):
-        promise, kept = sheet.promises.nodes[index], 0
-        of_start, of_end = sheet.weights[promise, 0], sheet.weights[promise, 1]
-        allowed = ON_TIME_WITHIN - sheet.weights[promise, 2]
+    for index in range(spec.slas.first[row], spec.slas.first[row + 1]):
+        sla, kept = spec.slas.nodes[index], 0
+        of_start, of_end = spec.weights[sla, 0], spec.weights[sla, 1]
+        allowed = ON_TIME_WITHIN - spec.weights[sla, 2]
         for lane in range(len(end)):
             is_met = (of_start * start[lane] + of_end * end[lane] <= allowed) & (
                 start[lane] < UNFINISHED
             )
             kept += is_met
             all_met[lane] &= is_met
-        counts.met[promise] += kept
+        counts.met[sla] += kept
 
 
 @compiled
 def count_critical(
-    sheet: HistogramSpec,
-    dice: SamplerTables,
+    spec: HistogramSpec,
+    tables: SamplerTables,
     block: Block,
     last_end: Floats,
     blocker: Indices,
@@ -165,15 +180,15 @@ def count_critical(
     while node >= 0:
         resume = node - 1
         if reached[node]:
-            fresh, resume = _follow_back(sheet, dice, block, blocker, marks, ready, node)
+            fresh, resume = _follow_back(spec, tables, block, blocker, marks, ready, node)
             critical[node] += fresh
         node = resume
 
 
 @step
 def _follow_back(
-    sheet: HistogramSpec,
-    dice: SamplerTables,
+    spec: HistogramSpec,
+    tables: SamplerTables,
     block: Block,
     blocker: Indices,
     marks: Bytes,
@@ -184,14 +199,14 @@ def _follow_back(
 
     That is the one before, unless this node queued behind a job that is later in the order.
     """
-    own, edges, fresh, resume = marks[node], sheet.predecessors, 0, node - 1
+    own, edges, fresh, resume = marks[node], spec.predecessors, 0, node - 1
     block.may_be_last[node] = False
     for lane in range(len(own)):
         fresh += own[lane] == _ON_PATH
     if not fresh:
         return 0, resume
-    await_predecessors(edges, sheet.waits_for_first[node], node, block.end, ready)
-    end, release, is_arrival = block.end[node], dice.release[node], dice.is_arrival[node]
+    await_predecessors(edges, spec.waits_for_first[node], node, block.end, ready)
+    end, release, is_arrival = block.end[node], tables.release[node], tables.is_arrival[node]
     for lane in range(len(own)):
         waited = ready[lane] >= (end[lane] if is_arrival else release)
         ready[lane] = ready[lane] if waited & (own[lane] == _ON_PATH) else np.nan
@@ -214,7 +229,7 @@ def _mark_equal(marks: Bytes, end: Floats, time: Floats) -> None:
         marks[lane] |= end[lane] == time[lane]
 
 
-def quantiles(sheet: HistogramSpec, ends: Indices, chances: tuple[float, ...]) -> Floats:
+def quantiles(spec: HistogramSpec, ends: Indices, chances: tuple[float, ...]) -> Floats:
     """``[row, chance]``, over the nights on which each row finished."""
     below, rows = np.cumsum(ends[:, :BINS], axis=1), np.arange(len(ends))
     found = np.empty((len(ends), len(chances)))
@@ -223,5 +238,5 @@ def quantiles(sheet: HistogramSpec, ends: Indices, chances: tuple[float, ...]) -
         index = (below < wanted[:, None]).sum(axis=1)
         place = index + 1 - (below[rows, index] - wanted) / np.maximum(ends[rows, index], 1)
         y = np.clip(2 * place / BINS - 1, -1 + 1e-9, 1 - 1e-9)
-        found[:, column] = sheet.middle + sheet.width * y / (1 - np.abs(y))
+        found[:, column] = spec.middle + spec.width * y / (1 - np.abs(y))
     return found

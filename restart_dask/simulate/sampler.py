@@ -1,4 +1,4 @@
-"""Drawing run times and lags from a counter: the seed, the job's name, the night and the try.
+"""Counter-based sampling: a draw depends on the seed, the job's name, the night and the try.
 
 No draw depends on any other, so answers are the same however nights are split over tasks, and
 every scenario meets the same nights.
@@ -11,12 +11,12 @@ independent, and they reach past seven standard deviations.
 
 import math
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import compiled, step
+from restart_dask.model.compiled import lean, step, wide
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.runtimes.copula import ANALOGUES, STEPS_A_UNIT, Centres
 from restart_dask.runtimes.quantiles import KNOTS_A_UNIT, MEDIAN, SCORES, score_of
@@ -28,7 +28,9 @@ BLOCK = 256
 RUNTIME, WAIT, RETRY, RESTART = range(4)
 """A node's sources: the first try, its lag or arrival, and a try after a failure or a kill."""
 
-_FAILS, _ABANDONED = 4, 5
+_FAILS, _ABANDONED, _FRESH = 4, 5, 6
+"""Further streams of random numbers. Each try has eight."""
+
 _POOL = 2**16
 _MOST_RERUNS = 20
 _LAST_KNOT = np.float32(len(SCORES) - 1.001)
@@ -43,10 +45,9 @@ class Sources(NamedTuple):
     size: Floats
     """What the table's value is multiplied by."""
     centre: Indices
-    """A row of centres. Row 0 is that of a job which is independent of all others.
-
-    For a restart it holds the logarithm of a factor instead.
-    """
+    """A row of centres. Row 0 is that of a job which is independent of all others."""
+    factor: Indices
+    """A row of centres that holds the logarithm of a further multiplier, or 0."""
 
 
 class Tries(NamedTuple):
@@ -60,12 +61,22 @@ class Tries(NamedTuple):
     fails: Floats
     fails_again: Floats
     failing_share: Floats
+    """How much of its run time a failing try takes."""
     pause: Floats
+    """From a failure to the next try."""
     retries: Indices
     abandoned: Floats
+    """That nobody reruns it once it has failed with no retry left."""
+    timeout: Floats
+    """For an input that is awaited: the time at which the last try gives up."""
+    retry_timeouts: Flags
+    fresh: Floats
+    """That the tries after a kill are fresh draws. Otherwise they are as long as the killed one."""
     first_limit: Indices
     """The node's restart limits are those from here up to the next node's first."""
     limits: Floats
+    spared: Floats
+    """``[limit, from or to]``: a try that starts between these times has no limit."""
     overhead: Floats
 
 
@@ -74,6 +85,7 @@ class SamplerTables(NamedTuple):
 
     pool: Singles
     keys: NDArray[np.uint64]
+    choice_keys: NDArray[np.uint64]
     tables: Singles
     centres: Centres
     noise: Singles
@@ -81,7 +93,11 @@ class SamplerTables(NamedTuple):
     sources: Sources
     tries: Tries
     release: Floats
+    """For an external job, when it begins to wait."""
     is_arrival: Flags
+    lost: Flags
+    """``[row, analogue]``: the nights on which a job never ends. Row 0 has none."""
+    lost_row: Indices
 
 
 @cache
@@ -92,99 +108,143 @@ def pool() -> Singles:
     return np.asarray(np.resize(shuffled, _POOL + BLOCK) * KNOTS_A_UNIT / 3**0.5, np.float32)
 
 
-@compiled
+@lean
 def draw_nights(
-    dice: SamplerTables, nodes: NDArray[np.int64], night: int, lanes: int, out: Floats, at: int
+    tables: SamplerTables,
+    nodes: NDArray[np.integer[Any]],
+    night: int,
+    lanes: int,
+    at: int,
+    scratch: Singles,
+    out: Floats,
 ) -> None:
-    """Fill in ``out[0:3, i, at : at + lanes]``: the release, lag and run time of ``nodes[i]``."""
-    scratch, span = np.empty(4 * lanes, np.float32), slice(at, at + lanes)
-    for index, node in enumerate(nodes):
+    """Fill in ``out[0:3, i, at : at + lanes]``: the release, lag and run time of ``nodes[i]``.
+
+    The first comes in holding the node's start, where `Tries.spared` needs it.
+    """
+    span = slice(at, at + lanes)
+    for index in range(len(nodes)):
+        node = nodes[index]
         release, lag, runtime = out[0, index][span], out[1, index][span], out[2, index][span]
-        draw_node(dice, node, night, scratch, lag, runtime)
+        draw_first_try(tables, node, night, scratch, lag, runtime)
+        if tables.tries.several[node]:
+            add_further_tries(tables, node, night, release, lag, runtime)
+        own = tables.release[node]
         for lane in range(lanes):
-            release[lane] = dice.release[node]
-            if dice.is_arrival[node]:
-                release[lane], lag[lane] = max(release[lane], lag[lane]), 0.0
+            release[lane] = own
+        for lane in range(lanes if tables.is_arrival[node] else 0):
+            release[lane], lag[lane] = max(own, lag[lane]), 0.0
 
 
 @step
-def draw_node(
-    dice: SamplerTables, node: int, night: int, scratch: Singles, wait: Floats, runtime: Floats
+def draw_first_try(
+    tables: SamplerTables, node: int, night: int, scratch: Singles, wait: Floats, runtime: Floats
 ) -> None:
-    """Fill in a node's lag or arrival, and its time over all tries, from `night` on."""
+    """Fill in a node's lag or arrival, and the length of its first try, from `night` on."""
+    sources, lanes = tables.sources, len(wait)
     for source in range(2):
         values = wait if source == WAIT else runtime
-        table, size = dice.sources.table[source, node], dice.sources.size[source, node]
+        table, size = sources.table[source, node], sources.size[source, node]
         if table < 0:
-            for lane in range(len(values)):
+            for lane in range(lanes):
                 values[lane] = size
             continue
-        a, b, c = _places(dice.keys[node], night, source)
-        first, second, third = dice.pool[a:], dice.pool[b:], dice.pool[c:]
-        row = dice.sources.centre[source, node]
-        centres, noise = dice.centres[row][night % ANALOGUES :], dice.noise[row]
+        a, b, c = _places(tables.keys[node], night, source)
+        first, second, third = tables.pool[a:], tables.pool[b:], tables.pool[c:]
+        row = sources.centre[source, node]
+        centres, noise = tables.centres[row][night % ANALOGUES :], tables.noise[row]
         # Only the look-up cannot be vectorised, so it has a loop to itself.
-        lanes = len(values)
         part, below, pairs = scratch[:lanes], scratch[lanes:].view(np.uint32), scratch[2 * lanes :]
         for lane in range(lanes):
             knot = _knot(first[lane] + second[lane] + third[lane], noise, centres[lane])
             below[lane], part[lane] = np.int32(knot), knot - np.float32(np.int32(knot))
-        knots = dice.tables[table]
+        knots = tables.tables[table]
         for lane in range(lanes):
             pairs[2 * lane], pairs[2 * lane + 1] = knots[below[lane]], knots[below[lane] + 1]
         for lane in range(lanes):
             low, high = pairs[2 * lane], pairs[2 * lane + 1]
             values[lane] = size * (low + part[lane] * (high - low))
-    if dice.tries.several[node]:
-        _add_further_tries(dice, node, night, runtime)
+        for lane in range(lanes if sources.factor[source, node] else 0):
+            values[lane] *= _factor(tables, source, node, night + lane)
 
 
 @step
-def _add_further_tries(dice: SamplerTables, node: int, night: int, runtime: Floats) -> None:
-    tries, key = dice.tries, dice.keys[node]
-    first_limit, no_limit = tries.first_limit[node], tries.first_limit[node + 1]
-    a, b, c = _places(key, night, _FAILS)
+def add_further_tries(
+    tables: SamplerTables, node: int, night: int, start: Floats, wait: Floats, runtime: Floats
+) -> None:
+    """Turn the length of the first try into the time over all tries, or into `NEVER`."""
+    tries, lost = tables.tries, tables.lost[tables.lost_row[node]][night % ANALOGUES :]
+    a, b, c = _places(tables.keys[node], night, wide(_FAILS))
+    has_limit = tries.first_limit[node] < tries.first_limit[node + 1]
+    safe = min(tries.timeout[node], tries.limits[tries.first_limit[node]] if has_limit else np.inf)
+    risk, spent = tries.fails[node] * KNOTS_A_UNIT, tries.spent[node]
     for lane in range(len(runtime)):
-        length, spent, least = runtime[lane], tries.spent[node], tries.elapsed[node]
-        luck = dice.pool[a + lane] + dice.pool[b + lane] + dice.pool[c + lane]
-        fails = luck < tries.fails[node] * KNOTS_A_UNIT
-        next_limit, failures, counter = first_limit, 0, 0
-        while fails or (next_limit < no_limit and length > tries.limits[next_limit]):
-            took = max(length * tries.failing_share[node], least) if fails else length
-            counter += 8
-            if next_limit < no_limit and took > tries.limits[next_limit]:
-                spent += max(tries.limits[next_limit], least) + tries.overhead[node]
-                next_limit, source, risk = next_limit + 1, RESTART, tries.fails[node]
-            else:
-                spent += took + tries.pause[node]
-                failures, source, risk = failures + 1, RETRY, tries.fails_again[node]
-                luck = _normal(dice.pool, key, night + lane, counter + _ABANDONED)
-                reruns = failures - tries.retries[node]
-                if reruns > _MOST_RERUNS or (
-                    reruns > 0 and luck < tries.abandoned[node] * KNOTS_A_UNIT
-                ):
-                    length = NEVER
-                    break
-            fresh = _normal(dice.pool, key, night + lane, counter + RUNTIME)
-            length, least = _further_try(dice, source, node, night + lane, fresh), 0.0
-            fails = _normal(dice.pool, key, night + lane, counter + _FAILS) < risk * KNOTS_A_UNIT
-        runtime[lane] = spent + length
+        fails = tables.pool[a + lane] + tables.pool[b + lane] + tables.pool[c + lane] < risk
+        if tables.is_arrival[node]:
+            runtime[lane] = NEVER if lost[lane] or wait[lane] > safe else 0.0
+        elif lost[lane]:
+            runtime[lane] = NEVER
+        elif fails or runtime[lane] > safe:
+            runtime[lane] = _all_tries(
+                tables, node, night + lane, start[lane], runtime[lane], fails
+            )
+        else:
+            runtime[lane] += spent
+
+
+@step
+def _all_tries(
+    tables: SamplerTables, node: int, night: int, start: float, length: float, fails: bool
+) -> float:
+    """A policy's kill uses up a limit. A failure, or a kill at the timeout, uses up a retry."""
+    tries, key, pool = tables.tries, tables.keys[node], tables.pool
+    spent, least, timeout = tries.spent[node], tries.elapsed[node], tries.timeout[node]
+    next_limit, retries, stream = wide(tries.first_limit[node]), wide(tries.retries[node]), wide(0)
+    is_fresh = _normal(pool, key, night, wide(_FRESH)) < tries.fresh[node] * KNOTS_A_UNIT
+    while True:
+        took = max(length * tries.failing_share[node], least) if fails else length
+        limit, stream, source = np.inf, stream + 8, wide(RESTART)
+        if next_limit < tries.first_limit[node + 1] and not (
+            tries.spared[next_limit, 0] <= start + spent <= tries.spared[next_limit, 1]
+        ):
+            limit = tries.limits[next_limit]
+        if took > limit and limit < timeout:
+            spent, next_limit = spent + max(limit, least) + tries.overhead[node], next_limit + 1
+        elif took > timeout or fails:
+            spent, retries = spent + max(min(took, timeout), least) + tries.pause[node], retries - 1
+            source = RESTART if took > timeout else RETRY
+            luck = _normal(pool, key, night, stream + _ABANDONED)
+            if took > timeout and not tries.retry_timeouts[node]:
+                return NEVER
+            is_final = took > timeout or luck < tries.abandoned[node] * KNOTS_A_UNIT
+            if retries < -_MOST_RERUNS or (retries < 0 and is_final):
+                return NEVER
+        else:
+            return float(spent + length)
+        if source == RETRY or is_fresh:
+            length = _further_try(tables, source, node, night, _normal(pool, key, night, stream))
+        risk = tries.fails_again[node] if source == RETRY else tries.fails[node]
+        fails, least = _normal(pool, key, night, stream + _FAILS) < risk * KNOTS_A_UNIT, 0.0
 
 
 @step
 def _further_try(
-    dice: SamplerTables, source: int, node: int, night: int, fresh: np.float32
+    tables: SamplerTables, source: int, node: int, night: int, fresh: np.float32
 ) -> float:
-    size, row = dice.sources.size[source, node], dice.sources.centre[source, node]
-    if dice.sources.table[source, node] < 0:
+    size, row = tables.sources.size[source, node], tables.sources.centre[source, node]
+    if tables.sources.table[source, node] < 0:
         return float(size)
-    table = dice.tables[dice.sources.table[source, node]]
-    centre = dice.centres[row, night % ANALOGUES]
-    if source == RESTART:
-        size, row, centre = size * math.exp(centre / STEPS_A_UNIT), 0, np.int8(0)
-    knot = _knot(fresh, dice.noise[row], centre)
+    table = tables.tables[tables.sources.table[source, node]]
+    knot = _knot(fresh, tables.noise[row], tables.centres[row, night % ANALOGUES])
     low, high = table[int(knot)], table[int(knot) + 1]
+    size *= _factor(tables, source, node, night)
     return float(size * (low + (knot - int(knot)) * (high - low)))
+
+
+@step
+def _factor(tables: SamplerTables, source: int, node: int, night: int) -> float:
+    steps = tables.centres[tables.sources.factor[source, node], night % ANALOGUES]
+    return math.exp(steps / STEPS_A_UNIT)
 
 
 @step

@@ -1,18 +1,22 @@
-"""Laying out an outlook as the arrays that the sampler draws from."""
+"""The run-time model and tonight's progress, laid out as the arrays that the sampler reads."""
 
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.graph import Floats
+from restart_dask.model.batch_day import BatchDay
+from restart_dask.model.graph import Floats, Indices
+from restart_dask.model.job import Job
 from restart_dask.restarting.distributions import Distribution, LogNormal
 from restart_dask.restarting.policy import Policy
 from restart_dask.runtimes.copula import ANALOGUES
 from restart_dask.runtimes.failures import Failures
 from restart_dask.runtimes.medians import Medians
 from restart_dask.runtimes.quantiles import MEDIAN, SCORES, score_of
+from restart_dask.schedule.build import job_nodes, remaining, since_first_run
 from restart_dask.schedule.problem import Problem
 from restart_dask.simulate.sampler import (
     RESTART,
@@ -25,120 +29,215 @@ from restart_dask.simulate.sampler import (
     pool,
 )
 
+UNTESTED_FRESH = 0.5
+"""The chance that a retry after a timeout is a fresh draw, where there is no evidence."""
 
-def dice_for(
-    timeline: Problem, policies: Mapping[int, Policy], seed: int, *, restarts: bool
-) -> SamplerTables:
-    """`policies` holds that of each node that has one. Only with `restarts` can any be followed."""
-    layout = _Layout(timeline)
-    if not timeline.night.replay:
+
+def sampler_tables(day: BatchDay, medians: Medians, problem: Problem, seed: int) -> SamplerTables:
+    """For a problem `with_every_side`. No job has a restart policy yet: see `with_limits`."""
+    layout = _Layout(day, medians, problem)
+    if not day.replay:
         layout.add_history()
-        if restarts:
-            layout.add_restarts()
-        layout.add_laws()
+        layout.add_distributions()
+        layout.add_further_instances()
         layout.add_progress()
-    salt = f"{seed}:".encode()
-    digests = (
-        hashlib.blake2b(salt + name.encode(errors="replace"), digest_size=8).digest()
-        for name in timeline.graph.names
+    # The first instance has the job's own key, however many there are.
+    keys = (
+        keys_of(problem.graph.names, seed)
+        + problem.instances.number.astype(np.uint64)
+        - np.uint64(1)
     )
     return SamplerTables(
         pool(),
-        np.frombuffer(b"".join(digests), "<u8").astype(np.uint64),
+        keys,
+        keys_of(problem.branches.choices, seed),
         np.concatenate(layout.tables, dtype=np.float32),
         np.concatenate(layout.centres),
         layout.noise,
         layout.sources,
-        tries_for(timeline, policies),
+        layout.tries(),
         layout.release,
         layout.is_arrival,
+        layout.lost,
+        layout.lost_row,
+    )
+
+
+def keys_of(names: Iterable[str], seed: int) -> NDArray[np.uint64]:
+    salt = f"{seed}:".encode()
+    digests = (
+        hashlib.blake2b(salt + name.encode(errors="replace"), digest_size=8).digest()
+        for name in names
+    )
+    return np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
+
+
+def with_limits(tries: Tries, policies: Mapping[int, Policy], kills: Indices) -> Tries:
+    """With these policies in place of any before, less the limits that `kills` have used up."""
+    counts, limits, spared = np.zeros(len(kills) + 1, np.int32), [], []
+    overhead, fresh = np.zeros(len(kills)), tries.fresh.copy()
+    for node in sorted(policies):
+        policy, windows = policies[node], {it.number: it[1:] for it in policies[node].spared}
+        for number in range(kills[node] + 1, len(policy.limits) + 1):
+            limits.append(policy.limits[number - 1])
+            spared.append(windows.get(number, (np.inf, -np.inf)))
+            counts[node + 1] += 1
+        overhead[node], fresh[node] = policy.overhead, score_of(policy.fresh)
+    return tries._replace(
+        several=tries.several | (counts[1:] > 0),
+        fresh=fresh,
+        first_limit=np.cumsum(counts, dtype=np.int32),
+        limits=np.array(limits, np.float64),
+        spared=np.array(spared, np.float64).reshape(-1, 2),
+        overhead=overhead,
     )
 
 
 class _Layout:
     """It starts as the typical night, in which nothing varies."""
 
-    def __init__(self, timeline: Problem) -> None:
-        self.timeline, self.outlook = timeline, timeline.outlook
-        self.is_arrival = ~np.isnan(timeline.waits_from)
-        self.release = np.where(self.is_arrival, timeline.waits_from, timeline.release)
-        table, centre = (np.full((4, len(self.release)), it, np.int32) for it in (-1, 0))
-        self.sources = Sources(table, np.tile(self.outlook.runtime, (4, 1)), centre)
-        self.sources.size[RUNTIME] = timeline.runtime
-        self.sources.size[WAIT] = np.where(self.is_arrival, timeline.release, timeline.lag)
+    def __init__(self, day: BatchDay, medians: Medians, problem: Problem) -> None:
+        self.day, self.medians, self.problem = day, medians, problem
+        self.source = job_nodes(day, problem.instances)
+        self.is_arrival = ~np.isnan(problem.waits_from)
+        self.release = np.where(self.is_arrival, problem.waits_from, problem.release)
+        table, centre, factor = (np.full((4, len(self.source)), it, np.int32) for it in (-1, 0, 0))
+        size = np.tile(self._by_node(medians.runtime, 0), (4, 1))
+        size[RUNTIME] = problem.runtime
+        size[WAIT] = np.where(self.is_arrival, problem.release, problem.lag)
+        self.sources = Sources(table, size, centre, factor)
         self.tables: list[NDArray[np.floating]] = [np.zeros((0, len(SCORES)))]
         self.centres = [np.zeros((1, ANALOGUES), np.int8)]
         self.noise = np.ones(1, np.float32)
+        self.lost, self.lost_row = np.zeros((1, ANALOGUES), np.bool_), np.zeros_like(self.source)
         self.count = 0
 
     def add_history(self) -> None:
-        if (past := self.outlook.past) is None:
+        medians, (table, size, centre, factor) = self.medians, self.sources
+        if (past := medians.past) is None:
             return
-        variation, row, jobs = past.variation, self.outlook.row, len(past.lag)
+        variation, row, jobs = past.variation, self._by_node(medians.row, -1), len(past.lag)
         self._add(variation.tables)
         self.centres.append(variation.centres)
         self.noise = np.append(self.noise, variation.noise)
         strays = variation.tables[:, 0] != variation.tables[:, -1]
-        table, size, centre = self.sources
 
-        nodes = np.flatnonzero((self.outlook.stretch > 0) & strays[row])
+        stretch = self._by_node(medians.stretch, 0)
+        nodes = np.flatnonzero((stretch > 0) & strays[row])
         for source in (RUNTIME, RETRY):
-            table[source, nodes], size[source, nodes] = row[nodes], self.outlook.stretch[nodes]
+            table[source, nodes], size[source, nodes] = row[nodes], stretch[nodes]
             centre[source, nodes] = 1 + row[nodes]
 
-        as_recorded = (self.outlook.lag == past.lag[row]) & ~past.is_arrival[row]
-        waits = (as_recorded | self.is_arrival) & ~self.timeline.begun
+        may_be_killed = self._of_jobs(lambda job: job.restartable or bool(job.timeout)) > 0
+        nodes = nodes[(may_be_killed | self.problem.instances.is_one_of_several)[nodes]]
+        if len(nodes):
+            rows, place = np.unique(row[nodes], return_inverse=True)
+            table[RESTART, nodes] = self._add(past.restarts.tables[rows]) + place
+            size[RESTART, nodes] = stretch[nodes]
+            factor[RESTART, nodes] = sum(map(len, self.centres)) + place
+            self.centres.append(past.restarts.of_the_night[rows])
+
+        as_recorded = (self._by_node(medians.lag, 0) == past.lag[row]) & ~past.is_arrival[row]
+        waits = (as_recorded | self.is_arrival) & ~self.problem.begun
         nodes = np.flatnonzero(waits & (row >= 0) & strays[jobs + row])
         table[WAIT, nodes], size[WAIT, nodes] = jobs + row[nodes], 1
         centre[WAIT, nodes] = 1 + jobs + row[nodes]
 
-    def add_restarts(self) -> None:
-        if (past := self.outlook.past) is None:
-            return
-        table, size, centre = self.sources
-        nodes = np.flatnonzero(table[RETRY] >= 0)
-        rows = self.outlook.row[nodes]
-        table[RESTART, nodes] = self._add(past.restarts.tables) + rows
-        size[RESTART, nodes] = size[RETRY, nodes]
-        centre[RESTART, nodes] = sum(map(len, self.centres)) + rows
-        self.centres.append(past.restarts.of_the_night)
-
-    def add_laws(self) -> None:
-        """Laws that differ only in scale share a table."""
+    def add_distributions(self) -> None:
+        """Those that differ only in scale share a table."""
+        written = self.medians.laws
         shapes: dict[Hashable, tuple[int, Distribution]] = {}
         numbers = [
-            shapes.setdefault(_shape_of(law), (len(shapes), law))[0]
-            for law in self.outlook.laws.values()
+            shapes.setdefault(_shape_of(it), (len(shapes), it))[0] for it in written.values()
         ]
         tables = np.empty((len(shapes), len(SCORES)), np.float32)
-        for number, law in shapes.values():
-            times = law.at_scores(SCORES)
+        for number, distribution in shapes.values():
+            times = distribution.at_scores(SCORES)
             tables[number] = np.minimum(times / times[MEDIAN], 1e30)
-        nodes, first = list(self.outlook.laws), self._add(tables)
+        table = np.full(len(self.medians.runtime), -1, np.int32)
+        table[list(written)] = self._add(tables) + np.array(numbers, np.int32)
+        table = self._by_node(table, -1)
         for source in (RUNTIME, RETRY, RESTART):
-            self.sources.table[source, nodes] = first + np.array(numbers, np.int32)
+            np.copyto(self.sources.table[source], table, where=table >= 0)
+
+    def add_further_instances(self) -> None:
+        """Like a restarted try, a further run or copy shares only the night's slowness."""
+        instances = self.problem.instances
+        for column in self.sources:
+            np.copyto(column[RUNTIME], column[RESTART], where=instances.number > 1)
+        later = since_first_run(instances)
+        for node in np.flatnonzero((later > 0) & self.is_arrival).tolist():
+            self._replace(WAIT, node, self.medians.lags(self.source[node]) + later[node])
 
     def add_progress(self) -> None:
-        progress, outlook, (table, size, _) = self.timeline.progress, self.outlook, self.sources
-        now, ended = progress.now, progress.ended
-        table[RUNTIME, ended], size[RUNTIME, ended] = -1, self.timeline.runtime[ended]
-        for node in np.flatnonzero(progress.running).tolist():
-            if np.isnan(outlook.arrival[node]):
-                this_try = outlook.runtimes_beyond(node, now - progress.try_start[node])
+        problem, progress, medians = self.problem, self.problem.progress, self.medians
+        table, size, ended = self.sources.table, self.sources.size, progress.ended
+        table[RUNTIME, ended], size[RUNTIME, ended] = -1, problem.runtime[ended]
+        if progress.now == -np.inf:
+            return
+        later = since_first_run(problem.instances)
+        awaited = self.is_arrival & (problem.release >= progress.now)
+        for node in np.flatnonzero(progress.running | awaited).tolist():
+            ends = remaining(medians, self.source[node], progress, node, later[node])
+            if awaited[node]:
+                self._replace(WAIT, node, ends)
             else:
-                this_try = outlook.arrivals_beyond(node, now) - progress.try_start[node]
-            self._replace(RUNTIME, node, this_try)
-        waited = outlook.lag - self.timeline.lag
+                self._replace(RUNTIME, node, ends - progress.try_start[node])
+        waited = self._by_node(medians.lag, 0) - problem.lag
         for node in np.flatnonzero((waited > 0) & (table[WAIT] >= 0)).tolist():
-            self._replace(WAIT, node, np.maximum(outlook.lags(node) - waited[node], 0))
-        awaited = self.is_arrival & (self.timeline.release >= now) & (now > -np.inf)
-        for node in np.flatnonzero(awaited).tolist():
-            self._replace(WAIT, node, outlook.arrivals_beyond(node, now))
+            self._replace(WAIT, node, np.maximum(medians.lags(self.source[node]) - waited[node], 0))
+
+    def tries(self) -> Tries:
+        progress, of_jobs, nodes = self.problem.progress, self._of_jobs, len(self.source)
+        failures = Failures(*(self._by_node(it, 0) for it in _failures(self.medians)))
+        fails = np.where(progress.failures > 0, failures.again, failures.first)
+        # A job that was given up is simulated as rerun by hand, with all its retries.
+        retries = of_jobs(lambda job: job.retries) - progress.failures * ~progress.given_up
+        retries, delay = np.maximum(retries, 0), of_jobs(lambda job: job.retry_delay)
+        retry_timeouts = of_jobs(lambda job: job.retry_timeouts) > 0
+        timeout = self._timeouts(retries * retry_timeouts, delay)
+        is_written = np.isin(self.source, list(self.medians.laws))
+        is_fresh = is_written | (of_jobs(lambda job: job.fresh_tries) > 0)
+        may_go_wrong = (fails > 0) | np.isfinite(timeout) | (self.lost_row > 0)
+        return Tries(
+            several=~progress.ended & (may_go_wrong | progress.running) & (not self.day.replay),
+            spent=np.nan_to_num(progress.try_start - progress.start),
+            elapsed=np.maximum(np.nan_to_num(progress.now - progress.try_start), 0),
+            fails=score_of(fails),
+            fails_again=score_of(failures.again),
+            failing_share=failures.share,
+            pause=np.maximum(failures.pause, delay),
+            retries=retries.astype(np.int32),
+            abandoned=score_of(failures.abandoned),
+            timeout=timeout,
+            retry_timeouts=retry_timeouts,
+            fresh=score_of(np.where(is_fresh, 1, UNTESTED_FRESH)),
+            first_limit=np.zeros(nodes + 1, np.int32),
+            limits=np.zeros(0),
+            spared=np.zeros((0, 2)),
+            overhead=np.zeros(nodes),
+        )
+
+    def _timeouts(self, retries: Floats, delay: Floats) -> Floats:
+        """The retries of an external job go on waiting for the same input."""
+        problem = self.problem
+        is_input = ~np.isnan(self._by_node(self.medians.arrival, np.nan))
+        began = np.where(problem.begun, 0, problem.times().start) if is_input.any() else 0
+        gives_up = began + (retries + 1) * problem.timeout + retries * delay
+        return np.where(is_input, gives_up, problem.timeout)
+
+    def _by_node(self, values: NDArray[Any], at_gates: float) -> NDArray[Any]:
+        """From the arrays of `Medians`."""
+        return np.append(values, values.dtype.type(at_gates))[self.source]
+
+    def _of_jobs(self, key: Callable[[Job], float]) -> Floats:
+        return self.problem.instances.by_node(self.day.scheduled, key)
 
     def _replace(self, source: int, node: int, table: Floats) -> None:
         is_fixed = table[0] == table[-1]
         self.sources.table[source, node] = -1 if is_fixed else self._add(table[None])
         self.sources.size[source, node] = table[0] if is_fixed else 1
+        self.sources.factor[source, node] = 0
 
     def _add(self, tables: NDArray[np.floating]) -> int:
         self.tables.append(tables)
@@ -146,44 +245,15 @@ class _Layout:
         return self.count - len(tables)
 
 
-def _shape_of(law: Distribution) -> Hashable:
-    return (law.s, law.loc / law.scale) if isinstance(law, LogNormal) else str(law)
+def _shape_of(distribution: Distribution) -> Hashable:
+    if isinstance(distribution, LogNormal):
+        return distribution.s, distribution.loc / distribution.scale
+    return str(distribution)
 
 
-def tries_for(timeline: Problem, policies: Mapping[int, Policy]) -> Tries:
-    progress, graph = timeline.progress, timeline.graph
-    to_run = ~progress.ended & (not timeline.night.replay)
-    failures = _failures(timeline.outlook)
-    retries = np.zeros(len(graph), np.int32)
-    retries[graph.job_nodes] = [job.retries for job in timeline.night.scheduled.jobs.values()]
-    limits = {
-        node: policies[node].limits[progress.kills[node] :]
-        for node in sorted(policies)
-        if to_run[node]
-    }
-    counts, overhead = np.zeros(len(graph) + 1, np.int32), np.zeros(len(graph))
-    for node, own in limits.items():
-        counts[node + 1], overhead[node] = len(own), policies[node].overhead
-    fails = np.where(progress.failures > 0, failures.again, failures.first)
-    return Tries(
-        several=to_run & ((counts[1:] > 0) | (fails > 0) | progress.running),
-        spent=np.nan_to_num(progress.try_start - progress.start),
-        elapsed=np.nan_to_num(progress.now - progress.try_start),
-        fails=score_of(fails),
-        fails_again=score_of(failures.again),
-        failing_share=failures.share,
-        pause=failures.pause,
-        retries=retries - progress.failures,
-        abandoned=score_of(failures.abandoned),
-        first_limit=np.cumsum(counts, dtype=np.int32),
-        limits=np.array([limit for own in limits.values() for limit in own], np.float64),
-        overhead=overhead,
-    )
-
-
-def _failures(outlook: Medians) -> Failures:
-    """By node. An arrival has all failed polls in it already."""
-    if outlook.past is None:
-        return Failures(*np.zeros((len(Failures._fields), len(outlook.row))))
-    row = np.where(np.isnan(outlook.arrival), outlook.row, -1)
-    return Failures(*(np.append(column, 0)[row] for column in outlook.past.failures))
+def _failures(medians: Medians) -> Failures:
+    """An arrival has all failed polls in it already."""
+    if medians.past is None:
+        return Failures(*np.zeros((len(Failures._fields), len(medians.row))))
+    row = np.where(np.isnan(medians.arrival), medians.row, -1)
+    return Failures(*(np.append(column, 0)[row] for column in medians.past.failures))

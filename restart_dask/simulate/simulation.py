@@ -1,8 +1,9 @@
 """Simulated nights of a batch: their draws, and what comes of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import cast
 
 import numpy as np
 
@@ -10,11 +11,15 @@ from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.parallel.executor import Executor
 from restart_dask.restarting.policy import Policy
+from restart_dask.runtimes.medians import Medians
+from restart_dask.runtimes.model import RuntimeModel
+from restart_dask.schedule.build import likeliest, with_every_side
 from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.queues import UNFINISHED
-from restart_dask.simulate.monte_carlo import MonteCarlo, Score, drawn
-from restart_dask.simulate.sampler import BLOCK, SamplerTables
-from restart_dask.simulate.sampler_tables import dice_for, tries_for
+from restart_dask.simulate.draws import Draws, Nodes, drawn
+from restart_dask.simulate.monte_carlo import MonteCarlo, Tally
+from restart_dask.simulate.sampler import BLOCK, RESTART, RETRY, RUNTIME, SamplerTables
+from restart_dask.simulate.sampler_tables import sampler_tables, with_limits
 
 CHANCES = (0.05, 0.5, 0.95)
 """The quantiles that are reported of every end."""
@@ -22,13 +27,11 @@ CHANCES = (0.05, 0.5, 0.95)
 TRACED_BLOCKS = 10
 """Of nights on which criticality is counted: enough for a standard error under one point."""
 
+DETAILED_DRAWS = 30_000_000
+"""Each job's ends are counted on the traced nights, and on more up to so many jobs times nights."""
 
-class Draws(NamedTuple):
-    """``[node, night]``, as `Problem.lanes` takes them."""
-
-    release: Floats
-    lag: Floats
-    runtime: Floats
+_AT_ONCE = 1e-9
+"""A limit that any running try has passed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,7 @@ class Outcome:
     """Above `UNFINISHED` on a night when a job failed for good."""
     all_met: Flags
     chances: Floats
-    """For each promise, the share of nights on which it was met."""
+    """For each SLA, the share of nights on which it was met."""
 
     @property
     def all_met_chance(self) -> float:
@@ -74,78 +77,142 @@ class SimulationSummary:
 class Simulation:
     """A night's number and the seed decide all its draws, in every scenario."""
 
-    timeline: Problem
-    seed: int = 0
+    problem: Problem
+    seed: int
+    plain_tables: SamplerTables = cast("SamplerTables", None)  # noqa: RUF009
+    """Without restart policies."""
+    policies: Mapping[int, Policy] = cast("Mapping[int, Policy]", None)
+    """The restart policy of each node that has one, written or learned."""
+    learned: Flags = cast("Flags", None)  # noqa: RUF009
+    """The nodes whose policy is learned, and so follows their run time."""
+    runtimes_vary: bool = False
 
     @classmethod
-    def of(cls, night: BatchDay, seed: int = 0) -> "Simulation":
-        return cls(Problem.of(night), seed)
+    def of(cls, day: BatchDay, seed: int = 0, model: RuntimeModel | None = None) -> "Simulation":
+        """Without a `model`, one is fitted."""
+        return cls.from_medians(day, Medians.of(day, model), seed)
+
+    @classmethod
+    def from_medians(cls, day: BatchDay, medians: Medians, seed: int = 0) -> "Simulation":
+        whole = with_every_side(day, medians)
+        learned = whole.instances.by_node(day.scheduled, lambda job: job.restart_after == "auto")
+        return cls(
+            likeliest(whole),
+            seed,
+            sampler_tables(day, medians, whole, seed),
+            {} if day.replay else _policies(day, medians, whole),
+            learned > 0,
+            medians.varies,
+        )
+
+    # Going: use Simulation.of(day, seed, model) and .problem.
+    def __post_init__(self) -> None:
+        if self.plain_tables is None:
+            medians = self.problem.outlook
+            vars(self).update(vars(Simulation.from_medians(medians.night, medians, self.seed)))
 
     def changed(self, night: BatchDay) -> "Simulation":
-        """A scenario of the same night, for which history need not be fitted again."""
-        return Simulation(self.timeline.changed(night), self.seed)
+        return Simulation.of(night, self.seed, self.problem.outlook.past)
+
+    @property
+    def timeline(self) -> Problem:
+        return self.problem
+
+    # End of what is going.
 
     @property
     def varies(self) -> bool:
         """Whether simulated nights can differ from the typical one, in which no try is killed."""
-        outlook = self.timeline.outlook
-        return outlook.varies or (
-            not outlook.night.replay
-            and any(
-                policy.limits and policy.limits[0] < outlook.runtime[node]
-                for node, policy in self.policies.items()
-            )
-        )
+        runtime = self.problem.runtime
+        kills = (it.limit(1) < runtime[node] for node, it in self.policies.items())
+        return self.runtimes_vary or self.problem.branches.vary or any(kills)
 
-    @cached_property
-    def policies(self) -> dict[int, Policy]:
-        """The restart policy of each node that has one, written or learned."""
-        night, outlook = self.timeline.night, self.timeline.outlook
-        names = [name for name, job in night.scheduled.jobs.items() if job.restart_after]
-        if not names:
-            return {}
-        from restart_dask.runtimes.restart_advice import policies
+    @property
+    def has_limits(self) -> Flags:
+        """The nodes whose time is not in proportion to their speed, as a try may be killed."""
+        tries = self.tables.tries
+        return np.asarray(np.isfinite(tries.timeout) | (np.diff(tries.first_limit) > 0))
 
-        node = self.timeline.graph.node
-        medians = {name: float(outlook.runtime[node[name]]) for name in names}
-        found = policies(night, outlook.past.profiles if outlook.past else None, medians=medians)
-        return {node[name]: policy for name, policy in found.items()}
+    def with_policies(self, policies: Mapping[int, Policy]) -> "Simulation":
+        """With these nodes' policies replaced."""
+        return replace(self, policies={**self.policies, **policies})
 
-    def draws(self, nights: range) -> Draws:
-        return Draws(*drawn(self._dice, np.arange(len(self.timeline.graph)), nights))
+    def draws(self, nights: range, nodes: Nodes | None = None) -> Draws:
+        """Those of some nodes, or of all. A run time covers all tries; a skipped job has none."""
+        return drawn(self.problem, self.tables, nights, nodes)
+
+    def varied(self, policies: Mapping[int, Policy], scales: Mapping[int, float]) -> "Simulation":
+        """The same nights, with other policies or with run times multiplied, for some nodes.
+
+        A factor applies before limits and timeouts. The `problem` stays as it is.
+        """
+        sources = self.plain_tables.sources
+        size = sources.size.copy()
+        for source in (RUNTIME, RETRY, RESTART):
+            size[source, list(scales)] *= list(scales.values())
+        following = {
+            node: self.policies[node].scaled(factor)
+            for node, factor in scales.items()
+            if self.learned[node] and node in self.policies
+        }
+        tables = self.plain_tables._replace(sources=sources._replace(size=size))
+        return replace(self, plain_tables=tables).with_policies({**following, **policies})
+
+    def restarted_now(self, node: int, fresh: float) -> "Simulation":
+        """With a running try killed at once. The next is a fresh draw with the chance `fresh`."""
+        own, kills = self.policies.get(node, Policy()), self.problem.progress.kills[node]
+        limits = (_AT_ONCE,) * (kills + 1) + own.limits[kills + 1 :]
+        return self.with_policies({node: replace(own, limits=limits, fresh=fresh, spared=())})
 
     def runtimes(self, node: int, nights: range, restart_after: tuple[float, ...]) -> Floats:
-        """One job's row of `draws`, if these were its restart limits."""
-        tries = tries_for(self.timeline, {node: Policy(tuple(restart_after))})
-        dice = self._dice_for_any_policy._replace(tries=tries)
-        return np.asarray(drawn(dice, np.array([node]), nights)[2, 0])
+        """Going: use `with_policies` and `draws`."""
+        changed = self.with_policies({node: Policy(tuple(restart_after))})
+        return np.asarray(changed.draws(nights, np.array([node])).runtime[0])
 
     def outcome(self, nights: range, executor: Executor | None = None) -> Outcome:
-        return _outcome(
-            MonteCarlo.of(self.timeline, self._dice).score(nights, executor or Executor())
-        )
+        monte_carlo = MonteCarlo.of(self.problem, self.tables)
+        return _outcome(monte_carlo.tally(nights, executor or Executor()))
 
-    def odds(self, nights: range, executor: Executor | None = None) -> SimulationSummary:
+    def summary(self, nights: range, executor: Executor | None = None) -> SimulationSummary:
         """The `outcome` of the same nights, with the figures of each job and process."""
-        game, nodes = MonteCarlo.of(self.timeline, self._dice).sighted(), len(self.timeline.graph)
-        traced = nights[: TRACED_BLOCKS * BLOCK - nights.start % BLOCK]
-        score = replace(game, traced=traced).score(nights, executor or Executor())
-        quantiles = game.quantiles(score, CHANCES)
+        nodes = len(self.problem.graph)
+        blocks = TRACED_BLOCKS, max(TRACED_BLOCKS, DETAILED_DRAWS // (BLOCK * nodes))
+        traced, detailed = (nights[: it * BLOCK - nights.start % BLOCK] for it in blocks)
+        monte_carlo = MonteCarlo.of(self.problem, self.tables).with_bins()
+        monte_carlo = replace(monte_carlo, traced=traced, detailed=detailed)
+        tally = monte_carlo.tally(nights, executor or Executor())
+        quantiles = monte_carlo.quantiles(tally, CHANCES)
         return SimulationSummary(
-            _outcome(score),
+            _outcome(tally),
             quantiles[:nodes],
-            dict(zip(game.processes, quantiles[nodes:], strict=False)),
-            score.counts.critical / len(traced),
+            dict(zip(self.problem.instances.by_process, quantiles[nodes:], strict=False)),
+            tally.counts.critical / len(traced),
         )
 
     @cached_property
-    def _dice(self) -> SamplerTables:
-        return dice_for(self.timeline, self.policies, self.seed, restarts=bool(self.policies))
-
-    @cached_property
-    def _dice_for_any_policy(self) -> SamplerTables:
-        return dice_for(self.timeline, {}, self.seed, restarts=True)
+    def tables(self) -> SamplerTables:
+        progress, tables = self.problem.progress, self.plain_tables
+        to_run = {node: it for node, it in self.policies.items() if np.isnan(progress.end[node])}
+        return tables._replace(tries=with_limits(tables.tries, to_run, progress.kills))
 
 
-def _outcome(score: Score) -> Outcome:
-    return Outcome(score.first_start, score.end, score.all_met, score.counts.met / len(score.end))
+def _policies(day: BatchDay, medians: Medians, problem: Problem) -> dict[int, Policy]:
+    jobs, node_of = day.scheduled.jobs, day.scheduled.graph.node
+    names = [
+        name for name, job in jobs.items() if job.restart_after or (job.timeout and job.retries)
+    ]
+    if not names:
+        return {}
+    from restart_dask.runtimes.restart_advice import policies
+
+    typical = {name: float(medians.runtime[node_of[name]]) for name in names}
+    found = policies(day, medians.past.profiles if medians.past else None, medians=typical)
+    return {
+        node: policy
+        for name, policy in found.items()
+        for node in problem.instances.nodes_of(name).tolist()
+    }
+
+
+def _outcome(tally: Tally) -> Outcome:
+    return Outcome(tally.first_start, tally.end, tally.all_met, tally.counts.met / len(tally.end))

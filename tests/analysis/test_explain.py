@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from restart_dask.analysis.actual import actual_night
 from restart_dask.analysis.causes import Causes
 from restart_dask.api.explain import explain
 from restart_dask.model.errors import InputError
@@ -142,11 +141,6 @@ def test_slas_that_were_met_and_those_of_a_milestone():
     explanation = explained(jobs, *LATE_CHAIN)
     assert [(it.name, by / 60) for it, by in explanation.slas] == [("feed", -45), ("done", 28)]
     assert explanation.expected.end == explanation.typical_end
-
-    night = explanation.timeline.night
-    actual, _ = actual_night(night, night.history)
-    assert actual.critical_path() == ("feed", "load", "post", "done")
-    assert [each.late_by for each in actual.slas(night)] == [-45 * 60, 28 * 60]
 
 
 def test_a_history_of_run_times_alone():

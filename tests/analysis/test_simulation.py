@@ -93,7 +93,7 @@ def test_restarts_give_the_mean_of_the_restart_model():
 @settings(max_examples=60)
 def test_the_tally_equals_the_plain_passes_on_the_same_draws(document):
     simulation, nights = Simulation.of(night_of(document)), range(200, 800)
-    odds, times = simulation.odds(nights), simulation.timeline.lanes(*simulation.draws(nights))
+    odds, times = simulation.summary(nights), simulation.timeline.lanes(*simulation.draws(nights))
     jobs = simulation.timeline.graph.job_nodes
     met = [promise.late_by(times) <= 1e-6 for promise in simulation.timeline.promises]
     assert np.array_equal(odds.outcome.end, times.end[jobs].max(axis=0))
@@ -131,9 +131,9 @@ def test_criticality_is_how_often_a_job_is_on_the_critical_path(hosts):
     timeline, counted = simulation.timeline, dict.fromkeys(jobs, 0)
     for runtime in simulation.draws(range(200)).runtime.T:
         night = replace(timeline, runtime=runtime.copy())
-        for name in critical_path(night, night.times()):
-            counted[name] += 1
-    found = simulation.odds(range(200)).criticality
+        for node in critical_path(night):
+            counted[night.graph.names[node]] += 1
+    found = simulation.summary(range(200)).criticality
     assert {name: round(200 * found[timeline.graph.node[name]]) for name in jobs} == counted
 
 

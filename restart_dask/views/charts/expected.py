@@ -32,15 +32,15 @@ class Expected:
 
     @property
     def day(self) -> Day:
-        return self.forecast.timeline.day
+        return self.forecast.problem.day
 
     @property
     def jobs(self) -> Mapping[str, Job]:
-        return self.forecast.timeline.night.scheduled.jobs
+        return self.forecast.batch.jobs
 
     @property
     def has_chances(self) -> bool:
-        return self.beside_odds or self.forecast.odds is not None
+        return self.beside_odds or self.forecast.simulated is not None
 
     @cached_property
     def slas(self) -> list[SlaRow]:
@@ -48,18 +48,18 @@ class Expected:
 
     @cached_property
     def spans(self) -> dict[str, Span]:
-        """Of the jobs that finish."""
-        times = (column.tolist() for column in self.forecast.times)
-        nodes = zip(self.forecast.timeline.graph.names, *times, strict=True)
-        return {name: (start, end) for name, start, end in nodes if name and end < UNFINISHED}
+        """Of the jobs that finish, over all their instances."""
+        times = (self.forecast.by_job[key].tolist() for key in ("start", "end"))
+        jobs = zip(self.forecast.batch.jobs, *times, strict=True)
+        return {name: (start, end) for name, start, end in jobs if end < UNFINISHED}
 
     @cached_property
     def leading(self) -> list[str]:
         """The jobs that matter most, in an order that leaves a chart room for each kind."""
-        forecast, names = self.forecast, self.forecast.timeline.graph.names
+        forecast, names = self.forecast, self.forecast.problem.graph.names
         risky = at_risk(self.slas, "job")
         path = [*forecast.critical_path[-1:], *self._longest_first(forecast.critical_path)]
-        share = forecast.odds.criticality if forecast.odds else np.zeros(0)
+        share = forecast.simulated.criticality if forecast.simulated else np.zeros(0)
         often = [names[it] for it in np.argsort(-share)[: np.count_nonzero(share >= OFTEN)]]
         to_sla = forecast.slack.to_sla
         late = [names[it] for it in np.argsort(to_sla)[: np.count_nonzero(to_sla < 0)]]
@@ -74,8 +74,8 @@ class Expected:
 
     @property
     def lines(self) -> list[Line]:
-        now = self.forecast.timeline.night.as_of
-        return [] if now is None else [Line(now, f"As of {when(self.day, now)}")]
+        now = self.forecast.problem.now
+        return [] if now == -np.inf else [Line(now, f"As of {when(self.day, now)}")]
 
     def describe(self, name: str) -> tuple[Look, str]:
         row = self.job_row(name)
@@ -84,11 +84,11 @@ class Expected:
     def job_row(self, name: str) -> Row:
         if name not in self.spans:
             return self._with_odds(Row(name, note="never ends"), "job")
-        node, odds, (start, end) = self._node(name), self.forecast.odds, self.spans[name]
+        node, simulated, (start, end) = self._node(name), self.forecast.simulated, self.spans[name]
         facts = [
             f"{when(self.day, start)} to {when(self.day, end)} ({format_duration(end - start)})",
             f"Slack: {format_duration(self.forecast.slack.to_end[node])}",
-            *([f"Critical on {odds.criticality[node]:.0%} of nights"] if odds else []),
+            *([f"Critical on {simulated.criticality[node]:.0%} of nights"] if simulated else []),
         ]
         row = Row(name, [Bar(start, end, self._look(name))], when(self.day, end), "\n".join(facts))
         return self._with_odds(row, "job")
@@ -99,11 +99,11 @@ class Expected:
 
     def with_range(self, row: Row, owner: str) -> Row:
         """The row of a job or a process, with the times between which it is likely to end."""
-        odds, node = self.forecast.odds, self.forecast.timeline.graph.node.get(row.name)
-        if odds is None:
+        simulated, node = self.forecast.simulated, self.forecast.problem.graph.node.get(row.name)
+        if simulated is None:
             return row
-        of_job = None if node is None else odds.end_quantiles[node]
-        ends = of_job if owner == "job" else odds.process_quantiles.get(row.name)
+        of_job = None if node is None else simulated.end_quantiles[node]
+        ends = of_job if owner == "job" else simulated.process_quantiles.get(row.name)
         if ends is None or not ends[0] < ends[-1] < UNFINISHED:
             return row
         low, _, high = ends.tolist()
@@ -123,7 +123,7 @@ class Expected:
         return sorted(names, key=lambda name: -length[self._node(name)])
 
     def _node(self, name: str) -> int:
-        return self.forecast.timeline.graph.node[name]
+        return self.forecast.problem.graph.node[name]
 
     @cached_property
     def _critical(self) -> frozenset[str]:

@@ -32,9 +32,23 @@ from restart_dask.views.document import (
     ReportPart,
     Table,
 )
-from restart_dask.views.words import clock_time, signed, when
+from restart_dask.views.words import clock_time, roughly, signed, when
 
-CAUSES = ("Late inputs", "Waiting", "Slow jobs", "Failed tries", "Slack on this path")
+CAUSES = {
+    "calendar": "Calendar",
+    "late_inputs": "Late inputs",
+    "waiting": "Waiting",
+    "slow_jobs": "Slow jobs",
+    "failed_tries": "Failed tries",
+    "slack": "Slack on this path",
+}
+_FAULTS = {
+    "calendar": "The largest cause is the calendar, which adds {time}, most of all through {job}.",
+    "late_inputs": "The largest cause is {job}, whose input came {time} late.",
+    "waiting": "The largest cause is {job}, which waited {time} longer than usual to start.",
+    "slow_jobs": "The largest cause is {job}, which ran {time} longer than usual.",
+    "failed_tries": "The largest cause is {job}, which lost {time} to failed tries.",
+}
 _LOOKS = {
     Status.SUCCESS: SUCCEEDED,
     Status.FAILED: FAILED,
@@ -44,14 +58,14 @@ _LOOKS = {
 
 
 def document(explanation: Explanation) -> Document:
-    unfinished, night = some_of(explanation.unfinished, 3), cache(lambda: _happened(explanation))
+    night = cache(lambda: _happened(explanation))
     slas = [
         (each.name, each.kind, "never ended" if by is None else format_duration(by))
         for each, by in explanation.violations
     ]
     return Document(
         answer=_answer(explanation),
-        caveats=[f"Did not finish: {unfinished}."] if unfinished else [],
+        caveats=list(_caveats(explanation)),
         parts=[
             InReport(lambda: _charts(explanation, night())),
             Table("Why", ("cause", "adds", "most of all"), _causes(explanation)),
@@ -61,7 +75,7 @@ def document(explanation: Explanation) -> Document:
         ],
         notes=explanation.notes,
         question=f"The end of {explanation.job or 'the batch'} on {explanation.day.date}",
-        batch=explanation.timeline.night.batch.name,
+        batch=explanation.expected.batch.name,
     )
 
 
@@ -75,26 +89,39 @@ def _answer(explanation: Explanation) -> str:
     return f"{subject} {verb} {clock_time(day, explanation.end)}, {against} typical."
 
 
+def _caveats(explanation: Explanation) -> Iterator[str]:
+    if culprit := explanation.culprit:
+        yield _FAULTS[culprit.cause].format(job=culprit.job, time=roughly(culprit.seconds))
+    if explanation.unfinished:
+        yield f"Did not finish: {some_of(explanation.unfinished, 3)}."
+    if explanation.fidelity and explanation.fidelity.caveat:
+        yield explanation.fidelity.caveat
+
+
 def _causes(explanation: Explanation) -> list[tuple[str, str, str]]:
     rows = []
-    for at, (label, seconds) in enumerate(zip(CAUSES, explanation.causes, strict=True)):
-        if label == CAUSES[-1]:
-            rows += [(label, signed(seconds), "")] if signed(seconds) else []
+    for cause, label in CAUSES.items():
+        seconds = getattr(explanation.causes, cause)
+        if cause in ("calendar", "slack"):
+            job = explanation.calendar_job if cause == "calendar" else ""
+            rows += [(label, signed(seconds), job or "")] if signed(seconds) else []
             continue
-        step = (max if seconds >= 0 else min)(explanation.path, key=lambda it: it.causes[at])
-        culprit = f"{step.job} {signed(step.causes[at])}" if signed(seconds) else ""
-        rows.append((label, signed(seconds) or "0s", culprit))
+        parts = {step.job: getattr(step.causes, cause) for step in explanation.path}
+        job = (max if seconds >= 0 else min)(parts, key=parts.__getitem__)
+        rows.append(
+            (label, signed(seconds) or "0s", f"{job} {signed(parts[job])}" * bool(signed(seconds)))
+        )
     return [*rows, ("In all", signed(explanation.lateness) or "0s", "")]
 
 
 def _path(explanation: Explanation, most: int = MOST_ROWS) -> Table:
     def row(step: Step) -> tuple[str, ...]:
-        inputs, waiting, slow, failed, _ = step.causes
+        inputs, waiting, slow, failed, *_ = step.causes
         ended = clock_time(explanation.day, step.tries[-1].end)
         return step.job, ended, *map(signed, (waiting, inputs + slow, failed))
 
     path = explanation.path
-    largest = sorted(path, key=lambda step: -sum(map(abs, step.causes[:-1])))[:most]
+    largest = sorted(path, key=lambda step: -sum(map(abs, step.causes[:-2])))[:most]
     title = "The critical path" + (f": {most} of its {len(path):,} jobs" * (len(path) > most))
     shown = {step.job for step in largest}
     headers = ("job", "ended", "waiting", "slow", "failed")
@@ -108,7 +135,9 @@ def _charts(explanation: Explanation, night: Happened) -> Iterator[ReportPart]:
     yield Chart(
         "The causes",
         caption,
-        figures.causes.waterfall(dict(zip(CAUSES, explanation.causes, strict=True))),
+        figures.causes.waterfall(
+            {label: getattr(explanation.causes, key) for key, label in CAUSES.items()}
+        ),
     )
     yield night_chart(night.schedule("Critical or in trouble"))
     yield from sla_chart(night.slas)
@@ -128,14 +157,14 @@ def _every_job(explanation: Explanation, night: Happened) -> Iterator[ReportPart
         "against typical": lateness,
     }
     yield job_table(night.jobs, night.spans, night.leading, columns)
-    yield from graph_chart(explanation.timeline.graph, night.path, night.describe)
+    yield from graph_chart(explanation.expected.batch.graph, night.path, night.describe)
 
 
 def _happened(explanation: Explanation) -> Happened:
     day, tries = explanation.day, explanation.tries
     return Happened(
         day=day,
-        jobs=explanation.timeline.night.scheduled.jobs,
+        jobs=explanation.expected.batch.jobs,
         tries={
             name: [
                 Bar(start, start if math.isnan(end) else end, _LOOKS[status])

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 
 from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.errors import some_of
 from restart_dask.model.graph import Floats
+from restart_dask.schedule.blocked import Blocked, Reason
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
 from restart_dask.views.charts.expected import Expected
@@ -34,99 +36,184 @@ from restart_dask.views.words import chance, clock_time, counted, roughly, when
 _SOMETIMES = 0.05
 """The share of nights on which a job must be critical in order to be listed."""
 
+_REASONS: dict[Reason, str] = {
+    "failed": "failed and is not being retried",
+    "hold": "is on hold",
+    "timeout": "needs longer than its timeout",
+}
+
 
 def document(forecast: Forecast) -> Document:
-    day, night = forecast.timeline.day, Expected(forecast)
-    if not len(forecast.timeline.graph):
-        return Document(answer=f"No job is scheduled on {day.date}.", notes=forecast.notes)
-    typically = " on a typical night" if forecast.odds else ""
+    day, night = forecast.problem.day, Expected(forecast)
+    if not forecast.batch.jobs:
+        return Document(
+            answer=f"No job is scheduled on {day.date}.",
+            caveats=doubts(forecast),
+            notes=forecast.notes,
+        )
     return Document(
-        answer=f"The batch of {day.date} ends at {when(day, forecast.end)}{typically}.",
+        answer=ending(forecast, " on a typical night" if forecast.simulated else ""),
+        caveats=warnings(forecast),
         remarks=[*_state(forecast), *_spread(forecast), *verdict(forecast)],
         parts=[
             InReport(lambda: _charts(night)),
+            blocked_jobs(forecast),
             _slas(forecast),
             _critical_path(forecast),
             *_often_critical(forecast),
             InReport(
-                lambda: graph_chart(forecast.timeline.graph, forecast.critical_path, night.describe)
+                lambda: graph_chart(forecast.batch.graph, forecast.critical_path, night.describe)
             ),
         ],
         notes=forecast.notes,
         question=f"Forecast for {day.date}",
-        batch=forecast.timeline.night.batch.name,
+        batch=forecast.batch.name,
     )
 
 
-def verdict(forecast: Forecast) -> list[str]:
-    promises, at_risk = len(forecast.timeline.promises), len(forecast.at_risk)
-    if not promises:
-        return []
-    if forecast.odds is None:
-        if at_risk:
-            return [f"Broken: {at_risk:,} of {counted(promises, 'SLA')}."]
-        if unrecorded := some_of(forecast.timeline.outlook.unrecorded, 3):
-            return [f"No SLA is known to be broken, but no run of {unrecorded} is recorded."]
-        return ["Every SLA is met."]
+def ending(forecast: Forecast, rest: str, verb: str = "ends") -> str:
+    """The answer's first sentence, with the `rest` after the time of the end."""
+    day, end = forecast.problem.day, when(forecast.problem.day, forecast.end)
+    if not forecast.blocked:
+        return f"The batch of {day.date} {verb} at {end}{rest}."
+    first, others = forecast.blocked[0], len(forecast.blocked) - 1
+    more = f", and {counted(others, 'other job')} cannot end either" if others else ""
+    return f"The batch of {day.date} is blocked: {first.job} {_REASONS[first.reason]}{more}."
+
+
+def warnings(forecast: Forecast) -> list[str]:
+    """What is blocked, the worst of the other SLAs at risk, and the model's own doubts."""
+    worst = (at for at in forecast.worst_first[: len(forecast.at_risk)] if at in forecast.blame)
     return [
-        f"Below {forecast.confidence * 100:g}%: {at_risk:,} of {counted(promises, 'SLA')}. "
-        f"All are met on {chance(forecast.odds.outcome.all_met_chance)} of nights."
+        *_blockage(forecast),
+        *(_risk(forecast, at) for at in islice(worst, 1)),
+        *doubts(forecast),
     ]
 
 
+def doubts(forecast: Forecast) -> list[str]:
+    return [forecast.fidelity.caveat] if forecast.fidelity and forecast.fidelity.caveat else []
+
+
+def _blockage(forecast: Forecast) -> Iterator[str]:
+    if not forecast.blocked:
+        return
+    day, first = forecast.problem.day, forecast.blocked[0]
+    if first.slas:
+        names = some_of((_named(forecast, at) for at in first.slas), 2)
+        yield f"That blocks {names}."
+    if first.reason == "failed" and forecast.problem.now == -math.inf:
+        return  # A night that is replayed is over.
+    act = "A rerun must start" if first.reason == "failed" else "It must be released"
+    if first.rerun_by is not None and first.rerun_by >= forecast.problem.now:
+        yield f"{act} by {_latest(forecast, first)}, at typical run times."
+    elif first.rerun_by is not None:
+        yield f"At typical run times it had to start by {_latest(forecast, first)}, which is past."
+    condition = "Without the timeout" if first.reason == "timeout" else "If put right at once"
+    yield f"{condition}, the batch ends at {when(day, forecast.end)}."
+
+
+def _latest(forecast: Forecast, job: Blocked) -> str:
+    """Rounded down, unlike an end."""
+    if job.rerun_by is None:
+        return ""
+    is_short = forecast.end - job.rerun_by < 600
+    return clock_time(
+        forecast.problem.day, job.rerun_by // 1 if is_short else job.rerun_by // 60 * 60
+    )
+
+
+def _named(forecast: Forecast, at: int) -> str:
+    """``risk (end by Tue 05:30)``."""
+    name, _, limit = promised(forecast.problem.day, forecast.slas[at]).rpartition(": ")
+    return f"{name} ({limit})"
+
+
+def _risk(forecast: Forecast, at: int) -> str:
+    late_by, jobs = forecast.late_by[at], some_of(forecast.blame[at])
+    state = (
+        f"met on {chance(forecast.chances[at])} of nights"
+        if forecast.simulated
+        else margin(late_by)
+    )
+    why = "the longest on its path" if late_by > ON_TIME_WITHIN else "most often to blame"
+    return f"The worst SLA is {_named(forecast, at)}: {state}{f'; {why}: {jobs}' if jobs else ''}."
+
+
+def blocked_jobs(forecast: Forecast) -> Table:
+    """Empty where the headline has said it all."""
+    rows = [
+        [it.job, _REASONS[it.reason], f"{len(it.slas):,}", _latest(forecast, it)]
+        for it in forecast.blocked
+    ]
+    return Table("Blocked", ["Job", "Why", "SLAs", "Start by"], rows if len(rows) > 1 else [])
+
+
+def verdict(forecast: Forecast) -> list[str]:
+    slas, at_risk = counted(len(forecast.slas), "SLA"), len(forecast.at_risk)
+    if not forecast.slas:
+        return []
+    if forecast.simulated:
+        return [
+            f"Below {forecast.confidence * 100:g}%: {at_risk:,} of {slas}. "
+            f"All are met on {chance(forecast.all_met_chance)} of nights."
+        ]
+    if at_risk:
+        return [f"Broken{' or blocked' * bool(forecast.blocked_by)}: {at_risk:,} of {slas}."]
+    if unrecorded := some_of(forecast.unrecorded, 3):
+        return [f"No SLA is known to be broken, but no run of {unrecorded} is recorded."]
+    return ["Every SLA is met."]
+
+
 def _state(forecast: Forecast) -> list[str]:
-    timeline, progress, lost = forecast.timeline, forecast.timeline.progress, forecast.lost
-    if timeline.night.as_of is None:
-        return [f"It did not complete: {some_of(lost)} never succeeded."] if lost else []
+    problem, progress = forecast.problem, forecast.problem.progress
+    if problem.now == -math.inf:
+        return []
+    failed = f", {progress.given_up.sum():,} failed" if progress.given_up.any() else ""
     return [
-        f"As of {clock_time(timeline.day, timeline.now)}: {progress.ended.sum():,} finished and "
-        f"{progress.running.sum():,} running, of {counted(len(timeline.graph.job_nodes), 'job')}."
+        f"As of {clock_time(problem.day, problem.now)}: {progress.ended.sum():,} finished{failed} "
+        f"and {(progress.running & ~progress.given_up).sum():,} running, "
+        f"of {counted(len(problem.graph.job_nodes), 'job')}."
     ]
 
 
 def _spread(forecast: Forecast) -> list[str]:
-    if forecast.odds is None:
+    if forecast.simulated is None:
         return []
-    low, middle, high = (when(forecast.timeline.day, it) for it in forecast.end_quantiles.values())
-    return [f"Half of nights end by {middle}, and 9 in 10 between {low} and {high}."]
+    low, middle, high = (when(forecast.problem.day, it) for it in forecast.end_quantiles.values())
+    half = "If put right at once, half" if forecast.blocked else "Half"
+    return [f"{half} of nights end by {middle}, and 9 in 10 between {low} and {high}."]
 
 
 def _slas(forecast: Forecast) -> Table:
-    """Those at risk first, by priority; then the rest, the least sure first."""
-    promises, chances, late_by = forecast.timeline.promises, forecast.chances, forecast.late_by
-    priority = np.array([promise.priority or math.inf for promise in promises])
-    is_safe = chances >= forecast.confidence
-    order = np.lexsort((-late_by, chances, np.where(is_safe, 0, priority), is_safe))
+    def cells(at: int) -> list[str]:
+        if at in forecast.blocked_by:
+            jobs = some_of((it.job for it in forecast.blocked_by[at]), 1)
+            return [f"blocked by {jobs}", f"{chance(forecast.chances_if_rerun[at])} if rerun"]
+        return [margin(forecast.late_by[at]), chance(forecast.chances[at])]
+
+    headers = ["SLA", "Typical night", "Met"][: 3 if forecast.simulated else 2]
     rows = [
-        [
-            promised(forecast.timeline.day, promises[it]),
-            _margin_or_loss(forecast, late_by[it], chances[it]),
-        ]
-        + ([chance(chances[it])] if forecast.odds else [])
-        for it in order
+        [promised(forecast.problem.day, forecast.slas[at]), *cells(at)][: len(headers)]
+        for at in forecast.worst_first
     ]
-    return Table("SLAs", ["SLA", "Typical night", "Met"][: 3 if forecast.odds else 2], rows)
-
-
-def _margin_or_loss(forecast: Forecast, late_by: float, met: float) -> str:
-    is_lost = forecast.odds is None and not met and late_by <= ON_TIME_WITHIN
-    return "needs a lost job" if is_lost else margin(late_by)
+    return Table("SLAs", headers, rows)
 
 
 def _critical_path(forecast: Forecast) -> Table:
     """A long path is shown by its longest jobs, in their order."""
-    day, (start, end) = forecast.timeline.day, forecast.times
-    has_slas = bool(forecast.timeline.promises)
-    path = np.array([forecast.timeline.graph.node[name] for name in forecast.critical_path])
+    day, (start, end) = forecast.problem.day, forecast.times
+    has_slas = bool(forecast.slas)
+    path = np.array(forecast.critical_nodes, np.intp)
     shown = path[np.sort(np.argsort(start[path] - end[path], kind="stable")[:MOST_ROWS])]
     rows = [
         [
-            forecast.timeline.graph.names[node],
+            forecast.problem.instances.labels[node],
             when(day, start[node]),
             when(day, end[node]),
             roughly(end[node] - start[node]),
             *([_sla_slack(forecast.slack.to_sla[node])] if has_slas else []),
-            *([f"{forecast.odds.criticality[node]:.0%}"] if forecast.odds else []),
+            *([f"{forecast.simulated.criticality[node]:.0%}"] if forecast.simulated else []),
         ]
         for node in shown.tolist()
     ]
@@ -134,16 +221,16 @@ def _critical_path(forecast: Forecast) -> Table:
     headers = (
         ["Job", "Start", "End", "Takes"]
         + ["SLA slack"] * has_slas
-        + ["Critical"] * bool(forecast.odds)
+        + ["Critical"] * bool(forecast.simulated)
     )
     return Table(f"Critical path{some}", headers, rows)
 
 
 def _often_critical(forecast: Forecast) -> Iterator[Table]:
-    if forecast.odds is None:
+    if forecast.simulated is None:
         return
-    names, share = forecast.timeline.graph.names, forecast.odds.criticality
-    on_path = set(forecast.critical_path)
+    names, share = forecast.problem.instances.labels, forecast.simulated.criticality
+    on_path = {names[node] for node in forecast.critical_nodes}
     often = sorted(
         np.flatnonzero(share >= _SOMETIMES), key=lambda node: (-share[node], names[node])
     )
@@ -168,20 +255,20 @@ def _sla_slack(seconds: float) -> str:
 def _charts(night: Expected) -> Iterator[ReportPart]:
     forecast = night.forecast
     yield night_chart(night.schedule())
-    yield from sla_chart(night.slas, forecast.confidence if forecast.odds else None)
-    if (odds := forecast.odds) and odds.outcome.unfinished_chance < 1:
+    yield from sla_chart(night.slas, forecast.confidence if forecast.simulated else None)
+    if (simulated := forecast.simulated) and simulated.outcome.unfinished_chance < 1:
         p95 = forecast.end_quantiles[0.95]
         lines = [Line(p95, f"95% by {when(night.day, p95)}")]
         figure = figures.ends.end_distribution(
-            night.day, {Look("End", BLUE): odds.outcome.end}, lines
+            night.day, {Look("End", BLUE): simulated.outcome.end}, lines
         )
-        nights = counted(len(odds.outcome.end), "simulated night")
+        nights = counted(len(simulated.outcome.end), "simulated night")
         yield Chart("When it ends", f"The end of the last job on {nights}.", figure)
     yield _jobs(night)
 
 
 def _jobs(night: Expected) -> Table:
-    forecast, node = night.forecast, night.forecast.timeline.graph.node
+    forecast, node = night.forecast, night.forecast.problem.graph.node
 
     def column(values: Floats, text: Callable[[float], str]) -> Callable[[str], str]:
         listed = values.tolist()
@@ -191,12 +278,12 @@ def _jobs(night: Expected) -> Table:
         "start": time_column(night.day, night.spans, 0),
         "end": time_column(night.day, night.spans, 1),
     }
-    if odds := forecast.odds:
-        columns["P95 end"] = column(odds.end_quantiles[:, -1], lambda it: when(night.day, it))
+    if simulated := forecast.simulated:
+        columns["P95 end"] = column(simulated.end_quantiles[:, -1], lambda it: when(night.day, it))
         columns["critical"] = column(
-            odds.criticality, lambda it: f"{it:.0%}" if it >= 0.005 else ""
+            simulated.criticality, lambda it: f"{it:.0%}" if it >= 0.005 else ""
         )
     columns["slack"] = column(forecast.slack.to_end, roughly)
-    if forecast.timeline.promises:
+    if forecast.slas:
         columns["SLA slack"] = column(forecast.slack.to_sla, _sla_slack)
     return job_table(night.jobs, night.spans, night.leading, columns)

@@ -8,7 +8,7 @@ from restart_dask.views import figures
 from restart_dask.views.charts.compared import AFTER, BEFORE, Compared
 from restart_dask.views.charts.schedule import MOST_JOBS, Line
 from restart_dask.views.charts.slas import margin, promised
-from restart_dask.views.commands.forecast import verdict
+from restart_dask.views.commands.forecast import blocked_jobs, ending, verdict, warnings
 from restart_dask.views.commands.shared import (
     job_table,
     night_chart,
@@ -23,54 +23,67 @@ from restart_dask.views.document import (
     InReport,
     Table,
 )
-from restart_dask.views.words import chance, roughly, when
+from restart_dask.views.words import chance, counted, roughly, when
+
+_MOST_CHANGES = 5
 
 
 def document(what_if: WhatIf) -> Document:
-    day, delay = what_if.after.timeline.day, what_if.delay
+    day, delay = what_if.after.problem.day, what_if.delay
     both = Compared.of(what_if.before, what_if.after)
     moves = f"{roughly(abs(delay))} {'later' if delay > 0 else 'earlier'}"
+    scenario = _scenario(what_if.changes) or "nothing changes"
     return Document(
-        answer=(
-            f"The batch of {day.date} would end at {when(day, what_if.after.end)}, "
-            f"{moves if abs(delay) > ON_TIME_WITHIN else 'as it does now'}."
+        answer=ending(
+            what_if.after,
+            f", {moves if abs(delay) > ON_TIME_WITHIN else 'as it does now'}",
+            "would end",
         ),
-        remarks=verdict(what_if.after),
+        caveats=warnings(what_if.after),
+        remarks=[f"The scenario: {scenario}.", *verdict(what_if.after)],
         parts=[
             InReport(
                 lambda: [Facts([*sla_fact(both), Fact("Jobs changed", f"{len(both.changed):,}")])]
             ),
             InReport(lambda: charts(both) if both.jobs else ()),
+            blocked_jobs(what_if.after),
             _ends(what_if),
             _slas(what_if),
             _path(what_if),
             InReport(lambda: [jobs(both)]),
         ],
         notes=what_if.notes,
-        question=f"What if, on {day.date}",
-        batch=what_if.after.timeline.night.batch.name,
+        question=f"What if, on {day.date}: {scenario}",
+        batch=what_if.after.batch.name,
     )
+
+
+def _scenario(changes: Sequence[str]) -> str:
+    more = len(changes) - _MOST_CHANGES
+    return "; ".join(changes[:_MOST_CHANGES]) + f"; and {counted(more, 'more change')}" * (more > 0)
 
 
 def _ends(what_if: WhatIf) -> Table:
     sides = what_if.before, what_if.after
-    rows = [["Typical night", *(when(it.timeline.day, it.end) for it in sides)]]
-    for share in what_if.after.end_quantiles if any(it.odds for it in sides) else ():
-        ends = (when(it.timeline.day, it.end_quantiles[share]) for it in sides)
+    rows = [["Typical night", *(when(it.problem.day, it.end) for it in sides)]]
+    for share in what_if.after.end_quantiles if any(it.simulated for it in sides) else ():
+        ends = (when(it.problem.day, it.end_quantiles[share]) for it in sides)
         rows.append([f"{share:.0%} of nights by", *ends])
     return Table("End", ["", "Before", "After"], rows)
 
 
 def _slas(what_if: WhatIf) -> Table:
-    varies = bool(what_if.before.odds or what_if.after.odds)
+    varies = bool(what_if.before.simulated or what_if.after.simulated)
 
     def cell(standing: Standing | None) -> str:
         if standing is None:
             return "none"
+        if standing.blocked:
+            return "blocked"
         return chance(standing.chance) if varies else margin(standing.late_by)
 
     rows = [
-        [promised(what_if.after.timeline.day, it.promise), cell(it.before), cell(it.after)]
+        [promised(what_if.after.problem.day, it.sla), cell(it.before), cell(it.after)]
         for it in sorted(what_if.slas, key=_how_much_it_moves, reverse=True)
     ]
     return Table("Chance of each SLA" if varies else "SLAs", ["SLA", "Before", "After"], rows)
@@ -84,11 +97,14 @@ def _how_much_it_moves(change: SlaChange) -> tuple[float, float]:
 
 
 def _path(what_if: WhatIf) -> Table:
-    timeline, before = what_if.after.timeline, set(what_if.before.critical_path)
+    problem, before = what_if.after.problem, set(what_if.before.critical_path)
     rows = [
-        [name, *(when(timeline.day, it[timeline.graph.node[name]]) for it in what_if.after.times)]
-        for name in what_if.after.critical_path
-        if name not in before
+        [
+            problem.instances.labels[node],
+            *(when(problem.day, it[node]) for it in what_if.after.times),
+        ]
+        for node in what_if.after.critical_nodes
+        if problem.graph.names[node] not in before
     ]
     return Table("Newly on the critical path", ["Job", "Start", "End"], rows, most=8)
 
@@ -108,9 +124,9 @@ def charts(both: Compared, lines: Sequence[Line] = ()) -> Iterator[Chart]:
     """Before and after."""
     before, after = both.before.forecast, both.after.forecast
     sides = {
-        look: side.odds.outcome.end
+        look: side.simulated.outcome.end
         for look, side in ((BEFORE, before), (AFTER, after))
-        if side.odds and side.odds.outcome.unfinished_chance < 1
+        if side.simulated and side.simulated.outcome.unfinished_chance < 1
     }
     if sides:
         caption = "The end of the last job, on the same simulated nights before and after."
