@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike, NDArray
 from restart_dask.api.inputs import Batches, InputOptions, reading
 from restart_dask.formats import sample_table
 from restart_dask.formats.sources import is_sample
-from restart_dask.formats.tables import Table, frame_table, read_table
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
 from restart_dask.model.job import Job
@@ -192,19 +191,17 @@ def _understood(options: RestartsOptions) -> Distribution | Sample | Batches:
     if status is not None:
         raise InputError("`status` goes with an array of run times; a table has a column for it")
     if table is not None:
-        return sample_table.from_table(table, job)
+        return sample_table.read(table, options.known(), job=job)[""]
     return from_scipy(source) if hasattr(source, "cdf") else cast("Sample | Batches", source)
 
 
-def _table(source: Any, options: InputOptions) -> Table | None:
-    """The table of run times that `source` is or names."""
-    known = options.known()
+def _table(source: Any, options: InputOptions) -> Any:
+    """The data frame or the path of a table of run times, if `source` is one."""
     if hasattr(source, "columns"):
-        return frame_table(source, known, sample_table.LAYOUT)
+        return source
     path = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
-    if not isinstance(path, str | os.PathLike) or not is_sample(name := os.fspath(path), known):
-        return None
-    return read_table(name, known, sample_table.LAYOUT)
+    is_path = isinstance(path, str | os.PathLike)
+    return os.fspath(path) if is_path and is_sample(os.fspath(path), options.known()) else None
 
 
 def _is_array(source: object) -> bool:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,96 +9,160 @@ from numpy.typing import NDArray
 
 from restart_dask.formats.files import write_text
 from restart_dask.formats.source import Known, Source
-from restart_dask.formats.tables import (
+from restart_dask.formats.tables import tries
+from restart_dask.formats.tables.cells import Coded
+from restart_dask.formats.tables.headers import (
+    END,
     JOB,
-    NOT_RUN,
     RUNTIME,
+    START,
     STATUS,
-    UNSTATED,
+    TRY,
     Layout,
-    Table,
-    read_table,
+    is_titled,
+    position_of,
+    quoted,
 )
-from restart_dask.formats.tables.table import FORMULA
-from restart_dask.formats.tables.times import DAY, Stamps
-from restart_dask.model.clock import parse_opening
+from restart_dask.formats.tables.statuses import UNSTATED
+from restart_dask.formats.tables.table import FORMULA, SourceTable, read_table
+from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import History, Status
-from restart_dask.model.notes import Note
 from restart_dask.model.units import LONGEST_DURATION
 
 LAYOUT = Layout(
     "history",
     {
         "job": JOB,
-        "start": ("start time", "started", "started at", "start date", "begin", "start utc"),
-        "end": ("end time", "ended", "ended at", "end date", "end utc", "finish", "finish time",
-                "finished", "finished at", "completed at"),
         "date": ("batch date", "business date", "order date", "odate", "run date", "night"),
+        "start": START,
+        "end": END,
         "runtime": RUNTIME,
         "status": STATUS,
-        "try": ("try number", "attempt", "ntry"),
+        "try": TRY,
         "workload": (),
         "cpus": ("cores",),
         "host": ("hostname", "machine"),
+        "run": (),
+        "instance": (),
+        "retries_left": (),
     },
     needs=(("job", "start", "end"), ("job", "date", "runtime"), ("job", "start", "runtime")),
-)  # fmt: skip
+    amounts=("date", "start", "end", "runtime", "try", "workload", "cpus", "instance"),
+)
 
 _ROUNDING = 1.0
 """Seconds by which a recorded run time may differ from the time between start and end."""
+_KINDS = (
+    *("dag", "dag id", "folder", "folder name", "pipeline", "workflow", "workflow name"),
+    *("environment", "env", "metric", "metric name", "step", "step id", "step name", "endpoint"),
+)
+"""Rows of one name that differ in such a column are not runs of one job."""
 
 
 def read(path: str | Path, known: Known) -> Source:
     return from_table(read_table(path, known, LAYOUT))
 
 
-def from_table(table: Table) -> Source:
-    (job_names, job), (host_names, host) = table.texts("job"), table.texts("host")
-    date, stated, status = table.dates("date"), table.durations("runtime"), table.statuses("status")
-    start, end, notes = _times(table, date, stated, job)
-    span = np.round(end - start, 6)
-    disagree = np.abs(span - stated) > _ROUNDING
-    runtime = np.where(disagree | np.isnan(stated), span, stated)
+def from_table(table: SourceTable) -> Source:
+    table, status = tries.tried(table)
+    job_names, job = _jobs(table)
+    # Control-M writes its order dates as YYMMDD.
+    is_order_date = "date" in table and is_titled(table.header("date"), "order date", "odate")
+    is_compact = (
+        is_order_date and table.cells.types[table.cells.header.positions["date"]] == "number"
+    )
+    date, stated = table.dates("date", "ymd" if is_compact else None), tries.stated_runtimes(table)
+    start, end, notes = tries.times(table, date, stated, job)
+    runtime = np.round(end - start, 6)
+    disagree = np.abs(runtime - stated) > _ROUNDING
+    from_span = disagree | np.isnan(stated)
+    np.copyto(runtime, stated, where=~from_span)
     unended = np.isnan(runtime) & ~np.isnan(start)
-    status = np.where(status == UNSTATED, np.where(unended, Status.RUNNING, Status.SUCCESS), status)
+    status[(status == UNSTATED) & unended] = Status.RUNNING
+    status[status == UNSTATED] = Status.SUCCESS
+    status, cut_off = tries.with_cut_offs(table, runtime, status, job)
+    if np.isnan(start).any() or np.isnan(end).any():
+        start = np.where(np.isnan(start), end - runtime, start)
+        end = np.where(np.isnan(end), start + runtime, end)
+    end = np.where(status == Status.RUNNING, np.nan, end)
+    (host_names, host), (run_names, run) = table.texts("host"), table.texts("run")
     history = History(
         job_names,
         host_names,
         job,
-        np.where(np.isnan(start), end - runtime, start),
-        np.where(status == Status.RUNNING, np.nan, np.where(np.isnan(end), start + runtime, end)),
-        status.astype(np.int8),
+        start,
+        end,
+        status,
         date,
         runtime,
-        _try_numbers(table),
+        _counts(table, "try", 0),
         _amounts(table, "workload"),
         _amounts(table, "cpus"),
         host,
-        ("",),
-        np.zeros(len(job), np.int32),
-        np.zeros(len(job), np.int32),
+        run_names,
+        run,
+        # Elsewhere than in our own files, an instance may be a machine.
+        _counts(table, "instance", 0)
+        if _is_count(table.texts("instance"))
+        else np.array(0, np.int32),
+        _counts(table, "retries_left", -1),
     )
+    is_undated = np.isnat(date) & np.isnan(start)
     # Schedulers record a job that is cancelled while it waits as ending before it starts.
-    not_run = (status == NOT_RUN) | ((status == Status.KILLED) & (runtime < 0))
-    untimed = ~not_run & np.isnan(runtime) & (status == Status.SUCCESS)
-    untimed |= ~not_run & np.isnan(runtime) & np.isnan(start) & np.isnat(date)
+    not_run = ((status == Status.KILLED) & (runtime < 0)) | (
+        (status == Status.SKIPPED) & is_undated
+    )
+    untimed = ~not_run & np.isnan(runtime) & ((status == Status.SUCCESS) | is_undated)
     kept = ~(not_run | untimed)
-    _check(table, history, kept, from_span=disagree | np.isnan(stated))
+    _check(table, history, kept, from_span=from_span)
+    disagreement = f"timed by start and end, which disagree with '{table.header('runtime')}'"
     notes += (
         *table.note("skipped", not_run, "for a job that did not run"),
         *table.note("skipped", untimed, "without a run time"),
-        *table.note(
-            "assumed",
-            disagree & kept,
-            f"timed by start and end, which disagree with '{table.header('runtime')}'",
-        ),
+        *table.note("assumed", disagree & kept, disagreement),
+        *cut_off,
     )
     history = history if kept.all() else history.select(kept)
     return Source(history=history, notes=(*table.notes, *notes), name=table.file)
 
 
-def _check(table: Table, history: History, kept: Flags, *, from_span: Flags) -> None:
+def _jobs(table: SourceTable) -> Coded:
+    """Each row's job: ``dag.task`` or ``FOLDER/JOB`` where the batch has that name."""
+    jobs, header = table.texts("job"), table.cells.header
+    chosen = {position_of(title, header) for title in table.known.where}
+    for at, title in table.unused.items():
+        if is_titled(title, *_KINDS):
+            jobs = _qualified(table, jobs, at, may_pool=at in chosen)
+    return jobs
+
+
+def _qualified(table: SourceTable, jobs: Coded, at: int, *, may_pool: bool) -> Coded:
+    (pairs, codes), known = jobs.paired(table.column(at)), table.known.jobs
+    names = [
+        next(filter(known.__contains__, (f"{kind}.{job}", f"{kind}/{job}")), job)
+        for job, kind in pairs
+    ]
+    kinds_of: dict[str, list[str]] = {}
+    for name, (_, kind) in zip(names, pairs, strict=True):
+        kinds_of.setdefault(name, []).append(kind)
+    for name, own in kinds_of.items():
+        if len(own) > 1 and not may_pool and (name in known or not known):
+            title = table.cells.header.titles[at]
+            raise InputError(
+                f"the rows of '{name}' differ in {quoted(title)} ({some_of(map(quoted, own), 3)}): "
+                f"choose with --where '{title}={own[0]}', once for each that is this job",
+                file=table.file,
+            )
+    code = {name: number for number, name in enumerate(kinds_of)}
+    return Coded(tuple(code), np.array([code[name] for name in names], np.int32)[codes])
+
+
+def _is_count(column: Coded) -> bool:
+    return all(value.isdecimal() or not value for value in column.values)
+
+
+def _check(table: SourceTable, history: History, kept: Flags, *, from_span: Flags) -> None:
     nameless = np.array([not name for name in history.job_names], np.bool_)[history.job]
     table.refuse(kept & nameless, "job", "should name a job")
     negative = kept & (history.runtime < 0)
@@ -110,73 +173,27 @@ def _check(table: Table, history: History, kept: Flags, *, from_span: Flags) -> 
     table.refuse(undated, "date" if "date" in table else "start", "leaves this run without a date")
 
 
-def _try_numbers(table: Table) -> Indices:
-    number = np.nan_to_num(table.numbers("try"))
+def _counts(table: SourceTable, name: str, unstated: int) -> Indices:
+    if name not in table:
+        return np.array(unstated, np.int32)
+    counts = table.numbers(name)
     table.refuse(
-        (number < 0) | (number > 1e6) | (number != np.floor(number)), "try", "is no try number"
+        (counts < 0) | (counts > 1e6) | (counts > np.floor(counts)), name, f"is no {name} number"
     )
-    return number.astype(np.int32)
+    return np.where(np.isnan(counts), unstated, counts).astype(np.int32)
 
 
-def _amounts(table: Table, name: str) -> Floats:
+def _amounts(table: SourceTable, name: str) -> Floats:
     amounts = table.numbers(name)
     table.refuse((amounts < 0) | np.isinf(amounts), name, "must be finite and not negative")
     return amounts
 
 
-def _times(
-    table: Table, date: NDArray[np.datetime64], stated: Floats, job: Indices
-) -> tuple[Floats, Floats, tuple[Note, ...]]:
-    """When each try started and ended."""
-    start, end = table.stamps("start"), table.stamps("end")
-    if np.isnan(end.clock).all() and np.isnan(start.clock).all():
-        table.refuse(~np.isnan(end.midnight), "end", "has no time of day")
-    start = _on_batch_day(table, start, date)
-    table.refuse(_only_clock(end) & np.isnan(start.midnight), "end", "has no date")
-    next_day = DAY * (end.clock < start.clock)
-    end = end._replace(midnight=np.where(_only_clock(end), start.midnight + next_day, end.midnight))
-    starts, ends = ([each.instants(table.zone, fold) for fold in (0, 1)] for each in (start, end))
-    twice = (starts[1] > starts[0]) | (ends[1] > ends[0])
-    for row in np.flatnonzero(twice & ~np.isnan(ends[0] - starts[0])).tolist():
-        # Of the readings of a time that occurs twice, take the one nearest the usual run time.
-        usual = stated[row] if stated[row] >= 0 else _usual(ends[0], starts[0], job, twice, row)
-        readings = product((each[row] for each in starts), (each[row] for each in ends))
-        starts[0][row], ends[0][row] = min(
-            readings, key=lambda times: (times[1] < times[0], abs(times[1] - times[0] - usual))
-        )
-    what = "in the hour that occurs twice, read so as to give the likeliest run time"
-    return starts[0], ends[0], table.note("assumed", twice, what)
-
-
-def _usual(end: Floats, start: Floats, job: Indices, doubtful: Flags, row: int) -> float:
-    rows = np.flatnonzero(job == job[row])
-    spans = (end[rows] - start[rows])[~doubtful[rows]]
-    return float(np.median(spans[spans >= 0])) if (spans >= 0).any() else 0.0
-
-
-def _only_clock(stamps: Stamps) -> Flags:
-    return np.isnan(stamps.midnight) & ~np.isnan(stamps.clock)
-
-
-def _on_batch_day(table: Table, start: Stamps, date: NDArray[np.datetime64]) -> Stamps:
-    """A bare time of day is its first occurrence once the row's batch day opens."""
-    bare = _only_clock(start)
-    if not bare.any():
-        return start
-    table.refuse(bare & np.isnat(date), "start", "has no date")
-    if table.known.opens is None:
-        complaint = "has no date, so it needs to know when the batch day begins: pass --opens"
-        raise table.error(int(bare.argmax()), "start", complaint)
-    opens = parse_opening(table.known.opens)
-    days = date.astype(np.int64) + (start.clock < 3600 * opens.hour + 60 * opens.minute)
-    return start._replace(midnight=np.where(bare, days * float(DAY), start.midnight))
-
-
 def is_our_header(line: str) -> bool:
     """Whether `write` could have written it."""
     titles = line.split(",")
-    order = ("job", "date", "start", "end", "runtime", "status", "try", "workload", "cpus", "host")
-    return {"runtime", "status"} <= {*titles} and titles == [it for it in order if it in titles]
+    in_order = [name for name in LAYOUT.columns if name in titles]
+    return "runtime" in titles and "status" in titles and titles == in_order
 
 
 def write(path: Path, history: History) -> None:
@@ -196,6 +213,9 @@ def to_csv(history: History) -> str:
         "workload": _figures(history.workload),
         "cpus": _figures(history.cpus),
         "host": _texts(history.host_names, history.host),
+        "run": _texts(history.run_names, history.run),
+        "instance": _figures(np.where(history.instance > 0, history.instance, np.nan)),
+        "retries_left": _figures(np.where(history.retries_left >= 0, history.retries_left, np.nan)),
     }
     always = ("job", "runtime", "start" if not any(columns["date"]) else "date")
     columns = {name: cells for name, cells in columns.items() if name in always or any(cells)}
@@ -223,4 +243,6 @@ def _instants(seconds: Floats) -> list[str]:
 
 
 def _figures(values: Floats) -> list[str]:
+    if np.isnan(values).all():
+        return [""] * len(values)
     return [repr(value).removesuffix(".0").replace("nan", "") for value in values.tolist()]

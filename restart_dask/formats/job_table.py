@@ -9,9 +9,10 @@ from typing import Any
 
 from restart_dask.formats.autosys import job_runs
 from restart_dask.formats.files import reporting
+from restart_dask.formats.readers import head_of
 from restart_dask.formats.source import Known, Place, Source
-from restart_dask.formats.tables import JOB, RUNTIME, Layout, Table, read_table
-from restart_dask.formats.tables.headers import Row, find_header
+from restart_dask.formats.tables.headers import JOB, RUNTIME, Layout, TextRow, find_header
+from restart_dask.formats.tables.table import SourceTable, read_table
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Overlay
@@ -55,15 +56,14 @@ _DAY_ZERO = re.compile(r"^(?:1899-12-3[01]|1900-01-0[01])[ T]")
 
 def recognises(path: Path, known: Known) -> bool:
     """Whether a table names dependencies. Of text, which may be huge, only the start is read."""
-    with reporting(path), path.open("rb") as file:
-        head = file.read(2**14)
-    if head.startswith(b"PK"):
+    head = head_of(path)
+    if head.raw.startswith(b"PK"):
         try:
             return read_table(path, known, LAYOUT).layout is LAYOUT
         except InputError:
             return False
-    lines = head.decode(errors="replace").splitlines()[:50]
-    rows = [Row(number, re.split(r"[,;\t|]", line)) for number, line in enumerate(lines, 1)]
+    lines = [] if head.is_json else head.text.splitlines()[:50]
+    rows = [TextRow(number, re.split(r"[,;\t|]", line)) for number, line in enumerate(lines, 1)]
     named = {name: title for name, title in known.columns.items() if name in ("job", "after")}
     with reporting(path):
         return find_header(rows, [LAYOUT], named) is not None
@@ -75,7 +75,7 @@ def read(path: str, known: Known) -> Source:
     return job_runs.from_table(table) if table.layout is _PAST_RUNS else _from_table(table)
 
 
-def _from_table(table: Table) -> Source:
+def _from_table(table: SourceTable) -> Source:
     names = table.strings("job")
     if not names:
         raise InputError("the table has no row below its header")
@@ -92,12 +92,14 @@ def _from_table(table: Table) -> Source:
     except InputError as error:
         error.line = places[str(error.keys[1])].line
         raise
-    unused = f"{table.file}: the columns {some_of(table.unused)} are not read; see --column"
+    unused = (
+        f"{table.file}: the columns {some_of(table.unused.values())} are not read; see --column"
+    )
     notes = (Note("skipped", unused, table.file),) if table.unused else ()
     return Source(overlay, notes=(*table.notes, *notes), places=places)
 
 
-def _values(table: Table, column: str) -> list[Any]:
+def _values(table: SourceTable, column: str) -> list[Any]:
     """None where a cell is empty."""
     if column in _DURATIONS + _NUMBERS:
         amounts = (table.durations if column in _DURATIONS else table.numbers)(column)
@@ -107,7 +109,7 @@ def _values(table: Table, column: str) -> list[Any]:
 
 
 def _add_column(
-    table: Table, column: str, names: list[str], jobs: dict[str, dict[str, Any]]
+    table: SourceTable, column: str, names: list[str], jobs: dict[str, dict[str, Any]]
 ) -> None:
     for row, value in enumerate(_values(table, column) if column in table else ()):
         if value is not None:
@@ -117,7 +119,7 @@ def _add_column(
 
 
 def _add_dependencies(
-    table: Table, names: list[str], jobs: dict[str, dict[str, Any]], places: dict[str, Place]
+    table: SourceTable, names: list[str], jobs: dict[str, dict[str, Any]], places: dict[str, Place]
 ) -> None:
     # A table of nothing but dependencies has no row for a job that waits for nothing.
     is_edge_list = not any(jobs.values())

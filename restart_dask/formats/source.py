@@ -1,16 +1,16 @@
 """What a reader is told, and what it returns."""
 
 import datetime as dt
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from restart_dask.model.history import History
 from restart_dask.model.notes import Note
-from restart_dask.model.options import Flag, NamedValues, named_values, option_group
+from restart_dask.model.options import Flag, NamedValues, Parsed, named_values, option_group, pairs
 from restart_dask.model.overlay import Overlay
 
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 class Place(NamedTuple):
@@ -18,6 +18,17 @@ class Place(NamedTuple):
 
     file: str
     line: int | None = None
+
+
+def _filters(given: Mapping[str, Any] | Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The values that each column may have. A value may hold ``=``, as a URL does."""
+    filters: dict[str, tuple[str, ...]] = {}
+    for column, value in pairs(given, "endpoint=/search"):
+        if "=" in column and not isinstance(given, Mapping):
+            column, _, value = f"{column}={value}".partition("=")
+        values = value if isinstance(value, list | tuple) else [value]
+        filters[column] = (*filters.get(column, ()), *map(str, values))
+    return filters
 
 
 @option_group
@@ -29,13 +40,17 @@ class TableOptions:
     columns
         A column's own header, as runtime=Elapsed. Repeatable.
     unit
-        The unit of bare numbers, such as ms or min. By default seconds.
+        The unit of bare numbers, such as ms, min or hhmmss. By default seconds.
     date_order
         How to read a date such as 01/02/2026.
     decimal
         The decimal mark in a number such as 1,234.
     sheet
         The worksheet to read.
+    statuses
+        What a status means, as OOM=failed: success, failed, killed, running or skipped. Repeatable.
+    where
+        Read only the rows that have this value, as endpoint=/search. Repeatable.
     """
 
     columns: Annotated[NamedValues, Flag("--column")] = named_values("runtime=Elapsed")
@@ -43,6 +58,8 @@ class TableOptions:
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None
+    statuses: Annotated[NamedValues, Flag("--status")] = named_values("OOM=failed")
+    where: NamedValues = Parsed(_filters, unset={})
 
 
 @option_group

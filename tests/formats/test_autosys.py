@@ -56,7 +56,7 @@ condition: s(a) &
     assert a.command == "cp /in/*.csv /out; ls /*.txt; echo note: done"
     assert (a.retries, a.sla.max_run, a.restartable, a.restart_after) == (2, 300, False, ())
     assert (b.command, b.after) == ("C:\\run.bat", ("a",))
-    assert a.timeout == 90 * 60
+    assert (a.timeout, a.retry_timeouts) == (90 * 60, False)
     assert not told(night, "unsupported")
 
 
@@ -449,7 +449,7 @@ a,8,1,1798927200,0,1,-656
     night = night_of(write("x.jil", jil(a=at("22:00"))), history=write("runs.csv", runs))
     assert list(night.history.runtime) == [300, 600, 1200]
     assert list(night.history.status) == [Status.FAILED, Status.KILLED, Status.SUCCESS]
-    assert "1 row with no finished run" in told(night, "skipped")
+    assert "1 row for a job that did not run" in told(night, "skipped")
 
 
 def test_the_last_job_of_a_report_is_no_box_of_the_next(write):

@@ -12,6 +12,8 @@ from restart_dask.formats.source import Known
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History, Status, Try
 
+COUNTS = ("run", "instance", "retries_left")
+
 
 @pytest.fixture
 def read(write):
@@ -63,6 +65,33 @@ def test_start_and_end_outrank_a_run_time_in_an_unknown_unit(read):
     assert "disagree" in source.notes[0].text
 
 
+def test_rows_of_two_dags_are_two_jobs(read):
+    text = "task_id,dag_id,date,duration\nload,sales,2026-01-05,1\nload,stock,2026-01-05,9\n"
+    assert read(text, jobs={"sales.load", "stock.load"}).history.job_names == (
+        "sales.load",
+        "stock.load",
+    )
+    with pytest.raises(InputError, match=r"differ in 'dag_id' .* --where 'dag_id=sales'"):
+        read(text, jobs={"load"})
+    assert read(text, jobs={"load"}, where=["dag_id=stock"]).history.runtime.tolist() == [9]
+
+
+def test_the_history_of_sql_server_agent_is_not_guessed(read):
+    text = "name,run_status,run_date,run_time,run_duration\na,1,20260601,220000,13000\n"
+    options = {"statuses": {"1": "success"}, "opens": "20:00"}
+    with pytest.raises(InputError, match="'run_time', 'run_duration' could each be"):
+        read(text, **options)
+    options["columns"] = {"runtime": "run_duration", "start": "run_time"}
+    with pytest.raises(InputError, match="--unit hhmmss"):
+        read(text, **options)
+    history = read(text, unit="hhmmss", **options).history
+    assert (history.start[0] % 86400, history.runtime[0]) == (22 * 3600, 5400)
+
+
+def test_an_order_date_has_the_year_first(read):
+    assert str(read("job,odate,runtime\na,260613,1\n").history.date[0]) == "2026-06-13"
+
+
 def test_the_hour_that_occurs_twice(read):
     source = read(
         "job,start,end\n"
@@ -94,6 +123,9 @@ def tries(draw):
         draw(st.none() | st.floats(0, 1e20)),
         draw(st.none() | st.integers(1, 64)),
         draw(st.just("") | names),
+        draw(st.just("") | names),
+        draw(st.integers(0, 2)),
+        draw(st.integers(-1, 1)),
     )
 
 
@@ -105,7 +137,7 @@ def test_what_is_written_reads_back_the_same(tmp_path_factory, rows):
     source = history_table.read(path, Known(timezone="Asia/Tokyo"))
     assert (source.history.job_names, source.notes) == (written.job_names, ())
     assert [source.history.host_names[at] for at in source.history.host] == [r.host for r in rows]
-    for column in ("job", "status", "date", "runtime", "number", "workload", "cpus"):
+    for column in ("job", "status", "date", "runtime", "number", "workload", "cpus", *COUNTS):
         np.testing.assert_equal(getattr(source.history, column), getattr(written, column))
     for column in ("start", "end"):
         np.testing.assert_allclose(getattr(source.history, column), getattr(written, column), 1e-15)

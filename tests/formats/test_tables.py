@@ -1,5 +1,6 @@
 import csv
 import datetime as dt
+import gzip
 import io
 from zoneinfo import ZoneInfo
 
@@ -12,15 +13,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from restart_dask.formats.source import Known
-from restart_dask.formats.tables import NOT_RUN, RUNTIME, UNSTATED, Layout, localise, read_table
+from restart_dask.formats.tables.headers import RUNTIME, START, STATUS, Layout
+from restart_dask.formats.tables.statuses import NOT_RUN, UNSTATED
+from restart_dask.formats.tables.table import read_table
+from restart_dask.formats.tables.times import localise
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
 
 RUNS = Layout(
     "a sample",
-    {"runtime": RUNTIME, "status": ("exit code",), "job": (), "start": ()},
+    {"runtime": RUNTIME, "status": STATUS, "job": (), "start": START},
     needs=(("runtime",), ("start",)),
     lone="runtime",
+    amounts=("runtime", "start"),
 )
 NAN = float("nan")
 
@@ -50,6 +55,21 @@ def read(tmp_path):
         'runtime\n90\n"1,200.5"\n',
         "seconds\n90\n1200,5\n",
         "runtime\n９０\n1.2005E+03\n",
+        "job,runtime\nZürich,90\nb,1200.5\n".encode("cp1252"),
+        "job\truntime\r\nZürich\t90\r\nb\t1200.5\r\n".encode("utf-16"),
+        gzip.compress(b"job,runtime\na,90\nb,1200.5\n"),
+        '{"http": {"latency_ms": 90000}}\n\n{"http": {"latency_ms": 1200500}, "x": []}\n',
+        "[90, 1200.5]",
+        '{"unit": "s", "samples": [90, 1200.5]}',
+        '{"results": [{"command": "a", "mean": 3, "times": [90, 1200.5], "exit_codes": [0, 0]}]}',
+        '{"total": 2, "jobs": [{"name": "a", "duration": 90}, {"duration": "20m0.5s"}]}',
+        " job | runtime\n-----+--------\n a   |      90\n b   |  1200.5\n(2 rows)\n",
+        "| job | runtime |\n|---|---|\n| a | 90 |\n| b | 1200.5 |\n",
+        "Job Name     Elapsed\n-------- -----------\nlong one    00:01:30\n          00:20:00.5\n",
+        "Job Name  Start                Runtime\n"
+        "a         2026-01-31 21:05:00  90\n"
+        "b   c     2026-01-31 21:05:00  1200.5\n",
+        "job runtime\nalpha 90\nb 1200.5\n",
         "runtime\nPT1M30S\n0 days 00:20:00.5\n",
     ],
 )
@@ -73,8 +93,9 @@ def test_spellings_of_one_table(read, text):
         ("job,runtime\na,1\nb,2,,,,,,5\n", "line 3: this row has more cells"),
         ('job,runtime\na,1\n"b,2\nc,3\n', "line 3: a quoted cell is not closed"),
         ('job,runtime\na,1\nb,"2\n', "line 3: a quoted cell is not closed"),
-        ("job,runtime\na,1\nbé,2\n".encode("latin-1"), "line 3: this is not UTF-8"),
-        ("runtime\n1\n".encode("utf-16"), "not UTF-8"),
+        (gzip.compress(b"runtime\n1\n")[:-6], "not a whole gzip file"),
+        ('{"runtime": 1}\n{"runtime": \n', "line 3: not valid JSON"),
+        ("job  runtime\n---- -------\na b  1\nlong one 2\nlonger 3 3\n", "line 5: .* not line up"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
         (b"PAR1 and no more", "not a readable Parquet"),
     ],
@@ -109,10 +130,44 @@ def test_a_job_may_be_called_total(read):
 def test_statuses(read):
     words = ["SU", "Ended Not OK", "timed-out", "Running", "upstream_failed", "", "503"]
     table = read("runtime,status\n" + "".join(f"1,{word}\n" for word in words))
-    assert table.statuses("status").tolist() == [*Status, NOT_RUN, UNSTATED, Status.FAILED]
-    assert read("runtime,exit_code\n1,0\n1,137\n").statuses("status").tolist() == [0, 1]
-    with pytest.raises(InputError, match="line 2: '1' in column 'status' is not a status"):
-        read("runtime,status\n5,1\n").statuses("status")
+    assert table.statuses().tolist() == [*list(Status)[:4], NOT_RUN, UNSTATED, Status.FAILED]
+    with pytest.raises(InputError, match=r"line 2: '1' in column 'status' .* --status '1=failed'"):
+        read("runtime,status\n5,1\n").statuses()
+    assert read("runtime,status\n5,1\n", statuses=["1=killed"]).statuses() == [Status.KILLED]
+
+
+@pytest.mark.parametrize(
+    ("titles", "rows"),
+    [
+        ("exit_code", ["0", "1", "124"]),
+        ("status", ["200", "500", "504"]),
+        ("State,ExitCode", ["COMPLETED,0:0", "FAILED,1:0", "CANCELLED by 7,0:15"]),
+        ("status", ["OK", "ERROR", "DEADLINE_EXCEEDED"]),
+        ("status,conclusion", ["completed,success", "completed,failure", "completed,cancelled"]),
+        ("status,exit code", ["success,4", "failed,1", "failed,137"]),
+        ("responseCode,success", ["200,true", "200,false", "SocketTimeoutException,false"]),
+        ("ok,timed_out,timeout", ["yes,no,30", "no,no,30", "no,yes,30"]),
+    ],
+)
+def test_a_success_a_failure_and_a_try_that_was_cut_off(read, titles, rows):
+    table = read(f"runtime,{titles}\n" + "".join(f"1,{row}\n" for row in rows))
+    assert table.statuses().tolist() in ([Status.SUCCESS, 1, 2], [UNSTATED, 1, 2])
+
+
+def instants(table):
+    return table.stamps("start").instants(table.zone)
+
+
+def test_a_date_and_its_time_may_be_two_columns(read):
+    for clock in ("02:05:00", "20500"):
+        assert instants(read(f"Start Date,Start Time\n2026-02-01,{clock}\n")) == [1769911500]
+
+
+def test_a_column_may_mix_the_forms_of_iso_8601(read):
+    forms = ["T02:05:00", "T03:05:00+01:00", " 02:05:00.0Z"]
+    for first in forms:
+        text = "start\n" + "".join(f"2026-02-01{form}\n" for form in (first, *forms))
+        assert instants(read(text)).tolist() == [1769911500] * 4
 
 
 @pytest.mark.parametrize(
@@ -136,7 +191,7 @@ def test_statuses(read):
 )
 def test_spellings_of_one_instant(read, written):
     table = read(f'job,start\na,"{written}"\nb,\n', timezone="America/New_York")
-    np.testing.assert_equal(table.timestamps("start"), [1769911500, NAN])
+    np.testing.assert_equal(instants(table), [1769911500, NAN])
 
 
 @pytest.mark.parametrize(
@@ -148,13 +203,15 @@ def test_spellings_of_one_instant(read, written):
         (["2026-02-03 25:00:00"], "no valid time of day"),
         (["2026-02-03 10:0"], "no valid time of day"),
         (["2026-02-03 10:00 IST"], "unknown time zone"),
+        (["26-06-13"], "--date-order dmy or --date-order ymd"),
+        (["Jan 2026"], "is not a date"),
         (["46090.5"], "is not a date"),
         (["10:00"], "has no date"),
     ],
 )
 def test_doubtful_times_are_refused(read, cells, message):
     with pytest.raises(InputError, match=message):
-        read("job,start\n" + "".join(f"a,{cell}\n" for cell in cells)).timestamps("start")
+        read("job,start\n" + "".join(f"a,{cell}\n" for cell in cells)).dates("start")
 
 
 def test_one_date_settles_the_order_of_all(read):
@@ -182,7 +239,7 @@ def test_cells_and_lines_agree_with_the_csv_module(tmp_path_factory, names, sepa
     path = tmp_path_factory.mktemp("table") / "t.csv"
     path.write_text(text.getvalue())
     table = read_table(path, Known(), RUNS)
-    assert table.strings("job") == names
+    assert table.strings("job") == [name.strip() for name in names]
     assert table.lines.tolist() == np.cumsum([2, *(n.count("\n") + 1 for n in names[:-1])]).tolist()
 
 
@@ -209,7 +266,7 @@ def test_workbook_cells_keep_their_types(read):
     table = read(workbook(notes=[["Read me"]], runs=runs), unit="ms")
     assert table.strings("job") == ["101", "b", "c"]
     assert table.durations("runtime").tolist() == [90000, 90, 1.234e-3]
-    np.testing.assert_equal(table.timestamps("start"), [1769911500, 1769990400, NAN])
+    np.testing.assert_equal(instants(table), [1769911500, 1769990400, NAN])
     assert table.lines.tolist() == [4, 5, 6]
 
 
@@ -218,6 +275,12 @@ def test_two_sheets_that_fit_need_a_choice(read):
     with pytest.raises(InputError, match="'May', 'June' could each be meant: choose with --sheet"):
         read(content)
     assert read(content, sheet="june").durations("runtime") == [2]
+
+
+def test_a_formula_without_a_stored_value_is_refused(read):
+    rows = [["job", "runtime", "note"], ["a", 1, "=A2"], ["b", "=B2*2"]]
+    with pytest.raises(InputError, match="line 3: the formula in column 'runtime' has no stored"):
+        read(workbook(other=[["=1"]], runs=rows))
 
 
 def test_a_cell_in_the_far_corner_of_a_sheet_is_refused(read):
@@ -238,7 +301,7 @@ def test_parquet_columns_keep_their_types(read):
     pq.write_table(pa.table(columns), content)
     table = read(content.getvalue(), timezone="Europe/Paris")
     np.testing.assert_equal(table.durations("runtime"), [1.5, NAN])
-    np.testing.assert_equal(table.timestamps("start"), [1769911500, NAN])
+    np.testing.assert_equal(instants(table), [1769911500, NAN])
     assert table.strings("job") == ["a", "b"]
 
 

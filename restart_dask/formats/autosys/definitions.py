@@ -114,10 +114,8 @@ def _add_timeout(entry: Entry, job: Statement, estate: Estate) -> None:
     if entry.timeout and entry.is_container:
         what = "`term_run_time` of a box kills nothing"
         estate.unsupported(what, entry, job.attributes["term_run_time"].place)
-    elif entry.timeout and entry.retries:
-        entry.unsupported.append("n_retrys beside term_run_time")
-        how = "a try that `term_run_time` kills is retried, which AutoSys does not do"
-        estate.account.approximated(how, job.attributes["n_retrys"].place, job.name)
+    # `n_retrys` covers failures, and a job that is terminated has not failed.
+    entry.retry_timeouts = not (entry.timeout and entry.retries)
 
 
 def _account_for_the_rest(entry: Entry, job: Statement, estate: Estate) -> None:

@@ -2,13 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from restart_dask.formats import history_table
 from restart_dask.formats.source import Known, Source
-from restart_dask.formats.tables import Table, read_table
-from restart_dask.model.history import Status
+from restart_dask.formats.tables.table import SourceTable, read_table
 
 _USUAL = history_table.LAYOUT.columns
 LAYOUT = replace(
@@ -21,30 +17,21 @@ LAYOUT = replace(
     },
 )
 
-_FINISHED = {"4": Status.SUCCESS, "5": Status.FAILED, "6": Status.KILLED}
-
-
-class _JobRuns(Table):
-    def statuses(self, name: str) -> NDArray[np.int8]:
-        return np.array([_FINISHED[code] for code in self.strings(name)], np.int8)
+_STATUSES = dict.fromkeys(map(str, range(20)), "skipped") | {
+    "4": "success",
+    "5": "failed",
+    "6": "killed",
+}
 
 
 def read(path: str, known: Known) -> Source:
     return from_table(read_table(path, known, LAYOUT))
 
 
-def from_table(table: Table) -> Source:
+def from_table(table: SourceTable) -> Source:
     """Only beside `run_num` and `ntry` is a numbered status known to be one of AutoSys."""
-    is_numbered = (
-        "run_num" in table
-        and "try" in table
-        and table.header("status").casefold() == "status"
-        and any(map(str.isdecimal, table.texts("status").values))
-    )
-    if not is_numbered:
-        return history_table.from_table(table)
-    unfinished = ~np.isin(table.strings("status"), list(_FINISHED))
-    notes = (*table.notes, *table.note("skipped", unfinished, "with no finished run"))
-    return history_table.from_table(
-        _JobRuns(table.file, table.known, table.cells.without(unfinished), notes)
-    )
+    if "run_num" in table and "try" in table and table.header("status").casefold() == "status":
+        table = replace(
+            table, known=replace(table.known, statuses=_STATUSES | table.known.statuses)
+        )
+    return history_table.from_table(table)

@@ -85,6 +85,7 @@ class Entry:
     """A container's covers its members, as do its `hold` and `unsupported`."""
     hold: bool = False
     timeout: float | None = None
+    retry_timeouts: bool = True
     retry_delay: float = 0.0
     env: dict[str, str] = field(default_factory=dict)
     user: str | None = None

@@ -30,9 +30,9 @@ from restart_dask.model.overlay import Overlay, Process
 
 _COPIED = (
     *("runtime", "command", "env", "user", "success_codes"),
-    *("queue_priority", "copies", "timeout", "retry_delay"),
+    *("queue_priority", "copies", "timeout", "retry_delay", "retry_timeouts"),
 )
-_DEFAULTS = {"copies": 1, "success_codes": (0,)}
+_DEFAULTS = {"copies": 1, "success_codes": (0,), "retry_timeouts": True}
 
 
 class _Gate(NamedTuple):
@@ -77,7 +77,10 @@ def lower(estate: Estate, known: Known, dial: Dial | None = None) -> Source:
 
 
 def _given(keys: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in keys.items() if value and value != _DEFAULTS.get(key)}
+    """The keys that are not at their default, which for most is empty."""
+    return {
+        key: it for key, it in keys.items() if (it != _DEFAULTS[key] if key in _DEFAULTS else it)
+    }
 
 
 def _sla(**limits: str | float | None) -> Sla | None:

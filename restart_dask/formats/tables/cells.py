@@ -1,11 +1,12 @@
-"""A table's cells as text in DuckDB, each row with its line.
+"""A table's cells in DuckDB, each row with its line.
 
-DuckDB guesses nothing here. It is told the separator and the columns, keeps every cell as text,
-and serves to do the same thing to millions of cells at once.
+DuckDB guesses nothing here. It is told the separator and the type of each column, and serves to
+do the same thing to millions of cells at once.
 """
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 MISSING = frozenset({"", "-", "--", "n/a", "#n/a", "na", "nan", "nat", "null", "none", "\\n"})
 """What stands for an empty cell where a number, a time or a status is expected."""
 
+ColumnType = Literal["text", "number", "date", "local", "utc"]
+"""The last two are timestamps."""
+
 
 class Coded(NamedTuple):
     """A column of text: row r holds ``values[codes[r]]``."""
@@ -28,6 +32,15 @@ class Coded(NamedTuple):
 
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
+
+    def paired(self, other: "Coded") -> tuple[list[tuple[str, str]], Indices]:
+        """The pairs of values that occur in a row, and each row's pair."""
+        size = len(other.values)
+        found, codes = np.unique(
+            self.codes.astype(np.int64) * size + other.codes, return_inverse=True
+        )
+        pairs = [(self.values[it // size], other.values[it % size]) for it in found.tolist()]
+        return pairs, codes.astype(np.int32)
 
 
 class CellError(Exception):
@@ -48,31 +61,34 @@ def connect() -> "DuckDBPyConnection":
     return database
 
 
-def trimmed(cell: str) -> str:
-    """SQL for a cell without the spaces around it, and NULL where that leaves nothing."""
-    # Looking is several times quicker than trimming.
-    padded = " OR ".join(
-        f"{end}({cell}, '{space}')" for end in ("prefix", "suffix") for space in " \xa0"
-    )
-    return f"nullif(CASE WHEN {padded} THEN trim({cell}) ELSE {cell} END, '')"
+def literal(text: object) -> str:
+    """Text as a constant of SQL."""
+    return "'" + str(text).replace("'", "''") + "'"
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Rows whose columns are ``c0``, ``c1``... No text of a user's ever becomes SQL."""
+    """Rows whose columns are ``c0``, ``c1``... A user's text enters SQL only as a `literal`."""
 
     database: "DuckDBPyConnection"
     header: Header
     lines: NDArray[np.int64]
+    types: Mapping[int, ColumnType]
+    """Of each column that was kept."""
     separator: str = ","
+    skipped: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """The lines that hold no data, by what they hold."""
     table: str = "cells"
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    @property
-    def columns(self) -> list[str]:
-        return self.database.table(self.table).columns
+    def as_text(self, at: int) -> str:
+        """SQL for a column as text, with NULL for an empty cell."""
+        if self.types[at] == "text":
+            return f"c{at}"
+        zone = " || 'Z'" * (self.types[at] == "utc")
+        return rf"regexp_replace(c{at}::VARCHAR, '\.0$', ''){zone}"
 
     def derived(self, query: str) -> "Cells":
         """The result of a query that gives one row for each of these. It replaces the last one."""
@@ -83,11 +99,11 @@ class Cells:
         """An expression's value in each row, with NaN for NULL."""
         return self._column(f"coalesce(({sql})::DOUBLE, 'nan')")
 
-    def flags(self, sql: str, *parameters: str) -> Flags:
-        return self._column(f"coalesce({sql}, false)", *parameters)
+    def flags(self, sql: str) -> Flags:
+        return self._column(f"coalesce({sql}, false)")
 
     def coded(self, sql: str) -> Coded:
-        """An expression's text in each row, with "" for NULL. Values are in order of appearance."""
+        """An expression's trimmed text, with "" for NULL. Values are in order of appearance."""
         if not len(self):
             return Coded((), np.zeros(0, np.int32))
         self.database.execute(
@@ -97,7 +113,10 @@ class Cells:
         )
         [(values,)] = self.database.execute("SELECT enum_range(NULL::seen)").fetchall()
         codes = self._column(f"enum_code(coalesce({sql}, '')::seen)::INTEGER")
-        return Coded(tuple(values), codes)
+        distinct: dict[str, int] = {}
+        recoded = [distinct.setdefault(value.strip(), len(distinct)) for value in values]
+        is_same = len(distinct) == len(values)
+        return Coded(tuple(distinct), codes if is_same else np.array(recoded, np.int32)[codes])
 
     def first_row(self, sql: str) -> int | None:
         """The first row in which a condition holds."""
@@ -117,9 +136,18 @@ class Cells:
             )
         return replace(self, lines=self.lines[~rows])
 
-    def _column(self, sql: str, *parameters: str) -> NDArray[Any]:
-        found = self.database.execute(f"SELECT {sql} AS value FROM {self.table}", parameters)
+    def _column(self, sql: str) -> NDArray[Any]:
+        found = self.database.execute(f"SELECT {sql} AS value FROM {self.table}")
         return np.asarray(found.fetchnumpy()["value"])
 
     def _one(self, query: str) -> Any:
         return self.database.execute(query).fetchall()[0][0]
+
+
+def trimmed(cell: str) -> str:
+    """SQL for a cell without the spaces around it, and NULL where that leaves nothing."""
+    # Looking is several times quicker than trimming.
+    padded = " OR ".join(
+        f"{end}({cell}, '{space}')" for end in ("prefix", "suffix") for space in " \xa0"
+    )
+    return f"nullif(CASE WHEN {padded} THEN trim({cell}) ELSE {cell} END, '')"

@@ -1,135 +1,220 @@
-"""Tables in text: CSV with any of the usual separators."""
+"""Tables in text, with any of the usual separators.
+
+DuckDB reads a file that has one row of data on each line. Any other goes through `csv`, which
+knows the line of each row, and is written anew in that form.
+"""
 
 import csv
+import glob
 import io
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from restart_dask.formats.tables.cells import Cells, connect, trimmed
+from restart_dask.formats.source import Known
+from restart_dask.formats.tables.cells import Cells, ColumnType, connect, literal
 from restart_dask.formats.tables.headers import (
+    HEADER_WITHIN,
     Header,
     Layout,
-    Row,
+    TextRow,
     find_header,
-    lone_header,
-    no_header,
+    header_of,
 )
 from restart_dask.model.errors import InputError
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-HEADER_WITHIN = 100
-"""Rows."""
-MOST_COLUMNS = 2000
-_OPENING = 2**18
+OPENING = 2**18
 """Characters in which the header is sought."""
+
 _SEPARATORS = ",;\t|"
-_SPARE_COLUMNS = 3
-"""Read beyond the header's columns, to notice a row that has too many cells."""
+_NUMBER = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d(?::\d\d)?)?)?")
+_SQL_TYPES = {"text": "VARCHAR", "number": "DOUBLE", "date": "DATE"}
+RULER = r"[-=_+|: ]*[-=_]{3}[-=_+|: ]*"
+ROW_COUNT = r"\(\d+ rows?( affected)?\)|\d+ rows? (selected|in set).*|Completion time: .*"
+"""What a database's client prints below a table."""
+_DECORATION = re.compile(f"{RULER}|{ROW_COUNT}")
 
 
-def read_delimited(text: str, layouts: Sequence[Layout], named: Mapping[str, str]) -> Cells:
-    """`text` has ``\\n`` for every line end."""
-    present = [each for each in _SEPARATORS if each == "," or each in text[:_OPENING]]
-    openings = {separator: first_rows(text, separator) for separator in present}
-    found = {each: it for each in present if (it := find_header(openings[each], layouts, named))}
-    if found:
-        separator = max(found, key=lambda it: (len(found[it].positions), len(found[it].titles)))
-    else:
-        separator = max(present, key=lambda it: sum(len(row.cells) for row in openings[it]))
-    header = found.get(separator) or (None if named else lone_header(openings[separator], layouts))
-    if header is None:
-        raise no_header(openings[separator], layouts)
-    return load(text, _own_separator(header, separator, openings[separator]), header)
+class Dialect(NamedTuple):
+    separator: str
+    header: Header
 
 
-def first_rows(text: str, separator: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text[:_OPENING]), delimiter=separator, skipinitialspace=True)
-    rows: list[Row] = []
-    with suppress(csv.Error):  # An open quote, perhaps because this is not the separator.
-        rows.extend(Row(reader.line_num, cells) for cells in islice(reader, HEADER_WITHIN))
-    return [row for row in rows if len(row.cells) <= MOST_COLUMNS]
+def dialect(text: str, layouts: Sequence[Layout], named: Mapping[str, str]) -> Dialect | None:
+    """The separator under which a row names the most columns, if any row names them."""
+    found = [
+        _with_own_separator(separator, header, rows)
+        for separator, rows in _openings(text).items()
+        if (header := find_header(rows, layouts, named))
+    ]
+    return max(
+        found, key=lambda it: (len(it.header.positions), len(it.header.titles)), default=None
+    )
 
 
-def load(text: str, separator: str, header: Header) -> Cells:
-    """The rows that follow the header."""
-    above = re.match(rf"(?:.*\n?){{{header.line}}}", text)
-    begin, end = above.end() if above else 0, len(text)
-    while end > begin and text[end - 1].isspace():
-        end -= 1
-    database = connect()
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "rows.csv")
-        with copy.open("wb") as file:
-            file.writelines(
-                text[at : min(at + 2**20, end)].encode() for at in range(begin, end, 2**20)
-            )
-        width = len(header.titles) + _SPARE_COLUMNS
-        count = _create_cells(database, copy, separator, width, quoted=text.find('"', begin) >= 0)
-    last_line = text[text.rfind("\n", 0, end) + 1 : end]
-    if count == text.count("\n", begin, end) + 1 and last_line.count('"') % 2 == 0:
-        lines = np.arange(1, count + 1)
-    else:
-        lines = _lines(text[begin:end], separator, header, count)
-    return Cells(database, header, lines + header.line, separator)
+def lone_dialect(text: str, layouts: Sequence[Layout], named: Mapping[str, str]) -> Dialect:
+    """That of a table of one column. Any other gets the error that says what was sought."""
+    separator, rows = max(
+        _openings(text).items(), key=lambda it: sum(len(row.cells) for row in it[1])
+    )
+    return _with_own_separator(separator, header_of(rows, layouts, named), rows)
 
 
-def _create_cells(
-    database: "DuckDBPyConnection", path: Path, separator: str, width: int, *, quoted: bool
-) -> int:
-    """The number of rows, or -1 if they cannot be read."""
-    import duckdb
-
-    names = [f"c{at}" for at in range(width)]
-    try:
-        [(count,)] = database.execute(
-            f"""CREATE TABLE cells AS
-            SELECT {", ".join(f"{trimmed(name)} AS {name}" for name in names)}
-            FROM read_csv(?, delim = ?, columns = {dict.fromkeys(names, "VARCHAR")},
-                auto_detect = false, header = false, quote = '"', escape = '"',
-                null_padding = true, parallel = {not quoted})""",
-            [str(path), separator],
-        ).fetchall()
-    except duckdb.InvalidInputException:
-        return -1
-    return int(count)
+def _openings(text: str) -> dict[str, list[TextRow]]:
+    return {it: first_rows(text, it) for it in _SEPARATORS if it == "," or it in text}
 
 
-def _own_separator(header: Header, separator: str, rows: list[Row]) -> str:
+def _with_own_separator(separator: str, header: Header, rows: list[TextRow]) -> Dialect:
     """Under a header without any separator, a comma between digits is part of a number."""
-    below = [",".join(row.cells) for row in rows if row.line > header.line]
-    in_number = separator == "," and any(re.search(r"\d,\d", line) for line in below)
-    titled = any(row.line == header.line and len(row.cells) == 1 for row in rows)
-    return ";" if titled and in_number else separator
+    below = (",".join(row.cells) for row in rows if row.line > header.line)
+    is_alone = any(row.line == header.line and len(row.cells) == 1 for row in rows)
+    in_number = separator == "," and is_alone and any(re.search(r"\d,\d", line) for line in below)
+    return Dialect(";" if in_number else separator, header)
 
 
-def _lines(body: str, separator: str, header: Header, count: int) -> NDArray[np.int64]:
-    """Where each row starts, found the slow way. This also proves that DuckDB lost no row."""
-    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
-    lines, line = [], 1
+def first_rows(text: str, separator: str) -> list[TextRow]:
+    rows: list[TextRow] = []
+    with suppress(InputError):  # An open quote, perhaps because this is not the separator.
+        rows.extend(islice(rows_in(text[:OPENING], separator), HEADER_WITHIN))
+    return rows
+
+
+def rows_in(text: str, separator: str) -> Iterator[TextRow]:
+    source = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+    reader, line = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
         for cells in reader:
-            if any(cells[len(header.titles) + _SPARE_COLUMNS :]):
-                raise InputError(too_many_cells(separator), line=header.line + line)
-            if cells:
-                lines.append(line)
+            yield TextRow(line, cells)
             line = reader.line_num + 1
     except csv.Error:
         cause = "a quoted cell is not closed where it should be, or is far too long"
-        raise InputError(cause, line=header.line + line) from None
-    if len(lines) != count:
+        raise InputError(cause, line=line) from None
+
+
+def read_plain(
+    path: Path, opening: str, separator: str, header: Header, known: Known
+) -> Cells | None:
+    """The rows of a file that begins with `opening`, if each line below the header is one."""
+    lines = _count_lines(path) - header.line
+    first = next((row for row in first_rows(opening, separator) if row.line > header.line), None)
+    if lines < 1 or first is None or len(first.cells) != len(header.titles):
+        return None
+    cells = _load(path, header.line, separator, header, first.cells, _has_points(separator, known))
+    if cells is None or len(cells) != lines:
+        return None
+    # An empty row, a comment, a ruler or the header again.
+    marks = [f"c0 = {literal(header.titles[0])}", *(f"prefix(c0, '{it}')" for it in "#-=_ \ufeff")]
+    if (
+        cells.first_row(" OR ".join(["c0 IS NULL", *(marks if cells.types[0] == "text" else ())]))
+        is not None
+    ):
+        return None
+    return replace(cells, lines=cells.lines + header.line + 1)
+
+
+def _count_lines(path: Path) -> int:
+    """Without the empty ones at the end. None counts if DuckDB may take a quote otherwise."""
+    count, quotes, last = 0, 0, b""
+    with path.open("rb") as file:
+        for last in iter(partial(file.read, 2**22), b""):
+            count += int(np.count_nonzero(np.frombuffer(last, np.uint8) == ord("\n")))
+            if b'"' in last:
+                quotes += last.count(b'"')
+                if b' "' in last and re.search(rb'[,;|\t] +"', last):
+                    return 0
+    return 0 if quotes % 2 else count + 1 - last.count(b"\n", len(last.rstrip()))
+
+
+def read_rows(rows: Iterable[TextRow], header: Header, known: Known, separator: str = "") -> Cells:
+    """The rows of data below the header. Without a `separator`, numbers have a decimal point."""
+    skipped: dict[str, list[int]] = {}
+    lines: list[int] = []
+    first = [""] * len(header.titles)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.csv")
+        with path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            for row in _data_rows(rows, header, separator, skipped):
+                first = first if lines else row.cells
+                lines.append(row.line)
+                writer.writerow(row.cells)
+        cells = _load(path, 0, ",", header, first, _has_points(separator, known))
+    if cells is None or len(cells) != len(lines):
         raise InputError("the rows cannot be told apart: check the quotes and the separators")
-    return np.array(lines, np.int64)
+    return replace(cells, lines=np.array(lines, np.int64), separator=separator, skipped=skipped)
 
 
-def too_many_cells(separator: str) -> str:
-    return f"this row has more cells than the header: quote any value with a {separator!r} in it"
+def _has_points(separator: str, known: Known) -> bool:
+    """Whether ``1.234`` is surely a fraction. Semicolons go with a decimal comma."""
+    return not separator or (known.decimal or ("," if separator == ";" else ".")) == "."
+
+
+def _data_rows(
+    rows: Iterable[TextRow], header: Header, separator: str, skipped: dict[str, list[int]]
+) -> Iterator[TextRow]:
+    width, ours = len(header.titles), sorted(header.positions.values())
+    titles = [header.titles[at] for at in ours]
+    for line, written in rows:
+        cells = [cell.strip() for cell in written] + [""] * (width - len(written))
+        if line <= header.line or not any(cells) or _DECORATION.fullmatch("".join(cells)):
+            continue
+        if cells[0].startswith("#") and not any(cells[at] for at in ours if at):
+            skipped.setdefault("of comment", []).append(line)
+        elif [cells[at].lstrip("\ufeff") for at in ours] == titles:
+            skipped.setdefault("with the header again", []).append(line)
+        elif any(cells[width:]):
+            fix = f": quote any value with a {separator!r} in it" if separator else ""
+            raise InputError(f"this row has more cells than the header{fix}", line=line)
+        else:
+            yield TextRow(line, cells[:width])
+
+
+def _load(
+    path: Path, skip: int, separator: str, header: Header, first: list[str], has_points: bool
+) -> Cells | None:
+    """Columns get the type of their `first` cell if all cells have it, which is much quicker."""
+    import duckdb
+
+    texts: dict[int, ColumnType] = dict.fromkeys(range(len(first)), "text")
+    typed, pattern = _types(header, first, has_points=has_points)
+    database = connect()
+    for types in (texts | typed, texts):
+        columns = {f"c{at}": _SQL_TYPES.get(kind, "TIMESTAMP") for at, kind in types.items()}
+        with suppress(duckdb.InvalidInputException, duckdb.ConversionException):
+            [(count,)] = database.execute(
+                f"""CREATE TABLE cells AS FROM read_csv(
+                    {literal(glob.escape(str(path.absolute())))}, delim = {literal(separator)},
+                    columns = {columns}, skip = {skip}, header = false, auto_detect = false,
+                    quote = '"', escape = '"', compression = 'none', buffer_size = {2**22},
+                    dateformat = '%Y-%m-%d', timestampformat = '{pattern}')"""
+            ).fetchall()
+            return Cells(database, header, np.arange(count), types, separator)
+    return None
+
+
+def _types(
+    header: Header, first: list[str], *, has_points: bool
+) -> tuple[dict[int, ColumnType], str]:
+    """The types of the columns of numbers and times, and the format of their timestamps."""
+    types: dict[int, ColumnType] = {}
+    pattern = "%Y-%m-%d %H:%M:%S"
+    for at in (at for name, at in header.positions.items() if name in header.layout.amounts):
+        if (moment := _ISO.fullmatch(first[at])) and moment[1]:
+            between, fraction, zone = moment.groups()
+            types[at] = "utc" if zone else "local"
+            ending = "Z" if zone == "Z" else "%z" if zone else ""
+            pattern = f"%Y-%m-%d{between}%H:%M:%S{'.%f' if fraction else ''}{ending}"
+        elif moment:
+            types[at] = "date"
+        elif has_points and _NUMBER.fullmatch(first[at]):
+            types[at] = "number"
+    return types, pattern

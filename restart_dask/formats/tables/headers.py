@@ -5,14 +5,33 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
+from types import MappingProxyType
 from typing import NamedTuple
 
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.units import SECONDS_IN
 
 JOB = ("job name", "task", "task id", "task name", "name")
-RUNTIME = ("duration", "elapsed", "elapsed time", "latency", "response time", "execution time")
-STATUS = ("result", "state", "outcome", "conclusion", "status code", "exit code", "return code")
+START = ("start time", "started", "started at", "start date", "begin", "start utc")
+END = (
+    *("end time", "ended", "ended at", "end date", "end utc", "finish", "finish time"),
+    *("finished", "finished at", "completed at"),
+)
+RUNTIME = (
+    *("duration", "elapsed", "elapsed time", "latency", "response time", "execution time"),
+    *("run duration", "request time", "time taken", "times", "durations", "latencies", "runtimes"),
+)
+STATUS = (
+    *("state", "result", "outcome", "conclusion", "run status", "status code", "response code"),
+    *("http status", "exit code", "exit codes", "exit status", "return code"),
+)
+"""Of several, the first is the status, and the others say more of it."""
+TRY = ("try number", "attempt", "ntry")
+
+HEADER_WITHIN = 100
+"""Rows."""
+MOST_COLUMNS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +46,15 @@ class Layout:
     """The header must name all the columns of one of these."""
     lone: str | None = None
     """What a table of one column holds, whatever its header."""
+    amounts: tuple[str, ...] = ()
+    """The columns that hold numbers or times, and never names."""
+    is_sample: bool = False
+    """Whether it is the only table of its call, so that every option is meant for it."""
 
 
-class Row(NamedTuple):
-    """One of the first rows of a table."""
-
+class TextRow(NamedTuple):
     line: int
-    """The last line that it covers."""
+    """The first line that it covers."""
     cells: list[str]
 
     @property
@@ -48,14 +69,16 @@ class Header(NamedTuple):
     titles: list[str]
     positions: dict[str, int]
     """Where each of our columns is."""
+    dates: Mapping[str, int] = MappingProxyType({})
+    """Where the date of a timestamp is, if it has a column of its own."""
 
 
 def find_header(
-    rows: Sequence[Row], layouts: Sequence[Layout], named: Mapping[str, str]
+    rows: Sequence[TextRow], layouts: Sequence[Layout], named: Mapping[str, str]
 ) -> Header | None:
     """`named` gives the user's own header for some of our columns."""
     for at, row in enumerate(rows):
-        for layout in layouts:
+        for layout in layouts if len(row.cells) <= MOST_COLUMNS else ():
             found = _candidates(row.cells, layout, named)
             if any(all(found[name] for name in need) for need in layout.needs):
                 # A title may be the name of a column too.
@@ -63,18 +86,29 @@ def find_header(
                 if below and sum(map(bool, below.titles)) > 1:
                     return below
                 titles = [cell.strip() for cell in row.cells]
-                return Header(layout, row.line, titles, _settled(found, titles, named, row.line))
+                dates = _own_dates(found, titles)
+                positions = _settled(found, titles, named, row.line)
+                return Header(layout, row.line, titles, positions, dates)
     return None
 
 
-def lone_header(rows: Sequence[Row], layouts: Sequence[Layout]) -> Header | None:
+def header_of(
+    rows: Sequence[TextRow], layouts: Sequence[Layout], named: Mapping[str, str]
+) -> Header:
+    header = find_header(rows, layouts, named) or (None if named else lone_header(rows, layouts))
+    if header is None:
+        raise no_header(rows, layouts)
+    return header
+
+
+def lone_header(rows: Sequence[TextRow], layouts: Sequence[Layout]) -> Header | None:
     """The header of a table with one column, which ends where the numbers begin."""
     layout = next((layout for layout in layouts if layout.lone), None)
     rows = [row for row in rows if row.filled]
-    first = next((at for at, row in enumerate(rows) if _is_amount(row.filled[0])), None)
+    first = next((at for at, row in enumerate(rows) if is_amount(row.filled[0])), None)
     if layout is None or layout.lone is None or first is None:
         return None
-    above = rows[first - 1] if first else Row(0, [])
+    above = rows[first - 1] if first else TextRow(0, [])
     position = rows[first].cells.index(next(filter(str.strip, rows[first].cells)))
     is_title = above.cells[:1] != [] and not above.cells[0].startswith("#")
     if len(above.filled if is_title else rows[first].filled) > 1:
@@ -83,9 +117,9 @@ def lone_header(rows: Sequence[Row], layouts: Sequence[Layout]) -> Header | None
     return Header(layout, above.line, titles, {layout.lone: position})
 
 
-def no_header(rows: Iterable[Row], layouts: Sequence[Layout]) -> InputError:
+def no_header(rows: Iterable[TextRow], layouts: Sequence[Layout]) -> InputError:
     """The error that says which columns were sought, and which were found."""
-    widest = max(rows, key=lambda row: len(row.filled), default=Row(0, []))
+    widest = max(rows, key=lambda row: len(row.filled), default=TextRow(0, []))
     if not widest.filled:
         return InputError("the table is empty")
     layout = layouts[0]
@@ -120,11 +154,23 @@ def unit_in(title: str) -> str | None:
     return last if last in SECONDS_IN else None
 
 
+def is_titled(title: str, *names: str) -> bool:
+    """Whether a header is one of the names, but for its case, its spacing and a unit."""
+    return not _spellings(title).isdisjoint("".join(_words(name)) for name in names)
+
+
+def position_of(title: str, header: Header) -> int | None:
+    """Where the column is that an option names, by its own header or by our name for it."""
+    exact = (at for at, own in enumerate(header.titles) if own == title.strip())
+    alike = (at for at, own in enumerate(header.titles) if _words(own) == _words(title) != [])
+    return next(chain(exact, alike), header.positions.get(title.strip().casefold()))
+
+
 def quoted(text: str) -> str:
     return f"'{text if len(text) <= 60 else text[:57] + '...'}'"
 
 
-def _is_amount(text: str) -> bool:
+def is_amount(text: str) -> bool:
     return re.fullmatch(r"[-+.]?\d[\d.,:\s]*(e[-+]?\d+|(\s*[a-zμµ]+\d*)*)?", text, re.I) is not None
 
 
@@ -157,10 +203,27 @@ def _candidates(
         sought = {"".join(_words(title)) for title in titles}
         return [at for at, own in enumerate(spellings) if own & sought and at not in taken]
 
+    def usual(name: str, others: tuple[str, ...]) -> list[int]:
+        own = meaning(name)
+        if name == "status":
+            return own or next(filter(None, map(meaning, others)), [])
+        # "Run time" may also be the time of day of the run.
+        is_vague = any(_words(cells[at]) == ["run", "time"] for at in own)
+        return own if own and not is_vague else own + meaning(*others)
+
     return {
-        name: chosen.get(name) or meaning(name) or meaning(*others)
-        for name, others in layout.columns.items()
+        name: chosen.get(name) or usual(name, others) for name, others in layout.columns.items()
     }
+
+
+def _own_dates(found: dict[str, list[int]], titles: list[str]) -> dict[str, int]:
+    """Take out of `found` each column such as ``Start Date`` that goes with a ``Start Time``."""
+    dates = {}
+    for name, positions in found.items():
+        by_last_word = {"".join(_words(titles[at])[-1:]): at for at in positions}
+        if len(positions) == 2 and by_last_word.keys() == {"date", "time"}:
+            dates[name], found[name] = by_last_word["date"], [by_last_word["time"]]
+    return dates
 
 
 def _settled(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from restart_dask.formats.tables.cells import MISSING, CellError, Cells
+from restart_dask.formats.tables.cells import MISSING, CellError, Cells, trimmed
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Floats
 from restart_dask.model.units import parse_duration
@@ -15,23 +15,34 @@ from restart_dask.model.units import parse_duration
 _SPACES = " \u00a0\u202f’"
 _GROUPS = {".": "," + _SPACES, ",": "." + _SPACES}
 """For each decimal mark, what may stand between thousands."""
-_CLOCK_WITH_DAYS = re.compile(r"(\d+) days?,? (\d+:\d\d:[\d.]+)")
+_CLOCK_WITH_DAYS = re.compile(r"(\d+)(?: days?,? |[-.+ ])(\d+:\d\d:[\d.]+)")
 
 
-def read_numbers(cells: Cells, column: str, decimal: str | None) -> Floats:
-    return _read(cells, column, decimal, 1.0, _number)
+def read_numbers(cells: Cells, at: int, decimal: str | None) -> Floats:
+    return _read(cells, at, decimal, 1.0, _number)
 
 
-def read_durations(cells: Cells, column: str, decimal: str | None, unit: float) -> Floats:
+def read_durations(cells: Cells, at: int, decimal: str | None, unit: float) -> Floats:
     """Seconds. Bare numbers are in `unit`."""
-    return _read(cells, column, decimal, unit, lambda text: _duration(text, unit))
+    return _read(cells, at, decimal, unit, lambda text: _duration(text, unit))
+
+
+def as_hhmmss(numbers: Floats) -> Floats:
+    """Seconds, where 13000 is 1:30:00; infinite for a number that cannot be read so."""
+    hours, minutes, seconds = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    is_wrong = (minutes >= 60) | (seconds >= 60) | (numbers % 1 > 0) | (numbers < 0)
+    return np.where(is_wrong, np.inf, 3600 * hours + 60 * minutes + seconds)
 
 
 def _read(
-    cells: Cells, column: str, decimal: str | None, unit: float, parse: Callable[[str], float]
+    cells: Cells, at: int, decimal: str | None, unit: float, parse: Callable[[str], float]
 ) -> Floats:
     """DuckDB reads the plain numbers, and `parse` each other spelling once."""
-    text = _with_decimal_point(cells, column, decimal)
+    if cells.types[at] == "number":
+        return cells.floats(f"c{at} * {unit!r}::DOUBLE")
+    text = _with_decimal_point(
+        cells, trimmed(cells.as_text(at)), decimal if cells.separator else "."
+    )
     values = cells.floats(f"TRY_CAST({text} AS DOUBLE)") * unit
     unread = f"{text} IS NOT NULL AND TRY_CAST({text} AS DOUBLE) IS NULL"
     if np.isnan(values).any() and cells.first_row(unread) is not None:

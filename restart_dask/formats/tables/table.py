@@ -1,27 +1,32 @@
 """A table with typed columns, whose errors name file, line and value."""
 
-import io
 import math
 import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.formats.files import reporting
-from restart_dask.formats.source import Known
-from restart_dask.formats.tables import parquet, workbooks
+from restart_dask.formats.source import DateOrder, Known
+from restart_dask.formats.tables import parquet, statuses
 from restart_dask.formats.tables.cells import CellError, Cells, Coded
-from restart_dask.formats.tables.delimited import read_delimited, too_many_cells
-from restart_dask.formats.tables.headers import Layout, check_names, quoted, unit_in
-from restart_dask.formats.tables.numbers import read_durations, read_numbers
-from restart_dask.formats.tables.statuses import read_statuses
+from restart_dask.formats.tables.files import read_cells
+from restart_dask.formats.tables.headers import (
+    STATUS,
+    Layout,
+    check_names,
+    is_titled,
+    position_of,
+    quoted,
+    unit_in,
+)
+from restart_dask.formats.tables.numbers import as_hhmmss, read_durations, read_numbers
 from restart_dask.formats.tables.times import DAY, Stamps, read_stamps
 from restart_dask.model.clock import parse_zone
 from restart_dask.model.errors import InputError, did_you_mean, some_of
@@ -32,15 +37,12 @@ from restart_dask.model.units import SECONDS_IN
 if TYPE_CHECKING:
     import pandas as pd
 
-LARGEST_TABLE = 2 * 2**30
-"""Bytes: some thirty million rows of history."""
-
 FORMULA = re.compile(r"'*[-=+@\t\r]")
 """Text that starts so is written after an apostrophe, or a spreadsheet would run it."""
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class SourceTable:
     """The rows of a table. A column that it lacks reads as empty."""
 
     file: str
@@ -65,10 +67,11 @@ class Table:
         return self.cells.lines
 
     @property
-    def unused(self) -> list[str]:
-        """The headers that are none of ours."""
-        ours, titles = self.cells.header.positions.values(), self.cells.header.titles
-        return [title for at, title in enumerate(titles) if title and at not in ours]
+    def unused(self) -> dict[int, str]:
+        """The headers that are none of ours, by position."""
+        header = self.cells.header
+        ours = {*header.positions.values(), *header.dates.values()}
+        return {at: title for at, title in enumerate(header.titles) if title and at not in ours}
 
     @property
     def zone(self) -> ZoneInfo:
@@ -79,12 +82,15 @@ class Table:
         header = self.cells.header
         return header.titles[header.positions[name]] if name in self else name
 
-    def texts(self, name: str) -> Coded:
-        if name not in self:
-            return Coded(("",), np.zeros(len(self), np.int32))
-        values, codes = self.cells.coded(self._sql(name))
+    def column(self, at: int) -> Coded:
+        values, codes = self.cells.coded(self.cells.as_text(at))
         plain = (text[1:] if text[:1] == "'" and FORMULA.match(text) else text for text in values)
         return Coded(tuple(plain), codes)
+
+    def texts(self, name: str) -> Coded:
+        if name not in self:
+            return Coded(("",), self._filled(np.int32(0)))
+        return self.column(self._at(name))
 
     def strings(self, name: str) -> list[str]:
         values, codes = self.texts(name)
@@ -92,44 +98,75 @@ class Table:
 
     def numbers(self, name: str) -> Floats:
         if name not in self:
-            return np.full(len(self), np.nan)
+            return self._filled(np.nan)
         with self._reading(name):
-            return read_numbers(self.cells, self._sql(name), self.known.decimal)
+            return read_numbers(self.cells, self._at(name), self.known.decimal)
 
     def durations(self, name: str) -> Floats:
         """Seconds, which may be negative or infinite."""
         unit = (self.known.unit or unit_in(self.header(name)) or "s").strip().casefold()
-        if unit not in SECONDS_IN:
-            hint = did_you_mean(unit, SECONDS_IN) or ": write ms, s, min or h"
+        if unit not in (*SECONDS_IN, "hhmmss"):
+            hint = did_you_mean(unit, SECONDS_IN) or ": write ms, s, min, h or hhmmss"
             raise InputError(f"--unit: '{unit}' is not a unit of time{hint}")
         if name not in self:
-            return np.full(len(self), np.nan)
+            return self._filled(np.nan)
+        if unit == "hhmmss":
+            seconds = as_hhmmss(self.numbers(name))
+            self.refuse(np.isinf(seconds), name, "is not a duration as HHMMSS")
+            return seconds
         with self._reading(name):
-            return read_durations(self.cells, self._sql(name), self.known.decimal, SECONDS_IN[unit])
+            return read_durations(self.cells, self._at(name), self.known.decimal, SECONDS_IN[unit])
 
-    def statuses(self, name: str) -> NDArray[np.int8]:
+    def statuses(self) -> NDArray[np.int8]:
         """Each a `Status`, `NOT_RUN` or `UNSTATED`."""
-        with self._reading(name):
-            return read_statuses(self.texts(name), self.header(name))
+        told = self.known.statuses
+        with self._reading("status"):
+            status = statuses.read_statuses(self.texts("status"), self.header("status"), told)
+        others = [(title, self.column(at)) for at, title in self.outcomes.items()]
+        return statuses.refined(status, [] if "status" in self.known.columns else others, told)
 
-    def stamps(self, name: str) -> Stamps:
+    @property
+    def outcomes(self) -> dict[int, str]:
+        """The unused columns that also say how a try ended."""
+        return {
+            at: title
+            for at, title in self.unused.items()
+            if is_titled(title, "status", *STATUS) or statuses.is_flag(title)
+        }
+
+    def stamps(self, name: str, order: DateOrder | None = None) -> Stamps:
+        """`order` is that of the column's dates, where its header tells."""
         if name not in self or not len(self):
-            return Stamps(*np.full((3, len(self)), np.nan))
+            return Stamps.of(self._filled(np.nan))
+        order, day = self.known.date_order or order, self.cells.header.dates.get(name)
         with self._reading(name):
-            return read_stamps(self.cells, self._sql(name), self.known.date_order, self.zone)
+            stamps = (name != "date" and self._compact_clock(name)) or read_stamps(
+                self.cells, self._at(name), order, self.zone
+            )
+        if day is None:
+            return stamps
+        with self._reading(day):
+            return stamps.on(read_stamps(self.cells, day, order, self.zone).wall // DAY * DAY)
 
-    def timestamps(self, name: str) -> Floats:
-        """Seconds since the epoch."""
-        return self._dated(name).instants(self.zone)
+    def dates(self, name: str, order: DateOrder | None = None) -> NDArray[np.datetime64]:
+        if name not in self:
+            return self._filled(np.datetime64("NaT", "D"))
+        stamps = self.stamps(name, order)
+        self.refuse(stamps.lacks_date, name, "has no date")
+        return (stamps.wall / DAY).astype("datetime64[D]")
 
-    def dates(self, name: str) -> NDArray[np.datetime64]:
-        return (self._dated(name).midnight / DAY).astype("datetime64[D]")
+    def without(self, rows: Flags, what: str) -> "SourceTable":
+        """The other rows, with a note that these `what`."""
+        notes = self.notes + self.note("skipped", rows, what)
+        return replace(self, cells=self.cells.without(rows), notes=notes)
 
-    def error(self, row: int, name: str, complaint: str) -> InputError:
-        text = self.cells.text(row, self._sql(name))
+    def error(self, row: int, column: str | int, complaint: str) -> InputError:
+        """`column` is one of our names, or a position."""
+        at = self.cells.header.positions.get(column) if isinstance(column, str) else column
+        text = "" if at is None else self.cells.text(row, self.cells.as_text(at)).strip()
+        title = str(column) if at is None else self.cells.header.titles[at]
         return InputError(
-            f"{quoted(text) if text else 'the empty cell'} in column "
-            f"{quoted(self.header(name))} {complaint}",
+            f"{quoted(text) if text else 'the empty cell'} in column {quoted(title)} {complaint}",
             file=self.file,
             line=int(self.lines[row]),
         )
@@ -141,90 +178,83 @@ class Table:
 
     def note(self, kind: NoteKind, rows: Flags, what: str) -> tuple[Note, ...]:
         """A note that so many rows `what`, if any do."""
-        lines = self.lines[rows].tolist()
-        if not lines:
-            return ()
-        plural = "s" if len(lines) > 1 else ""
-        text = f"{len(lines):,} row{plural} {what} (line{plural} {some_of(map(str, lines), 3)})"
-        return (Note(kind, f"{self.file}: {text}", self.file, lines[0]),)
+        return _note(kind, self.file, self.lines[rows].tolist(), what)
 
-    def _dated(self, name: str) -> Stamps:
-        stamps = self.stamps(name)
-        self.refuse(np.isnan(stamps.midnight) & ~np.isnan(stamps.clock), name, "has no date")
-        return stamps
+    def _compact_clock(self, name: str) -> Stamps | None:
+        """Times of day as HHMMSS. Some must have five digits, or they could be HHMM."""
+        if self.cells.types[self._at(name)] != "number":
+            return None
+        numbers = self.numbers(name)
+        if not 10_000 <= np.nanmax(numbers, initial=0) < 240_000:
+            return None
+        clock = as_hhmmss(numbers)
+        self.refuse(np.isinf(clock), name, "is not a date, or a time of day as HHMMSS")
+        return Stamps.of(clock)._replace(lacks_date=~np.isnan(clock))
 
-    def _sql(self, name: str) -> str:
-        return f"c{self.cells.header.positions[name]}" if name in self else "NULL::VARCHAR"
+    def _at(self, name: str) -> int:
+        return self.cells.header.positions[name]
+
+    def _filled(self, value: Any) -> NDArray[Any]:
+        return np.broadcast_to(value, len(self))
 
     @contextmanager
-    def _reading(self, name: str) -> Iterator[None]:
+    def _reading(self, column: str | int) -> Iterator[None]:
         try:
             yield
         except CellError as error:
-            raise self.error(error.row, name, error.complaint) from None
+            raise self.error(error.row, column, error.complaint) from None
 
 
-def read_table(path: str | Path, known: Known, *layouts: Layout) -> Table:
-    """Read CSV, TSV, a workbook or Parquet, as its content tells. ``-`` is standard input."""
+def read_table(source: "str | Path | pd.DataFrame", known: Known, *layouts: Layout) -> SourceTable:
+    """Read a file of any form, as its content tells, or a data frame. ``-`` is standard input."""
     check_names(known.columns, layouts)
-    name = "standard input" if str(path) == "-" else str(path)
-    with reporting(Path(name)):
-        content = _content(path)
-        if content.startswith(workbooks.SIGNATURES):
-            cells = workbooks.read_workbook(content, layouts, known.columns, known.sheet)
-        elif content.startswith(parquet.SIGNATURE):
-            return Table(name, known, parquet.read_parquet(content, layouts, known.columns))
-        else:
-            text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
-            del content
-            cells = read_delimited(text, layouts, known.columns)
-        return _data_rows(Table(name, known, cells))
-
-
-def frame_table(frame: "pd.DataFrame", known: Known, *layouts: Layout) -> Table:
-    """A data frame, read by the rules for a file. Its lines are its rows, counted from 1."""
-    check_names(known.columns, layouts)
-    return Table("the data frame", known, parquet.read_frame(frame, layouts, known.columns))
-
-
-def _content(path: str | Path) -> bytes:
-    if str(path) == "-":
-        return sys.stdin.buffer.read()
-    if Path(path).stat().st_size > LARGEST_TABLE:
-        raise InputError(f"the table is larger than the limit of {LARGEST_TABLE // 2**30} GiB")
-    return Path(path).read_bytes()
-
-
-def _data_rows(table: Table) -> Table:
-    """The table without empty rows, comments, repeated headers and a total."""
-    cells, header = table.cells, table.cells.header
-    spare = cells.columns[len(header.titles) :]
-    empty = cells.flags(f"coalesce({', '.join(cells.columns)}) IS NULL")
-    ours = [f"c{at}" for at in header.positions.values() if at] or ["NULL"]
-    comment = cells.flags(f"c0 LIKE '#%' AND coalesce({', '.join(ours)}) IS NULL")
-    repeated = cells.flags(
-        " AND ".join(f"c{at} IN (?, ?)" for at in header.positions.values()),
-        *(mark + header.titles[at] for at in header.positions.values() for mark in ("", "\ufeff")),
-    )
-    if (long := cells.flags(f"coalesce({', '.join(spare)}) IS NOT NULL") & ~comment).any():
-        raise InputError(too_many_cells(cells.separator), line=int(cells.lines[long.argmax()]))
-    total = _total_row(cells, ~(empty | comment))
+    if isinstance(source, str | Path):
+        name = "standard input" if str(source) == "-" else str(source)
+        with reporting(Path(name)):
+            cells = read_cells(str(source), layouts, known)
+    else:
+        name, cells = "the data frame", parquet.read_frame(source, layouts, known.columns)
     notes = (
-        *table.note("skipped", comment, "of comment"),
-        *table.note("skipped", repeated, "with the header again"),
-        *table.note("skipped", total, "with the total of those above"),
+        it for what, lines in cells.skipped.items() for it in _note("skipped", name, lines, what)
     )
-    return replace(table, cells=cells.without(empty | comment | repeated | total), notes=notes)
+    table = SourceTable(name, known, cells, tuple(notes))
+    return _filtered(table.without(_total_row(cells), "with the total of those above"))
 
 
-def _total_row(cells: Cells, filled: Flags) -> Flags:
+def _note(kind: NoteKind, file: str, lines: Sequence[int], what: str) -> tuple[Note, ...]:
+    if not lines:
+        return ()
+    plural = "s" if len(lines) > 1 else ""
+    text = f"{len(lines):,} row{plural} {what} (line{plural} {some_of(map(str, lines), 3)})"
+    return (Note(kind, f"{file}: {text}", file, lines[0]),)
+
+
+def _total_row(cells: Cells) -> Flags:
     """The last row, if it says that it is a total and holds the sum of some column."""
-    total = np.zeros(len(cells), np.bool_)
-    if filled.sum() > 2:
-        last = int(np.flatnonzero(filled)[-1])
-        label = cells.text(last, f"coalesce({', '.join(cells.columns)})")
-        if re.fullmatch(r"(grand )?(totals?|sum):?", label, re.I):
-            for column in cells.columns:
-                values = cells.floats(f"TRY_CAST(replace({column}, ',', '.') AS DOUBLE)")
-                total[last] |= math.isclose(np.nansum(values[:last]), values[last], rel_tol=1e-3)
+    total, last = np.zeros(len(cells), np.bool_), len(cells) - 1
+    texts = ", ".join(f"c{at}" for at, kind in cells.types.items() if kind == "text")
+    label = cells.text(last, f"coalesce({texts})") if texts and last > 1 else ""
+    if re.fullmatch(r"(grand )?(totals?|sum):?", label.strip(), re.I):
+        for column in map(cells.as_text, cells.types):
+            values = cells.floats(f"TRY_CAST(replace({column}, ',', '.') AS DOUBLE)")
+            total[last] |= math.isclose(np.nansum(values[:last]), values[last], rel_tol=1e-3)
     return total
+
+
+def _filtered(table: SourceTable) -> SourceTable:
+    """The rows that ``--where`` chooses. It may be meant for another table of the same call."""
+    for title, wanted in table.known.where.items():
+        if (at := position_of(title, table.cells.header)) is None:
+            hint = did_you_mean(title, table.cells.header.titles)
+            if hint or table.layout.is_sample:
+                raise InputError(f"--where: no column is headed '{title}'{hint}", file=table.file)
+            text = f"{table.file} has no column '{title}', so --where keeps all its rows"
+            table = replace(table, notes=(*table.notes, Note("assumed", text, table.file)))
+            continue
+        values, codes = table.column(at)
+        kept = np.isin(codes, [code for code, value in enumerate(values) if value in wanted])
+        if not kept.any():
+            hint = did_you_mean(wanted[0], values) or f"; there are {some_of(map(quoted, values))}"
+            raise InputError(f"--where: no row has {title}={wanted[0]}{hint}", file=table.file)
+        table = replace(table, cells=table.cells.without(~kept))
+    return table

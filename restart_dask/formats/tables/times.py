@@ -2,7 +2,7 @@
 
 A cell is cut at its first colon into a date, a time of day and what follows (``PM``, an offset).
 DuckDB reads the times of day. A column has few different dates and endings, so each of them is
-read once, in Python, in whichever way it is spelt.
+read once, the dates by `dateutil`.
 """
 
 import datetime as dt
@@ -16,32 +16,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.formats.source import DateOrder
-from restart_dask.formats.tables.cells import MISSING, CellError, Cells, Coded
-from restart_dask.model.graph import Floats
+from restart_dask.formats.tables.cells import MISSING, CellError, Cells, Coded, trimmed
+from restart_dask.model.graph import Flags, Floats
 
 DAY = 86400
 _EPOCH = dt.datetime(1970, 1, 1)
-_MONTHS = "january february march april may june july august september october november december"
-_WEEKDAY = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
+_DEFAULTS = (dt.datetime(2000, 1, 1), dt.datetime(2004, 3, 3))
+_YEARS = range(1970, 2201)
 _ENDING = re.compile(r"(?:([ap])\.?m\.?)?\s*([a-z]*)\s*(?:([-+])(\d\d?):?(\d\d)?)?")
+_IN_FIGURES = re.compile(r"(?:[a-z]+,? )?(\d\d?)([-/.]|(?=\d{4}$)) ?(\d\d?)\2 ?(\d\d|\d{4}),?")
+"""A date that does not show which of its numbers is the day."""
 _SINCE_EPOCH = (6e8, 4.2e9)
 """Seconds, from 1989 to 2103: narrow enough for a number's size to tell its unit."""
 _NO_DATE = "is not a date: write it as 2026-01-31, and any time as 2026-01-31 22:30:00"
 
 
 class Stamps(NamedTuple):
-    """Timestamps as they are written, in seconds. A part that is not written is NaN."""
+    """Timestamps as they are written."""
 
-    midnight: Floats
-    """Of the date, counted as if the clocks never changed."""
-    clock: Floats
+    wall: Floats
+    """Seconds since 1970 as if the clocks never changed, or since midnight; NaN if empty."""
     offset: Floats
+    """From UTC; NaN where it is not written."""
+    lacks_date: Flags
+    lacks_clock: Flags
+
+    @classmethod
+    def of(cls, wall: Floats, offset: float = math.nan, *, lacks_clock: bool = False) -> "Stamps":
+        """Timestamps that all have a date, and are written alike."""
+        return cls(*np.broadcast_arrays(wall, offset, False, lacks_clock))
+
+    def on(self, midnight: Floats) -> "Stamps":
+        """With these dates for the times that lack one."""
+        if not self.lacks_date.any():
+            return self
+        is_dated = self.lacks_date & ~np.isnan(midnight)
+        wall = np.where(is_dated, midnight + self.wall, self.wall)
+        return self._replace(wall=wall, lacks_date=self.lacks_date & ~is_dated)
 
     def instants(self, zone: ZoneInfo, fold: int = 0) -> Floats:
         """Seconds since the epoch. Times without an offset are in `zone`."""
-        wall = self.midnight + np.nan_to_num(self.clock)
-        instants, is_local = wall - self.offset, np.isnan(self.offset)
-        instants[is_local] = localise(wall[is_local], zone, fold)
+        is_local = np.isnan(self.offset)
+        if is_local.all():
+            return localise(self.wall, zone, fold)
+        instants = self.wall - self.offset
+        instants[is_local] = localise(self.wall[is_local], zone, fold)
         return instants
 
 
@@ -54,7 +73,7 @@ def localise(wall: Floats, zone: ZoneInfo, fold: int = 0) -> Floats:
         return np.array([offset.total_seconds() if offset else 0.0 for offset in found])
 
     known = ~np.isnan(wall)
-    if not known.any():
+    if not known.any() or zone.key == "UTC":
         return wall
     earliest = math.floor(np.nanmin(wall) / DAY)
     day = np.where(known, wall / DAY - earliest, 0).astype(np.intp)
@@ -68,25 +87,17 @@ def localise(wall: Floats, zone: ZoneInfo, fold: int = 0) -> Floats:
     return wall - offset
 
 
-def read_stamps(cells: Cells, column: str, order: DateOrder | None, zone: ZoneInfo) -> Stamps:
-    return _plain_stamps(cells, column) or _any_stamps(cells, column, order, zone)
+def read_stamps(cells: Cells, at: int, order: DateOrder | None, zone: ZoneInfo) -> Stamps:
+    kind = cells.types[at]
+    if kind in ("date", "local", "utc"):
+        wall = cells.floats(f"epoch(c{at})")
+        if (bad := (wall < 0) | (wall > 365.25 * DAY * len(_YEARS))).any():
+            raise CellError(int(bad.argmax()), _NO_DATE)
+        return Stamps.of(wall, 0.0 if kind == "utc" else math.nan, lacks_clock=kind == "date")
+    return _from_text(cells, trimmed(cells.as_text(at)), order, zone)
 
 
-def _plain_stamps(cells: Cells, column: str) -> Stamps | None:
-    """A quicker way for a column that is all in ISO 8601, in local time or UTC."""
-    plain = r"(19[7-9]|20\d)\d-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?Z?)?"
-    if cells.first_row(f"NOT regexp_full_match({column}, '{plain}')") is not None:
-        return None
-    wall = cells.floats(f"epoch_us(TRY_CAST({column} AS TIMESTAMP))")
-    length = cells.floats(f"strlen({column})")
-    if (np.isnan(wall) & (length > 0)).any():
-        return None
-    midnight = np.floor(wall / (DAY * 1e6)) * DAY
-    clock = np.where(length > len("YYYY-MM-DD"), (wall - midnight * 1e6) / 1e6, np.nan)
-    return Stamps(midnight, clock, np.where(cells.flags(f"suffix({column}, 'Z')"), 0.0, np.nan))
-
-
-def _any_stamps(cells: Cells, column: str, order: DateOrder | None, zone: ZoneInfo) -> Stamps:
+def _from_text(cells: Cells, column: str, order: DateOrder | None, zone: ZoneInfo) -> Stamps:
     parts = cells.derived(_cut(column))
     midnight = _midnights(parts.coded("day"), order)
     clock = parts.floats("clock")
@@ -98,10 +109,10 @@ def _any_stamps(cells: Cells, column: str, order: DateOrder | None, zone: ZoneIn
         raise CellError(int(bad.argmax()), "has an hour above 12 beside AM or PM")
     clock = np.where(np.isnan(half), clock, clock % (DAY / 2) + half)
     counted = _since_epoch(parts.floats("counted"))
-    is_counted = ~np.isnan(counted)
-    clock[is_counted] = counted[is_counted] % DAY
-    midnight[is_counted] = (counted - clock)[is_counted]
-    return Stamps(midnight, clock, np.where(is_counted, 0.0, offset))
+    has_date, has_clock = ~np.isnan(midnight), ~np.isnan(clock)
+    wall = np.where(has_date | has_clock, np.nan_to_num(midnight) + np.nan_to_num(clock), counted)
+    offset = np.where(np.isnan(counted), offset, 0.0)
+    return Stamps(wall, offset, has_clock & ~has_date, has_date & ~has_clock)
 
 
 def _cut(column: str) -> str:
@@ -142,59 +153,52 @@ def _since_epoch(counted: Floats) -> Floats:
 
 
 def _midnights(days: Coded, order: DateOrder | None) -> Floats:
-    """The whole column has one order of day and month. Where it could have either, ask."""
-    orders: tuple[DateOrder, ...] = (order,) if order else ("dmy", "mdy")
+    """The whole column has one order of day, month and year. Where it could have two, ask."""
+    orders: tuple[DateOrder, ...] = (order,) if order else ("dmy", "mdy", "ymd")
     readings = np.array([[_midnight(text, each) for text in days.values] for each in orders])
     unread = np.isinf(readings)
     if unread.all(axis=0).any():
         complaint = _NO_DATE + (f", or check --date-order {order}" if order else "")
         raise CellError(days.first_row(int(unread.all(axis=0).argmax())), complaint)
-    whole = readings[~unread.any(axis=1)]
-    if not len(whole):
+    fitting = np.flatnonzero(~unread.any(axis=1))
+    if not len(fitting):
         row = days.first_row(int(unread.argmax(axis=1).max()))
         raise CellError(row, "has day and month in another order than the dates above it")
-    differ = np.abs(whole[0] - whole[-1]) > 0
-    if differ.any() and not re.search(r"\d\.\d", days.values[int(differ.argmax())]):
-        raise CellError(
-            days.first_row(int(differ.argmax())),
-            "could have the day or the month first: pass --date-order dmy or --date-order mdy",
-        )
-    found: Floats = whole[0][days.codes]
+    differ = np.ptp(readings[fitting], axis=0) > 0
+    if differ.any() and not re.search(r"\d\. ?\d", days.values[int(differ.argmax())]):
+        options = " or ".join(f"--date-order {orders[at]}" for at in fitting)
+        raise CellError(days.first_row(int(differ.argmax())), f"is ambiguous: pass {options}")
+    found: Floats = readings[fitting[0]][days.codes]
     return found
 
 
 def _midnight(written: str, order: DateOrder) -> float:
-    """NaN for an empty cell, and infinity for one that is no date."""
-    text = unicodedata.normalize("NFKC", written).strip().casefold()
-    if text in MISSING:
+    """NaN for an empty cell, and infinity for one that is no date in this order."""
+    text = unicodedata.normalize("NFKC", written).casefold().removesuffix(".0")
+    if text in MISSING or text == "unknown":
         return math.nan
-    text = re.sub(r"^(\d{4})(\d\d)(\d\d)(\.0)?\b", r"\1-\2-\3", re.sub(r"(?<=\d)t$", "", text))
-    words = re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
+    date = _date(re.sub(r"(?<=\d)t$", "", text[:60]), order)
+    return (date - _EPOCH).total_seconds() if date and date.year in _YEARS else math.inf
+
+
+def _date(text: str, order: DateOrder) -> dt.datetime | None:
+    from dateutil import parser
+
+    figures = _IN_FIGURES.fullmatch(text)
+    if figures and order == "ymd" and (figures[2] not in ("", "-") or len(figures[4]) > 2):
+        return None
+    rules = parser.parserinfo(order == "dmy", order == "ymd") if figures else None
     try:
-        year, month, day = _fields([word for word in words if not _WEEKDAY.fullmatch(word)], order)
-        year += 2000 if year < 70 else 1900 if year < 100 else 0
-        date = dt.datetime(year, month, day)
+        # dateutil fills in what is missing, and swaps day and month where only that fits.
+        date, other = (parser.parse(text, rules, default=default) for default in _DEFAULTS)
     except (ValueError, OverflowError):
-        return math.inf
-    return (date - _EPOCH).total_seconds() if 1970 <= year <= 2200 else math.inf
-
-
-def _fields(words: list[str], order: DateOrder) -> tuple[int, int, int]:
-    """Year, month and day. Raises `ValueError`."""
-    first, second, third = words
-    if len(first) == 4 and first.isdigit():
-        return int(first), _month(second), int(third)
-    if len(third) not in (2, 4):
-        raise ValueError(third)
-    if not first.isdigit() or (second.isdigit() and order == "mdy"):
-        return int(third), _month(first), int(second)
-    return int(third), _month(second), int(first)
-
-
-def _month(word: str) -> int:
-    if word.isdigit():
-        return int(word)
-    return [len(word) > 2 and month.startswith(word) for month in _MONTHS.split()].index(True) + 1
+        return None
+    first = {"d": date.day, "m": date.month, "y": date.year % 100}[order[0]]
+    is_as_asked = not figures or (int(figures[1]), int(figures[3])) == (
+        first,
+        date.day if order == "mdy" else date.month,
+    )
+    return date if date == other and is_as_asked and not date.tzinfo else None
 
 
 def _endings(endings: Coded, zone: ZoneInfo) -> NDArray[np.float64]:

@@ -1,18 +1,19 @@
 """Tables in spreadsheets. Each cell is spelt so that it can be read in only one way."""
 
-import csv
 import datetime as dt
 import io
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
+from xml.etree import ElementTree
 
-from restart_dask.formats.tables.cells import Cells
-from restart_dask.formats.tables.delimited import first_rows, load
 from restart_dask.formats.tables.headers import (
+    HEADER_WITHIN,
+    Header,
     Layout,
+    TextRow,
     find_header,
     lone_header,
     no_header,
@@ -24,16 +25,20 @@ if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-LARGEST_UNPACKED = 2**30
-MOST_CELLS = 10**8
+LARGEST_UNPACKED = 2**29
+MOST_CELLS = 3 * 10**7
+
+_FORMULA = re.compile(
+    rb"<(?:\w+:)?c ([^>]*)><(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[\w:]+>)(?:<(?:\w+:)?v>([^<]*))?"
+)
 
 
 def read_workbook(
     content: bytes, layouts: Sequence[Layout], named: Mapping[str, str], sheet: str | None
-) -> Cells:
+) -> tuple[Header, list[TextRow]]:
     """The one sheet that has the columns."""
-    texts = _sheets(content, sheet)
-    openings = {name: first_rows(text, ",") for name, text in texts.items()}
+    sheets = _sheets(content, sheet)
+    openings = {name: rows[:HEADER_WITHIN] for name, rows in sheets.items()}
     headers = {
         name: header
         for name, rows in openings.items()
@@ -50,10 +55,44 @@ def read_workbook(
             f"the sheets {some_of(map(quoted, headers))} could each be meant: choose with --sheet"
         )
     [(name, header)] = headers.items()
-    return load(texts[name], ",", header)
+    for column, line, problem in _without_values(content, name):
+        if line > header.line and column in header.positions.values():
+            cause = f"the formula in column {quoted(header.titles[column])} {problem}"
+            raise InputError(cause, line=line)
+    return header, sheets[name]
 
 
-def _sheets(content: bytes, sheet: str | None) -> dict[str, str]:
+def _without_values(content: bytes, sheet: str) -> Iterator[tuple[int, int, str]]:
+    """The formulas of an xlsx sheet that would read as empty or as 0: column, line and why."""
+    if not content.startswith(SIGNATURES[0]):
+        return
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    if "xl/workbook.xml" not in archive.namelist():
+        return
+    book, links = (archive.read(f"xl/{it}") for it in ("workbook.xml", "_rels/workbook.xml.rels"))
+    own = next(
+        it for it in ElementTree.fromstring(book).findall(".//{*}sheet") if it.get("name") == sheet
+    )
+    target = next(
+        it.get("Target", "")
+        for it in ElementTree.fromstring(links)
+        if it.get("Id") in own.attrib.values()
+    )
+    xml = archive.read(f"xl/{target.removeprefix('/').removeprefix('xl/')}")
+    # A program that writes formulas cannot compute them. It stores nothing, or 0 and this flag.
+    unstored = (None, b"", b"0") if b"fullCalcOnLoad" in book else (None, b"")
+    for attributes, value in (formula.groups() for formula in _FORMULA.finditer(xml)):
+        place = re.search(rb'\br="([A-Z]+)(\d+)"', attributes)
+        if place is None or (b't="str"' in attributes and b"fullCalcOnLoad" not in book):
+            continue
+        column = sum((letter - 64) * 26**power for power, letter in enumerate(place[1][::-1])) - 1
+        if b't="e"' in attributes:
+            yield column, int(place[2]), f"gives the error {(value or b'').decode()}"
+        elif value in unstored:
+            yield column, int(place[2]), "has no stored value: open the workbook and save it again"
+
+
+def _sheets(content: bytes, sheet: str | None) -> dict[str, list[TextRow]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -66,7 +105,7 @@ def _sheets(content: bytes, sheet: str | None) -> dict[str, str]:
             hint = did_you_mean(sheet, book.sheet_names) or f"; the sheets are {listed}"
             raise InputError(f"--sheet: there is no sheet '{sheet}'{hint}")
         return {
-            name: _as_text(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names
+            name: _rows(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names
         }
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"this is not a readable workbook: {error}") from None
@@ -86,12 +125,9 @@ def _check_size(archive: zipfile.ZipFile) -> None:
             raise InputError(f"a sheet spans more than {MOST_CELLS:,} cells: delete any far ones")
 
 
-def _as_text(sheet: "CalamineSheet") -> str:
-    """One line for each row of the sheet, so that messages give the row's own number."""
-    text = io.StringIO()
+def _rows(sheet: "CalamineSheet") -> list[TextRow]:
     rows = sheet.to_python(skip_empty_area=False)
-    csv.writer(text, lineterminator="\n").writerows(map(_spelt, row) for row in rows)
-    return text.getvalue()
+    return [TextRow(line, list(map(_spelt, cells))) for line, cells in enumerate(rows, 1)]
 
 
 def _spelt(cell: object) -> str:
@@ -100,4 +136,4 @@ def _spelt(cell: object) -> str:
             return str(int(cell)) if cell.is_integer() else repr(cell)
         case dt.timedelta():
             return f"{cell.total_seconds():.6f}s"
-    return " ".join(str(cell).splitlines())
+    return str(cell)

@@ -1,0 +1,102 @@
+"""From a file, whatever its form, to the cells of a table."""
+
+import gzip
+import re
+import sys
+import tempfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
+
+from restart_dask.formats.files import as_utf8
+from restart_dask.formats.source import Known
+from restart_dask.formats.tables import delimited, fixed_width, parquet, records, workbooks
+from restart_dask.formats.tables.cells import Cells
+from restart_dask.formats.tables.headers import Layout, header_of
+from restart_dask.model.errors import InputError
+
+LARGEST_TABLE = 2**30
+"""Bytes: over ten million rows of history."""
+LARGEST_UNSEPARATED = 2**27
+"""Bytes of JSON or of a report with fixed widths, which take twenty times that in memory."""
+
+_GZIP = b"\x1f\x8b"
+_JSON = re.compile(r'\s*(?:{\s*["}]|\[\s*[-{"\d\]])')
+
+
+def read_cells(location: str, layouts: Sequence[Layout], known: Known) -> Cells:
+    """``-`` is standard input."""
+    path = Path(location)
+    if location != "-" and path.is_file():
+        _check_size(path.stat().st_size, LARGEST_TABLE)
+        return _read_file(path, layouts, known)
+    if location == "-":
+        return _read_stream(sys.stdin.buffer, layouts, known)
+    with path.open("rb") as stream:
+        return _read_stream(stream, layouts, known)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"the table is larger than the limit of {limit // 2**20:,} MiB")
+
+
+def _read_stream(
+    stream: IO[bytes] | gzip.GzipFile, layouts: Sequence[Layout], known: Known
+) -> Cells:
+    with tempfile.NamedTemporaryFile() as copy:
+        while block := stream.read(2**22):
+            _check_size(copy.tell() + copy.write(block), LARGEST_TABLE)
+        copy.flush()
+        return _read_file(
+            Path(copy.name), layouts, known, unpack=not isinstance(stream, gzip.GzipFile)
+        )
+
+
+def _read_file(
+    path: Path, layouts: Sequence[Layout], known: Known, *, unpack: bool = True
+) -> Cells:
+    with path.open("rb") as file:
+        head = file.read(delimited.OPENING)
+    if head.startswith(_GZIP) and unpack:
+        try:
+            with gzip.open(path) as stream:
+                return _read_stream(stream, layouts, known)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"this is not a whole gzip file: {error}") from None
+    if head.startswith(parquet.SIGNATURE):
+        return parquet.read_parquet(path, layouts, known.columns)
+    if head.startswith(workbooks.SIGNATURES):
+        header, rows = workbooks.read_workbook(
+            path.read_bytes(), layouts, known.columns, known.sheet
+        )
+        return delimited.read_rows(rows, header, known)
+    opening = as_utf8(head).decode()
+    if _JSON.match(opening):
+        header, rows = records.read_records(
+            _text(path, LARGEST_UNSEPARATED), layouts, known.columns
+        )
+        return delimited.read_rows(rows, header, known)
+    return _read_text(path, opening, layouts, known)
+
+
+def _read_text(path: Path, opening: str, layouts: Sequence[Layout], known: Known) -> Cells:
+    named = known.columns
+    found = delimited.dialect(opening, layouts, named)
+    if (not found or len(found.header.titles) == 1) and (
+        spaced := fixed_width.spaced_header(opening, layouts, named)
+    ):
+        rows = list(fixed_width.rows_in(_text(path, LARGEST_UNSEPARATED), spaced))
+        return delimited.read_rows(rows, header_of(rows[:1], layouts, named), known, " ")
+    separator, header = found or delimited.lone_dialect(opening, layouts, named)
+    cells = delimited.read_plain(path, opening, separator, header, known)
+    if cells is not None:
+        return cells
+    all_rows = delimited.rows_in(_text(path, LARGEST_TABLE), separator)
+    return delimited.read_rows(all_rows, header, known, separator)
+
+
+def _text(path: Path, limit: int) -> str:
+    _check_size(path.stat().st_size, limit)
+    return as_utf8(path.read_bytes()).decode()

@@ -1,0 +1,130 @@
+"""What samples and histories share: run times, how tries ended, and when they ran."""
+
+import re
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from restart_dask.formats.tables.headers import is_titled, unit_in
+from restart_dask.formats.tables.numbers import as_hhmmss
+from restart_dask.formats.tables.statuses import NOT_RUN, Statuses, heaped_failures
+from restart_dask.formats.tables.table import SourceTable
+from restart_dask.formats.tables.times import DAY, Stamps
+from restart_dask.model.clock import parse_opening
+from restart_dask.model.graph import Floats, Indices
+from restart_dask.model.history import Status
+from restart_dask.model.notes import Note
+from restart_dask.model.units import SECONDS_IN
+
+_SLOW_REQUEST = 5.0
+"""Seconds. A median latency above this is more likely a number of milliseconds."""
+_HHMMSS_BY_CHANCE = 12
+"""So many different run times in seconds all read as HHMMSS less than once in 400 times."""
+
+
+def tried(table: SourceTable) -> tuple[SourceTable, Statuses]:
+    """The table without the rows of jobs that did not run, and how the others ended."""
+    status = table.statuses()
+    not_run = status == NOT_RUN
+    return table.without(not_run, "for a job that did not run"), status[~not_run]
+
+
+def stated_runtimes(table: SourceTable) -> Floats:
+    """The run times in seconds. Where a wrong unit would go unnoticed, it is asked for."""
+    runtime, title = table.durations("runtime"), table.header("runtime")
+    if "runtime" not in table or "end" in table or table.known.unit or unit_in(title):
+        return runtime
+    is_bare = ~np.isnan(
+        table.cells.floats(f"TRY_CAST(c{table.cells.header.positions['runtime']} AS DOUBLE)")
+    )
+    for at in (at for at, own in table.unused.items() if is_titled(own, "unit", "time unit")):
+        units, codes = table.column(at)
+        if all(unit.casefold() in SECONDS_IN for unit in units):
+            return runtime * np.where(
+                is_bare, np.array([SECONDS_IN[it.casefold()] for it in units])[codes], 1
+            )
+    if (
+        title.casefold() != "runtime"
+        and is_bare.any()
+        and (doubt := _doubt(table, runtime[is_bare]))
+    ):
+        table.refuse(is_bare, "runtime", f"could be {doubt}, or --unit s for seconds")
+    return runtime
+
+
+def _doubt(table: SourceTable, numbers: Floats) -> str:
+    """Why bare numbers may not be seconds."""
+    title = table.header("runtime")
+    is_whole = bool((numbers[np.isfinite(numbers)] % 1 == 0).all())
+    if is_whole and np.isfinite(as_hhmmss(numbers)).all() and numbers.max() >= 100:
+        is_usual = is_titled(title, "run duration") or (
+            is_titled(title, "run time") and numbers.max() >= 10_000
+        )
+        if is_usual or len(np.unique(numbers[numbers % 100 > 0] // 100)) >= _HHMMSS_BY_CHANCE:
+            return "HHMMSS, as in SQL Server Agent: pass --unit hhmmss"
+    is_request = is_titled(title, "latency", "latencies", "response time")
+    # Tools that stamp their rows in milliseconds count durations in them too.
+    first_row = (table.cells.text(0, table.cells.as_text(at)) for at in table.cells.types)
+    is_stamped = is_whole and any(re.fullmatch(r"1[3-9]\d{11}", cell) for cell in first_row)
+    if is_stamped or (is_request and np.median(numbers) > _SLOW_REQUEST):
+        return "milliseconds: pass --unit ms"
+    return ""
+
+
+def with_cut_offs(
+    table: SourceTable, runtime: Floats, status: Statuses, job: Indices
+) -> tuple[Statuses, tuple[Note, ...]]:
+    """Failures that are heaped at one duration count as killed, unless the user has named them."""
+    if "failed" in table.known.statuses.values():
+        return status, ()
+    heaped = heaped_failures(runtime, status, job)
+    what = "failed at one duration, and so taken as cut off by a time limit"
+    return np.where(heaped, np.int8(Status.KILLED), status), table.note("assumed", heaped, what)
+
+
+def times(
+    table: SourceTable, date: NDArray[np.datetime64], stated: Floats, job: Indices
+) -> tuple[Floats, Floats, tuple[Note, ...]]:
+    """When each try started and ended."""
+    start, end = table.stamps("start"), table.stamps("end")
+    if all((each.lacks_clock | np.isnan(each.wall)).all() for each in (start, end)):
+        table.refuse(~np.isnan(end.wall), "end", "has no time of day")
+    start = _on_batch_day(table, start, date)
+    if end.lacks_date.any():
+        end = end.on((start.wall // DAY + (end.wall < start.wall % DAY)) * DAY)
+        table.refuse(end.lacks_date, "end", "has no date")
+    began, ended = start.instants(table.zone), end.instants(table.zone)
+    if table.zone.key == "UTC" or not np.isnan(start.offset + end.offset).any():
+        return began, ended, ()
+    began_later, ended_later = start.instants(table.zone, 1), end.instants(table.zone, 1)
+    twice = (began_later > began) | (ended_later > ended)
+    spans = np.where(twice, np.nan, ended - began)
+    for row in np.flatnonzero(twice & ~np.isnan(ended - began)).tolist():
+        # Of the readings of a time that occurs twice, take the one nearest the usual run time.
+        usual = stated[row] if stated[row] >= 0 else _median(spans[job == job[row]])
+        readings = product((began[row], began_later[row]), (ended[row], ended_later[row]))
+        began[row], ended[row] = min(
+            readings, key=lambda it: (it[1] < it[0], abs(it[1] - it[0] - usual))
+        )
+    what = "in the hour that occurs twice, read so as to give the likeliest run time"
+    return began, ended, table.note("assumed", twice, what)
+
+
+def _median(spans: Floats) -> float:
+    return float(np.median(spans[spans >= 0])) if (spans >= 0).any() else 0.0
+
+
+def _on_batch_day(table: SourceTable, start: Stamps, date: NDArray[np.datetime64]) -> Stamps:
+    """A bare time of day is its first occurrence once the row's batch day opens."""
+    if not start.lacks_date.any():
+        return start
+    if table.layout.is_sample:
+        return start.on(np.zeros(len(table)))
+    table.refuse(start.lacks_date & np.isnat(date), "start", "has no date")
+    if table.known.opens is None:
+        complaint = "has no date, so it needs to know when the batch day begins: pass --opens"
+        raise table.error(int(start.lacks_date.argmax()), "start", complaint)
+    opens = parse_opening(table.known.opens)
+    days = date.astype(np.int64) + (start.wall < 3600 * opens.hour + 60 * opens.minute)
+    return start.on(days.astype(np.float64) * DAY)

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from restart_dask.formats import sample_table
+from restart_dask.formats.source import Known
+from restart_dask.model.errors import InputError
+from restart_dask.model.history import Status
+
+
+@pytest.fixture
+def read(write):
+    return lambda text, by=(), **known: sample_table.read(
+        write("s.csv", text), Known(**known), by=by
+    )
+
+
+def log(slower, title="operation"):
+    times = np.random.default_rng(0).lognormal(0, 0.5, 200) * np.tile([1, slower], 100)
+    return f"{title},runtime\n" + "".join(
+        f"{'ab'[at % 2]},{time}\n" for at, time in enumerate(times)
+    )
+
+
+def test_rows_of_different_kinds_are_pooled_only_on_request(read):
+    with pytest.raises(InputError, match=r"by 'operation'.* for 'a' and .* for 'b'. Pass --by"):
+        read(log(10))
+    assert {name: len(it) for name, it in read(log(10), ["operation"]).items()} == {
+        "a": 100,
+        "b": 100,
+    }
+    assert len(read(log(10), where={"Operation": "b"})[""]) == 100
+    assert len(read(log(10), ["none"])[""]) == 200
+
+
+def test_a_column_that_makes_no_difference_or_that_a_restart_redraws_is_pooled(read):
+    assert len(read(log(1))[""]) == len(read(log(10, "hostname"))[""]) == 200
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("latency_ms,count\n5,0\n10,290\n25,9168\n", {}, "'count' makes this a histogram"),
+        ("timeStamp,elapsed\n1780300000000,184\n", {}, "milliseconds: pass --unit ms"),
+        ("latency\n71.5\n52.1\n", {}, "milliseconds: pass --unit ms"),
+        ("duration\n" + "".join(f"{n}{n + 20}\n" for n in range(10, 30)), {}, "--unit hhmmss"),
+        (log(1), {"where": ["operation=c"]}, "no row has operation=c"),
+        (log(1), {"where": ["path=c"]}, "no column is headed 'path'"),
+        (log(1), {"by": ["operatoin"]}, "did you mean 'operation'"),
+        ("runtime,status\n1,x\n", {"statuses": ["x=dead"]}, "'dead' is none of"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_refusals(read, text, options, message):
+    with pytest.raises(InputError, match=message):
+        read(text, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "timeStamp,runtime\n1780300000000,184\n",
+        "duration,unit\n184000,ms\n",
+        "started_at,completed_at\n2026-06-01T00:00:00Z,2026-06-01T00:03:04Z\n",
+        "start,end\n23:59:00,00:02:04\n",
+    ],
+)
+def test_spellings_of_one_run_time(read, text):
+    assert read(text)[""].runtime.tolist() == [184]
+
+
+@pytest.mark.parametrize(
+    ("failures", "killed"),
+    [([30.0, 30.1, 30.05, 0.2], 3), ([0.2, 0.2, 0.2], 0), ([5, 5, 5], 0), ([20, 30, 40], 0)],
+)
+def test_failures_heaped_beyond_the_successes_were_cut_off(read, failures, killed):
+    rows = [*(f"{time},ok\n" for time in range(1, 11)), *(f"{time},error\n" for time in failures)]
+    assert (read("runtime,status\n" + "".join(rows))[""].status == Status.KILLED).sum() == killed
+
+
+def test_a_data_frame_keeps_its_types():
+    frame = pd.DataFrame(
+        {"elapsed": pd.to_timedelta([1.5, 2], "s"), "status": [200, 504], "tags": [{}, "x"]}
+    )
+    sample = sample_table.read(frame, Known())[""]
+    assert (sample.runtime.tolist(), sample.censored.tolist()) == ([1.5, 2], [False, True])
