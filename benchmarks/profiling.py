@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import SHARED, command, table, target, timed
-from benchmarks.series import STATIONARY, fitted
+from benchmarks.series import STATIONARY, change_points
 from restart_dask.api.example import example
 from restart_dask.formats import history_table
 from restart_dask.formats.source import Known
@@ -106,7 +106,10 @@ def public_series():
 
 
 def _changes(runtimes):
-    return fitted(runtimes).changed.reshape(runtimes.shape)
+    changed = np.zeros(runtimes.shape, bool)
+    for own, nights in zip(changed, change_points(runtimes), strict=True):
+        own[nights] = True
+    return changed
 
 
 if __name__ == "__main__":

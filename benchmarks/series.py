@@ -3,8 +3,12 @@
 import numpy as np
 
 from restart_dask.model.batch import Batch
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.history import History
-from restart_dask.runtimes.fit import fit
+from restart_dask.parallel.executor import Executor
+from restart_dask.runtimes.model import RuntimeModel
+from restart_dask.runtimes.profiles import Profiles
+from restart_dask.runtimes.record import Record
 
 FIRST_NIGHT = np.datetime64("2025-01-01")
 
@@ -21,23 +25,35 @@ def history_of(runtimes, *, status=0, workload=np.nan, cpus=np.nan):
         job_names=tuple(f"job{at}" for at in range(len(runtimes))),
         host_names=("",),
         job=column(job, np.int32),
-        start=column(np.nan),
-        end=column(np.nan),
         status=column(status, np.int8),
         date=FIRST_NIGHT + night.ravel(),
         runtime=column(runtimes),
         number=column(1, np.int32),
         workload=column(workload),
         cpus=column(cpus),
-        host=column(0, np.int32),
-        run_names=("",),
-        run=column(0, np.int32),
-        instance=column(0, np.int32),
     )
 
 
-def fitted(runtimes, **columns):
-    return fit(history_of(runtimes, **columns), Batch())
+def night_after(runtimes, ahead=1, **columns):
+    """The batch day so many nights after the last of these."""
+    history = history_of(runtimes, **columns)
+    return BatchDay(Batch(), (history.date.max() + ahead).item(), history)
+
+
+def fitted(runtimes, ahead=1, **columns):
+    return RuntimeModel.of(night_after(runtimes, ahead, **columns))
+
+
+def profiled(runtimes, **columns):
+    """Each job's profile."""
+    night = night_after(runtimes, **columns)
+    return [*Profiles.of(night, Record.of(night), RuntimeModel.of(night), Executor()).jobs.values()]
+
+
+def change_points(runtimes, **columns):
+    """For each job, the nights that begin a new level."""
+    jobs = profiled(runtimes, **columns)
+    return [[(it.date - FIRST_NIGHT.item()).days for it in job.changes] for job in jobs]
 
 
 def autoregressive(rng, shape, memory):

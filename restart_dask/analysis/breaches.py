@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from restart_dask.history.batch_days import is_scheduled
-from restart_dask.history.groups import opens_group
 from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import Status
 from restart_dask.model.job import Sla, SlaKind
-from restart_dask.runtimes.record import Record
+from restart_dask.runtimes.record import ABSENT, Record
 from restart_dask.schedule.slas import ON_TIME_WITHIN, Owner, SlaConstraint, promises_of
 
 
@@ -91,6 +90,7 @@ def _late_by(night: BatchDay, record: Record) -> dict[tuple[Owner, str, SlaKind]
         start = np.fmin.reduce(record.start[rows], initial=np.nan)
         end = np.fmax.reduce(record.end[rows], initial=np.nan)
         length = record.length[rows[0]] if owner == "job" and rows else end - start
+        length = np.where((record.outcome[rows] == Status.SKIPPED).all(axis=0), np.nan, length)
         if owner == "job" and name in milestones:
             start = end = milestones[name]
         failed = np.zeros(len(days), np.bool_)
@@ -128,20 +128,16 @@ def _milestones(batch: Batch, record: Record, row: dict[str, int]) -> dict[str, 
 
 
 def _ran(record: Record, rows: list[int]) -> Flags:
-    return ~(np.isnan(record.start[rows]) & np.isnan(record.length[rows]))
+    return np.asarray(record.outcome[rows] != ABSENT)
 
 
 def _never_ended(night: BatchDay, record: Record, row: dict[str, int]) -> dict[str, list[int]]:
     """The nights on which a job's last try failed, or it never ran because of one that did."""
-    tries, graph = night.history, night.batch.graph
-    is_lost = (tries.status == Status.FAILED) | (tries.status == Status.KILLED)
-    last = np.flatnonzero(is_lost & np.roll(opens_group(tries.job, tries.date), -1))
-    last = last[np.isin(tries.date[last], record.dates)]
-    if not len(last) or not len(graph):
+    graph, is_lost = night.batch.graph, record.unended & (record.outcome != Status.RUNNING)
+    if not is_lost.any() or not len(graph):
         return {}
     blocked = np.zeros((len(graph), len(record.dates)), np.bool_)
-    nodes = np.array([graph.node[name] for name in tries.job_names])
-    blocked[nodes[tries.job[last]], np.searchsorted(record.dates, tries.date[last])] = True
+    blocked[[graph.node[name] for name in row]] = is_lost
     found = {}
     for node, name in enumerate(graph.names):
         befores = blocked[graph.predecessors.of(node)]

@@ -285,11 +285,10 @@ def forecast(
 
 def _remarks(day: BatchDay, medians: Medians, simulated: SimulationSummary) -> list[Note]:
     remarks, names = [], day.scheduled.graph.names
-    if medians.past:
-        runs = np.append(medians.past.profiles.runs, 0)[medians.row]
-        if thin := [names[it] for it in np.flatnonzero((runs > 0) & (runs < THIN))]:
-            text = f"fewer than {THIN} runs are known of {some_of(thin, 3)}: the spread is rough"
-            remarks.append(Note("assumed", text, jobs=tuple(thin)))
+    runs = np.append(medians.model.runs, 0)[medians.row]
+    if thin := [names[it] for it in np.flatnonzero((runs > 0) & (runs < THIN))]:
+        text = f"fewer than {THIN} runs are known of {some_of(thin, 3)}: the spread is rough"
+        remarks.append(Note("assumed", text, jobs=tuple(thin)))
     if (unfinished := simulated.outcome.unfinished_chance) >= _OFTEN_UNFINISHED:
         text = (
             f"on {unfinished:.1%} of nights a job fails or times out with no retry left: "

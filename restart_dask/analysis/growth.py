@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restart_dask.model.graph import Floats
-from restart_dask.runtimes.summary import MONTH
+from restart_dask.runtimes.job_profile import MONTH
 from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.slack import slack
 from restart_dask.schedule.slas import ON_TIME_WITHIN
@@ -42,28 +42,30 @@ class Growth(NamedTuple):
         return {k: v.isoformat() if isinstance(v, dt.date) else v for k, v in values.items()}
 
 
-def with_slack(growing: Sequence[Growth], timeline: Problem) -> list[Growth]:
+def with_slack(growing: Sequence[Growth], problem: Problem) -> list[Growth]:
     """The same jobs, with their slack and the dates on which it runs out."""
     found = {each.job: each for each in growing}
-    node_of = timeline.graph.node
+    node_of = problem.graph.node
     nodes = np.array([node_of[name] for name in found if name in node_of], np.intp)
-    a_day = np.zeros(len(timeline.graph))
-    a_day[nodes] = [found[timeline.graph.names[node]].seconds_per_month / MONTH for node in nodes]
+    if not len(nodes):
+        return list(growing)
+    rates = {name: each.seconds_per_month / MONTH for name, each in found.items()}
+    a_day = np.array([rates.get(name, 0.0) for name in problem.graph.names])
     to_end, to_sla = np.empty((2, len(_DAYS_AHEAD), len(nodes)))
-    present_end = timeline.times().last_end
+    present_end = problem.times().last_end
     for step, days in enumerate(_DAYS_AHEAD):
-        later = replace(timeline, runtime=timeline.runtime + days * a_day)
+        later = replace(problem, runtime=problem.runtime + days * a_day)
         times = later.times()
         room = slack(later, times)
         to_end[step] = room.to_end[nodes] - (times.last_end - present_end)
         to_sla[step] = room.to_sla[nodes]
     for column, node in enumerate(nodes):
-        name, sla_slack = timeline.graph.names[node], float(to_sla[0, column])
+        name, sla_slack = problem.graph.names[node], float(to_sla[0, column])
         found[name] = found[name]._replace(
             slack=float(to_end[0, column]),
             sla_slack=sla_slack if np.isfinite(sla_slack) else None,
-            delays_end_from=_runs_out(to_end[:, column], timeline.day.date),
-            breaks_sla_from=_runs_out(to_sla[:, column], timeline.day.date),
+            delays_end_from=_runs_out(to_end[:, column], problem.day.date),
+            breaks_sla_from=_runs_out(to_sla[:, column], problem.day.date),
         )
     return list(found.values())
 

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from restart_dask.analysis.breaches import SlaRecord, sla_records
+from restart_dask.analysis.events import Event, by_harm_to_slas, events_of
 from restart_dask.analysis.growth import Growth, with_slack
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.clock import Day
@@ -16,13 +15,11 @@ from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.notes import Note
 from restart_dask.model.result import Result
 from restart_dask.parallel.executor import Executor
-from restart_dask.runtimes.fit import fit
-from restart_dask.runtimes.medians import Medians
+from restart_dask.runtimes.job_profile import JobProfile
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.runtimes.profiles import Profiles
 from restart_dask.runtimes.record import Record
-from restart_dask.runtimes.summary import JobProfile, summaries
-from restart_dask.schedule.problem import Problem
+from restart_dask.schedule.build import build_problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,6 +38,8 @@ class Profile(Result):
     jobs: dict[str, JobProfile]
     growing: tuple[Growth, ...]
     """Those whose slack runs out first come first."""
+    events: tuple[Event, ...]
+    """Changes of level. Those that delay an SLA come first, and then the latest."""
     slas: tuple[SlaRecord, ...]
     fitted: Profiles
     """Every try, with what was expected of it."""
@@ -66,6 +65,7 @@ class Profile(Result):
             "nights": len(self.dates),
             "jobs": {name: job.to_json() for name, job in self.jobs.items()},
             "growing": [each.to_json() for each in self.growing],
+            "events": [each.to_json() for each in self.events],
             "slas": [each.to_json() for each in self.slas],
         }
 
@@ -77,33 +77,36 @@ class Profile(Result):
 
 
 def profile(night: BatchDay, *, executor: Executor | None = None) -> Profile:
-    fitted = fit(night.history, night.batch, night.date, executor=executor)
-    if not len(fitted.tries):
+    """Profile the nights before the date."""
+    record, executor = Record.of(night), executor or Executor()
+    if not len(record.dates):
         raise InputError(_why_no_history(night))
-    known = dict(summaries(fitted, night.date))
-    jobs = {name: known.get(name) or JobProfile() for name in night.batch.jobs or known}
-    record = Record.of(night, np.unique(fitted.tries.date))
+    model = RuntimeModel.of(night, executor, record)
+    fitted, dates = Profiles.of(night, record, model, executor), record.dates.tolist()
+    jobs = {name: fitted.jobs.get(name) or JobProfile() for name in night.batch.jobs or fitted.jobs}
     growing = [
-        Growth(name, known[name].trend * float(level))
-        for name, level in zip(fitted.names, fitted.latest_level, strict=True)
-        if known[name].trend >= LEAST_GROWTH
+        Growth(name, job.trend * job.level)
+        for name, job in jobs.items()
+        if job.level and job.trend >= LEAST_GROWTH
     ]
+    events = events_of(jobs, dates)
     notes = list(night.notes)
     if unseen := [name for name, job in jobs.items() if not job.runs]:
         text = f"history has no completed run of {some_of(unseen, 3)}"
         notes.append(Note("skipped", text, jobs=tuple(unseen)))
     try:
-        if growing:
-            past = RuntimeModel(night, fitted, record)
-            growing = with_slack(growing, Problem.expecting(Medians.of(night, past)))
+        if (growing or events) and night.batch.jobs:
+            problem = build_problem(night, model)
+            growing, events = with_slack(growing, problem), by_harm_to_slas(events, problem)
     except InputError as error:
         notes.append(Note("skipped", f"slack is not worked out, as {error.cause}"))
     growing.sort(key=lambda each: (each.slack_runs_out or dt.date.max, -each.seconds_per_month))
     return Profile(
         day=night.day,
-        dates=tuple(record.dates.tolist()),
+        dates=tuple(dates),
         jobs=jobs,
         growing=tuple(growing),
+        events=tuple(events),
         slas=sla_records(night, record),
         fitted=fitted,
         notes=tuple(notes),

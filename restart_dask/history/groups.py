@@ -1,7 +1,5 @@
 """Statistics for every group of rows at once. A group is a job, or a part of its runs."""
 
-from functools import cache
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,6 @@ from restart_dask.model.graph import Flags, Floats
 
 Integers = NDArray[np.integer[Any]]
 
-MAD_TO_SD = 1.4826
 _WIDEST = 64.0
 """Values are logarithms of run times, or differences of them, so none is larger than this."""
 
@@ -35,20 +32,6 @@ def row_starts(group: Integers, groups: int) -> NDArray[np.intp]:
     return np.searchsorted(group, np.arange(groups + 1))
 
 
-def sums(values: Floats | Flags, group: Integers, groups: int) -> Floats:
-    return np.bincount(group, values, groups).astype(np.float64, copy=False)
-
-
-def ratio(above: Floats, below: Floats | Integers) -> Floats:
-    """The quotient, and 0 where it has none."""
-    return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below != 0)
-
-
-def evenly_spread(count: int) -> Floats:
-    """Numbers in (0, 1) of which any run is spread evenly."""
-    return np.asarray((0.5 + np.arange(count) * (5**0.5 - 1) / 2) % 1)
-
-
 def medians(values: Floats, group: Integers, groups: int) -> Floats:
     return quantiles(values, group, groups, 0.5)
 
@@ -62,27 +45,6 @@ def quantiles(values: Floats, group: Integers, groups: int, share: float) -> Flo
     return found
 
 
-def middle_rows(values: Floats, group: Integers, groups: int) -> tuple[Integers, Integers, Flags]:
-    """For each group that has rows, the two whose mean is its median; and which groups have."""
-    order = np.argsort(_keys(values, group))
-    lower, upper, present = _around(group, groups, 0.5)
-    return order[lower], order[upper], present
-
-
-def normal_scores(values: Floats, group: Integers, groups: int) -> Floats:
-    """Each value's rank in its group, as a quantile of the normal distribution. Ties share one."""
-    keys = _keys(np.round(values, 6), group)
-    order = np.argsort(keys)
-    counts = np.bincount(group, minlength=groups)
-    own = group[order]
-    share = (np.arange(len(order)) - (np.cumsum(counts) - counts)[own] + 0.5) / counts[own]
-    ranked = _normal_quantiles()[(share * len(_normal_quantiles())).astype(np.intp)]
-    tie = np.cumsum(opens_group(keys[order])) - 1
-    scores = np.empty(len(order))
-    scores[order] = (np.bincount(tie, ranked) / np.bincount(tie))[tie]
-    return scores
-
-
 def _keys(values: Floats, group: Integers) -> Floats:
     """One sort of these orders all groups, several times faster than a sort on two keys."""
     keys: Floats = 2 * _WIDEST * group + np.clip(values, 1 - _WIDEST, _WIDEST - 1)
@@ -94,8 +56,3 @@ def _around(group: Integers, groups: int, share: float) -> tuple[Integers, Integ
     present = counts > 0
     place = (np.cumsum(counts) - counts + share * (counts - 1))[present]
     return np.floor(place).astype(np.intp), np.ceil(place).astype(np.intp), present
-
-
-@cache
-def _normal_quantiles() -> Floats:
-    return np.array([NormalDist().inv_cdf((at + 0.5) / 4096) for at in range(4096)])

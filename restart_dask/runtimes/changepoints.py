@@ -11,12 +11,15 @@ Least squares alone sees a change in every straggler and every slow spell. So:
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from restart_dask.history.groups import Integers, medians, opens_group, quantiles, row_starts
 from restart_dask.model.compiled import compiled
 from restart_dask.model.graph import Flags, Floats
+from restart_dask.runtimes.series import MAD_TO_SD
 
 SHORTEST = 5
 """Runs in a piece."""
@@ -30,12 +33,49 @@ _MEMORIES = (0.0, 0.5, 0.8)
 _COMPARED = 128
 """The most runs on each side of a rank test. They are spread evenly."""
 
+_NOISE_QUANTILE, _NOISE_TO_SD = 0.7, 1.466
+"""Of the steps between runs: high enough to take a second mode for noise, if that is common."""
+
 Cuts = NDArray[np.intp]
 """Where each piece starts, and then the number of runs."""
 
 
+class Pieces(NamedTuple):
+    """For each run."""
+
+    opens: Flags
+    slope: Floats
+    """Of its piece, a day."""
+    level: Floats
+    """Of its piece, on its day."""
+    jump: Floats
+    """On the first run after a change point, the shift in the level; else 0."""
+
+
+def pieces_of(value: Floats, job: Integers, day: Floats, jobs: int) -> Pieces:
+    """Runs are sorted by job and day."""
+    # Ties say nothing of the noise: a job timed in whole seconds may have little else.
+    follows = job[1:] == job[:-1]
+    steps, owner = np.diff(value)[follows], job[1:][follows]
+    counted = np.abs(steps) > 1e-9
+    scale = quantiles(np.abs(steps[counted]), owner[counted], jobs, _NOISE_QUANTILE) / _NOISE_TO_SD
+    step = medians(steps, owner, jobs)
+    step[np.abs(step) < scale] = 0  # Only a trend that outruns the noise matters.
+    opens, slope = _find_pieces(row_starts(job, jobs), day, value, scale, step)
+    piece = np.cumsum(opens) - 1
+    drift = slope * (day - day[opens][piece])
+    level = medians(value - drift, piece, int(opens.sum()))[piece] + drift
+    # Pieces also meet where a trend only bends. That is no change point.
+    jump = level - np.roll(level, 1) - np.roll(slope, 1) * np.diff(day, prepend=0)
+    whole_drift = np.abs(drift[np.roll(opens, -1)])
+    bend = np.maximum(whole_drift[piece], whole_drift[piece - 1])
+    noise = MAD_TO_SD * medians(np.abs(value - level), job, jobs)[job]
+    least = np.where(bend > 0, np.maximum(noise, bend / 10), 1e-4)
+    return Pieces(opens, slope, level, jump * (opens & ~opens_group(job) & (np.abs(jump) > least)))
+
+
 @compiled
-def find_pieces(
+def _find_pieces(
     first: NDArray[np.intp], day: Floats, values: Floats, scale: Floats, step: Floats
 ) -> tuple[Flags, Floats]:
     """For each run: whether it opens a piece, and its piece's slope a day.

@@ -1,21 +1,20 @@
 """What more work or other CPUs do to a run time, and what is assumed where history cannot tell."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import some_of
-from restart_dask.model.graph import Floats, Indices
+from restart_dask.model.graph import Floats
 from restart_dask.model.job import Job
 from restart_dask.model.notes import Note
-from restart_dask.runtimes.record import versions
-
-if TYPE_CHECKING:
-    from restart_dask.runtimes.profiles import Profiles
+from restart_dask.runtimes.model import RuntimeModel
+from restart_dask.runtimes.responses import LARGEST_ERROR
+from restart_dask.runtimes.waits import versions
 
 PROPORTIONAL = "run time is taken to be proportional to workload"
 MORE_CPUS = "run time is taken to fall with the square root of the CPUs: 4 times as many halve it"
@@ -35,10 +34,7 @@ class Effects:
     """The effects of `workload`, `cpus` and `scale` on the jobs of one night."""
 
     night: BatchDay
-    profiles: "Profiles | None"
-    row: Indices
-    """Where `profiles` has each scheduled job, or -1."""
-    _learned: dict[float, Floats] = field(default_factory=dict)
+    model: RuntimeModel
 
     def tonight(self) -> tuple[Floats, list[Note]]:
         """Each job's multiplier, in the order of the file, and what had to be assumed."""
@@ -81,28 +77,30 @@ class Effects:
 
     def _share_of_host(self, name: str, of_host: float) -> float:
         """All of its host's CPUs, unless history shows that the job only ever gets a part."""
-        row = self._row_of.get(name, -1)
-        if self.profiles is None or row < 0 or not self.profiles.usual_cpus[row] > 0:
+        row, recorded = self.model.row.get(name), self.model.cpus
+        if row is None or not recorded.usual[row] > 0:
             return of_host
         written = self._written_cpus(name, of_host) or of_host
-        has_all = self.profiles.most_cpus[row] >= written
-        return of_host if has_all else float(self.profiles.usual_cpus[row]) * (of_host / written)
+        has_all = recorded.most[row] >= written
+        return of_host if has_all else float(recorded.usual[row]) * (of_host / written)
 
     def _by_workload(self, name: str, workload: float) -> tuple[float, str | None]:
-        row = self._row_of[name]
-        if self.profiles and row >= 0 and self.profiles.workload_response.known[row]:
-            return workload ** float(self.profiles.workload_response.exponent[row]), None
+        row, response = self.model.row.get(name), self.model.workload
+        if row is not None and response.error[row] < LARGEST_ERROR:
+            return workload ** float(response.exponent[row]), None
         return workload, PROPORTIONAL
 
     def _by_cpus(self, name: str, cpus: float) -> tuple[float, str | None]:
         """The assumptions err on the slow side in both directions."""
-        row, usual = self._row_of[name], self._written_cpus(name, cpus)
-        if self.profiles and row >= 0 and self.profiles.usual_cpus[row] > 0:
-            usual = float(self.profiles.usual_cpus[row])
-            if self.profiles.cpus_response.known[row]:
-                if cpus not in self._learned:
-                    self._learned[cpus] = self.profiles.cpus_factor(cpus)
-                return float(self._learned[cpus][row]), None
+        row, recorded, usual = (
+            self.model.row.get(name),
+            self.model.cpus,
+            self._written_cpus(name, cpus),
+        )
+        if row is not None and recorded.usual[row] > 0:
+            usual = float(recorded.usual[row])
+            if recorded.response.error[row] < LARGEST_ERROR:
+                return recorded.factor(row, cpus), None
         if usual is None or cpus == usual:
             return 1.0, None if usual else UNKNOWN_CPUS
         return (usual / cpus, FEWER_CPUS) if cpus < usual else ((usual / cpus) ** 0.5, MORE_CPUS)
@@ -117,10 +115,6 @@ class Effects:
         if own[0] or not hosts[0]:
             return next(filter(None, [*own, *hosts]), _cpus_of(batch.jobs[name], batch))
         return hosts[0]
-
-    @cached_property
-    def _row_of(self) -> dict[str, int]:
-        return dict(zip(self.night.scheduled.jobs, self.row.tolist(), strict=True))
 
     @cached_property
     def _versions(self) -> list[dict[str, list[float | None]]]:

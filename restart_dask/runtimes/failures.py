@@ -1,20 +1,19 @@
-"""How often each job's tries fail, what a failure costs, and whether anyone makes it good."""
+"""How often each job's tries fail, what a failure costs, and which nights never ended."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.batch import Batch
-from restart_dask.model.graph import Flags, Floats
+from restart_dask.history.groups import opens_group
+from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import Status
-
-if TYPE_CHECKING:
-    from restart_dask.runtimes.model import RuntimeModel
+from restart_dask.runtimes.copula import ANALOGUES, EVENLY
+from restart_dask.runtimes.record import ABSENT, Record
 
 
 class Failures(NamedTuple):
-    """Rows are those of `RuntimeModel`."""
+    """For each job, the failures after which the night went on."""
 
     first: Floats
     """The chance that a try fails, as `again` is for a try that follows a failure."""
@@ -24,51 +23,51 @@ class Failures(NamedTuple):
     pause: Floats
     """Seconds from a failure to the next try."""
     abandoned: Floats
-    """The chance that a failure with no retry left is not put right that night."""
+    """1 unless history shows that a failure with no retry left is put right."""
 
 
-def failures_of(past: "RuntimeModel") -> Failures:
-    tries, jobs = past.profiles.tries, len(past.profiles.names)
-    failed, ended = tries.status == Status.FAILED, tries.status != Status.RUNNING
-    goes_on = np.append((np.diff(tries.job) == 0) & (tries.date[1:] == tries.date[:-1]), False)
-    follows_failure = np.roll(failed & goes_on, 1)
+def failures_of(record: Record, level: Floats, retries: Indices) -> Failures:
+    """`level` is each job's median run time."""
+    jobs, tries = len(level), record.attempts
+    tries = tries.select(record.succeeded[tries.job, tries.night])
+    failed, opens = tries.status == Status.FAILED, opens_group(tries.job, tries.night)
+    follows_failure = np.roll(failed, 1) & ~opens
 
-    def mean(values: Floats | Flags, among: Flags, prior: Floats | float, runs: float) -> Floats:
-        """For each job, with a `prior` that counts as so many `runs`."""
-        among = among & np.isfinite(values)
-        total = np.bincount(tries.job[among], values[among], jobs) + runs * prior
-        return np.asarray(total / (np.bincount(tries.job[among], minlength=jobs) + runs))
+    def count(values: Floats | Flags) -> Floats:
+        return np.bincount(tries.job, np.nan_to_num(values), jobs).astype(np.float64)
 
-    first = mean(failed, ended & ~follows_failure, 0, 1)
+    def mean(values: Floats, otherwise: float) -> Floats:
+        known = failed & np.isfinite(values)
+        found = count(np.where(known, values, 0)) / np.maximum(count(known), 1)
+        return np.where(count(known) > 0, found, otherwise)
+
+    fresh = record.succeeded.sum(axis=1) + count(~opens & ~follows_failure)
+    first = count(failed & ~follows_failure) / (fresh + 1)
+    # The rate of first tries counts as two retries.
+    again = (count(failed & follows_failure) + 2 * first) / (count(follows_failure) + 2)
+    number = np.arange(len(opens)) - np.maximum.accumulate(np.arange(len(opens)) * opens) + 1
     with np.errstate(divide="ignore", invalid="ignore"):
-        share = tries.runtime / past.profiles.expected
-    pause = np.maximum(np.roll(tries.start, -1) - tries.end, 0)
-    retries = np.array([past.batch.jobs[name].retries for name in tries.job_names], np.int64)
-    last_failures = np.flatnonzero(failed & ~goes_on)
-    left = np.zeros(len(tries), np.bool_)
-    left[last_failures] = _held_up_the_batch(past, last_failures)
+        share = mean(tries.runtime / level[tries.job], 0.5)
+    put_right = count(failed & (number > retries[tries.job])) > 0
     return Failures(
-        first,
-        mean(failed, ended & follows_failure, first, 2),
-        mean(share, failed, 0.5, 1e-9),
-        mean(pause, failed & goes_on, 0, 1e-9),
-        mean(left, failed & (~goes_on | (tries.number > retries[tries.job])), 1, 1e-9),
+        first, again, share, mean(np.maximum(tries.pause, 0), 0), np.where(put_right, 0.0, 1)
     )
 
 
-def _held_up_the_batch(past: "RuntimeModel", rows: NDArray[np.intp]) -> list[bool]:
-    """For tries that failed last: false where the jobs that need them ran all the same."""
-    tries, record = past.profiles.tries, past.record
-    nights = np.minimum(np.searchsorted(record.dates, tries.date[rows]), len(record.dates) - 1)
-    needers = (
-        past.profiles.index(_needing(past.batch, tries.job_names[job])) for job in tries.job[rows]
-    )
-    return [
-        bool(np.isnan(record.length[jobs[jobs >= 0], night]).all())
-        for jobs, night in zip(needers, nights, strict=True)
-    ]
+def lost_nights(record: Record) -> NDArray[np.int8]:
+    """``[job, analogue]``: the status in which a job is left for good, and else `SUCCESS`.
 
-
-def _needing(batch: Batch, name: str) -> list[str]:
-    graph = batch.graph
-    return [graph.names[node] for node in graph.successors.of(graph.node[name])]
+    Every past night has an equal share, and jobs that were lost together are so here. A job that
+    is running on the last night may yet end, and a kill at its `timeout` is simulated as such.
+    """
+    left = np.where(record.unended, record.outcome, Status.SUCCESS).astype(np.int8)
+    left[(left == Status.KILLED) & record.censored] = Status.SUCCESS
+    left[left[:, -1] == Status.RUNNING, -1] = Status.SUCCESS
+    night = (EVENLY * len(record.dates)).astype(np.intp)
+    lost = np.zeros((len(left), ANALOGUES), np.int8)
+    for job in np.flatnonzero(left.any(axis=1)):
+        ran = record.outcome[job] != ABSENT
+        own, gaps = left[job, ran], ~ran[night]
+        lost[job] = left[job, night]
+        lost[job, gaps] = own[np.arange(gaps.sum()) * len(own) // max(gaps.sum(), 1)]
+    return lost

@@ -15,12 +15,13 @@ from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.job import Job
 from restart_dask.runtimes.record import Record
+from restart_dask.runtimes.series import extremes, medians
 
 LONG_LAG = 900.0
 """Seconds of unexplained waiting that suggest a start time or dependency missing from the file."""
 
-RUNS_FOR_A_MEDIAN = 30
-"""Of a lag or an arrival."""
+_RECENT_RUNS = 30
+"""Those that show a start time."""
 
 
 class Waits(NamedTuple):
@@ -46,7 +47,7 @@ class Waits(NamedTuple):
         )
 
         # One that only queued was set off with the first.
-        earliest, has_own = recent(began)[0], recent(waited)[1] > LONG_LAG
+        earliest, has_own = _recent(began)[0], _recent(waited)[1] > LONG_LAG
         due = np.where(has_own, earliest, np.fmin.reduce(earliest, initial=np.nan))
         start, always_binds = np.full(len(jobs), np.nan), np.zeros(len(jobs), np.bool_)
         start[rows] = np.where(due > LONG_LAG, np.floor(due / 60) * 60, np.nan)
@@ -56,14 +57,12 @@ class Waits(NamedTuple):
         return cls(_since_any_edit(lag), start, always_binds)
 
 
-def recent(table: Floats) -> tuple[Floats, Floats, Floats]:
+def _recent(table: Floats) -> tuple[Floats, Floats, Floats]:
     """The least, median and greatest of each row's latest values; NaN for a row without any."""
-    known = ~np.isnan(table)
-    latest = known & (np.cumsum(known[:, ::-1], axis=1)[:, ::-1] <= RUNS_FOR_A_MEDIAN)
-    ordered, count = np.sort(np.where(latest, table, np.nan), axis=1), latest.sum(axis=1)
-    rows = np.arange(len(table))
-    median = (ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2
-    return ordered[:, 0], median, ordered[rows, count - 1]
+    later = np.cumsum(~np.isnan(table[:, ::-1]), axis=1)[:, ::-1]
+    latest = np.where(later <= _RECENT_RUNS, table, np.nan)
+    least, most = extremes(latest)
+    return least, medians(latest), most
 
 
 def _as_first_written(night: BatchDay) -> list[Job]:
@@ -77,8 +76,8 @@ def _since_any_edit(lag: Floats) -> Floats:
     """Less the waits that were long without fail, where the latest nights have next to none."""
     rows = np.flatnonzero((lag > LONG_LAG).sum(axis=1) >= 3)
     before = np.logical_or.accumulate(lag[rows, ::-1] > LONG_LAG, axis=1)[:, ::-1]
-    least, usual, _ = recent(np.where(before, lag[rows], np.nan))
-    since = recent(np.where(before, np.nan, lag[rows]))[2]
+    least, usual, _ = _recent(np.where(before, lag[rows], np.nan))
+    since = _recent(np.where(before, np.nan, lag[rows]))[2]
     is_over = (least > 0.75 * usual) & (since < 0.25 * least)
     lag[rows] = np.where(before & is_over[:, None], np.nan, lag[rows])
     return lag

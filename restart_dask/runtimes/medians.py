@@ -1,112 +1,193 @@
-"""Each job's median run time and lag on one night, from history, the file and the scenario."""
+"""Each job's run time and lag on one night, from the model, the batch file and the scenario."""
 
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.history import Status
 from restart_dask.model.job import DistributionSpec, Job
 from restart_dask.model.notes import Note
 from restart_dask.model.units import format_duration
-from restart_dask.restarting.distributions import Distribution, law_of
+from restart_dask.restarting.distributions import Distribution, distribution_of
+from restart_dask.runtimes.copula import ANALOGUES, Variation
 from restart_dask.runtimes.effects import Effects
+from restart_dask.runtimes.failures import Failures
 from restart_dask.runtimes.lags import LONG_LAG, Waits
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.runtimes.quantiles import SCORES, beyond
 from restart_dask.runtimes.record import Record
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Medians:
-    """Arrays over the nodes of the night's graph. A gate has no run time and no lag."""
+    """Arrays over the nodes of the scheduled jobs' graph. A gate has no run time and no lag."""
 
     night: BatchDay
-    past: RuntimeModel | None
+    model: RuntimeModel
     row: Indices
-    """Where `past` has each node's job, or -1."""
+    """Where `model` has each node's job, or -1."""
     runtime: Floats
     lag: Floats
     arrival: Floats
     """When an external job's input comes, where history tells; else NaN."""
     start: Floats
     """The start time that history shows for a job which has none in the file; else NaN."""
-    laws: dict[int, Distribution]
+    distributions: dict[int, Distribution]
     """The written distribution of each node that history says nothing of."""
-    effects: Effects
+    factor: Floats
+    """By `workload`, `cpus` and `scale`; NaN where `set_runtime` replaces the time."""
+    retries: Indices
+    finished_in: Floats
+    """By row: the run time of each job that had finished by ``--as-of``; else NaN."""
+    replay: bool
     unrecorded: tuple[str, ...]
     """In a replay, the jobs for which usual times stand in."""
     notes: tuple[Note, ...]
 
     @classmethod
-    def of(cls, night: BatchDay, past: RuntimeModel | None = None) -> "Medians":
-        """Give `past` where it is at hand from another scenario of the same night."""
-        return _Draft(night, past or RuntimeModel.of(night)).finished()
+    def of(
+        cls, night: BatchDay, model: RuntimeModel | None = None, *, strict: bool = True
+    ) -> "Medians":
+        """Without a `model`, one is fitted. Unless `strict`, an unknown run time is NaN."""
+        return _Draft(night, model or RuntimeModel.of(night), strict).finished()
+
+    # Going, with their last use in ifwhat/candidates.py.
+    past: Any = None
+
+    @property
+    def effects(self) -> Effects:
+        return Effects(self.night, self.model)
 
     @cached_property
-    def varies(self) -> bool:
-        """Whether anything may differ from one simulated night to the next."""
-        if self.night.replay or self.laws or self.past is None:
-            return bool(self.laws) and not self.night.replay
-        tables, rows = self.past.variation.tables, self.row[self.row >= 0]
-        strays = (tables[:, 0] != tables[:, -1]).reshape(2, -1).any(axis=0)
-        return bool((strays | (self.past.failures.first > 0))[rows].any())
-
-    def runtimes_beyond(self, node: int, elapsed: float) -> Floats:
-        """The table of a try that has run this long without ending."""
-        if node in self.laws and not self.night.replay:
-            law = self.laws[node]
-            return beyond(law.at_scores(SCORES) / law.median * self.runtime[node], elapsed)
-        if self.past and self.stretch[node] > 0:
-            return self._learned_beyond(self.past, self.row[node], self.stretch[node], elapsed)
-        return np.full(len(SCORES), max(self.runtime[node], elapsed))
-
-    def lags(self, node: int) -> Floats:
-        """The table of a job's lag."""
-        if self.past and self.row[node] >= 0:
-            row = len(self.past.lag) + self.row[node]
-            return np.asarray(self.past.variation.tables[row], np.float64)
-        return np.full(len(SCORES), self.lag[node])
-
-    def arrivals_beyond(self, node: int, now: float) -> Floats:
-        """The table of the arrival of an input that has not come yet."""
-        if self.past and not self.night.replay:
-            return self._learned_beyond(self.past, len(self.past.lag) + self.row[node], 1, now)
-        return np.full(len(SCORES), max(self.arrival[node], now))
+    def variation(self) -> Variation:
+        """The model's, given how slow the jobs were that have finished tonight."""
+        variation, took = self.model.variation, self.finished_in
+        rows = np.flatnonzero(~np.isnan(took) & self._strays[: len(took)])
+        if not len(rows):
+            return variation
+        tables, took = variation.tables[rows], took[rows, None]
+        knot = ((tables < took).sum(axis=1) + (tables <= took).sum(axis=1) - 1) / 2
+        seen = np.interp(knot, np.arange(len(SCORES)), SCORES)
+        return variation.given(rows, seen, self.model.runtime[rows] + 1e-9)
 
     @cached_property
     def stretch(self) -> Floats:
         """What to multiply each node's learned table of run times by; 0 where none applies."""
-        if self.past is None or self.night.replay:
-            return np.zeros(len(self.runtime))
-        level = np.append(self.past.runtime, np.nan)[self.row]
-        level[list(self.laws)] = np.nan
+        level = self._by_node(self.model.runtime, np.nan)
+        level[slice(None) if self.replay else list(self.distributions)] = np.nan
         # A job that mostly takes no time, but not always, has a table and no median to scale.
         unscaled = (level == 0) & (self.runtime == 0) & np.isnan(self.arrival)
         return np.where(level > 0, self.runtime / np.where(level > 0, level, 1), unscaled)
 
-    @staticmethod
-    def _learned_beyond(past: RuntimeModel, row: int, stretch: float, least: float) -> Floats:
-        table = past.variation.tables[row].astype(np.float64) * stretch
-        return beyond(table, least, trusted=past.variation.longest[row])
+    @cached_property
+    def runtime_varies(self) -> Flags:
+        """The nodes whose run time is drawn from their row of `variation`."""
+        strays = self._by_node(self._strays[: len(self.model.names)], False)
+        return np.asarray((self.stretch > 0) & strays)
+
+    @cached_property
+    def lag_varies(self) -> Flags:
+        """The nodes whose lag or arrival is drawn from their second row of `variation`."""
+        as_recorded = self.lag == self._by_node(self.model.lag, np.nan)
+        strays = self._by_node(self._strays[len(self.model.names) :], False)
+        return np.asarray(strays & (as_recorded | ~np.isnan(self.arrival)) & (not self.replay))
+
+    @cached_property
+    def failures(self) -> Failures:
+        """An arrival has its failed polls in it already."""
+        counted = np.isnan(self.arrival) & (not self.replay)
+        own = Failures(*(self._by_node(column, 0) * counted for column in self.model.failures))
+        if not self._retries_more.any():
+            return own
+        fatal = (self._by_node(self.model.lost, 0) == Status.FAILED).mean(
+            axis=1
+        ) * self._retries_more
+        return own._replace(first=own.first + fatal, again=np.maximum(own.again, fatal))
+
+    @cached_property
+    def lost(self) -> Flags:
+        """``[node, analogue]``: the nights on which the job never ends."""
+        if self.replay or not self.model.lost.any():
+            return np.zeros((len(self.row), ANALOGUES), np.bool_)
+        left = self._by_node(self.model.lost, 0)
+        return np.asarray((left != 0) & ~((left == Status.FAILED) & self._retries_more[:, None]))
+
+    @property
+    def calendar(self) -> Floats:
+        """The factor by which the date makes each run time differ from an ordinary day's."""
+        return np.where(self.stretch > 0, self._by_node(self.model.calendar, 1), 1)
+
+    @property
+    def tolerated(self) -> Flags:
+        """The nodes whose failure does not hold up their successors."""
+        return self._by_node(self.model.tolerated, False)
+
+    @cached_property
+    def varies(self) -> bool:
+        """Whether anything may differ from one simulated night to the next."""
+        learned = self.runtime_varies, self.lag_varies, self.failures.first, self.lost
+        return not self.replay and (bool(self.distributions) or any(it.any() for it in learned))
+
+    def runtimes_beyond(self, node: int, elapsed: float) -> Floats:
+        """The table of a try that has run this long without ending."""
+        if node in self.distributions and not self.replay:
+            written = self.distributions[node]
+            return beyond(written.at_scores(SCORES) / written.median * self.runtime[node], elapsed)
+        if self.stretch[node] > 0:
+            return self._learned_beyond(self.row[node], self.stretch[node], elapsed)
+        return np.full(len(SCORES), max(self.runtime[node], elapsed))
+
+    def lags(self, node: int) -> Floats:
+        """The table of a job's lag."""
+        if self.lag_varies[node]:
+            return self._learned_beyond(len(self.model.names) + self.row[node], 1, 0)
+        return np.full(len(SCORES), self.lag[node])
+
+    def arrivals_beyond(self, node: int, now: float) -> Floats:
+        """The table of the arrival of an input that has not come yet."""
+        if self.lag_varies[node]:
+            return self._learned_beyond(len(self.model.names) + self.row[node], 1, now)
+        return np.full(len(SCORES), max(self.arrival[node], now))
+
+    def _learned_beyond(self, row: int, stretch: float, least: float) -> Floats:
+        table = self.model.variation.tables[row].astype(np.float64) * stretch
+        return beyond(table, least, trusted=self.model.variation.longest[row])
+
+    @cached_property
+    def _strays(self) -> Flags:
+        return np.asarray(self.model.variation.tables[:, 0] != self.model.variation.tables[:, -1])
+
+    @cached_property
+    def _retries_more(self) -> Flags:
+        """Where a scenario adds retries, failures that were fatal get another chance."""
+        return (self.retries > self._by_node(self.model.retries, np.inf)) & np.isnan(self.arrival)
+
+    def _by_node(self, by_row: NDArray[Any], otherwise: float) -> NDArray[Any]:
+        blank = np.full((1, *by_row.shape[1:]), otherwise, np.result_type(by_row, otherwise))
+        return np.concatenate((by_row, blank))[self.row]
 
 
 @dataclass
 class _Draft:
-    """An outlook in the making. Its arrays are over the jobs, in the order of the file."""
+    """`Medians` in the making. Its arrays are over the jobs, in the order of the file."""
 
     night: BatchDay
-    past: RuntimeModel | None
+    model: RuntimeModel
+    strict: bool
     notes: list[Note] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.names, self.jobs = list(self.night.scheduled.jobs), self.night.scheduled.jobs
-        known = {name: row for row, name in enumerate(self.night.history.job_names)}
-        self.row = np.array([known.get(name, -1) for name in self.names], np.int32)
-        self.laws: dict[int, Distribution] = {}
+        self.row = np.array([self.model.row.get(name, -1) for name in self.names], np.int32)
+        self.distributions: dict[int, Distribution] = {}
+        self._is_set = np.array([it.set_runtime is not None for it in self.jobs.values()], np.bool_)
         self.unrecorded: tuple[str, ...] = ()
 
     def finished(self) -> Medians:
@@ -114,71 +195,87 @@ class _Draft:
         never_completed = np.isnan(runtime)
         self._fill_in_from_the_file(runtime)
         self._outlast_the_kills(runtime, never_completed)
-        effects = Effects(self.night, self.past.profiles if self.past else None, self.row)
-        factors, assumptions = effects.tonight()
+        factors, assumptions = Effects(self.night, self.model).tonight()
         is_arrival = ~np.isnan(arrival) & np.array(list(map(_is_arrival, self.jobs.values())), bool)
-        is_arrival &= ~np.isin(self.night.scheduled.graph.job_nodes, list(self.laws))
+        is_arrival &= ~np.isin(self.night.scheduled.graph.job_nodes, list(self.distributions))
         lag = np.where(is_arrival, 0, self._filled_in(lag, runtime))
         return Medians(
-            self.night,
-            self.past,
-            self._by_node(self.row, -1).astype(np.int32),
-            self._by_node(np.where(is_arrival, 0, runtime * factors), 0),
-            self._by_node(lag, 0),
-            self._by_node(np.where(is_arrival, arrival, np.nan), np.nan),
-            self._by_node(start, np.nan),
-            self.laws,
-            effects,
-            self.unrecorded,
-            (*self.notes, *assumptions, *self._long_lags(lag + np.nan_to_num(start))),
+            night=self.night,
+            model=self.model,
+            row=self._by_node(self.row, -1).astype(np.int32),
+            runtime=self._by_node(np.where(is_arrival, 0, runtime * factors), 0),
+            lag=self._by_node(lag, 0),
+            arrival=self._by_node(np.where(is_arrival, arrival, np.nan), np.nan),
+            start=self._by_node(start, np.nan),
+            distributions=self.distributions,
+            factor=self._by_node(np.where(self._is_set, np.nan, factors), 1),
+            retries=self._by_node([job.retries for job in self.jobs.values()], 0).astype(np.int32),
+            finished_in=self._finished_in(),
+            replay=self.night.replay,
+            unrecorded=self.unrecorded,
+            notes=(*self.notes, *assumptions, *self._long_lags(lag + np.nan_to_num(start))),
         )
 
     def _from_history(self) -> Floats:
         """Rows of run times, lags, arrivals and start times."""
-        known = np.full((4, len(self.names)), np.nan)
-        if past := self.past:
-            known = self._by_job(past.runtime, past.lag, past.arrival, self._starts(past.waits))
+        model = self.model
+        known = self._by_job(model.runtime, model.lag, model.arrival, model.start)
+        self._keep_binding(known[3], self._by_job(model.start_always_binds)[0])
         if not self.night.replay:
             return known
         record = Record.of(self.night, np.array([self.night.date], "datetime64[D]"))
         waits = Waits.of(self.night, record)
-        recorded = self._by_job(
-            record.length[:, 0], waits.lag[:, 0], record.end[:, 0], self._starts(waits)
-        )
+        columns = record.length[:, -1], waits.lag[:, -1], record.end[:, -1], waits.start
+        row_of = {name: row for row, name in enumerate(self.night.history.job_names)}
+        rows = [row_of.get(name, -1) for name in self.names]
+        recorded = np.array([np.append(it, np.nan)[rows] for it in (*columns, waits.always_binds)])
+        recorded, binds = recorded[:-1], recorded[-1]
+        self._keep_binding(recorded[3], binds)
         absent = np.isnan(recorded[0])
         if absent.all():
             raise InputError(f"--replay: the history has no run on {self.night.date}")
-        if missing := [name for name in self._named(absent) if self.jobs[name].runtime != 0]:
+        awaited = np.array([job.runtime != 0 and not job.branch for job in self.jobs.values()])
+        if missing := self._named(absent & awaited):
             text = f"no run of {some_of(missing, 3)} is recorded that night: usual times are used"
             self.unrecorded = tuple(missing)
             self.notes.append(Note("assumed", text, jobs=self.unrecorded))
         return np.where(absent, known, recorded)
 
-    def _starts(self, waits: Waits) -> Floats:
-        """By row: those of the start times in `waits` that hold tonight."""
-        starts = waits.start.copy()
-        for row in np.flatnonzero(~np.isnan(starts)):
-            job = self.jobs.get(self.night.history.job_names[row])
-            if job is None or job.start or (job.after and not waits.always_binds[row]):
-                starts[row] = np.nan
-        return starts
+    def _keep_binding(self, starts: Floats, always_binds: Floats) -> None:
+        """Forget the start times from history that do not hold tonight."""
+        for index in np.flatnonzero(~np.isnan(starts)):
+            job = self.jobs[self.names[index]]
+            if job.start or (job.after and not always_binds[index]):
+                starts[index] = np.nan
+
+    def _finished_in(self) -> Floats:
+        """Only of jobs that no scenario has changed."""
+        night, took = self.night, np.full(len(self.model.names), np.nan)
+        if night.as_of is not None:
+            tries = night.history.on(night.date)
+            done = (tries.status == Status.SUCCESS) & (tries.end <= night.day.opening + night.as_of)
+            for job, runtime in zip(tries.job[done].tolist(), tries.runtime[done], strict=True):
+                name = tries.job_names[job]
+                if name in self.model.row and name in self.jobs and _is_plain(self.jobs[name]):
+                    took[self.model.row[name]] = runtime
+        return took
 
     def _fill_in_from_the_file(self, runtime: Floats) -> None:
         nodes, defaulted = self.night.scheduled.graph.job_nodes.tolist(), []
         for index, (name, job) in enumerate(self.jobs.items()):
-            if math.isnan(runtime[index]) or self._scenario_gives_a_law(name, job):
+            if math.isnan(runtime[index]) or self._scenario_gives_a_distribution(name, job):
                 if isinstance(job.runtime, DistributionSpec):
-                    law = self.laws[nodes[index]] = _law(name, job.runtime)
-                    runtime[index] = law.median
+                    written = self.distributions[nodes[index]] = _written(name, job.runtime)
+                    runtime[index] = written.median
                 elif job.runtime is not None:
                     runtime[index] = job.runtime
                 elif job.set_runtime is None:
                     defaulted.append(index)
             if job.set_runtime is not None:
                 runtime[index] = job.set_runtime
-        if not defaulted:
-            return
         names, default = [self.names[index] for index in defaulted], self.night.default_runtime
+        if not names or (default is None and not self.strict):
+            return
         if default is None:
             raise InputError(
                 f"no run time is known for {some_of(names)}: "
@@ -191,17 +288,16 @@ class _Draft:
 
     def _outlast_the_kills(self, runtime: Floats, never_completed: Flags) -> None:
         """A job that has only ever been killed needs longer than that, whatever the file says."""
-        if self.past is None or not never_completed.any():
+        if not never_completed.any():
             return
-        (least,) = self._by_job(self.past.longest_cut_short)
-        is_set = np.array([job.set_runtime is not None for job in self.jobs.values()], np.bool_)
-        too_short = never_completed & ~is_set & (least > runtime)
+        (least,) = self._by_job(self.model.longest_cut_short)
+        too_short = never_completed & ~self._is_set & (least > runtime)
         runtime[too_short] = least[too_short]
         if names := self._named(too_short):
             text = f"{some_of(names, 3)} never completed: the longest try is used, and is too short"
             self.notes.append(Note("assumed", text, jobs=tuple(names)))
 
-    def _scenario_gives_a_law(self, name: str, job: Job) -> bool:
+    def _scenario_gives_a_distribution(self, name: str, job: Job) -> bool:
         """Like a plain `runtime` in a scenario, it outranks history."""
         was = self.night.usual.jobs.get(name, job) if self.night.usual else job
         return (
@@ -235,10 +331,10 @@ class _Draft:
     def _named(self, chosen: Flags) -> list[str]:
         return [self.names[index] for index in np.flatnonzero(chosen)]
 
-    def _by_job(self, *by_row: Floats) -> Floats:
+    def _by_job(self, *by_row: Floats | Flags) -> Floats:
         return np.array([np.append(values, np.nan)[self.row] for values in by_row])
 
-    def _by_node(self, by_job: Floats | Indices, at_gates: float) -> Floats:
+    def _by_node(self, by_job: Floats | Indices | list[int], at_gates: float) -> Floats:
         graph = self.night.scheduled.graph
         values = np.full(len(graph), at_gates, np.float64)
         values[graph.job_nodes] = by_job
@@ -250,8 +346,12 @@ def _is_arrival(job: Job) -> bool:
     return job.external and job.set_runtime is None and job.scale == 1
 
 
-def _law(name: str, written: DistributionSpec) -> Distribution:
+def _is_plain(job: Job) -> bool:
+    return (job.workload, job.scale, job.set_runtime, job.external) == (1, 1, None, False)
+
+
+def _written(name: str, written: DistributionSpec) -> Distribution:
     try:
-        return law_of(written)
+        return distribution_of(written)
     except InputError as error:
         raise InputError(error.cause, keys=("jobs", name, "runtime")) from None

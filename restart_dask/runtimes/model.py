@@ -1,179 +1,198 @@
-"""What the nights before a date say of it, whatever scenario is then asked about."""
+"""The run-time model: what the nights before a date say of it, whatever is then asked."""
 
-from dataclasses import dataclass
+import datetime as dt
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import Status
 from restart_dask.model.job import Job
-from restart_dask.runtimes.copula import Restarts, Variation, restarts_of, variation_of
-from restart_dask.runtimes.failures import Failures, failures_of
-from restart_dask.runtimes.lags import RUNS_FOR_A_MEDIAN, Waits, recent
-from restart_dask.runtimes.record import Record
-
-if TYPE_CHECKING:
-    from restart_dask.runtimes.profiles import Profiles
+from restart_dask.model.sample import Sample
+from restart_dask.parallel.executor import Executor
+from restart_dask.runtimes.copula import Variation, in_steps
+from restart_dask.runtimes.decomposition import blocks_of, joined
+from restart_dask.runtimes.failures import Failures, failures_of, lost_nights
+from restart_dask.runtimes.fit import Evidence, fit_block
+from restart_dask.runtimes.lags import Waits
+from restart_dask.runtimes.quantiles import learned, with_borrowed_spread
+from restart_dask.runtimes.record import Attempts, Record
+from restart_dask.runtimes.responses import Cpus, Response
+from restart_dask.runtimes.restarted import Residuals, Restarts
+from restart_dask.runtimes.seasonality import Dates, patterns_on
+from restart_dask.runtimes.series import latest
 
 NIGHTS_KEPT = 400
-"""Older nights say little of tonight's lags, or of how far run times stray."""
+"""Thirteen of each monthly event. Older nights say little of tonight."""
+
+_NEARLY_ALL_NIGHTS = 0.99
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class RuntimeModel:
-    """Its rows follow the history's `job_names`."""
+    """Each job's run time, wait and failures on one date, as arrays with a row for each of `names`.
 
-    night: BatchDay
-    profiles: "Profiles"
-    record: Record
+    It refers to no batch or history, so it can be kept, sent to workers, and used for any scenario
+    of that date and at any time of that night. What history cannot tell is NaN.
+    """
+
+    names: tuple[str, ...]
+    runs: NDArray[np.intp]
+    """Nights on which the job's run time was seen."""
+    runtime: Floats
+    """The median, at the usual workload and CPUs."""
+    calendar: Floats
+    """The factor in `runtime` by which the date differs from an ordinary day."""
+    lag: Floats
+    arrival: Floats
+    """When an external job's input comes."""
+    start: Floats
+    """The start time that history shows for a job which has none in the file."""
+    start_always_binds: Flags
+    variation: Variation
+    cpus: Cpus
+    workload: Response
+    failures: Failures
+    retries: Indices
+    """Those that the history ran with."""
+    lost: NDArray[np.int8]
+    """``[job, analogue]``: the status in which the job is left for good, or `SUCCESS`."""
+    tolerated: Flags
+    """Whether the batch has always gone on when the job failed for good, and it has."""
+    longest_cut_short: Floats
+    """The longest try that was killed or left running, or 0."""
+    offset: Floats
+    """Added to run times before their logarithm is taken."""
+    residuals: Residuals
+    attempts: Attempts
+    """The nights that had anything but one success, with a residual for each `runtime`."""
+    weights: Floats
+    """Of each night."""
+    analogue_nights: NDArray[np.intp]
 
     @classmethod
-    def of(cls, night: BatchDay, record: Record | None = None) -> "RuntimeModel | None":
-        """None where there is no earlier night. `record` may hold later nights too."""
-        date = np.datetime64(night.date)
-        if not (night.history.date < date).any():
-            return None
-        from restart_dask.runtimes.fit import fit
-
-        profiles = fit(night.history, night.usual or night.batch, before=night.date)
-        record = record or Record.of(night, np.unique(profiles.tries.date)[-NIGHTS_KEPT:])
-        earlier = int(np.searchsorted(record.dates, date))
-        return cls(night, profiles, record.select(slice(max(earlier - NIGHTS_KEPT, 0), earlier)))
-
-    @property
-    def batch(self) -> Batch:
-        return self.night.usual or self.night.batch
-
-    @cached_property
-    def runtime(self) -> Floats:
-        return self.profiles.level(self.night.date)
-
-    @property
-    def longest_cut_short(self) -> Floats:
-        """The longest try that was killed or left running, or 0."""
-        tries, longest = (
-            self.profiles.tries.select(self.profiles.censored),
-            np.zeros(len(self._jobs)),
-        )
-        np.maximum.at(longest, tries.job, tries.runtime)
-        return longest
-
-    @cached_property
-    def waits(self) -> Waits:
-        return Waits.of(self.night, self.record)
-
-    @cached_property
-    def lag(self) -> Floats:
-        return recent(self.waits.lag)[1]
-
-    @cached_property
-    def arrival(self) -> Floats:
-        """NaN but for external jobs whose ends are recorded."""
-        return recent(self._arrivals)[1]
-
-    @property
-    def is_arrival(self) -> Flags:
-        return ~np.isnan(self.arrival)
-
-    @cached_property
-    def variation(self) -> Variation:
-        return variation_of(self)
-
-    @cached_property
-    def restarts(self) -> Restarts:
-        return restarts_of(self)
-
-    @cached_property
-    def failures(self) -> Failures:
-        return failures_of(self)
-
-    @property
-    def lags_or_arrivals(self) -> Floats:
-        """``[job, night]``: lags, or arrivals, back to when they were last quite different."""
-        waits = np.where(self.is_arrival[:, None], self._arrivals, self.waits.lag)
-        lowest, _, highest = recent(waits)
-        known = ~np.isnan(waits)
-        strange = known & ((waits < lowest[:, None]) | (waits > highest[:, None]))
-        stranges = np.cumsum(strange, axis=1)
-        in_a_row: NDArray[np.intp] = stranges - np.maximum.accumulate(
-            np.where(known & ~strange, stranges, 0), axis=1
-        )
-        stale = np.logical_or.accumulate(in_a_row[:, ::-1] >= RUNS_FOR_A_MEDIAN // 3, axis=1)
-        return np.where(stale[:, ::-1], np.nan, waits)
-
-    @property
-    def groups(self) -> list[Indices]:
-        """Ways to number the jobs so that those which may be slow together share a number."""
-        keys = [[job.process for job in self._jobs], [job.host for job in self._jobs]]
-        codes = [np.unique(np.array(key, str), return_inverse=True)[1] for key in keys]
-        return [
-            np.zeros(len(self._jobs), np.int32),
-            *(c.astype(np.int32) for c in codes if c.any()),
-        ]
-
-    @property
-    def residual_tonight(self) -> Floats:
-        """Of each plain job that had finished by ``--as-of``, and NaN for all others."""
-        residual, night = np.full(len(self._jobs), np.nan), self.night
-        if night.as_of is not None:
-            tries = night.history.on(night.date)
-            tries = tries.select(
-                (tries.status == Status.SUCCESS) & (tries.end <= night.day.opening + night.as_of)
+    def of(
+        cls, night: BatchDay, executor: Executor | None = None, record: Record | None = None
+    ) -> "RuntimeModel":
+        """Fit the history before the night's date, or the nights of a `record` of it."""
+        record = record or Record.of(night)
+        if not len(record.dates):
+            record = Record.of(night, np.array([night.date - dt.timedelta(1)], "M8[D]"))
+        batch, names = night.usual or night.batch, night.history.job_names
+        jobs = [batch.jobs.get(name) or Job() for name in names]
+        whole, record = record, _latest_nights(record)
+        waits, external = Waits.of(night, record), np.array([job.external for job in jobs], bool)
+        arrived = external[:, None] & (record.outcome == Status.SUCCESS) & ~np.isnan(record.end)
+        is_arrival = arrived.any(axis=1)
+        waits.lag[is_arrival] = np.where(arrived[is_arrival], record.end[is_arrival], np.nan)
+        belongs = patterns_on(np.append(record.dates, np.datetime64(night.date)), batch.runs_on)
+        horizon = _horizon(record.dates, night.date)
+        evidence = Evidence.of(record, waits.lag, is_arrival, belongs, horizon)
+        blocks = blocks_of(record)
+        seconds = 3e-7 * record.runtime.size / len(blocks)
+        fitted = joined(
+            (executor or Executor()).map(
+                fit_block, evidence, blocks, name="fit", seconds_each=seconds
             )
-            offset = self.profiles.offset[tries.job] + 1e-12
-            residual[tries.job] = np.log(
-                (tries.runtime + offset) / (self.runtime[tries.job] + offset)
-            )
-            residual[[not _is_plain(job) for job in self._jobs]] = np.nan
-        return residual
-
-    @cached_property
-    def drift(self) -> Floats:
-        """``[job, night]``: the logarithm of the level then over that now, calendar aside."""
-        profiles, job = self.profiles, self.profiles.tries.job
-        offset = profiles.offset + 1e-12
-        then = np.log((profiles.expected + offset[job]) / (self.runtime + offset)[job])
-        return self.by_night(then - self._by_calendar)
-
-    def by_night(self, of_tries: Floats | Flags) -> Floats:
-        """``[job, night]``: a value of the first try that did not fail, or NaN."""
-        table = self.profiles.by_night(of_tries.astype(np.float64))[1]
-        return table[:, -len(self.record.dates) :]
-
-    @cached_property
-    def _jobs(self) -> list[Job]:
-        return [self.batch.jobs.get(name) or Job() for name in self.profiles.names]
-
-    @cached_property
-    def _by_calendar(self) -> Floats:
-        """For each try, the logarithm of what its date and CPUs did, over what tonight's do."""
-        profiles, tries = self.profiles, self.profiles.tries
-        day, tonight = tries.date.astype(np.int64), np.datetime64(self.night.date).astype(np.int64)
-        turns = profiles.month_turns.table(int(day.min()), int(tonight))
-        cpus = np.log(np.where(tries.cpus > 0, tries.cpus, np.nan) / profiles.usual_cpus[tries.job])
-        then = profiles.effects.on(tries.job, day, turns[day - day.min()], cpus)
-        jobs = np.arange(len(self._jobs))
-        now = profiles.effects.on(
-            jobs, 0 * jobs + tonight, turns[0 * jobs - 1], np.zeros(len(jobs))
         )
-        return np.asarray(then - now[tries.job])
+        runs, tries = (~np.isnan(record.runtime)).sum(axis=1), record.attempts
+        runtimes = fitted.runtimes._replace(
+            tables=with_borrowed_spread(fitted.runtimes.tables, runs)
+        )
+        retries = np.array([job.retries for job in jobs], np.int32)
+        failed = (record.outcome == Status.FAILED) | (record.outcome == Status.KILLED)
+        with np.errstate(divide="ignore"):
+            residual = np.log(tries.runtime + fitted.offset[tries.job]) + fitted.to_tonight
+        nights, memory = np.arange(len(record.dates)), evidence.memory
+        night_of = np.append(nights, nights[len(nights) - len(memory.recent) :])
+        return cls(
+            names=names,
+            runs=runs,
+            runtime=fitted.runtime,
+            calendar=fitted.calendar,
+            lag=np.where(is_arrival, np.nan, fitted.wait),
+            arrival=np.where(is_arrival, fitted.wait, np.nan),
+            start=waits.start,
+            start_always_binds=waits.always_binds,
+            variation=joined([runtimes, fitted.waits]),
+            cpus=fitted.cpus,
+            workload=fitted.workload,
+            failures=failures_of(record, fitted.runtime, retries),
+            retries=retries,
+            lost=lost_nights(record),
+            tolerated=failed.any(axis=1) & ~(failed & ~record.succeeded).any(axis=1),
+            longest_cut_short=_longest_cut_short(whole.attempts, len(names)),
+            offset=fitted.offset,
+            residuals=Residuals(fitted.residual, fitted.by_workload, _groups(jobs)),
+            attempts=tries._replace(runtime=residual),
+            weights=np.bincount(night_of, memory.weights).astype(np.float64),
+            analogue_nights=night_of[evidence.analogues.main],
+        )
 
     @cached_property
-    def _arrivals(self) -> Floats:
-        """Where a wait begins by the clock, its calendar pattern is that of the input."""
-        external = np.array([job.external for job in self._jobs])
-        arrivals = np.where(external[:, None] & self.record.succeeded, self.record.end, np.nan)
-        roots = external & np.array([not job.after for job in self._jobs])
-        if roots.any():
-            later = self.runtime[roots, None] * np.expm1(self.by_night(self._by_calendar)[roots])
-            arrivals[roots] -= np.nan_to_num(later)
-        return arrivals
+    def row(self) -> dict[str, int]:
+        """The row of each job, by name."""
+        return {name: row for row, name in enumerate(self.names)}
+
+    def restarts(self, rows: NDArray[np.integer]) -> Restarts:
+        """How a try of each of some jobs goes after a kill."""
+        lasting = self.residuals.lasting(rows := rows.astype(np.intp))
+        offset = self.offset[rows, None]
+        seconds = (self.runtime[rows, None] + offset) * np.exp(self.residuals.whole[rows] - lasting)
+        tables = self.variation.tables[rows]
+        if (split := lasting.any(axis=1)).any():
+            tables[split] = np.maximum(learned((seconds - offset)[split], self.weights).tables, 0)
+        return Restarts(tables, in_steps(lasting[:, self.analogue_nights]))
+
+    def sample(self, row: int, median: float) -> Sample:
+        """A job's past tries in order, less the night's part, as if its median were this."""
+        tries = self.attempts.select(self.attempts.job == row)
+        whole = self.residuals.whole[row]
+        plain = np.setdiff1d(np.flatnonzero(~np.isnan(whole)), tries.night)
+        night = np.append(plain, tries.night)
+        order = np.argsort(night, kind="stable")
+        status = np.append(np.full(len(plain), Status.SUCCESS, np.int8), tries.status)[order]
+        residual, night = np.append(whole[plain], tries.runtime)[order], night[order]
+        retry = np.append(False, (status[:-1] == Status.KILLED) & (night[:-1] == night[1:]))
+        by_chance = np.exp(residual - self.residuals.lasting(np.array([row]))[0, night])
+        runtime = np.maximum((median + self.offset[row]) * by_chance - self.offset[row], 0)
+        timed = ~np.isnan(runtime)
+        return Sample(runtime[timed], status[timed], retry[: len(timed)][timed], dated=True)
+
+    def headroom(self, row: int) -> float:
+        """The factor that covers the night's part of a job's run time on nearly all nights."""
+        lasting = self.residuals.lasting(np.array([row]))[0]
+        return float(np.exp(max(np.quantile(lasting, _NEARLY_ALL_NIGHTS, method="higher"), 0)))
 
 
-def _is_plain(job: Job) -> bool:
-    return (job.workload, job.scale, job.set_runtime, job.external) == (1, 1, None, False)
+def _latest_nights(record: Record) -> Record:
+    """A job that has not run on any of them keeps its last run, as if that were on the first."""
+    nights = len(record.dates)
+    kept = record.select(max(nights - NIGHTS_KEPT, 0), nights)
+    if nights > NIGHTS_KEPT and (rare := np.isnan(kept.runtime).all(axis=1)).any():
+        kept = replace(kept, runtime=kept.runtime.copy())
+        kept.runtime[rare, 0] = latest(record.runtime[rare])
+    return kept
+
+
+def _horizon(dates: Dates, date: dt.date) -> int:
+    """How many nights after the last one the date is, where a usual break counts as one."""
+    gaps = np.diff(dates).astype(np.int64)
+    usual = max(int(np.quantile(gaps, 0.9)), 1) if len(gaps) else 1
+    return max(int((np.datetime64(date) - dates[-1]).astype(np.int64)) // usual, 1)
+
+
+def _longest_cut_short(tries: Attempts, jobs: int) -> Floats:
+    longest = np.zeros(jobs)
+    cut = (tries.status == Status.KILLED) | (tries.status == Status.RUNNING)
+    np.fmax.at(longest, tries.job[cut], tries.runtime[cut])
+    return longest
+
+
+def _groups(jobs: list[Job]) -> tuple[Indices, ...]:
+    keys = [job.process or "" for job in jobs], [job.host or "" for job in jobs]
+    codes = [np.unique(key, return_inverse=True)[1].astype(np.int32) for key in keys]
+    return np.zeros(len(jobs), np.int32), *(own for own in codes if own.any())

@@ -1,168 +1,192 @@
-"""What history says of each job, as columns."""
+"""Each job's history in hindsight: its changes of level, trend, patterns and outliers."""
 
 import datetime as dt
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.history.groups import Integers, opens_group, ratio, row_starts
-from restart_dask.model.clock import EPOCH
+from restart_dask.history.groups import row_starts
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import History, Status
-from restart_dask.runtimes.responses import Response, beyond_range
-from restart_dask.runtimes.seasonality import MonthTurns
-from restart_dask.runtimes.series import Effects
+from restart_dask.parallel.executor import Executor
+from restart_dask.runtimes.changepoints import pieces_of
+from restart_dask.runtimes.decomposition import blocks_of, decomposed, joined
+from restart_dask.runtimes.job_profile import (
+    MONTH,
+    CalendarEffect,
+    Change,
+    Exponent,
+    JobProfile,
+    Outlier,
+)
+from restart_dask.runtimes.model import RuntimeModel
+from restart_dask.runtimes.record import Record, nights_of
+from restart_dask.runtimes.responses import LARGEST_ERROR, Response
+from restart_dask.runtimes.seasonality import PATTERNS, WEEKDAYS, patterns_on
+from restart_dask.runtimes.series import MAD_TO_SD, latest, local_medians, medians, without_gaps
+
+_OUTLYING = 3.5
+"""Robust standard deviations: Iglewicz and Hoaglin's rule."""
+_LEAST_OUTLIER = 0.1
+"""In the logarithm. Nobody would look into less."""
+_FEWEST_FOR_OUTLIERS = 5
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Profiles:
-    """A model of each job's run time, and what it leaves unexplained in each try.
+    """The profile of each job, and what was to be expected of each try."""
 
-    ``log(runtime + offset)`` is the level of a piece, flat or straight, plus the effects of the
-    weekday, the turn of the month and the CPUs, plus a residual.
-    """
-
+    jobs: dict[str, JobProfile]
     tries: History
     """Sorted by job, date and number."""
-    month_turns: MonthTurns
-
-    # For each job.
-    offset: Floats
-    """0 unless the job has run times of zero."""
-    median: Floats
-    """Of all its completed runs."""
-    latest_level: Floats
-    """In seconds with the offset: on the day of its last run, without effects."""
-    slope: Floats
-    """Of its last piece: growth a day, as a share."""
-    since: NDArray[np.int64]
-    """The first day of its last piece, counted from the epoch like `until`."""
-    until: NDArray[np.int64]
-    support: NDArray[np.int64]
-    """Runs in its last piece."""
-    spread: Floats
-    """A robust standard deviation of `residual`."""
-    effects: Effects
-    workload_response: Response
-    usual_cpus: Floats
-    """The latest that are recorded, or NaN."""
-    fewest_cpus: Floats
-    most_cpus: Floats
-
-    # For each try.
     expected: Floats
-    """The median for its date and CPUs, in seconds."""
-    residual: Floats
-    """``log((runtime + offset) / (expected + offset))``."""
-    unexplained: Floats
-    """The residual, less the effect of the recorded workload."""
+    """The median for the try's date and CPUs, in seconds."""
     outlier: Flags
-    jump: Floats
-    """On the first run after a change point, the shift in the logarithm of the level; else 0."""
+    changed: Flags
+    """Whether the try is on the first night after a change point."""
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.tries.job_names
-
-    def index(self, names: Iterable[str]) -> NDArray[np.intp]:
-        """Where each job is in the columns, or -1."""
-        return np.array([self._index.get(name, -1) for name in names], np.intp)
+    @classmethod
+    def of(
+        cls, night: BatchDay, record: Record, model: RuntimeModel, executor: Executor
+    ) -> "Profiles":
+        """`record` has all nights before the date."""
+        column = nights_of(night.history, None, np.datetime64(night.date))[2]
+        tries, column = night.history.select(column >= 0), column[column >= 0]
+        shared = record, patterns_on(record.dates, night.batch.runs_on)
+        found = joined(
+            executor.map(
+                _in_hindsight, shared, blocks_of(record), name="profile", seconds_each=0.03
+            )
+        )
+        cell, offset = (tries.job, column), model.offset[tries.job]
+        expected = np.maximum(np.exp(found.expected[cell]) - offset, 0)
+        with np.errstate(divide="ignore"):
+            miss = np.abs(np.log(tries.runtime + offset) - found.foreseeable[cell])
+        # A clock that counts whole seconds makes short runs look far apart.
+        tick = np.where(tries.runtime % 1 == 0, 2.5 / (tries.runtime + 1), 0)
+        outlier = miss > np.maximum(found.reach[tries.job] + tick, _LEAST_OUTLIER)
+        outlier &= tries.status == Status.SUCCESS
+        outliers: list[list[Outlier]] = [[] for _ in model.names]
+        columns = (it[outlier].tolist() for it in (tries.job, tries.date, tries.runtime, expected))
+        for job, *row in zip(*columns, strict=True):
+            outliers[job].append(Outlier(*row))
+        first, dates = row_starts(tries.job, len(model.names)), record.dates.tolist()
+        jobs = {
+            name: JobProfile(
+                **_counts(tries.status[own], tries.runtime[own]),
+                **_findings(found, model, dates, job),
+                outliers=tuple(outliers[job]),
+            )
+            for job, name in enumerate(model.names)
+            for own in [slice(first[job], first[job + 1])]
+        }
+        return cls(jobs, tries, expected, outlier, found.jump[cell] != 0)
 
     @cached_property
     def first(self) -> NDArray[np.intp]:
         """Job j has the tries from ``first[j]`` up to ``first[j + 1]``."""
-        return row_starts(self.tries.job, len(self.names))
+        return row_starts(self.tries.job, len(self.jobs))
 
     @cached_property
     def completed(self) -> Flags:
-        return self._timed(Status.SUCCESS)
+        return np.asarray((self.tries.status == Status.SUCCESS) & ~np.isnan(self.tries.runtime))
 
-    @cached_property
-    def censored(self) -> Flags:
-        """Tries whose residual is only a lower bound."""
-        return self._timed(Status.KILLED) | self._timed(Status.RUNNING)
+    def index(self, names: Iterable[str]) -> NDArray[np.intp]:
+        """The number of each of some jobs."""
+        number = {name: at for at, name in enumerate(self.jobs)}
+        return np.array([number[name] for name in names], np.intp)
 
-    @cached_property
-    def changed(self) -> Flags:
-        changed: Flags = self.jump != 0
-        return changed
 
-    @cached_property
-    def runs(self) -> Integers:
-        return self._count(self.completed)
+class _Hindsight(NamedTuple):
+    """For each job, in logarithms. The first three are ``[job, night]``."""
 
-    @cached_property
-    def failures(self) -> Integers:
-        return self._count(self.tries.status == Status.FAILED)
+    expected: Floats
+    foreseeable: Floats
+    """With the effect of the recorded workload."""
+    jump: NDArray[np.float32]
+    slope: Floats
+    since: Floats
+    """The first night of the last piece."""
+    spread: Floats
+    reach: Floats
+    """The miss beyond which a run is an outlier."""
+    seasonal: Floats
 
-    @cached_property
-    def kills(self) -> Integers:
-        return self._count(self.tries.status == Status.KILLED)
 
-    @property
-    def failure_rate(self) -> Floats:
-        """The share of ended tries that failed."""
-        return ratio(self.failures.astype(np.float64), self.runs + self.failures + self.kills)
+def _in_hindsight(shared: tuple[Record, Flags], jobs: slice) -> _Hindsight:
+    record, belongs = shared
+    parts = decomposed(record, belongs, jobs)
+    job, night = cells = np.nonzero(~np.isnan(parts.adjusted))
+    day = record.dates.astype(np.float64)[night]
+    pieces = pieces_of(parts.adjusted[cells], job, day, len(parts.offset))
 
-    @property
-    def cpus_response(self) -> Response:
-        return self.effects.cpus
+    def table(values: NDArray[Any]) -> Floats:
+        found = np.full(parts.adjusted.shape, np.nan)
+        found[cells] = values
+        return found
 
-    def level(self, date: dt.date) -> Floats:
-        """Each job's median for a date, at the usual workload and CPUs. NaN without any run.
+    level, runs = table(pieces.level), np.bincount(job, minlength=len(parts.offset))
+    by_workload = without_gaps(parts.by_workload - local_medians(parts.by_workload))
+    noise = MAD_TO_SD * medians(np.abs(parts.adjusted - level - by_workload))
+    # The noise of a few runs is itself uncertain.
+    reach = _OUTLYING * noise * (1 + 10 / np.maximum(runs, 1))
+    return _Hindsight(
+        level + parts.explained,
+        level + parts.explained + by_workload,
+        np.nan_to_num(table(pieces.jump)).astype(np.float32),
+        latest(table(pieces.slope)),
+        latest(table(np.where(pieces.opens, night, np.nan))),
+        np.where(runs > 1, MAD_TO_SD * medians(np.abs(parts.adjusted - level)), np.nan),
+        np.where(runs >= _FEWEST_FOR_OUTLIERS, reach, np.inf),
+        parts.seasonal,
+    )
 
-        A trend is carried on for no longer than it has been seen, and growth as a straight line.
-        """
-        day, jobs = (date - EPOCH).days, len(self.names)
-        drift = self.slope * np.clip(
-            day - self.until, self.since - self.until, self.until - self.since
-        )
-        turns = self.month_turns.table(day, day).repeat(jobs, axis=0)
-        effect = self.effects.on(np.arange(jobs), np.full(jobs, day), turns, np.zeros(jobs))
-        level = self.latest_level * np.where(drift > 0, 1 + drift, np.exp(drift)) * np.exp(effect)
-        return np.maximum(np.round(level - self.offset, 9), 0.0)
 
-    def workload_factor(self, relative: Floats | float) -> Floats:
-        """What a workload, relative to the usual, multiplies by. NaN where history cannot tell."""
-        exponent, _, known = self.workload_response
-        return np.where(known, np.power(relative, exponent), np.nan)
+def _counts(status: NDArray[np.int8], runtime: Floats) -> dict[str, Any]:
+    completed = np.sort(runtime[(status == Status.SUCCESS) & ~np.isnan(runtime)]).tolist()
+    ended = np.bincount(status, minlength=len(Status)).tolist()
+    runs, failures, kills = len(completed), ended[Status.FAILED], ended[Status.KILLED]
+    return {
+        "runs": runs,
+        "failures": failures,
+        "kills": kills,
+        "failure_rate": failures / (runs + failures + kills) if runs + failures + kills else None,
+        "median": (completed[(runs - 1) // 2] + completed[runs // 2]) / 2 if runs else None,
+    }
 
-    def cpus_factor(self, cpus: Floats | float) -> Floats:
-        """What so many CPUs multiply by, against `usual_cpus`. NaN where history cannot tell."""
-        exponent, _, known = self.cpus_response
-        asked = np.broadcast_to(cpus, exponent.shape)
-        within = (np.clip(asked, self.fewest_cpus, self.most_cpus) / self.usual_cpus) ** exponent
-        beyond = beyond_range(asked, self.fewest_cpus, self.most_cpus, exponent)
-        return np.where(known, within * beyond, np.nan)
 
-    def by_night(self, values: Floats) -> tuple[NDArray[np.datetime64], Floats]:
-        """The dates, and ``[job, night]``: the value of the first try that did not fail, or NaN."""
-        dates, rows, night = self._first_tries
-        matrix = np.full((len(self.names), len(dates)), np.nan)
-        matrix[self.tries.job[rows], night] = values[rows]
-        return dates, matrix
+def _findings(
+    found: _Hindsight, model: RuntimeModel, dates: list[dt.date], job: int
+) -> dict[str, Any]:
+    if math.isnan(model.runtime[job]):
+        return {}
+    effects = [(PATTERNS[at], found.seasonal[job, at]) for at in found.seasonal[job].nonzero()[0]]
+    effects.sort(key=lambda each: -abs(each[1]))
+    weekly = [(it.days, effect) for it, effect in effects if it.cycle == "week"]
+    weekdays = [sum(effect for days, effect in weekly if day in days) for day in range(7)]
+    others = {it: CalendarEffect(it.name, math.exp(by)) for it, by in effects if it.cycle != "week"}
+    turn = next((others.pop(it) for it in [*others] if it.cycle == "turn of the month"), None)
+    jumps, spread = found.jump[job], float(found.spread[job])
+    return {
+        "level": float(model.runtime[job]),
+        "spread": None if math.isnan(spread) else round(spread, 6),
+        "trend": MONTH * float(found.slope[job]),
+        "since": dates[int(found.since[job])],
+        "weekdays": {day: math.exp(by) for day, by in zip(WEEKDAYS, weekdays, strict=True) if by},
+        "month_end": turn,
+        "peaks": tuple(others.values()),
+        "changes": tuple(Change(dates[at], math.exp(jumps[at])) for at in jumps.nonzero()[0]),
+        "workload": _exponent(model.workload, job),
+        "cpus": _exponent(model.cpus.response, job),
+    }
 
-    @cached_property
-    def _first_tries(self) -> tuple[NDArray[np.datetime64], Integers, Integers]:
-        """The dates, the rows that `by_night` takes, and the place of each one's date."""
-        rows = np.flatnonzero(self.completed | self.censored)
-        rows = rows[opens_group(self.tries.job[rows], self.tries.date[rows])]
-        day = self.tries.date.astype(np.int64)
-        days = np.unique(day)
-        return days.astype("datetime64[D]"), rows, np.searchsorted(days, day[rows])
 
-    @cached_property
-    def _index(self) -> dict[str, int]:
-        return {
-            name: at for at, name in enumerate(self.names) if self.first[at + 1] > self.first[at]
-        }
-
-    def _timed(self, status: Status) -> Flags:
-        flags: Flags = (self.tries.status == status) & ~np.isnan(self.tries.runtime)
-        return flags
-
-    def _count(self, rows: Flags) -> Integers:
-        return np.bincount(self.tries.job[rows], minlength=len(self.names))
+def _exponent(response: Response, job: int) -> Exponent | None:
+    found = Exponent(float(response.exponent[job]), float(response.error[job]))
+    return found if found.error < LARGEST_ERROR else None

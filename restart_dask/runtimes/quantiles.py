@@ -8,10 +8,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from restart_dask.model.graph import Floats
-from restart_dask.runtimes.weights import shares
+from restart_dask.runtimes.series import without_gaps
 
 KNOTS_A_UNIT = 16
 REACH = 7
@@ -19,10 +19,20 @@ SCORES = np.linspace(-REACH, REACH, 2 * REACH * KNOTS_A_UNIT + 1)
 MEDIAN = len(SCORES) // 2
 
 THIN = 10
-"""With fewer runs than this, a job borrows its shape and spread from the others."""
+"""With fewer runs than this, a job borrows some of its spread from the others."""
+
+ASSUMED_SPREAD = 0.2
+"""In the logarithm: the most that a job borrows, and what it gets where none has run twice."""
+
+_TAIL_FROM, _TAIL_DOUBT = 28, 10.0
+"""Past P96, which is this many knots above the median, a table rises faster than its values did:
+by this many spreads for each unit of score, over the square root of the nights remembered. Real
+nights pass their record more often than chance would have it."""
 
 _FINE = np.linspace(-12, 12, 24 * 64 + 1)
 _CHANCES = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in _FINE])
+
+Singles = NDArray[np.float32]
 
 
 def chance_below(scores: ArrayLike) -> Floats:
@@ -35,59 +45,90 @@ def score_of(chances: ArrayLike) -> Floats:
     return np.asarray(np.interp(np.asarray(chances, float), _CHANCES, _FINE))
 
 
-class Learned(NamedTuple):
-    tables: Floats
-    """``[row, knot]``: what the next value may be."""
-    scores: Floats
-    """``[row, night]``: where each past value stands in its table, or NaN."""
+_ROUGH_SCORES = score_of((np.arange(4096) + 0.5) / 4096).astype(np.float32)
+_KNOT_CHANCES = chance_below(SCORES)
 
 
-def learned(values: Floats, weights: Floats, spread_of_one: float | None = None) -> Learned:
-    """Tables from ``[row, night]`` values with gaps, where some nights weigh more.
+def normal_scores(table: Floats) -> Singles:
+    """Each value's rank in its row, as a quantile of the normal distribution; 0 in a gap."""
+    count = np.maximum((~np.isnan(table)).sum(axis=1, keepdims=True), 1)
+    return _scores(table, _order(table), (np.arange(table.shape[1]) + 0.5) / count)
 
-    The ith of n values stands at i / (n + 1), which leaves the next one its due chance of being
-    a new extreme. Give `spread_of_one` where rows are alike enough for thin ones to borrow.
+
+def _order(table: Floats) -> NDArray[np.intp]:
+    """Indices into the flat table that sort each row, with ties by night and gaps last.
+
+    Sorting keys that end in the night's number is several times faster than `np.argsort`.
     """
-    known = ~np.isnan(values)
-    order = np.argsort(values, axis=1, kind="stable")
-    ordered = np.take_along_axis(values, order, axis=1)
-    share, counts = shares(values, weights), known.sum(axis=1)
-    share = np.take_along_axis(share, order, axis=1)
-    one = 1 / np.maximum(counts, 1)[:, None]
-    standing = score_of((np.cumsum(share, axis=1) - share / 2 + one / 2) / (1 + one))
-    scores = np.empty_like(standing)
-    np.put_along_axis(scores, order, standing, axis=1)
-
-    filled = np.nan_to_num(ordered)
-    mean = (share * filled).sum(axis=1, keepdims=True)
-    variance = (share * (filled - mean) ** 2).sum(axis=1) / np.maximum(1 - one[:, 0], 0.5)
-    varies = (counts > 1) & (variance > 1e-18)
-    tables = np.repeat(mean, len(SCORES), axis=1)
-    for row in np.flatnonzero(varies):
-        seen = slice(counts[row])
-        tables[row] = _table(standing[row, seen], ordered[row, seen], math.sqrt(variance[row]))
-    if spread_of_one is not None:
-        usual = variance[counts > 1].mean() if (counts > 1).any() else spread_of_one**2
-        thin = (counts == 1) | (varies & (counts < THIN))
-        tables[thin] = _borrowing(tables[thin], counts[thin, None], variance[thin, None], usual)
-    return Learned(tables, np.where(known, scores, np.nan))
+    bits = np.where(np.isnan(table), np.inf, table).astype(np.float32).view(np.int32)
+    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32
+    keys += np.arange(table.size).reshape(table.shape)
+    keys.sort()
+    return keys & 0xFFFFFFFF
 
 
-def _table(standing: Floats, ordered: Floats, spread: float) -> Floats:
-    """Past the extremes, the table goes on as a normal one would, and then ever faster."""
-    table = np.interp(SCORES, standing, ordered)
-    above, below = np.maximum(SCORES - standing[-1], 0), np.maximum(standing[0] - SCORES, 0)
-    lower_spread = min(spread, (table[MEDIAN] - table[MEDIAN - 2 * KNOTS_A_UNIT]) / 2)
-    return np.asarray(table + spread * above * (1 + above / 4) - lower_spread * below)
+def _scores(table: Floats, order: NDArray[np.intp], chances: Floats) -> Singles:
+    scores = np.empty(table.size, np.float32)
+    scores[order] = _ROUGH_SCORES.take((chances * len(_ROUGH_SCORES)).astype(np.intp), mode="clip")
+    return np.asarray(scores.reshape(table.shape) * ~np.isnan(table))
 
 
-def _borrowing(tables: Floats, runs: Floats, variance: Floats, usual: float) -> Floats:
-    """Blended with Student's prediction, for which the usual variance counts as two runs."""
-    freedom = runs + 1
-    spread = np.sqrt(((runs - 1) * variance + 2 * usual) / freedom * (1 + 1 / runs))
-    student = SCORES * (1 + np.minimum(SCORES**2 + 1, 16) / (4 * freedom))
-    own = (runs - 1) / (THIN - 1)
-    return np.asarray(own * tables + (1 - own) * (tables[:, [MEDIAN]] + spread * student))
+class Learned(NamedTuple):
+    """The distribution of each row's next value."""
+
+    tables: Floats
+    """``[row, knot]``; 0 for a row without values."""
+    scores: Singles
+    """``[row, night]``: where each past value stands in its table; 0 in a gap."""
+    longest: Floats
+    """The score of each row's greatest value."""
+
+
+def learned(values: Floats, weights: Floats) -> Learned:
+    """Weighted empirical quantiles of ``[row, night]`` values with gaps.
+
+    The ith of n values stands at i / (n + 1), so that the next is a new extreme as often as it
+    should be. Past the extremes a table goes on as steeply as it ended, and upwards ever faster.
+    """
+    order, known = _order(values), ~np.isnan(values)
+    ordered, count = without_gaps(values).take(order), known.sum(axis=1, keepdims=True)
+    share = (known * weights).take(order)
+    share /= np.maximum(share.sum(axis=1, keepdims=True), 1e-300)
+    one = 1 / np.maximum(count, 1)
+    chances = (share.cumsum(axis=1) - share / 2 + one / 2) / (1 + one)
+    least, most = chances[:, :1], np.take_along_axis(chances, np.maximum(count - 1, 0), axis=1)
+    apart = 2.0 * np.arange(len(values))[:, None]  # So that one interpolation serves all rows.
+    known_points = np.append(-1, chances + apart), np.append(0, ordered)
+
+    def quantiles(at: Floats) -> Floats:
+        places = np.minimum(np.maximum(at, least), most) + apart
+        return np.asarray(np.interp(places, *known_points))
+
+    lowest, highest = score_of(least), score_of(most)
+    tables = quantiles(_KNOT_CHANCES)
+    inner = quantiles(chance_below(np.hstack((lowest + 1, highest - 1))))
+    above, below = np.maximum(SCORES - highest, 0), np.maximum(lowest - SCORES, 0)
+    upwards = (tables[:, -1:] - inner[:, 1:]) * above * (1 + above / 4)
+    tables += upwards - (inner[:, :1] - tables[:, :1]) * below
+    spread = (tables[:, [MEDIAN + _TAIL_FROM]] - tables[:, [MEDIAN]]) / SCORES[MEDIAN + _TAIL_FROM]
+    doubt = _TAIL_DOUBT * np.sqrt((share**2).sum(axis=1, keepdims=True))
+    tables += doubt * spread * np.maximum(SCORES - SCORES[MEDIAN + _TAIL_FROM], 0)
+    return Learned(tables, _scores(values, order, chances), highest[:, 0])
+
+
+def with_borrowed_spread(tables: Singles, runs: NDArray[np.intp]) -> Singles:
+    """Tables of run times, in which those of few runs are blended with Student's prediction."""
+    thin, telling = (runs > 0) & (runs < THIN), (runs > 1) & (tables[:, MEDIAN] > 0)
+    if not thin.any():
+        return tables
+    spreads = np.log(tables[telling, MEDIAN + KNOTS_A_UNIT] / tables[telling, MEDIAN])
+    spread = min(np.median(spreads), ASSUMED_SPREAD) if telling.any() else ASSUMED_SPREAD
+    thin &= (runs == 1) | (tables[:, 0] != tables[:, -1])
+    count, own, blended = runs[thin, None], tables[thin], tables.copy()
+    student = SCORES * (1 + (np.minimum(SCORES**2, 16) + 1) / (4 * (count + 1)))
+    borrowed = own[:, [MEDIAN]] * np.exp(spread * np.sqrt(1 + 1 / count) * student)
+    blended[thin] = own + (THIN - count) / (THIN - 1) * (borrowed - own)
+    return blended
 
 
 def beyond(table: Floats, least: float, *, trusted: float = REACH - 2) -> Floats:
@@ -99,7 +140,7 @@ def beyond(table: Floats, least: float, *, trusted: float = REACH - 2) -> Floats
     if least <= table[0] or table[-1] == table[0]:
         return np.maximum(table, least)
     passed = float(np.interp(least, table, SCORES))
-    survival = chance_below(-SCORES)
+    survival = _KNOT_CHANCES[::-1]
     given = np.interp(-score_of(survival * chance_below(-passed)), SCORES, table)
     overdue = least - table[MEDIAN] if passed > trusted else 0
     return np.asarray(np.maximum(given, least - overdue / 2 * np.log(survival)))

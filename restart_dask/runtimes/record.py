@@ -1,175 +1,251 @@
-"""Past nights as ``[job, night]`` tables, with the lag that the scheduler added to each job.
+"""Past nights as ``[job, night]`` tables. Each of several runs of the batch in a day is a night."""
 
-A lag is what remains of a job's wait once the batch file has explained all that it can: the
-predecessors' ends, the job's `start`, and a slot falling free. The history may have run under
-keys that a later file replaces, as a saved plan does, so each version of a key may explain a
-wait. Otherwise the two hours that a plan saves would come back as lag.
-"""
-
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from restart_dask.history.groups import opens_group
 from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.dependencies import AnyOf, Dependency, members
-from restart_dask.model.graph import Flags, Floats
+from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import History, Status
-from restart_dask.model.part import Part
+from restart_dask.model.job import Job
+from restart_dask.runtimes.quantiles import Singles
+from restart_dask.runtimes.seasonality import Dates
+from restart_dask.runtimes.waits import WaitCauses
 
-Dates = NDArray[np.datetime64]
+ABSENT = -1
+"""The outcome of a job that has no try on a night."""
+
+_TRIES_A_BLOCK = 2**16
+"""Few enough for their columns to stay in the processor's cache."""
+
+
+class Attempts(NamedTuple):
+    """The tries of each job and night that had anything but one success, in order."""
+
+    job: Indices
+    night: Indices
+    status: NDArray[np.int8]
+    runtime: Floats
+    pause: Floats
+    """Until the next try, or NaN."""
+    is_last: Flags
+
+    def select(self, rows: Flags) -> "Attempts":
+        return Attempts._make(column[rows] for column in self)
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """Rows follow the history's `job_names`. Times are since each night's opening, or NaN."""
+    """Rows follow the history's `job_names`. Times are since each night's origin, or NaN."""
 
     dates: Dates
+    runs: Indices
+    """Which run of its day each night is, from 0."""
+    origins: Floats
+    """The day's opening, put off for a later run by how much later than the first it began."""
     start: Floats
-    """Of the first try, as `end` is of the first success or else of the last."""
+    """Of the first try."""
     end: Floats
+    """Of the first success, or else of the last try. Of the last copy, and of the first repeat."""
     length: Floats
     """From `start` to `end`, or where those are unknown the sum of the tries."""
-    succeeded: Flags
     lag: Floats
+    outcome: NDArray[np.int8]
+    """The `Status` in which the job was left, or `ABSENT`."""
+    succeeded: Flags
+    """Whether it succeeded, was skipped, or failed and its successors ran all the same."""
+    runtime: Floats
+    """Of the first try that did not fail. A job's repeats and copies take turns to supply it."""
+    censored: Flags
+    """Whether `runtime` is only a lower bound."""
+    workload: Singles
+    cpus: Singles
+    finish: Floats
+    """For each night, the last end of any try."""
+    attempts: Attempts
 
     @classmethod
-    def of(cls, night: BatchDay, dates: Dates) -> "Record":
-        """The record of some dates, given in order."""
-        batch, shape = night.usual or night.batch, (len(night.history.job_names), len(dates))
-        tries = _up_to_success(night.history.select(np.isin(night.history.date, dates)))
-        column = np.searchsorted(dates, tries.date)
-        openings = np.array([batch.clock.day(date).opening for date in dates.tolist()])
-        cell = tries.job.astype(np.int64) * len(dates) + column
-        # A tidy history keeps each night's tries of a job together and in order.
-        firsts = np.flatnonzero(np.diff(cell, prepend=-1))
-        lasts = np.flatnonzero(np.diff(cell, append=-1))
+    def of(cls, night: BatchDay, dates: Dates | None = None) -> "Record":
+        """The record of some dates, given in order; by default of all before the night's own."""
+        history, batch = night.history, night.usual or night.batch
+        days, runs, column = nights_of(history, dates, np.datetime64(night.date))
+        record = _blank(history, days, runs, _origins(history, batch, days, column))
+        jobs = [batch.jobs.get(name) or Job() for name in history.job_names]
+        repeats = np.array([job.copies if job.repeat else 0 for job in jobs], np.int32)
+        cuts = history.job.searchsorted(history.job[_TRIES_A_BLOCK::_TRIES_A_BLOCK]).tolist()
+        attempts = [record.attempts]
+        for first, last in pairwise([0, *cuts, len(history)]):
+            if len(rows := first + np.flatnonzero(column[first:last] >= 0)):
+                attempts.append(_enter(record, history.select(rows), column[rows], repeats))
+        record = replace(
+            record, attempts=Attempts(*map(np.concatenate, zip(*attempts, strict=True)))
+        )
+        _settle_failures(record, batch, history.job_names)
+        if np.isnan(record.start).all():
+            return record
+        lag = WaitCauses(night, days, record.start, record.end, record.succeeded).lags()
+        lag[record.outcome == Status.SKIPPED] = np.nan
+        return replace(record, lag=lag)
 
-        def table(values: NDArray[Any]) -> Floats:
-            cells = np.full(shape, np.nan)
-            cells.flat[cell[firsts]] = values
-            return cells
+    @property
+    def unended(self) -> Flags:
+        """Where a job was tried, and never let its successors run."""
+        return np.asarray((self.outcome != ABSENT) & ~self.succeeded)
 
-        start, end = table(tries.start[firsts]) - openings, table(tries.end[lasts]) - openings
-        worked = np.add.reduceat(tries.runtime, firsts) if len(firsts) else tries.runtime
-        length = np.where(np.isnan(end - start), table(worked), end - start)
-        succeeded = table(tries.status[lasts]) == Status.SUCCESS
-        lag = np.full(shape, np.nan)
-        if not np.isnan(start).all():
-            _Waits(night, batch, dates, start, end, succeeded).fill_in(lag)
-        return cls(dates, start, end, length, succeeded, lag)
-
-    def select(self, nights: slice) -> "Record":
-        tables = {key: table[:, nights] for key, table in vars(self).items() if key != "dates"}
-        return Record(self.dates[nights], **tables)
-
-
-def _up_to_success(tries: History) -> History:
-    """A job that runs again after a success has released its successors already."""
-    begins_night = np.ones(len(tries), np.bool_)
-    begins_night[1:] = (np.diff(tries.job) != 0) | (tries.date[1:] != tries.date[:-1])
-    succeeded = tries.status == Status.SUCCESS
-    successes_before = np.cumsum(succeeded) - succeeded
-    is_first_run = successes_before == np.maximum.accumulate(successes_before * begins_night)
-    return tries if is_first_run.all() else tries.select(is_first_run)
+    def select(self, first: int, stop: int) -> "Record":
+        """The nights from `first` up to `stop`."""
+        tables = {k: it[..., first:stop] for k, it in vars(self).items() if k != "attempts"}
+        attempts = self.attempts.select(
+            (self.attempts.night >= first) & (self.attempts.night < stop)
+        )
+        return Record(**tables, attempts=attempts._replace(night=attempts.night - first))
 
 
-def versions(layers: Iterable[Mapping[str, Part | None]], key: str) -> dict[str, list[Any]]:
-    """For each name, every value that the layers give to one of its keys, the earliest first."""
-    found: dict[str, list[Any]] = {}
-    for layer in layers:
-        for name, entry in layer.items():
-            if entry is not None and (key in entry.model_fields_set or name not in found):
-                found.setdefault(name, []).append(getattr(entry, key))
-    return found
+def nights_of(
+    history: History, dates: Dates | None, before: np.datetime64
+) -> tuple[Dates, Indices, Indices]:
+    """The date and run of each night, and the night of each try, which is -1 outside them."""
+    day, given = history.date.view(np.int64), np.array([] if dates is None else dates, "M8[D]")
+    first = min(day.min(initial=before.astype(np.int64)), given.view(np.int64).min(initial=2**31))
+    most = int(history.run.max(initial=0)) + 1
+    key, wanted = (day - first) * most + history.run, (given.view(np.int64) - first) * most
+    held = np.bincount(key, minlength=wanted.max(initial=0) + 1) > 0
+    held[wanted] = True
+    days = (first + np.arange(len(held)) // most).astype("M8[D]")
+    held &= days < before if dates is None else np.isin(days, dates)
+    column = np.where(held, np.cumsum(held) - 1, -1).astype(np.int32)
+    return days[held], (np.flatnonzero(held) % most).astype(np.int32), column[key]
 
 
-class _Waits:
-    """What each job was waiting for, on all nights at once."""
+def _origins(history: History, batch: Batch, dates: Dates, column: Indices) -> Floats:
+    openings = np.array([batch.clock.day(date).opening for date in dates.tolist()])
+    if opens_group(dates).all():
+        return openings
+    began = np.full(len(dates) + 1, np.nan)
+    np.fmin.at(began, column, history.start)
+    return np.asarray(openings + np.nan_to_num(began[:-1] - began[dates.searchsorted(dates)]))
 
-    def __init__(
-        self,
-        night: BatchDay,
-        batch: Batch,
-        dates: Dates,
-        start: Floats,
-        end: Floats,
-        succeeded: Flags,
-    ) -> None:
-        self.batch, self.start, self.end, self.succeeded = batch, start, end, succeeded
-        self.row = {name: row for row, name in enumerate(night.history.job_names)}
-        self.unknown, self.always = np.full(len(dates), np.nan), np.full(len(dates), -np.inf)
-        self.done: dict[str, Floats] = {}
-        days = [batch.clock.day(date) for date in dates.tolist()]
-        self.released = cache(lambda time: np.array([day.seconds(time) for day in days]))
-        layers = night.layers if sum(bool(it.jobs or it.hosts) for it in night.layers) > 1 else ()
-        self.afters = versions((layer.jobs for layer in layers), "after")
-        self.starts = versions((layer.jobs for layer in layers), "start")
-        self.slots = versions((layer.hosts for layer in layers), "slots")
 
-    def fill_in(self, lag: Floats) -> None:
-        for name in filter(None, self.batch.graph.names):
-            job, row = self.batch.jobs[name], self.row.get(name)
-            ready = self._all_of(job.after)
-            own = self.released(job.start) if job.start else self.always if job.after else 0.0
-            # A job without a record was not scheduled, or is a milestone, or is simply unknown.
-            passed = ready if job.days else np.maximum(ready, own) if job.runtime == 0 else None
-            self.done[name] = self.unknown if passed is None else passed
-            if row is not None:
-                self.done[name] = np.where(np.isnan(self.end[row]), self.done[name], self.end[row])
-                lag[row] = self._unexplained(name, self.start[row], np.maximum(ready, own))
-        self._discount_queues(lag)
+def _blank(history: History, dates: Dates, runs: Indices, origins: Floats) -> Record:
+    shape = len(history.job_names), len(dates)
 
-    def _unexplained(self, name: str, start: Floats, cause: Floats) -> Floats:
-        afters, starts = self.afters.get(name, ()), self.starts.get(name, ())
-        if len(afters) > 1 or len(starts) > 1:
-            job = self.batch.jobs[name]
-            causes = np.array(
-                [
-                    np.maximum(self._all_of(after), self.released(time) if time else self.always)
-                    for after in afters or [job.after]
-                    for time in starts or [job.start]
-                ]
-            )
-            causes[np.isneginf(causes)] = 0
-            possible = np.where(causes > start, -np.inf, causes).max(axis=0)
-            cause = np.where(np.isneginf(possible), start, possible)
-        return np.maximum(start - np.where(np.isneginf(cause), 0, cause), 0)
+    def amounts(column: Floats) -> Any:
+        unknown = np.broadcast_to(np.float32("nan"), shape)
+        return unknown.copy() if (column > 0).any() else unknown
 
-    def _all_of(self, after: Iterable[Dependency]) -> Floats:
-        ready = self.always
-        for dependency in after:
-            ready = np.maximum(ready, self._met(dependency))
-        return ready
+    kinds = np.int32, np.int32, np.int8, np.float64, np.float64, np.bool_
+    return Record(
+        dates,
+        runs,
+        origins,
+        start=np.full(shape, np.nan),
+        end=np.full(shape, np.nan),
+        length=np.full(shape, np.nan),
+        lag=np.broadcast_to(np.nan, shape),
+        outcome=np.full(shape, ABSENT, np.int8),
+        succeeded=np.zeros(shape, np.bool_),
+        runtime=np.full(shape, np.nan),
+        censored=np.zeros(shape, np.bool_),
+        workload=amounts(history.workload),
+        cpus=amounts(history.cpus),
+        finish=np.full(len(dates), np.nan),
+        attempts=Attempts._make(np.zeros(0, kind) for kind in kinds),
+    )
 
-    def _met(self, dependency: Dependency) -> Floats:
-        if isinstance(dependency, str):
-            return self.done.get(dependency, self.unknown)
-        if not isinstance(dependency, AnyOf):
-            return self._all_of(members(dependency))
-        first = self.unknown
-        for member in dependency.any:
-            row = self.row.get(member) if isinstance(member, str) else None
-            counts = True if row is None else self.succeeded[row]
-            first = np.fmin(first, np.where(counts, self._met(member), np.nan))
-        return first
 
-    def _discount_queues(self, lag: Floats) -> None:
-        """With c slots, the kth job to start took the slot of the (k - c)th to end."""
-        rows_on: dict[str | None, list[int]] = {}
-        for name, job in self.batch.jobs.items():
-            if job.host in self.batch.hosts and not job.external and name in self.row:
-                rows_on.setdefault(job.host, []).append(self.row[name])
-        for name, host in self.batch.hosts.items():
-            rows = rows_on.get(name, [])
-            for slots in filter(None, {*self.slots.get(name, ()), host.slots}):
-                start = np.where(self.end[rows] == self.start[rows], np.nan, self.start[rows])
-                ends = np.sort(np.where(np.isnan(start), np.nan, self.end[rows]), axis=0)
-                turn = np.argsort(np.argsort(start, axis=0), axis=0) - slots
-                since_free = start - np.take_along_axis(ends, np.maximum(turn, 0), axis=0)
-                explains = (turn >= 0) & (since_free >= 0) & (since_free < lag[rows])
-                lag[rows] = np.where(explains, since_free, lag[rows])
+def _enter(record: Record, tries: History, night: Indices, repeats: Indices) -> Attempts:
+    """Fill in the rows of some jobs. `repeats` has the copies of each that repeats, and else 0."""
+    cell = tries.job.astype(np.intp) * len(record.dates) + night
+    opens, done = opens_group(cell, tries.instance), tries.status == Status.SUCCESS
+    if (done[:-1] & ~opens[1:]).any():
+        # A job that runs again after a success has released its successors already.
+        earlier = np.cumsum(done) - done
+        kept = earlier == np.maximum.accumulate(earlier * opens)
+        return _enter(record, tries.select(kept), night[kept], repeats)
+    origin, is_last = record.origins[night], np.roll(opens, -1)
+    leads = np.flatnonzero(opens_group(cell))
+    lasts, cells = np.append(leads[1:], len(cell)) - 1, cell[leads]
+    start, end = tries.start - origin, tries.end - origin
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(latest := np.full(len(record.dates), -np.inf), night, np.fmax(end, -np.inf))
+    np.fmax(record.finish, latest, out=record.finish, where=latest > -np.inf)
+    outcome, worked = tries.status[lasts], np.add.reduceat(tries.runtime, leads)
+    start, last_end, drawn = start[leads], end[lasts], np.ones(len(cell), np.bool_)
+    if opens.sum() > len(leads):
+        last_end, outcome, worked, drawn = _of_instances(tries, night, end, leads, opens, repeats)
+    record.start.put(cells, start)
+    record.end.put(cells, last_end)
+    record.length.put(cells, np.where(np.isnan(last_end - start), worked, last_end - start))
+    record.outcome.put(cells, outcome)
+    record.succeeded.put(cells, (outcome == Status.SUCCESS) | (outcome == Status.SKIPPED))
+
+    drawn &= tries.status != Status.SKIPPED
+    timed = np.flatnonzero(drawn & (tries.status != Status.FAILED) & ~np.isnan(tries.runtime))
+    timed = timed[opens_group(cell[timed])]
+    record.runtime.put(cell[timed], tries.runtime[timed])
+    record.censored.put(cell[timed], ~done[timed])
+    for table, amount in ((record.workload, tries.workload), (record.cpus, tries.cpus)):
+        if len(rows := timed[amount[timed] > 0]):
+            table.put(cell[rows], amount[rows])
+    rows = np.flatnonzero(drawn & ~(opens & done))
+    pause = tries.start[np.minimum(rows + 1, len(cell) - 1)] - tries.end[rows]
+    columns = (it[rows] for it in (tries.job, night, tries.status, tries.runtime))
+    return Attempts._make((*columns, np.where(is_last[rows], np.nan, pause), is_last[rows]))
+
+
+def _of_instances(
+    tries: History,
+    night: Indices,
+    end: Floats,
+    leads: NDArray[np.intp],
+    opens: Flags,
+    repeats: Indices,
+) -> tuple[Floats, NDArray[np.int8], Floats, Flags]:
+    """Each cell's end, outcome and work, and the tries of the instance that is to stand for it."""
+    sizes, is_last = np.diff(leads, append=len(tries)), np.roll(opens, -1)
+    number = np.cumsum(opens) - 1
+    worked = np.bincount(number, tries.runtime)[number]
+    number -= np.repeat(number[leads], sizes)
+    count = np.repeat(number[leads + sizes - 1] + 1, sizes)
+    copies = repeats[tries.job]
+    in_first_run = is_last & ((copies == 0) | (number < copies))
+    # The next repeat makes good a failed one.
+    in_last_run = is_last & ((copies == 0) | (number >= count - copies))
+    status = np.where(in_last_run & (tries.status != Status.SKIPPED), tries.status, Status.SUCCESS)
+    return (
+        np.maximum.reduceat(np.where(in_first_run, end, -np.inf), leads),
+        np.maximum.reduceat(status, leads),
+        np.maximum.reduceat(np.where(in_first_run, worked, 0), leads),
+        number == night % count,
+    )
+
+
+def _settle_failures(record: Record, batch: Batch, names: tuple[str, ...]) -> None:
+    """A failure is tolerated if a job that needs it ran all the same. Its try then counts as a run.
+
+    One that was never made good says nothing of the run time: it counts as a night that was lost.
+    A kill at the job's `timeout` does say that it needed longer.
+    """
+    graph, row_of = batch.graph, {name: row for row, name in enumerate(names)}
+    ran = (record.outcome != ABSENT) & (record.outcome != Status.SKIPPED)
+    failed = ~record.succeeded & ran & (record.outcome != Status.RUNNING)
+    for row in np.flatnonzero(failed.any(axis=1)).tolist():
+        needers = graph.successors.of(graph.node[names[row]]) if names[row] in graph.node else ()
+        rows = [row_of[graph.names[node]] for node in needers if graph.names[node] in row_of]
+        record.succeeded[row] |= failed[row] & ran[rows].any(axis=0)
+    job, night, status, runtime, _, is_last = record.attempts
+    passed = is_last & record.succeeded[job, night] & (status != Status.SUCCESS)
+    status[passed] = Status.SUCCESS
+    record.runtime[job[passed], night[passed]] = runtime[passed]
+    record.censored[job[passed], night[passed]] = False
+    lost = failed & ~record.succeeded
+    for row in np.flatnonzero(lost.any(axis=1)).tolist():
+        own = batch.jobs.get(names[row])
+        if own and own.timeout and not own.external:
+            lost[row] &= ~(record.censored[row] & (record.runtime[row] >= own.timeout - 1))
+    record.runtime[lost], record.censored[lost] = np.nan, False

@@ -14,8 +14,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.graph import Floats
-from restart_dask.model.history import Status
 from restart_dask.model.job import DistributionSpec, Job
 from restart_dask.model.notes import Note
 from restart_dask.model.sample import Sample
@@ -31,17 +29,10 @@ from restart_dask.restarting.question import (
     RestartQuestion,
 )
 from restart_dask.runtimes.effects import Effects
+from restart_dask.runtimes.model import RuntimeModel
 
 if TYPE_CHECKING:
     from restart_dask.restarting.answer import Advice
-    from restart_dask.runtimes.profiles import Profiles
-
-_NEARLY_ALL_NIGHTS = 0.99
-_SURELY_SHARED = 4.0
-"""Standard errors from which a job counts as slow when the others are."""
-_FEWEST_SHARED_NIGHTS = 5
-_IN_STEP = 0.8
-"""A correlation that counts however few slow nights show it."""
 
 
 class Measured(NamedTuple):
@@ -54,7 +45,7 @@ class Measured(NamedTuple):
 
 def policies(
     night: BatchDay,
-    profiles: "Profiles | None" = None,
+    model: RuntimeModel | None = None,
     *,
     medians: Mapping[str, float] | None = None,
     restarts: Mapping[str, int] | None = None,
@@ -64,7 +55,7 @@ def policies(
     `medians` are the jobs' run times tonight, if they are at hand. With `restarts`, only the jobs
     that it names are answered, each as if it had `auto` with at most so many restarts.
     """
-    evidence, found = _Evidence(night, profiles, medians), {}
+    evidence, found = _Evidence(night, model, medians), {}
     for name in night.scheduled.jobs if restarts is None else restarts:
         job = night.scheduled.jobs.get(name)
         if job is None or not _may_restart(job):
@@ -133,28 +124,19 @@ def _of_shape(distribution: LogNormal, restarts: int) -> Policy:
     return _advice((RestartQuestion(restarts=restarts), 0), distribution).policy
 
 
-def _go_together(x: Floats, y: Floats) -> bool:
-    """Of centred series. With heavy tails, a night or two that coincide by chance look sure."""
-    together, most = x @ y, np.sqrt((x @ x) * (y @ y))
-    if not together > _SURELY_SHARED * most / np.sqrt(len(x)) > 0:
-        return False
-    nights = together**2 / ((x * y) ** 2).sum()
-    return bool(nights >= _FEWEST_SHARED_NIGHTS or together > _IN_STEP * most)
-
-
 @dataclass(frozen=True, eq=False)
 class _Evidence:
     """What is known of each job's run time on one night. Nothing is fitted until it is needed."""
 
     night: BatchDay
-    fitted: "Profiles | None" = None
+    fitted: RuntimeModel | None = None
     medians: Mapping[str, float] | None = None
 
     def of(self, name: str) -> Distribution | Measured | float:
         """History if there is any, else what the file says."""
-        job, row = self.night.scheduled.jobs[name], self._rows[name]
-        if row >= 0 and not np.isnan(self._levels[row]):
-            measured = self._measured(row, self._tonight(name, self._levels[row]))
+        job, row = self.night.scheduled.jobs[name], self._model.row.get(name, -1)
+        if row >= 0 and not np.isnan(self._model.runtime[row]):
+            measured = self._measured(row, self._tonight(name, self._model.runtime[row]))
             return measured._replace(vouched=job.fresh_tries)
         if isinstance(job.runtime, DistributionSpec):
             distribution = distribution_of(job.runtime, job=name)
@@ -180,57 +162,14 @@ class _Evidence:
         return float((usual if replaced is None else replaced) * self._effects[0][name])
 
     def _measured(self, row: int, median: float) -> Measured:
-        profiles = self._profiles
-        own = slice(*profiles.first[row : row + 2])
-        status, date = profiles.tries.status[own], profiles.tries.date[own]
-        retry = np.append(False, (status[:-1] == Status.KILLED) & (date[:-1] == date[1:]))
-        residual, unexplained = self._profiles.residual[own], self._profiles.unexplained[own]
-        timed = ~np.isnan(unexplained)
-        chance = (unexplained - self._shared(row, date))[timed]
-        lasting = np.sort(residual[timed] - chance)
-        headroom = np.exp(max(lasting[int(_NEARLY_ALL_NIGHTS * len(lasting))], 0))
-        offset = profiles.offset[row]
-        runtime = np.maximum((median + offset) * np.exp(chance) - offset, 0)
-        sample = Sample(runtime, status[timed], retry[timed], dated=True)
-        return Measured(sample, float(headroom * (1 + MARGIN) - 1))
-
-    def _shared(self, row: int, date: np.ndarray) -> Floats | float:
-        """The part of a job's tries that goes with how slow the other jobs were that night."""
-        dates, by_night, total, count = self._nights
-        ran = ~np.isnan(by_night[row])
-        own = np.where(ran, by_night[row], 0)
-        others = (total - own) / np.maximum(count - ran, 1)
-        x, y = others[ran] - others[ran].mean(), own[ran] - own[ran].mean()
-        if not _go_together(x, y):
-            return 0.0
-        shared = (x @ y) / (x @ x) * (others - np.median(others[ran]))
-        return np.asarray(shared[dates.searchsorted(date)])
+        margin = self._model.headroom(row) * (1 + MARGIN) - 1
+        return Measured(self._model.sample(row, median), margin)
 
     @cached_property
-    def _nights(self) -> tuple[np.ndarray, Floats, Floats, Floats]:
-        dates, by_night = self._profiles.by_night(self._profiles.unexplained)
-        return dates, by_night, np.nansum(by_night, axis=0), (~np.isnan(by_night)).sum(axis=0)
-
-    @cached_property
-    def _profiles(self) -> "Profiles":
-        from restart_dask.runtimes.fit import fit
-
-        return self.fitted or fit(self.night.history, self.night.batch, before=self.night.date)
-
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        names = self.night.scheduled.jobs
-        if not len(self.night.history):
-            return dict.fromkeys(names, -1)
-        return dict(zip(names, self._profiles.index(names).tolist(), strict=True))
-
-    @cached_property
-    def _levels(self) -> Floats:
-        return self._profiles.level(self.night.date)
+    def _model(self) -> RuntimeModel:
+        return self.fitted or RuntimeModel.of(self.night)
 
     @cached_property
     def _effects(self) -> tuple[dict[str, float], list[Note]]:
-        profiles = self._profiles if len(self.night.history) else None
-        rows = np.array([*self._rows.values()], np.int32)
-        factors, notes = Effects(self.night, profiles, rows).tonight()
-        return dict(zip(self._rows, factors.tolist(), strict=True)), notes
+        factors, notes = Effects(self.night, self._model).tonight()
+        return dict(zip(self.night.scheduled.jobs, factors.tolist(), strict=True)), notes

@@ -1,131 +1,57 @@
-"""The model of some jobs' log run times: pieces, calendar patterns and CPUs.
-
-Each part is fitted to what the others leave. A first cut into pieces takes out shifts and trends,
-so that patterns can be seen. Jobs that have a pattern are cut again without it, which shows the
-smaller shifts that it hid.
-"""
-
-from typing import NamedTuple
+"""Statistics of ``[row, night]`` tables. A row is one job's series, with NaN in its gaps."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from restart_dask.history.groups import (
-    Integers,
-    medians,
-    opens_group,
-    quantiles,
-    ratio,
-    row_starts,
-    sums,
-)
-from restart_dask.model.graph import Flags, Floats
-from restart_dask.runtimes import seasonality
-from restart_dask.runtimes.changepoints import find_pieces
-from restart_dask.runtimes.responses import Response, response
+from restart_dask.model.graph import Floats
+
+MAD_TO_SD = 1.4826
+"""From the median absolute deviation to the standard deviation of a normal distribution."""
+
+_WINDOW = 15
+"""Nights in a local median: two weeks, and a night so that no weekday keeps its place."""
 
 
-class Runs(NamedTuple):
-    """Completed runs and stand-ins for killed ones, sorted by job and day. Jobs count from 0."""
-
-    jobs: int
-    job: Integers
-    day: NDArray[np.int64]
-    value: Floats
-    """The logarithm of the run time."""
-    cpus: Floats
-    """The logarithm of the CPUs, relative to the job's latest. NaN where there is no record."""
-    turns: Flags
-    """``[run, turn]``: whether the day belongs to each of `MONTH_TURNS`."""
+def medians(table: Floats) -> Floats:
+    """Along the last axis. NaN where there is no value."""
+    ordered, count = np.sort(table), (~np.isnan(table)).sum(axis=-1, keepdims=True)
+    lower, upper = (np.take_along_axis(ordered, at // 2, -1) for at in (count - 1, count))
+    return np.asarray((lower + upper)[..., 0] / 2)
 
 
-class Pieces(NamedTuple):
-    """For each run."""
-
-    opens: Flags
-    slope: Floats
-    level: Floats
-    """Of the piece, on the run's day."""
-
-
-class Effects(NamedTuple):
-    """For each job, on the scale of logarithms."""
-
-    weekdays: Floats
-    """``[job, weekday]``, from Monday."""
-    turn: NDArray[np.intp]
-    """Which of `MONTH_TURNS` has an effect, or -1."""
-    turn_effect: Floats
-    cpus: Response
-
-    def on(self, job: Integers, day: Integers, turns: Flags, cpus: Floats) -> Floats:
-        """The sum of the effects on some tries."""
-        inside = turns[np.arange(len(job)), self.turn[job]]
-        effect: Floats = (
-            self.weekdays[job, seasonality.weekday_of(day)] + self.turn_effect[job] * inside
-        )
-        return effect + self.cpus.exponent[job] * np.nan_to_num(cpus)
-
-    def kind_of_day(self, job: Integers, day: Integers, turns: Flags) -> Integers:
-        """A number below 16 that is the same for a job's days with the same effects."""
-        weekday = seasonality.weekday_of(day)
-        inside = turns[np.arange(len(job)), self.turn[job]] & (self.turn[job] >= 0)
-        return np.where(inside, 8, np.where(self.weekdays[job, weekday] != 0, weekday, 7))
+def local_medians(table: Floats) -> Floats:
+    """A robust level for each night: straight lines through the medians of windows of nights."""
+    rows, nights = table.shape
+    windows = max(nights // _WINDOW, 1)
+    window_of = np.arange(nights) * windows // nights
+    first = window_of.searchsorted(np.arange(windows))
+    cut = np.full((rows, windows, -(-nights // windows)), np.nan)
+    cut[:, window_of, np.arange(nights) - first[window_of]] = table
+    level = medians(cut)
+    is_thin = (~np.isnan(cut)).sum(axis=2) < _WINDOW // 3
+    thin = is_thin.any(axis=1)
+    level[thin] = np.where(is_thin[thin], medians(table[thin])[:, None], level[thin])
+    place = np.clip((np.arange(nights) + 0.5) * windows / nights - 0.5, 0, windows - 1)
+    left = level[:, place.astype(np.intp)]
+    return np.asarray(left + place % 1 * (level[:, np.ceil(place).astype(np.intp)] - left))
 
 
-def fit_series(runs: Runs) -> tuple[Pieces, Effects]:
-    job, weekday = runs.job, seasonality.weekday_of(runs.day)
-    pieces = pieces_of(runs.value, job, runs.day, runs.jobs)
-    cpus = _cpus_response(runs, runs.value, pieces)
-    value = runs.value - cpus.exponent[job] * np.nan_to_num(runs.cpus)
-    pieces = _cut_again(pieces, value, runs, cpus.known)
-
-    differs = seasonality.patterned_weekdays(value - pieces.level, job, weekday, runs.jobs)
-    weekdays = seasonality.weekday_effects(value - pieces.level, job, weekday, differs)
-    pieces = _cut_again(pieces, value - weekdays[job, weekday], runs, seasonality.any_of(differs))
-
-    left = value - pieces.level - weekdays[job, weekday]
-    turn = seasonality.patterned_turns(left, job, runs.turns, runs.jobs)
-    inside = runs.turns[np.arange(len(job)), turn[job]] & (turn[job] >= 0)
-    left = value - pieces.level
-    weekdays = seasonality.weekday_effects(left[~inside], job[~inside], weekday[~inside], differs)
-    value = value - weekdays[job, weekday]
-    turn_effect = seasonality.turn_effects(value - pieces.level, job, inside, runs.jobs)
-    value = value - turn_effect[job] * inside
-    pieces = _cut_again(pieces, value, runs, (turn >= 0) | seasonality.any_of(differs))
-    return pieces, Effects(weekdays, np.where(turn_effect != 0, turn, -1), turn_effect, cpus)
+def latest(table: Floats) -> Floats:
+    """Each row's last value, or NaN."""
+    return np.asarray(table[np.arange(len(table)), -1 - np.isnan(table[:, ::-1]).argmin(axis=1)])
 
 
-def pieces_of(value: Floats, job: Integers, day: Integers, jobs: int) -> Pieces:
-    # Ties say nothing of the noise: a job timed in whole seconds may have little else.
-    # The quantile is high enough to take a second mode for noise, if that mode is common.
-    follows = job[1:] == job[:-1]
-    steps, owner = np.diff(value)[follows], job[1:][follows]
-    counted = np.abs(steps) > 1e-9
-    scale = quantiles(np.abs(steps[counted]), owner[counted], jobs, 0.7) / 1.466
-    step = medians(steps, owner, jobs)
-    step[np.abs(step) < scale] = 0  # Only a trend that outruns the noise matters.
-    opens, slope = find_pieces(row_starts(job, jobs), day.astype(np.float64), value, scale, step)
-    piece = np.cumsum(opens) - 1
-    drift = slope * (day - day[opens][piece])
-    return Pieces(opens, slope, medians(value - drift, piece, int(opens.sum()))[piece] + drift)
+def extremes(table: Floats) -> tuple[Floats, Floats]:
+    """Each row's least and greatest value, or NaN."""
+    return np.fmin.reduce(table, axis=1), np.fmax.reduce(table, axis=1)
 
 
-def _cut_again(pieces: Pieces, value: Floats, runs: Runs, jobs: Flags) -> Pieces:
-    rows = jobs[runs.job]
-    if rows.any():
-        fresh = pieces_of(value[rows], runs.job[rows], runs.day[rows], runs.jobs)
-        for column, part in zip(pieces, fresh, strict=True):
-            column[rows] = part
-    return pieces
+def without_gaps(table: Floats) -> Floats:
+    """With 0 for NaN."""
+    return np.where(np.isnan(table), 0, table)
 
 
-def _cpus_response(runs: Runs, value: Floats, pieces: Pieces) -> Response:
-    """A shift that comes with a change of CPUs is taken to be its effect, and not a cut."""
-    varies = (sums(np.nan_to_num(runs.cpus) != 0, runs.job, runs.jobs) > 0)[runs.job]
-    job, cpus, opens = runs.job[varies], runs.cpus[varies], pieces.opens[varies]
-    piece, count = np.cumsum(opens) - 1, int(opens.sum())
-    usual = ratio(sums(np.nan_to_num(cpus), piece, count), sums(~np.isnan(cpus), piece, count))
-    stays = opens_group(job[opens]) | (np.abs(np.diff(usual, prepend=0)) < 0.15)
-    drift = np.cumsum(pieces.slope[varies] * np.diff(runs.day[varies], prepend=0) * ~opens)
-    return response(value[varies] - drift, cpus, job, np.cumsum(stays)[piece] - 1, runs.jobs)
+def standardised(table: Floats) -> Floats:
+    """With mean 0 and variance 1 over the nights that each row has, and 0 in its gaps."""
+    count = np.maximum((~np.isnan(table)).sum(axis=1, keepdims=True), 1).astype(table.dtype)
+    centred = without_gaps(table - without_gaps(table).sum(axis=1, keepdims=True) / count)
+    return np.asarray(centred / (np.sqrt((centred**2).sum(axis=1, keepdims=True) / count) + 1e-6))

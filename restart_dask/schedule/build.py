@@ -123,7 +123,7 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         branches = Branches.as_recorded(day.scheduled, instances, recorded.ran)
         several = instances.is_one_of_several & recorded.ran
         arrival = np.where(several & ~np.isnan(arrival), recorded.released, arrival)
-        factor = np.append(_factor(medians), np.nan)[source]
+        factor = np.append(medians.factor, np.nan)[source]
         replayed = recorded.length * factor
         runtime = np.where(several & np.isnan(arrival) & ~np.isnan(replayed), replayed, runtime)
     else:
@@ -175,12 +175,6 @@ def since_first_run(instances: Instances) -> Floats:
     with np.errstate(invalid="ignore"):
         later: Floats = instances.due - first[instances.job]
     return np.nan_to_num(later, posinf=0, neginf=0)
-
-
-def _factor(medians: Medians) -> Floats:
-    factor = np.ones(len(medians.runtime))
-    factor[medians.night.scheduled.graph.job_nodes] = medians.effects.tonight()[0]
-    return factor
 
 
 def _ready_for(graph: Graph, progress: Progress, release: Floats) -> Floats:

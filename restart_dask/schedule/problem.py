@@ -67,7 +67,7 @@ class Problem:
     def changed(self, night: "BatchDay") -> "Problem":
         from restart_dask.schedule.build import build_problem
 
-        return build_problem(night, self.outlook.past)
+        return build_problem(night, self.outlook.model)
 
     @property
     def night(self) -> "BatchDay":

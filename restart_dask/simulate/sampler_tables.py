@@ -114,16 +114,14 @@ class _Layout:
 
     def add_history(self) -> None:
         medians, (table, size, centre, factor) = self.medians, self.sources
-        if (past := medians.past) is None:
-            return
-        variation, row, jobs = past.variation, self._by_node(medians.row, -1), len(past.lag)
+        variation, row = medians.variation, self._by_node(medians.row, -1)
+        jobs = len(medians.model.names)
         self._add(variation.tables)
         self.centres.append(variation.centres)
         self.noise = np.append(self.noise, variation.noise)
-        strays = variation.tables[:, 0] != variation.tables[:, -1]
 
         stretch = self._by_node(medians.stretch, 0)
-        nodes = np.flatnonzero((stretch > 0) & strays[row])
+        nodes = np.flatnonzero(self._by_node(medians.runtime_varies, False))
         for source in (RUNTIME, RETRY):
             table[source, nodes], size[source, nodes] = row[nodes], stretch[nodes]
             centre[source, nodes] = 1 + row[nodes]
@@ -132,20 +130,23 @@ class _Layout:
         nodes = nodes[(may_be_killed | self.problem.instances.is_one_of_several)[nodes]]
         if len(nodes):
             rows, place = np.unique(row[nodes], return_inverse=True)
-            table[RESTART, nodes] = self._add(past.restarts.tables[rows]) + place
+            restarts = medians.model.restarts(rows)
+            table[RESTART, nodes] = self._add(restarts.tables) + place
             size[RESTART, nodes] = stretch[nodes]
             factor[RESTART, nodes] = sum(map(len, self.centres)) + place
-            self.centres.append(past.restarts.of_the_night[rows])
+            self.centres.append(restarts.of_the_night)
 
-        as_recorded = (self._by_node(medians.lag, 0) == past.lag[row]) & ~past.is_arrival[row]
-        waits = (as_recorded | self.is_arrival) & ~self.problem.begun
-        nodes = np.flatnonzero(waits & (row >= 0) & strays[jobs + row])
+        nodes = np.flatnonzero(self._by_node(medians.lag_varies, False) & ~self.problem.begun)
         table[WAIT, nodes], size[WAIT, nodes] = jobs + row[nodes], 1
         centre[WAIT, nodes] = 1 + jobs + row[nodes]
 
+        nodes = np.flatnonzero(self._by_node(np.asarray(medians.lost.any(axis=1)), False))
+        self.lost = np.concatenate((self.lost, medians.lost[self.source[nodes]]))
+        self.lost_row[nodes] = 1 + np.arange(len(nodes))
+
     def add_distributions(self) -> None:
         """Those that differ only in scale share a table."""
-        written = self.medians.laws
+        written = self.medians.distributions
         shapes: dict[Hashable, tuple[int, Distribution]] = {}
         numbers = [
             shapes.setdefault(_shape_of(it), (len(shapes), it))[0] for it in written.values()
@@ -189,14 +190,14 @@ class _Layout:
 
     def tries(self) -> Tries:
         progress, of_jobs, nodes = self.problem.progress, self._of_jobs, len(self.source)
-        failures = Failures(*(self._by_node(it, 0) for it in _failures(self.medians)))
+        failures = Failures(*(self._by_node(it, 0) for it in self.medians.failures))
         fails = np.where(progress.failures > 0, failures.again, failures.first)
         # A job that was given up is simulated as rerun by hand, with all its retries.
         retries = of_jobs(lambda job: job.retries) - progress.failures * ~progress.given_up
         retries, delay = np.maximum(retries, 0), of_jobs(lambda job: job.retry_delay)
         retry_timeouts = of_jobs(lambda job: job.retry_timeouts) > 0
         timeout = self._timeouts(retries * retry_timeouts, delay)
-        is_written = np.isin(self.source, list(self.medians.laws))
+        is_written = np.isin(self.source, list(self.medians.distributions))
         is_fresh = is_written | (of_jobs(lambda job: job.fresh_tries) > 0)
         may_go_wrong = (fails > 0) | np.isfinite(timeout) | (self.lost_row > 0)
         return Tries(
@@ -249,11 +250,3 @@ def _shape_of(distribution: Distribution) -> Hashable:
     if isinstance(distribution, LogNormal):
         return distribution.s, distribution.loc / distribution.scale
     return str(distribution)
-
-
-def _failures(medians: Medians) -> Failures:
-    """An arrival has all failed polls in it already."""
-    if medians.past is None:
-        return Failures(*np.zeros((len(Failures._fields), len(medians.row))))
-    row = np.where(np.isnan(medians.arrival), medians.row, -1)
-    return Failures(*(np.append(column, 0)[row] for column in medians.past.failures))

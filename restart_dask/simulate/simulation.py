@@ -112,7 +112,7 @@ class Simulation:
             vars(self).update(vars(Simulation.from_medians(medians.night, medians, self.seed)))
 
     def changed(self, night: BatchDay) -> "Simulation":
-        return Simulation.of(night, self.seed, self.problem.outlook.past)
+        return Simulation.of(night, self.seed, self.problem.outlook.model)
 
     @property
     def timeline(self) -> Problem:
@@ -206,7 +206,7 @@ def _policies(day: BatchDay, medians: Medians, problem: Problem) -> dict[int, Po
     from restart_dask.runtimes.restart_advice import policies
 
     typical = {name: float(medians.runtime[node_of[name]]) for name in names}
-    found = policies(day, medians.past.profiles if medians.past else None, medians=typical)
+    found = policies(day, medians.model, medians=typical)
     return {
         node: policy
         for name, policy in found.items()

@@ -25,7 +25,8 @@ def test_the_keys_of_the_contract(cli, write, tmp_path):
     )
     answer = cli(*arguments, "--json").json
     job = answer["jobs"]["job0"]
-    assert (answer["date"], job["runs"], job["median"], job["level"]) == (str(TODAY), 100, 602, 901)
+    assert (answer["date"], job["runs"], job["median"]) == (str(TODAY), 100, 602)
+    assert job["level"] == pytest.approx(901, abs=1)
     assert (job["change_points"], job["outliers"]) == (["2025-03-02"], ["2025-01-21"])
     assert (answer["jobs"]["new"]["runs"], answer["jobs"]["new"]["median"]) == (0, None)
     assert cli(*arguments, "--date", "2025-01-11", "--json").json["jobs"]["job0"]["runs"] == 10

@@ -6,15 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.series import STATIONARY, autoregressive, fitted
+from benchmarks.series import STATIONARY, autoregressive, change_points, profiled
 from restart_dask.history import groups
 from restart_dask.runtimes import changepoints
 
 NIGHT = np.arange(200)
-
-
-def changes(runtimes):
-    return [np.flatnonzero(row) for row in fitted(runtimes).changed.reshape(-1, runtimes.shape[-1])]
 
 
 def noisy(levels, noise=0.1, jobs=100):
@@ -24,11 +20,9 @@ def noisy(levels, noise=0.1, jobs=100):
 @pytest.mark.parametrize("kind", STATIONARY)
 @pytest.mark.parametrize("nights", [60, 365])
 def test_few_stationary_series_get_a_change_a_trend_or_a_pattern(kind, nights):
-    profiles = fitted(STATIONARY[kind](np.random.default_rng(1), (300, nights)))
-    assert profiles.changed.reshape(300, nights).any(axis=1).mean() < 0.05
-    assert (profiles.slope != 0).mean() < 0.05
-    assert profiles.effects.weekdays.any(axis=1).mean() < 0.05
-    assert (profiles.effects.turn >= 0).mean() < 0.05
+    jobs = profiled(STATIONARY[kind](np.random.default_rng(1), (200, nights)))
+    for finding in ("changes", "trend", "weekdays", "month_end", "peaks"):
+        assert np.mean([bool(getattr(job, finding)) for job in jobs]) < 0.05, finding
 
 
 @pytest.mark.parametrize(
@@ -38,7 +32,7 @@ def test_few_stationary_series_get_a_change_a_trend_or_a_pattern(kind, nights):
 @pytest.mark.parametrize("scale", [1, 10, 100])
 def test_the_planted_changes_of_public_series(shared, name, planted, scale):
     series = json.loads((shared / "data/change_points/series.json").read_text())
-    [found] = changes(1000 + scale * np.array(series[name]["values"]))
+    [found] = change_points(1000 + scale * np.array(series[name]["values"]))
     assert found == pytest.approx(planted, abs=2)
 
 
@@ -57,7 +51,7 @@ def test_the_planted_changes_of_public_series(shared, name, planted, scale):
     ids=["step", "recent", "dip", "stairs", "sawtooth", "weekly", "growth", "spell"],
 )
 def test_changes_are_found_where_they_are(levels, planted):
-    right = [found == pytest.approx(planted, abs=3) for found in changes(noisy(levels))]
+    right = [found == pytest.approx(planted, abs=3) for found in change_points(noisy(levels))]
     assert np.mean(right) >= 0.9
 
 
@@ -65,7 +59,9 @@ def test_a_change_is_found_amid_spells_and_stragglers():
     rng = np.random.default_rng(0)
     runtimes = np.where(NIGHT < 120, 600, 900) * np.exp(0.1 * autoregressive(rng, (100, 200), 0.6))
     runtimes *= np.where(rng.random(runtimes.shape) < 0.03, 10, 1)
-    assert np.mean([found == pytest.approx([120], abs=4) for found in changes(runtimes)]) >= 0.9
+    assert (
+        np.mean([found == pytest.approx([120], abs=4) for found in change_points(runtimes)]) >= 0.9
+    )
 
 
 @pytest.mark.parametrize(
@@ -79,7 +75,7 @@ def test_a_change_is_found_amid_spells_and_stragglers():
     ],
 )
 def test_series_without_noise(runtimes, planted):
-    assert changes(np.array(runtimes))[0].tolist() == planted
+    assert change_points(np.array(runtimes))[0] == planted
 
 
 values = st.lists(st.integers(-20, 20).map(lambda each: each / 4), min_size=10, max_size=22)

@@ -1,8 +1,8 @@
 """How well past nights would have been forecast."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from restart_dask.analysis.backtest import Backtest
+from restart_dask.analysis.backtest import METHODS, Backtest, JudgedNight, Marks
 from restart_dask.model.units import format_duration
 from restart_dask.views import figures
 from restart_dask.views.document import Chart, Document, InReport, Table
@@ -10,41 +10,53 @@ from restart_dask.views.words import counted
 
 _NAMES = {
     "forecast": "This forecast",
-    "critical_path": "Critical path on mean run times",
+    "conformal": "Adaptive conformal, on past ends",
+    "weighted": "Past ends, the latest weighing most",
     "last_60": "The last 60 end times",
     "last_10": "The last 10 end times",
+    "critical_path": "Critical path on mean run times",
 }
 
 
+_DURATIONS_ONLY = (
+    "The history has only durations, so these ends hold no queueing or scheduler lag: "
+    "real nights may have ended much later."
+)
+
+
 def document(backtest: Backtest) -> Document:
-    trials, coverage = backtest.trials, backtest.marks().coverage
+    trials, marks = backtest.trials, backtest.marks()
     nights = counted(len(trials), "night")
+    tables = [_methods("Beside simpler forecasts", trials), _calibration(backtest)]
+    if backtest.halfway:
+        title = f"Forecasts made halfway through {counted(len(backtest.halfway), 'night')}"
+        tables.append(_methods(title, backtest.halfway))
     return Document(
-        answer=f"The 90% interval held the end on {coverage:.0%} of {nights}.",
+        answer=f"The 90% interval held the end on {marks.coverage:.0%} of {nights}.",
+        caveats=[_DURATIONS_ONLY] * backtest.durations_only,
         remarks=[
             f"From {trials[0].date} to {trials[-1].date}, each forecast from earlier nights only."
         ],
-        parts=[InReport(lambda: _charts(backtest)), _methods(backtest), _calibration(backtest)],
+        parts=[InReport(lambda: _charts(backtest)), *tables],
         notes=backtest.notes,
         question="Backtest of the forecast",
     )
 
 
-def _methods(backtest: Backtest) -> Table:
-    rows = [
-        [name, "-" if key == "critical_path" else f"{coverage:.0%}", format_duration(loss)]
-        for key, name in _NAMES.items()
-        for coverage, loss in [backtest.marks(key)]
-    ]
-    return Table(
-        "Beside simpler forecasts", ["Method", "Inside 90%", "Loss (less is better)"], rows
-    )
+def _methods(title: str, nights: Sequence[JudgedNight]) -> Table:
+    rows = []
+    for method in filter(nights[0].quantiles.__contains__, METHODS):
+        marks = Marks.of(nights, method)
+        shares = [f"{it:.0%}" for it in (marks.coverage, marks.past_p95, marks.past_p99)]
+        shares = ["-"] * 3 if method == "critical_path" else shares
+        rows.append([_NAMES[method], *shares, format_duration(marks.loss)])
+    return Table(title, ["Method", "Inside 90%", "Past P95", "Past P99", "Loss"], rows)
 
 
 def _calibration(backtest: Backtest) -> Table:
     rows = [
         [f"P{level * 100:.0f}", f"{backtest.calibration[level]:.0%}"]
-        for level in (0.05, 0.2, 0.5, 0.8, 0.95)
+        for level in (0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
     ]
     return Table("Calibration", ["Forecast end", "Nights ended by then"], rows)
 

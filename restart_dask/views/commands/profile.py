@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from restart_dask.analysis.breaches import SlaRecord
+from restart_dask.analysis.events import Event
 from restart_dask.analysis.growth import HORIZON, Growth
 from restart_dask.analysis.profile import Profile
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
-from restart_dask.runtimes.summary import Exponent, JobProfile
+from restart_dask.runtimes.job_profile import Exponent, JobProfile
 from restart_dask.views import figures
 from restart_dask.views.document import Chart, Document, InReport, Table
-from restart_dask.views.words import counted
+from restart_dask.views.words import counted, roughly
 
 _ROWS = 8
 FEATURED = 2
@@ -26,6 +27,7 @@ def document(profile: Profile) -> Document:
     charts = InReport(lambda: _charts(profile))
     return Document(
         answer=_answer(profile),
+        remarks=[*_remarks(profile)],
         parts=[*details, charts] if details else [charts, *_overview(profile)],
         notes=profile.notes,
         question=f"Profile of the nights from {profile.dates[0]} to {profile.dates[-1]}",
@@ -34,18 +36,14 @@ def document(profile: Profile) -> Document:
 
 def _overview(profile: Profile) -> list[Table]:
     jobs = dict(sorted(profile.jobs.items(), key=lambda item: -(item[1].level or 0)))
-    changes = sorted(
-        ((str(change.date), name, change.factor) for name in jobs for change in jobs[name].changes),
-        reverse=True,
-    )
     broken = sorted((it for it in profile.slas if it.breaches), key=lambda it: -len(it.breaches))
     sections: dict[tuple[str, ...], Sequence[Sequence[str]]] = {
+        ("Changes of level", "jobs", "from", "by", "effect on an SLA"): [
+            *map(_event, profile.events)
+        ],
         ("Growing", "job", "a month", "slack", "runs out"): [
             (it.job, f"+{format_duration(round(it.seconds_per_month, 1))}", *_slack(it, profile))
             for it in profile.growing
-        ],
-        ("Changes of level", "job", "from", "by"): [
-            (name, date, _percent(factor)) for date, name, factor in changes
         ],
         ("Calendar patterns", "job", "run time"): [
             (name, patterns) for name, job in jobs.items() if (patterns := _patterns(job))
@@ -58,6 +56,24 @@ def _overview(profile: Profile) -> list[Table]:
         ],
     }
     return [Table(title, headers, rows, most=_ROWS) for (title, *headers), rows in sections.items()]
+
+
+def _event(event: Event) -> tuple[str, str, str, str]:
+    first, *others = event.factors
+    jobs = f"{first} and {len(others):,} more" if others else first
+    return jobs, str(event.date), _percent(event.factor), _effect(event)
+
+
+def _effect(event: Event) -> str:
+    way = "later" if event.sla_delay > 0 else "sooner"
+    return f"{event.sla} {roughly(abs(event.sla_delay))} {way}" if event.sla else ""
+
+
+def _remarks(profile: Profile) -> Iterator[str]:
+    for event in profile.events[:1]:
+        if event.sla_delay > 0 and not profile.selected:
+            jobs, date, by, effect = _event(event)
+            yield f"The change that matters most: {jobs}, {by} from {date}, makes {effect}."
 
 
 def _answer(profile: Profile) -> str:
@@ -116,7 +132,7 @@ def _patterns(job: JobProfile) -> str:
     parts = [f"{day.capitalize()} {_percent(factor)}" for day, factor in job.weekdays.items()]
     if job.month_end:
         parts.append(f"{job.month_end.days} of month {_percent(job.month_end.factor)}")
-    return ", ".join(parts)
+    return ", ".join(parts + [f"{it.days} {_percent(it.factor)}" for it in job.peaks])
 
 
 def _breaches(sla: SlaRecord) -> tuple[str, str, str]:
@@ -141,11 +157,10 @@ def _percent(factor: float) -> str:
 def _charts(profile: Profile) -> Iterator[Chart]:
     jobs = profile.jobs
     growing = [each.job for each in profile.growing]
-    changed = [name for name, job in jobs.items() if job.changes]
-    changed.sort(key=lambda name: (jobs[name].changes[-1].date, jobs[name].level), reverse=True)
+    changed = list(dict.fromkeys(next(iter(event.factors)) for event in profile.events))
     longest = sorted((it for it in jobs if jobs[it].runs), key=lambda it: -(jobs[it].level or 0))
     asked = [name for name in profile.selected if jobs[name].runs]
-    for name in dict.fromkeys(asked[:_ROWS] or growing[:FEATURED] + changed[:FEATURED]):
+    for name in dict.fromkeys(asked[:_ROWS] or changed[:FEATURED] + growing[:FEATURED]):
         known = dict(_facts(profile, name))
         told = (
             f"{key.capitalize()}: {known[key]}."
