@@ -1,91 +1,117 @@
 """A metadata database as a batch with its history. Each DAG is a process."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
+from restart_dask.formats.airflow.branches import add_branches
 from restart_dask.formats.airflow.database import Database, opened
-from restart_dask.formats.airflow.links import Linker
-from restart_dask.formats.airflow.schedules import add_deadlines, add_schedule
+from restart_dask.formats.airflow.deadlines import add_deadlines, read_alerts
+from restart_dask.formats.airflow.history import HistoryReader
+from restart_dask.formats.airflow.keys import NEWEST_VERSION
+from restart_dask.formats.airflow.launches import Launch, Launcher, read_producers
+from restart_dask.formats.airflow.limits import Limits, read_pools
+from restart_dask.formats.airflow.nights import PlacedRun, place_runs
+from restart_dask.formats.airflow.runs import DagRun, read_runs
+from restart_dask.formats.airflow.sensors import add_sensors
 from restart_dask.formats.airflow.serialized import Dag, latest_dags
 from restart_dask.formats.airflow.tasks import add_tasks
-from restart_dask.formats.airflow.tries import Nights, Run, job_name, read_runs
-from restart_dask.formats.estate.conditions import Fact
 from restart_dask.formats.estate.days import NO_DAY
-from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.entry import Estate
 from restart_dask.formats.estate.lowering import lower
-from restart_dask.formats.estate.times import Dial
+from restart_dask.formats.estate.times import DAY, Dial, Timing
 from restart_dask.formats.locations import shown
 from restart_dask.formats.source import Known, Place, Source
 from restart_dask.model.errors import InputError
 
+_LATELY = 7 * DAY
+"""A paused DAG that has run within this time is on hold, and not retired."""
+
 
 def read(location: str, known: Known) -> Source:
-    place, estate = Place(shown(location)), Estate()
+    """The batch and the history in the database at a path or a URL."""
+    place, estate = Place(shown(location)), Estate(repeated_hour="second")
     with opened(location) as database:
-        paused, dags = _current_dags(database, estate, place)
-        runs = read_runs(database, place, estate.account)
-        _add_dags(dags, runs, database, estate, place)
-        dial = Dial.of(estate, known)
-        timed = {dag.dag_id for dag in dags if estate.entries[dag.dag_id].starts}
-        nights = Nights(dial.clock, timed, place, estate.account)
-        chosen = nights.of(runs)
-        tasks = {job_name(dag.dag_id, task.task_id): task for dag in dags for task in dag.tasks}
-        linker = Linker(estate, {key: run for key, run in chosen.items() if nights.is_on_time(run)})
-        linker.link(dags, tasks, database)
-    _switch_off({dag.dag_id: estate.entries[dag.dag_id] for dag in dags}, paused, estate)
-    history = nights.history(chosen, tasks, linker.links)
-    return replace(lower(estate, known, dial), history=history)
+        dags = _current_dags(database, estate, place)
+        runs = read_runs(database, dags, estate.account, place)
+        producers, alerts = read_producers(database, dags), read_alerts(database)
+        counting_deferred = read_pools(database, estate)
+    by_dag: dict[str, list[DagRun]] = {}
+    for run in runs:
+        by_dag.setdefault(run.dag.dag_id, []).append(run)
+    launches = Launcher(dags, by_dag, producers, estate, place).launches()
+    for launch in launches:
+        add_deadlines(launch.entry, launch.dag, alerts, estate)
+        _account_for(launch, estate)
+    _switch_off(launches, runs, estate)
+
+    dial = Dial.of(estate, known)
+    placed = place_runs(runs, launches, dial.clock, estate.account)
+    runs_of: dict[Launch, list[PlacedRun]] = {launch: [] for launch in launches}
+    for each in sorted(placed, key=lambda each: (each.date, each.repeat)):
+        runs_of[each.launch].append(each)
+    # Of two tasks with one priority, that of the earlier run goes first.
+    for launch in sorted(launches, key=lambda each: _first_due(each, dial)):
+        add_tasks(launch, [each.run for each in runs_of[launch]], estate)
+    for launch in launches:
+        add_branches(launch, runs_of[launch], estate)
+    links = add_sensors(launches, runs_of, estate)
+    Limits(runs_of, counting_deferred, estate).add()
+
+    reader = HistoryReader(location, launches, estate.entries, links, dial.clock)
+    history = reader.history(placed, estate.account)
+    return replace(lower(estate, known, dial), history=history, reread=reader)
 
 
-def _current_dags(database: Database, estate: Estate, place: Place) -> tuple[set[str], list[Dag]]:
-    """The names of the paused DAGs, and all DAGs whose files still exist."""
-    rows = list(database.rows("dag", "dag_id", "is_paused", "is_stale", "is_active"))
-    gone = {row.dag_id for row in rows if row.is_stale or row.is_active in (False, 0)}
-    dags = [dag for dag in latest_dags(database) if dag.tasks]
+def _current_dags(database: Database, estate: Estate, place: Place) -> dict[str, Dag]:
+    """A sub-DAG is left out, since its operator's time covers it."""
+    dags = [dag for dag in latest_dags(database) if dag.tasks and not dag.is_subdag]
     if not dags:
         raise InputError("the database holds no serialized DAG with tasks")
-    if current := [dag for dag in dags if dag.dag_id not in gone]:
-        for name in sorted(gone):
-            estate.account.skipped("DAGs whose files are gone are left out", place, name)
-    return {row.dag_id for row in rows if row.is_paused}, current or dags
+    if current := [dag for dag in dags if not dag.is_gone]:
+        for dag in filter(lambda dag: dag.is_gone, dags):
+            estate.account.skipped("DAGs whose files are gone are left out", place, dag.dag_id)
+    return {dag.dag_id: dag for dag in current or dags}
 
 
-def _add_dags(
-    dags: list[Dag], runs: list[Run], database: Database, estate: Estate, place: Place
-) -> None:
-    last_due = dict(
-        sorted((run.dag, run.due) for run in runs if run.kind == "scheduled" and run.due)
-    )
-    alerts = {
-        str(row.id).replace("-", ""): row._asdict()
-        for row in database.rows("deadline_alert", "id", "reference", "interval")
-    }
-    for pool, slots in database.rows("slot_pool", "pool", "slots"):
-        estate.pool_sizes[pool] = slots if slots >= 0 else 10**9
-    for dag in dags:
-        entry = estate.entries[dag.dag_id] = Entry(dag.dag_id, place, "folder")
-        estate.account.modelled("DAGs")
-        add_schedule(entry, dag, last_due.get(dag.dag_id), estate.account)
-        add_deadlines(entry, dag, alerts, estate.account)
-        if dag.dagrun_timeout:
-            how = "`dagrun_timeout` is not enforced: a long run is not failed"
-            estate.account.approximated(how, place, entry.name)
-        add_tasks(dag, estate, place)
+def _account_for(launch: Launch, estate: Estate) -> None:
+    dag, entry = launch.dag, launch.entry
+    estate.account.modelled("DAGs", entry.name == dag.dag_id)
+    estate.check_keys(entry, dag.unread, ())
+    if dag.version > NEWEST_VERSION:
+        what = f"serialization version {dag.version} is read as version {NEWEST_VERSION}"
+        estate.unsupported(what, entry)
+    entry.unsupported += ["fail_fast=True"] * dag.fail_fast
+    if dag.max_active_runs < launch.runs_a_day:
+        entry.max_runs = dag.max_active_runs
+    if dag.max_active_runs == 1 and entry.name != dag.dag_id:
+        how = "`max_active_runs` does not keep apart runs that different tasks start"
+        estate.account.approximated(how, entry.place, entry.name)
 
 
-def _switch_off(dags: Mapping[str, Entry], paused: set[str], estate: Estate) -> None:
+def _first_due(launch: Launch, dial: Dial) -> tuple[bool, float]:
+    return not launch.entry.starts, dial.timing(launch.entry, Timing(dial.opening)).not_before
+
+
+def _switch_off(launches: Sequence[Launch], runs: Sequence[DagRun], estate: Estate) -> None:
     """Paused DAGs and those that nothing starts do not run, unless no DAG would be left."""
-    unstarted = {
-        name
-        for name, dag in dags.items()
-        if not (dag.starts or dag.parent) and dag.condition in (Fact.MET, Fact.OUTSIDE)
-    }
-    running = set(dags)
-    for names, state in ((paused, "paused"), (unstarted, "without a schedule")):
-        if running <= names:
+    running = list(launches)
+    paused = {each for each in launches if each.dag.is_paused}
+    unstarted = {each for each in launches if not (each.entry.starts or each.causes)}
+    for idle, state in ((paused, "paused"), (unstarted, "without a schedule")):
+        if idle.issuperset(running):
             remark = f"all DAGs are {state}, but are taken to run"
-            estate.account.assumed(remark, dags[min(running)].place, *sorted(running))
+            estate.account.assumed(remark, running[0].entry.place, *(e.entry.name for e in running))
+            for each in running:
+                each.entry.unsupported.append(f"the DAG is {state}")
         else:
-            running -= names
-    for name in dags.keys() - running:
-        dags[name].days = NO_DAY
+            running = [each for each in running if each not in idle]
+    lately = {run.dag.dag_id for run in runs if run.created > runs[-1].created - _LATELY}
+    for launch in (each for each in launches if each not in running):
+        dag, entry = launch.dag, launch.entry
+        is_awaited = entry.end_by or launch.caller or any(task.sla for task in dag.tasks)
+        if launch not in unstarted and is_awaited and dag.dag_id in lately:
+            entry.hold = True
+            remark = "paused DAGs that have SLAs and ran lately are on hold"
+            estate.account.assumed(remark, entry.place, entry.name)
+        else:
+            entry.days = NO_DAY

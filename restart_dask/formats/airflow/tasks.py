@@ -1,54 +1,78 @@
-"""The tasks of one DAG as entries, with their trigger rules as conditions."""
+"""The tasks of a DAG as entries: trigger rules, priorities, retries and mapped instances."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from math import inf, prod
+from statistics import median, median_high
 
-from restart_dask.formats.account import Account
-from restart_dask.formats.airflow.serialized import Dag, Task
-from restart_dask.formats.airflow.tries import job_name
+from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.runs import DagRun
+from restart_dask.formats.airflow.serialized import Dag, Task, unwrapped
+from restart_dask.formats.airflow.timetables import lifetime
 from restart_dask.formats.estate.conditions import Condition, Ended, Failed, either, every
-from restart_dask.formats.estate.entry import Due, Entry, Estate, Kind
-from restart_dask.formats.source import Place
+from restart_dask.formats.estate.days import EVERY_DAY
+from restart_dask.formats.estate.entry import Due, Entry, Estate
+from restart_dask.model.history import Status
 
-_AFTER_FAILURE = ("one_failed", "all_failed", "all_skipped")
+RECENT_RUNS = 14
+"""Settings change, so what history must tell of them is taken from so many runs."""
+
+_AFTER_FAILURE = ("one_failed", "all_failed")
 _AFTER_THE_FIRST = ("one_success", "one_done")
-_AFTER_ANY_END = (
-    "all_done",
-    "all_done_setup_success",
-    "all_done_min_one_success",
-    "none_failed",
-    "none_failed_min_one_success",
-    "none_failed_or_skipped",
+_DESPITE_FAILURE = ("all_done", "all_done_setup_success")
+_DESPITE_SKIPS = (
+    *_DESPITE_FAILURE,
+    *("none_failed", "none_failed_min_one_success", "none_failed_or_skipped", "all_skipped"),
 )
+_AFTER_ALL = ("all_success", "none_skipped", "all_done_min_one_success")
+_AT_ONCE = ("always", "dummy")
+_START_UP_SECONDS = 60
+"""A try's recorded time includes its start-up, and its timeout does not."""
 
 
-def add_tasks(dag: Dag, estate: Estate, place: Place) -> None:
-    upstream: dict[str, list[str]] = {task.task_id: [] for task in dag.tasks}
-    for task in dag.tasks:
-        for later in filter(upstream.__contains__, task.downstream):
-            upstream[later].append(task.task_id)
-    downstream = {task.task_id: task.downstream for task in dag.tasks}
-    recoveries = [task.task_id for task in dag.tasks if task.trigger_rule in _AFTER_FAILURE]
-    skippable = _reached(recoveries, downstream)
-    through_skippable = {name: upstream.get(name, []) for name in skippable}
-    limit = f"dag:{dag.dag_id}"
-    estate.pool_sizes[limit] = dag.max_active_tasks
-    for task in dag.tasks:
-        name = job_name(dag.dag_id, task.task_id)
-        entry = estate.entries[name] = Entry(name, place, _kind(task), dag.dag_id)
-        entry.retries, entry.pools = max(task.retries, 0), {task.pool: task.pool_slots, limit: 1}
-        entry.zone = estate.entries[dag.dag_id].zone
-        entry.end_by = (Due(task.sla, on_clock=False),) if task.sla else ()
-        before = upstream[task.task_id]
-        if task.trigger_rule in _AFTER_ANY_END:
-            # A recovery task is skipped only once all that it watches has ended.
-            before = _reached(before, through_skippable)
-        if before:
-            names = [job_name(dag.dag_id, each) for each in before]
-            entry.condition = _condition(task.trigger_rule, names)
-        _account_for(task, entry, estate.account)
+def add_tasks(launch: Launch, runs: Sequence[DagRun], estate: Estate) -> None:
+    """`runs` are those of this launch, oldest first."""
+    dag, recent = launch.dag, runs[-RECENT_RUNS:]
+    conditions, weights = _conditions(launch, runs), _weights(dag)
+    last_due = max((run.due or run.began for run in runs), default=None)
+    # Airflow leaves ties to its database, which tends to break them as it did before.
+    for task in sorted(dag.tasks, key=lambda task: _usual_start(task, recent)):
+        name = launch.job(task.task_id)
+        is_empty = task.is_empty or task.operator in ("EmptyOperator", "DummyOperator")
+        entry = estate.entries[name] = Entry(
+            name,
+            launch.entry.place,
+            "milestone" if is_empty else "work",
+            launch.entry.name,
+            conditions[task.task_id],
+            zone=launch.entry.zone,
+            end_by=(Due(task.sla, on_clock=False),) if task.sla else (),
+            queue_priority=weights.get(task.task_id) or _recorded_weight(task, recent),
+            user=task.run_as_user,
+        )
+        if (task.start_date, task.end_date) != (dag.start_date, dag.end_date):
+            days = lifetime(launch.entry, dag, task, last_due)
+            entry.days = None if days == EVERY_DAY else days
+        estate.account.modelled("sensors" if task.is_sensor else "tasks")
+        _add_retries(entry, task, recent, estate)
+        _add_past(entry, task, recent, estate)
+        _account_for(entry, task, estate)
+        if task.task_id not in dag.looped:
+            _add_copies(entry, task, recent, estate)
+    for group in dag.groups:
+        estate.check_keys(launch.entry, group.unread, ())
+        if group.is_mapped or group.loop:
+            how = (
+                "the first tasks of a loop stand for all its rounds but the last"
+                if group.loop
+                else "in a mapped group, a task waits for every instance of the one before it"
+            )
+            estate.account.approximated(how, launch.entry.place, *map(launch.job, group.task_ids))
+        for task_id in filter(dag.by_id.__contains__, group.task_ids if group.loop else ()):
+            estate.entries[launch.job(task_id)].unsupported.append(f"the loop '{group.group_id}'")
 
 
-def _reached(first: Iterable[str], neighbours: dict[str, list[str]]) -> list[str]:
+def reached(first: Iterable[str], neighbours: Mapping[str, list[str]]) -> list[str]:
+    """These tasks, and all to which `neighbours` leads from them."""
     found = list(first)
     seen = set(found)
     for name in found:
@@ -58,33 +82,152 @@ def _reached(first: Iterable[str], neighbours: dict[str, list[str]]) -> list[str
     return found
 
 
-def _kind(task: Task) -> Kind:
-    if task.is_empty or task.operator in ("EmptyOperator", "DummyOperator"):
-        return "milestone"
-    return "wait" if task.is_sensor else "work"
+def behind_branches(dag: Dag) -> set[str]:
+    """The tasks that a branch or a short circuit may skip."""
+    sides = (name for task in dag.tasks if task.branches for name in task.downstream)
+    return set(reached(sides, {task.task_id: task.downstream for task in dag.tasks}))
 
 
-def _condition(rule: str, upstream: list[str]) -> Condition:
-    if rule in _AFTER_FAILURE:
-        return either(map(Failed, upstream))
-    if rule in _AFTER_THE_FIRST:
-        return either(map(Ended, upstream))
-    if rule in _AFTER_ANY_END:
-        return every(Ended(name, "met") for name in upstream)
-    return every(() if rule in ("always", "dummy") else map(Ended, upstream))
+def _conditions(launch: Launch, runs: Sequence[DagRun]) -> dict[str, Condition]:
+    dag = launch.dag
+    recoveries = (task.task_id for task in dag.tasks if task.trigger_rule in _AFTER_FAILURE)
+    downstream = {task.task_id: task.downstream for task in dag.tasks}
+    through_recoveries = {
+        name: dag.upstream.get(name, []) for name in reached(recoveries, downstream)
+    }
+    skippable = behind_branches(dag)
+
+    def condition(rule: str, before: list[str]) -> Condition:
+        if not before or rule in _AT_ONCE:
+            return every(())
+        if rule in _AFTER_FAILURE:
+            return either(Failed(launch.job(name)) for name in before)
+        if rule in _AFTER_THE_FIRST and _can_race(before, skippable, runs):
+            return either(Ended(launch.job(name)) for name in before)
+        if rule in (*_DESPITE_SKIPS, *_AFTER_THE_FIRST):
+            # A recovery task is skipped only once all that it watches has ended.
+            return every(Ended(launch.job(n), "met") for n in reached(before, through_recoveries))
+        return every(Ended(launch.job(name)) for name in before)
+
+    return {t.task_id: condition(t.trigger_rule, dag.upstream[t.task_id]) for t in dag.tasks}
 
 
-def _account_for(task: Task, entry: Entry, account: Account) -> None:
-    account.modelled("sensors" if task.is_sensor else "tasks")
-    usual = ("all_success", "none_skipped", "always", "dummy")
-    if task.trigger_rule not in (*usual, *_AFTER_FAILURE, *_AFTER_THE_FIRST, *_AFTER_ANY_END):
-        what = f"the trigger rule '{task.trigger_rule}' is taken as all_success"
-        account.unsupported(what, entry.place, entry.name)
-    for applies, how in (
-        (task.is_mapped, "a mapped task or loop is one job, from its first start to its last end"),
-        (task.branches, "every branch is taken to run, and none to be skipped"),
-        (task.depends_on_past, "`depends_on_past` is taken to be met"),
-        (task.execution_timeout, "`execution_timeout` is not enforced: a long try is not killed"),
-    ):
-        if applies:
-            account.approximated(how, entry.place, entry.name)
+def _can_race(tasks: list[str], skippable: set[str], runs: Sequence[DagRun]) -> bool:
+    """Of the sides of a branch only one runs, and one that is skipped is no success."""
+    if any(sum(name in run.attempts for name in tasks) > 1 for run in runs):
+        return True
+    return skippable.isdisjoint(tasks)
+
+
+def _weights(dag: Dag) -> dict[str, int]:
+    """Each task's own weight plus those of all tasks after it, or before it, by its rule."""
+    order = list(dag.upstream)
+    bit = {name: 1 << at for at, name in enumerate(order)}
+    with_weight: dict[int, int] = {}
+    for task in dag.tasks:
+        with_weight[task.priority_weight] = (
+            with_weight.get(task.priority_weight, 0) | bit[task.task_id]
+        )
+    relatives = {rule: dict(bit) for rule in ("absolute", "upstream", "downstream")}
+    for name in order:
+        for before in dag.upstream[name]:
+            relatives["upstream"][name] |= relatives["upstream"][before]
+    for name in reversed(order):
+        for before in dag.upstream[name]:
+            relatives["downstream"][before] |= relatives["downstream"][name]
+    return {
+        task.task_id: sum(
+            weight * (tasks & relatives[task.weight_rule][task.task_id]).bit_count()
+            for weight, tasks in with_weight.items()
+        )
+        for task in dag.tasks
+        if task.weight_rule in relatives
+    }
+
+
+def _recorded_weight(task: Task, runs: Sequence[DagRun]) -> int:
+    """For a weight rule of the site's own."""
+    weights = (run.settings.get(task.task_id, (None, None))[1] for run in reversed(runs))
+    return next((weight for weight in weights if weight is not None), task.priority_weight)
+
+
+def _usual_start(task: Task, runs: Sequence[DagRun]) -> float:
+    own = ((run.attempts.get(task.task_id), run) for run in runs)
+    return median([tries[0].start - run.began for tries, run in own if tries] or [inf])
+
+
+def _add_retries(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) -> None:
+    # The site's default is not serialized. Clearing a task raises its `max_tries`.
+    given = (run.settings.get(task.task_id, (None, None))[0] for run in runs[-3:])
+    recorded = min((tries for tries in given if tries is not None), default=0)
+    entry.retries = max(recorded if task.retries is None else task.retries, 0)
+    if entry.retries:
+        entry.retry_delay = task.retry_delay
+    if entry.retries and task.retry_exponential_backoff:
+        entry.retry_delay = min(2 * task.retry_delay, task.max_retry_delay or inf)
+        how = "under exponential backoff, each retry waits as long as the first may"
+        estate.account.approximated(how, entry.place, entry.name)
+    if task.execution_timeout and not task.is_sensor:
+        tries = (each for run in runs for each in run.attempts.get(task.task_id, ()))
+        lengths = (each.length for each in tries if each.status == Status.SUCCESS)
+        allowed = task.execution_timeout + _START_UP_SECONDS
+        entry.timeout = max([task.execution_timeout, *(at + 1 for at in lengths if at < allowed)])
+
+
+def _add_past(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) -> None:
+    if not (task.depends_on_past or task.wait_for_downstream):
+        return
+    setting = "wait_for_downstream" if task.wait_for_downstream else "depends_on_past"
+    entry.unsupported.append(f"{setting}=True")
+    last = next(
+        (r.attempts[task.task_id][-1] for r in runs[::-1] if task.task_id in r.attempts), None
+    )
+    entry.hold = bool(
+        last and last.status in (Status.FAILED, Status.KILLED) and not last.retries_left
+    )
+    fate = "holds the task, as its last run failed" if entry.hold else "is taken to be met"
+    estate.account.approximated(f"`{setting}` {fate}", entry.place, entry.name)
+
+
+def _add_copies(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) -> None:
+    tries = (run.attempts[task.task_id] for run in runs if task.task_id in run.attempts)
+    counts = [count for own in tries if (count := max(each.map_index for each in own) + 1)]
+    if not (task.is_mapped or counts[-1:]):
+        return
+    estate.account.modelled("mapped tasks")
+    entry.unsupported.append("the arguments of each mapped instance")
+    written = _written_count(task)
+    entry.copies = written or median_high(counts or [1])
+    if not written and len(set(counts)) != 1:
+        how = (
+            "a mapped task has its usual number of instances, though that varies"
+            if counts
+            else "no run shows how many instances a mapped task has, so it has one"
+        )
+        estate.account.approximated(how, entry.place, entry.name)
+
+
+def _written_count(task: Task) -> int | None:
+    """The number of instances, where the DAG lists their arguments."""
+    value = (
+        unwrapped(task.expand_input.get("value")) if isinstance(task.expand_input, dict) else None
+    )
+    lists = [unwrapped(each) for each in value.values()] if isinstance(value, dict) else [value]
+    return prod(map(len, lists)) if all(isinstance(each, list) for each in lists) else None
+
+
+def _account_for(entry: Entry, task: Task, estate: Estate) -> None:
+    rule = task.trigger_rule
+    if rule not in (*_AFTER_FAILURE, *_AFTER_THE_FIRST, *_DESPITE_SKIPS, *_AFTER_ALL, *_AT_ONCE):
+        estate.unsupported(f"the trigger rule '{rule}' is taken as all_success", entry)
+    elif rule not in ("all_success", "one_success", *_AT_ONCE):
+        entry.unsupported.append(f"trigger_rule={rule}")
+    if task.has_retry_policy:
+        estate.unsupported("a `retry_policy` is left out", entry)
+    for dep in task.deps:
+        if not dep.startswith("airflow.ti_deps."):
+            estate.unsupported(f"the dependency rule {dep} is taken to be met", entry)
+    estate.check_keys(entry, task.unread, ())
+    placement = ("executor", "executor_config", "resources")
+    entry.unsupported += [key for key in placement if getattr(task, key)]
+    entry.unsupported += [f"queue={task.queue}"] * (task.queue != "default")

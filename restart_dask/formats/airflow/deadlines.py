@@ -1,0 +1,58 @@
+"""By when a DAG run must end: its deadline alerts, and `dagrun_timeout`."""
+
+import json
+from collections.abc import Mapping
+from itertools import islice, pairwise
+from statistics import median_high
+from typing import Any
+
+from restart_dask.formats.airflow.database import Database
+from restart_dask.formats.airflow.serialized import Dag, unwrapped
+from restart_dask.formats.airflow.timetables import dues_after
+from restart_dask.formats.estate.entry import Due, Entry, Estate
+
+
+def read_alerts(database: Database) -> dict[str, Any]:
+    """From Airflow 3.2 a DAG holds only the keys of its alerts."""
+    rows = database.rows("deadline_alert", "id", "reference", "interval")
+    return {str(row.id).replace("-", ""): row._asdict() for row in rows}
+
+
+def add_deadlines(entry: Entry, dag: Dag, alerts: Mapping[str, Any], estate: Estate) -> None:
+    """Give a DAG's entry its SLAs. It must have its timetable."""
+    account, allowed = estate.account, []
+    for written in dag.deadline:
+        alert = alerts.get(written.replace("-", "")) if isinstance(written, str) else written
+        keys = unwrapped(alert) or {}
+        reference, interval = json.dumps(keys.get("reference")), unwrapped(keys.get("interval"))
+        after_start = 0.0
+        if isinstance(interval, int | float) and "Queued" in reference:
+            after_start = interval
+        elif isinstance(interval, int | float) and "LogicalDate" in reference:
+            after_start = interval - _age_when_due(entry, dag, estate)
+        if after_start > 0:
+            account.modelled("deadlines")
+            allowed.append(after_start)
+        else:
+            what = "a deadline that is no fixed time after the start of the run is left out"
+            account.unsupported(what, entry.place, entry.name)
+    entry.end_by = (Due(min(allowed), on_clock=False),) if allowed else ()
+    if dag.dagrun_timeout and len(entry.starts) < 2:
+        entry.max_run = dag.dagrun_timeout
+    if dag.dagrun_timeout:
+        fate = "is an SLA on the length of the run" if entry.max_run else "is left out"
+        account.approximated(f"`dagrun_timeout` {fate}; it ends no task", entry.place, entry.name)
+        entry.unsupported.append(f"dagrun_timeout={dag.dagrun_timeout:g}s")
+
+
+def _age_when_due(entry: Entry, dag: Dag, estate: Estate) -> float:
+    """How long before a run its logical date lies."""
+    table = dag.timetable
+    if "DataInterval" not in table.kind:
+        return table.interval if isinstance(table.interval, int | float) else 0.0
+    dues = islice(dues_after(entry, dag.next_due or dag.start_date or 0.0), 8)
+    lengths = [later - due for due, later in pairwise(dues)] or [0.0]
+    if len(set(lengths)) > 1:
+        how = "a deadline after the logical date counts from the usual length of the interval"
+        estate.account.approximated(how, entry.place, entry.name)
+    return median_high(lengths)

@@ -1,0 +1,226 @@
+"""What starts each DAG: its timetable, a task that triggers it, or an update of an asset.
+
+A DAG that is started in several of these ways runs once for each, and is in the batch as often:
+as ``load``, ``load#2`` and so on.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median_high
+from typing import Any, NamedTuple
+
+from restart_dask.formats.airflow.database import Database
+from restart_dask.formats.airflow.runs import DagRun
+from restart_dask.formats.airflow.serialized import Dag, Task, unwrapped
+from restart_dask.formats.airflow.timetables import add_habit, add_timetable, lifetime
+from restart_dask.formats.estate.conditions import Condition, Ended, Fact, either, every
+from restart_dask.formats.estate.days import EVERY_DAY, on_all
+from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.times import DAY
+from restart_dask.formats.source import Place
+
+MOST_LAUNCHES = 100
+"""Of one DAG. Triggers that fan out through several levels would multiply without end."""
+
+
+class Cause(NamedTuple):
+    """A task that starts another DAG."""
+
+    launch: "Launch"
+    task: Task
+
+    @property
+    def job(self) -> str:
+        return self.launch.job(self.task.task_id)
+
+
+@dataclass(eq=False)
+class Launch:
+    """A DAG as started in one way. Its entry is the container of its tasks."""
+
+    dag: Dag
+    entry: Entry
+    causes: list[Cause] = field(default_factory=list)
+    runs_a_day: int = 1
+
+    @property
+    def caller(self) -> Cause | None:
+        """The task that triggers it and waits for its end."""
+        waiting = (cause for cause in self.causes if cause.task.wait_for_completion is True)
+        return next((c for c in waiting if c.task.trigger_dag_id == self.dag.dag_id), None)
+
+    def job(self, task_id: str) -> str:
+        return f"{self.entry.name}.{task_id}"
+
+
+@dataclass
+class Launcher:
+    """Finds the launches of DAGs, and adds their entries to the estate."""
+
+    dags: Mapping[str, Dag]
+    runs: Mapping[str, Sequence[DagRun]]
+    producers: Mapping[str, list[tuple[str, Task]]]
+    estate: Estate
+    place: Place
+    _found: dict[str, list[Launch]] = field(default_factory=dict)
+
+    def launches(self) -> list[Launch]:
+        """Each comes after those that start it."""
+        triggers: dict[str, list[tuple[str, Task]]] = {}
+        for dag in self.dags.values():
+            for task in map(dag.by_id.__getitem__, dag.upstream):
+                if task.trigger_dag_id in self.dags:
+                    triggers.setdefault(task.trigger_dag_id, []).append((dag.dag_id, task))
+                elif task.trigger_dag_id:
+                    what = f"the DAG '{task.trigger_dag_id}' that it triggers is not known"
+                    self._report(what, f"{dag.dag_id}.{task.task_id}")
+        for name in self._in_order(triggers):
+            self._found[name] = self._launch(self.dags[name], triggers.get(name, []))
+        return [launch for own in self._found.values() for launch in own]
+
+    def _in_order(self, triggers: Mapping[str, list[tuple[str, Task]]]) -> list[str]:
+        """A DAG after those that start it. A loop is entered at a DAG with a timetable."""
+        import networkx as nx
+
+        graph: nx.DiGraph[str] = nx.DiGraph()
+        graph.add_nodes_from(
+            sorted(self.dags, key=lambda n: "Cron" not in self.dags[n].timetable.kind)
+        )
+        for name, dag in self.dags.items():
+            assets = (asset for condition in dag.assets for asset in _asset_names(condition))
+            updates = (each for asset in assets for each in self.producers.get(asset, ()))
+            graph.add_edges_from((other, name) for other, _ in (*triggers.get(name, ()), *updates))
+        return list(nx.dfs_postorder_nodes(graph))[::-1]
+
+    def _launch(self, dag: Dag, triggers: list[tuple[str, Task]]) -> list[Launch]:
+        runs = self.runs.get(dag.dag_id, ())
+        timed = Entry(dag.dag_id, self.place, "folder", overlap=dag.max_active_runs > 1)
+        add_timetable(timed, dag, runs, self.estate)
+        blank = replace(timed, starts=(), days=None, triggered=True)
+        launches = [Launch(dag, timed)] if timed.starts else []
+        if dag.assets and dag.is_gated:
+            timed.condition = self._updated(dag.assets[0], timed, [])
+        elif dag.assets:
+            launches += self._on_assets(dag, blank)
+        launches += [_caused(dag, blank, [cause]) for cause in self._causes(triggers)]
+        if len(launches) > MOST_LAUNCHES:
+            self._report(f"runs beyond {MOST_LAUNCHES} triggers are left out", dag.dag_id)
+        if not launches:
+            made = [run.created for run in runs if run.kind != "backfill"]
+            if add_habit(timed, made, is_certain=False):
+                how = "a DAG that is started from outside starts as it lately has"
+                self.estate.account.approximated(how, self.place, dag.dag_id)
+                timed.unsupported.append("a trigger from outside Airflow")
+            launches = [Launch(dag, timed)]
+        launches[0].runs_a_day = len(timed.starts) or launches[0].runs_a_day
+        last_due = max((run.due or run.began for run in runs), default=None)
+        for number, launch in enumerate(launches[:MOST_LAUNCHES], 1):
+            entry = launch.entry
+            entry.name += f"#{number}" * (number > 1)
+            entry.days = on_all([entry.days or EVERY_DAY, lifetime(entry, dag, dag, last_due)])
+            self.estate.entries[entry.name] = entry
+        return launches[:MOST_LAUNCHES]
+
+    def _causes(self, tasks: Sequence[tuple[str, Task]]) -> list[Cause]:
+        for dag, task in tasks:
+            if dag not in self._found:
+                what = "the runs that it starts in a loop of DAGs are left out"
+                self._report(what, f"{dag}.{task.task_id}")
+        return [Cause(each, task) for dag, task in tasks for each in self._found.get(dag, ())]
+
+    def _on_assets(self, dag: Dag, blank: Entry) -> list[Launch]:
+        causes: list[Cause] = []
+        entry = replace(blank, unsupported=list(blank.unsupported))
+        condition = self._updated(dag.assets[0], entry, causes)
+        blank.unsupported = entry.unsupported
+        causes = list({cause.job: cause for cause in causes}.values())
+        if not causes:
+            return []
+        self.estate.account.modelled("DAGs on assets")
+        if _needs_several(dag.assets[0]):
+            entry.condition = condition
+            count = min(cause.launch.runs_a_day for cause in causes)
+            entry.triggered = count > 1
+            return [Launch(dag, entry, causes, count)]
+        runs = (run for run in self.runs.get(dag.dag_id, ()) if run.kind != "scheduled")
+        by_day = Counter(run.created // DAY for run in runs)
+        updates = sum(cause.launch.runs_a_day for cause in causes)
+        if len(causes) > 1 and by_day and median_high(by_day.values()) < updates:
+            how = "history has fewer runs than updates of its assets, so it runs after the last"
+            self.estate.account.approximated(how, self.place, dag.dag_id)
+            return [_caused(dag, blank, causes)]
+        return [_caused(dag, blank, [cause]) for cause in causes]
+
+    def _updated(self, condition: Any, entry: Entry, causes: list[Cause]) -> Condition:
+        """When a condition on assets is first met. The tasks that update them join `causes`."""
+        if (parts := _parts(condition)) is not None:
+            join = either if _is_any(condition) else every
+            return join([self._updated(part, entry, causes) for part in parts])
+        names = _asset_names(condition)
+        tasks = next((self.producers[name] for name in names if name in self.producers), [])
+        own = self._causes(tasks)
+        causes += own
+        if not own:
+            asset = next(iter(names), "?")
+            self.estate.unsupported(f"no task updates '{asset}', so it holds no DAG back", entry)
+        return either(Ended(cause.job) for cause in own) if own else Fact.OUTSIDE
+
+    def _report(self, what: str, name: str) -> None:
+        self.estate.account.unsupported(what, self.place, name)
+
+
+def _caused(dag: Dag, blank: Entry, causes: list[Cause]) -> Launch:
+    ends = every(Ended(cause.job, "passes" if len(causes) > 1 else "blocks") for cause in causes)
+    entry = replace(blank, condition=ends, unsupported=list(blank.unsupported))
+    return Launch(dag, entry, causes, max(cause.launch.runs_a_day for cause in causes))
+
+
+def _parts(condition: Any) -> list[Any] | None:
+    """The members of an `all` or an `any` of assets; None for a single asset."""
+    inner = unwrapped(condition)
+    parts = inner.get("objects") if isinstance(inner, dict) else inner
+    return parts if isinstance(parts, list) else None
+
+
+def _is_any(condition: Any) -> bool:
+    return isinstance(condition, dict) and str(condition.get("__type")).endswith("any")
+
+
+def _needs_several(condition: Any) -> bool:
+    parts = _parts(condition) or []
+    return (len(parts) > 1 and not _is_any(condition)) or any(map(_needs_several, parts))
+
+
+def _asset_names(condition: Any) -> list[str]:
+    """An asset goes by its URI and by its name."""
+    if (parts := _parts(condition)) is not None:
+        return [name for part in parts for name in _asset_names(part)]
+    asset = unwrapped(condition)
+    keys = asset if isinstance(asset, dict) else {}
+    return [str(keys[key]) for key in ("uri", "name") if keys.get(key)]
+
+
+def read_producers(
+    database: Database, dags: Mapping[str, Dag]
+) -> dict[str, list[tuple[str, Task]]]:
+    """The tasks that update each asset or alias, with their DAGs."""
+    outlets: dict[tuple[str, str], set[str]] = {}
+    for dag, task, name in _outlet_rows(database):
+        outlets.setdefault((dag, task), set()).add(name)
+    producers: dict[str, list[tuple[str, Task]]] = {}
+    for dag_id, own in dags.items():
+        for each in map(own.by_id.__getitem__, own.upstream):
+            for name in outlets.get((dag_id, each.task_id), set()).union(
+                _asset_names(each.outlets)
+            ):
+                producers.setdefault(name, []).append((dag_id, each))
+    return producers
+
+
+def _outlet_rows(database: Database) -> Iterator[tuple[str, str, str]]:
+    for word in ("asset", "dataset"):
+        names = {row.id: (row.uri, row.name) for row in database.rows(word, "id", "uri", "name")}
+        outlets = database.rows(f"task_outlet_{word}_reference", f"{word}_id", "dag_id", "task_id")
+        for asset, dag, task in outlets:
+            yield from ((dag, task, name) for name in names.get(asset, ()) if name)

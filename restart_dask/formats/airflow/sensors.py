@@ -1,0 +1,161 @@
+"""What a sensor waits for: a job of the batch, work that the batch set off, or an input.
+
+An input arrives by the clock, however late its sensor starts. Work that the batch set off takes
+its time from the start, so a delay before it is passed on.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.nights import PlacedRun
+from restart_dask.formats.airflow.serialized import Task
+from restart_dask.formats.estate.conditions import Ended, every
+from restart_dask.formats.estate.days import EVERY_DAY, NO_DAY, on_all
+from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.times import DAY
+from restart_dask.model.history import Status
+
+Links = dict[str, list[str]]
+"""The tasks that only wait for jobs of the batch, each with those jobs."""
+
+_BY_THE_CLOCK = re.compile(r"(Time|TimeDelta|DayOfWeek)Sensor")
+_FIXED_WAIT = re.compile(r"^WaitSensor")
+_OWN_WORK = re.compile(
+    "Job|Step|Run|Batch|Execution|Cluster|Pipeline|Workflow|Build|Training|Tuning|Transform"
+    "|Crawler|Operation|Statement|Status|TaskState|TaskCompleted|Endpoint|Notebook|Session"
+    "|Athena|Emr|Livy|Spark|Airbyte|Fivetran|Dataflow|Dataform|Databricks"
+)
+"""Words in the names of the providers' sensors that follow a submitted job."""
+_BY_A_PERSON = re.compile("HITL|^ApprovalOperator")
+_FEWEST_RUNS = 5
+_STEADIER = 2
+"""How many times steadier a sensor's length or its end must be for history to decide."""
+
+
+def add_sensors(
+    launches: Sequence[Launch], runs: Mapping[Launch, Sequence[PlacedRun]], estate: Estate
+) -> Links:
+    """Settle the kind of each task that waits. All tasks must be in the estate."""
+    first = {launch.dag.dag_id: launch for launch in reversed(launches)}
+    links: Links = {}
+    for launch in launches:
+        if caller := launch.caller:
+            _call(estate.entries[caller.job], launch.entry)
+            links[caller.job] = list(map(launch.job, launch.dag.by_id))
+        for task in launch.dag.tasks:
+            if not (task.is_sensor or _BY_A_PERSON.search(task.operator)):
+                continue
+            entry, other = estate.entries[launch.job(task.task_id)], first.get(task.external_dag_id)
+            if other and (targets := _targets(task, other)):
+                links[entry.name] = list(map(other.job, targets))
+                is_earlier = _passes_before(task, runs[launch], targets, runs[other])
+                _sense(entry, task, other, targets, estate, is_earlier=is_earlier)
+            else:
+                _classify(entry, task, launch, runs[launch], estate)
+    return links
+
+
+def _call(caller: Entry, called: Entry) -> None:
+    """A DAG that is awaited takes the place of the task that triggers it."""
+    called.parent, called.condition, called.triggered = caller.parent, caller.condition, False
+    called.days = on_all([called.days or EVERY_DAY, caller.days or EVERY_DAY])
+    caller.kind, caller.fixed, caller.copies = "milestone", True, 1
+    caller.condition = Ended(called.name)
+
+
+def _targets(task: Task, other: Launch) -> list[str]:
+    """The tasks that an `ExternalTaskSensor` awaits; none if some are not in their DAG."""
+    dag = other.dag
+    if group := task.external_task_group_id:
+        members = [name for each in dag.groups if each.group_id == group for name in each.task_ids]
+        return members or [name for name in dag.by_id if name.startswith(f"{group}.")]
+    named = [name for name in task.external_task_ids or [task.external_task_id] if name]
+    return (named or list(dag.by_id)) if all(name in dag.by_id for name in named) else []
+
+
+def _sense(
+    sensor: Entry,
+    task: Task,
+    other: Launch,
+    targets: list[str],
+    estate: Estate,
+    *,
+    is_earlier: bool,
+) -> None:
+    dag = other.dag.dag_id
+    sensor.kind, sensor.fixed, sensor.copies = "milestone", True, 1
+    if is_earlier:
+        how = f"history shows that the sensor awaits an earlier night of '{dag}'"
+    elif other.entry.days == NO_DAY:
+        how, sensor.hold = f"the sensor awaits '{dag}', which does not run, so it is held", True
+    else:
+        how = f"`execution_delta` is not stored; the sensor awaits '{dag}' on the nights it runs"
+        is_whole = not (
+            task.external_task_ids or task.external_task_id or task.external_task_group_id
+        )
+        names = [other.entry.name] if is_whole else map(other.job, targets)
+        # Where two DAGs sense each other, the earlier one must mean an earlier night.
+        sensor.condition = every([sensor.condition, *(Ended(n, "passes", 1) for n in names)])
+    estate.account.approximated(how, sensor.place, sensor.name)
+
+
+def _passes_before(
+    task: Task, runs: Sequence[PlacedRun], targets: list[str], others: Sequence[PlacedRun]
+) -> bool:
+    """Whether on most nights the sensor was done before its targets first were."""
+    ends = {
+        each.date: max(map(each.run.end_of, targets)) for each in others[::-1] if each.is_on_time
+    }
+    passes = (
+        (each.run.end_of(task.task_id), ends.get(each.date)) for each in runs if each.is_on_time
+    )
+    early = [passed < ended for passed, ended in passes if passed and ended]
+    return 2 * sum(early) > len(early)
+
+
+def _classify(
+    entry: Entry, task: Task, launch: Launch, runs: Sequence[PlacedRun], estate: Estate
+) -> None:
+    entry.unsupported.append(f"the condition of its {task.operator or 'sensor'}")
+    if task.external_dag_id:
+        what = f"what it awaits in '{task.external_dag_id}' is not known, so it is an input"
+        estate.account.unsupported(what, entry.place, entry.name)
+    before = (launch.dag.by_id[name] for name in launch.dag.upstream[task.task_id])
+    if _FIXED_WAIT.search(task.operator):
+        entry.fixed = True
+    elif task.external_dag_id or _BY_THE_CLOCK.search(task.operator):
+        entry.kind = "wait"
+    elif all(each.is_sensor for each in before) or not _watches_own_work(task, runs):
+        entry.kind = "wait"
+        remark = "these sensors wait for inputs that arrive by the clock; see `external`"
+        estate.account.assumed(remark, entry.place, entry.name)
+    else:
+        remark = "these sensors follow work that the batch set off; see `external`"
+        estate.account.assumed(remark, entry.place, entry.name)
+
+
+def _watches_own_work(task: Task, runs: Sequence[PlacedRun]) -> bool:
+    """As the sensor's start varies, either its length stays the same or its end does."""
+    spans = [
+        (tries[0].start - each.date.toordinal() * DAY, tries[-1].end - tries[0].start)
+        for each in runs
+        if each.is_on_time and not each.repeat and (tries := each.run.attempts.get(task.task_id))
+        if tries[-1].end and tries[-1].status == Status.SUCCESS
+    ]
+    if len(spans) >= _FEWEST_RUNS:
+        starts, lengths = (_spread(column) for column in zip(*spans, strict=True))
+        ends = _spread([start + length for start, length in spans])
+        # One that finds its input there has a steady length too, but hardly any.
+        if _STEADIER * lengths < ends and median(length for _, length in spans) > starts:
+            return True
+        if _STEADIER * ends < lengths:
+            return False
+    return task.pulls_xcom or _OWN_WORK.search(task.operator) is not None
+
+
+def _spread(values: Sequence[float]) -> float:
+    """The median absolute deviation."""
+    middle = median(values)
+    return median(abs(value - middle) for value in values)

@@ -1,0 +1,212 @@
+"""When a DAG's runs are due: by its timetable, or as history shows where that cannot be read."""
+
+import datetime as dt
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+from statistics import median, median_high
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+from restart_dask.formats.airflow.patterns import calendar_of
+from restart_dask.formats.airflow.runs import DagRun
+from restart_dask.formats.airflow.serialized import Dag, Task, Timetable
+from restart_dask.formats.estate.days import EVERY_DAY, cron, on_any, on_weekdays
+from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.times import DAY, HOUR, zone_named
+from restart_dask.model.calendars import Calendar
+from restart_dask.model.clock import parse_zone
+
+YEAR = 366
+
+_PRESETS = {
+    "@hourly": "0 * * * *",
+    **dict.fromkeys(("@daily", "@midnight"), "0 0 * * *"),
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@quarterly": "0 0 1 */3 *",
+    **dict.fromkeys(("@yearly", "@annually"), "0 0 1 1 *"),
+}
+_UNTIMED = (
+    *("", "NullTimetable", "OnceTimetable", "PartitionedAtRuntime"),
+    *("DatasetTriggeredTimetable", "AssetTriggeredTimetable", "PartitionedAssetTimetable"),
+)
+_CRON = (
+    *("CronDataIntervalTimetable", "CronTriggerTimetable"),
+    *("MultipleCronTriggerTimetable", "CronPartitionTimetable"),
+)
+_FIXED_OFFSETS = {
+    -9.5: "Pacific/Marquesas",
+    3.5: "Asia/Tehran",
+    4.5: "Asia/Kabul",
+    5.5: "Asia/Kolkata",
+    5.75: "Asia/Kathmandu",
+    6.5: "Asia/Yangon",
+    9.5: "Australia/Darwin",
+}
+"""Zones whose clocks never change, for the offsets that ``Etc/GMT`` lacks."""
+_UNITS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
+_FEWEST_HABITUAL_DAYS = 3
+_HABITUAL_DAYS = 14
+"""The latest days with runs, from which their usual times are taken."""
+
+
+def zone_of(entry: Entry) -> ZoneInfo:
+    """The zone of a DAG's entry."""
+    return parse_zone(entry.zone or "UTC")
+
+
+def time_of_day(moment: float, zone: ZoneInfo) -> int:
+    """Seconds after midnight on the wall clock."""
+    local = dt.datetime.fromtimestamp(moment, zone)
+    return local.hour * HOUR + local.minute * 60 + local.second
+
+
+def date_of(moment: float, zone: ZoneInfo) -> dt.date:
+    return dt.datetime.fromtimestamp(moment, zone).date()
+
+
+def add_timetable(entry: Entry, dag: Dag, runs: Sequence[DagRun], estate: Estate) -> None:
+    """Give a DAG's entry its zone, starts and days."""
+    table, account = dag.timetable, estate.account
+    written = table.timezone or dag.timezone or "UTC"
+    entry.zone = _zone_name(written)
+    if entry.zone is None:
+        estate.unsupported(f"the time zone '{written}' is not known, and is taken as UTC", entry)
+    dues = sorted(run.due for run in runs if run.kind == "scheduled" and run.due)
+    if table.kind in _UNTIMED:
+        return
+    anchor = (dues or [dag.next_due or dag.start_date])[-1]
+    if table.kind in _CRON and _add_cron(entry, table.expressions):
+        account.modelled("cron schedules")
+    elif table.kind.startswith("Delta") and anchor and _add_delta(entry, table, anchor):
+        how = "an interval is kept on the wall clock of its last run, also when the clocks change"
+        account.approximated(how, entry.place, entry.name)
+    elif table.kind == "EventsTimetable" and _add_events(entry, table):
+        account.modelled("event timetables")
+    else:
+        if not add_habit(entry, dues, is_certain=True):
+            _add_cron(entry, table.expressions)
+        fate = "it starts as it lately has" if entry.starts else "no run shows when it starts"
+        estate.unsupported(f"the timetable {table.expressions or table.kind}: {fate}", entry)
+        return
+    estate.check_keys(entry, table.unread, ())
+
+
+def _zone_name(written: object) -> str | None:
+    if not isinstance(written, int):
+        return zone_named(str(written))
+    hours = written / HOUR
+    return zone_named(_FIXED_OFFSETS.get(hours, f"GMT{-hours:+g}"))
+
+
+def _add_cron(entry: Entry, expressions: list[str]) -> bool:
+    starts, days = set(), []
+    for expression in expressions:
+        try:
+            fields = _PRESETS.get(expression, expression).replace("?", "*").split()
+            minute, hour, month_days, months, weekdays = fields[:5]
+            times = CronSim(f"{minute} {hour} * * *", dt.datetime.now())
+            if "*" in (month_days, weekdays):
+                days.append(cron(month_days, months, weekdays))
+            else:
+                # For Airflow either field will do, even one that begins with a star.
+                days += [cron(month_days, months), cron("*", months, weekdays)]
+        except (CronSimError, ValueError):
+            return False
+        starts |= {hour * HOUR + 60 * minute for hour in times.hours for minute in times.minutes}
+    entry.starts, entry.days = tuple(sorted(starts)), on_any(days) if days else None
+    return bool(starts)
+
+
+def _add_delta(entry: Entry, table: Timetable, anchor: float) -> bool:
+    """`anchor` is the time at which some run is due."""
+    delta, zone = table.delta, zone_of(entry)
+    date, start = date_of(anchor, zone), time_of_day(anchor, zone)
+    if delta == {"months": 1}:
+        entry.starts, entry.days = (start,), cron(str(date.day))
+        return True
+    if isinstance(delta, dict) and delta.keys() <= _UNITS.keys():
+        delta = sum(_UNITS[unit] * count for unit, count in delta.items())
+    if not isinstance(delta, int | float) or delta < 60 or (DAY % delta and delta % DAY):
+        return False
+    step, days = int(delta), int(delta // DAY)
+    entry.starts = tuple(range(start % step, DAY, step))
+    if days == 7:
+        entry.days = on_weekdays([date.isoweekday() % 7])
+    elif days > 1:
+        offsets = range(-(YEAR // days) * days, YEAR + days, days)
+        entry.days = Calendar(dates=tuple(date + dt.timedelta(offset) for offset in offsets))
+    return True
+
+
+def _add_events(entry: Entry, table: Timetable) -> bool:
+    zone, moments = zone_of(entry), [event.timestamp() for event in table.event_dates]
+    starts = {time_of_day(moment, zone) for moment in moments}
+    entry.days = Calendar(dates=tuple(sorted({date_of(moment, zone) for moment in moments})))
+    entry.starts = tuple(starts) if len(starts) == 1 else ()
+    return bool(entry.starts)
+
+
+def add_habit(entry: Entry, moments: Sequence[float], *, is_certain: bool) -> bool:
+    """Take the starts and days from when runs were made, and say whether they show any.
+
+    Unless it `is_certain` that there will be more, they must come at steady times on most days.
+    """
+    if not moments:
+        return False
+    zone = zone_of(entry)
+    times = sorted(time_of_day(moment, zone) for moment in moments)
+    # Days are cut in the longest pause, so that runs around midnight stay together.
+    pause, begins = max((later - at, at) for at, later in pairwise([*times, times[0] + DAY]))
+    cut = (begins + pause // 2) % DAY
+    by_day: dict[dt.date, list[int]] = {}
+    for moment in sorted(moments):
+        after_cut = (time_of_day(moment, zone) - cut) % DAY
+        by_day.setdefault(date_of(moment - after_cut, zone), []).append(cut + after_cut)
+    recent = list(by_day.values())[-_HABITUAL_DAYS:]
+    count = median_high(map(len, recent))
+    columns = list(zip(*(day for day in recent if len(day) == count), strict=True))
+    usual = [median_high(column) for column in columns]
+    shift, first = dt.timedelta(usual[0] // DAY), min(by_day)
+    dates = (first + dt.timedelta(day) for day in range((max(by_day) - first).days + 1))
+    outcomes = [(date + shift, date in by_day) for date in dates][-YEAR:]
+    days = calendar_of(outcomes)
+    is_steady = median(abs(at - usual[0]) for at in columns[0]) <= HOUR
+    is_frequent = days is not None or 2 * sum(ran for _, ran in outcomes) > len(outcomes)
+    if not is_certain and not (is_steady and is_frequent and len(by_day) >= _FEWEST_HABITUAL_DAYS):
+        return False
+    entry.starts = tuple(sorted({at % DAY // 60 * 60 for at in usual}))
+    entry.days = days or entry.days
+    return True
+
+
+def dues_after(entry: Entry, moment: float) -> Iterator[float]:
+    """When the runs of the next year are due."""
+    zone = zone_of(entry)
+    for offset in range(YEAR + 1):
+        date = date_of(moment, zone) + dt.timedelta(offset)
+        if date in (entry.days or EVERY_DAY):
+            midnight = dt.datetime.combine(date, dt.time(), zone)
+            times = ((midnight + dt.timedelta(seconds=at)).timestamp() for at in entry.starts)
+            yield from (due for due in times if due > moment)
+
+
+def lifetime(entry: Entry, dag: Dag, owner: Dag | Task, last_due: float | None) -> Calendar:
+    """The days between the `start_date` and the `end_date` of a DAG or of one of its tasks.
+
+    Both bound the logical date, so under an interval timetable they act one run later. A start
+    that has passed is left out: many DAGs move it forward whenever they are parsed.
+    """
+    zone, starts, now = zone_of(entry), entry.starts or (0,), last_due or time.time()
+    is_interval = "DataInterval" in dag.timetable.kind
+    first, last = owner.start_date, owner.end_date
+    bounds = {}
+    if first is not None and now < first < now + 100 * YEAR * DAY:
+        first = next(islice(dues_after(entry, first - 1), is_interval, None), first)
+        bounds["since"] = date_of(first, zone)
+    if last is not None and 0 < last < now + 100 * YEAR * DAY:
+        last = next(dues_after(entry, last), last) if is_interval else last
+        bounds["until"] = date_of(last - min(starts), zone)
+    return Calendar.model_validate(bounds)
