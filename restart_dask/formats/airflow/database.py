@@ -1,36 +1,38 @@
-"""A read-only look at the metadata database, whose columns differ from release to release.
-
-Only what SQLAlchemy 1.4 and 2 share is used, since Airflow 2 installs the former.
-"""
+"""A read-only look at the metadata database, whose columns differ from release to release."""
 
 import datetime as dt
+import json
+import re
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
+from collections import namedtuple
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
-
-import sqlalchemy as sa
-from sqlalchemy.engine import Connection, Engine, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from restart_dask.formats.locations import is_url, split_password
 from restart_dask.model.errors import InputError
 
 _CONNECT_SECONDS = 10
 _ROWS_A_FETCH = 10_000
+_POSTGRESQL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
 
 
 class Database:
-    """One connection to the metadata database."""
+    """One connection, in the SQL that SQLite and PostgreSQL share."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._inspector = sa.inspect(connection)
+    def __init__(self, cursor: Callable[[], Any], columns_query: str) -> None:
+        self._cursor, self._columns_query = cursor, columns_query
 
-    def has(self, table: str) -> bool:
-        return self._inspector.has_table(table)
+    def execute(self, query: str) -> Iterator[Any]:
+        with closing(self._cursor()) as cursor:
+            cursor.execute(query)
+            while rows := cursor.fetchmany(_ROWS_A_FETCH):
+                yield from rows
+
+    def columns(self, table: str) -> set[str]:
+        """Empty where there is no such table."""
+        return {name for (name,) in self.execute(self._columns_query.format(table=table))}
 
     def rows(self, table: str, *columns: str, since: float | None = None) -> Iterator[Any]:
         """A column is the first that exists of some names, as in ``created_at last_updated``.
@@ -38,78 +40,86 @@ class Database:
         A missing column is null, and a missing table is empty. With `since`, the rows are those
         of DAG runs that had not ended by then.
         """
-        if not self.has(table):
+        if not (present := self.columns(table)):
             return
-        types = {column["name"]: column["type"] for column in self._inspector.get_columns(table)}
-        selected = []
-        for names in map(str.split, columns):
-            name = next((name for name in names if name in types), None)
-            selected.append((sa.column(name, types[name]) if name else sa.null()).label(names[0]))
-        query = sa.select(*selected).select_from(sa.table(table))
-        if since is not None:
-            query = query.where(_is_recent(since, by_run="run_id" in types and table != "dag_run"))
-        try:
-            yield from self._connection.execute(query.execution_options(yield_per=_ROWS_A_FETCH))
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InputError(f"a value in the table `{table}` cannot be read: {error}") from None
+        choices = [column.split() for column in columns]
+        chosen = (next((f'"{n}"' for n in names if n in present), "NULL") for names in choices)
+        query = f"SELECT {', '.join(chosen)} FROM {table}"
+        if since is not None and "end_date" in present:
+            moment = dt.datetime.fromtimestamp(since, dt.UTC).isoformat(" ", "seconds")
+            recent = f"WHERE end_date IS NULL OR end_date >= '{moment}'"
+            if "run_id" in present and table != "dag_run":
+                recent = f"WHERE (dag_id, run_id) IN (SELECT dag_id, run_id FROM dag_run {recent})"
+            query = f"{query} {recent}"
+        row = namedtuple("row", [names[0] for names in choices])  # type: ignore[misc]
+        yield from map(row._make, self.execute(query))
 
 
-def _is_recent(since: float, *, by_run: bool) -> Any:
-    end = sa.column("end_date", sa.DateTime(timezone=True))
-    recent = sa.or_(end.is_(None), end >= dt.datetime.fromtimestamp(since, dt.UTC))
-    if not by_run:
-        return recent
-    key = (sa.column("dag_id", sa.Text()), sa.column("run_id", sa.Text()))
-    return sa.tuple_(*key).in_(sa.select(*key).select_from(sa.table("dag_run")).where(recent))
+def seconds(moment: dt.datetime | str | None) -> float | None:
+    """Since the epoch. SQLite holds text, in UTC without saying so."""
+    if moment is None:
+        return None
+    try:
+        at = moment if isinstance(moment, dt.datetime) else dt.datetime.fromisoformat(moment)
+    except (ValueError, TypeError):
+        raise InputError(f"the database holds {moment!r:.60} in place of a time") from None
+    return at.replace(tzinfo=at.tzinfo or dt.UTC).timestamp()
 
 
-def seconds(moment: dt.datetime | None) -> float | None:
-    """Since the epoch. SQLite holds UTC without saying so."""
-    return moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp() if moment else None
+def document(value: Any) -> Any:
+    """The content of a JSON column, which only PostgreSQL hands over parsed."""
+    return json.loads(value) if isinstance(value, str | bytes) else value
 
 
 @contextmanager
 def opened(location: str) -> Iterator[Database]:
     """The database at a path or a URL. Whatever goes wrong with it is an `InputError`."""
-    engine = _engine(location)
-    try:
-        with engine.connect() as connection:
-            database = Database(connection)
-            if not database.has("serialized_dag") or not database.has("task_instance"):
-                raise InputError(
-                    "this is no database of Airflow 2 or 3: `serialized_dag` is missing"
-                )
-            yield database
-    except DBAPIError as error:
-        cause = str(error.orig).strip().partition("\n")[0]
-        raise InputError(f"the database cannot be read: {cause}") from None
-    finally:
-        engine.dispose()
+    connect: Callable[[str], AbstractContextManager[Database]]
+    connect = _postgresql if is_url(location) else _sqlite
+    with connect(location) as database:
+        if not (database.columns("serialized_dag") and database.columns("task_instance")):
+            raise InputError("this is no database of Airflow 2 or 3: `serialized_dag` is missing")
+        yield database
 
 
-def _engine(location: str) -> Engine:
-    if not is_url(location):
-        uri = f"{Path(location).resolve().as_uri()}?mode=ro"
-        return sa.create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, uri=True))
-    public, password = split_password(location)
+@contextmanager
+def _sqlite(path: str) -> Iterator[Database]:
+    uri = f"{Path(path).resolve().as_uri()}?mode=ro"
     try:
-        url = make_url(public)
-    except (ArgumentError, ValueError):
-        raise InputError("expected a URL such as postgresql://USER@HOST/DATABASE") from None
-    if url.get_backend_name() not in ("postgres", "postgresql"):
-        raise InputError("only SQLite and PostgreSQL databases can be read")
-    is_old = sa.__version__.startswith("1.")
-    driver = "psycopg" if not is_old and find_spec("psycopg") else "psycopg2"
-    settings = {"connect_timeout": str(_CONNECT_SECONDS), **url.query}
+        with closing(sqlite3.connect(uri, uri=True)) as connection:
+            yield Database(connection.cursor, "SELECT name FROM pragma_table_info('{table}')")
+    except sqlite3.Error as error:
+        raise _unreadable(error) from None
+
+
+@contextmanager
+def _postgresql(url: str) -> Iterator[Database]:
+    public, password = split_password(url)
+    if not (scheme := _POSTGRESQL.match(public)):
+        raise InputError("only SQLite and PostgreSQL are read: postgresql://USER@HOST/DATABASE")
     try:
-        return sa.create_engine(
-            url.set(drivername=f"postgresql+{driver}", query=settings),
-            connect_args={"password": password} if password else {},
-            isolation_level="REPEATABLE READ",
-            execution_options={"postgresql_readonly": True},
-        )
+        import psycopg
+        from psycopg.conninfo import conninfo_to_dict
     except ImportError:
-        package = "psycopg2-binary" if is_old else "'restart-dask[postgres]'"
-        raise InputError(f"PostgreSQL needs: pip install {package}") from None
-    except ArgumentError as error:
-        raise InputError(f"the URL cannot be used: {error}") from None
+        raise InputError("PostgreSQL needs: pip install 'restart-dask[postgres]'") from None
+    try:
+        settings: dict[str, Any] = {
+            "connect_timeout": _CONNECT_SECONDS,
+            "password": password or None,
+        }
+        settings |= conninfo_to_dict(f"postgresql://{public[scheme.end() :]}")
+        with closing(psycopg.connect(**settings)) as connection:
+            connection.read_only = True
+            connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+            yield Database(
+                # A cursor with a name leaves its rows on the server until they are fetched.
+                lambda: connection.cursor("rows"),
+                "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass('{table}')",
+            )
+    except psycopg.Error as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: Exception) -> InputError:
+    cause = str(error).strip().partition("\n")[0]
+    return InputError(f"the database cannot be read: {cause}")

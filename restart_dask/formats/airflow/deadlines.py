@@ -1,21 +1,27 @@
 """By when a DAG run must end: its deadline alerts, and `dagrun_timeout`."""
 
-import json
 from collections.abc import Mapping
 from itertools import islice, pairwise
 from statistics import median_high
 from typing import Any
 
-from restart_dask.formats.airflow.database import Database
+from restart_dask.formats.airflow.database import Database, document
 from restart_dask.formats.airflow.serialized import Dag, unwrapped
 from restart_dask.formats.airflow.timetables import dues_after
 from restart_dask.formats.estate.entry import Due, Entry, Estate
+from restart_dask.model.errors import InputError
 
 
 def read_alerts(database: Database) -> dict[str, Any]:
     """From Airflow 3.2 a DAG holds only the keys of its alerts."""
     rows = database.rows("deadline_alert", "id", "reference", "interval")
-    return {str(row.id).replace("-", ""): row._asdict() for row in rows}
+    try:
+        return {
+            str(key).replace("-", ""): {"reference": reference, "interval": document(interval)}
+            for key, reference, interval in rows
+        }
+    except ValueError:
+        raise InputError("the table `deadline_alert` holds an interval that is no JSON") from None
 
 
 def add_deadlines(entry: Entry, dag: Dag, alerts: Mapping[str, Any], estate: Estate) -> None:
@@ -24,7 +30,7 @@ def add_deadlines(entry: Entry, dag: Dag, alerts: Mapping[str, Any], estate: Est
     for written in dag.deadline:
         alert = alerts.get(written.replace("-", "")) if isinstance(written, str) else written
         keys = unwrapped(alert) or {}
-        reference, interval = json.dumps(keys.get("reference")), unwrapped(keys.get("interval"))
+        reference, interval = str(keys.get("reference")), unwrapped(keys.get("interval"))
         after_start = 0.0
         if isinstance(interval, int | float) and "Queued" in reference:
             after_start = interval

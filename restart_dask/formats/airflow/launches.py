@@ -17,6 +17,7 @@ from restart_dask.formats.airflow.timetables import add_habit, add_timetable, li
 from restart_dask.formats.estate.conditions import Condition, Ended, Fact, either, every
 from restart_dask.formats.estate.days import EVERY_DAY, on_all
 from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.loops import in_order
 from restart_dask.formats.estate.times import DAY
 from restart_dask.formats.source import Place
 
@@ -81,21 +82,23 @@ class Launcher:
 
     def _in_order(self, triggers: Mapping[str, list[tuple[str, Task]]]) -> list[str]:
         """A DAG after those that start it. A loop is entered at a DAG with a timetable."""
-        import networkx as nx
-
-        graph: nx.DiGraph[str] = nx.DiGraph()
-        graph.add_nodes_from(
-            sorted(self.dags, key=lambda n: "Cron" not in self.dags[n].timetable.kind)
-        )
+        starters: dict[str, list[str]] = {}
         for name, dag in self.dags.items():
-            assets = (asset for condition in dag.assets for asset in _asset_names(condition))
-            updates = (each for asset in assets for each in self.producers.get(asset, ()))
-            graph.add_edges_from((other, name) for other, _ in (*triggers.get(name, ()), *updates))
-        return list(nx.dfs_postorder_nodes(graph))[::-1]
+            updates = (
+                each for it in _asset_names(dag.assets) for each in self.producers.get(it, ())
+            )
+            starters[name] = [other for other, _ in (*triggers.get(name, ()), *updates)]
+        order, tangled = in_order(starters)
+        while tangled:
+            starters[
+                min(tangled, key=lambda name: "Cron" not in self.dags[name].timetable.kind)
+            ] = []
+            order, tangled = in_order(starters)
+        return order
 
     def _launch(self, dag: Dag, triggers: list[tuple[str, Task]]) -> list[Launch]:
         runs = self.runs.get(dag.dag_id, ())
-        timed = Entry(dag.dag_id, self.place, "folder", overlap=dag.max_active_runs > 1)
+        timed = Entry(dag.dag_id, self.place, "folder")
         add_timetable(timed, dag, runs, self.estate)
         blank = replace(timed, starts=(), days=None, triggered=True)
         launches = [Launch(dag, timed)] if timed.starts else []
@@ -118,6 +121,7 @@ class Launcher:
         for number, launch in enumerate(launches[:MOST_LAUNCHES], 1):
             entry = launch.entry
             entry.name += f"#{number}" * (number > 1)
+            entry.max_runs = max(min(dag.max_active_runs, launch.runs_a_day), 1)
             entry.days = on_all([entry.days or EVERY_DAY, lifetime(entry, dag, dag, last_due)])
             self.estate.entries[entry.name] = entry
         return launches[:MOST_LAUNCHES]

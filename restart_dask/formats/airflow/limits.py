@@ -109,7 +109,7 @@ class Limits:
 
     def _runs_at_once(self, launch: Launch) -> int:
         """For how many runs a limit on each must make room."""
-        most = min(launch.runs_a_day, launch.dag.max_active_runs)
+        most = launch.entry.max_runs
         if most == 1:
             return 1
         if not launch.dag.max_active_tasks < _width(launch, self.estate) and not any(

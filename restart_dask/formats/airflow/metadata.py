@@ -81,8 +81,6 @@ def _account_for(launch: Launch, estate: Estate) -> None:
         what = f"serialization version {dag.version} is read as version {NEWEST_VERSION}"
         estate.unsupported(what, entry)
     entry.unsupported += ["fail_fast=True"] * dag.fail_fast
-    if dag.max_active_runs < launch.runs_a_day:
-        entry.max_runs = dag.max_active_runs
     if dag.max_active_runs == 1 and entry.name != dag.dag_id:
         how = "`max_active_runs` does not keep apart runs that different tasks start"
         estate.account.approximated(how, entry.place, entry.name)

@@ -89,7 +89,7 @@ def read_runs(
     first_checks = _first_checks(database, since)
     rows: dict[tuple[DagRun, str], list[tuple[Any, bool]]] = {}
     # Airflow 2.9 keeps earlier tries only in `task_fail`; 3.4 keeps all in `task_instance`.
-    archive = "task_instance_history" if database.has("task_instance_history") else "task_fail"
+    archive = "task_instance_history" if database.columns("task_instance_history") else "task_fail"
     for table in (archive, "task_instance"):
         for row in database.rows(table, *_KEY, *_OF_A_TRY, since=since):
             run = runs.get((row.dag_id, row.run_id))

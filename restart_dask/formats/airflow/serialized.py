@@ -1,7 +1,6 @@
 """The latest version of each serialized DAG. Airflow leaves out what has its default value."""
 
 import datetime as dt
-import json
 import zlib
 from collections.abc import Iterator
 from functools import cache, cached_property
@@ -19,7 +18,7 @@ from pydantic import (
 )
 
 from restart_dask.formats.airflow import keys
-from restart_dask.formats.airflow.database import Database, seconds
+from restart_dask.formats.airflow.database import Database, document, seconds
 from restart_dask.formats.files import LARGEST_TEXT
 from restart_dask.model.errors import InputError
 from restart_dask.model.overlay import first_problem
@@ -277,14 +276,14 @@ def _flattened(data: Any, compressed: bytes | None) -> dict[str, Any]:
     """The keys of a `Dag`, from wherever each release has them."""
     if compressed:
         data = zlib.decompressobj().decompress(compressed, LARGEST_TEXT)
-    document = json.loads(data) if isinstance(data, str | bytes) else data
-    dag, defaults = document["dag"], (document.get("client_defaults") or {}).get("tasks", {})
+    whole = document(data)
+    dag, defaults = whole["dag"], (whole.get("client_defaults") or {}).get("tasks", {})
     outer = dag.get("timetable") or _as_timetable(dag.get("schedule_interval"))
     own = dict(outer.get("__var") or {})
     conditions = [own.pop(key, None) for key in ("asset_condition", "dataset_condition")]
     inner = own.get("timetable") or outer | {"__var": own}
     found = {
-        "version": document.get("__version"),
+        "version": whole.get("__version"),
         "timetable": inner["__var"] | {"kind": inner.get("__type", "").rpartition(".")[2]},
         "assets": [each for each in (*conditions, dag.get("dataset_triggers")) if each][:1],
         "is_gated": "AndTime" in outer.get("__type", ""),
