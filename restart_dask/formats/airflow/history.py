@@ -82,7 +82,8 @@ def _tries(attempts: list[Attempt], entry: Entry, placed: PlacedRun) -> Iterator
         if is_timed or runtime is not None:
             yield Try(
                 entry.name,
-                *((start, end) if is_timed else (None, None)),
+                start=start if is_timed else None,
+                end=end if is_timed else None,
                 status=status,
                 date=placed.date,
                 runtime=runtime,

@@ -207,13 +207,13 @@ def _add_copies(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate
         estate.account.approximated(how, entry.place, entry.name)
 
 
-def _written_count(task: Task) -> int | None:
-    """The number of instances, where the DAG lists their arguments."""
+def _written_count(task: Task) -> int:
+    """The number of instances; 0 unless the DAG lists their arguments."""
     value = (
         unwrapped(task.expand_input.get("value")) if isinstance(task.expand_input, dict) else None
     )
     lists = [unwrapped(each) for each in value.values()] if isinstance(value, dict) else [value]
-    return prod(map(len, lists)) if all(isinstance(each, list) for each in lists) else None
+    return prod(len(each) if isinstance(each, list) else 0 for each in lists)
 
 
 def _account_for(entry: Entry, task: Task, estate: Estate) -> None:

@@ -77,7 +77,7 @@ def add_timetable(entry: Entry, dag: Dag, runs: Sequence[DagRun], estate: Estate
     dues = sorted(run.due for run in runs if run.kind == "scheduled" and run.due)
     if table.kind in _UNTIMED:
         return
-    anchor = (dues or [dag.next_due or dag.start_date])[-1]
+    anchor = dues[-1] if dues else dag.next_due or dag.start_date
     if table.kind in _CRON and _add_cron(entry, table.expressions):
         account.modelled("cron schedules")
     elif table.kind.startswith("Delta") and anchor and _add_delta(entry, table, anchor):
