@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from restart_dask.formats.airflow.launches import Launch
 from restart_dask.formats.airflow.nights import PlacedRun
-from restart_dask.formats.airflow.patterns import calendar_of
+from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.formats.airflow.tasks import behind_branches
 from restart_dask.formats.airflow.timetables import YEAR
 from restart_dask.formats.estate.conditions import Failed, atoms

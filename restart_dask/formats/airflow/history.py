@@ -95,6 +95,9 @@ def _tries(attempts: list[Attempt], entry: Entry, placed: PlacedRun) -> Iterator
 
 def _judged(attempt: Attempt, task: Task, entry: Entry, account: Account) -> Attempt:
     """A timeout has no state of its own."""
+    if attempt.status == Status.SKIPPED:
+        remark = "successes without a start or an end give no run time"
+        account.skipped(remark, entry.place, entry.name)
     if attempt.status == Status.FAILED and attempt.length >= (task.execution_timeout or inf):
         remark = "a failed try as long as its `execution_timeout` was killed by it"
         account.assumed(remark, entry.place, entry.name)

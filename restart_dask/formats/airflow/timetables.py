@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from restart_dask.formats.airflow.patterns import calendar_of
+from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, Timetable
 from restart_dask.formats.estate.days import EVERY_DAY, cron, on_any, on_weekdays

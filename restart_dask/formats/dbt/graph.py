@@ -1,12 +1,13 @@
-"""What each node waits for, and the order in which dbt hands nodes to its threads.
+"""What each node waits for within one invocation.
 
 Under `dbt build` a node also waits for each test of which all parents lie upstream of it, and a
-model for its unit tests. The manifest shows neither.
+model's unit tests run one after another before it, in its thread. The manifest shows neither.
 """
 
 from collections.abc import Set
 from functools import reduce
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from operator import and_, or_
 
 from restart_dask.formats.dbt.artifacts import Manifest
@@ -16,12 +17,12 @@ Parents = dict[str, list[str]]
 
 
 def waits(manifest: Manifest, jobs: Set[str], *, is_build: bool) -> Parents:
-    """For each of `jobs`, in dbt's order: by depth, then by name."""
+    """For each of `jobs`. They are in the order in which dbt queues nodes that are ready at once:
+    by depth, then by name."""
     parents = {name: list(dict.fromkeys(before)) for name, before in manifest.parent_map.items()}
     parents = {name: [] for name in jobs} | parents
     if is_build:
         _add_data_tests(parents, sorted(name for name in jobs if name.startswith("test.")))
-        _add_unit_tests(parents, sorted(manifest.unit_tests.keys() & jobs))
     nearest: Parents = {}
     depth: dict[str, int] = {}
     for name in _sorted(parents):
@@ -31,7 +32,22 @@ def waits(manifest: Manifest, jobs: Set[str], *, is_build: bool) -> Parents:
         # An ephemeral model is in dbt's queue, though it has no result. A source is not.
         is_queued = name in jobs or (name in manifest.nodes and manifest.nodes[name].is_ephemeral)
         depth[name] = is_queued + max((depth[parent] for parent in before), default=0)
-    return {name: nearest[name] for name in sorted(jobs, key=lambda name: (depth[name], name))}
+    units = unit_tests_of(manifest, jobs) if is_build else {}
+    in_a_thread = {test for tests in units.values() for test in tests}
+    found: Parents = {}
+    for name in sorted(jobs - in_a_thread, key=lambda name: (depth[name], name)):
+        chain = [*units.get(name, ()), name]
+        found |= {chain[0]: nearest[name]} | {later: [one] for one, later in pairwise(chain)}
+    return found
+
+
+def unit_tests_of(manifest: Manifest, jobs: Set[str]) -> Parents:
+    """For each model among `jobs` that has some there."""
+    units: Parents = {}
+    for test in sorted(manifest.unit_tests.keys() & jobs):
+        for model in filter(jobs.__contains__, manifest.parent_map.get(test, [])[:1]):
+            units.setdefault(model, []).append(test)
+    return units
 
 
 def _sorted(parents: Parents) -> list[str]:
@@ -60,12 +76,3 @@ def _add_data_tests(parents: Parents, tests: list[str]) -> None:
             first = order[lowest.bit_length() - 1]
             parents[first].append(test)
             gated &= ~(lowest | behind[first])
-
-
-def _add_unit_tests(parents: Parents, unit_tests: list[str]) -> None:
-    inputs = {model: list(parents.get(model, ())) for test in unit_tests for model in parents[test]}
-    for test in unit_tests:
-        models, parents[test] = parents[test][:1], []
-        for model in models:
-            parents[test] += inputs[model]
-            parents.setdefault(model, []).append(test)

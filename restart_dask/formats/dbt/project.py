@@ -1,154 +1,239 @@
 """A manifest and its run results as a batch with its history. Threads are the slots of a host."""
 
-import datetime as dt
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from math import inf
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 from restart_dask.formats.account import Account
 from restart_dask.formats.dbt import graph
-from restart_dask.formats.dbt.artifacts import Invocation, Manifest, Node, read_artifact
+from restart_dask.formats.dbt.artifacts import (
+    NODE_TYPES,
+    Invocation,
+    Manifest,
+    Node,
+    read_artifact,
+    unknowns,
+)
+from restart_dask.formats.dbt.history import START_UP, JobNames, history_of
+from restart_dask.formats.dbt.sequences import Command, real_work, script_runs, usual_script
 from restart_dask.formats.files import reporting
 from restart_dask.formats.source import Known, Place, Source
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
-from restart_dask.model.history import History, Status, Try
-from restart_dask.model.job import Job
-from restart_dask.model.overlay import Host, Overlay
+from restart_dask.model.history import History
+from restart_dask.model.overlay import Overlay
 
 HOST = "dbt"
 
-_RUNNABLE = ("model", "seed", "snapshot", "test", "unit_test", "function")
 _NEVER_QUEUED = ("analysis", "operation", "sql_operation", "rpc")
-_STATUSES = {
-    **dict.fromkeys(("success", "pass", "warn"), Status.SUCCESS),
-    **dict.fromkeys(("error", "fail", "runtime error", "partial success"), Status.FAILED),
-}
+_RECENT = 3
+"""A command has the nodes of so many of its latest invocations, as one may be cut short."""
 
 
 def read(paths: Sequence[str], known: Known, histories: Sequence[str] = ()) -> Source:
     """Run results tell what the batch is, so those given as `histories` count here too."""
     account = Account()
     defining = [read_artifact(path) for path in paths]
-    artifacts = [*defining, *map(read_artifact, histories)]
+    manifest = _latest([each for each in defining if isinstance(each, Manifest)], account)
     by_id = {
         each.metadata.invocation_id or each.began: each
-        for each in artifacts
+        for each in (*defining, *map(read_artifact, histories))
         if isinstance(each, Invocation)
     }
     invocations = sorted(by_id.values(), key=lambda each: each.began)
-    history = _history(invocations, known, account)
-    manifests = [each for each in defining if isinstance(each, Manifest)]
-    if not manifests:
+    artifacts: list[Manifest | Invocation] = [*filter(None, [manifest]), *invocations]
+    for what, file in {what: each.file for each in artifacts for what in unknowns(each)}.items():
+        account.unsupported(what, Place(file))
+
+    opens = parse_opening(known.opens) if known.opens else None
+    clock = Clock(parse_zone(known.timezone or "UTC"), opens)
+    runs = script_runs(real_work(invocations, account), clock)
+    script = usual_script(runs) if runs else [Command()]
+    names = _job_names(_nodes(script, manifest, invocations, account))
+    history = history_of(runs, names, account, is_timed=bool(opens)) if runs else History.of()
+    if manifest is None:
         return Source(history=history, notes=account.notes())
-    manifest = max(reversed(manifests), key=lambda each: each.metadata.generated_at)
-    for other in (each for each in manifests if each is not manifest):
-        account.skipped("of several manifests only the latest is used", Place(other.file))
     with reporting(Path(manifest.file)):
-        overlay = _batch(manifest, invocations, known, account)
+        overlay = _batch(manifest, names, known, account)
     places = dict.fromkeys(overlay.jobs, Place(manifest.file))
     return Source(overlay, history, account.notes(), places=places)
 
 
-def _history(invocations: list[Invocation], known: Known, account: Account) -> History:
-    """dbt has no schedule. Until the day's opening is known, its clock times would mean nothing."""
-    opens = parse_opening(known.opens) if known.opens else None
-    clock = Clock(parse_zone(known.timezone or "UTC"), opens)
-    tries = []
-    numbers: dict[tuple[str, dt.date], int] = {}
-    for invocation in invocations:
-        date = clock.day_at(dt.datetime.fromtimestamp(invocation.began, dt.UTC)).date
-        for result in invocation.results:
-            name, runtime = result.unique_id, result.execution_time
-            if result.status not in _STATUSES:
-                remark = f"results with the status '{result.status}' have no run time"
-                account.skipped(remark, Place(invocation.file), name)
-                continue
-            number = numbers[name, date] = numbers.get((name, date), 0) + 1
-            start = result.start if opens else None
-            end = start and start + runtime
-            tries.append(Try(name, start, end, _STATUSES[result.status], date, runtime, number))
-    return History.of(tries)
+def _latest(manifests: list[Manifest], account: Account) -> Manifest | None:
+    latest = max(reversed(manifests), key=lambda each: each.metadata.generated_at, default=None)
+    for other in (each for each in manifests if each is not latest):
+        account.skipped("of several manifests only the latest is used", Place(other.file))
+    return latest
 
 
-def _batch(
-    manifest: Manifest, invocations: list[Invocation], known: Known, account: Account
-) -> Overlay:
-    nodes = manifest.nodes | manifest.unit_tests
-    ran = {result.unique_id for each in invocations for result in each.results}
-    is_build = not invocations or any(each.args.which == "build" for each in invocations)
-    after = graph.waits(manifest, _selected(manifest, invocations, account), is_build=is_build)
-    first, last = (_hooks(nodes, ran, tag) for tag in ("on-run-start", "on-run-end"))
-    awaited = {name for before in after.values() for name in before}
-    leaves = [name for name in after if name not in awaited]
-    jobs: dict[str, Job | None] = {}
-    jobs |= _chain(first, [])
-    for name, before in after.items():
-        account.modelled(f"{nodes[name].resource_type}s".replace("_", " "))
-        waits = tuple(before or first[-1:])
-        jobs[name] = Job(after=waits, host=HOST) if waits else Job(host=HOST)
-    jobs |= _chain(last, leaves)
-    account.modelled("hooks", len(first + last))
-    threads = _threads(invocations, Place(manifest.file), known, account)
-    parts = {
-        "name": manifest.metadata.project_name,
-        "hosts": threads and {HOST: Host(slots=threads)},
+def _nodes(
+    script: list[Command],
+    manifest: Manifest | None,
+    invocations: list[Invocation],
+    account: Account,
+) -> dict[Command, set[str]]:
+    """What each command lately ran, and new nodes that it is going to."""
+    chosen = {
+        command: {it.unique_id for each in command.invocations[-_RECENT:] for it in each.results}
+        for command in script
     }
+    if manifest is None:
+        return chosen
+    nodes, place = manifest.all_nodes, Place(manifest.file)
+    runnable = _runnable(manifest, account)
+    results = (it for each in invocations for it in each.results if it.status != "no-op")
+    ran = {result.unique_id for result in results}
+    if strangers := sorted(ran - nodes.keys()):
+        account.skipped("results of nodes that the manifest does not have", place, *strangers)
+    left = runnable.difference(*chosen.values())
+    for command, own in chosen.items():
+        if len({each.selected for each in command.invocations[-_RECENT:]}) > 1:
+            account.approximated("the runs selected different nodes; the batch has them all", place)
+        types = command.invocations[-1].whole_types if command.invocations else NODE_TYPES["build"]
+        new = {name for name in left if nodes[name].resource_type in types}
+        if unrun := sorted(new - ran) if invocations else []:
+            account.approximated("nodes without results need a run time", place, *unrun)
+        hooks = {name for name in own & nodes.keys() if nodes[name].resource_type == "operation"}
+        chosen[command], left = own & runnable | new | hooks, left - new
+    if left:
+        how = "nodes that the usual runs do not select are left out"
+        account.approximated(how, place, *sorted(left))
+    return chosen
+
+
+def _runnable(manifest: Manifest, account: Account) -> set[str]:
+    nodes, place = manifest.all_nodes, Place(manifest.file)
+    account.modelled("ephemeral models", sum(node.is_ephemeral for node in nodes.values()))
+    for name, node in nodes.items():
+        config, kind = node.config, node.resource_type
+        if kind not in (*NODE_TYPES["build"], *_NEVER_QUEUED):
+            account.unsupported(f"nodes of the type '{kind}' are left out", place, name)
+        if config.incremental_strategy == "microbatch" and config.concurrent_batches is not False:
+            how = "a microbatch model takes one thread, though its batches may take more"
+            account.approximated(how, place, name)
+    return {
+        name
+        for name, node in nodes.items()
+        if node.resource_type in NODE_TYPES["build"]
+        and node.config.enabled
+        and not node.is_ephemeral
+    }
+
+
+def _job_names(nodes: Mapping[Command, set[str]]) -> JobNames:
+    """A node that runs again in a later command is ``NAME#2`` there."""
+    seen: Counter[str] = Counter()
+
+    def numbered(name: str) -> str:
+        seen[name] += 1
+        return name if seen[name] == 1 else f"{name}#{seen[name]}"
+
+    names = {command: {node: numbered(node) for node in own} for command, own in nodes.items()}
+    for command in list(names)[1:]:
+        names[command][START_UP] = numbered(f"start-up.{command.which}")
+    return names
+
+
+def _batch(manifest: Manifest, names: JobNames, known: Known, account: Account) -> Overlay:
+    hosts, host_of = _hosts(list(names), Place(manifest.file), known, account)
+    jobs: dict[str, dict[str, Any]] = {}
+    last: list[str] = []
+    for command, own in names.items():
+        added = {}
+        if START_UP in own:
+            account.modelled("commands that follow another")
+            added[own[START_UP]] = {"after": last, "runtime": 0.0, "levers": []}
+        added |= _jobs(manifest, command, own, host_of[command], [*added], account)
+        awaited = {name for keys in added.values() for name in keys["after"]}
+        last = [name for name in added if name not in awaited]
+        days = command.days and command.days.model_dump(exclude_unset=True)
+        for name, keys in added.items():
+            jobs[name] = {k: v for k, v in keys.items() if v or k != "after"}
+            jobs[name] |= {"days": days} if days else {}
+    parts = {"name": manifest.metadata.project_name, "hosts": hosts}
     return Overlay.from_dict({key: part for key, part in parts.items() if part} | {"jobs": jobs})
 
 
-def _selected(manifest: Manifest, invocations: list[Invocation], account: Account) -> set[str]:
-    """All that can run; but where no result is of a whole build, only what has a result."""
-    nodes, place = manifest.nodes | manifest.unit_tests, Place(manifest.file)
-    runnable = {
-        name
-        for name, node in nodes.items()
-        if node.resource_type in _RUNNABLE and node.config.enabled and not node.is_ephemeral
-    }
-    account.modelled("ephemeral models", sum(node.is_ephemeral for node in nodes.values()))
-    for name, node in nodes.items():
-        if node.resource_type not in _RUNNABLE + _NEVER_QUEUED:
-            account.unsupported(
-                f"nodes of the type '{node.resource_type}' are left out", place, name
-            )
-    if not invocations:
-        return runnable
-    selections = [{result.unique_id for result in each.results} for each in invocations]
-    ran = set[str]().union(*selections)
-    if len({frozenset(selection) for selection in selections}) > 1:
-        account.approximated("the runs selected different nodes; the batch has them all", place)
-    if strangers := sorted(ran - nodes.keys()):
-        account.skipped("results of nodes that the manifest does not have", place, *strangers)
-    is_partial = all(each.is_partial for each in invocations)
-    if unrun := sorted(runnable - ran):
-        fate = "are left out, as no run selected them" if is_partial else "need a run time"
-        account.approximated(f"nodes without results {fate}", place, *unrun)
-    return runnable & ran if is_partial else runnable
+def _jobs(
+    manifest: Manifest,
+    command: Command,
+    names: Mapping[str, str],
+    host: str,
+    after: list[str],
+    account: Account,
+) -> dict[str, dict[str, Any]]:
+    """The keys of one command's jobs: hooks, then nodes on its threads, then hooks."""
+    nodes = {name: manifest.all_nodes[name] for name in names if name != START_UP}
+    first, last = (_hooks(nodes, tag) for tag in ("on-run-start", "on-run-end"))
+    queued = {name for name, node in nodes.items() if node.resource_type != "operation"}
+    is_build = not command.invocations or command.which == "build"
+    waits = graph.waits(manifest, queued, is_build=is_build)
+    units = graph.unit_tests_of(manifest, queued) if is_build else {}
+    in_a_thread = {name for model, tests in units.items() for name in (*tests[1:], model)}
+    awaited = {name for before in waits.values() for name in before}
+    leaves = [name for name in waits if name not in awaited]
+    parents = {hook: [before] for hooks in (first, last) for before, hook in pairwise(hooks)}
+    parents |= {name: before or first[-1:] for name, before in waits.items()}
+    parents |= dict.fromkeys(last[:1], leaves)
+    starts = _usual_starts(command)
+    jobs: dict[str, dict[str, Any]] = {}
+    for name in (*first, *sorted(waits, key=lambda name: starts.get(name, inf)), *last):
+        account.modelled(
+            f"{nodes[name].resource_type}s".replace("operation", "hook").replace("_", " ")
+        )
+        keys = jobs[names[name]] = {"after": [names[it] for it in parents.get(name, ())] or after}
+        keys |= {"host": host} if name in waits else {}
+        keys |= {"queue_priority": 1} if name in in_a_thread else {}
+    return jobs
 
 
-def _hooks(nodes: dict[str, Node], ran: set[str], tag: str) -> list[str]:
+def _usual_starts(command: Command) -> dict[str, float]:
+    """A free thread takes the node that has been ready for longest, which the past order shows."""
+    starts: dict[str, list[float]] = {}
+    for each in command.invocations[-_RECENT:]:
+        for result in each.results:
+            if result.start:
+                starts.setdefault(result.unique_id, []).append(result.start - each.began)
+    return {name: median(own) for name, own in starts.items()}
+
+
+def _hooks(nodes: Mapping[str, Node], tag: str) -> list[str]:
     """Only recent releases record their times."""
-    hooks = (name for name in ran if name in nodes and tag in nodes[name].tags)
+    hooks = (
+        name for name, it in nodes.items() if it.resource_type == "operation" and tag in it.tags
+    )
     return sorted(hooks, key=lambda name: (nodes[name].index or 0, name))
 
 
-def _chain(hooks: list[str], after: list[str]) -> dict[str, Job]:
-    first = {name: Job(after=tuple(after)) if after else Job() for name in hooks[:1]}
-    return first | {name: Job(after=(before,)) for before, name in pairwise(hooks)}
-
-
-def _threads(
-    invocations: list[Invocation], place: Place, known: Known, account: Account
-) -> int | None:
-    """Those of the latest of the largest runs."""
-    if not invocations:
+def _hosts(
+    script: list[Command], place: Place, known: Known, account: Account
+) -> tuple[dict[str, Any], dict[Command, str]]:
+    """The largest command's threads are the host `dbt`. Another number is a host of its own."""
+    if not script[0].invocations:
         if HOST not in known.sized_hosts:
             account.unsupported(f"the number of threads is unknown: give '{HOST}' `slots`", place)
-        return None
-    largest = max(len(each.results) for each in invocations)
-    latest = [each for each in invocations if 2 * len(each.results) >= largest][-1]
-    if latest.args.threads:
-        return latest.args.threads
-    seen = len({result.thread_id for result in latest.results} - {"main", None}) or 1
-    remark = f"dbt has {seen} threads, the slots of the host '{HOST}': so many are in its results"
-    account.assumed(remark, Place(latest.file))
-    return seen
+        return {}, dict.fromkeys(script, HOST)
+    latest = {command: command.invocations[-1] for command in script}
+    given = {
+        it: 1 if each.args.single_threaded else each.args.threads for it, each in latest.items()
+    }
+    unsaid = [each for command, each in latest.items() if not given[command]]
+    seen = (
+        max(
+            (len({it.thread_id for it in each.results} - {"main", None}) for each in unsaid),
+            default=0,
+        )
+        or 1
+    )
+    if unsaid:
+        remark = (
+            f"dbt has {seen} threads, the slots of the host '{HOST}': so many are in its results"
+        )
+        account.assumed(remark, Place(unsaid[0].file))
+    threads = {command: given[command] or seen for command in script}
+    usual = threads[max(script, key=lambda command: len(latest[command].results))]
+    host_of = {it: HOST if count == usual else f"{HOST}:{count}" for it, count in threads.items()}
+    return {host_of[command]: {"slots": count} for command, count in threads.items()}, host_of

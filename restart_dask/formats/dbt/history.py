@@ -1,0 +1,102 @@
+"""Run results as the rows of a history."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import filterfalse
+
+from restart_dask.formats.account import Account
+from restart_dask.formats.dbt.artifacts import Invocation
+from restart_dask.formats.dbt.sequences import Command, ScriptRun
+from restart_dask.formats.source import Place
+from restart_dask.model.history import History, Status, Try
+
+JobNames = Mapping[Command, Mapping[str, str]]
+"""For each command of the batch, the job that each of its nodes is."""
+
+START_UP = ""
+"""Stands among a command's nodes for the time between the one before and its first node."""
+
+_STATUSES = {
+    **dict.fromkeys(("success", "pass", "warn"), Status.SUCCESS),
+    **dict.fromkeys(("error", "fail", "runtime error", "partial success"), Status.FAILED),
+    "reused": Status.SKIPPED,
+}
+_NOT_RUN = ("skipped", "no-op")
+
+
+def history_of(
+    runs: Sequence[ScriptRun], names: JobNames, account: Account, *, is_timed: bool
+) -> History:
+    """dbt has no schedule. Until the day's opening is known, its clock times would mean nothing."""
+    main = max(names, key=lambda command: len(names[command]))
+    own = [run for run in runs if main in run.steps or next(iter(names)) in run.steps]
+    counts, seen = Counter(run.date for run in own), Counter[object]()
+    tries = []
+    for run in own:
+        seen[run.date] += 1
+        label = str(seen[run.date]) if max(counts.values()) > 1 else ""
+        tries += [each._replace(run=label) for each in _tries(run, names, account)]
+    if max(counts.values()) > 1:
+        remark = "dbt ran several times in a day; the batch is one such run"
+        account.assumed(remark, Place(own[-1].invocations[0].file))
+    measured = {each.job for each in tries if each.status == Status.SUCCESS}
+    for run in filterfalse(set(own).__contains__, runs):
+        remark = "runs apart from the usual commands only give run times that those lack"
+        account.skipped(remark, Place(run.invocations[0].file))
+        others = _tries(run, {command: {} for command in run.steps}, account)
+        tries += [
+            each._replace(start=None, end=None, run=f"at {run.invocations[0].began:.0f}")
+            for each in others
+            if each.job not in measured and each.status == Status.SUCCESS
+        ]
+    return History.of(each if is_timed else each._replace(start=None, end=None) for each in tries)
+
+
+def _tries(run: ScriptRun, names: JobNames, account: Account) -> Iterator[Try]:
+    ended = None
+    for command, invocations in run.steps.items():
+        if command not in names:
+            remark = "commands that seldom run are left out"
+            account.skipped(remark, Place(invocations[0].file), *sorted(invocations[0].selected))
+        elif ended is not None and START_UP in names[command]:
+            began = max(ended, invocations[0].began)
+            yield Try(names[command][START_UP], ended, began, date=run.date, runtime=began - ended)
+        ended = invocations[-1].ended
+        for node, tries in _by_node(invocations, account).items() if command in names else ():
+            job = names[command].get(node, node)
+            for number, each in enumerate(tries, 1):
+                yield each._replace(job=job, date=run.date, number=number)
+
+
+def _by_node(invocations: list[Invocation], account: Account) -> dict[str, list[Try]]:
+    """The tries of one invocation and its retries."""
+    tries: dict[str, list[Try]] = {}
+    done_in_part: set[str] = set()
+    for invocation in invocations:
+        place = Place(invocation.file)
+        for result in invocation.results:
+            node, start, runtime = result.unique_id, result.start, result.execution_time
+            if result.status not in _STATUSES:
+                report = account.skipped if result.status in _NOT_RUN else account.unsupported
+                report(f"results with the status '{result.status}' have no run time", place, node)
+                continue
+            own = tries.setdefault(node, [])
+            if own and node.startswith("operation.") and own[-1].status == Status.SUCCESS:
+                continue
+            if node in done_in_part:
+                # A retry runs only the batches that failed, so it is no try at the whole.
+                earlier = own.pop()
+                start, runtime = earlier.start, runtime + (earlier.runtime or 0.0)
+                done_in_part.remove(node)
+            if result.status == "partial success":
+                done_in_part.add(node)
+            own.append(
+                Try(
+                    node,
+                    start,
+                    start and start + runtime,
+                    _STATUSES[result.status],
+                    runtime=runtime,
+                )
+            )
+    return tries

@@ -1,0 +1,131 @@
+"""Which invocations belong together, and which of them make up the batch.
+
+A night may be `dbt seed`, `dbt run` and `dbt test` in turn, each perhaps with a `dbt retry`, and
+a day may have several such runs. No artifact says so: it is told from their times and nodes.
+"""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+from restart_dask.formats.account import Account
+from restart_dask.formats.dbt.artifacts import Invocation
+from restart_dask.formats.estate.patterns import calendar_of
+from restart_dask.formats.source import Place
+from restart_dask.model.calendars import Calendar
+from restart_dask.model.clock import Clock
+
+PASSED = ("success", "pass", "warn", "no-op", "reused")
+
+_LONGEST_PAUSE = 15 * 60
+"""Seconds between two commands of one script, for start-up and parsing."""
+_RECENT_DAYS = 14
+
+
+@dataclass(eq=False)
+class Command:
+    """One line of the script: invocations of one kind with mostly the same nodes."""
+
+    invocations: list[Invocation] = field(default_factory=list)
+    days: Calendar | None = None
+
+    @property
+    def which(self) -> str:
+        return self.invocations[-1].args.which
+
+    def is_like(self, invocation: Invocation) -> bool:
+        ours, theirs = self.invocations[-1].selected, invocation.selected
+        return self.which == invocation.args.which and 2 * len(ours & theirs) >= len(ours | theirs)
+
+
+@dataclass(eq=False)
+class ScriptRun:
+    """Commands that ran in turn, each with its invocation and then its retries."""
+
+    date: dt.date
+    steps: dict[Command, list[Invocation]] = field(default_factory=dict)
+
+    @property
+    def invocations(self) -> list[Invocation]:
+        return [invocation for own in self.steps.values() for invocation in own]
+
+
+def real_work(invocations: Sequence[Invocation], account: Account) -> list[Invocation]:
+    """Without those whose times say nothing of a night's."""
+    targets = Counter(each.args.target for each in invocations)
+    kept = []
+    for each in invocations:
+        args, what = each.args, ""
+        if args.empty or args.sample or args.which == "clone":
+            what = "`dbt clone` and runs with `--empty` or `--sample`"
+        elif args.target and 2 * targets[args.target] < max(targets.values()):
+            what = f"the few runs on the target '{args.target}'"
+        elif not each.selected:
+            what = "runs that selected nothing"
+        else:
+            kept.append(each)
+        if what:
+            account.skipped(f"{what} are left out", Place(each.file))
+    return kept
+
+
+def script_runs(invocations: Sequence[Invocation], clock: Clock) -> list[ScriptRun]:
+    """`invocations` are in the order of time."""
+    commands: list[Command] = []
+    runs: list[ScriptRun] = []
+    for each in invocations:
+        date = clock.day_at(dt.datetime.fromtimestamp(each.began, dt.UTC)).date
+        earlier = runs[-1].invocations if runs else []
+        is_prompt = bool(earlier) and each.began - earlier[-1].ended < _LONGEST_PAUSE
+        may_follow = is_prompt or (bool(runs) and runs[-1].date == date)
+        if earlier and _retries(each, earlier[-1], may_follow=may_follow):
+            [*runs[-1].steps.values()][-1].append(each)
+            continue
+        command = next((known for known in reversed(commands) if known.is_like(each)), Command())
+        commands += [] if command.invocations else [command]
+        command.invocations.append(each)
+        is_fresh = all(each.selected.isdisjoint(other.selected) for other in earlier)
+        if not may_follow or command in runs[-1].steps or not (is_prompt or is_fresh):
+            runs.append(ScriptRun(date))
+        runs[-1].steps[command] = [each]
+    return runs
+
+
+def _retries(invocation: Invocation, earlier: Invocation, *, may_follow: bool) -> bool:
+    """`dbt retry` may record the command that it repeats in place of its own name."""
+    args = invocation.args
+    if "retry" in (args.which, *(args.invocation_command or "").split()[1:2]):
+        return invocation.began - earlier.ended < 24 * 3600 and not invocation.selected.isdisjoint(
+            earlier.selected
+        )
+    undone = {result.unique_id for result in earlier.results if result.status not in PASSED}
+    return may_follow and (invocation.selected <= undone or "result:" in str(args.select))
+
+
+def usual_script(runs: Sequence[ScriptRun]) -> list[Command]:
+    """The longest command that runs on most days, and those that usually run with it, in order."""
+    recent = sorted({run.date for run in runs})[-_RECENT_DAYS:]
+    dates: dict[Command, set[dt.date]] = {}
+    for run in (run for run in runs if run.date in recent):
+        for command in run.steps:
+            dates.setdefault(command, set()).add(run.date)
+    main = max(dates, key=lambda it: (2 * len(dates[it]) >= len(recent), _usual_work(it)))
+    with_main = [run for run in runs if main in run.steps]
+    latest = [run for run in with_main if run.date in recent]
+    positions: dict[Command, list[int]] = {}
+    for run in with_main:
+        origin = list(run.steps).index(main)
+        for position, command in enumerate(run.steps):
+            positions.setdefault(command, []).append(position - origin)
+    script = []
+    for command in sorted(positions, key=lambda it: (median(positions[it]), it is main)):
+        command.days = calendar_of([(run.date, command in run.steps) for run in with_main])
+        if command.days or 2 * sum(command in run.steps for run in latest) >= len(latest):
+            script.append(command)
+    return script
+
+
+def _usual_work(command: Command) -> float:
+    return median(sum(it.execution_time for it in each.results) for each in command.invocations)
