@@ -142,7 +142,9 @@ def timeout(estate: EstateSpec, rng: random.Random) -> None:
 def repeats(estate: EstateSpec, rng: random.Random) -> None:
     tasks = {"sync": _work(rng, pool="db", priority_weight=500), "index": _work(rng, "sync")}
     tasks["sync"].seconds //= 2
-    estate.dags["often"] = DagSpec(tasks, [1, 3, 5], settings={"max_active_runs": rng.choice([1, 3])})
+    estate.dags["often"] = DagSpec(
+        tasks, [1, 3, 5], settings={"max_active_runs": rng.choice([1, 3])}
+    )
 
 
 FEATURES: tuple[Feature, ...] = (

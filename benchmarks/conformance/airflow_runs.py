@@ -2,12 +2,11 @@
 
 import datetime as dt
 import json
+import sqlite3
 import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-
-import sqlalchemy as sa
 
 from benchmarks.conformance.airflow_estates import EstateSpec, changed, estates, site_limit_estate
 from benchmarks.conformance.airflow_site import AirflowSite, airflow_site
@@ -91,32 +90,24 @@ def _is_idle(site: AirflowSite) -> bool:
 def _length(site: AirflowSite, spec: EstateSpec, starts: dict[str, int]) -> float:
     """From the scheduled start to the end of the last task, by Airflow's own record."""
     [(end,)] = site.query(
-        "SELECT max(end_date) FROM task_instance WHERE dag_id = ANY(:dags)",
-        dags=[f"{spec.name}_{dag}" for dag in spec.dags],
+        "SELECT max(end_date) FROM task_instance WHERE dag_id = ANY(%s)",
+        [f"{spec.name}_{dag}" for dag in spec.dags],
     )
     return float(end.timestamp() - starts[spec.name])
 
 
 def _dump(site: AirflowSite) -> str:
     """The tables as SQL for SQLite, without this machine's names and paths."""
-    copy = sa.create_engine("sqlite://")
-    with site.engine.connect() as source, copy.begin() as target:
-        for name in filter(sa.inspect(source).has_table, _TABLES):
-            table = sa.Table(name, sa.MetaData(), autoload_with=source, resolve_fks=False)
-            kept = [column for column in table.columns if column.name not in _OF_THIS_MACHINE]
-            rows = [[_plain(value) for value in row] for row in source.execute(sa.select(*kept))]
-            columns = ", ".join(f'"{column.name}" {_type(column)}' for column in kept)
-            target.exec_driver_sql(f"CREATE TABLE {name} ({columns})")
-            for row in rows:
-                marks = ", ".join("?" * len(row))
-                target.exec_driver_sql(f"INSERT INTO {name} VALUES ({marks})", tuple(row))
-        script = "\n".join(target.connection.iterdump())
-    return script.replace(str(site.home), "/opt/airflow")
-
-
-def _type(column: sa.Column[Any]) -> str:
-    kinds = {sa.DateTime: "TIMESTAMP", sa.Boolean: "BOOLEAN", sa.Integer: "INTEGER"}
-    return next((name for kind, name in kinds.items() if isinstance(column.type, kind)), "TEXT")
+    copy = sqlite3.connect(":memory:")
+    listing = "SELECT column_name FROM information_schema.columns WHERE table_name = %s"
+    for table in _TABLES:
+        names = [f'"{it}"' for (it,) in site.query(listing, table) if it not in _OF_THIS_MACHINE]
+        if names:
+            columns, marks = ", ".join(names), ", ".join("?" * len(names))
+            rows = [[*map(_plain, row)] for row in site.query(f"SELECT {columns} FROM {table}")]
+            copy.execute(f"CREATE TABLE {table} ({columns})")
+            copy.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
+    return "\n".join(copy.iterdump()).replace(str(site.home), "/opt/airflow")
 
 
 def _plain(value: object) -> object:

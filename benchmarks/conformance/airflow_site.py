@@ -23,7 +23,7 @@ from typing import Any
 from urllib.parse import quote
 
 import psutil
-import sqlalchemy as sa
+import psycopg
 
 from tests.formats import postgres
 
@@ -60,9 +60,6 @@ class AirflowSite:
     def __init__(self, python: Path, home: Path, port: int, settings: Mapping[str, object]) -> None:
         self.home = home
         self.url = f"postgresql://ann:{quote(postgres.PASSWORD, safe='')}@127.0.0.1:{port}/postgres"
-        self.engine = sa.create_engine(
-            self.url.replace("://", "+psycopg://"), poolclass=sa.NullPool
-        )
         self._python, self._api_port = python, _free_port()
         self._services: list[psutil.Popen] = []
         own = {
@@ -77,7 +74,9 @@ class AirflowSite:
             "NO_PROXY": "127.0.0.1",
             "SCARF_ANALYTICS": "false",
             "DO_NOT_TRACK": "1",
-            **{f"AIRFLOW__{k.upper()}": str(v) for k, v in {**_SETTINGS, **own, **settings}.items()},
+            **{
+                f"AIRFLOW__{k.upper()}": str(v) for k, v in {**_SETTINGS, **own, **settings}.items()
+            },
         }
         self.is_airflow3 = any(python.parents[1].glob("lib/*/site-packages/airflow/sdk"))
         (home / "dags").mkdir()
@@ -95,19 +94,20 @@ class AirflowSite:
             raise RuntimeError(f"airflow {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
 
-    def query(self, sql: str, **values: object) -> list[Any]:
-        with self.engine.begin() as connection:
-            result = connection.execute(sa.text(sql), values)
-            return list(result) if result.returns_rows else []
+    def query(self, sql: str, *values: object) -> list[Any]:
+        """The rows of a statement, in which each ``%s`` stands for one of `values`."""
+        with psycopg.connect(self.url) as connection:
+            cursor = connection.execute(sql, values or None)
+            return cursor.fetchall() if cursor.description else []
 
     def deploy(self, files: Mapping[str, str], pools: Mapping[str, int] | None = None) -> None:
         """Write files into the DAG folder and parse them. Nothing else ever does."""
         for name, source in files.items():
             (self.home / "dags" / name).write_text(source)
         for pool, slots in (pools or {}).items():
-            self.query("DELETE FROM slot_pool WHERE pool = :pool", pool=pool)
+            self.query("DELETE FROM slot_pool WHERE pool = %s", pool)
             insert = "INSERT INTO slot_pool (pool, slots, include_deferred)"
-            self.query(f"{insert} VALUES (:pool, :slots, false)", pool=pool, slots=slots)
+            self.query(f"{insert} VALUES (%s, %s, false)", pool, slots)
         output = self.command("dags", "reserialize")
         if "Traceback" in output or self.query("SELECT 1 FROM import_error"):
             raise RuntimeError(f"a DAG file cannot be imported:\n{output}")
@@ -121,7 +121,9 @@ class AirflowSite:
         # Their log servers would listen on every interface.
         for service in ("scheduler", "triggerer")[: 1 + triggerer]:
             self._serve(service, "--skip-serve-logs")
-        self.wait_until(lambda: self.query("SELECT 1 FROM job WHERE job_type = 'SchedulerJob'"), 300)
+        self.wait_until(
+            lambda: self.query("SELECT 1 FROM job WHERE job_type = 'SchedulerJob'"), 300
+        )
 
     def wait_until(self, holds: Callable[[], object], seconds: float = 3600) -> None:
         deadline = time.monotonic() + seconds

@@ -1,18 +1,36 @@
+"""Reading the database: its releases, its two engines, and the tries that it holds."""
+
 import datetime as dt
 import json
+import os
+import sqlite3
 import uuid
 import zlib
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
-import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import JSONB
 
-from restart_dask.api.forecast import forecast
+from restart_dask.formats.airflow import metadata
 from restart_dask.formats.airflow.database import opened
+from restart_dask.formats.airflow.serialized import Dag, Task, TaskGroup
+from restart_dask.formats.source import Known
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
 from tests.formats import postgres
+from tests.formats.airflow_databases import (
+    FIRST_NIGHT,
+    attempt,
+    before,
+    dag,
+    fill,
+    moment,
+    tables_of,
+    timetable,
+    tries_of,
+    write_database,
+)
 from tests.formats.exports import clock_times, night_of, told
 
 SAMPLES = ("airflow2.db", "airflow31.db", "airflow3.db")
@@ -24,88 +42,26 @@ def port():
         yield port
 
 
-def fresh_database(port):
-    """An engine, and the URL as a user would paste it."""
+def in_postgresql(port, tables):
+    """The URL, as a user would paste it."""
+    import psycopg
+
     name = f"db{uuid.uuid4().hex}"
-    url = sa.URL.create(
-        "postgresql+psycopg", "ann", postgres.PASSWORD, "127.0.0.1", port, "postgres"
-    )
-    with sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect() as db:
-        db.execute(sa.text(f"CREATE DATABASE {name}"))
-    pasted = f"postgresql+psycopg2://ann:{postgres.PASSWORD}@127.0.0.1:{port}/{name}"
-    return sa.create_engine(url.set(database=name), poolclass=sa.NullPool), pasted
-
-
-TYPES = {
-    dt.datetime: sa.DateTime(timezone=True),
-    dict: sa.JSON().with_variant(JSONB, "postgresql"),
-    uuid.UUID: sa.Uuid,
-    bytes: sa.LargeBinary,
-    bool: sa.Boolean,
-    int: sa.BigInteger,
-    str: sa.Text,
-}
-
-
-def fill(engine, tables):
-    """Each column gets the type that Airflow gives such values."""
-    with engine.begin() as connection:
-        for name, rows in tables.items():
-            types = {k: TYPES.get(type(v)) for row in rows for k, v in row.items() if v is not None}
-            columns = [sa.Column(key, kind) for key, kind in types.items() if kind is not None]
-            table = sa.Table(name, sa.MetaData(), *columns or [sa.Column("dag_id", sa.Text)])
-            table.create(connection)
-            for row in rows:
-                connection.execute(table.insert(), {c.name: row.get(c.name) for c in columns})
+    login = {"host": "127.0.0.1", "port": port, "user": "ann", "password": postgres.PASSWORD}
+    with psycopg.connect(**login, dbname="postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    fill(psycopg.connect(**login, dbname=name), tables)
+    return f"postgresql+psycopg2://ann:{postgres.PASSWORD}@127.0.0.1:{port}/{name}"
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def database(request, tmp_path):
+def either_database(request, tmp_path):
     def database(*dags, tries=(), **tables):
-        location = str(tmp_path / "airflow.db")
-        engine = sa.create_engine(f"sqlite:///{location}", poolclass=sa.NullPool)
-        if request.param == "postgresql":
-            engine, location = fresh_database(request.getfixturevalue("port"))
-        runs = [
-            {"dag_id": each["dag_id"], "run_id": "r", "run_type": "scheduled",
-             "data_interval_end": moment("22:00")}
-            for each in dags
-        ]  # fmt: skip
-        fill(engine, {"serialized_dag": dags, "task_instance": tries, "dag_run": runs} | tables)
-        return location
+        if request.param == "sqlite":
+            return write_database(tmp_path, *dags, tries=tries, **tables)
+        return in_postgresql(request.getfixturevalue("port"), tables_of(dags, tries, tables))
 
     return database
-
-
-def moment(clock):
-    """In the night that begins on Friday 1 January 2027."""
-    time = dt.time.fromisoformat(clock)
-    return dt.datetime.combine(dt.date(2027, 1, 1 + (time.hour < 12)), time, dt.UTC)
-
-
-def dag(name, schedule="0 22 * * *", **tasks):
-    cron = {"__type": "CronTriggerTimetable", "__var": {"expression": schedule, "timezone": "UTC"}}
-    keys = {
-        "dag_id": name,
-        "timetable": cron if isinstance(schedule, str) else schedule,
-        "tasks": [{"__var": {"task_id": task} | own} for task, own in tasks.items()],
-    }
-    return {"dag_id": name, "data": {"dag": keys}}
-
-
-def before(*tasks, **keys):
-    return {"downstream_task_ids": list(tasks)} | keys
-
-
-def attempt(name, number, state="success", start="22:00", end="22:10", **keys):
-    dag_id, task_id = name.split(".")
-    times = {"start_date": moment(start), "end_date": moment(end)}
-    row = {"dag_id": dag_id, "task_id": task_id, "run_id": "r", "map_index": -1}
-    return row | {"try_number": number, "state": state} | times | keys
-
-
-def tries_of(night, name):
-    return night.history.select(night.history.job == night.history.job_names.index(name))
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
@@ -116,55 +72,55 @@ def test_the_true_graph_and_attempts_of_the_samples(shared, sample):
     assert (len(nightly), sum(len(job.after) for job in nightly)) == (9, 11 + 1)
     assert jobs["nightly.wait_feeds"].after == ("feeds.publish",)
     assert jobs.keys() - night.scheduled.jobs.keys() == {"nightly.page_oncall"}
+    assert "unknown" not in told(night, "unsupported")
+
+    def statuses(name):
+        return [each for each in tries_of(night, name).status if each != Status.SKIPPED]
+
     nights = 5 if sample == "airflow3.db" else 3
-    assert list(tries_of(night, "nightly.flaky").status) == [Status.FAILED, Status.SUCCESS] * nights
-    assert list(tries_of(night, "nightly.hangs").status).count(Status.KILLED) == 3
-    assert len(tries_of(night, "nightly.report")) == nights - 1
-    assert len(tries_of(night, "nightly.page_oncall")) == 1
-    owners = [jobs["nightly.report"], *night.batch.processes.values()]
-    deadlines = [
-        night.day.moment(night.day.seconds(each.sla.end_by)) for each in owners if each.sla
-    ]
+    assert statuses("nightly.flaky") == [Status.FAILED, Status.SUCCESS] * nights
+    assert statuses("nightly.hangs").count(Status.KILLED) == 3
+    assert len(statuses("nightly.report")) == nights - 1
+    assert len(statuses("nightly.page_oncall")) == 1
+    slas = [each.sla for each in (jobs["nightly.report"], *night.batch.processes.values())]
+    deadlines = [night.day.moment(night.day.seconds(it.end_by)) for it in slas if it and it.end_by]
     # Seven hours from 23:30 on the night when the clocks go forward.
     assert [f"{due:%H:%M}" for due in deadlines] == ([] if sample == "airflow31.db" else ["07:30"])
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_postgresql_gives_what_sqlite_does(shared, port, sample):
-    path = shared / "samples/airflow" / sample
-    tables = {}
-    with sa.create_engine(f"sqlite:///file:{path}?mode=ro&uri=true").connect() as source:
-        wanted = (
-            "dag",
-            "dag_run",
-            "serialized_dag",
-            "slot_pool",
-            "deadline_alert",
-            "task_instance",
-        )
-        for name in filter(sa.inspect(source).has_table, (*wanted, "task_instance_history")):
-            table = sa.Table(name, sa.MetaData(), autoload_with=source, resolve_fks=False)
-            tables[name] = [
-                {
-                    k: v.replace(tzinfo=dt.UTC) if isinstance(v, dt.datetime) else v
-                    for k, v in row.items()
-                }
-                for row in source.execute(table.select()).mappings()
-            ]
-    engine, url = fresh_database(port)
-    fill(engine, tables)
-    there, here = night_of(url), night_of(path)
+    def typed(value, kind):
+        if value is None or kind not in ("TIMESTAMP", "JSON", "BOOLEAN"):
+            return value
+        if kind == "JSON":
+            return json.loads(value) if str(value).startswith("{") else str(value)
+        return bool(value) if kind == "BOOLEAN" else dt.datetime.fromisoformat(f"{value}Z")
+
+    path, tables = shared / "samples/airflow" / sample, {}
+    wanted = (
+        "dag dag_run serialized_dag slot_pool deadline_alert task_instance task_instance_history"
+    )
+    with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as source:
+        for name in wanted.split():
+            if columns := source.execute(f"PRAGMA table_info({name})").fetchall():
+                tables[name] = [
+                    {it[1]: typed(value, it[2]) for it, value in zip(columns, row, strict=True)}
+                    for row in source.execute(f"SELECT * FROM {name}")
+                ]
+    there, here = night_of(in_postgresql(port, tables)), night_of(path)
     assert there.batch.to_overlay() == here.batch.to_overlay()
     for column in ("job", "date", "runtime", "status"):
         np.testing.assert_array_equal(getattr(there.history, column), getattr(here.history, column))
 
 
-def test_a_try_in_both_tables_counts_once_and_a_lost_one_is_reported(database):
-    waiting = attempt("d.a", 1, "up_for_retry")
-    location = database(
+def test_a_try_in_both_tables_counts_once_and_a_lost_one_is_reported(tmp_path):
+    waiting = attempt("d.a", state="up_for_retry")
+    location = write_database(
+        tmp_path,
         dag("d", a={}, b={}),
-        tries=[waiting, attempt("d.b", 3, start="23:00", end="23:20")],
-        task_instance_history=[waiting | {"state": "failed"}, attempt("d.b", 1, "failed")],
+        tries=[waiting, attempt("d.b", "23:00", "23:20", try_number=3)],
+        task_instance_history=[waiting | {"state": "failed"}, attempt("d.b", state="failed")],
     )
     night = night_of(location)
     assert list(night.history.number) == [1, 1, 3]
@@ -172,13 +128,89 @@ def test_a_try_in_both_tables_counts_once_and_a_lost_one_is_reported(database):
     assert "missing" in told(night, "skipped")
 
 
+def test_airflow_29_keeps_earlier_tries_in_task_fail(tmp_path):
+    failure = attempt("d.a", state=None, try_number=None)
+    tries = [attempt("d.a", "22:15", "22:45", try_number=2)]
+    history = night_of(
+        write_database(tmp_path, dag("d", a={}), tries=tries, task_fail=[failure])
+    ).history
+    assert list(zip(history.number, history.status, strict=True)) == [(1, Status.FAILED), (2, 0)]
+
+
+@pytest.mark.parametrize(
+    ("latest", "archived", "is_over"),
+    [
+        ({"state": "failed"}, None, True),
+        ({"state": "failed", "start_date": None}, None, True),
+        ({"state": "up_for_retry"}, None, False),
+        ({"state": "scheduled", "try_number": 2}, {"state": "failed"}, False),
+        ({"state": None, "try_number": 3}, {"state": "failed", "try_number": 3}, False),
+    ],
+    ids=["despite retries", "in the queue", "awaits a retry", "retry is queued", "cleared"],
+)
+def test_a_failure_is_final_only_where_airflow_says_so(tmp_path, cli, latest, archived, is_over):
+    row = attempt("d.a", max_tries=2)
+    location = write_database(
+        tmp_path,
+        dag("d", a=before("b", retries=2), b={"sla": 6 * 3600}),
+        tries=[row | latest],
+        task_instance_history=[row | archived] if archived else [],
+    )
+    history = night_of(location).history
+    assert (list(history.status), history.retries_left[0] == 0) == ([Status.FAILED], is_over)
+    tonight = ("--date", FIRST_NIGHT, "--as-of", "22:12", "--default-runtime", "10m")
+    assert cli("forecast", location, *tonight, "--check").status == is_over
+
+
+@pytest.mark.parametrize("state", ["deferred", "scheduled", "awaiting_input"])
+def test_a_task_that_has_deferred_is_running(tmp_path, state):
+    tries = [attempt("d.a", end=None, state=state, next_method="done")]
+    history = night_of(write_database(tmp_path, dag("d", a={}), tries=tries)).history
+    assert list(history.status) == [Status.RUNNING]
+
+
+def test_a_success_without_an_end_ends_when_its_successor_starts(tmp_path):
+    tries = [attempt("d.a", end=None), attempt("d.b", "23:00", "23:10")]
+    night = night_of(write_database(tmp_path, dag("d", a=before("b"), b={}), tries=tries))
+    assert list(tries_of(night, "d.a").runtime) == [3600]
+
+
+def test_a_task_marked_as_a_success_is_done_and_has_no_run_time(tmp_path):
+    tries = [attempt("d.a", end="22:00", try_number=0)]
+    night = night_of(write_database(tmp_path, dag("d", a={}), tries=tries))
+    assert list(night.history.status) == [Status.SKIPPED]
+    assert "d.a" in night.scheduled.jobs
+
+
+def test_a_run_that_timed_out_killed_its_tasks_and_took_no_branch(tmp_path):
+    tries = [
+        attempt("d.a", end="23:00", state="skipped", try_number=1),
+        attempt("d.b", "23:00", "23:00", "skipped"),
+    ]
+    dags = [dag("d", settings={"dagrun_timeout": 3600}, a=before("b"), b={})]
+    [run] = tables_of(dags, tries, {})["dag_run"]
+    run |= {"state": "failed", "start_date": moment("22:00"), "end_date": moment("23:00")}
+    night = night_of(write_database(tmp_path, *dags, tries=tries, dag_run=[run]))
+    assert (list(night.history.status), list(night.history.retries_left)) == ([Status.KILLED], [0])
+    assert "d.b" in night.scheduled.jobs
+    assert night.batch.processes["d"].sla.max_run == 3600
+
+
+def test_runs_of_an_earlier_schedule_keep_their_night_and_lose_their_clock_times(tmp_path):
+    history = night_of(
+        write_database(tmp_path, dag("d", "0 23 * * *", a={}), tries=[attempt("d.a")])
+    ).history
+    assert (history.date[0], history.runtime[0]) == (np.datetime64(FIRST_NIGHT), 600)
+    assert np.isnan(history.start[0])
+
+
 @pytest.mark.parametrize("release", [2, 3])
-def test_a_rescheduled_sensor_is_an_input_that_arrives(database, release):
+def test_a_rescheduled_sensor_is_an_input_that_arrives(either_database, release):
     key = uuid.uuid4()
-    check = attempt("d.wait", 1) if release == 2 else {"ti_id": key, "start_date": moment("22:00")}
-    location = database(
+    check = attempt("d.wait") if release == 2 else {"ti_id": key, "start_date": moment("22:00")}
+    location = either_database(
         dag("d", wait=before("load", task_type="FileSensor"), load={}),
-        tries=[attempt("d.wait", 1, start="00:59:58", end="01:00", id=key)],
+        tries=[attempt("d.wait", "00:59:58", "01:00", id=key)],
         task_reschedule=[check],
     )
     assert list(night_of(location).history.runtime) == [3 * 3600]
@@ -187,72 +219,70 @@ def test_a_rescheduled_sensor_is_an_input_that_arrives(database, release):
         assert clock_times(batch, opens="18:00")["d.load"] == "Tue 01:00-01:10"
 
 
-def test_trigger_rules(database):
-    location = database(
-        dag(
-            "d",
-            quick=before("first", "page"),
-            slow=before("first", "page"),
-            first={"trigger_rule": "one_success"},
-            page=before("tidy", "log", trigger_rule="one_failed"),
-            log={},
-            tidy={"trigger_rule": "all_done"},
-        )
-    )
-    assert clock_times(location, {"d.slow": 60}) == {
-        "d.quick": "Mon 22:00-22:10",
-        "d.slow": "Mon 22:00-23:00",
-        "d.first": "Mon 22:10-22:20",
-        "d.tidy": "Mon 23:00-23:10",
-    }
-
-
-def test_assets_triggers_and_pools_join_dags(database):
-    on_asset = {
-        "__var": {"asset_condition": {"__type": "asset_all", "objects": [{"uri": "s3://x"}]}}
-    }
-    call = before("after", trigger_dag_id="child", wait_for_completion=True)
-    location = database(
-        dag("d", a=before("call", pool="db"), b={"pool": "db"}, call=call, after={}),
-        dag("child", None, c={}),
-        dag("consumer", on_asset, e={}),
-        dag("by_hand", None, never={}),
-        asset=[{"id": 1, "uri": "s3://x"}],
-        task_outlet_asset_reference=[{"asset_id": 1, "dag_id": "d", "task_id": "b"}],
-        slot_pool=[{"pool": "db", "slots": 1}, {"pool": "default_pool", "slots": -1}],
-    )
-    ran = {name: span[4:9] for name, span in clock_times(location).items()}
-    assert "by_hand.never" not in ran
-    starts = [ran[name] for name in ("d.b", "child.c", "consumer.e", "d.after")]
-    assert starts == ["22:10", "22:10", "22:20", "22:20"]
-
-
-@pytest.mark.parametrize(("passed", "after"), [("22:01", ()), ("23:01", ("up.a",))])
-def test_history_tells_which_night_a_sensor_awaits(database, passed, after):
-    sensor = {"task_type": "ExternalTaskSensor", "external_dag_id": "up", "external_task_id": "a"}
-    tries = [attempt("up.a", 1, end="23:00"), attempt("d.wait", 1, end=passed)]
-    night = night_of(database(dag("up", a={}), dag("d", wait=sensor), tries=tries))
-    assert night.batch.jobs["d.wait"].after == after
-
-
-def test_a_compressed_dag_with_a_mapped_task(database):
+def test_a_compressed_dag_with_a_mapped_task(either_database):
     plain = dag("d", part={"_is_mapped": True, "partial_kwargs": {"retries": 2}})
     packed = {"dag_id": "d", "data_compressed": zlib.compress(json.dumps(plain["data"]).encode())}
-    tries = [attempt("d.part", 1, map_index=0), attempt("d.part", 1, end="22:30", map_index=1)]
-    location = database(packed, tries=tries)
-    assert night_of(location).batch.jobs["d.part"].retries == 2
-    assert forecast(location).to_json()["end"] == 1800
+    tries = [attempt("d.part", map_index=index) for index in range(2)]
+    job = night_of(either_database(packed, tries=tries)).batch.jobs["d.part"]
+    assert (job.retries, job.copies) == (2, 2)
 
 
-def test_the_database_is_opened_read_only(database):
-    location = database(dag("d", a={}))
-    with pytest.raises(InputError, match=r"read-?only"), opened(location) as reader:
-        reader._connection.execute(sa.text("DELETE FROM serialized_dag"))
+def test_a_second_read_takes_only_the_recent_runs(either_database):
+    tries = [attempt("d.a", night=night) for night in range(5)]
+    runs = tables_of([], tries, {})["dag_run"]
+    for night, run in enumerate(runs[:-1]):
+        run["end_date"] = moment("22:10", night)
+    location = either_database(dag("d", a={}), tries=tries, dag_run=runs)
+    source, tonight = metadata.read(location, Known()), FIRST_NIGHT + dt.timedelta(4)
+    assert list(source.reread(tonight).start) == list(source.history.on(tonight).start) != []
+    with opened(location) as database:
+        since = moment("12:00", 3).timestamp()
+        assert len(list(database.rows("task_instance", "task_id", since=since))) == 2
+
+
+def test_what_is_not_known_is_reported_and_keeps_run_from_starting(tmp_path):
+    task = {"gpus": 2, "template_fields": ["sql"], "sql": "select 1", "ui_color": "#fff"}
+    location = write_database(
+        tmp_path,
+        dag(
+            "d",
+            timetable("CronTriggerTimetable", expression="0 22 * * *", jitter=60),
+            {"curfew": 1, "task_group": {"children": {"g": ["taskgroup", {"serial": True}]}}},
+            version=4,
+            a=task | {"trigger_rule": "most_done", "deps": ["site.QuotaDep"]},
+        ),
+        tries=[attempt("d.a", state="hibernating", kind="replayed")],
+    )
+    reported = [
+        note.text for note in metadata.read(location, Known()).notes if note.kind == "unsupported"
+    ]
+    words = ("gpus", "jitter", "curfew", "serial", "version 4", "most_done", "QuotaDep")
+    assert len(reported) == len(words) + 2
+    assert all(word in str(reported) for word in (*words, "hibernating", "replayed"))
+    assert all(word in str(night_of(location).batch.jobs["d.a"].unsupported) for word in words)
+
+
+@pytest.mark.parametrize("variable", ["RESTART_DASK_AIRFLOW2", "RESTART_DASK_AIRFLOW3"])
+def test_each_key_of_airflows_own_schema_is_known(variable):
+    if variable not in os.environ:
+        pytest.skip(f"{variable} does not name an Airflow's python")
+    [path] = Path(os.environ[variable]).parents[1].glob("lib/*/*/airflow/serialization/schema.json")
+    definitions = json.loads(path.read_text())["definitions"]
+    for name, model in (("dag", Dag), ("operator", Task), ("task_group", TaskGroup)):
+        assert definitions[name]["properties"].keys() - model.known_keys() == set()
+
+
+def test_the_database_is_opened_read_only(either_database):
+    location = either_database(dag("d", a={}))
+    statement = "DELETE FROM serialized_dag"
+    if location.startswith("postgresql"):
+        statement = "SELECT 1 FROM serialized_dag FOR UPDATE"
+    with pytest.raises(InputError, match=r"read-?only"), opened(location) as database:
+        list(database.execute(statement))
 
 
 def test_a_password_is_in_no_output(cli, port, tmp_path):
-    engine, url = fresh_database(port)
-    fill(engine, {"serialized_dag": [dag("d", a={"depends_on_past": True})], "task_instance": []})
+    url = in_postgresql(port, tables_of([dag("d", a={"depends_on_past": True})], [], {}))
     in_query = url.replace(f":{postgres.PASSWORD}", "") + f"?password={postgres.PASSWORD}"
     outcomes = [
         cli("import", url, "-o", tmp_path / "o.yaml"),

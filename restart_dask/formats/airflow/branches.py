@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 from restart_dask.formats.airflow.launches import Launch
 from restart_dask.formats.airflow.nights import PlacedRun
-from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.formats.airflow.tasks import behind_branches
 from restart_dask.formats.airflow.timetables import YEAR
 from restart_dask.formats.estate.conditions import Failed, atoms
 from restart_dask.formats.estate.days import EVERY_DAY, NO_DAY, on_all
 from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.job import Branch
 

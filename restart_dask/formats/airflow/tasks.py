@@ -32,7 +32,7 @@ _START_UP_SECONDS = 60
 def add_tasks(launch: Launch, runs: Sequence[DagRun], estate: Estate) -> None:
     """`runs` are those of this launch, oldest first."""
     dag, recent = launch.dag, runs[-RECENT_RUNS:]
-    conditions, weights = _conditions(launch, runs), _weights(dag)
+    conditions, weights = _conditions(launch, runs), total_weights(dag)
     last_due = max((run.due or run.began for run in runs), default=None)
     # Airflow leaves ties to its database, which tends to break them as it did before.
     for task in sorted(dag.tasks, key=lambda task: _usual_start(task, recent)):
@@ -119,7 +119,7 @@ def _can_race(tasks: list[str], skippable: set[str], runs: Sequence[DagRun]) -> 
     return skippable.isdisjoint(tasks)
 
 
-def _weights(dag: Dag) -> dict[str, int]:
+def total_weights(dag: Dag) -> dict[str, int]:
     """Each task's own weight plus those of all tasks after it, or before it, by its rule."""
     order = list(dag.upstream)
     bit = {name: 1 << at for at, name in enumerate(order)}

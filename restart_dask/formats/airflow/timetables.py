@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, Timetable
 from restart_dask.formats.estate.days import EVERY_DAY, cron, on_any, on_weekdays
 from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.formats.estate.times import DAY, HOUR, zone_named
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.clock import parse_zone

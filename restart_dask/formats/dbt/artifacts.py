@@ -2,8 +2,8 @@
 
 import datetime as dt
 import re
-from pathlib import Path
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import (

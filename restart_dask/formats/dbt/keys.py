@@ -4,6 +4,8 @@ With the fields in `artifacts`, these are all that dbt 1.4 to 1.12 write. Any ot
 A node's `config` is open to each adapter; it says what SQL is run, which the run times show.
 """
 
+# ruff: noqa: SIM905
+
 NEWEST_VERSIONS = {"manifest": 12, "run-results": 6}
 
 INERT_IN_MANIFEST = frozenset(

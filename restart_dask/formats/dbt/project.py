@@ -142,7 +142,7 @@ def _batch(manifest: Manifest, names: JobNames, known: Known, account: Account) 
     jobs: dict[str, dict[str, Any]] = {}
     last: list[str] = []
     for command, own in names.items():
-        added = {}
+        added: dict[str, dict[str, Any]] = {}
         if START_UP in own:
             account.modelled("commands that follow another")
             added[own[START_UP]] = {"after": last, "runtime": 0.0, "levers": []}

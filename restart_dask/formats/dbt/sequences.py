@@ -96,7 +96,8 @@ def script_runs(invocations: Sequence[Invocation], clock: Clock) -> list[ScriptR
 def _retries(invocation: Invocation, earlier: Invocation, *, may_follow: bool) -> bool:
     """`dbt retry` may record the command that it repeats in place of its own name."""
     args = invocation.args
-    if "retry" in (args.which, *(args.invocation_command or "").split()[1:2]):
+    words = [word for word in (args.invocation_command or "").split() if not word.startswith("-")]
+    if "retry" in (args.which, *words[1:2]):
         return invocation.began - earlier.ended < 24 * 3600 and not invocation.selected.isdisjoint(
             earlier.selected
         )
