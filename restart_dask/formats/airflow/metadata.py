@@ -59,7 +59,7 @@ def read(location: str, known: Known) -> Source:
 
     reader = HistoryReader(location, launches, estate.entries, links, dial.clock)
     history = reader.history(placed, estate.account)
-    return replace(lower(estate, known, dial), history=history)
+    return replace(lower(estate, known, dial), history=history, reread=reader)
 
 
 def _current_dags(database: Database, estate: Estate, place: Place) -> dict[str, Dag]:
