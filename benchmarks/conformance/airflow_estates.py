@@ -168,6 +168,8 @@ def site_limit_estate(seed: int) -> EstateSpec:
     """For a scheduler of its own, whose `parallelism` is smaller than any pool."""
     estate = _estate("site", random.Random(seed))
     estate.slots, estate.features = 8, ["site_limit"]
+    for task in estate.tasks.values():
+        task.seconds //= 2
     return estate
 
 

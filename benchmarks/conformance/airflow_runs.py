@@ -4,6 +4,7 @@ import datetime as dt
 import json
 import sqlite3
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,10 @@ _LAST_MINUTE = 54
 """One cron expression cannot name a repeating DAG's starts in two hours."""
 
 
-def record(python: Path, seed: int) -> dict[str, Any]:
+def record(python: Path, seed: int, only: Sequence[str] = ()) -> dict[str, Any]:
     """Estates share a scheduler but no pool, and start a few at a time."""
     pairs = [(each, *changed(each, more_slots=n % 2 == 0)) for n, each in enumerate(estates(seed))]
+    pairs = [pair for pair in pairs if pair[0].name in only or not only]
     minutes = [number // _STARTS_A_MINUTE for number in range(2 * len(pairs))]
     return _session(python, pairs, minutes, parallelism=80)
 
@@ -34,7 +36,7 @@ def record(python: Path, seed: int) -> dict[str, Any]:
 def record_site_limit(python: Path, seed: int) -> dict[str, Any]:
     """The changed estate starts when the first has ended."""
     estate = site_limit_estate(seed)
-    return _session(python, [(estate, *changed(estate, more_slots=False))], [0, 8], parallelism=2)
+    return _session(python, [(estate, *changed(estate, more_slots=False))], [0, 4], parallelism=2)
 
 
 def _session(

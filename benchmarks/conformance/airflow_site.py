@@ -33,6 +33,8 @@ _SETTINGS = {
     "core__dags_are_paused_at_creation": False,
     "core__dag_discovery_safe_mode": False,
     "core__dagbag_import_timeout": 300,
+    # It holds no secrets, and with a key Airflow 2 cannot defer under recent `cryptography`.
+    "core__fernet_key": "",
     "logging__logging_level": "WARNING",
     "usage_data_collection__enabled": False,
     # The rest keeps a site cheap: nothing is parsed twice, and sleeping tasks seldom report.
