@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from restart_dask.api.forecast import forecast
 from restart_dask.api.inputs import load
 from restart_dask.formats.dbt import graph
-from restart_dask.formats.dbt.artifacts import Manifest
+from restart_dask.formats.dbt import project as dbt
+from restart_dask.formats.dbt.artifacts import Manifest, read_artifact, unknowns
+from restart_dask.formats.source import Known
 from restart_dask.model.errors import InputError
 from tests.formats.exports import night_of, told
 
@@ -131,3 +133,132 @@ def test_a_model_follows_each_test_whose_parents_are_all_upstream(parents):
     found = graph.waits(Manifest(file="", **manifest(parents)), parents.keys(), is_build=True)
     closures = (nx.transitive_closure(each) for each in (nx.DiGraph(found), expected))
     assert nx.utils.edges_equal(*(closure.edges for closure in closures))
+
+
+def invocation(spans, day=1, **arguments):
+    """`spans` are each node's first and last minute after 02:00, and its status if it is not good."""
+    origin = dt.datetime(2027, 1, day, 2, tzinfo=dt.UTC)
+    rows = [
+        {
+            "unique_id": name,
+            "status": (*status, "success")[0],
+            "execution_time": 60 * (last - first),
+            "timing": [{"started_at": (origin + dt.timedelta(minutes=first)).isoformat()}],
+        }
+        for name, (first, last, *status) in spans.items()
+    ]
+    arguments = {"threads": 4} | arguments
+    return {"metadata": metadata("run-results"), "results": rows, "args": arguments}
+
+
+@pytest.fixture
+def project(write):
+    def project(parents, *invocations):
+        documents = [manifest(parents), *invocations]
+        return [write(f"{number}.json", json.dumps(it)) for number, it in enumerate(documents)]
+
+    return project
+
+
+def minutes_of(files, **options):
+    return forecast(files, **options).to_json()["end"] / 60
+
+
+CHAIN = {"model.a": [], "model.b": ["model.a"]}
+BUILD = {"model.a": (0, 10), "model.b": (10, 30)}
+
+
+def test_commands_run_in_turn_with_the_start_up_between(project):
+    test = invocation({"test.a": (32, 47)}, which="test")
+    files = project(CHAIN | {"test.a": ["model.a"]}, invocation(BUILD, which="run"), test)
+    assert minutes_of(files) == 47
+    assert minutes_of([*files, {"jobs": {"model.b": {"scale": 2}}}]) == 67
+
+
+def test_a_node_that_two_commands_run_counts_twice(project):
+    build = invocation({"seed.s": (5, 10), "model.a": (10, 20)})
+    files = project(
+        {"seed.s": [], "model.a": ["seed.s"]}, invocation({"seed.s": (0, 5)}, which="seed"), build
+    )
+    assert load(files).jobs["model.a"].after == ("seed.s#2",)
+    assert minutes_of(files) == 20
+
+
+def test_a_weekly_command_runs_on_its_day(project):
+    nightly = [invocation(BUILD, day, which="run") for day in range(1, 22)]
+    weekly = [invocation({"snapshot.s": (30, 90)}, day, which="snapshot") for day in (3, 10, 17)]
+    files = project(CHAIN | {"snapshot.s": []}, *nightly, *weekly)
+    assert [minutes_of(files, date=f"2027-01-{day}") for day in (24, 25)] == [90, 30]
+
+
+def test_unit_tests_run_one_after_another_in_their_models_thread(project):
+    units = {f"unit_test.u{number}": (10 + number, 11 + number) for number in range(3)}
+    spans = {"model.a": (0, 10), **units, "model.b": (13, 33)}
+    assert minutes_of(project(CHAIN | dict.fromkeys(units, ("model.b",)), invocation(spans))) == 33
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"exclude_resource_types": ["unit_test"]}, {"resource_types": ["model"]}]
+)
+def test_an_excluded_type_is_no_part_of_the_batch(project, arguments):
+    assert (
+        minutes_of(project(CHAIN | {"unit_test.u": ["model.b"]}, invocation(BUILD, **arguments)))
+        == 30
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"empty": True}, {"sample": "3 days"}, {"which": "clone"}, {"target": "dev"}]
+)
+def test_runs_that_do_no_real_work_give_no_run_times(project, arguments):
+    quick = invocation({"model.a": (0, 1), "model.b": (1, 2)}, 4, **arguments)
+    night = night_of(project(CHAIN, *(invocation(BUILD, day) for day in (1, 2, 3)), quick))
+    assert sorted(set(night.history.runtime)) == [600, 1200]
+    assert "left out" in told(night, "skipped")
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"which": "retry"}, {"invocation_command": "dbt -q retry"}, {}]
+)
+@pytest.mark.parametrize(
+    ("status", "minutes"), [("error", [8, 3, 20]), ("partial success", [11, 20])]
+)
+def test_a_retry_is_a_further_try_or_the_rest_of_a_partial_one(project, arguments, status, minutes):
+    first = invocation({"model.a": (0, 8, status), "model.b": (8, 8, "skipped")})
+    night = night_of(
+        project(CHAIN, first, invocation({"model.a": (9, 12), "model.b": (12, 32)}, **arguments))
+    )
+    assert list(night.history.runtime / 60) == minutes
+    assert (list(night.batch.jobs), len(night.history.run_names)) == (list(CHAIN), 1)
+
+
+def test_several_builds_in_a_day_are_runs_of_their_own(project):
+    builds = [
+        invocation({"model.a": (at, at + 10), "model.b": (at + 10, at + 30)}) for at in (0, 40, 300)
+    ]
+    files = project(CHAIN, *builds)
+    history = night_of(files).history
+    assert (len(history.run_names), set(history.number)) == (3, {1})
+    assert minutes_of(files) == 30
+
+
+def test_quick_runs_by_day_do_not_pass_for_the_nightly_build(project):
+    hourly = [invocation({"model.a": (at, at + 1)}, select=["a"]) for at in (300, 360, 420)]
+    build = invocation(BUILD | {"model.c": (0, 5)})
+    assert minutes_of(project(CHAIN | {"model.c": []}, build, *hourly)) == 30
+
+
+def test_what_is_not_known_is_reported(project):
+    newer = invocation(BUILD | {"model.c": (0, 1, "parked")}, warp=True, use_colors=True)
+    newer["metadata"]["dbt_schema_version"] = "https://schemas.getdbt.com/dbt/run-results/v7.json"
+    newer["results"][0]["queued_for"] = 5
+    source = dbt.read(project(CHAIN, newer), Known())
+    reported = [note.text for note in source.notes if note.kind == "unsupported"]
+    assert len(reported) == 4
+    assert all(word in str(reported) for word in ("warp", "v7", "queued_for", "parked"))
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_real_artifacts_hold_nothing_unknown(shared, build):
+    files = (shared / "data/dbt" / build).glob("*.json")
+    assert [what for file in files for what in unknowns(read_artifact(str(file)))] == []
