@@ -11,7 +11,7 @@ Recording takes each system whose `python` is named by `RESTART_DASK_AIRFLOW2`,
 import argparse
 from statistics import mean
 
-from benchmarks.conformance import airflow_runs, dbt_runs
+from benchmarks.conformance import airflow_runs, dbt_runs, switched_off
 from benchmarks.conformance.airflow_site import python_of
 from benchmarks.conformance.scoring import RESULTS, save, scores
 from benchmarks.measure import table, target
@@ -58,6 +58,13 @@ def report() -> None:
     target(f"`fidelity` flags each of the rest: {sum(flags)} of {len(flags)}", all(flags))
 
 
+def report_switched_off() -> None:
+    found = list(switched_off.flags())
+    table("Whether `fidelity` flags a case", ("Case", "With the rule", "Without it"), found)
+    caught = sum(without and not with_rule for _, with_rule, without in found)
+    target(f"each is flagged just without its rule: {caught} of {len(found)}", caught == len(found))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -68,3 +75,5 @@ if __name__ == "__main__":
     if options.record:
         record(options.seed)
     report()
+    if switched_off.CASES.is_dir():
+        report_switched_off()

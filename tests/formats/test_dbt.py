@@ -252,7 +252,7 @@ def test_what_is_not_known_is_reported(project):
     newer = invocation(BUILD | {"model.c": (0, 1, "parked")}, warp=True, use_colors=True)
     newer["metadata"]["dbt_schema_version"] = "https://schemas.getdbt.com/dbt/run-results/v7.json"
     newer["results"][0]["queued_for"] = 5
-    source = dbt.read(project(CHAIN, newer), Known())
+    source = dbt.read([*map(str, project(CHAIN, newer))], Known())
     reported = [note.text for note in source.notes if note.kind == "unsupported"]
     assert len(reported) == 4
     assert all(word in str(reported) for word in ("warp", "v7", "queued_for", "parked"))
