@@ -136,7 +136,7 @@ def test_a_model_follows_each_test_whose_parents_are_all_upstream(parents):
 
 
 def invocation(spans, day=1, **arguments):
-    """`spans` are each node's first and last minute after 02:00, and its status if it is not good."""
+    """`spans` are each node's first and last minute after 02:00, and any bad status."""
     origin = dt.datetime(2027, 1, day, 2, tzinfo=dt.UTC)
     rows = [
         {
