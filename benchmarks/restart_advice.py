@@ -1,13 +1,16 @@
 """Advice from samples, judged against the distributions that the samples were drawn from.
 
-Everything is at the default number of restarts and overhead, but where a row says otherwise.
+Fresh tries are vouched for; `restart_doubt` measures the advice where they are not. The number of
+restarts and the overhead are the defaults, but where a row says otherwise.
 """
+
+from functools import partial
 
 import numpy as np
 from scipy import stats
 
 from benchmarks.measure import SHARED, table, target, timed
-from restart_dask.api.restarts import restarts
+from restart_dask.api import restarts as api
 from restart_dask.model.history import Status
 from restart_dask.model.sample import Sample
 from restart_dask.restarting.kaplan_meier import EventTable
@@ -16,6 +19,8 @@ from restart_dask.restarting.measurements import Measurements
 from restart_dask.restarting.moments import CompletionTime
 from restart_dask.restarting.policy import Policy
 from restart_dask.restarting.question import DEFAULT_OVERHEAD, RestartQuestion
+
+restarts = partial(api.restarts, fresh_tries=True)
 
 SAMPLES = 200
 ROUNDS = 20
@@ -140,7 +145,7 @@ def real_samples() -> None:
     if not folder.is_dir():
         print("\nThe public samples are absent.")
         return
-    advised = {path.stem: restarts(path) for path in sorted(folder.glob("*.csv"))}
+    advised = {path.stem: api.restarts(path) for path in sorted(folder.glob("*.csv"))}
     rows = ([name, it.tries, it.verdict, 100 * it.gain] for name, it in advised.items())
     table("Public samples", ["sample", "tries", "verdict", "gain, %"], rows)
     taught, held = np.loadtxt(folder / "first_passage.csv", skiprows=1).reshape(2, -1)

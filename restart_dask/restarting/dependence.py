@@ -15,16 +15,16 @@ from restart_dask.model.sample import Sample
 from restart_dask.restarting.kaplan_meier import EventTable, StepDistribution
 
 _SHARES = np.linspace(0, 1, 101)
-_PRIOR = np.full(len(_SHARES), 1 / 3 / len(_SHARES)) + np.isin(_SHARES, (0, 1)) / 3
-"""On the share of slow runs that a retry draws afresh: none, all, or any share alike."""
+_PRIOR = 0.48 * np.isin(_SHARES, (0, 1)) + 0.04 / len(_SHARES)
+"""On the share of slow runs that a retry draws afresh: none or all, or seldom something between."""
 _TRUSTED = 0.85
-_FEWEST_QUICK_RETRIES = 5
-"""Retries show fresh draws once they put the weight at `_TRUSTED`, and so many were quick."""
-_REFUTED = 0.03
-"""The weight under which slow is known to stay slow. About five slow runs get there."""
+_FEWEST_RETRIES = 5
+"""Retries show fresh draws once so many put the weight at `_TRUSTED`."""
+_REFUTED = 0.004
+"""The weight under which slow is known to stay slow. Four or five slow stragglers get there."""
 _MOST_SLOW_RETRIES = 10
+"""So many without a quick one end the advice, unless the user vouches and it may be bad luck."""
 _UNLUCKY = math.log(1e-3)
-"""So do ten slow retries and no quick one, in however few runs, if luck cannot explain them."""
 _KILL_JITTER = 0.95
 """A try that was killed at this share of the one before it was killed at the same limit."""
 
@@ -67,7 +67,8 @@ class RetryEvidence(NamedTuple):
         log_likelihood += cured.sum() * np.log(np.maximum(_SHARES, 1e-300))
         weights = _PRIOR * np.exp(log_likelihood - log_likelihood.max())
         posterior = float(weights @ _SHARES / weights.sum())
-        if slow.sum() >= _MOST_SLOW_RETRIES and not quick.any() and log_luck.sum() < _UNLUCKY:
+        excused = vouched and log_luck.sum() > _UNLUCKY
+        if slow.sum() >= _MOST_SLOW_RETRIES and not quick.any() and not excused:
             posterior = 0.0
         return cls(int((quick | slow).sum()), int(quick.sum()), posterior, vouched)
 
@@ -79,7 +80,11 @@ class RetryEvidence(NamedTuple):
     @property
     def trusted(self) -> bool:
         """Whether advice may count on fresh draws."""
-        shown = self.posterior >= _TRUSTED and self.quick >= _FEWEST_QUICK_RETRIES
+        # A lone quick retry may be a run that stays slow, but takes about as long as its limit.
+        shown = (
+            self.retries >= _FEWEST_RETRIES * (1 if self.quick > 1 else 3)
+            and self.posterior >= _TRUSTED
+        )
         return shown or (self.vouched and not self.refuted)
 
     @property

@@ -18,6 +18,8 @@ from restart_dask.restarting.question import RestartQuestion
 
 MOST_LOSS = 0.1
 """The share by which the mean may rise if slow stays slow."""
+_ERRORS = 1.3
+"""Standard errors, so that the bound holds on new runs for nine samples in ten."""
 _MOST_RESTARTS = 20
 """More are never worth their risk while it is in doubt whether they help at all."""
 
@@ -33,16 +35,16 @@ def robust_limits(
     """The best limits for each row of `estimate`, padded with infinity.
 
     `limits` are the candidates, one for each of the estimate's last times. `fresh` is the weight
-    of the first world. The share of slow tries is known only from so many `tries`, so the bound on
-    the loss must hold with one standard error added to it.
+    of the first world. The estimate comes from only so many `tries`, so the bound on the loss must
+    hold with its sampling error added.
     """
     survival = estimate.beyond[:, -len(limits) :]
-    often = np.minimum(survival + np.sqrt(survival * (1 - survival) / tries), 1)
-    loss = often * (limits + overhead) / np.maximum(estimate.moments[:, 1:2], 1e-300)
+    loss = _killed_per_second(estimate, len(limits), tries) * (limits + overhead)
     most = min(_MOST_RESTARTS if question.restarts is None else question.restarts, _MOST_RESTARTS)
     if question.deadline is not None:
         costs = _chances_late(estimate, limits, overhead, question.deadline)
     elif question.quantile is not None:
+        often = np.minimum(survival + np.sqrt(survival * (1 - survival) / tries), 1)
         costs = _quantiles(estimate, limits, overhead, question.quantile, often)
     else:
         costs = _moments(estimate, limits, overhead)
@@ -57,6 +59,15 @@ def robust_limits(
     best = (expected <= expected.min(1, keepdims=True) * (1 + 1e-9)).argmax(1)
     counts, chosen = np.divmod(best[:, None], len(limits))
     return np.where(np.arange(max(counts.max(), 1)) < counts, limits[chosen], math.inf)
+
+
+def _killed_per_second(estimate: StepDistribution, count: int, tries: float) -> Floats:
+    """An upper bound on S(τ) / E[T] at the last `count` times, by the delta method."""
+    survival, mean = estimate.beyond[:, -count:], np.maximum(estimate.moments[:, 1:2], 1e-300)
+    spread = (estimate.mass * (estimate.times / mean) ** 2).sum(-1, keepdims=True)
+    slow_share = 1 - estimate.below[:, -count:, 1] / mean
+    variance = survival + survival**2 * spread - 2 * survival * slow_share
+    return np.asarray((survival + _ERRORS * np.sqrt(np.maximum(variance, 0) / tries)) / mean)
 
 
 # Each of these yields the costs ``[row, limit]`` in both worlds, for 0, 1, 2, ... restarts.
