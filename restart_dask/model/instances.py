@@ -195,12 +195,17 @@ class _Expansion:
         index = {name: at for at, name in enumerate(self.jobs)}
         self.runs: dict[str, list[_Row]] = {}
         self.due: dict[str, list[float]] = {}
+        self.inherited: dict[str, float] = {}
+        """For a job that runs once: its start time, else the latest of such jobs before it."""
         sizes, total = dict.fromkeys(self.jobs, 0), 0
         for name in filter(None, batch.graph.names):
             job = self.jobs[name]
             first = _first_run(index[name], job, day)
             self.runs[name] = self._runs(job, first, counts.get(name))
             self.due[name] = [run.due for run in self.runs[name]]
+            if job.repeat is None:
+                before = (self.inherited.get(it, 0.0) for it in job.after if isinstance(it, str))
+                self.inherited[name] = first.not_before if job.start else max(before, default=0.0)
             sizes[name] = len(self.runs[name]) * job.copies
             if (total := total + sizes[name]) > MOST_INSTANCES:
                 cause = f"repeats and copies pass the limit of {MOST_INSTANCES:,} instances a night"
@@ -241,8 +246,9 @@ class _Expansion:
 
     def _waits(self, name: str, run: _Row) -> Iterator[int]:
         job, repeat = self.jobs[name], self.jobs[name].repeat
+        timed = run._replace(not_before=self.inherited.get(name, run.not_before))
         for dependency in job.after:
-            yield self._met(dependency, job, run)
+            yield self._met(dependency, job, timed)
         if repeat and (at_once := repeat.max_runs or (0 if repeat.overlap else 1)):
             for other in (name, *repeat.after):
                 if run.run >= at_once:

@@ -48,7 +48,7 @@ def add_sensors(
             if not (task.is_sensor or _BY_A_PERSON.search(task.operator)):
                 continue
             entry, other = estate.entries[launch.job(task.task_id)], first.get(task.external_dag_id)
-            if other and (targets := _targets(task, other)):
+            if other and (targets := _targets(task, other)) and _can_pair(task, launch, other):
                 links[entry.name] = list(map(other.job, targets))
                 is_earlier = _passes_before(task, runs[launch], targets, runs[other])
                 _sense(entry, task, other, targets, estate, is_earlier=is_earlier)
@@ -73,6 +73,12 @@ def _targets(task: Task, other: Launch) -> list[str]:
         return members or [name for name in dag.by_id if name.startswith(f"{group}.")]
     named = [name for name in task.external_task_ids or [task.external_task_id] if name]
     return (named or list(dag.by_id)) if all(name in dag.by_id for name in named) else []
+
+
+def _can_pair(task: Task, launch: Launch, other: Launch) -> bool:
+    """A task in the midst of a repeating DAG can only await the other's run of the same number."""
+    is_first = not launch.dag.upstream[task.task_id]
+    return is_first or launch.runs_a_day == 1 or other.runs_a_day in (1, launch.runs_a_day)
 
 
 def _sense(
@@ -120,7 +126,7 @@ def _classify(
 ) -> None:
     entry.unsupported.append(f"the condition of its {task.operator or 'sensor'}")
     if task.external_dag_id:
-        what = f"what it awaits in '{task.external_dag_id}' is not known, so it is an input"
+        what = f"what it awaits in '{task.external_dag_id}' cannot be told, so it is an input"
         estate.account.unsupported(what, entry.place, entry.name)
     before = (launch.dag.by_id[name] for name in launch.dag.upstream[task.task_id])
     if _FIXED_WAIT.search(task.operator):
