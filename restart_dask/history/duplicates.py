@@ -21,17 +21,28 @@ class Merged(NamedTuple):
     """The job of each row that went although it ended otherwise than the one that stayed."""
 
 
-def merged_by_start(tries: History) -> Merged:
-    """Tries that all have a start, once each and sorted by job and start."""
+def merged_by_start(tries: History, copied: Flags) -> Merged:
+    """Tries that all have a start, once each and sorted by job and start.
+
+    A job that is `copied` starts many tries at once.
+    """
     order = np.argsort(tries.start, kind="stable")
+    if tries.instance.any():
+        order = order[np.lexsort((tries.instance[order], tries.start[order] // 1))]
     narrow = np.uint16 if len(tries.job_names) < 2**16 else np.int32  # Sorted in linear time.
     order = order[np.argsort(tries.job[order].astype(narrow), kind="stable")]
     job, start = tries.job[order], tries.start[order]
     close = np.flatnonzero((job[1:] == job[:-1]) & (np.diff(start) < 1))
     one, other = tries.select(order[close]), tries.select(order[close + 1])
     rounded = (one.start % 1 == 0) | (other.start % 1 == 0)
-    same = rounded | (other.start - one.start < 1e-3)
+    same = rounded | (np.abs(other.start - one.start) < 1e-3)
     same &= (one.number == other.number) | (one.number == 0) | (other.number == 0)
+    unsaid = (one.instance == 0) | (other.instance == 0)
+    same &= np.where(
+        unsaid,
+        ~copied[one.job] | (one.end == other.end) & ~rounded,
+        one.instance == other.instance,
+    )
     same &= (one.date == other.date) | np.isnat(one.date) | np.isnat(other.date)
     # A try that fails at once is followed by the next within the same second.
     same &= (one.status == other.status) | ~(_failed_at_once(one) | _failed_at_once(other))
@@ -40,12 +51,17 @@ def merged_by_start(tries: History) -> Merged:
     return _merged(tries, order, is_new)
 
 
-def merged_by_night(tries: History) -> Merged:
+def merged_by_night(tries: History, several: Flags) -> Merged:
     """Merge each dated try that has no start with those of its night that it repeats."""
     untimed = np.isnan(tries.start)
-    _, night, size = np.unique(
-        night_keys(tries.job, tries.date), return_inverse=True, return_counts=True
+    # Instances that are not numbered cannot be told from duplicates, and are all kept.
+    instance = np.where(
+        several[tries.job] & (tries.instance == 0), np.arange(len(tries)), tries.instance
     )
+    keys = instance, tries.run * untimed, night_keys(tries.job, tries.date)
+    order, night = np.lexsort(keys), np.empty(len(tries), np.intp)
+    night[order] = np.cumsum(opens_group(*(key[order] for key in keys))) - 1
+    size = np.bincount(night)
     rows = np.flatnonzero(((size > 1) & (np.bincount(night, untimed) > 0))[night])
     rows = rows[np.lexsort((untimed[rows], night[rows]))]
     columns = (night, np.arange(len(tries)), untimed, tries.number, tries.status, tries.runtime)
@@ -122,6 +138,7 @@ def _merged(tries: History, order: Integers, is_new: Flags) -> Merged:
         workload=tries.workload[best(~np.isnan(tries.workload))],
         cpus=tries.cpus[best(~np.isnan(tries.cpus))],
         host=tries.host[best(has_host)],
+        instance=tries.instance[best(tries.instance > 0)],
     )
     lost = order != winner[group]
     losers, winners = tries.select(order[lost]), kept.select(group[lost])

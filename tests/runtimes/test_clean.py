@@ -173,3 +173,86 @@ def test_neither_order_nor_overlap_of_files_matters(data):
     assert order == sorted(set(order))
     for column in ("job", "start", "date", "number", "status"):
         np.testing.assert_equal(getattr(once, column), getattr(again, column))
+
+
+def builds(*hours, day="05", **more):
+    """A run of the chain at each of these hours."""
+    return [
+        run(job, f"{day} {hour:02}:{10 * at:02}", **more)
+        for hour in hours
+        for at, job in enumerate(CHAIN)
+    ]
+
+
+def runs_of(tries, job="c", jobs=CHAIN):
+    history, _ = tidied(tries, jobs)
+    own = history.select(history.job == history.job_names.index(job))
+    return [
+        (date.day, *rest)
+        for date, *rest in zip(own.date.tolist(), own.run, own.number, strict=True)
+    ]
+
+
+class TestSeveralRunsADay:
+    def test_the_graph_tells_them_apart(self):
+        assert runs_of(builds(1, 5, 9)) == [(5, 0, 1), (5, 1, 1), (5, 2, 1)]
+
+    def test_a_failed_run_is_not_retried_by_the_next(self):
+        tries = [*builds(1, 9), run("a", "05 05:00"), run("b", "05 05:10", status=Status.FAILED)]
+        assert runs_of(tries, "b") == [(5, 0, 1), (5, 1, 1), (5, 2, 1)]
+        assert runs_of(tries) == [(5, 0, 1), (5, 2, 1)]
+
+    def test_one_job_that_is_rerun_is_no_new_run(self):
+        assert runs_of([*builds(1), run("a", "05 07:00")], "a") == [(5, 0, 1), (5, 0, 2)]
+
+    def test_a_run_that_passes_midnight_stays_whole(self):
+        late = [run("a", "05 23:45"), run("b", "05 23:55"), run("c", "06 00:05")]
+        found = runs_of([*builds(1, 12), *late, *builds(1, 12, day="06")])
+        assert [it[:2] for it in found] == [(5, 0), (5, 1), (5, 2), (6, 0), (6, 1)]
+
+    def test_names_tell_them_apart_without_times(self):
+        tries = [Try(job, date=MONDAY, runtime=60, run=name) for name in "xy" for job in CHAIN]
+        assert runs_of(tries) == [(5, 0, 1), (5, 1, 1)]
+
+    def test_invocations_that_share_no_completed_job_are_one_run(self):
+        tries = [
+            run("a", "05 01:00", run="seed"),
+            run("b", "05 01:10", 1, Status.FAILED, run="build"),
+        ]
+        tries += [run("b", "05 01:20", run="retry"), *builds(9, run="again")]
+        assert runs_of(tries, "b") == [(5, 0, 1), (5, 0, 2), (5, 1, 1)]
+
+
+def test_copies_that_start_together_are_neither_duplicates_nor_retries():
+    tries = [
+        run("a", "05 01:00", 10),
+        run("a", "05 01:00", 10),
+        run("a", "05 01:00", 2, Status.FAILED),
+    ]
+    history, notes = tidied([*tries, run("a", "05 01:03")], {"a": {"copies": 3, "retries": 1}})
+    assert (history.instance.tolist(), history.number.tolist()) == ([1, 2, 3, 3], [1, 1, 1, 2])
+    assert not notes
+
+
+def test_a_repeat_after_a_failure_is_no_retry():
+    tries = [run("a", "05 01:00", status=Status.FAILED), run("a", "05 02:00"), run("a", "05 03:00")]
+    job = {"start": "01:00", "repeat": {"at": ["02:00", "03:00"]}}
+    history, _ = tidied(tries + tries, {"a": job}, opens="00:00")
+    assert (history.instance.tolist(), history.run.any()) == ([1, 2, 3], False)
+
+
+@pytest.mark.parametrize(
+    ("new", "first_day", "minutes", "runs"),
+    [
+        ("load_trades_v2", 8, 10, 5),
+        ("load_trades_v2", 7, 10, 2),
+        ("load_trades_v2", 8, 60, 2),
+        ("publish", 8, 10, 2),
+    ],
+    ids=["renamed", "ran beside it", "another run time", "another name"],
+)
+def test_a_job_keeps_its_history_under_a_new_name(new, first_day, minutes, runs):
+    tries = [run("load_trades", f"0{day} 01:00") for day in (5, 6, 7)]
+    tries += [run(new, f"0{day} 01:00", minutes) for day in (first_day, 9)]
+    history, notes = tidied(tries, {new: {}})
+    assert (len(history), "renamed" in notes) == (runs, runs == 5)
