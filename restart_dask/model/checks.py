@@ -69,6 +69,9 @@ def check_pools(jobs: Mapping[str, Job], hosts: Mapping[str, Host]) -> None:
 def check_branches(jobs: Mapping[str, Job]) -> None:
     chances: dict[str, dict[str, float]] = {}
     for name, job in jobs.items():
+        if len(job.copy_chances) >= job.copies:
+            cause = f"the first copy always runs, so give fewer chances than {job.copies} `copies`"
+            raise InputError(cause, keys=("jobs", name, "copy_chances"))
         if side := job.branch:
             known, keys = chances.setdefault(side.of, {}), ("jobs", name, "branch", "chance")
             if (chance := known.setdefault(side.side, side.chance)) != side.chance:

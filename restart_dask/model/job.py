@@ -132,6 +132,9 @@ class Job(Part):
     repeat: Repeat | None = None
     copies: Count = 1
     """How many run side by side, each with the job's run time and needs."""
+    copy_chances: Several[Fraction] = ()
+    """Where their number varies: the chance that each of the last copies runs. One runs only
+    with those that are likelier. On a `branch`, all run."""
     branch: Branch | None = None
     hold: bool = False
     """It does not start until an operator releases it."""

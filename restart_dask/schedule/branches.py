@@ -39,7 +39,17 @@ class Branches(NamedTuple):
                 is_sure = taken[nodes].any()
                 choice[nodes], skipped[nodes] = place, not is_sure and at != chances.argmax()
                 low[nodes], high[nodes] = (0, 1) if is_sure else bounds[at : at + 2]
-        return cls(tuple(choices), choice, low, high, skipped)
+        names = list(choices)
+        for index, (name, job) in enumerate(batch.jobs.items()):
+            if job.copy_chances and not job.branch:
+                copies = instances.by_job.of(index).reshape(-1, job.copies)
+                chances = np.append(np.ones(job.copies - len(job.copy_chances)), job.copy_chances)
+                # Once a run has begun, it has the copies that it does not show as skipped.
+                is_known = (taken | missed)[copies].any(axis=1, keepdims=True)
+                high[copies] = np.where(is_known, ~missed[copies] | (chances == 1), chances)
+                choice[copies], skipped[copies] = len(names), high[copies] < 0.5
+                names.append(f"copies of {name}")
+        return cls(tuple(names), choice, low, high, skipped)
 
     @classmethod
     def as_recorded(cls, batch: Batch, instances: Instances, ran: Flags) -> "Branches":
