@@ -9,8 +9,9 @@ from unittest.mock import patch
 import restart_dask as rd
 from benchmarks.measure import SHARED
 from restart_dask.formats.dbt.sequences import usual_script
-from restart_dask.formats.estate.conditions import Ended
+from restart_dask.formats.estate.conditions import Completed
 from restart_dask.formats.estate.days import EVERY_DAY
+from restart_dask.model.history import Status
 
 CASES = SHARED / "cases/schedulers"
 
@@ -35,6 +36,7 @@ _NO_BRANCHES = {
     "airflow.metadata.add_branches": _nothing,
     "airflow.tasks._can_race": lambda *_: True,
 }
+_BYPASSES_RUN = dict.fromkeys(("SU", "SU/NE"), Status.SUCCESS)
 
 RULES = (
     Rule("airflow-branch-one-success", "airflow2.db", _NO_BRANCHES, {"default_runtime": "1m"}),
@@ -53,13 +55,17 @@ RULES = (
     Rule(
         "airflow-sensor-weekly",
         "airflow2.db",
-        {"airflow.sensors.Ended": lambda name, *_: Ended(name)},
+        {"airflow.sensors.Completed": lambda name, *_: Completed(name)},
         {"date": "2026-12-29"},
     ),
     Rule(
         "airflow-submit-then-sensor", "airflow.db", {"airflow.sensors._watches_own_work": _nothing}
     ),
     Rule("airflow-task-end-date", "airflow.db", {"airflow.tasks.lifetime": lambda *_: EVERY_DAY}),
+    Rule(
+        "autosys-on-ice", "jobs.jil runs.txt", {"autosys.autorep._STATES": {}}, {"timezone": "UTC"}
+    ),
+    Rule("autorep-noexec", "estate.jil runs.txt", {"autosys.autorep._STATUSES": _BYPASSES_RUN}),
     Rule(
         "dbt-unit-tests",
         "manifest.json build.json threads.yaml",

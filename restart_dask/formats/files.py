@@ -10,6 +10,8 @@ from restart_dask.model.errors import InputError
 
 LARGEST_TEXT = 512 * 2**20
 """Bytes in a batch definition: some millions of jobs."""
+_ENCODINGS = ("utf-8", "windows-1252", "latin-1")
+"""For text without a byte-order mark, in order. The last accepts any byte."""
 
 
 @contextmanager
@@ -36,7 +38,7 @@ def as_utf8(content: bytes) -> bytes:
     if not content.isascii():
         from bs4.dammit import UnicodeDammit
 
-        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        text = UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup
         content = (text or "").encode()
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 

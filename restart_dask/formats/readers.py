@@ -18,6 +18,7 @@ from restart_dask.formats.source import Known, Source
 
 _HEAD = 2**18
 """The bytes by which a file is recognised."""
+_SQLITE = b"SQLite format 3\0"
 _BINARY_TABLES = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
@@ -84,7 +85,7 @@ AIRFLOW = Reader(
     name="airflow",
     module="airflow.metadata",
     history_module="airflow.metadata",
-    recognises=lambda head: head.raw.startswith(b"SQLite format 3\0"),
+    recognises=lambda head: head.raw.startswith(_SQLITE),
     suffixes=(".db", ".sqlite", ".sqlite3"),
     sets_clock=True,
     qualifies_names=True,
@@ -175,4 +176,5 @@ def reader_by_name(path: Path) -> Reader | None:
 def head_of(path: Path) -> Head:
     with path.open("rb") as file:
         raw = file.read(_HEAD)
-    return Head(path, raw, "" if raw.startswith(_BINARY_TABLES) else as_utf8(raw).decode())
+    is_binary = raw.startswith((_SQLITE, *_BINARY_TABLES))
+    return Head(path, raw, "" if is_binary else as_utf8(raw).decode())

@@ -10,7 +10,7 @@ from restart_dask.api.importing import import_batch
 from restart_dask.api.inputs import load
 from restart_dask.formats.autosys import conditions
 from restart_dask.formats.autosys.jil import statements
-from restart_dask.formats.estate.conditions import Ended
+from restart_dask.formats.estate.conditions import Completed
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
 from tests.formats import naive_autosys
@@ -371,7 +371,7 @@ def test_any_text_is_read_or_refused(tmp_path, text):
     path.write_text(f"insert_job: b job_type: b\ninsert_job: a date_conditions: 1{text}", "utf-8")
     for parse in (
         lambda: statements(text, "x.jil"),
-        lambda: conditions.parse(text, lambda test: Ended(test.name)),
+        lambda: conditions.parse(text, lambda test: Completed(test.name)),
         lambda: load(path, opens="18:00"),
     ):
         try:

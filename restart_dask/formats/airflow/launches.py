@@ -14,7 +14,7 @@ from restart_dask.formats.airflow.database import Database
 from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, unwrapped
 from restart_dask.formats.airflow.timetables import add_habit, add_timetable, lifetime
-from restart_dask.formats.estate.conditions import Condition, Ended, Fact, either, every
+from restart_dask.formats.estate.conditions import Completed, Condition, Constant, either, every
 from restart_dask.formats.estate.days import EVERY_DAY, on_all
 from restart_dask.formats.estate.entry import Entry, Estate
 from restart_dask.formats.estate.loops import in_order
@@ -168,14 +168,16 @@ class Launcher:
         if not own:
             asset = next(iter(names), "?")
             self.estate.unsupported(f"no task updates '{asset}', so it holds no DAG back", entry)
-        return either(Ended(cause.job) for cause in own) if own else Fact.OUTSIDE
+        return either(Completed(cause.job) for cause in own) if own else Constant.OUTSIDE
 
     def _report(self, what: str, name: str) -> None:
         self.estate.account.unsupported(what, self.place, name)
 
 
 def _caused(dag: Dag, blank: Entry, causes: list[Cause]) -> Launch:
-    ends = every(Ended(cause.job, "passes" if len(causes) > 1 else "blocks") for cause in causes)
+    ends = every(
+        Completed(cause.job, "passes" if len(causes) > 1 else "blocks") for cause in causes
+    )
     entry = replace(blank, condition=ends, unsupported=list(blank.unsupported))
     return Launch(dag, entry, causes, max(cause.launch.runs_a_day for cause in causes))
 

@@ -18,7 +18,7 @@ from restart_dask.formats.airflow.tasks import add_tasks
 from restart_dask.formats.estate.days import NO_DAY
 from restart_dask.formats.estate.entry import Estate
 from restart_dask.formats.estate.lowering import lower
-from restart_dask.formats.estate.times import DAY, Dial, Timing
+from restart_dask.formats.estate.times import DAY, BatchClock, Timing
 from restart_dask.formats.locations import shown
 from restart_dask.formats.source import Known, Place, Source
 from restart_dask.model.errors import InputError
@@ -44,7 +44,7 @@ def read(location: str, known: Known) -> Source:
         _account_for(launch, estate)
     _switch_off(launches, runs, estate)
 
-    dial = Dial.of(estate, known)
+    dial = BatchClock.of(estate, known)
     placed = place_runs(runs, launches, dial.clock, estate.account)
     runs_of: dict[Launch, list[PlacedRun]] = {launch: [] for launch in launches}
     for each in sorted(placed, key=lambda each: (each.date, each.repeat)):
@@ -86,7 +86,7 @@ def _account_for(launch: Launch, estate: Estate) -> None:
         estate.account.approximated(how, entry.place, entry.name)
 
 
-def _first_due(launch: Launch, dial: Dial) -> tuple[bool, float]:
+def _first_due(launch: Launch, dial: BatchClock) -> tuple[bool, float]:
     return not launch.entry.starts, dial.timing(launch.entry, Timing(dial.opening)).not_before
 
 

@@ -11,7 +11,7 @@ from statistics import median
 from restart_dask.formats.airflow.launches import Launch
 from restart_dask.formats.airflow.nights import PlacedRun
 from restart_dask.formats.airflow.serialized import Task
-from restart_dask.formats.estate.conditions import Ended, every
+from restart_dask.formats.estate.conditions import Completed, every
 from restart_dask.formats.estate.days import EVERY_DAY, NO_DAY, on_all
 from restart_dask.formats.estate.entry import Entry, Estate
 from restart_dask.formats.estate.times import DAY
@@ -62,7 +62,7 @@ def _call(caller: Entry, called: Entry) -> None:
     called.parent, called.condition, called.triggered = caller.parent, caller.condition, False
     called.days = on_all([called.days or EVERY_DAY, caller.days or EVERY_DAY])
     caller.kind, caller.fixed, caller.copies = "milestone", True, 1
-    caller.condition = Ended(called.name)
+    caller.condition = Completed(called.name)
 
 
 def _targets(task: Task, other: Launch) -> list[str]:
@@ -103,7 +103,7 @@ def _sense(
         )
         names = [other.entry.name] if is_whole else map(other.job, targets)
         # Where two DAGs sense each other, the earlier one must mean an earlier night.
-        sensor.condition = every([sensor.condition, *(Ended(n, "passes", 1) for n in names)])
+        sensor.condition = every([sensor.condition, *(Completed(n, "passes", 1) for n in names)])
     estate.account.approximated(how, sensor.place, sensor.name)
 
 

@@ -8,7 +8,7 @@ from restart_dask.formats.airflow.launches import Launch
 from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, unwrapped
 from restart_dask.formats.airflow.timetables import lifetime
-from restart_dask.formats.estate.conditions import Condition, Ended, Failed, either, every
+from restart_dask.formats.estate.conditions import Completed, Condition, Failed, either, every
 from restart_dask.formats.estate.days import EVERY_DAY
 from restart_dask.formats.estate.entry import Due, Entry, Estate
 from restart_dask.model.history import Status
@@ -103,11 +103,13 @@ def _conditions(launch: Launch, runs: Sequence[DagRun]) -> dict[str, Condition]:
         if rule in _AFTER_FAILURE:
             return either(Failed(launch.job(name)) for name in before)
         if rule in _AFTER_THE_FIRST and _can_race(before, skippable, runs):
-            return either(Ended(launch.job(name)) for name in before)
+            return either(Completed(launch.job(name)) for name in before)
         if rule in (*_DESPITE_SKIPS, *_AFTER_THE_FIRST):
             # A recovery task is skipped only once all that it watches has ended.
-            return every(Ended(launch.job(n), "met") for n in reached(before, through_recoveries))
-        return every(Ended(launch.job(name)) for name in before)
+            return every(
+                Completed(launch.job(n), "met") for n in reached(before, through_recoveries)
+            )
+        return every(Completed(launch.job(name)) for name in before)
 
     return {t.task_id: condition(t.trigger_rule, dag.upstream[t.task_id]) for t in dag.tasks}
 

@@ -41,7 +41,7 @@ class _Event(NamedTuple):
 
 
 @dataclass
-class _Row:
+class _ReportRow:
     name: str
     place: Place
     report: int
@@ -64,7 +64,7 @@ class Reports:
 
     def __init__(self, paths: Sequence[str], known: Known) -> None:
         self._account = Account()
-        self._rows: list[_Row] = []
+        self._rows: list[_ReportRow] = []
         for path in paths:
             with reporting(Path(path)):
                 self._rows += _rows(read_text(Path(path)), known, self._account, path)
@@ -72,7 +72,7 @@ class Reports:
     def states(self) -> dict[str, tuple[str, Place]]:
         """The jobs whose latest row has them on ice, on hold or bypassed."""
 
-        def recency(row: _Row) -> tuple[int, int]:
+        def recency(row: _ReportRow) -> tuple[int, int]:
             # Within one run, its end comes first. Of the states after it, the cautious one counts.
             after = {"OI": 1, "NE": 1, "OH": 3}.get(row.state, 2)
             return row.run, 0 if row.state[:2] in _STATUSES else after
@@ -103,8 +103,8 @@ class Reports:
         return Source(history=History.of(tries.values()), notes=self._account.notes())
 
 
-def _rows(text: str, known: Known, account: Account, path: str) -> list[_Row]:
-    rows: list[_Row] = []
+def _rows(text: str, known: Known, account: Account, path: str) -> list[_ReportRow]:
+    rows: list[_ReportRow] = []
     report = 0
     for number, line in enumerate(text.replace("\N{NO-BREAK SPACE}", " ").split("\n"), 1):
         try:
@@ -118,7 +118,7 @@ def _rows(text: str, known: Known, account: Account, path: str) -> list[_Row]:
                     int(row["number"]),
                 )
                 place = Place(path, number)
-                rows.append(_Row(row["name"], place, report, len(row["indent"]), *fields))
+                rows.append(_ReportRow(row["name"], place, report, len(row["indent"]), *fields))
             elif line.lstrip().lower().startswith("job name"):
                 report = number
             elif rows and (event := _EVENT.match(line)):
@@ -145,7 +145,7 @@ def _moment(text: str, known: Known) -> float:
     return dt.datetime.combine(calendar_date(date, known.date_order), time, zone).timestamp()
 
 
-def _tries(row: _Row) -> Iterator[Try]:
+def _tries(row: _ReportRow) -> Iterator[Try]:
     """Earlier tries are in the events of a detailed report. The row itself is the last."""
     began: dict[int, float] = {}
     for event in row.events:

@@ -13,7 +13,7 @@ _WITHOUT_EFFECT = re.compile(r"[a-z]+_(?:global|xinst|monbro|job_type|blob|glob|
 
 
 @dataclass
-class Database:
+class JilDatabase:
     account: Account
     jobs: dict[str, Statement] = field(default_factory=dict)
     calendars: list[Statement] = field(default_factory=list)

@@ -11,15 +11,15 @@ from restart_dask.formats.autosys import autorep, conditions
 from restart_dask.formats.autosys.attributes import is_known
 from restart_dask.formats.autosys.calendars import read_calendars
 from restart_dask.formats.autosys.conditions import Test
-from restart_dask.formats.autosys.database import Database, is_box
+from restart_dask.formats.autosys.database import JilDatabase, is_box
 from restart_dask.formats.autosys.execution import add_execution
 from restart_dask.formats.autosys.jil import Statement, statements
 from restart_dask.formats.autosys.load import add_load
 from restart_dask.formats.autosys.schedule import add_schedule, is_on, minutes, parsed, whole_number
 from restart_dask.formats.estate.conditions import (
+    Completed,
     Condition,
-    Ended,
-    Fact,
+    Constant,
     Failed,
     atoms,
     awaited,
@@ -29,7 +29,7 @@ from restart_dask.formats.estate.days import NO_DAY
 from restart_dask.formats.estate.entry import Entry, Estate, Kind
 from restart_dask.formats.estate.lowering import lower
 from restart_dask.formats.estate.pools import keep_apart
-from restart_dask.formats.estate.times import DAY, Dial
+from restart_dask.formats.estate.times import DAY, BatchClock
 from restart_dask.formats.files import read_text, reporting
 from restart_dask.formats.source import Known, Place, Source
 from restart_dask.model.errors import InputError, did_you_mean
@@ -48,15 +48,15 @@ _NOT_FOLLOWED = {
 def read(paths: Sequence[str], known: Known, reports: Sequence[str] = ()) -> Source:
     """Only `reports` tell which jobs an operator has put on ice or on hold."""
     estate = Estate(repeated_hour="second")
-    database = Database(estate.account)
+    database = JilDatabase(estate.account)
     for path in paths:
         with reporting(Path(path)):
             database.apply(statements(read_text(Path(path)), path))
     if not database.jobs:
         raise InputError("this defines no job; give it with the JIL of the jobs", file=paths[-1])
     _add_entries(database, estate, known)
-    dial = Dial.of(estate, known)
-    past = autorep.Reports(reports, replace(known, timezone=dial.zone))
+    batch_clock = BatchClock.of(estate, known)
+    past = autorep.Reports(reports, replace(known, timezone=batch_clock.zone))
     states = {name: job.get("status").upper() for name, job in database.jobs.items()}
     for name, (state, place) in past.states().items():
         if name in states and state != states[name]:
@@ -64,11 +64,11 @@ def read(paths: Sequence[str], known: Known, reports: Sequence[str] = ()) -> Sou
             estate.account.assumed(f"jobs stay {state}, as last reported", place, name)
     _add_states(states, estate)
     _Linker(database.jobs, states, estate).link()
-    source, history = lower(estate, known, dial), past.as_source()
+    source, history = lower(estate, known, batch_clock), past.as_source()
     return replace(source, history=history.history, notes=source.notes + history.notes)
 
 
-def _add_entries(database: Database, estate: Estate, known: Known) -> None:
+def _add_entries(database: JilDatabase, estate: Estate, known: Known) -> None:
     calendars = read_calendars(database.calendars, known.date_order)
     for job in database.jobs.values():
         entry = estate.entries[job.name] = _entry(job, database.jobs, estate)
@@ -164,7 +164,7 @@ class _Linker:
 
     def link(self) -> None:
         for entry in self._estate.entries.values():
-            entry.condition = self._condition(entry, "condition") or Fact.MET
+            entry.condition = self._condition(entry, "condition") or Constant.MET
             entry.triggered = entry.parent is None and (not entry.starts or entry.window > 0)
             if entry.triggered:
                 self._account_for_trigger(entry)
@@ -174,13 +174,15 @@ class _Linker:
             keep_apart(self._estate, self._exclusions)
 
     def _account_for_trigger(self, entry: Entry) -> None:
-        if isinstance(entry.condition, Fact):
-            if entry.condition is not Fact.UNMET and not entry.starts:
+        if isinstance(entry.condition, Constant):
+            if entry.condition is not Constant.UNMET and not entry.starts:
                 remark = "jobs that no time or other job starts begin when the day opens"
                 self._account.assumed(remark, entry.place, entry.name)
                 if self._has_schedule and entry.days is None and not entry.unsupported:
                     entry.unsupported.append("no time or condition starts it: it is run by hand")
-        elif sum(isinstance(it, Ended) and it.lasts >= DAY for it in atoms(entry.condition)) > 1:
+        elif (
+            sum(isinstance(it, Completed) and it.lasts >= DAY for it in atoms(entry.condition)) > 1
+        ):
             remark = "a condition without a lookback waits for tonight's run, not an earlier one"
             self._account.assumed(remark, entry.place, entry.name)
 
@@ -210,15 +212,15 @@ class _Linker:
             how = f"v({test.name}) waits for tonight's run of a job whose command sets it"
             self._account.approximated(how, place, entry.name)
             entry.unsupported.append(f"condition: {test.text}")
-            return either(Ended(name, "passes", DAY) for name in setters)
+            return either(Completed(name, "passes", DAY) for name in setters)
         if test.kind == "value" or test.name not in self._jobs:
             self._account.unsupported(self._outside(test), place, entry.name)
             entry.unsupported.append(f"condition: {test.text}")
-            return Fact.OUTSIDE if test.is_normal else Fact.UNMET
+            return Constant.OUTSIDE if test.is_normal else Constant.UNMET
         if test.kind == "notrunning":
             if test.name != entry.name:
                 self._exclusions.append((entry.name, test.name))
-            return Fact.OUTSIDE
+            return Constant.OUTSIDE
         if test.kind == "exitcode" or 0 < test.lookback < DAY / 2:
             entry.unsupported.append(f"condition: {test.text}")
         if test.kind == "exitcode":
@@ -229,20 +231,22 @@ class _Linker:
         if not test.is_normal:
             return Failed(test.name)
         if self._states[test.name] == "ON_ICE":
-            return Fact.MET
+            return Constant.MET
         return self._end_of(test, entry, box, place)
 
-    def _end_of(self, test: Test, entry: Entry, box: str | None, place: Place) -> Ended:
+    def _end_of(self, test: Test, entry: Entry, box: str | None, place: Place) -> Completed:
         if test.lookback < math.inf:
             how = f"the lookback on '{test.name}' is taken to mean tonight's run"
             self._account.approximated(how, place, entry.name)
         if self._outermost[test.name] == box:
-            return Ended(test.name)
+            return Completed(test.name)
         if test.lookback == math.inf and (entry.parent or entry.starts):
             how = "a condition on a job outside the box means tonight's run, if that is due first"
             self._account.approximated(how, place, entry.name)
         # A lookback of 0 is met by any end since this job's own, so in a loop by last night's.
-        return Ended(test.name, "passes" if test.lookback >= DAY else "blocks", test.lookback or 1)
+        return Completed(
+            test.name, "passes" if test.lookback >= DAY else "blocks", test.lookback or 1
+        )
 
     def _outside(self, test: Test) -> str:
         fate = "holds no job back" if test.is_normal else "is taken not to hold"

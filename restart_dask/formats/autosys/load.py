@@ -3,7 +3,7 @@
 import re
 from collections.abc import Set
 
-from restart_dask.formats.autosys.database import Database
+from restart_dask.formats.autosys.database import JilDatabase
 from restart_dask.formats.autosys.jil import Statement
 from restart_dask.formats.autosys.schedule import parsed, whole_number
 from restart_dask.formats.estate.entry import Entry, Estate
@@ -15,7 +15,7 @@ _RESOURCE = re.compile(
 
 
 def add_load(
-    entry: Entry, job: Statement, database: Database, estate: Estate, sized: Set[str]
+    entry: Entry, job: Statement, database: JilDatabase, estate: Estate, sized: Set[str]
 ) -> None:
     """`sized` are the hosts whose slots an overlay gives."""
     priority = parsed(job, "priority", whole_number) or 0
@@ -51,7 +51,11 @@ def _max_load(machine: Statement) -> int:
 
 
 def _add_resource(
-    entry: Entry, request: tuple[str, str, str], job: Statement, database: Database, estate: Estate
+    entry: Entry,
+    request: tuple[str, str, str],
+    job: Statement,
+    database: JilDatabase,
+    estate: Estate,
 ) -> None:
     name, quantity, free = request
     local = database.capacities.get(("resource", name, entry.machine or ""))

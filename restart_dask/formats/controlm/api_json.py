@@ -9,7 +9,7 @@ from pathlib import Path
 
 from restart_dask.formats.controlm import json_nodes, keys
 from restart_dask.formats.controlm.items import (
-    Event,
+    DatedEvent,
     Export,
     Force,
     Item,
@@ -20,7 +20,7 @@ from restart_dask.formats.controlm.items import (
     outcome_of,
     shift_of,
 )
-from restart_dask.formats.controlm.json_nodes import Node
+from restart_dask.formats.controlm.json_nodes import JsonNode
 from restart_dask.formats.controlm.when import When
 from restart_dask.formats.estate.conditions import Operator
 from restart_dask.formats.estate.days import MONTHS
@@ -53,9 +53,9 @@ def read(path: str) -> Export:
 class _Reader:
     def __init__(self) -> None:
         self.export = Export()
-        self._flows: list[tuple[Node, Item | None]] = []
+        self._flows: list[tuple[JsonNode, Item | None]] = []
 
-    def add_contents(self, node: Node, owner: Item | None, defaults: list[Node]) -> None:
+    def add_contents(self, node: JsonNode, owner: Item | None, defaults: list[JsonNode]) -> None:
         defaults = [*defaults, node.node("Defaults")] if node.get("Defaults") else defaults
         for name, child in node.typed():
             try:
@@ -74,7 +74,7 @@ class _Reader:
                 raise
 
     def _add_item(
-        self, name: str, written: Node, folder: Item | None, defaults: list[Node]
+        self, name: str, written: JsonNode, folder: Item | None, defaults: list[JsonNode]
     ) -> None:
         if folder and not folder.entry.is_container:
             raise InputError(f"'{name}' is inside the job '{folder.title}'")
@@ -82,18 +82,18 @@ class _Reader:
         server = folder.server if folder else node.text("ControlmServer")
         item = Item(Entry(name, node.place, _kind(node)), server, folder)
         self.export.items.append(item)
-        _check_keys(item, written)
+        _check_keys(item, node)
         _set_properties(item, node)
         _set_execution(item, node)
         _set_reruns(item, node)
         self.add_contents(node, item, defaults)
 
-    def _add_calendar(self, name: str, node: Node) -> None:
+    def _add_calendar(self, name: str, node: JsonNode) -> None:
         when = node.node("When")
         if node.type.startswith("Calendar:RuleBased"):
             self.export.rules[name] = _rule(when)
         elif node.type == "Calendar:Regular":
-            years = [year for year in when.items("Years") if isinstance(year, Node)]
+            years = [year for year in when.items("Years") if isinstance(year, JsonNode)]
             if dates := tuple(date for year in years for date in _dates(year)):
                 self.export.calendars[name] = Calendar(dates=dates)
 
@@ -115,7 +115,7 @@ class _Reader:
                 after.follows.append(before)
 
 
-def _dates(year: Node) -> Iterator[dt.date]:
+def _dates(year: JsonNode) -> Iterator[dt.date]:
     """Days are listed under their month, singly or as ``4-8``, or under `Dates` as MM/DD."""
     for key in dict(year.pairs).keys() - {"Year", "Dates"}:
         if key not in map(str.upper, MONTHS):
@@ -127,14 +127,14 @@ def _dates(year: Node) -> Iterator[dt.date]:
             yield from (first + dt.timedelta(day) for day in range((last - first).days + 1))
 
 
-def _date(year: Node, day: str) -> dt.date:
+def _date(year: JsonNode, day: str) -> dt.date:
     try:
         return dt.datetime.strptime(f"{year.text('Year')}/{day}", "%Y/%m/%d").date()
     except ValueError:
         raise InputError(f"'{day}' of '{year.text('Year')}' is not a date as MM/DD") from None
 
 
-def _with_defaults(node: Node, defaults: list[Node]) -> Node:
+def _with_defaults(node: JsonNode, defaults: list[JsonNode]) -> JsonNode:
     """Plain defaults apply to everything; those under `Job` or a type, to objects of that type.
 
     A plain `When` is for jobs. On their folder it would hold back those that override it.
@@ -144,12 +144,14 @@ def _with_defaults(node: Node, defaults: list[Node]) -> Node:
     types = [":".join(parts[: length + 1]) for length in range(len(parts))]
     pairs = []
     for each in defaults:
-        pairs += [pair for pair in each.pairs if not isinstance(pair[1], Node) or pair[0] in shared]
+        pairs += [
+            pair for pair in each.pairs if not isinstance(pair[1], JsonNode) or pair[0] in shared
+        ]
         pairs += [pair for name in types for pair in each.node(name).pairs]
-    return Node(pairs + node.pairs, node.place) if pairs else node
+    return JsonNode(pairs + node.pairs, node.place) if pairs else node
 
 
-def _kind(node: Node) -> Kind:
+def _kind(node: JsonNode) -> Kind:
     if node.type in _FOLDERS:
         return "folder"
     if node.type in ("Job:Dummy", "Job:SLAManagement") or node.is_on("RunAsDummy"):
@@ -157,7 +159,7 @@ def _kind(node: Node) -> Kind:
     return "wait" if node.type.startswith("Job:FileWatcher") else "work"
 
 
-def _check_keys(item: Item, node: Node) -> None:
+def _check_keys(item: Item, node: JsonNode) -> None:
     """Objects that have a `Type` are checked by it. A setting that is off has no effect."""
     typed = {id(child) for _, child in node.typed()}
     written = [
@@ -174,7 +176,7 @@ def _check_keys(item: Item, node: Node) -> None:
         item.check_keys((name for name, value in part.pairs if value != "0"), known, part.place)
 
 
-def _set_execution(item: Item, node: Node) -> None:
+def _set_execution(item: Item, node: JsonNode) -> None:
     entry = item.entry
     if node.type == "Job:Script":
         script = shlex.quote(f"{node.text('FilePath').rstrip('/')}/{node.text('FileName')}")
@@ -190,11 +192,11 @@ def _set_execution(item: Item, node: Node) -> None:
         entry.timeout = interval(node.text("TimeLimit")) or None
     for each in node.items("Variables"):
         item.variables |= (
-            {key: each.text(key) for key, _ in each.pairs} if isinstance(each, Node) else {}
+            {key: each.text(key) for key, _ in each.pairs} if isinstance(each, JsonNode) else {}
         )
 
 
-def _set_reruns(item: Item, node: Node) -> None:
+def _set_reruns(item: Item, node: JsonNode) -> None:
     cycle, sequence, limit = map(node.node, ("Rerun", "RerunIntervals", "RerunLimit"))
     item.set_run_times(node.node("RerunSpecificTimes").texts("At"))
     if written := cycle if cycle.pairs else sequence if sequence.pairs else None:
@@ -206,7 +208,7 @@ def _set_reruns(item: Item, node: Node) -> None:
     item.set_retries(number(limit.text("Times"), "RerunLimit"), delay, is_automatic=True)
 
 
-def _set_properties(item: Item, node: Node) -> None:
+def _set_properties(item: Item, node: JsonNode) -> None:
     entry, when = item.entry, node.node("When")
     item.when, item.adjusts = _when(when), node.is_on("AdjustEvents")
     rules = when.node("RuleBasedCalendars").typed()
@@ -225,7 +227,7 @@ def _set_properties(item: Item, node: Node) -> None:
         item.add_time_allowed(allowed)
 
 
-def _when(when: Node) -> When:
+def _when(when: JsonNode) -> When:
     def words(key: str) -> tuple[str, ...]:
         return tuple(word.lower() for word in when.texts(key))
 
@@ -250,26 +252,30 @@ def _when(when: Node) -> When:
     )
 
 
-def _rule(when: Node) -> When:
+def _rule(when: JsonNode) -> When:
     return When(month_days=("none",)) if when.text("Schedule") == "Never" else _when(when)
 
 
-def _event(node: Node) -> Event:
-    return Event.of(node.text("Event"), node.text("Date") or node.text("OrderDate"), node.place)
+def _event(node: JsonNode) -> DatedEvent:
+    return DatedEvent.of(
+        node.text("Event"), node.text("Date") or node.text("OrderDate"), node.place
+    )
 
 
-def _add_part(item: Item, name: str, part: Node) -> None:
+def _add_part(item: Item, name: str, part: JsonNode) -> None:
+    if part.type in keys.JSON_OF_TYPE:
+        item.check_keys(dict(part.pairs), keys.JSON_OF_TYPE[part.type], part.place)
     match part.type:
         case "WaitForEvents":
             _add_waits(item, part)
         case "AddEvents":
-            events = (event for event in part.items("Events") if isinstance(event, Node))
+            events = (event for event in part.items("Events") if isinstance(event, JsonNode))
             item.adds += [(_event(event), "normal") for event in events]
         case "Resource:Pool" | "Resource:Semaphore":
             is_returned = {part.text("IfOk"), part.text("IfFail")} <= {"", "Release"}
             item.add_pool(name, part.text("Quantity"), is_returned=is_returned)
         case "DeleteEvents":
-            events = (event for event in part.items("Events") if isinstance(event, Node))
+            events = (event for event in part.items("Events") if isinstance(event, JsonNode))
             item.deletes.update(event.text("Event") for event in events)
         case "Resource:Lock" | "Resource:Mutex":
             item.locks[name] = "Shared" not in (part.text("LockType"), part.text("MutexType"))
@@ -286,11 +292,13 @@ def _add_part(item: Item, name: str, part: Node) -> None:
             item.unsupported(f"an object of the Type '{kind}' is ignored", part.place)
 
 
-def _add_waits(item: Item, part: Node) -> None:
+def _add_waits(item: Item, part: JsonNode) -> None:
     """Neighbours with no word between them are joined by AND."""
     for written in part.items("Events"):
         token = (
-            _event(written) if isinstance(written, Node) else _OPERATORS.get(str(written).upper())
+            _event(written)
+            if isinstance(written, JsonNode)
+            else _OPERATORS.get(str(written).upper())
         )
         if token is None:
             raise InputError(f"expected an event, AND, OR or a bracket, but found {written!r:.40}")
@@ -303,7 +311,7 @@ def _add_waits(item: Item, part: Node) -> None:
         item.waits.append(token)
 
 
-def _add_actions(item: Item, rule: Node) -> None:
+def _add_actions(item: Item, rule: JsonNode) -> None:
     outcome: Outcome = "failure"
     codes = None
     if rule.type in ("If", "If:CompletionStatus"):

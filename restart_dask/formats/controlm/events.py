@@ -4,12 +4,12 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from restart_dask.formats.account import Account
-from restart_dask.formats.controlm.items import Event, Item, Outcome
+from restart_dask.formats.controlm.items import DatedEvent, Item, Outcome
 from restart_dask.formats.controlm.when import When
 from restart_dask.formats.estate.conditions import (
+    Completed,
     Condition,
-    Ended,
-    Fact,
+    Constant,
     Failed,
     Operator,
     either,
@@ -34,10 +34,12 @@ def link(items: Sequence[Item], account: Account) -> Container[Item]:
             producers.setdefault(event.name, []).append(_Producer(item, event.date, outcome))
     forced = _forced(items)
     for item in items:
-        account.modelled("waits for events", sum(isinstance(each, Event) for each in item.waits))
+        account.modelled(
+            "waits for events", sum(isinstance(each, DatedEvent) for each in item.waits)
+        )
         flows = (_end_of(before, item) for before in item.follows)
-        ordered = either(forced[item]) if item in forced else Fact.MET
-        used_up = (each.name in item.deletes for each in item.waits if isinstance(each, Event))
+        ordered = either(forced[item]) if item in forced else Constant.MET
+        used_up = (each.name in item.deletes for each in item.waits if isinstance(each, DatedEvent))
         item.entry.consumes = bool(item.entry.cycle and (item.follows or any(used_up)))
         item.entry.condition = every([_waits(item, producers), *flows, ordered])
     return forced
@@ -45,11 +47,13 @@ def link(items: Sequence[Item], account: Account) -> Container[Item]:
 
 def _waits(item: Item, producers: dict[str, list[_Producer]]) -> Condition:
     if not item.waits:
-        return Fact.MET
+        return Constant.MET
     if _is_mixed(item.waits):
         item.approximated("AND and OR without brackets are read from left to right")
     tokens: list[Operator | Condition] = [
-        _wait(item, token, producers.get(token.name, [])) if isinstance(token, Event) else token
+        _wait(item, token, producers.get(token.name, []))
+        if isinstance(token, DatedEvent)
+        else token
         for token in item.waits
     ]
     try:
@@ -59,7 +63,7 @@ def _waits(item: Item, producers: dict[str, list[_Producer]]) -> Condition:
         raise InputError(cause, file=item.entry.place.file, line=item.entry.place.line) from None
 
 
-def _is_mixed(waits: list[Event | Operator]) -> bool:
+def _is_mixed(waits: list[DatedEvent | Operator]) -> bool:
     """Whether AND and OR stand side by side, with no bracket to say which binds first."""
     levels: list[set[str]] = [set()]
     for token in waits:
@@ -74,7 +78,7 @@ def _is_mixed(waits: list[Event | Operator]) -> bool:
     return False
 
 
-def _wait(item: Item, event: Event, producers: list[_Producer]) -> Condition:
+def _wait(item: Item, event: DatedEvent, producers: list[_Producer]) -> Condition:
     """Whichever producer comes first adds the event."""
     dated = [each for each in producers if _nights_ago(event, each) is not None]
     local = [each for each in dated if each.item.server == item.server] or [
@@ -84,13 +88,13 @@ def _wait(item: Item, event: Event, producers: list[_Producer]) -> Condition:
         who = "only another server" if dated else "no job of the export"
         what = f"{who} adds the condition '{event.name}', so it holds no job back"
         item.unsupported(what, event.place)
-        return Fact.OUTSIDE
+        return Constant.OUTSIDE
     if "%%" in event.name:
         item.approximated(f"the variable in '{event.name}' is matched as text", event.place)
     return either(_added_by(producer, item, event) for producer in local)
 
 
-def _nights_ago(event: Event, producer: _Producer) -> int | None:
+def _nights_ago(event: DatedEvent, producer: _Producer) -> int | None:
     """Which run of the producer adds the event with the date that is awaited, if any does."""
     if isinstance(event.date, int) and isinstance(producer.date, int):
         nights = producer.date - event.date
@@ -98,7 +102,7 @@ def _nights_ago(event: Event, producer: _Producer) -> int | None:
     return 0 if event.date in ("any", producer.date) else None
 
 
-def _added_by(producer: _Producer, item: Item, event: Event) -> Condition:
+def _added_by(producer: _Producer, item: Item, event: DatedEvent) -> Condition:
     name = producer.item.entry.name
     if producer.outcome == "failure":
         return Failed(name)
@@ -109,20 +113,20 @@ def _added_by(producer: _Producer, item: Item, event: Event) -> Condition:
         how = f"'{event.name}' of an earlier order date is taken to be there"
         item.approximated(how, event.place)
         item.entry.unsupported.append(f"the condition '{event.name}' of an earlier order date")
-        return Fact.MET
+        return Constant.MET
     if isinstance(event.date, str):
         how = f"'{event.name}' has no order date; it is taken to be added tonight, not earlier"
         item.approximated(how, event.place)
-        return Ended(name, "passes", DAY)
+        return Completed(name, "passes", DAY)
     return _end_of(producer.item, item)
 
 
-def _end_of(before: Item, item: Item) -> Ended:
+def _end_of(before: Item, item: Item) -> Completed:
     """Only a folder that holds both can adjust the event of a job that is not scheduled."""
     adjusted = any(folder.adjusts and folder in before.folders for folder in item.folders)
     if adjusted and before.when not in (item.when, When()):
         item.approximated("an adjusted condition keeps the order: it waits for the jobs before")
-    return Ended(before.entry.name, "passes" if adjusted else "blocks")
+    return Completed(before.entry.name, "passes" if adjusted else "blocks")
 
 
 def _forced(items: Sequence[Item]) -> dict[Item, list[Condition]]:
@@ -142,6 +146,6 @@ def _forced(items: Sequence[Item]) -> dict[Item, list[Condition]]:
         item.approximated(f"'{name}' runs only when it is forced", force.place)
         if force.outcome == "output":
             target.unsupported("a job's output decides whether it is forced; it is taken to be")
-        ended = Failed if force.outcome == "failure" else Ended
+        ended = Failed if force.outcome == "failure" else Completed
         forced.setdefault(target, []).append(ended(item.entry.name))
     return forced

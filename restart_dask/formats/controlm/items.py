@@ -31,7 +31,7 @@ _PRIORITY_DIGITS = string.ascii_uppercase + string.digits
 _PRIORITIES = {"VERYLOW": "AA", "LOW": "JA", "MEDIUM": "SA", "HIGH": "0A", "VERYHIGH": "99"}
 
 
-class Event(NamedTuple):
+class DatedEvent(NamedTuple):
     """A condition, in the older word. Its date is days from the order date, or text."""
 
     name: str
@@ -39,7 +39,7 @@ class Event(NamedTuple):
     place: Place
 
     @classmethod
-    def of(cls, name: str, date: str, place: Place) -> "Event":
+    def of(cls, name: str, date: str, place: Place) -> "DatedEvent":
         if not name:
             raise InputError("a condition has no name", line=place.line)
         is_offset = re.fullmatch(r"[+-][0-9]{1,3}", date)
@@ -111,8 +111,8 @@ class Item:
     """All that hold it, outermost first."""
     title: str = field(init=False)
     """Its name as written. That of its entry is made unique."""
-    waits: list[Event | Operator] = field(default_factory=list)
-    adds: list[tuple[Event, Outcome]] = field(default_factory=list)
+    waits: list[DatedEvent | Operator] = field(default_factory=list)
+    adds: list[tuple[DatedEvent, Outcome]] = field(default_factory=list)
     deletes: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)
     """By name, without the ``%%``."""

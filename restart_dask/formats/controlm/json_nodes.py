@@ -14,7 +14,7 @@ _UP_TO_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])'
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class JsonNode:
     pairs: list[tuple[str, Any]]
     place: Place
 
@@ -23,7 +23,7 @@ class Node:
 
     def text(self, key: str) -> str:
         value = self.get(key)
-        return "" if value is None or isinstance(value, Node | list) else str(value).strip()
+        return "" if value is None or isinstance(value, JsonNode | list) else str(value).strip()
 
     def is_on(self, key: str) -> bool:
         return self.text(key).lower() not in ("", "false", "no", "n", "0")
@@ -36,36 +36,36 @@ class Node:
         values = (item for item in self.items(key) if isinstance(item, str | int))
         return tuple(filter(None, (str(value).strip() for value in values)))
 
-    def node(self, key: str) -> "Node":
+    def node(self, key: str) -> "JsonNode":
         """Objects under the same key add up, so a job's `When` completes that of `Defaults`."""
-        found = [value for name, value in self.pairs if name == key and isinstance(value, Node)]
+        found = [value for name, value in self.pairs if name == key and isinstance(value, JsonNode)]
         pairs = [pair for node in found for pair in node.pairs]
-        return Node(pairs, found[-1].place if found else self.place)
+        return JsonNode(pairs, found[-1].place if found else self.place)
 
     @property
     def type(self) -> str:
         return self.text("Type")
 
-    def typed(self) -> Iterator[tuple[str, "Node"]]:
+    def typed(self) -> Iterator[tuple[str, "JsonNode"]]:
         """The objects in it that have a `Type`. One in an array carries its own name."""
         for key, value in self.pairs:
             for node in value if isinstance(value, list) else (value,):
-                if isinstance(node, Node) and node.type:
+                if isinstance(node, JsonNode) and node.type:
                     yield node.text("Name") or key, node
-                elif isinstance(node, Node) and key != "Defaults" and node.get("Command"):
+                elif isinstance(node, JsonNode) and key != "Defaults" and node.get("Command"):
                     raise InputError(f"'{key}' has no Type", line=node.place.line)
 
 
-def parse(text: str, file: str) -> Node:
+def parse(text: str, file: str) -> JsonNode:
     lines = iter(_lines_of_objects(text))
     try:
         top = json.loads(
-            text, object_pairs_hook=lambda pairs: Node(pairs, Place(file, next(lines, None)))
+            text, object_pairs_hook=lambda pairs: JsonNode(pairs, Place(file, next(lines, None)))
         )
     except json.JSONDecodeError as error:
         cause = f"not valid JSON at column {error.colno}: {error.msg}"
         raise InputError(cause, line=error.lineno) from None
-    return top if isinstance(top, Node) else Node([("Folders", top)], Place(file, 1))
+    return top if isinstance(top, JsonNode) else JsonNode([("Folders", top)], Place(file, 1))
 
 
 def _lines_of_objects(text: str) -> list[int]:

@@ -34,6 +34,15 @@ _XML_WITHOUT_EFFECT = _words("""
     SCHEDULING_ENVIRONMENT SYSTEM_AFFINITY REQUEST_NJE_NODE LARGE_SIZE
 """)
 XML = _XML_MODELLED | _XML_WITHOUT_EFFECT | {*XML_CRITERIA}
+XML_WITHIN = {
+    "INCOND": _words("NAME ODATE AND_OR OP"),
+    "OUTCOND": _words("NAME ODATE SIGN"),
+    "ON": _words("STMT CODE"),
+    "QUANTITATIVE": _words("NAME QUANT ONOK ONFAIL"),
+    "CONTROL": _words("NAME TYPE ONFAIL"),
+    "SHOUT": _words("WHEN TIME DAYSOFFSET URGENCY DEST MESSAGE"),
+    **dict.fromkeys(("RULE_BASED_CALENDAR", "TAG"), XML | {"NAME", "TAG_NAME", "LEVEL"}),
+}
 XML_ELEMENTS_WITHOUT_EFFECT = _words("""
     CAPTURE ADDITIONAL_FOLDER_DETAILS BUSINESS_PARAMETER STEP_RANGE WORKSPACE DOMAIL DOSHOUT
     DOREMEDY DOOUTPUT DOSYSOUT DOVARIABLE DOAUTOEDIT DOAUTOEDIT2 DOIFRERUN
@@ -64,6 +73,15 @@ JSON_WITHIN = {
     "RerunLimit": _words("Every Units From Times RerunMember"),
     "RerunIntervals": _words("Intervals From Times"),
     "RerunSpecificTimes": _words("At Tolerance"),
+}
+JSON_OF_TYPE = {
+    **dict.fromkeys(("WaitForEvents", "AddEvents"), _words("Type Name Events")),
+    **dict.fromkeys(
+        ("Resource:Pool", "Resource:Semaphore"), _words("Type Name Quantity IfOk IfFail")
+    ),
+    **dict.fromkeys(
+        ("Resource:Lock", "Resource:Mutex"), _words("Type Name LockType MutexType IfFail")
+    ),
 }
 JSON_TYPES_WITHOUT_EFFECT = (
     *("Notify:", "ConnectionProfile", "Driver", "SiteStandard", "FolderClientData"),

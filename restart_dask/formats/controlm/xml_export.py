@@ -2,14 +2,14 @@
 
 import datetime as dt
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from restart_dask.formats.controlm import keys
 from restart_dask.formats.controlm.execution import parameters
 from restart_dask.formats.controlm.items import (
-    Event,
+    DatedEvent,
     Export,
     Force,
     Item,
@@ -109,9 +109,7 @@ def _add_item(element: Element, folder: Item | None, export: Export) -> None:
     item = Item(Entry(name, element.place, _kind(element)), server, folder)
     export.items.append(item)
     with _at(element):
-        item.check_keys(
-            filter(element.is_on, sorted(element.attributes.keys() - keys.XML)), (), element.place
-        )
+        _check_keys(item, element, keys.XML)
         if element.tag not in _PLAIN_FOLDERS:
             _set_attributes(item, element)
         for child in element.children:
@@ -124,6 +122,12 @@ def _add_item(element: Element, folder: Item | None, export: Export) -> None:
         element.tag != "JOB" and not folder and not element.get("FOLDER_ORDER_METHOD", "USERDAILY")
     )
     item.waits = _waits(item, [child for child in element.children if child.tag == "INCOND"])
+
+
+def _check_keys(item: Item, element: Element, known: Set[str]) -> None:
+    """An attribute that is off has no effect."""
+    unknown = sorted(element.attributes.keys() - known)
+    item.check_keys(filter(element.is_on, unknown), known, element.place)
 
 
 def _set_attributes(item: Item, element: Element) -> None:
@@ -214,6 +218,7 @@ def _criteria(tag: str, values: tuple[str | None, ...], rules: tuple[str, ...]) 
 
 
 def _add_part(item: Item, part: Element) -> None:
+    _check_keys(item, part, keys.XML_WITHIN.get(part.tag, part.attributes.keys()))
     match part.tag:
         case "OUTCOND":
             if _is_added(part):
@@ -241,8 +246,8 @@ def _add_part(item: Item, part: Element) -> None:
             item.unsupported(f"the element <{tag}> is ignored", part.place)
 
 
-def _event(condition: Element) -> Event:
-    return Event.of(condition.get("NAME"), condition.get("ODATE"), condition.place)
+def _event(condition: Element) -> DatedEvent:
+    return DatedEvent.of(condition.get("NAME"), condition.get("ODATE"), condition.place)
 
 
 def _is_added(condition: Element) -> bool:
@@ -293,9 +298,9 @@ def _add_variable(item: Item, variable: Element) -> None:
         item.add_deadline("end_by", time, days, variable.place)
 
 
-def _waits(item: Item, conditions: list[Element]) -> list[Event | Operator]:
+def _waits(item: Item, conditions: list[Element]) -> list[DatedEvent | Operator]:
     """Each condition's AND_OR joins it to the next."""
-    tokens: list[Event | Operator] = []
+    tokens: list[DatedEvent | Operator] = []
     for condition in conditions:
         if (bracket := condition.get("OP")).strip("()"):
             item.unsupported(f"`OP` is '{bracket}', which is no bracket", condition.place)

@@ -12,7 +12,7 @@ DEEPEST_CONDITION = 20
 _T = TypeVar("_T")
 
 
-class Fact(Enum):
+class Constant(Enum):
     """A condition that does not depend on tonight's jobs."""
 
     MET = "met"
@@ -22,7 +22,7 @@ class Fact(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Ended:
+class Completed:
     """An entry has ended in the way that it does on a normal night."""
 
     name: str
@@ -49,8 +49,8 @@ class Either:
     parts: tuple["Condition", ...]
 
 
-Atom: TypeAlias = Ended | Failed
-Condition: TypeAlias = Fact | Atom | Every | Either
+Atom: TypeAlias = Completed | Failed
+Condition: TypeAlias = Constant | Atom | Every | Either
 GROUPS = (Every, Either)
 Operator = Literal["and", "or", "(", ")"]
 
@@ -61,15 +61,15 @@ def conjuncts(condition: Condition) -> tuple[Condition, ...]:
 
 def every(parts: Iterable[Condition]) -> Condition:
     waits: list[Condition] = []
-    otherwise = Fact.MET
+    otherwise = Constant.MET
     for part in parts:
         if isinstance(part, Every):
             waits += part.parts
-        elif not isinstance(part, Fact):
+        elif not isinstance(part, Constant):
             waits.append(part)
-        elif part is not Fact.MET and otherwise is not Fact.UNMET:
+        elif part is not Constant.MET and otherwise is not Constant.UNMET:
             otherwise = part
-    if otherwise is Fact.UNMET or not waits:
+    if otherwise is Constant.UNMET or not waits:
         return otherwise
     return Every(tuple(waits)) if len(waits) > 1 else waits[0]
 
@@ -77,25 +77,25 @@ def every(parts: Iterable[Condition]) -> Condition:
 def either(parts: Iterable[Condition]) -> Condition:
     ways: list[Condition] = []
     for part in parts:
-        if part is not Fact.UNMET:
+        if part is not Constant.UNMET:
             ways += part.parts if isinstance(part, Either) else (part,)
     if len(ways) < 2:
-        return ways[0] if ways else Fact.UNMET
+        return ways[0] if ways else Constant.UNMET
     distinct = tuple(dict.fromkeys(ways))
-    if Fact.MET in distinct:
-        return Fact.MET
+    if Constant.MET in distinct:
+        return Constant.MET
     return Either(distinct) if len(distinct) > 1 else distinct[0]
 
 
 def atoms(condition: Condition) -> list[Atom]:
     if isinstance(condition, GROUPS):
         return [atom for part in condition.parts for atom in atoms(part)]
-    return [] if isinstance(condition, Fact) else [condition]
+    return [] if isinstance(condition, Constant) else [condition]
 
 
 def awaited(condition: Condition) -> list[str]:
     """The entries whose normal end it asks for."""
-    return [atom.name for atom in atoms(condition) if isinstance(atom, Ended)]
+    return [atom.name for atom in atoms(condition) if isinstance(atom, Completed)]
 
 
 def rewritten(condition: Condition, meaning: Callable[[Atom], Condition]) -> Condition:
@@ -103,7 +103,7 @@ def rewritten(condition: Condition, meaning: Callable[[Atom], Condition]) -> Con
     if isinstance(condition, GROUPS):
         join = every if isinstance(condition, Every) else either
         return join([rewritten(part, meaning) for part in condition.parts])
-    return condition if isinstance(condition, Fact) else meaning(condition)
+    return condition if isinstance(condition, Constant) else meaning(condition)
 
 
 def left_to_right(

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from restart_dask.formats.account import Account
-from restart_dask.formats.estate.conditions import Condition, Fact
+from restart_dask.formats.estate.conditions import Condition, Constant
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError
@@ -45,7 +45,7 @@ class Entry:
     place: Place
     kind: Kind = "work"
     parent: str | None = None
-    condition: Condition = Fact.MET
+    condition: Condition = Constant.MET
     triggered: bool = False
     """It runs whenever one of the entries that it names does, and not by a calendar."""
     ends_when: Condition | None = None
@@ -61,8 +61,6 @@ class Entry:
     """How many of its runs may be going at once."""
     consumes: bool = False
     """It uses up what it waits for, so it runs again only when its predecessors do."""
-    repeats: bool = False
-    """It repeats in a way that neither `starts` nor `cycle` can say."""
     start_by: tuple[Due, ...] = ()
     """Paired with `starts` by position, as is `end_by`. The last serves for the rest."""
     end_by: tuple[Due, ...] = ()

@@ -12,15 +12,15 @@ import numpy as np
 
 from restart_dask.formats.estate.conditions import (
     Atom,
+    Completed,
     Condition,
-    Ended,
-    Fact,
+    Constant,
     awaited,
     conjuncts,
     rewritten,
 )
 
-Carried = Callable[[str, Ended], bool]
+Carried = Callable[[str, Completed], bool]
 """Whether an entry's wait may be met by an earlier lap."""
 
 
@@ -68,15 +68,15 @@ def _first_lap(
 ) -> dict[str, Condition]:
     def so_far(name: str, *, begins: bool) -> Condition:
         def meaning(atom: Atom) -> Condition:
-            if not isinstance(atom, Ended) or atom.name not in pending:
+            if not isinstance(atom, Completed) or atom.name not in pending:
                 return atom
-            return Fact.MET if begins and carried(name, atom) else Fact.UNMET
+            return Constant.MET if begins and carried(name, atom) else Constant.UNMET
 
         return rewritten(pending[name], meaning)
 
     changed = {}
     needs = {
-        name: {part.name for part in conjuncts(condition) if isinstance(part, Ended)}
+        name: {part.name for part in conjuncts(condition) if isinstance(part, Completed)}
         & pending.keys()
         for name, condition in pending.items()
     }
@@ -89,7 +89,9 @@ def _first_lap(
         if name not in pending or (needs[name] and queue is as_they_stand):
             continue
         condition = so_far(name, begins=queue is not as_they_stand)
-        if (condition if queue is after_a_failure else _barring_failure(condition)) is Fact.UNMET:
+        if (
+            condition if queue is after_a_failure else _barring_failure(condition)
+        ) is Constant.UNMET:
             continue
         if condition != pending.pop(name):
             changed[name] = condition
@@ -101,4 +103,6 @@ def _first_lap(
 
 
 def _barring_failure(condition: Condition) -> Condition:
-    return rewritten(condition, lambda atom: atom if isinstance(atom, Ended) else Fact.UNMET)
+    return rewritten(
+        condition, lambda atom: atom if isinstance(atom, Completed) else Constant.UNMET
+    )

@@ -8,20 +8,20 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from restart_dask.formats.estate.conditions import (
+    Completed,
     Condition,
+    Constant,
     Either,
-    Ended,
     Every,
-    Fact,
     atoms,
     awaited,
     conjuncts,
 )
 from restart_dask.formats.estate.days import NEVER, Calendars
 from restart_dask.formats.estate.entry import Entry, Estate
-from restart_dask.formats.estate.pools import Waits, as_hosts, hold_oversized, placement
-from restart_dask.formats.estate.steps import Step, steps_of
-from restart_dask.formats.estate.times import Dial
+from restart_dask.formats.estate.pools import Precedence, as_hosts, hold_oversized, placement
+from restart_dask.formats.estate.steps import EstateStep, steps_of
+from restart_dask.formats.estate.times import BatchClock
 from restart_dask.formats.source import Known, Source
 from restart_dask.model.dependencies import AllOf, AnyOf, Dependency
 from restart_dask.model.job import Job, Repeat, Sla
@@ -44,13 +44,13 @@ class _Gate(NamedTuple):
     repeat: Repeat | None
 
 
-def lower(estate: Estate, known: Known, dial: Dial | None = None) -> Source:
-    dial = dial or Dial.of(estate, known)
+def lower(estate: Estate, known: Known, batch_clock: BatchClock | None = None) -> Source:
+    batch_clock = batch_clock or BatchClock.of(estate, known)
     calendars = Calendars()
-    steps = steps_of(estate, dial, calendars)
+    steps = steps_of(estate, batch_clock, calendars)
     hold_oversized(estate, known.sized_hosts)
     gates = _gates(steps)
-    waits = {key: Waits(gate.after, gate.repeat) for key, gate in gates.items()}
+    waits = {key: Precedence(gate.after, gate.repeat) for key, gate in gates.items()}
     hosts, pools = as_hosts(estate, known.sized_hosts, waits)
     shown = _with_jobs(estate, steps, gates)
     process_of, processes = _processes(estate, steps, shown)
@@ -70,7 +70,7 @@ def lower(estate: Estate, known: Known, dial: Dial | None = None) -> Source:
     _account_for_idle(estate, steps)
     promised = sum(bool(job and job.sla) for job in jobs.values()) + len(processes)
     estate.account.modelled("jobs and containers with SLAs", promised)
-    parts = {"timezone": dial.zone, "opens": dial.opens, "calendars": calendars.named}
+    parts = {"timezone": batch_clock.zone, "opens": batch_clock.opens, "calendars": calendars.named}
     overlay = Overlay(**_given(parts | {"hosts": hosts, "processes": processes, "jobs": jobs}))
     places = {name: entry.place for name, entry in estate.entries.items()}
     return Source(overlay, notes=estate.account.notes(estate.inside), places=places)
@@ -88,7 +88,7 @@ def _sla(**limits: str | float | None) -> Sla | None:
     return Sla(**given) if given else None
 
 
-def _own_keys(step: Step) -> dict[str, Any]:
+def _own_keys(step: EstateStep) -> dict[str, Any]:
     entry, timing = step.entry, step.timing
     keys = {"priority": entry.priority, "sla": _sla(end_by=timing.end_by)}
     if entry.is_container:
@@ -113,18 +113,18 @@ def _own_keys(step: Step) -> dict[str, Any]:
 
 
 def _dependencies(condition: Condition) -> tuple[Dependency, ...]:
-    if isinstance(condition, Ended):
+    if isinstance(condition, Completed):
         return (condition.name,)
     if isinstance(condition, Every):
         return tuple(dict.fromkeys(d for part in condition.parts for d in _dependencies(part)))
     if isinstance(condition, Either):
-        ways = [_dependencies(part) for part in condition.parts if part is not Fact.OUTSIDE]
+        ways = [_dependencies(part) for part in condition.parts if part is not Constant.OUTSIDE]
         members = tuple(way[0] if len(way) == 1 else AllOf(all=way) for way in ways)
         return ways[0] if len(ways) == 1 else (AnyOf(any=members),)
     return ()
 
 
-def _gates(steps: dict[str, Step]) -> dict[str, _Gate]:
+def _gates(steps: dict[str, EstateStep]) -> dict[str, _Gate]:
     gates: dict[str, _Gate] = {}
     for key, step in steps.items():
         after, start = _dependencies(step.condition), step.timing.start
@@ -147,7 +147,7 @@ def _gates(steps: dict[str, Step]) -> dict[str, _Gate]:
     return gates
 
 
-def _own_repeat(step: Step, gates: dict[str, _Gate]) -> Repeat | None:
+def _own_repeat(step: EstateStep, gates: dict[str, _Gate]) -> Repeat | None:
     """A container's next run waits for the end of the whole container."""
     entry, repeat, triggers = step.entry, step.timing.repeat, awaited(step.condition)
     if step.is_end:
@@ -168,18 +168,18 @@ def _overlap(max_runs: int) -> dict[str, Any]:
     return {"overlap": True, "max_runs": max_runs} if max_runs > 1 else {}
 
 
-def _follows_a_sibling(step: Step, steps: dict[str, Step]) -> bool:
+def _follows_a_sibling(step: EstateStep, steps: dict[str, EstateStep]) -> bool:
     """Whether it waits for a member of its own container that runs whenever it does."""
     container = steps[step.opening or ""]
     return any(
-        isinstance(part, Ended)
+        isinstance(part, Completed)
         and steps[part.name].entry.parent == container.entry.name
         and (part.if_absent == "blocks" or steps[part.name].days in (container.days, step.days))
         for part in conjuncts(step.condition)
     )
 
 
-def _with_jobs(estate: Estate, steps: dict[str, Step], gates: dict[str, _Gate]) -> list[str]:
+def _with_jobs(estate: Estate, steps: dict[str, EstateStep], gates: dict[str, _Gate]) -> list[str]:
     """The entries that become jobs. A folder does if something needs its end."""
     folders = {name for name, entry in estate.entries.items() if entry.kind == "folder"}
     if not folders:
@@ -194,7 +194,7 @@ def _with_jobs(estate: Estate, steps: dict[str, Step], gates: dict[str, _Gate]) 
 
 
 def _processes(
-    estate: Estate, steps: dict[str, Step], shown: list[str]
+    estate: Estate, steps: dict[str, EstateStep], shown: list[str]
 ) -> tuple[dict[str, str], dict[str, Process | None]]:
     """A job's process is its nearest container with an SLA on its span, else its outermost."""
     has_job = set(shown)
@@ -219,7 +219,7 @@ def _processes(
     return process_of, {name: Process(sla=sla) for name, sla in slas.items()}
 
 
-def _account_for_idle(estate: Estate, steps: dict[str, Step]) -> None:
+def _account_for_idle(estate: Estate, steps: dict[str, EstateStep]) -> None:
     for name, entry in estate.entries.items():
         if steps[name].days != NEVER:
             continue

@@ -10,7 +10,7 @@ from restart_dask.model.job import Repeat
 from restart_dask.model.overlay import Host
 
 
-class Waits(NamedTuple):
+class Precedence(NamedTuple):
     """What decides whether a job can run beside another."""
 
     after: tuple[Dependency, ...]
@@ -60,7 +60,7 @@ def hold_oversized(estate: Estate, sized: Set[str]) -> None:
 
 
 def as_hosts(
-    estate: Estate, sized: Set[str], waits: Mapping[str, Waits]
+    estate: Estate, sized: Set[str], waits: Mapping[str, Precedence]
 ) -> tuple[dict[str, Host], dict[str, float]]:
     """The pools that can run short, as hosts with slots, and how tight each such pool is.
 
@@ -86,7 +86,7 @@ def as_hosts(
     return hosts, room
 
 
-def _greatest_demand(pool: str, entries: list[Entry], waits: Mapping[str, Waits]) -> int:
+def _greatest_demand(pool: str, entries: list[Entry], waits: Mapping[str, Precedence]) -> int:
     """An upper bound, from a greedy chain cover: the jobs of a chain run one at a time."""
     chains: dict[Dependency, int] = {}
     repeated = 0

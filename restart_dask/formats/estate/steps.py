@@ -10,10 +10,10 @@ from restart_dask.formats.estate import loops
 from restart_dask.formats.estate.conditions import (
     GROUPS,
     Atom,
+    Completed,
     Condition,
-    Ended,
+    Constant,
     Every,
-    Fact,
     Failed,
     atoms,
     awaited,
@@ -31,12 +31,12 @@ from restart_dask.formats.estate.days import (
     union,
 )
 from restart_dask.formats.estate.entry import Cycle, Entry, Estate
-from restart_dask.formats.estate.times import DAY, Dial, Timing
+from restart_dask.formats.estate.times import DAY, BatchClock, Timing
 from restart_dask.model.job import Repeat
 
 
 @dataclass(slots=True, eq=False)
-class Step:
+class EstateStep:
     entry: Entry
     timing: Timing
     opening: str | None
@@ -50,9 +50,11 @@ def opening_of(container: str) -> str:
     return f"{container}\0"
 
 
-def steps_of(estate: Estate, dial: Dial, calendars: Calendars) -> dict[str, Step]:
+def steps_of(
+    estate: Estate, batch_clock: BatchClock, calendars: Calendars
+) -> dict[str, EstateStep]:
     """Each step comes after those that it awaits, unless it is on a true cycle."""
-    steps = _written_steps(estate, dial)
+    steps = _written_steps(estate, batch_clock)
     for step in steps.values():
         if step.timing.is_prompted and not estate.order_dates and not step.is_end:
             _release_by_last_night(step, steps, estate)
@@ -63,43 +65,44 @@ def steps_of(estate: Estate, dial: Dial, calendars: Calendars) -> dict[str, Step
     for key in order + tangled:
         step = steps[key]
         own = None if step.is_end else step.entry.days
-        days = calendars.days(own, dial.days_later(step.entry, step.timing)) if own else ALWAYS
+        days = (
+            calendars.days(own, batch_clock.days_later(step.entry, step.timing)) if own else ALWAYS
+        )
         _settle(step, days, steps, estate)
     return {key: steps[key] for key in order + tangled}
 
 
-def _written_steps(estate: Estate, dial: Dial) -> dict[str, Step]:
-    steps: dict[str, Step] = {}
-    top = Timing(dial.opening)
+def _written_steps(estate: Estate, batch_clock: BatchClock) -> dict[str, EstateStep]:
+    steps: dict[str, EstateStep] = {}
+    top = Timing(batch_clock.opening)
     for entry in sorted(estate.entries.values(), key=lambda entry: len(estate.ancestors(entry))):
         opening = None if entry.parent is None else opening_of(entry.parent)
-        timing = dial.timing(entry, steps[opening].timing if opening else top)
-        _account_for_times(entry, timing, dial, estate)
+        timing = batch_clock.timing(entry, steps[opening].timing if opening else top)
+        _account_for_times(entry, timing, batch_clock, estate)
         key = opening_of(entry.name) if entry.is_container else entry.name
-        steps[key] = Step(entry, timing, opening, entry.condition)
+        steps[key] = EstateStep(entry, timing, opening, entry.condition)
         if entry.is_container:
-            members = (Ended(name, "met") for name in estate.members.get(entry.name, ()))
+            members = (Completed(name, "met") for name in estate.members.get(entry.name, ()))
             ends_when = entry.ends_when or every(members)
             ending = timing._replace(start=None, repeat=None)
-            steps[entry.name] = Step(entry, ending, key, ends_when, True)
+            steps[entry.name] = EstateStep(entry, ending, key, ends_when, True)
     return steps
 
 
-def _account_for_times(entry: Entry, timing: Timing, dial: Dial, estate: Estate) -> None:
-    if timing.start and timing.not_before >= dial.opening + DAY:
+def _account_for_times(
+    entry: Entry, timing: Timing, batch_clock: BatchClock, estate: Estate
+) -> None:
+    if timing.start and timing.not_before >= batch_clock.opening + DAY:
         how = "a start time before that of its box is taken to mean the next day"
-        estate.account.approximated(how, entry.place, entry.name)
-    if entry.repeats:
-        how = "of several runs in a day only the first is modelled, and the night may end later"
         estate.account.approximated(how, entry.place, entry.name)
     if entry.cycle and timing.repeat and _is_inexact(entry.cycle, timing.repeat):
         how = "the runs of this cycle are counted or spaced as if each took no time"
         estate.account.approximated(how, entry.place, entry.name)
-    spans_midnight = len({start < dial.opening for start in entry.starts}) > 1
+    spans_midnight = len({start < batch_clock.opening for start in entry.starts}) > 1
     if spans_midnight and entry.days not in (None, EVERY_DAY) and not estate.order_dates:
         how = "runs after midnight take place on the days of the night's first run"
         estate.account.approximated(how, entry.place, entry.name)
-    if estate.order_dates and timing.not_before + entry.window > dial.opening + DAY:
+    if estate.order_dates and timing.not_before + entry.window > batch_clock.opening + DAY:
         how = "a window that spans New Day is taken to open only at its start time"
         estate.account.approximated(how, entry.place, entry.name)
     if (entry.start_by and not timing.start_by) or (entry.end_by and not timing.end_by):
@@ -113,19 +116,19 @@ def _is_inexact(cycle: Cycle, repeat: Repeat) -> bool:
     return cycle.reruns is not None or (repeat.every > 0 and not cycle.from_end)
 
 
-def _in_order(steps: dict[str, Step]) -> tuple[list[str], list[str]]:
+def _in_order(steps: dict[str, EstateStep]) -> tuple[list[str], list[str]]:
     return loops.in_order({key: awaited(_waits(step)) for key, step in steps.items()})
 
 
-def _waits(step: Step) -> Condition:
-    return every([Ended(step.opening), step.condition]) if step.opening else step.condition
+def _waits(step: EstateStep) -> Condition:
+    return every([Completed(step.opening), step.condition]) if step.opening else step.condition
 
 
-def _release_by_last_night(step: Step, steps: dict[str, Step], estate: Estate) -> None:
+def _release_by_last_night(step: EstateStep, steps: dict[str, EstateStep], estate: Estate) -> None:
     """A status lasts until its job is next due, so one that is due later does not hold us up."""
 
     def meaning(atom: Atom) -> Condition:
-        if not isinstance(atom, Ended) or not atom.lasts:
+        if not isinstance(atom, Completed) or not atom.lasts:
             return atom
         other = steps[atom.name].entry
         outermost = [other, *estate.ancestors(other)][-1]
@@ -135,40 +138,40 @@ def _release_by_last_night(step: Step, steps: dict[str, Step], estate: Estate) -
         how = f"'{atom.name}' is due later in the night, so its previous run meets the condition"
         estate.account.approximated(how, step.entry.place, step.entry.name)
         step.entry.unsupported.append(f"the wait for the previous run of '{atom.name}'")
-        return Fact.MET
+        return Constant.MET
 
     step.condition = rewritten(step.condition, meaning)
 
 
-def _cut_loops(tangled: list[str], steps: dict[str, Step], estate: Estate) -> None:
-    def carried(key: str, atom: Ended) -> bool:
+def _cut_loops(tangled: list[str], steps: dict[str, EstateStep], estate: Estate) -> None:
+    def carried(key: str, atom: Completed) -> bool:
         step = steps[key]
         if step.is_end or atom.name == step.opening:
             return False
         is_prompted = step.timing.is_prompted or estate.order_dates
         chain = (step.entry, *estate.ancestors(step.entry))
-        repeats = any(each.repeats or each.cycle for each in chain)
+        repeats = any(each.cycle for each in chain)
         return repeats or (is_prompted and atom.lasts > 0)
 
     by_time = sorted(tangled, key=lambda key: steps[key].timing.not_before)
     for key, waits in loops.cuts({key: _waits(steps[key]) for key in by_time}, carried).items():
         step = steps[key]
         step.condition = every(
-            part for part in conjuncts(waits) if part != Ended(step.opening or "")
+            part for part in conjuncts(waits) if part != Completed(step.opening or "")
         )
         how = "a wait that closes a loop is taken to refer to an earlier run"
         step.entry.unsupported.append("a wait for an earlier run")
         estate.account.approximated(how, step.entry.place, step.entry.name)
 
 
-def _settle(step: Step, own: Days, steps: dict[str, Step], estate: Estate) -> None:
+def _settle(step: EstateStep, own: Days, steps: dict[str, EstateStep], estate: Estate) -> None:
     """Take out of a condition what does not happen on a normal night, and find its days."""
 
     def normally(atom: Atom) -> Condition:
         if isinstance(atom, Failed):
-            return Fact.UNMET
+            return Constant.UNMET
         if steps[atom.name].days == NEVER:
-            return Fact.MET if atom.if_absent == "met" else Fact.UNMET
+            return Constant.MET if atom.if_absent == "met" else Constant.UNMET
         return atom
 
     step.condition = rewritten(step.condition, normally)
@@ -185,7 +188,7 @@ def _settle(step: Step, own: Days, steps: dict[str, Step], estate: Estate) -> No
         estate.account.approximated(how, step.entry.place, step.entry.name)
         return
     for atom in atoms(step.condition):
-        is_carried = isinstance(atom, Ended) and atom.if_absent == "passes" and atom.lasts
+        is_carried = isinstance(atom, Completed) and atom.if_absent == "passes" and atom.lasts
         if is_carried and union([step.days, days := steps[atom.name].days]) != days:
             step.entry.unsupported.append(
                 f"the wait for '{atom.name}' on days when it does not run"
@@ -195,10 +198,12 @@ def _settle(step: Step, own: Days, steps: dict[str, Step], estate: Estate) -> No
         estate.account.assumed(remark, step.entry.place, step.entry.name)
 
 
-def _days_met(condition: Condition, steps: dict[str, Step]) -> Days:
-    if isinstance(condition, Ended):
+def _days_met(condition: Condition, steps: dict[str, EstateStep]) -> Days:
+    if isinstance(condition, Completed):
         return steps[condition.name].days if condition.if_absent == "blocks" else ALWAYS
     if isinstance(condition, GROUPS):
         join = intersection if isinstance(condition, Every) else union
-        return join(_days_met(part, steps) for part in condition.parts if part is not Fact.OUTSIDE)
-    return NEVER if condition is Fact.UNMET else ALWAYS
+        return join(
+            _days_met(part, steps) for part in condition.parts if part is not Constant.OUTSIDE
+        )
+    return NEVER if condition is Constant.UNMET else ALWAYS

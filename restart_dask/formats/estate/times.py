@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from restart_dask.formats.estate.conditions import Fact, awaited
+from restart_dask.formats.estate.conditions import Constant, awaited
 from restart_dask.formats.estate.entry import Cycle, Due, Entry, Estate
 from restart_dask.formats.source import Known
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
@@ -73,8 +73,8 @@ def _is_ever_repeated(time: int, zone: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Dial:
-    """The batch's time zone and opening, where they are known or needed."""
+class BatchClock:
+    """Places a scheduler's times in the batch day. `zone` and `opens` are None if not needed."""
 
     zone: str | None
     opens: str | None
@@ -82,7 +82,7 @@ class Dial:
     repeated_hour: str = "first"
 
     @classmethod
-    def of(cls, estate: Estate, known: Known) -> "Dial":
+    def of(cls, estate: Estate, known: Known) -> "BatchClock":
         """Takes what is known, infers what can be read only one way, and asks for the rest."""
         timed = [entry for entry in estate.entries.values() if _uses_clock(entry)]
         zone = parse_zone(known.timezone).key if known.timezone else _sole_zone(timed, estate)
@@ -160,7 +160,7 @@ class Dial:
         """The first run's deadline. Where only the clock starts the runs, they all take as long,
         so the first stands for the one that has the least time."""
         first = min(runs.index(min(runs)), len(dues) - 1)
-        if len(dues) == len(runs) > 1 and entry.parent is None and entry.condition is Fact.MET:
+        if len(dues) == len(runs) > 1 and entry.parent is None and entry.condition is Constant.MET:
             allowed = [
                 self._on_clock(due, entry, run) - run.not_before if due.on_clock else due.seconds
                 for due, run in zip(dues, runs, strict=True)

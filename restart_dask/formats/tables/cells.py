@@ -4,6 +4,7 @@ DuckDB guesses nothing here. It is told the separator and the type of each colum
 do the same thing to millions of cells at once.
 """
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -114,7 +115,8 @@ class Cells:
         [(values,)] = self.database.execute("SELECT enum_range(NULL::seen)").fetchall()
         codes = self._column(f"enum_code(coalesce({sql}, '')::seen)::INTEGER")
         distinct: dict[str, int] = {}
-        recoded = [distinct.setdefault(value.strip(), len(distinct)) for value in values]
+        plain = (unicodedata.normalize("NFC", value).strip() for value in values)
+        recoded = [distinct.setdefault(value, len(distinct)) for value in plain]
         is_same = len(distinct) == len(values)
         return Coded(tuple(distinct), codes if is_same else np.array(recoded, np.int32)[codes])
 

@@ -41,7 +41,7 @@ _SQL_TYPES = {"text": "VARCHAR", "number": "DOUBLE", "date": "DATE"}
 RULER = r"[-=_+|: ]*[-=_]{3}[-=_+|: ]*"
 ROW_COUNT = r"\(\d+ rows?( affected)?\)|\d+ rows? (selected|in set).*|Completion time: .*"
 """What a database's client prints below a table."""
-_DECORATION = re.compile(f"{RULER}|{ROW_COUNT}")
+_DECORATION = re.compile(f"{RULER}|{ROW_COUNT}|```")
 
 
 class Dialect(NamedTuple):
@@ -112,7 +112,7 @@ def read_plain(
     if cells is None or len(cells) != lines:
         return None
     # An empty row, a comment, a ruler or the header again.
-    marks = [f"c0 = {literal(header.titles[0])}", *(f"prefix(c0, '{it}')" for it in "#-=_ \ufeff")]
+    marks = [f"c0 = {literal(header.titles[0])}", *(f"prefix(c0, '{it}')" for it in "#-=_` \ufeff")]
     if (
         cells.first_row(" OR ".join(["c0 IS NULL", *(marks if cells.types[0] == "text" else ())]))
         is not None
