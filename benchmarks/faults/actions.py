@@ -16,7 +16,7 @@ _FOR_GOOD = ("recorded as a success", "is not held", "was skipped")
 def act(action: str, state: Path, jobs: list[str], lasts: float, rng: random.Random) -> None:
     """Carry out an action. A kill is followed by a rerun, and a hold by `release`."""
     if action == "rerun":  # None of these has failed, so each must be refused.
-        for name in jobs:
+        for name in (it for it in jobs if it != "to-skip"):
             _ask("rerun", name, state, insists=False)
     elif action == "kill":
         name = f"{rng.choice(['pay', 'wait'])}-{rng.choice(WORKERS)}"

@@ -56,7 +56,7 @@ def job_task(key: Key, function: Callable[..., object], *arguments: object) -> T
 @dataclass
 class Submission:
     ticket: int
-    future: Future[None] | None
+    future: "Future[None] | None"
     conditions: object
     """What was known of the workers. When that changes, the task may be stuck."""
     errors: int = 0
@@ -152,7 +152,7 @@ class JobTasks:
         allowed: list[str] | None,
         function: Callable[..., None],
         *arguments: object,
-    ) -> Future[None] | None:
+    ) -> "Future[None] | None":
         """None if the client has lost its scheduler."""
         key = task_key(self._plan, node, self._session, ticket)
         with suppress(Exception):
@@ -166,7 +166,7 @@ class JobTasks:
             return future
         return None
 
-    def _on_done(self, node: int, ticket: int, future: Future[None]) -> None:
+    def _on_done(self, node: int, ticket: int, future: "Future[None]") -> None:
         """Called in one of Dask's threads."""
         error = future.exception() if future.status == "error" else None
         own = None if isinstance(error, KilledWorker) else error
@@ -183,7 +183,7 @@ class JobTasks:
         if error and (submission.address or submission.errors >= MOST_ERRORS):
             self._stop(f"a worker cannot start or record jobs: {error}")
 
-    def _edges(self, node: int) -> list[Future[None]]:
+    def _edges(self, node: int) -> "list[Future[None]]":
         """From the predecessors whose tasks have ended well, or are about to."""
         running = self._dispatcher.state.launches
         return [
