@@ -16,6 +16,7 @@ a job over, and the dashboard, which shares the process, could hold up a renewal
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,9 +33,9 @@ from restart_dask.runner.worker.spool import (
     LaunchReport,
     LaunchState,
     OutputCursor,
-    PollReply,
     PollRequest,
     Spool,
+    reports_for,
 )
 from restart_dask.runner.worker.supervisor import LONGEST_GRACE_OUT_OF_TOUCH
 
@@ -102,12 +103,19 @@ class LaunchMonitor:
         self.forget(live.launch.spool, live.launch.id)
 
     def poll(self) -> None:
-        """Call only after a commit: a poll grants leases, and has recorded tries removed."""
+        """Poll the workers that are due. A commit comes first, as a poll grants leases."""
+        now = self._inbox.now
         for contact in self._pool.contacts.values():
-            is_due = contact.has_news or self._inbox.now >= contact.asked + HEARTBEAT
-            if is_due and not contact.is_being_polled:
-                request = self._request_to(contact)
-                self._pool.poll(contact, request, partial(self._hear, contact, self._inbox.now))
+            is_due = now >= contact.asked + HEARTBEAT
+            if contact.is_being_polled or not (is_due or contact.has_news):
+                continue
+            self._state.commit()
+            request, hear = self._request_to(contact), partial(self._hear, contact, now)
+            if request.spool.root and not is_due:
+                contact.has_news = False
+                self._inbox.put(partial(hear, reports_for(request)))  # The spool is right here.
+            else:
+                self._pool.poll(contact, request, hear)
 
     def clear_spools(self) -> None:
         """Remove the run's folder wherever no launch is open."""
@@ -145,8 +153,8 @@ class LaunchMonitor:
             self._request, spool_identity=last.spool_identity, queries=(*queries,), forget=forget
         )
 
-    def _hear(self, contact: Contact, asked: float, reply: PollReply) -> None:
-        for report in reply.reports:
+    def _hear(self, contact: Contact, asked: float, reports: Sequence[LaunchReport]) -> None:
+        for report in reports:
             if live := self.live.get(report.launch):
                 self._record(live, report)
                 contact.has_news |= report.has_more_output

@@ -25,6 +25,7 @@ from restart_dask.runner.worker.task import Claim
 ONE_KEY_PRESS = 0.1
 """Seconds within which a second SIGINT is the same Ctrl-C, passed on by a wrapper."""
 _TICK = HEARTBEAT / 4
+"""Seconds between looks at the operators' requests, and between commits that no poll forces."""
 
 
 class RunLoop:
@@ -41,6 +42,7 @@ class RunLoop:
         self._tasks = JobTasks(client, dispatcher, pool, inbox, spool, self.stop)
         self._leave_by = self._abort_from = math.inf
         self._last_request = 0
+        self._next_commit = 0.0
 
     @contextmanager
     def connected(self) -> Iterator[list[WorkerIdentity]]:
@@ -94,7 +96,6 @@ class RunLoop:
             gates = dispatcher.update(time.time(), starts=not self.stopped)
             self._tasks.submit(gates, starts=not self.stopped)
             dispatcher.publish()
-            self._state.commit()
             is_over = self.stopped or dispatcher.is_done
             if is_over and not any(map(monitor.is_awaited, monitor.live.values())):
                 return
@@ -122,7 +123,7 @@ class RunLoop:
                 self._inbox.serve(_TICK)
 
         wait_for_polls()
-        self._state.commit()
+        self._state.commit()  # Those polls may have closed launches.
         self._monitor.clear_spools()
         wait_for_polls()
 
@@ -155,6 +156,7 @@ class RunLoop:
             except InputError as error:
                 refusal = error.cause
             self._state.journal.answer(request, refusal)
+            self._next_commit = 0.0
 
     def _interrupt(self, number: int, at: float) -> None:
         self.stop("it was interrupted")
@@ -218,10 +220,12 @@ class RunLoop:
     def _listen(self, longest: float = math.inf) -> None:
         self._pool.refresh()
         self._monitor.poll()
+        if self._inbox.now >= self._next_commit:
+            self._next_commit = self._inbox.now + _TICK
+            self._state.commit()
         self._inbox.serve(min(longest, _TICK))
 
     def _listen_until(self, is_so: Callable[[], bool]) -> None:
         deadline = self._inbox.now + CALL_TIMEOUT
         while not is_so() and self._inbox.now < deadline:
             self._listen()
-            self._state.commit()

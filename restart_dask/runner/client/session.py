@@ -193,6 +193,7 @@ class RunSession:
         state.run = journal.set_finished(state.run, finished=False)
         session = journal.begin_session(state.run, night.batch.name, night.batch.timezone)
         dispatcher.publish(fresh=False)
+        state.commit()
         loop.run(session, self.patience)
         dispatcher.publish_outcomes()
         verdicts = {job: dispatcher.verdict(job) for job in state.plan.jobs}
@@ -202,6 +203,7 @@ class RunSession:
             state.run, finished=is_quiet and (is_whole or self.abandon)
         )
         journal.end_session(session, loop.stopped)
+        state.commit()
         loop.clear_spools()
 
     def _result(self, night: BatchDay, dispatcher: Dispatcher) -> Run:

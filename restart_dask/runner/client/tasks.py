@@ -9,8 +9,9 @@ import itertools
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -47,10 +48,15 @@ def task_key(plan: RunPlan, node: int, token: str, number: int = 0) -> tuple[str
     return f"{label}-0{token}", node, number
 
 
-def job_task(key: Key, function: Callable[..., object], *arguments: object) -> Task:
-    """A task that Dask gives to the worker with the fewest, not to the one that has its inputs."""
+def job_task(
+    key: Key, function: Callable[..., object], *arguments: object, spreads: bool = True
+) -> Task:
+    """If it `spreads`, Dask queues it for the worker with the fewest tasks, as it does a root task.
+
+    Otherwise all the successors of a job would go to the worker that has its result.
+    """
     inputs = (it if isinstance(it, TaskRef) else DataNode(None, it) for it in arguments)
-    return Task(key, function, *inputs, _data_producer=True)
+    return Task(key, function, *inputs, _data_producer=spreads)
 
 
 @dataclass
@@ -59,7 +65,6 @@ class Submission:
     future: "Future[None] | None"
     conditions: object
     """What was known of the workers. When that changes, the task may be stuck."""
-    errors: int = 0
     resubmit_at: float = math.inf
     address: str | None = None
     """Of the worker whose claim was granted."""
@@ -78,7 +83,8 @@ class JobTasks:
         self._client, self._dispatcher, self._pool, self._inbox = client, dispatcher, pool, inbox
         self._plan, self._spool, self._stop = dispatcher.plan, spool, stop
         self._session = os.urandom(8).hex()
-        self._tickets = itertools.count()
+        self._ticket = 0
+        self._errors: Counter[int] = Counter()
         self._unclaimed: dict[int, Submission] = {}
         self._started: dict[int, Submission] = {}
         self._losses = 0
@@ -109,62 +115,69 @@ class JobTasks:
         """Keep a task in Dask for each of the first jobs that are due, and withdraw the others."""
         self._release_results()
         for node in gates:
-            if edges := self._edges(node):
-                ticket = next(self._tickets)
-                self._started[node] = Submission(
-                    ticket, self._send(node, ticket, None, _gate, *edges), None
-                )
+            if self._edges(node):
+                self._started |= self._send({node: (_gate,)}, None)
         before, self._unclaimed = self._unclaimed, {}
         workers = max(len(self._pool.in_reach()), 1)
         room = MOST_JOBS_ON_A_WORKER * workers - len(self._dispatcher.state.launches)
         count = max(min(MOST_UNCLAIMED * workers, room), 0) if starts else 0
         for placement, nodes in self._dispatcher.due.items():
             if nodes and (allowed := self._pool.restrictions(placement)) != []:
-                for node in itertools.islice(nodes, count):
-                    self._unclaimed[node] = self._submitted(node, allowed, before.get(node))
+                self._keep_submitted([*itertools.islice(nodes, count)], allowed, before)
 
-    def _submitted(
-        self, node: int, allowed: list[str] | None, last: Submission | None
-    ) -> Submission:
-        conditions = allowed, self._pool.losses
-        if last and last.conditions == conditions and self._inbox.now < last.resubmit_at:
-            return last
-        self._is_subscribed &= last is None  # A scheduler that was restarted has forgotten.
-        ticket = next(self._tickets)
+    def _keep_submitted(
+        self, nodes: list[int], allowed: list[str] | None, before: dict[int, Submission]
+    ) -> None:
+        kept = {
+            node: last
+            for node in nodes
+            if (last := before.get(node)) and self._inbox.now < last.resubmit_at
+            if last.conditions == (allowed, self._pool.losses)
+        }
+        self._unclaimed |= kept
+        # The scheduler takes many tasks at little more than the cost of one.
+        if len(kept) < len(nodes) and len(kept) <= MOST_UNCLAIMED // 2:
+            new = [node for node in nodes if node not in kept]
+            # A scheduler that was restarted has forgotten us.
+            self._is_subscribed &= before.keys().isdisjoint(new)
+            self._unclaimed |= self._send({node: self._call(node) for node in new}, allowed)
+
+    def _call(self, node: int) -> tuple[Any, ...]:
         order = self._dispatcher.order(node)
         if self._spool.root:
             # Our own cluster's jobs get our environment, and these are no worker's settings.
-            ours = [it for it in os.environ.items() if it[0].startswith("DASK_")]
+            ours = [(name, os.environ[name]) for name in os.environ if name.startswith("DASK_")]
             order = order._replace(client=os.getpid(), environment=(*ours, *order.environment))
-        arguments = order, self._spool, Claim(self._session, node, ticket), self._client.id
-        future = self._send(node, ticket, allowed, run_job, *arguments, *self._edges(node))
-        submission = Submission(ticket, future, conditions, last.errors if last else 0)
-        if future:
-            future.add_done_callback(partial(self._on_done, node, ticket))
-        else:
-            submission.resubmit_at = self._inbox.now + _RESUBMIT_AFTER
-        return submission
+        claim = Claim(self._session, node, self._ticket)
+        return run_job, order, self._spool, claim, self._client.id
 
     def _send(
-        self,
-        node: int,
-        ticket: int,
-        allowed: list[str] | None,
-        function: Callable[..., None],
-        *arguments: object,
-    ) -> "Future[None] | None":
-        """None if the client has lost its scheduler."""
-        key = task_key(self._plan, node, self._session, ticket)
-        with suppress(Exception):
+        self, calls: dict[int, tuple[Any, ...]], allowed: list[str] | None
+    ) -> dict[int, Submission]:
+        """Submit a task for each node: a function, with its arguments."""
+        ticket, self._ticket = self._ticket, self._ticket + 1
+        keys = {node: task_key(self._plan, node, self._session, ticket) for node in calls}
+        spreads = len(self._pool.contacts) != 1
+        graph = {
+            key: job_task(key, *calls[node], *self._edges(node), spreads=spreads)
+            for node, key in keys.items()
+        }
+        conditions, again = (allowed, self._pool.losses), self._inbox.now + _RESUBMIT_AFTER
+        try:
             if not self._is_subscribed:
                 self._client.subscribe_topic(self._client.id, _on_event)
                 self._is_subscribed = True
-            graph = {key: job_task(key, function, *arguments)}
-            future: Future[None] = self._client.get(
-                graph, key, workers=allowed, sync=False, priority=_AHEAD_OF_ANALYSIS
+            futures = self._client.get(
+                graph, [*graph], workers=allowed, sync=False, priority=_AHEAD_OF_ANALYSIS
             )
-            return future
-        return None
+        except Exception:  # The client has lost its scheduler.
+            return {node: Submission(ticket, None, conditions, again) for node in calls}
+        for node, future in zip(calls, futures, strict=True):
+            future.add_done_callback(partial(self._on_done, node, ticket))
+        return {
+            node: Submission(ticket, future, conditions)
+            for node, future in zip(calls, futures, strict=True)
+        }
 
     def _on_done(self, node: int, ticket: int, future: "Future[None]") -> None:
         """Called in one of Dask's threads."""
@@ -176,11 +189,11 @@ class JobTasks:
         submission = self._unclaimed.get(node) or self._started.get(node)
         if not submission or submission.ticket != ticket:
             return
-        submission.errors += error is not None
+        self._errors[node] += error is not None
         submission.resubmit_at = self._inbox.now + _RESUBMIT_AFTER
         if contact := self._pool.contacts.get(submission.address or ""):
             contact.has_news = True
-        if error and (submission.address or submission.errors >= MOST_ERRORS):
+        if error and (submission.address or self._errors[node] >= MOST_ERRORS):
             self._stop(f"a worker cannot start or record jobs: {error}")
 
     def _edges(self, node: int) -> "list[Future[None]]":

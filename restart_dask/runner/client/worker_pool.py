@@ -10,7 +10,7 @@ a scheduler that is busy, as with its dashboard, delays no lease.
 import asyncio
 import pickle
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +24,7 @@ from distributed.utils import LoopRunner
 from restart_dask.runner.progress import Workers
 from restart_dask.runner.worker import spool
 from restart_dask.runner.worker.identity import Placement
-from restart_dask.runner.worker.spool import PollReply, PollRequest
+from restart_dask.runner.worker.spool import LaunchReport, PollReply, PollRequest
 
 HEARTBEAT = 0.5
 IN_REACH_FOR = 3.0
@@ -132,14 +132,14 @@ class WorkerPool:
             self._call(self._client_loop, self._client.nthreads, self._take_addresses)
 
     def poll(
-        self, contact: Contact, request: PollRequest, then: Callable[[PollReply], None]
+        self, contact: Contact, request: PollRequest, then: Callable[[Sequence[LaunchReport]], None]
     ) -> None:
         def arrive(reply: PollReply | str | None) -> None:
             contact.is_being_polled = False
             contact.problem = reply if isinstance(reply, str) else None
             if isinstance(reply, PollReply):
                 self._take_reply(contact, reply, request)
-                then(reply)
+                then(reply.reports)
             else:
                 contact.is_direct = None
                 self._lose(contact)

@@ -124,18 +124,21 @@ def poll(request: PollRequest, dask_worker: Worker) -> PollReply | str:
         return f"its spool cannot be used (see {SPOOL_VARIABLE}): {error}"
 
 
+def reports_for(request: PollRequest) -> tuple[LaunchReport, ...]:
+    """Pass on the request's messages, and read the spool. Any process of its machine can."""
+    if request.spool.identity() != request.spool_identity:
+        return ()
+    folder = request.spool.folder
+    for launch in request.forget:
+        SupervisorFiles(folder, launch).remove()
+    share = max(_OUTPUT_EACH_POLL // max(len(request.queries), 1), _LEAST_OUTPUT_EACH_LAUNCH)
+    return tuple(_report(SupervisorFiles(folder, it.launch), it, share) for it in request.queries)
+
+
 def _reply(request: PollRequest, worker: Worker) -> PollReply:
-    folder, spool_identity = request.spool.folder, request.spool.identity()
-    reports: tuple[LaunchReport, ...] = ()
-    if spool_identity == request.spool_identity:
-        share = max(_OUTPUT_EACH_POLL // max(len(request.queries), 1), _LEAST_OUTPUT_EACH_LAUNCH)
-        reports = tuple(
-            _report(SupervisorFiles(folder, each.launch), each, share) for each in request.queries
-        )
-        for launch in request.forget:
-            SupervisorFiles(folder, launch).remove()
+    spool_identity, reports = request.spool.identity(), reports_for(request)
     if request.clear:
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(request.spool.folder, ignore_errors=True)
     machine, clock = socket.gethostname(), processes.lease_clock()
     return PollReply(worker.id, machine, identity_of(worker), spool_identity, clock, reports)
 
