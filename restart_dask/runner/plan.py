@@ -152,6 +152,7 @@ def _rules(job: Job, policy: Policy, grace: float, day: Day) -> Rules:
         grace=grace,
         retry_delay=job.retry_delay,
         timeout=job.timeout or math.inf,
+        retry_timeouts=job.retry_timeouts,
         success_codes=job.success_codes,
         opening=day.opening,
     )

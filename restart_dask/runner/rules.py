@@ -25,6 +25,7 @@ class Rules(NamedTuple):
     grace: float = GRACE
     retry_delay: float = 0.0
     timeout: float = math.inf
+    retry_timeouts: bool = True
     success_codes: tuple[int, ...] = (0,)
     opening: float = math.nan
     """Of the batch day, in seconds since the epoch. The policy's times count from it."""
@@ -47,7 +48,9 @@ class Rules(NamedTuple):
             return None
         if tries[-1].status == "success":
             return "success"
-        if tries[-1].status == "aborted":
+        if tries[-1].status == "aborted" or (
+            tries[-1].status == "timeout" and not self.retry_timeouts
+        ):
             return "failed"
         if tries[-1].is_failure:
             return "failed" if sum(it.is_failure for it in tries) > self.retries else None

@@ -88,6 +88,12 @@ def test_a_timeout_is_a_failure_and_a_retry_waits_for_its_delay(run):
         assert retry.start - failed.end >= 0.4 - 1e-3
 
 
+def test_a_timeout_may_end_the_job_at_once(run):
+    job = {"restartable": True, "timeout": 0.1, "retries": 3, "retry_timeouts": False}
+    assert statuses(run({"x": job | {"command": "sleep 600"}})) == {"x": "failed"}
+    assert journalled("x") == ["timeout"]
+
+
 def test_each_instance_runs_once_and_is_history_of_its_job(run):
     sign = 'echo "$RESTART_DASK_JOB$RESTART_DASK_INSTANCE" >> order'
     jobs = {

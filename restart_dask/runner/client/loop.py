@@ -42,7 +42,7 @@ class RunLoop:
         self._tasks = JobTasks(client, dispatcher, pool, inbox, spool, self.stop)
         self._leave_by = self._abort_from = math.inf
         self._last_request = 0
-        self._next_commit = 0.0
+        self._next_tick = 0.0
 
     @contextmanager
     def connected(self) -> Iterator[list[WorkerIdentity]]:
@@ -92,7 +92,8 @@ class RunLoop:
         last_moved = self._inbox.now
         while self._inbox.now < self._leave_by:
             self._review_out_of_reach()
-            self._serve_requests(session)
+            if self._inbox.now >= self._next_tick:
+                self._serve_requests(session)
             gates = dispatcher.update(time.time(), starts=not self.stopped)
             self._tasks.submit(gates, starts=not self.stopped)
             dispatcher.publish()
@@ -156,7 +157,6 @@ class RunLoop:
             except InputError as error:
                 refusal = error.cause
             self._state.journal.answer(request, refusal)
-            self._next_commit = 0.0
 
     def _interrupt(self, number: int, at: float) -> None:
         self.stop("it was interrupted")
@@ -220,8 +220,8 @@ class RunLoop:
     def _listen(self, longest: float = math.inf) -> None:
         self._pool.refresh()
         self._monitor.poll()
-        if self._inbox.now >= self._next_commit:
-            self._next_commit = self._inbox.now + _TICK
+        if self._inbox.now >= self._next_tick:
+            self._next_tick = self._inbox.now + _TICK
             self._state.commit()
         self._inbox.serve(min(longest, _TICK))
 

@@ -24,7 +24,7 @@ from restart_dask.runner.client.dispatcher import Dispatcher
 from restart_dask.runner.client.worker_pool import Inbox, WorkerPool
 from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.worker.spool import Spool
-from restart_dask.runner.worker.task import Claim, run_job
+from restart_dask.runner.worker.task import Claim, JobCall, listeners, run_job
 
 MOST_JOBS_ON_A_WORKER = 500
 """Each costs the worker a thread and a file descriptor."""
@@ -36,9 +36,6 @@ _RESUBMIT_AFTER = 1.0
 _AHEAD_OF_ANALYSIS = 100
 _MOST_LABELS = 500
 """The scheduler looks at every group whenever a task is submitted."""
-
-_listeners: dict[str, Callable[[Claim], None]] = {}
-"""By session. Runs that share a client share its topic, which the scheduler clears after it."""
 
 
 def task_key(plan: RunPlan, node: int, token: str, number: int = 0) -> tuple[str, int, int]:
@@ -83,6 +80,7 @@ class JobTasks:
         self._client, self._dispatcher, self._pool, self._inbox = client, dispatcher, pool, inbox
         self._plan, self._spool, self._stop = dispatcher.plan, spool, stop
         self._session = os.urandom(8).hex()
+        self._dask_variables = [it for it in os.environ.items() if it[0].startswith("DASK_")]
         self._ticket = 0
         self._errors: Counter[int] = Counter()
         self._unclaimed: dict[int, Submission] = {}
@@ -93,11 +91,11 @@ class JobTasks:
     @contextmanager
     def listening(self, answer: Callable[[Claim], None]) -> Iterator[None]:
         """Have the run's thread `answer` each claim."""
-        _listeners[self._session] = lambda claim: self._inbox.put(partial(answer, claim))
+        listeners[self._session] = lambda claim: self._inbox.put(partial(answer, claim))
         try:
             yield
         finally:
-            del _listeners[self._session]
+            del listeners[self._session]
             self._unclaimed.clear()
             self._started.clear()
 
@@ -146,10 +144,11 @@ class JobTasks:
         order = self._dispatcher.order(node)
         if self._spool.root:
             # Our own cluster's jobs get our environment, and these are no worker's settings.
-            ours = [(name, os.environ[name]) for name in os.environ if name.startswith("DASK_")]
-            order = order._replace(client=os.getpid(), environment=(*ours, *order.environment))
+            order = order._replace(
+                client=os.getpid(), environment=(*self._dask_variables, *order.environment)
+            )
         claim = Claim(self._session, node, self._ticket)
-        return run_job, order, self._spool, claim, self._client.id
+        return run_job, JobCall(order, self._spool, claim, self._client.id)
 
     def _send(
         self, calls: dict[int, tuple[Any, ...]], allowed: list[str] | None
@@ -226,7 +225,8 @@ def _gate(*_predecessors: object) -> None:
 
 
 def _on_event(event: tuple[float, Any]) -> None:
+    """Claims come under the client's own topic, which the scheduler clears when the client goes."""
     _, message = event
     if isinstance(message, dict) and "claim" in message:
         claim = Claim(*message["claim"])
-        _listeners.get(claim.session, lambda _: None)(claim)
+        listeners.get(claim.session, lambda _: None)(claim)

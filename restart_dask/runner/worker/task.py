@@ -8,6 +8,7 @@ import os
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import dask.config
@@ -35,15 +36,33 @@ class Claim(NamedTuple):
     address: str = ""
 
 
-def run_job(order: Order, spool: Spool, claim: Claim, topic: str, *_predecessors: object) -> None:
+listeners: dict[str, Callable[[Claim], None]] = {}
+"""Who answers the claims of each session that is in this process."""
+
+
+@dataclass(frozen=True)
+class JobCall:
+    order: Order
+    spool: Spool
+    claim: Claim
+    topic: str
+    """Under which the scheduler passes claims on to the client."""
+
+    def __dask_tokenize__(self) -> str:
+        """Dask hashes each graph, which would otherwise cost as much as submitting it."""
+        return repr(self.claim)
+
+
+def run_job(call: JobCall, *_predecessors: object) -> None:
     """Start a supervisor, and pass on its claims. The client's polls learn how the job went."""
-    worker = get_worker()
-    claim = claim._replace(
+    worker, spool = get_worker(), call.spool
+    claim = call.claim._replace(
         launch=secrets.randbits(63), spool_identity=spool.identity(), address=worker.address
     )
-    order = order._replace(files=SupervisorFiles(spool.folder, claim.launch), lease=UNCLAIMED)
+    order = call.order._replace(files=SupervisorFiles(spool.folder, claim.launch), lease=UNCLAIMED)
+    send = listeners.get(claim.session, lambda it: worker.log_event(call.topic, {"claim": [*it]}))
     with suppress(SupervisorLostError):
-        supervise(order, (), lambda: worker.log_event(topic, {"claim": [*claim]}))
+        supervise(order, (), lambda: send(claim))
 
 
 def supervise(
