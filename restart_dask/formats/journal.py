@@ -70,8 +70,9 @@ AS_HISTORY = {
 }
 
 
-def read(path: Path, known: Known) -> Source:
+def read(location: str | Path, known: Known) -> Source:
     """Every try, as history. Its times are absolute, so nothing `known` bears on them."""
+    path = Path(location)
     with copied(path / FILE_NAME if path.is_dir() else path) as database:
         moves = _moves(database)
         database.create_function("move", 1, lambda run: moves.get(run, 0))
