@@ -2,6 +2,7 @@ from .analysis.backtest import Backtest as Backtest
 from .analysis.explain import Explanation as Explanation
 from .analysis.forecast import Forecast as Forecast
 from .analysis.profile import Profile as Profile
+from .analysis.wait_or_restart import LiveAdvice as LiveAdvice
 from .analysis.what_if import WhatIf as WhatIf
 from .api.backtest import backtest as backtest
 from .api.certificates import certificates as certificates

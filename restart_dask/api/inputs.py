@@ -32,6 +32,7 @@ from restart_dask.model.options import (
 from restart_dask.model.overlay import Overlay
 from restart_dask.model.result import Result
 from restart_dask.model.units import parse_duration
+from restart_dask.restarting.question import FreshTriesOptions
 
 Location = str | os.PathLike[str]
 BatchLike = Location | Batch | Overlay | Mapping[str, Any]
@@ -98,7 +99,7 @@ class BatchOptions(InputOptions):
 
 
 @option_group
-class TonightOptions:
+class TonightOptions(FreshTriesOptions):
     """The night.
 
     Parameters
@@ -138,6 +139,9 @@ class Reading:
         layers = (*(source.overlay for source in sources), self._clock())
         with collector_paused():
             whole = Batch().overlaid(*layers)
+            if isinstance(self.options, FreshTriesOptions) and self.options.fresh_tries:
+                vouched = {name: {"fresh_tries": True} for name in whole.jobs}
+                whole = whole.overlaid({"jobs": vouched})
         history, remarks = clean(History.joined([source.history for source in sources]), whole)
         night = BatchDay(
             whole,

@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 from numbers import Real
 from operator import call
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from restart_dask.api.inputs import Batches, InputOptions, reading
 from restart_dask.formats import sample_table
 from restart_dask.formats.sources import is_sample
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
 from restart_dask.model.job import Job
@@ -26,12 +27,13 @@ from restart_dask.model.options import (
     narrowed,
     option_group,
     takes,
+    texts,
 )
 from restart_dask.model.result import Result
 from restart_dask.model.sample import Sample
 from restart_dask.model.settings import Target
 from restart_dask.model.units import SECONDS_IN
-from restart_dask.parallel.executor import ExecutorOptions
+from restart_dask.parallel.executor import Executor, ExecutorOptions
 from restart_dask.restarting.advice import advise, optimise
 from restart_dask.restarting.answer import Advice
 from restart_dask.restarting.distributions import Distribution, from_scipy, parse_distribution
@@ -43,14 +45,20 @@ from restart_dask.restarting.hedging import (
     advise_hedging,
 )
 from restart_dask.restarting.question import RestartQuestion
-from restart_dask.runtimes.restart_advice import advise_batch
 from restart_dask.targets import settings_for
 from restart_dask.targets.draft import Wanted
 
 _R = TypeVar("_R", bound=Result)
 
-_OF_A_BATCH = ("history", "date", "default_runtime", "opens", "strict")
+_OF_A_BATCH = ("history", "date", "default_runtime", "opens", "strict", "as_of")
 """Options that a sample or a distribution has no use for."""
+
+
+class _Groups(NamedTuple):
+    """The samples in a table, by the values of its `by` columns."""
+
+    samples: Mapping[str, Sample]
+    files: tuple[str, ...]
 
 
 def _budget(given: float | str) -> float:
@@ -77,6 +85,11 @@ class RestartsOptions(RestartQuestion, InputOptions, ExecutorOptions):
         A continuous distribution of scipy.stats in seconds, such as lognorm:s=0.97,scale=0.1.
     job
         Use only this job's rows of the sample.
+    by
+        Advise on each group of rows that share this column's value, or 'none' to pool them all.
+        Repeatable.
+    as_of
+        For each job of the batch that is running at this time, or 'now': wait or restart?
     status
         How each try of an array ended.
     hedge
@@ -92,6 +105,8 @@ class RestartsOptions(RestartQuestion, InputOptions, ExecutorOptions):
     source: ArrayLike | Sample | Batches | object = field(default=None, kw_only=False)
     dist: str | object = None
     job: str | None = None
+    by: Parsed[str | Sequence[str] | None, tuple[str, ...]] = Parsed(texts, unset=())
+    as_of: str | None = None
     status: Annotated[Sequence[str] | ArrayLike | None, PYTHON_ONLY] = None
     hedge: bool = False
     budget: OptionalShare = Parsed(_budget)
@@ -118,7 +133,8 @@ def restarts(options: RestartsOptions) -> Advice | HedgeAdvice | GroupAdvice | B
     -------
     Advice, HedgeAdvice, GroupAdvice or BatchAdvice
         The policy with what it gains and costs; with `hedge`, the delays of backups. With `by`
-        there is one for each group, and for a batch one for each restartable job.
+        there is one for each group, and for a batch one for each restartable job. With `as_of`,
+        a `LiveAdvice` adds a decision for each running job.
 
     Examples
     --------
@@ -131,14 +147,37 @@ def restarts(options: RestartsOptions) -> Advice | HedgeAdvice | GroupAdvice | B
         given = _distribution(options.dist) if options.source is None else _understood(options)
         if isinstance(given, Distribution | Sample):
             return _for_tries({"": given}, options)
+        if isinstance(given, _Groups):
+            return replace(_for_tries(given.samples, options), inputs=given.files)
         if options.hedge:
             raise InputError("--hedge goes with a sample or --dist: no job of a batch gets backups")
-        day = inputs.night(given)
+        day = inputs.night(given, as_of=options.as_of)
         with options.executor() as executor:
-            advice = advise_batch(
-                day, narrowed(options, RestartQuestion), abs(options.seed), executor
-            )
-        return _exported(inputs.attached_to(advice), advice.jobs, options, day.scheduled.jobs)
+            advice = inputs.attached_to(_for_batch(day, options, executor))
+        return _exported(advice, advice.jobs, options, day.scheduled.jobs)
+
+
+def _for_batch(day: BatchDay, options: RestartsOptions, executor: Executor) -> BatchAdvice:
+    from restart_dask.analysis.wait_or_restart import LiveAdvice, wait_or_restart
+    from restart_dask.runtimes.medians import Medians
+    from restart_dask.runtimes.model import RuntimeModel
+    from restart_dask.runtimes.restart_advice import advise_batch
+    from restart_dask.simulate.simulation import Simulation
+
+    seed = abs(options.seed)
+    medians = Medians.of(day, RuntimeModel.of(day, executor), strict=day.as_of is not None)
+    advice = advise_batch(day, medians, narrowed(options, RestartQuestion), seed, executor)
+    if day.as_of is None:
+        return advice
+    simulation = Simulation.from_medians(day, medians, seed)
+    return LiveAdvice(
+        date=day.date,
+        jobs=advice.jobs,
+        day=day.day,
+        as_of=day.as_of,
+        running={it.job: it for it in wait_or_restart(day, simulation, executor=executor)},
+        notes=tuple(dict.fromkeys((*advice.notes, *simulation.problem.notes))),
+    )
 
 
 def _for_tries(
@@ -181,17 +220,21 @@ def _distribution(dist: object) -> Distribution:
         raise InputError(f"--dist: {error.cause}") from None
 
 
-def _understood(options: RestartsOptions) -> Distribution | Sample | Batches:
+def _understood(options: RestartsOptions) -> Distribution | Sample | _Groups | Batches:
     source, status, job = cast("Any", options.source), options.status, options.job
     table = _table(source, options)
-    if table is None and job is not None:
-        raise InputError("--job chooses among the rows of a table; a batch gets advice for each")
+    if table is None and (job is not None or options.by):
+        option = "--by" if options.by else "--job"
+        raise InputError(
+            f"{option} chooses among the rows of a table; a batch gets advice for each"
+        )
     if table is None and _is_array(source):
         return _array(source, status, options.unit)
     if status is not None:
         raise InputError("`status` goes with an array of run times; a table has a column for it")
     if table is not None:
-        return sample_table.read(table, options.known(), job=job)[""]
+        samples = sample_table.read(table, options.known(), job=job, by=options.by)
+        return _Groups(samples, (table,) if isinstance(table, str) else ())
     return from_scipy(source) if hasattr(source, "cdf") else cast("Sample | Batches", source)
 
 

@@ -36,7 +36,21 @@ def _quantile(given: float | str) -> float:
 
 
 @option_group
-class RestartQuestion:
+class FreshTriesOptions:
+    """Restarts.
+
+    Parameters
+    ----------
+    fresh_tries
+        Vouch that a new try is a fresh draw of the run time. Otherwise, until recorded retries
+        show it, the answer allows for a slow try staying slow.
+    """
+
+    fresh_tries: bool = False
+
+
+@option_group
+class RestartQuestion(FreshTriesOptions):
     """What to optimise.
 
     The objective is the chance of missing a deadline, a quantile, or else a moment.
@@ -57,9 +71,6 @@ class RestartQuestion:
         The limit that you use today, to compare with.
     independent
         Take the tries as independent, where the order of the rows means nothing.
-    fresh_tries
-        Vouch that a new try is a fresh draw of the run time. Otherwise, until recorded retries
-        show it, advice also allows for a slow try staying slow.
     order
         The order in which the optimiser visits the limits. All reach the same optimum.
     """
@@ -71,7 +82,6 @@ class RestartQuestion:
     quantile: OptionalShare = Parsed(_quantile)
     timeout: OptionalSeconds = Parsed(parse_duration)
     independent: bool = False
-    fresh_tries: bool = False
     order: Order = "backward"
 
     def __post_init__(self) -> None:

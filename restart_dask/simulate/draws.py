@@ -32,7 +32,7 @@ def drawn(
     """
     nodes = np.arange(len(problem.graph)) if nodes is None else np.asarray(nodes, np.int64)
     tries, start = tables.tries, None
-    spared = np.flatnonzero(tries.spared[:, 0] <= tries.spared[:, 1])
+    spared = np.flatnonzero(~np.isnan(tries.spared).all(axis=(1, 2)))
     if len(spared) and np.isin(tries.first_limit.searchsorted(spared, "right") - 1, nodes).any():
         unspared = _drawn(problem, tables, nights, np.arange(len(problem.graph)), None)
         start = problem.lanes(*unspared).start[nodes]

@@ -76,7 +76,7 @@ class Tries(NamedTuple):
     """The node's restart limits are those from here up to the next node's first."""
     limits: Floats
     spared: Floats
-    """``[limit, from or to]``: a try that starts between these times has no limit."""
+    """``[limit, window, from or to]``: a try that starts in one of these has no limit."""
     overhead: Floats
 
 
@@ -204,10 +204,11 @@ def _all_tries(
     while True:
         took = max(length * tries.failing_share[node], least) if fails else length
         limit, stream, source = np.inf, stream + 8, wide(RESTART)
-        if next_limit < tries.first_limit[node + 1] and not (
-            tries.spared[next_limit, 0] <= start + spent <= tries.spared[next_limit, 1]
-        ):
-            limit = tries.limits[next_limit]
+        if next_limit < tries.first_limit[node + 1]:
+            limit, windows = tries.limits[next_limit], tries.spared[next_limit]
+            for window in range(len(windows)):
+                if windows[window, 0] <= start + spent <= windows[window, 1]:
+                    limit = np.inf
         if took > limit and limit < timeout:
             spent, next_limit = spent + max(limit, least) + tries.overhead[node], next_limit + 1
         elif took > timeout or fails:

@@ -29,9 +29,6 @@ from restart_dask.simulate.sampler import (
     pool,
 )
 
-UNTESTED_FRESH = 0.5
-"""The chance that a retry after a timeout is a fresh draw, where there is no evidence."""
-
 
 def sampler_tables(day: BatchDay, medians: Medians, problem: Problem, seed: int) -> SamplerTables:
     """For a problem `with_every_side`. No job has a restart policy yet: see `with_limits`."""
@@ -77,18 +74,21 @@ def with_limits(tries: Tries, policies: Mapping[int, Policy], kills: Indices) ->
     counts, limits, spared = np.zeros(len(kills) + 1, np.int32), [], []
     overhead, fresh = np.zeros(len(kills)), tries.fresh.copy()
     for node in sorted(policies):
-        policy, windows = policies[node], {it.number: it[1:] for it in policies[node].spared}
+        policy = policies[node]
         for number in range(kills[node] + 1, len(policy.limits) + 1):
             limits.append(policy.limits[number - 1])
-            spared.append(windows.get(number, (np.inf, -np.inf)))
+            spared.append([it[1:] for it in policy.spared if it.number == number])
             counts[node + 1] += 1
         overhead[node], fresh[node] = policy.overhead, score_of(policy.fresh)
+    windows = np.full((len(spared), max(map(len, spared), default=0), 2), np.nan)
+    for limit, own in enumerate(spared):
+        windows[limit, : len(own)] = np.reshape(own, (-1, 2))
     return tries._replace(
         several=tries.several | (counts[1:] > 0),
         fresh=fresh,
         first_limit=np.cumsum(counts, dtype=np.int32),
         limits=np.array(limits, np.float64),
-        spared=np.array(spared, np.float64).reshape(-1, 2),
+        spared=windows,
         overhead=overhead,
     )
 
@@ -197,8 +197,6 @@ class _Layout:
         retries, delay = np.maximum(retries, 0), of_jobs(lambda job: job.retry_delay)
         retry_timeouts = of_jobs(lambda job: job.retry_timeouts) > 0
         timeout = self._timeouts(retries * retry_timeouts, delay)
-        is_written = np.isin(self.source, list(self.medians.distributions))
-        is_fresh = is_written | (of_jobs(lambda job: job.fresh_tries) > 0)
         may_go_wrong = (fails > 0) | np.isfinite(timeout) | (self.lost_row > 0)
         return Tries(
             several=~progress.ended & (may_go_wrong | progress.running) & (not self.day.replay),
@@ -212,10 +210,10 @@ class _Layout:
             abandoned=score_of(failures.abandoned),
             timeout=timeout,
             retry_timeouts=retry_timeouts,
-            fresh=score_of(np.where(is_fresh, 1, UNTESTED_FRESH)),
+            fresh=score_of(np.ones(nodes)),
             first_limit=np.zeros(nodes + 1, np.int32),
             limits=np.zeros(0),
-            spared=np.zeros((0, 2)),
+            spared=np.zeros((0, 0, 2)),
             overhead=np.zeros(nodes),
         )
 

@@ -20,6 +20,7 @@ from restart_dask.simulate.draws import Draws, Nodes, drawn
 from restart_dask.simulate.monte_carlo import MonteCarlo, Tally
 from restart_dask.simulate.sampler import BLOCK, RESTART, RETRY, RUNTIME, SamplerTables
 from restart_dask.simulate.sampler_tables import sampler_tables, with_limits
+from restart_dask.simulate.sparing import spared_policies
 
 CHANCES = (0.05, 0.5, 0.95)
 """The quantiles that are reported of every end."""
@@ -29,9 +30,6 @@ TRACED_BLOCKS = 10
 
 DETAILED_DRAWS = 30_000_000
 """Each job's ends are counted on the traced nights, and on more up to so many jobs times nights."""
-
-_AT_ONCE = 1e-9
-"""A limit that any running try has passed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +94,7 @@ class Simulation:
     def from_medians(cls, day: BatchDay, medians: Medians, seed: int = 0) -> "Simulation":
         whole = with_every_side(day, medians)
         learned = whole.instances.by_node(day.scheduled, lambda job: job.restart_after == "auto")
-        return cls(
+        simulation = cls(
             likeliest(whole),
             seed,
             sampler_tables(day, medians, whole, seed),
@@ -104,6 +102,7 @@ class Simulation:
             learned > 0,
             medians.varies,
         )
+        return simulation.with_policies(spared_policies(simulation))
 
     # Going: use Simulation.of(day, seed, model) and .problem.
     def __post_init__(self) -> None:
@@ -158,12 +157,6 @@ class Simulation:
         tables = self.plain_tables._replace(sources=sources._replace(size=size))
         return replace(self, plain_tables=tables).with_policies({**following, **policies})
 
-    def restarted_now(self, node: int, fresh: float) -> "Simulation":
-        """With a running try killed at once. The next is a fresh draw with the chance `fresh`."""
-        own, kills = self.policies.get(node, Policy()), self.problem.progress.kills[node]
-        limits = (_AT_ONCE,) * (kills + 1) + own.limits[kills + 1 :]
-        return self.with_policies({node: replace(own, limits=limits, fresh=fresh, spared=())})
-
     def runtimes(self, node: int, nights: range, restart_after: tuple[float, ...]) -> Floats:
         """Going: use `with_policies` and `draws`."""
         changed = self.with_policies({node: Policy(tuple(restart_after))})
@@ -197,19 +190,18 @@ class Simulation:
 
 
 def _policies(day: BatchDay, medians: Medians, problem: Problem) -> dict[int, Policy]:
-    jobs, node_of = day.scheduled.jobs, day.scheduled.graph.node
-    names = [
-        name for name, job in jobs.items() if job.restart_after or (job.timeout and job.retries)
-    ]
-    if not names:
+    """A job that a timeout or an operator may kill has one too, for what the next try would be."""
+    jobs = day.scheduled.jobs
+    running = (problem.graph.names[node] for node in np.flatnonzero(problem.progress.running))
+    killed = {*running, *(name for name, job in jobs.items() if job.timeout and job.retries)}
+    if not killed and not any(job.restart_after for job in jobs.values()):
         return {}
-    from restart_dask.runtimes.restart_advice import policies
+    from restart_dask.runtimes.restart_advice import tonights_policies, unlimited
 
-    typical = {name: float(medians.runtime[node_of[name]]) for name in names}
-    found = policies(day, medians.model, medians=typical)
+    found = {name: unlimited(day, medians, name) for name in sorted(killed)}
     return {
         node: policy
-        for name, policy in found.items()
+        for name, policy in (found | tonights_policies(day, medians)).items()
         for node in problem.instances.nodes_of(name).tolist()
     }
 

@@ -3,11 +3,13 @@ import datetime as dt
 import numpy as np
 import pytest
 
+import restart_dask as rd
 from restart_dask.api.inputs import InputOptions, reading
 from restart_dask.api.restarts import restarts
 from restart_dask.model.history import History, Status, Try
 from restart_dask.restarting.policy import Policy
-from restart_dask.runtimes.restart_advice import policies
+from restart_dask.runtimes.medians import Medians
+from restart_dask.runtimes.restart_advice import advised_policies, tonights_policies
 
 HEAVY = {"dist": "lognorm", "s": 1.5, "scale": 600}
 AUTO = {"restartable": True, "restart_after": "auto"}
@@ -44,9 +46,11 @@ def advice_for(history, job=AUTO, **options):
     return restarts(batch, history=history, **options).jobs
 
 
-def policies_of(jobs, history=None, **asked):
+def policies_of(jobs, history=None, restarts=None):
     with reading(InputOptions(history=history)) as inputs:
-        return policies(inputs.night({"jobs": jobs}), **asked)
+        day = inputs.night({"jobs": jobs})
+    medians = Medians.of(day, strict=False)
+    return advised_policies(day, medians, restarts) if restarts else tonights_policies(day, medians)
 
 
 def test_stragglers_get_a_limit_just_above_the_usual_runs(random):
@@ -180,6 +184,21 @@ def test_a_policy_is_the_advice_at_the_median_given(random):
     history = history_of(load=straggling(random))
     advice = advice_for(history)["load"]
     assert policies_of({"load": AUTO}, history) == {"load": advice.policy}
-    longer = policies_of({"load": AUTO}, history, medians={"load": 6000})["load"]
+    longer = policies_of({"load": AUTO | {"set_runtime": 6000}}, history)["load"]
     assert longer.limits[0] == pytest.approx(10 * advice.restart_after[0], rel=0.03)
-    assert policies_of({"load": AUTO}, history, medians={"load": 0}) == {}
+    assert policies_of({"load": AUTO | {"set_runtime": 0}}, history) == {}
+
+
+def test_written_limits_and_forecasts_share_the_doubt(random):
+    history, job = (
+        history_of(load=straggling(random)),
+        {"restartable": True, "restart_after": "13m"},
+    )
+    assert policies_of({"load": job}, history)["load"].fresh == 0.5
+
+    def late(job, **options):
+        batch = {"jobs": {"load": job | {"sla": {"end_by": "+40m"}}}}
+        return 1 - rd.forecast(batch, history=history, **options).chances[0]
+
+    assert late(job) == pytest.approx((late({}) + late(job, fresh_tries=True)) / 2, abs=0.01)
+    assert late(job, fresh_tries=True) == late(job | {"fresh_tries": True}) < 0.3 * late({})

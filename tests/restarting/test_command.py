@@ -36,7 +36,7 @@ def test_every_kind_of_sample_gives_the_same_advice(write, cli_process):
         (pd.DataFrame({"host": "a", "Runtime": SECONDS, "status": "success"}), {}),
         (np.multiply(SECONDS, 1000), {"unit": "ms"}),
         (write("lone.csv", column("anything", SECONDS)), {}),
-        (write("runs.tsv", column("n\truntime", [f"1\t{it}s" for it in SECONDS])), {}),
+        (write("runs.tsv", column("shard\truntime", [f"1\t{it}s" for it in SECONDS])), {}),
         (write("latencies.txt", column("runtime", SECONDS)), {}),
     ]:
         assert restarts(given, **options).to_json() == expected
@@ -167,3 +167,17 @@ def test_real_searches_gain_eightfold_on_held_out_rows(shared):
 )  # fmt: skip
 def test_real_samples(shared, name, verdict):
     assert restarts(shared / f"data/runtimes/{name}.csv").verdict == verdict
+
+
+def test_each_group_gets_its_own_advice(write, cli):
+    rows = [f"/user,{it / 1000}\n/search,{5 + at % 3}" for at, it in enumerate(SECONDS)]
+    path = write("log.csv", column("endpoint,runtime", rows))
+    groups = cli("restarts", path, "--by", "endpoint", "--json").json["groups"]
+    assert groups["/user"]["restart_after"][0] == pytest.approx(0.636, abs=0.005)
+    assert groups["/search"]["verdict"] == "no gain"
+    assert cli("restarts", path, "--by", "endpoint").stdout.startswith("Restarts pay for 1 of 2")
+    assert (
+        "/user: advice"
+        in cli("restarts", path, "--by", "endpoint", "--hedge", "--budget", 0.2).stdout
+    )
+    assert [*restarts(path, by="endpoint", hedge=True).to_pandas().index] == ["/user", "/search"]

@@ -17,6 +17,7 @@ _MODULES = {
     "HedgeAdvice": "hedging",
     "IfWhat": "if_what",
     "Imported": "importing",
+    "LiveAdvice": "wait_or_restart",
     "Profile": "profile",
     "Run": "run",
     "RunStatus": "status",

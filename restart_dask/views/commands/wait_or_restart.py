@@ -1,0 +1,48 @@
+"""What to do about each job that is running."""
+
+from restart_dask.analysis.wait_or_restart import WORTH_A_KILL, LiveAdvice, RestartDecision
+from restart_dask.model.clock import Day
+from restart_dask.views.document import Document, Listing
+from restart_dask.views.words import chance, clock_time, counted
+
+
+def document(advice: LiveAdvice) -> Document:
+    day, decisions = advice.day, [*advice.running.values()]
+    now = clock_time(day, advice.as_of)
+    answer = f"No job is running at {now}. `forecast --as-of` shows what is waiting or blocked."
+    caveats = []
+    if decisions and (first := decisions[0]).action != "wait":
+        answer = f"{first.job}: {in_words(day, first)}"
+        if first.fresh < 0.95:
+            caveats.append(
+                f"That gives a new try a {first.fresh:.0%} chance of being a fresh draw; "
+                "if you know that it is, give --fresh-tries."
+            )
+    elif decisions:
+        answer = f"Restart none of the {counted(len(decisions), 'job')} running at {now}."
+    return Document(
+        answer=answer,
+        caveats=caveats,
+        parts=[Listing("Running", [(it.job, [in_words(day, it)]) for it in decisions])],
+        notes=advice.notes,
+        question=f"Wait or restart, as of {now}",
+    )
+
+
+def in_words(day: Day, decision: RestartDecision) -> str:
+    """``restart now: 41.0% becomes 88.0% for the end_by of report.``"""
+    if decision.sla is None:
+        return "wait: no SLA depends on it."
+    sla = f"the {decision.sla.kind} of {decision.sla.name}"
+    waiting, restarted = chance(decision.if_waiting), chance(decision.if_restarted)
+    if decision.action == "restart now":
+        return f"restart now: {waiting} becomes {restarted} for {sla}."
+    if decision.at is not None:
+        until = clock_time(day, decision.at // 60 * 60 if decision.at > 600 else decision.at)
+        return f"wait until {until}, then restart: {waiting} becomes {restarted} for {sla}."
+    if not decision.restartable and decision.if_restarted >= decision.if_waiting + WORTH_A_KILL:
+        return (
+            f"wait: it is not marked restartable. If it is safe to kill, a restart now makes "
+            f"{waiting} into {restarted} for {sla}."
+        )
+    return f"wait: {sla} has {waiting}, and {restarted} after a restart now."
