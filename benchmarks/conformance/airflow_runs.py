@@ -19,7 +19,7 @@ _TABLES = (
 )
 _OF_THIS_MACHINE = ("hostname", "unixname")
 _STARTS_A_MINUTE = 3
-_LEAD_MINUTES = 3
+_LEAD_MINUTES = 2
 """For parsing and for the services to come up."""
 _LAST_MINUTE = 54
 """One cron expression cannot name a repeating DAG's starts in two hours."""
@@ -74,7 +74,7 @@ def _session(
 
 
 def _starts(specs: list[EstateSpec], minutes: list[int]) -> dict[str, int]:
-    starts, first = {}, int(time.time()) // 60 + _LEAD_MINUTES
+    starts, first = {}, round(time.time() / 60) + _LEAD_MINUTES
     for spec, minute in zip(specs, minutes, strict=True):
         at = first + minute
         if "often" in spec.dags and at % 60 > _LAST_MINUTE:

@@ -44,7 +44,6 @@ _SETTINGS = {
     "scheduler__job_heartbeat_sec": 60,
     "scheduler__max_dagruns_per_loop_to_schedule": 100,
     "scheduler__max_tis_per_query": 0,
-    "workers__min_heartbeat_interval": 60,
     "workers__execution_api_timeout": 60,
     "api__workers": 1,
 }

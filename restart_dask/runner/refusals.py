@@ -54,6 +54,8 @@ def _not_honoured(job: Job, workers: Sequence[WorkerIdentity]) -> Iterator[tuple
         yield "unsupported", setting
     if job.branch:
         yield "branch", f"branch: `run` cannot decide the choice '{job.branch.of}'"
+    if job.copy_chances:
+        yield "copy_chances", "copy_chances: `run` cannot decide how many copies there are"
     if job.timeout and job.command and not may_be_killed(job):
         kind = "an `external` job" if job.external else "a job that is not `restartable`"
         yield "timeout", f"timeout: {kind} is never killed"

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from restart_dask.api.forecast import forecast
 from restart_dask.formats.airflow.serialized import Dag
 from restart_dask.formats.airflow.tasks import total_weights
 from restart_dask.formats.estate.patterns import calendar_of
@@ -181,6 +182,21 @@ def test_mapped_instances_each_take_a_slot(database, limit, end):
     arguments = {"value": {"__var": {"x": [1, 2, 3], "y": [1, 2]}}}
     task = {"_is_mapped": True, "expand_input": arguments, "partial_kwargs": limit}
     assert end_of(database(dag("d", part=task), slot_pool=pools(db=2))) == end
+
+
+def test_the_number_of_mapped_instances_varies_as_it_has(database):
+    tries = [
+        attempt("d.part", f"22:{index}0", f"22:{index + 1}0", night=night, map_index=index)
+        for night, count in enumerate([2, 2, 5, 2, 1] * 4)
+        for index in range(count)
+    ]
+    task = {"_is_mapped": True, "pool": "db"}
+    location = database(dag("d", part=task), tries=tries, slot_pool=pools(db=1))
+    found = forecast(location, date=TUESDAY, nights=400).to_json()
+    assert (found["end"], found["fidelity"]["error"]) == (1200, 0)
+    assert list(found["end_quantiles"].values()) == pytest.approx([600, 1200, 3000], abs=30)
+    tonight = forecast(location, date="2027-01-18", as_of="22:05", nights=400).to_json()
+    assert tonight["end"] == 3000
 
 
 def test_a_loop_takes_the_time_of_all_its_rounds(database):

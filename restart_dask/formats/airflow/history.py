@@ -53,11 +53,13 @@ class HistoryReader:
                     is_first = launch.dag.looped.isdisjoint(launch.dag.upstream[task_id])
                     attempts = _last_round(attempts, with_earlier=is_first)
                 judged = [_judged(attempt, task, entry, account) for attempt in attempts]
+                if entry.copy_chances and entry.name not in self.links:
+                    absent = range(each.run.widths.get(task_id, 1), entry.copies)
+                    judged += _skips(absent, min(attempt.start for attempt in attempts))
                 tries += _tries(judged, entry, each)
             for task_id, at in each.run.skipped.items():
-                entry, moment = self.entries[launch.job(task_id)], at or each.run.began
-                skips = (Attempt(i, 1, moment, moment, Status.SKIPPED) for i in range(entry.copies))
-                tries += _tries(list(skips), entry, each)
+                entry = self.entries[launch.job(task_id)]
+                tries += _tries(_skips(range(entry.copies), at or each.run.began), entry, each)
         return History.of(tries)
 
     def _awaited_ends(self, runs: Sequence[PlacedRun]) -> dict[str, list[float]]:
@@ -72,13 +74,18 @@ class HistoryReader:
         }
 
 
+def _skips(indices: range, moment: float) -> list[Attempt]:
+    return [Attempt(index, 1, moment, moment, Status.SKIPPED) for index in indices]
+
+
 def _tries(attempts: list[Attempt], entry: Entry, placed: PlacedRun) -> Iterator[Try]:
     # An input's arrival does not depend on when its DAG was scheduled.
     is_timed = placed.is_on_time and (not placed.is_moved or entry.kind == "wait")
-    is_numbered = entry.copies > 1 or placed.launch.runs_a_day > 1
+    copies, repeats = 1 if entry.kind == "milestone" else entry.copies, placed.launch.runs_a_day > 1
     for index, number, start, end, status, retries_left, _ in attempts:
         runtime = None if end is None else round(end - start, 6)
-        instance = placed.repeat * entry.copies + max(index, 0) + 1
+        copy = min(index, copies - 1) if repeats else index
+        instance = placed.repeat * copies + max(copy, 0) + 1
         if is_timed or runtime is not None:
             yield Try(
                 entry.name,
@@ -88,7 +95,7 @@ def _tries(attempts: list[Attempt], entry: Entry, placed: PlacedRun) -> Iterator
                 date=placed.date,
                 runtime=runtime,
                 number=number,
-                instance=instance if is_numbered and index < entry.copies else 0,
+                instance=instance if repeats or copies > 1 or index > 0 else 0,
                 retries_left=retries_left if status in (Status.FAILED, Status.KILLED) else -1,
             )
 

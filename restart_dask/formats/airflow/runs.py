@@ -59,6 +59,8 @@ class DagRun:
     attempts: dict[str, list[Attempt]] = field(default_factory=dict)
     skipped: dict[str, float | None] = field(default_factory=dict)
     """When each task was skipped of which no instance ran."""
+    widths: dict[str, int] = field(default_factory=dict)
+    """How many instances each mapped task was expanded to."""
     settings: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
     """The `max_tries` and `priority_weight` that each task was given."""
 
@@ -153,6 +155,8 @@ def _add_task(
         if not is_latest:
             continue
         run.settings[task_id] = row.max_tries, row.priority_weight
+        if index >= run.widths.get(task_id, 0) and row.state != "removed":
+            run.widths[task_id] = index + 1
         if row.state == "skipped":
             skips.append(seconds(row.end_date))
         if tries and tries[-1].status in (Status.FAILED, Status.KILLED):

@@ -61,7 +61,7 @@ def _call(caller: Entry, called: Entry) -> None:
     """A DAG that is awaited takes the place of the task that triggers it."""
     called.parent, called.condition, called.triggered = caller.parent, caller.condition, False
     called.days = on_all([called.days or EVERY_DAY, caller.days or EVERY_DAY])
-    caller.kind, caller.fixed, caller.copies = "milestone", True, 1
+    caller.kind, caller.fixed = "milestone", True
     caller.condition = Completed(called.name)
 
 
@@ -91,7 +91,7 @@ def _sense(
     is_earlier: bool,
 ) -> None:
     dag = other.dag.dag_id
-    sensor.kind, sensor.fixed, sensor.copies = "milestone", True, 1
+    sensor.kind, sensor.fixed = "milestone", True
     if is_earlier:
         how = f"history shows that the sensor awaits an earlier night of '{dag}'"
     elif other.entry.days == NO_DAY:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import inf, prod
-from statistics import median, median_high
+from statistics import mean, median
 
 from restart_dask.formats.airflow.launches import Launch
 from restart_dask.formats.airflow.runs import DagRun
@@ -13,7 +13,7 @@ from restart_dask.formats.estate.days import EVERY_DAY
 from restart_dask.formats.estate.entry import Due, Entry, Estate
 from restart_dask.model.history import Status
 
-RECENT_RUNS = 14
+RECENT_RUNS = 30
 """Settings change, so what history must tell of them is taken from so many runs."""
 
 _AFTER_FAILURE = ("one_failed", "all_failed")
@@ -173,7 +173,9 @@ def _add_retries(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estat
         tries = (each for run in runs for each in run.attempts.get(task.task_id, ()))
         lengths = (each.length for each in tries if each.status == Status.SUCCESS)
         allowed = task.execution_timeout + _START_UP_SECONDS
-        entry.timeout = max([task.execution_timeout, *(at + 1 for at in lengths if at < allowed)])
+        entry.timeout = max(
+            [task.execution_timeout, *(int(at) + 1 for at in lengths if at < allowed)]
+        )
 
 
 def _add_past(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) -> None:
@@ -192,20 +194,18 @@ def _add_past(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) 
 
 
 def _add_copies(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) -> None:
-    tries = (run.attempts[task.task_id] for run in runs if task.task_id in run.attempts)
-    counts = [count for own in tries if (count := max(each.map_index for each in own) + 1)]
-    if not (task.is_mapped or counts[-1:]):
+    counts = [run.widths[task.task_id] for run in runs if task.task_id in run.widths]
+    if not (task.is_mapped or (runs and task.task_id in runs[-1].widths)):
         return
     estate.account.modelled("mapped tasks")
     entry.unsupported.append("the arguments of each mapped instance")
-    written = _written_count(task)
-    entry.copies = written or median_high(counts or [1])
-    if not written and len(set(counts)) != 1:
-        how = (
-            "a mapped task has its usual number of instances, though that varies"
-            if counts
-            else "no run shows how many instances a mapped task has, so it has one"
-        )
+    if written := _written_count(task):
+        entry.copies = written
+    elif counts:
+        entry.copies, optional = max(counts), range(min(counts), max(counts))
+        entry.copy_chances = tuple(round(mean(n > index for n in counts), 3) for index in optional)
+    else:
+        how = "no run shows how many instances a mapped task has, so it has one"
         estate.account.approximated(how, entry.place, entry.name)
 
 

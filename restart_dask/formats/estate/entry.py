@@ -79,6 +79,7 @@ class Entry:
     """How much it takes of each."""
     queue_priority: float = 0.0
     copies: int = 1
+    copy_chances: tuple[float, ...] = ()
     branch: Branch | None = None
     """A container's covers its members, as do its `hold` and `unsupported`."""
     hold: bool = False

@@ -30,7 +30,7 @@ from restart_dask.model.overlay import Overlay, Process
 
 _COPIED = (
     *("runtime", "command", "env", "user", "success_codes"),
-    *("queue_priority", "copies", "timeout", "retry_delay", "retry_timeouts"),
+    *("queue_priority", "copies", "copy_chances", "timeout", "retry_delay", "retry_timeouts"),
 )
 _DEFAULTS = {"copies": 1, "success_codes": (0,), "retry_timeouts": True}
 
