@@ -1,6 +1,6 @@
 """The `if-what` command."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +13,7 @@ from restart_dask.ifwhat.answer import IfWhat
 from restart_dask.ifwhat.question import Question
 from restart_dask.ifwhat.search import search
 from restart_dask.ifwhat.time_limit import SearchProgress
+from restart_dask.model.errors import InputError
 from restart_dask.model.notes import Note
 from restart_dask.model.options import (
     PYTHON_ONLY,
@@ -37,6 +38,8 @@ class IfWhatOptions(Question, TonightOptions, BatchOptions, ExecutorOptions):
         Ask it of this many times the workload.
     save_plan
         Write an overlay that applies the plan.
+    save_frontier
+        Write each plan of the frontier into this folder, as plan-1.yaml and so on.
     progress
         Called as the search goes on.
     announce
@@ -46,6 +49,7 @@ class IfWhatOptions(Question, TonightOptions, BatchOptions, ExecutorOptions):
     scenario: Annotated[Batches | None, Flag("--with")] = None
     workload: float | None = None
     save_plan: Location | None = None
+    save_frontier: Location | None = None
     progress: Annotated[Callable[[SearchProgress], None] | None, PYTHON_ONLY] = None
     announce: Annotated[Callable[[str], None] | None, PYTHON_ONLY] = None
 
@@ -74,13 +78,28 @@ def if_what(options: IfWhatOptions) -> IfWhat:
         if options.save_plan is not None:
             # Before the search, whose work would otherwise be lost.
             check_output(Path(options.save_plan), inputs.files)
+        question = narrowed(options, Question)
+        if options.save_frontier is not None:
+            question = replace(question, frontier=True)
+            if not Path(options.save_frontier).is_dir():
+                raise InputError(f"--save-frontier: there is no folder {options.save_frontier}")
         with (
             options.executor() as executor,
             search_page(executor.client, options.progress, options.announce) as listener,
         ):
-            answer = search(night, narrowed(options, Question), executor, listener)
+            answer = search(night, question, executor, listener)
+    if options.save_frontier is not None:
+        _save_frontier(answer, Path(options.save_frontier), inputs.files)
     answer = inputs.attached_to(answer)
     return answer if options.save_plan is None else _saved(answer, Path(options.save_plan))
+
+
+def _save_frontier(answer: IfWhat, folder: Path, inputs: Collection[str]) -> None:
+    paths = [folder / f"plan-{number + 1}.yaml" for number in range(len(answer.frontier))]
+    for path in paths:
+        check_output(path, inputs)
+    for path, point in zip(paths, answer.frontier, strict=True):
+        native.write(answer.overlay_of(point), path, comment=f"It costs {point.cost:,.10g}.")
 
 
 def _saved(answer: IfWhat, path: Path) -> IfWhat:

@@ -6,10 +6,8 @@ from typing import Literal, NamedTuple
 
 from restart_dask.model.clock import Day
 from restart_dask.model.errors import InputError
-from restart_dask.model.graph import Graph
 from restart_dask.model.options import OptionalShare, Parsed, Seconds, option_group, parsed, texts
 from restart_dask.model.units import DurationLike, parse_duration, parse_fraction
-from restart_dask.schedule.slas import SlaConstraint
 from restart_dask.simulate.options import SimulationOptions
 
 Method = Literal["auto", "apriori"]
@@ -101,13 +99,3 @@ class Question(SimulationOptions):
         """The deadline that `shorten` sets for a batch with this span."""
         seconds, share = self.shorten or Shortening()
         return end - seconds - share * (end - first_start)
-
-
-def ending_by(graph: Graph, deadline: float) -> SlaConstraint:
-    """A deadline for the batch is an SLA of a process that has every job and no name."""
-    return SlaConstraint("process", "", "end_by", deadline, graph.job_nodes, None)
-
-
-def is_deadline(target: SlaConstraint) -> bool:
-    """Whether a target only asks for something to happen soon enough, so that faster is safer."""
-    return target.kind in ("start_by", "end_by")

@@ -1,179 +1,280 @@
-"""Plans tried on fixed nights, with the timeline's kernel. The typical night is one such night."""
+"""The nights on which plans are tried, and the times that a plan gives on them.
+
+Nights are drawn in blocks as they are needed, so memory does not grow with their number, and a
+task needs only to know which nights are its own. The typical night is a set of one.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from restart_dask.ifwhat.actions import HOST, Action, Plan, factors_of, new_roots
-from restart_dask.ifwhat.question import is_deadline
-from restart_dask.ifwhat.score import Misses, Score, lateness
-from restart_dask.model.graph import Edges, Flags, Floats, Graph
+from restart_dask.ifwhat.levers.actions import Action, Aspect, Change, Plan, Variant, changes_of
+from restart_dask.ifwhat.targets import is_deadline, lateness
+from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
 from restart_dask.model.overlay import Host
-from restart_dask.schedule.problem import Problem, Times
+from restart_dask.schedule.kernel import Times, backward_pass
+from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.queues import NO_SLOTS
 from restart_dask.schedule.slas import SlaConstraint
+from restart_dask.simulate.simulation import Simulation
+
+BLOCK_CELLS = 2**18
+"""Nodes times nights in a block, so that its tables stay in the processor's cache."""
+KEPT_CELLS = 3_000_000
+"""The same in the blocks that are kept to be used again: some 70 MB."""
+QUEUE_WORK = 5
+"""How many times longer a node takes to simulate where it may have to wait for slots."""
+
+
+class Block(NamedTuple):
+    """Some nights with no lever pulled, as ``[row, night]``."""
+
+    release: Floats
+    lag: Floats
+    runtime: Floats
+    variants: Floats
+    """The run times of `ScenarioSet.variants`."""
+
+
+class Schedule(NamedTuple):
+    """A block under a plan."""
+
+    graph: Graph
+    kept_edges: Flags
+    release: Floats
+    runtime: Floats
+    times: Times
+    blocker: Indices
+    late: Floats
+    """As `lateness` gives it."""
 
 
 @dataclass(frozen=True, eq=False)
 class ScenarioSet:
-    """Nights, as ``[node, night]``, and the targets that a plan has to meet on enough of them."""
+    """Only the `nodes` that the targets depend on are simulated, each in a *row* of the tables."""
 
-    timeline: Problem
+    problem: Problem
     targets: tuple[SlaConstraint, ...]
-    release: Floats
-    lag: Floats
-    runtime: Floats
-    restarted: dict[Action, Floats] = field(default_factory=dict)
-    """The run times that each restart policy gives its job."""
-    misses: Misses = 0
-    joint: bool = False
+    simulation: Simulation | None = None
+    """None for the typical night."""
+    actions: tuple[Action, ...] = ()
+    """On simulated nights, all that a plan may hold."""
+    _kept: dict[range, Block] = field(default_factory=dict, init=False)
+    _shapes: dict[Plan, tuple[Problem, Flags]] = field(default_factory=dict, init=False)
 
-    @classmethod
-    def typical(cls, timeline: Problem, targets: Iterable[SlaConstraint]) -> "ScenarioSet":
-        release, lag, runtime = timeline.release, timeline.lag, timeline.runtime
-        return cls(timeline, tuple(targets), release[:, None], lag[:, None], runtime[:, None])
-
-    @property
-    def nights(self) -> int:
-        return int(self.runtime.shape[1])
+    def __reduce__(self) -> tuple[type["ScenarioSet"], tuple[Any, ...]]:
+        return ScenarioSet, tuple(getattr(self, it.name) for it in fields(self) if it.init)
 
     @property
     def monotone(self) -> bool:
         """Whether a faster job or an earlier start can never make a target later."""
-        return not self.timeline.queues and all(map(is_deadline, self.targets))
+        return not self.problem.queues and all(map(is_deadline, self.targets))
 
     @cached_property
     def plain(self) -> bool:
         """Whether lateness passes only along dependencies, to a last end or to one job."""
-        simple = (each.kind == "end_by" or len(each.nodes) <= 1 for each in self.targets)
-        return not self.timeline.queues and all(simple)
-
-    def on(self, nights: NDArray[np.integer]) -> "ScenarioSet":
-        """Only some nights. As many misses are allowed, so the others count as on time."""
-        release, lag, runtime = (
-            table.take(nights, axis=1) for table in (self.release, self.lag, self.runtime)
-        )
-        restarted = {offer: row[nights] for offer, row in self.restarted.items()}
-        return replace(self, release=release, lag=lag, runtime=runtime, restarted=restarted)
-
-    def unqueued(self) -> "ScenarioSet":
-        return replace(self, timeline=replace(self.timeline, slots=NO_SLOTS))
-
-    def meets(self, plan: Plan) -> bool:
-        return self.run(plan).met
-
-    def run(self, plan: Plan) -> "Run":
-        runtime = self.runtime.copy()
-        for offer in plan:
-            if offer.limits:
-                runtime[offer.node] = self.restarted[offer]
-        for node, factor in factors_of(plan).items():
-            runtime[node] *= factor
-        return self._run(self._reshaped(plan), _released(self.release, plan, 0.0), runtime)
-
-    def utmost(self, offers: Iterable[Action], dawn: float) -> "Run":
-        """Each night with whichever offers suit it best, and no queues: no plan does better.
-
-        Of the alarms of a process this can say nothing, so they count as met.
-        """
-        listed, runtime = list(offers), self.runtime.copy()
-        for offer in listed:
-            base = self.restarted[offer] if offer.limits else self.runtime[offer.node]
-            if offer.factors:
-                fastest = base * min(offer.factors.values())
-                np.minimum(runtime[offer.node], fastest, out=runtime[offer.node])
-            for node, factor in offer.speedups.items():
-                np.minimum(runtime[node], self.runtime[node] * factor, out=runtime[node])
-        one_each = {offer.group: offer for offer in sorted(listed, key=lambda each: each.shift)}
-        release = _released(self.release, one_each.values(), dawn)
-        graph = _dropping(self.timeline.graph, listed)
-        run = self._run(replace(self.timeline, graph=graph, slots=NO_SLOTS), release, runtime)
-        by_node = defaultdict(list)
-        for offer in listed:
-            by_node[offer.node].append(offer)
-        for late, target in zip(run.late, self.targets, strict=True):
-            if not is_deadline(target) and len(target.nodes) > 1:
-                late[:] = -np.inf
-            elif target.kind == "min_run":
-                node = int(target.nodes[0])
-                late[:] = target.limit - self._slowest(node, by_node[node] + by_node[HOST])
-        return run
-
-    def _slowest(self, node: int, offers: list[Action]) -> Floats:
-        """Each night's longest run time of a node, under any of the offers or none."""
-        factors = (
-            x for each in offers for x in (*each.factors.values(), each.speedups.get(node, 1))
-        )
-        rows = [self.runtime[node], *(self.restarted[offer] for offer in offers if offer.limits)]
-        return np.asarray(np.max(rows, axis=0) * max((1.0, *factors)))
-
-    def _run(self, timeline: Problem, release: Floats, runtime: Floats) -> "Run":
-        times = timeline.lanes(release, self.lag, runtime)
-        late = lateness(self.targets, times)
-        return Run(late, self.misses, self.joint, self, timeline, release, runtime, times)
-
-    def _reshaped(self, plan: Plan) -> Problem:
-        """The timeline with the plan's dependencies and slots."""
-        timeline, hosts = self.timeline, dict[str, Host]()
-        if (graph := _dropping(timeline.graph, plan)) is not timeline.graph:
-            timeline = replace(timeline, graph=graph)
-        if not self.timeline.queues:
-            return timeline
-        for offer in plan:
-            if offer.node == HOST and offer.kind != "cpus":
-                change = Host(**{offer.kind: getattr(offer.lever, offer.kind)})
-                hosts[offer.name] = (
-                    hosts[offer.name].merged(change) if offer.name in hosts else change
-                )
-        factors = factors_of(plan)
-        if not (hosts or self._ranks_by_time or 0 in factors.values()):
-            return timeline
-        runtime = timeline.runtime.copy()
-        runtime[list(factors)] *= list(factors.values())
-        typical = replace(timeline, runtime=runtime, release=_released(timeline.release, plan, 0.0))
-        return replace(typical, slots=typical.slots_with(hosts))
+        simple = (it.kind == "end_by" or len(it.nodes) <= 1 for it in self.targets)
+        sure = all(target.optional is None for target in self.targets)
+        return not self.problem.queues and sure and all(simple)
 
     @cached_property
-    def _ranks_by_time(self) -> bool:
-        return any(host.order == "critical" for host in self.timeline.night.batch.hosts.values())
+    def nodes(self) -> Indices:
+        if self.simulation is None or self.problem.queues:
+            return np.arange(len(self.problem.graph), dtype=np.int32)
+        return np.flatnonzero(upstream(self.problem.graph, self.targets)).astype(np.int32)
+
+    @property
+    def work(self) -> int:
+        """What one night costs to simulate, in nodes."""
+        return max(len(self.nodes), 1) * (QUEUE_WORK if self.problem.queues else 1)
+
+    @cached_property
+    def row(self) -> Indices:
+        """Of each node, or -1."""
+        row = np.full(len(self.problem.graph), -1, np.int32)
+        row[self.nodes] = np.arange(len(self.nodes))
+        return row
+
+    @cached_property
+    def edge_row(self) -> Indices:
+        """The place in `part` of each edge into one of the `nodes`."""
+        return (
+            np.cumsum(self.row[self.problem.graph.predecessors.owners()] >= 0, dtype=np.int32) - 1
+        )
+
+    @cached_property
+    def part(self) -> Problem:
+        """The problem by rows, as far as `Problem.lanes` needs it."""
+        problem, nodes, graph = self.problem, self.nodes, self.problem.graph
+        if len(nodes) == len(graph):
+            return problem
+        first, before = graph.predecessors.only(self.row[graph.predecessors.owners()] >= 0)
+        edges = Edges(np.append(first[nodes], first[-1]), self.row[before])
+        graph = Graph(("",) * len(nodes), edges, graph.waits_for_first[nodes], nodes[:0])
+        return replace(problem, graph=graph, waits_from=problem.waits_from[nodes], slots=NO_SLOTS)
+
+    @cached_property
+    def row_targets(self) -> list[SlaConstraint]:
+        """By rows. On simulated nights a deadline keeps only the jobs that can be its last."""
+        targets = map(self._last_jobs, self.targets) if self.simulation else self.targets
+        return [target._replace(nodes=self.row[target.nodes]) for target in targets]
+
+    @cached_property
+    def variants(self) -> dict[Variant, int]:
+        changes = (each for action in self.actions for each in self.within(action.changes))
+        found = dict.fromkeys(each.variant for each in changes if each.variant)
+        return {variant: place for place, variant in enumerate(found)}
+
+    def within(self, changes: Iterable[Change]) -> Iterable[Change]:
+        return (each for each in changes if self.row[each.node] >= 0)
+
+    def blocks(self, nights: range) -> list[range]:
+        size = 2 ** max((BLOCK_CELLS // max(len(self.nodes), 128)).bit_length() - 1, 4)
+        return [nights[first : first + size] for first in range(0, len(nights), size)]
+
+    def draw(self, nights: range, *, keep: bool = False) -> Block:
+        if self.simulation is None:
+            tables = self.problem.release, self.problem.lag, self.problem.runtime
+            return Block._make([*(it[:, None] for it in tables), np.zeros((0, 1))])
+        if (block := self._kept.get(nights)) is None:
+            variants = np.empty((len(self.variants), len(nights)))
+            for simulation, nodes, places in self._varied:
+                variants[places] = simulation.draws(nights, nodes).runtime
+            block = Block(*self.simulation.draws(nights, self.nodes), variants=variants)
+            if keep and (len(self._kept) + 1) * block.runtime.size <= KEPT_CELLS:
+                self._kept[nights] = block
+        return block
+
+    def schedule(self, block: Block, plan: Plan) -> Schedule:
+        runtime, changes = block.runtime.copy(), [*self.within(changes_of(plan))]
+        for change in changes:
+            if change.aspect is Aspect.RUNTIME:
+                runtime[self.row[change.node]] = self.runtime_under(change, block)
+        if (shape := self._shapes.get(plan)) is None:
+            self._shapes.clear()
+            shape = self._shapes[plan] = self._reshaped(plan, changes)
+        problem, kept = shape
+        release = self._released(block.release, problem, changes, opening=0.0)
+        return self._scheduled(problem, kept, release, block.lag, runtime)
+
+    def optimistic(self, block: Block, actions: Iterable[Action]) -> Schedule:
+        """Each night with whichever actions suit it best, and no queues: no plan does better.
+
+        It says nothing of the alarms that a faster job can raise, so those count as met.
+        """
+        changes = [each for action in actions for each in self.within(action.changes)]
+        runtime = block.runtime.copy()
+        for change in changes:
+            if change.aspect is Aspect.RUNTIME:
+                own = runtime[self.row[change.node]]
+                np.minimum(own, self.runtime_under(change, block), out=own)
+        problem, kept = self._dropping(changes)
+        # A job that keeps a dependency may start sooner than one that waits for the opening.
+        release = self._released(block.release, problem, changes, opening=0.0)
+        soonest = float(release[np.isfinite(release)].min(initial=0))
+        soonest -= max((each.seconds for each in changes), default=0)
+        release = self._released(block.release, problem, changes, opening=soonest)
+        found = self._scheduled(replace(problem, slots=NO_SLOTS), kept, release, block.lag, runtime)
+        for late, target in zip(found.late, self.targets, strict=True):
+            if not (is_deadline(target) or (target.kind == "max_run" and target.is_alarm_of_a_job)):
+                late[:] = -np.inf
+        return found
+
+    def runtime_under(self, change: Change, block: Block) -> Floats:
+        if change.variant and self.simulation:
+            return np.asarray(block.variants[self.variants[change.variant]])
+        return np.asarray(block.runtime[self.row[change.node]] * change.factor)
+
+    def _scheduled(
+        self, problem: Problem, kept: Flags, release: Floats, lag: Floats, runtime: Floats
+    ) -> Schedule:
+        times, blocker = problem.lanes_and_blockers(release, lag, runtime)
+        late = lateness(self.row_targets, times)
+        return Schedule(problem.graph, kept, release, runtime, times, blocker, late)
+
+    def _dropping(self, changes: list[Change]) -> tuple[Problem, Flags]:
+        part, kept = self.part, np.ones(len(self.part.graph.predecessors.nodes), np.bool_)
+        if dropped := [each.edge for each in changes if each.aspect is Aspect.DEPENDENCY]:
+            kept[self.edge_row[dropped]] = False
+            edges = part.graph.predecessors.only(kept)
+            part = replace(part, graph=replace(part.graph, predecessors=edges))
+        return part, kept
+
+    def _released(
+        self, release: Floats, problem: Problem, changes: list[Change], opening: float
+    ) -> Floats:
+        """A job that is left with no dependency and no start time starts at the `opening`."""
+        shifts: dict[int, float] = {}
+        for each in changes:
+            if each.aspect in (Aspect.RELEASE, Aspect.DEPENDENCY):
+                row = int(self.row[each.node])
+                shifts[row] = max(shifts.get(row, 0.0), each.seconds)
+        release = release.copy() if shifts else release
+        for row, shift in shifts.items():
+            if not len(problem.graph.predecessors.of(row)):
+                release[row, np.isneginf(release[row])] = opening
+            release[row] -= shift
+        return release
+
+    def _reshaped(self, plan: Plan, changes: list[Change]) -> tuple[Problem, Flags]:
+        """With the plan's dependencies and slots. Ranks in a queue follow the typical night."""
+        problem, kept = self._dropping(changes)
+        if not problem.queues:
+            return problem, kept
+        keys: dict[str, dict[str, Any]] = defaultdict(dict)
+        for action in plan:
+            if action.changes[0].aspect is Aspect.QUEUE:
+                keys[action.name][action.kind] = action.value
+        runtime = problem.runtime.copy()
+        for each in changes:
+            if each.aspect is Aspect.RUNTIME:
+                runtime[each.node] = problem.runtime[each.node] * each.factor
+        by_urgency = any(host.order == "critical" for host in problem.instances.hosts.values())
+        if not (keys or by_urgency or any(each.factor == 0 for each in changes)):
+            return problem, kept
+        release = self._released(problem.release[:, None], problem, changes, opening=0.0)[:, 0]
+        typical = replace(problem, runtime=runtime, release=release)
+        return typical.with_hosts({name: Host(**own) for name, own in keys.items()}), kept
+
+    def _last_jobs(self, target: SlaConstraint) -> SlaConstraint:
+        if target.kind != "end_by" or target.optional is not None or len(target.nodes) == 1:
+            return target
+        edges = self.problem.graph.predecessors
+        binds = np.isin(edges.owners(), target.nodes, kind="table")
+        binds[[each.edge for it in self.actions for each in it.changes if each.edge >= 0]] = False
+        return target._replace(nodes=np.setdiff1d(target.nodes, edges.nodes[binds]))
+
+    @cached_property
+    def _varied(self) -> list[tuple[Simulation, Indices, list[int]]]:
+        """Simulations that draw all `variants` between them, each at most one of a node."""
+        layers: dict[int, list[Variant]] = defaultdict(list)
+        depth: dict[int, int] = defaultdict(int)
+        for variant in self.variants:
+            layers[depth[variant.node]].append(variant)
+            depth[variant.node] += 1
+        return [
+            (
+                self.simulation.varied(
+                    {each.node: each.policy for each in layer if each.policy},
+                    {each.node: each.scale for each in layer},
+                ),
+                np.array([each.node for each in layer], np.int32),
+                [self.variants[each] for each in layer],
+            )
+            for layer in layers.values()
+            if self.simulation
+        ]
 
 
-@dataclass(frozen=True, eq=False)
-class Run(Score):
-    """How the nights of a trial go under one plan."""
-
-    trial: ScenarioSet
-    timeline: Problem
-    release: Floats
-    runtime: Floats
-    times: Times
-
-
-def _released(release: Floats, plan: Iterable[Action], opening: float) -> Floats:
-    moving = [offer for offer in plan if offer.shift or offer.root_after]
-    if moving:
-        release = release.copy()
-        release[new_roots(moving)] = opening
-        for offer in moving:
-            release[offer.node] -= offer.shift
-    return release
-
-
-def _dropping(graph: Graph, plan: Iterable[Action]) -> Graph:
-    drops = [offer for offer in plan if offer.dropped >= 0]
-    if not drops:
-        return graph
+def upstream(graph: Graph, targets: Iterable[SlaConstraint]) -> Flags:
+    """The nodes of some targets, and all that they wait for."""
+    latest = np.full(len(graph), np.inf)
+    for target in targets:
+        latest[target.nodes] = 0
     edges = graph.predecessors
-    kept = np.ones(len(edges.nodes), np.bool_)
-    for offer in drops:
-        row = slice(edges.first[offer.node], edges.first[offer.node + 1])
-        kept[row] &= edges.nodes[row] != offer.dropped
-    return replace(graph, predecessors=only(edges, kept))
-
-
-def only(edges: Edges, kept: Flags) -> Edges:
-    return Edges(np.append(0, np.cumsum(kept)).astype(np.int32)[edges.first], edges.nodes[kept])
+    backward_pass(edges, np.ones(len(edges.nodes), np.bool_), np.zeros(len(graph)), latest)
+    return np.asarray(latest == 0)

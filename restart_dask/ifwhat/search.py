@@ -2,145 +2,200 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from restart_dask.ifwhat.actions import NOTHING, Found, Plan, affordable, cost_of
-from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Point, Proposal, Standing, Status
-from restart_dask.ifwhat.candidates import Candidates
-from restart_dask.ifwhat.compromise import best_effort, by_priority, obstacles
-from restart_dask.ifwhat.planner import Planner, Targets
-from restart_dask.ifwhat.question import DEFAULT_CONFIDENCE, Question, ending_by
-from restart_dask.ifwhat.time_limit import SearchProgress, TimeLimit
-from restart_dask.ifwhat.tradeoff import sweep
-from restart_dask.ifwhat.typical import Typical
+import numpy as np
+
+from restart_dask.analysis.fidelity import fidelity
+from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Proposal, Standing, Status
+from restart_dask.ifwhat.levers.actions import NOTHING, Action, Found, Plan, affordable, cost_of
+from restart_dask.ifwhat.levers.candidates import Candidates
+from restart_dask.ifwhat.planner.base import Planner
+from restart_dask.ifwhat.planner.best_effort import best_effort, obstacles
+from restart_dask.ifwhat.planner.frontier import frontier
+from restart_dask.ifwhat.planner.typical import TypicalPlanner
+from restart_dask.ifwhat.question import DEFAULT_CONFIDENCE, Question
+from restart_dask.ifwhat.targets import ForecastEnd, Targets, ending_by
+from restart_dask.ifwhat.time_limit import Reporter, SearchProgress, TimeLimit
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.levers import name_matches
 from restart_dask.model.notes import Note
 from restart_dask.parallel.executor import Executor
-from restart_dask.schedule.problem import Problem
-from restart_dask.schedule.queues import UNFINISHED
-from restart_dask.schedule.slas import ON_TIME_WITHIN
-
-CHANCES_ON_THE_FRONTIER = (0.5, 0.8, 0.9, 0.99)
+from restart_dask.runtimes.medians import Medians
+from restart_dask.runtimes.model import RuntimeModel
+from restart_dask.schedule.blocked import Blocked, blocked
+from restart_dask.schedule.queues import NEVER, UNFINISHED
+from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
+from restart_dask.simulate.simulation import Simulation
 
 
 def search(
-    night: BatchDay,
+    day: BatchDay,
     question: Question,
     executor: Executor,
     progress: Callable[[SearchProgress], None] | None = None,
 ) -> IfWhat:
     """The first Ctrl-C, like the time limit, ends the search with the best plan so far."""
-    _check_left_jobs(night, question)
-    watch = TimeLimit(time.time() + question.time_limit, listener=progress)
-    with watch.taking_interrupts(executor.client):
-        planner = _planner(Problem.of(night), question, executor, watch)
-        answer = _answer(planner, question)
-        expired = watch.expired
-        answer = replace(answer, notes=night.notes + _notes(planner, answer))
+    _check_left_jobs(day, question)
+    limit = TimeLimit(time.time() + question.time_limit, report=Reporter(progress))
+    with limit.taking_interrupts(executor.client):
+        answer = _answer(_planner(day, question, executor, limit))
         bound = answer.bound if math.isfinite(answer.bound) else None
-        watch.report("done", answer.cost if answer.reached else answer.cost_needed, bound, tried=0)
-    if not expired or (answer.status == "optimal" and not question.frontier):
-        return answer
-    return replace(answer, stopped="interrupt" if watch.interrupted else "time limit")
+        limit.report("done", answer.cost, bound, tried=0)
+    return answer
 
 
-def _check_left_jobs(night: BatchDay, question: Question) -> None:
+def _check_left_jobs(day: BatchDay, question: Question) -> None:
     """A slip in a pattern would put the very job into the plan that was to stay out of it."""
-    names = [*night.batch.jobs, *night.batch.hosts]
+    names = [*day.batch.jobs, *day.batch.hosts]
     for pattern in question.leave:
         if not any(name_matches(name, pattern) for name in names):
             raise InputError(f"--leave: no job matches '{pattern}'{did_you_mean(pattern, names)}")
 
 
-def _planner(
-    timeline: Problem, question: Question, executor: Executor, watch: TimeLimit
-) -> Planner:
-    if question.typical or not timeline.outlook.varies:
-        return Typical(Candidates(timeline, question), executor, watch)
+def _planner(day: BatchDay, question: Question, executor: Executor, limit: TimeLimit) -> Planner:
+    medians, jobs = Medians.of(day, RuntimeModel.of(day, executor)), day.scheduled.jobs.values()
+    candidates = Candidates(day, medians, question, executor, limit)
+    if not question.typical and (
+        medians.varies or any(it.branch or it.restart_after for it in jobs)
+    ):
+        simulation = Simulation.from_medians(day, medians, question.seed)
+        candidates.simulation = simulation if simulation.varies else None
+    if candidates.simulation is None:
+        return TypicalPlanner(candidates, executor, limit)
     if question.method == "apriori":
         raise InputError("--method apriori needs known run times, and these vary: add --typical")
-    from restart_dask.ifwhat.chance_constrained import ChanceConstrainedPlanner
-    from restart_dask.simulate.simulation import Simulation
+    from restart_dask.ifwhat.planner.chance_constrained import ChanceConstrainedPlanner
 
-    simulation = Simulation.of(timeline.night, seed=question.seed)
-    menu = Candidates(simulation.timeline, question, with_restarts=True)
-    return ChanceConstrainedPlanner(
-        menu, executor, watch, question.confidence or DEFAULT_CONFIDENCE, simulation
-    )
+    confidence = question.confidence or DEFAULT_CONFIDENCE
+    return ChanceConstrainedPlanner(candidates, executor, limit, confidence)
 
 
-def _answer(planner: Planner, question: Question) -> IfWhat:
-    timeline = planner.menu.timeline
-    targets = list(timeline.promises) if question.meet_slas else []
-    if (deadline := _deadline(planner, question)) is not None:
-        targets.append(ending_by(timeline.graph, deadline))
-    found = planner.cheapest(targets, question.budget)
-    if found.plan is not None and affordable(found.cost, question.budget):
-        proposal = _proposal(planner, found.plan, targets, targets)
-    else:
-        proposal = _proposal(planner, *best_effort(planner, targets, question.budget), targets)
-        if planner.figures(_plan(proposal), targets).score.met:
+def _answer(planner: Planner) -> IfWhat:
+    candidates, question = planner.candidates, planner.candidates.question
+    checked, goal = fidelity(candidates.day), _goal(planner)
+    found = planner.cheapest(goal, question.budget)
+    # The searches that follow are for other goals, so their costs would mislead.
+    planner = replace(planner, limit=planner.limit.silent())
+    plan, kept = found.plan, goal
+    if plan is None or not affordable(found.cost, question.budget):
+        plan, kept = _best_effort(planner, goal, found)
+        if planner.figures(plan, goal).score.met and plan and not planner.searching.expired:
             # A heuristic may miss a plan, and on simulated nights a bound may be unlucky.
-            found = Found(_plan(proposal), found.bound if found.bound <= proposal.cost else 0.0)
+            found, kept = Found(plan, found.bound if found.bound <= cost_of(plan) else 0.0), goal
+    is_cut_short = planner.searching.expired
+    plan = planner.finished(plan, kept)
+    stuck = _blocked(planner, plan)
+    proposal = _proposal(planner, plan, kept, goal, stuck)
+    if any(each.blocked for each in proposal.standings):
+        may_unblock = any(action.lever.drop for action in candidates.everything())
+        found = Found(None, found.bound if may_unblock else math.inf)
+    provable = planner.confidence is None or not found.cost
+    status = _status(
+        found, question.budget, provable=provable and (not checked or checked.reliable)
+    )
+    points = frontier(planner, goal, plan) if question.frontier else ()
+    is_cut_short = planner.searching.expired if points else is_cut_short and status != "optimal"
     answer = IfWhat(
-        question=question,
-        timeline=timeline,
-        status=_status(found, question.budget, simulated=planner.confidence is not None),
+        candidates=candidates,
+        status=status,
         bound=found.bound,
         confidence=planner.confidence,
-        deadline=deadline,
-        unchanged=_proposal(planner, NOTHING, targets, targets),
+        deadline=next((target.limit for target in goal if not target.name), None),
+        unchanged=_proposal(planner, NOTHING, goal, goal, _blocked(planner, NOTHING)),
         proposal=proposal,
-        frontier=_frontier(planner, targets, proposal) if question.frontier else (),
+        frontier=points,
+        blocked=stuck,
+        fidelity=checked,
+        restarts_suffice=found.cost > 0 and not stuck and planner.restarts_suffice(goal),
+        stopped=("interrupt" if planner.limit.interrupted else "time limit")
+        if is_cut_short
+        else None,
     )
-    if answer.reached:
-        return answer
-    needed = found.cost if found.plan is not None else None
-    return replace(answer, cost_needed=needed, unmet=_unmet(proposal, planner))
+    if not answer.reached:
+        needed = found.cost if found.plan is not None else None
+        answer = replace(answer, cost_needed=needed, unmet=_unmet(proposal, planner))
+    remarks = (Note("assumed", text) for text in _remarks(planner, answer))
+    notes = *candidates.day.notes, *remarks, *planner.problem.notes, *candidates.notes(plan)
+    return replace(answer, notes=notes)
 
 
-def _deadline(planner: Planner, question: Question) -> float | None:
+def _goal(planner: Planner) -> Targets:
+    problem, question = planner.problem, planner.candidates.question
+    slas = problem.slas if question.meet_slas else ()
     if question.shorten is None:
-        return question.deadline_on(planner.menu.timeline.day)
-    end, timeline = planner.figures(NOTHING, []).end, planner.menu.timeline
-    if end >= UNFINISHED:
+        deadline = question.deadline_on(problem.day)
+        return (
+            slas if deadline is None else (*slas, ending_by(problem.graph, deadline, SlaConstraint))
+        )
+    if (end := planner.figures(NOTHING, []).end) >= UNFINISHED:
         raise InputError(
             "--shorten: on every simulated night some job fails for good, so the batch has no end"
         )
-    starts = timeline.times().start[timeline.graph.job_nodes]
-    return question.shortened(float(starts.min(initial=end)), end)
+    first_start = float(problem.times().start[problem.graph.job_nodes].min(initial=end))
+    return *slas, ending_by(problem.graph, question.shortened(first_start, end))
 
 
-def _status(found: Found, budget: float, *, simulated: bool) -> Status:
+def _best_effort(planner: Planner, goal: Targets, found: Found) -> tuple[Plan, Targets]:
+    """With no time left for another search, it is where the first one stood."""
+    budget = planner.candidates.question.budget
+    if planner.searching.expired and found.attempt and affordable(cost_of(found.attempt), budget):
+        return found.attempt, goal
+    return best_effort(planner, goal, budget)
+
+
+def _status(found: Found, budget: float, *, provable: bool) -> Status:
     if not affordable(found.cost, budget):
         return "unknown" if affordable(found.bound, budget) else "infeasible"
-    return "optimal" if found.cost <= (0 if simulated else found.bound) else "feasible"
+    return "optimal" if provable and found.cost <= found.bound else "feasible"
 
 
-def _plan(proposal: Proposal) -> Plan:
-    return frozenset(action.offer for action in proposal.actions)
+def _blocked(planner: Planner, plan: Plan) -> tuple[Blocked, ...]:
+    """A plan may drop the wait for a blocked job, or move a run time past a timeout."""
+    problem, candidates, timeouts = planner.problem, planner.candidates, planner.confidence is None
+    stuck = blocked(problem, timeouts=timeouts)
+    if plan and (stuck or (timeouts and np.isfinite(problem.timeout).any())):
+        return blocked(candidates.under(candidates.overlay(plan)).problem, timeouts=timeouts)
+    return stuck
 
 
-def _proposal(planner: Planner, plan: Plan, meets: Targets, goal: Targets) -> Proposal:
-    """A plan that `meets` some targets, with its figures for those of the `goal`."""
+def _proposal(
+    planner: Planner, plan: Plan, kept: Targets, goal: Targets, stuck: tuple[Blocked, ...]
+) -> Proposal:
+    """A plan that meets the `kept` targets, with its figures for those of the `goal`."""
+    end, score, _ = planner.figures(plan, goal)
+    lost = planner.losses(plan, goal) if plan else {}
+    lost_of_kept = lost if kept is goal or not plan else planner.losses(plan, kept)
 
     def simulated(chance: float) -> float | None:
-        return None if planner.confidence is None else float(chance)
+        return None if planner.confidence is None else float(np.clip(chance, 0, 1))
 
-    losses = planner.explained(plan, meets) if plan else {}
-    end, score, _ = planner.figures(frozenset(losses), goal)
-    return Proposal(
-        tuple(
-            PlannedAction(offer, loss.late_by, simulated(loss.chance))
-            for offer, loss in losses.items()
-        ),
-        end,
-        simulated(score.chance),
-        tuple(map(Standing, goal, score.late_by.tolist(), map(simulated, score.chances))),
-    )
+    def planned(action: Action) -> PlannedAction:
+        if action not in lost or action not in lost_of_kept:
+            return PlannedAction(action)
+        late_by, chances = (
+            score.row_late_by + lost[action].late_by,
+            score.row_chances + lost[action].chance,
+        )
+        delay = float(lost_of_kept[action].late_by.max(initial=0))
+        return PlannedAction(action, float(late_by.max()), simulated(chances.min()), delay)
+
+    def standing(target: SlaConstraint, late_by: float, chance: float) -> Standing:
+        if target.name:
+            jobs = [
+                it.job for it in stuck if any(planner.problem.slas[at] is target for at in it.slas)
+            ]
+        else:
+            jobs = [] if isinstance(target, ForecastEnd) else [it.job for it in stuck]
+        if jobs:
+            return Standing(target, NEVER, simulated(0.0), tuple(jobs))
+        return Standing(target, late_by, simulated(chance))
+
+    standings = tuple(map(standing, goal, score.late_by.tolist(), score.chances))
+    chance = simulated(0.0 if any(each.blocked for each in standings) else score.chance)
+    return Proposal(tuple(map(planned, sorted(plan))), end, chance, standings, score.nights)
 
 
 def _unmet(proposal: Proposal, planner: Planner) -> tuple[Standing, ...]:
@@ -149,53 +204,25 @@ def _unmet(proposal: Proposal, planner: Planner) -> tuple[Standing, ...]:
     if not unmet and planner.confidence and (proposal.probability or 0) < planner.confidence:
         unmet = [min(proposal.standings, key=lambda each: each.probability or 0)]
     unmet.sort(key=lambda each: each.target.priority or math.inf)
-    blocked = obstacles(planner.menu, [each.target for each in unmet])
-    return tuple(each._replace(obstacle=by) for each, by in zip(unmet, blocked, strict=True))
+    if planner.reporting.expired:
+        return tuple(unmet)
+    chains = obstacles(planner.candidates, [each.target for each in unmet])
+    return tuple(each._replace(obstacle=by) for each, by in zip(unmet, chains, strict=True))
 
 
-def _frontier(planner: Planner, goal: Targets, proposal: Proposal) -> tuple[Point, ...]:
-    """Plans that no cheaper one matches both in its end and in its chance of meeting the goal."""
-    slas = by_priority(planner, [target for target in goal if target.name], math.inf)
-    plans = [NOTHING, _plan(proposal)]
-    plans += [stretch.plan or NOTHING for stretch in sweep(planner, slas.targets, slas.plan)]
-    for chance in CHANCES_ON_THE_FRONTIER if planner.confidence else ():
-        if not planner.watch.expired:
-            plans.append(planner.at(chance).cheapest(goal, thorough=False).plan or NOTHING)
-    measured = [(plan, planner.figures(plan, goal)) for plan in dict.fromkeys(plans)]
-    merits = sorted(
-        (cost_of(plan), end, -score.chance, index)
-        for index, (plan, (end, score, _)) in enumerate(measured)
-    )
-    return tuple(
-        Point(cost, end, planner.confidence and -against, tuple(sorted(measured[index][0])))
-        for place, (cost, end, against, index) in enumerate(merits)
-        if not any(other[1] <= end and other[2] <= against for other in merits[:place])
-    )
-
-
-def _notes(planner: Planner, answer: IfWhat) -> tuple[Note, ...]:
-    timeline, question, plan = answer.timeline, answer.question, _plan(answer.proposal)
-    remarks = []
-    if question.meet_slas and not timeline.promises:
-        remarks.append("no job or process of this night has an SLA, so there is none to miss")
-    if not answer.reached and not any(True for _ in planner.menu.everything()):
-        remarks.append("no lever applies: pass --cut or --start-earlier, or give jobs `levers`")
-    if planner.confidence and (failing := planner.figures(NOTHING, []).unfinished):
-        remarks.append(
-            f"on {failing:.1%} of nights a job fails for good, which no lever mends: such nights "
-            "count against SLAs, but not against the end of the batch"
+def _remarks(planner: Planner, answer: IfWhat) -> Iterator[str]:
+    slas, question, plan = planner.problem.slas, answer.question, answer.proposal.plan
+    if question.meet_slas and not slas:
+        yield "no job or process of this night has an SLA, so there is none to miss"
+    if not (answer.reached or answer.stopped or answer.blocked or planner.candidates.everything()):
+        yield "no lever applies: pass --cut or --start-earlier, or give jobs `levers`"
+    if planner.confidence and (failing := planner.figures(plan, []).unfinished):
+        yield (
+            f"on {failing:.1%} of nights a job never ends: such nights miss the SLAs behind it "
+            "and --finish-by, but are left out of the quantiles of the end"
         )
-    if plan and not question.meet_slas and timeline.promises:
-        before, after = (planner.figures(each, timeline.promises).score for each in (NOTHING, plan))
+    if plan and not question.meet_slas and slas:
+        before, after = (planner.figures(each, slas).score for each in (NOTHING, plan))
         broken = (before.late_by <= ON_TIME_WITHIN) & (after.late_by > ON_TIME_WITHIN)
-        names = [
-            f"{it.kind} of {it.name}"
-            for it, new in zip(timeline.promises, broken, strict=True)
-            if new
-        ]
-        if names:
-            remarks.append(
-                f"this plan may break {some_of(names, 3)}: add --meet-slas to prevent it"
-            )
-    own = tuple(Note("assumed", text) for text in remarks)
-    return own + timeline.notes + planner.menu.notes(plan)
+        if names := [f"{slas[at].kind} of {slas[at].name}" for at in np.flatnonzero(broken)]:
+            yield f"this plan may break {some_of(names, 3)}: add --meet-slas to prevent it"

@@ -1,42 +1,34 @@
-"""Taking out of a plan what it does not need, and measuring what the rest is worth."""
+"""Taking out of a plan what it does not need: whole actions, and the surplus of each shift."""
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import NamedTuple
 
-import numpy as np
-
-from restart_dask.ifwhat.actions import Action, Plan
-from restart_dask.ifwhat.overruns import Overruns
-from restart_dask.ifwhat.scenarios import ScenarioSet
-from restart_dask.ifwhat.score import Score
-from restart_dask.ifwhat.time_limit import TimeLimit
+from restart_dask.ifwhat.evaluate import Evaluator
+from restart_dask.ifwhat.levers.actions import Action, Plan
+from restart_dask.ifwhat.losses import losses, shows_in_slack
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 JUMPS = 12
+SHIFTING_WORK = 200_000_000
+"""Nodes times nights, times the shifts that are shortened one by one: some seconds at most."""
 
 
-class Loss(NamedTuple):
-    """How the goal fares without one action of a plan."""
+def trimmed(evaluator: Evaluator, plan: Plan, suspects: Iterable[Action]) -> Plan:
+    """Without each of `suspects`, the dearest first, that the plan can do without.
 
-    late_by: float
-    chance: float
-
-
-def trimmed(trial: ScenarioSet, plan: Plan, suspects: Iterable[Action], watch: TimeLimit) -> Plan:
-    """Remove, the dearest first, each of `suspects` that the plan can do without.
-
-    Needless offers come in runs, so twice as many are tried after each success.
+    Needless actions come in runs, so twice as many are tried after each success.
     """
-    pending = sorted(suspects, key=lambda offer: (-offer.cost, offer.key))
+    pending = sorted(suspects, key=lambda action: (-action.cost, action.key))
     size, screened, refused = 1, None, True
-    while pending:
+    while pending and not evaluator.limit.expired:
         if refused and screened is not plan and len(pending) > 2:
-            (trial, pending), screened = _screened(trial, plan, pending), plan
-        if watch.expired:
-            pending = [offer for offer in pending if not offer.cost]
-        if pending and trial.meets(smaller := plan.difference(pending[:size])):
+            easy = (action for action in pending if shows_in_slack(evaluator, action))
+            late = _late_without(evaluator, plan, easy)
+            pending, screened = (
+                [it for it in pending if late.get(it, 0) <= 2 * ON_TIME_WITHIN],
+                plan,
+            )
+        if pending and evaluator.meets(smaller := plan.difference(pending[:size])):
             plan, pending, size, refused = smaller, pending[size:], 2 * size, False
         elif size > 1:
             size = max(min(size, len(pending)) // 2, 1)
@@ -45,87 +37,51 @@ def trimmed(trial: ScenarioSet, plan: Plan, suspects: Iterable[Action], watch: T
     return plan
 
 
-def _screened(
-    trial: ScenarioSet, plan: Plan, suspects: list[Action]
-) -> tuple[ScenarioSet, list[Action]]:
-    """The nights that are at stake, and the suspects that are not surely needed."""
-    if not trial.plain:
-        return trial, suspects
-    run = trial.run(plan)
-    spare = min(np.max(trial.misses), run.spare.sum())
-    needed = {
-        offer
-        for offer, overrun in Overruns(run, ~run.missed).without(plan).items()
-        if (overrun > 2 * ON_TIME_WITHIN).sum() > spare
-    }
-    left = [offer for offer in suspects if offer not in needed]
-    if trial.nights == 1 or not trial.monotone or len(left) <= 2:
-        return trial, left
-    # A night that is on time with all of them and with none is taken to be so with some.
-    nights = np.flatnonzero((run.missed | trial.run(plan.difference(left)).missed).any(axis=0))
-    return trial.on(nights) if 0 < len(nights) < trial.nights / 2 else trial, left
-
-
-def losses(trial: ScenarioSet, plan: Plan, offers: Iterable[Action]) -> dict[Action, Loss]:
-    """What becomes of the goal without each of some offers of a plan."""
-    run = trial.run(plan)
-    in_one_row = trial.nights == 1 or len(run.judged) == 1
-    known = Overruns(run).without(plan) if in_one_row else {}
-    late = run.late.max(axis=0, keepdims=True, initial=-np.inf)
-    found = {}
-    for offer in offers:
-        if offer in known:
-            without = Score(np.maximum(late, known[offer]), int(np.max(trial.misses)), joint=False)
-        else:
-            without = trial.run(plan - {offer})
-        found[offer] = Loss(without.worst, without.chance)
-    return found
-
-
-def with_least_shifts(trial: ScenarioSet, plan: Plan) -> Plan:
-    """Move each start forward only as far as is needed.
-
-    Without a shift the goal is missed by some time, so at least that much of it is needed.
-    """
-    shifts = sorted(offer for offer in plan if offer.shift)
-    if not shifts:
-        return plan
-    least = {
-        offer: _shifted(trial, offer, loss.late_by)
-        for offer, loss in losses(trial, plan, shifts).items()
-    }
-    if trial.meets(eased := plan.difference(shifts).union(least.values())):
-        return eased
-    for offer in shifts:
-        others = plan - {offer}
-        plan = others | {_least_shift(trial, others, offer)}
+def with_least_shifts(evaluator: Evaluator, plan: Plan) -> Plan:
+    """With each start moved forward only as far as is needed."""
+    shifts = sorted(action for action in plan if action.shift)
+    if shifts and len(evaluator.nights) == 1:
+        # Without a shift the goal is missed by some time, so at least that much of it is needed.
+        late = _late_without(evaluator, plan, shifts)
+        eased = plan.difference(late).union(_shifted(evaluator, it, late[it]) for it in late)
+        if evaluator.meets(eased):
+            return eased
+    for action in shifts[: SHIFTING_WORK // (evaluator.scenarios.work * len(evaluator.nights))]:
+        others = plan - {action}
+        plan = others | {_least_shift(evaluator, others, action)}
     return plan
 
 
-def _least_shift(trial: ScenarioSet, others: Plan, offer: Action) -> Action:
+def _late_without(
+    evaluator: Evaluator, plan: Plan, actions: Iterable[Action]
+) -> dict[Action, float]:
+    late_by, lost = evaluator.score(plan).row_late_by, losses(evaluator, plan, actions)
+    return {action: float((late_by + loss.late_by).max()) for action, loss in lost.items()}
+
+
+def _least_shift(evaluator: Evaluator, others: Plan, action: Action) -> Action:
     """Jump ahead by what is still missing, which often lands on it exactly; then bisect."""
-    short = replace(offer, shift=0.0)
+    short, too_little, enough = action.with_shift(0.0), 0.0, action
     for _ in range(JUMPS):
-        run = trial.run(others | {short})
-        if run.met and short.shift:
+        if short == action or evaluator.limit.expired:
+            break
+        score = evaluator.score(others | {short})
+        if score.met and short.shift and not evaluator.limit.expired:
             return short
-        too_little = short.shift
-        short = _shifted(trial, offer, short.shift + run.worst)
-        if short == offer:
+        too_little, short = short.shift, _shifted(evaluator, action, short.shift + score.worst)
+    while not evaluator.limit.expired:
+        half = _shifted(evaluator, action, (too_little + enough.shift) / 2)
+        if not too_little < half.shift < enough.shift:
             break
-    enough = offer
-    while too_little < (half := _shifted(trial, offer, (too_little + enough.shift) / 2)).shift:
-        if half.shift >= enough.shift:
-            break
-        if trial.meets(others | {half}):
+        if evaluator.meets(others | {half}):
             enough = half
         else:
             too_little = half.shift
     return enough
 
 
-def _shifted(trial: ScenarioSet, offer: Action, seconds: float) -> Action:
+def _shifted(evaluator: Evaluator, action: Action, seconds: float) -> Action:
     """To the microsecond where run times are known, and otherwise to the second."""
-    exact = max(round(min(seconds, offer.shift), 6), 1e-6)
-    shift = exact if trial.nights == 1 else math.ceil(exact)
-    return replace(offer, shift=float(np.minimum(shift, offer.shift)))
+    exact = max(round(min(seconds, action.shift), 6), 1e-6)
+    shift = exact if len(evaluator.nights) == 1 else float(math.ceil(exact))
+    return action.with_shift(min(shift, action.shift))

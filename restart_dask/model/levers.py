@@ -27,6 +27,8 @@ class Lever(Part):
     cpus: Positive | None = None
     restarts: Annotated[int, Field(ge=1, le=MOST_RESTARTS)] | None = None
     """Give the job the best policy with up to this many restarts."""
+    restart_now: Literal[True] | None = None
+    """With ``--as-of``: kill the try that is running, and start another."""
     start_earlier: Duration | None = None
     """Move the start time forward by up to this much."""
     drop: Name | None = None

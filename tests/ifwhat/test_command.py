@@ -184,5 +184,7 @@ def test_bad_options_name_the_cause(ask, options, cause):
 
 def test_a_plan_never_overwrites_the_batch(cli, write):
     batch = write("batch.yaml", DIAMOND)
-    assert "is an input" in cli("if-what", batch, "--meet-slas", "--save-plan", batch).error
+    assert (
+        "would replace an input" in cli("if-what", batch, "--meet-slas", "--save-plan", batch).error
+    )
     assert yaml.safe_load(batch.read_text()) == DIAMOND

@@ -236,5 +236,5 @@ class Network:
         return Network(
             Arcs(tail, head, self.arcs.takes_first[events]),
             modes._replace(arc=arc.astype(np.int32)),
-            self.shared_cost,
+            {option: self.shared_cost[option] for option in set(modes.shared.tolist()) - {PRIVATE}},
         )

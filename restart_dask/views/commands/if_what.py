@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import cache
 
 from restart_dask.analysis.forecast import CONFIDENCE
-from restart_dask.ifwhat.actions import Action
 from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Point, Proposal, Standing
+from restart_dask.ifwhat.levers.actions import Action
 from restart_dask.model.errors import some_of
-from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
@@ -20,6 +19,7 @@ from restart_dask.views.document import (
     Chart,
     Document,
     InReport,
+    Listing,
     Paragraph,
     Part,
     Table,
@@ -29,23 +29,31 @@ from restart_dask.views.words import chance, clock_time, counted, money, roughly
 
 MOST_ACTIONS = 40
 MOST_OBSTACLES = 3
+MOST_IN_A_TOOLTIP = 12
+
+_BLOCKED = {
+    "failed": "failed with no retry left",
+    "hold": "is on hold",
+    "timeout": "needs longer than its timeout",
+}
 
 
 def document(answer: IfWhat) -> Document:
-    has_jobs, both = len(answer.timeline.graph) > 0, cache(lambda: _compared(answer))
+    has_jobs, both = bool(answer.day.scheduled.jobs), cache(lambda: _compared(answer))
     return Document(
         answer=_sentence(answer),
+        caveats=[*_caveats(answer)],
         remarks=[*_details(answer)],
         parts=[
-            _actions("Actions" if answer.reached else "Best effort", answer.proposal),
+            _actions(answer),
             *_unmet(answer),
             InReport(lambda: _charts(answer, both()) if has_jobs else ()),
-            _frontier(answer),
+            *_frontier(answer),
             InReport(lambda: [what_if.jobs(both())] if has_jobs else ()),
         ],
         notes=answer.notes,
         question=f"The cheapest way to {_goal(answer)}",
-        batch=answer.timeline.night.batch.name,
+        batch=answer.day.batch.name,
     )
 
 
@@ -56,6 +64,9 @@ def _sentence(answer: IfWhat) -> str:
     if answer.reached:
         changes = counted(len(answer.actions), "change")
         return f"To {goal}, make {changes} at a cost of {money(answer.proposal.cost)}."
+    if any(each.blocked for each in answer.unmet):
+        verdict = "can" if answer.status == "infeasible" else "was found to"
+        return f"As things stand, no plan {verdict} {goal}."
     if answer.cost_needed is not None:
         verdict = "is too small" if answer.status == "infeasible" else "buys no plan that was found"
         return f"A budget of {budget} {verdict} to {goal}: {_needed(answer)}."
@@ -65,22 +76,16 @@ def _sentence(answer: IfWhat) -> str:
     return f"No plan can {goal}{within}."
 
 
-def describe(offer: Action) -> str:
-    """What an action does, to follow the name of its job or host."""
-    lever = offer.lever
-    if lever.cut is not None:
-        return f"cut by {100 * lever.cut:.4g}%"
-    if lever.runtime is not None:
-        return f"run in {format_duration(lever.runtime)}"
-    if offer.limits:
-        return "restart after " + some_of(map(format_duration, offer.limits), 3)
-    if offer.shift:
-        return f"start {format_duration(offer.shift)} earlier"
-    if lever.drop is not None:
-        return f"stop waiting for {lever.drop}"
-    if lever.order is not None:
-        return f"queue in {lever.order} order"
-    return f"{lever.cpus:g} CPUs" if lever.cpus else counted(lever.slots or 0, "slot")
+def _caveats(answer: IfWhat) -> Iterator[str]:
+    if answer.blocked:
+        first, others = answer.blocked[0], [each.job for each in answer.blocked[1:]]
+        also = f", and {some_of(others, 3)} cannot end either" if others else ""
+        yield f"{first.job} {_BLOCKED[first.reason]}{also}."
+        yield "The figures below hold only if that is put right at once."
+    if answer.restarts_suffice:
+        yield "`restart_after: auto` on the restartable jobs would meet the goal for free."
+    if answer.fidelity and answer.fidelity.caveat:
+        yield f"{answer.fidelity.caveat} A plan may not do what it says."
 
 
 def _goal(answer: IfWhat) -> str:
@@ -103,17 +108,17 @@ def _needed(answer: IfWhat) -> str:
 
 
 def _time(answer: IfWhat, seconds: float) -> str:
-    return when(answer.timeline.day, seconds)
+    return when(answer.day.day, seconds)
 
 
 def _deadline(answer: IfWhat, seconds: float) -> str:
     """Exactly as it was given, unless it follows from a forecast."""
-    return (when if answer.question.shorten else clock_time)(answer.timeline.day, seconds)
+    return (when if answer.question.shorten else clock_time)(answer.day.day, seconds)
 
 
 def _details(answer: IfWhat) -> Iterator[str]:
     before, after, question = answer.unchanged, answer.proposal, answer.question
-    batch, end = f"batch of {answer.timeline.day.date}", _time(answer, after.end)
+    batch, end = f"batch of {answer.day.date}", _time(answer, after.end)
     ends = f"ends at {end}" if answer.confidence is None else f"ends by {end}{_nights(answer)}"
     if not after.actions:
         yield f"The {batch} {ends}."
@@ -123,7 +128,7 @@ def _details(answer: IfWhat) -> Iterator[str]:
     if after.probability is not None and before.probability is not None:
         what = "The least sure SLA" if question.meet_slas and not question.joint else "The goal"
         rise = f", against {chance(before.probability)} now" if after.actions else ""
-        unseen = f"{counted(question.nights, 'night')} that the search never saw"
+        unseen = f"{counted(after.nights, 'night')} that the search never saw"
         yield f"{what} held on {chance(after.probability)} of {unseen}{rise}."
     if answer.actions and answer.status == "optimal":
         yield "No cheaper plan exists."
@@ -134,28 +139,32 @@ def _details(answer: IfWhat) -> Iterator[str]:
         yield f"The search was stopped by {cause}, so a better answer may exist."
 
 
-def _actions(title: str, proposal: Proposal) -> Table:
-    def without(action: PlannedAction) -> str:
-        if action.chance_without is not None:
-            return f"{chance(action.chance_without)} on time"
-        return _late(action.late_without)
+def _actions(answer: IfWhat) -> Table:
+    def without(each: PlannedAction) -> str:
+        if each.late_without is None or each.delay_without is None:
+            return "not measured"
+        if not answer.reached:
+            return _late(each.delay_without, "later")
+        if each.chance_without is not None:
+            return f"{chance(each.chance_without)} on time"
+        return _late(each.late_without)
 
     rows = [
-        (
-            each.name if each.owner == "job" else f"host {each.name}",
-            describe(each.offer),
-            money(each.lever.cost),
-            without(each),
-        )
-        for each in proposal.actions
+        (_owner(each.action), each.action.describe(), money(each.lever.cost), without(each))
+        for each in answer.proposal.actions
     ]
+    title = "Actions" if answer.reached else "Best effort"
     return Table(title, ("job", "change", "cost", "without it"), rows, most=MOST_ACTIONS)
 
 
-def _late(seconds: float) -> str:
+def _owner(action: Action) -> str:
+    return action.name if action.owner == "job" else f"host {action.name}"
+
+
+def _late(seconds: float, word: str = "late") -> str:
     if seconds <= ON_TIME_WITHIN:
-        return "on time"
-    return f"{roughly(seconds)} late" if seconds < UNFINISHED else "never ends"
+        return "on time" if word == "late" else f"no {word}"
+    return f"{roughly(seconds)} {word}" if seconds < UNFINISHED else "never ends"
 
 
 def _unmet(answer: IfWhat) -> list[Part]:
@@ -164,7 +173,11 @@ def _unmet(answer: IfWhat) -> list[Part]:
         return f"{target.owner} {target.name}" if target.name else "the batch"
 
     rows = [
-        (name(each), each.target.kind, _late(each.late_by).removesuffix(" late"))
+        (
+            name(each),
+            each.target.kind,
+            "blocked" if each.blocked else _late(each.late_by).removesuffix(" late"),
+        )
         + (() if each.probability is None else (chance(each.probability),))
         for each in answer.unmet
     ]
@@ -176,7 +189,7 @@ def _unmet(answer: IfWhat) -> list[Part]:
             f"and takes {roughly(each.obstacle.length)}."
         )
         for each in answer.unmet[:MOST_OBSTACLES]
-        if each.obstacle
+        if each.obstacle and not each.blocked
     ]
     return [Table("Unmet", headers, rows), *obstacles]
 
@@ -186,14 +199,39 @@ def _chain(jobs: tuple[str, ...]) -> str:
     return " -> ".join(shown)
 
 
-def _frontier(answer: IfWhat) -> Table:
-    rows = [
-        (money(point.cost), _time(answer, point.end), str(len(point.offers)))
-        + (() if point.probability is None else (chance(point.probability),))
-        for point in answer.frontier
+def _frontier(answer: IfWhat) -> list[Part]:
+    """Each plan's figures, and then all of its actions."""
+
+    def row(name: str, plan: Point | Proposal, why: str) -> tuple[str, ...]:
+        chances = () if plan.probability is None else (chance(plan.probability),)
+        return name, money(plan.cost), _time(answer, plan.end), *chances, why
+
+    rows, entries, own = [], [], "advised" if answer.reached else "best effort"
+    for number, point in enumerate(answer.frontier, 1):
+        name = f"{number} ({own})" if point.advised else str(number)
+        rows.append(row(name, point, _gain(point, answer.frontier[: number - 1])))
+        if point.actions:
+            title = f"Plan {name}: {counted(len(point.actions), 'change')} for {money(point.cost)}"
+            entries.append((title, [", ".join(_described(point.actions))]))
+    if rows and not any(point.advised for point in answer.frontier):
+        place = sum(point.cost < answer.proposal.cost for point in answer.frontier)
+        rows.insert(place, row(own, answer.proposal, "changes no more than it must"))
+    headers = ("plan", "cost", "end", *["on time"] * (answer.confidence is not None), "why")
+    return [
+        Table("What more or less money buys", headers, rows, most=MOST_ACTIONS),
+        Listing("The plans", entries, MOST_ACTIONS),
     ]
-    headers = ("cost", "end", "changes", "on time")[: 3 + (answer.confidence is not None)]
-    return Table("What more or less money buys", headers, rows, most=MOST_ACTIONS)
+
+
+def _gain(point: Point, cheaper: Sequence[Point]) -> str:
+    """How a plan is better than all that cost less."""
+    gains = []
+    if "end" in point.better:
+        gains.append(f"ends {roughly(min(it.end for it in cheaper) - point.end)} sooner")
+    if "probability" in point.better:
+        more = (point.probability or 0) - (cheaper[-1].probability or 0)
+        gains.append(f"on time on {100 * more:.2g} more nights in 100")
+    return ", ".join(gains) or "costs least"
 
 
 def _compared(answer: IfWhat) -> Compared:
@@ -211,13 +249,13 @@ def _charts(answer: IfWhat, both: Compared) -> Iterator[Chart]:
 
 
 def _frontier_chart(answer: IfWhat, lines: Sequence[Line]) -> Iterator[Chart]:
-    day, chosen = answer.timeline.day, answer.proposal
+    day, chosen = answer.day.day, answer.proposal
     known = [
-        Point(it.cost, it.end, it.probability, tuple(action.offer for action in it.actions))
+        Point(it.cost, it.end, it.probability, tuple(sorted(it.plan)), it is chosen)
         for it in (answer.unchanged, chosen)
     ]
     plans = {
-        (it.end, it.cost, f"{money(it.cost)} to end by {when(day, it.end)}", _listed(it.offers))
+        (it.end, it.cost, f"{money(it.cost)} to end by {when(day, it.end)}", _listed(it.actions))
         for it in answer.frontier or known
         if it.end < UNFINISHED
     }
@@ -231,5 +269,10 @@ def _frontier_chart(answer: IfWhat, lines: Sequence[Line]) -> Iterator[Chart]:
         yield Chart("What time costs", caption, figure)
 
 
-def _listed(offers: Iterable[Action]) -> str:
-    return printable(some_of((f"{it.name}: {describe(it)}" for it in offers), 6)) or "No change"
+def _described(actions: Iterable[Action]) -> list[str]:
+    return [f"{_owner(action)}: {action.describe()}" for action in actions]
+
+
+def _listed(actions: Iterable[Action]) -> str:
+    """For a tooltip, which has little room."""
+    return printable(some_of(_described(actions), MOST_IN_A_TOOLTIP)) or "No change"

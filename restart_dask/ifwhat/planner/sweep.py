@@ -1,4 +1,4 @@
-"""Cost against the end of the batch: the whole frontier, or its best point within a budget.
+"""Cost against the end of the batch: the whole curve, or its best point within a budget.
 
 Each solve for a deadline gives a plan that is the cheapest from its own end up to that deadline.
 The gaps between those stretches are probed in the middle, and then just below their upper end,
@@ -9,10 +9,9 @@ import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from restart_dask.ifwhat.actions import Plan, affordable
-from restart_dask.ifwhat.planner import Planner, Targets
-from restart_dask.ifwhat.question import ending_by
-from restart_dask.ifwhat.score import HOPELESS
+from restart_dask.ifwhat.levers.actions import Plan, affordable, cost_of
+from restart_dask.ifwhat.planner.base import Planner
+from restart_dask.ifwhat.targets import Targets, ending_by
 from restart_dask.schedule.queues import UNFINISHED
 
 PROBES, PROBES_FOR_A_SKETCH, SIMULATED_PROBES = 60, 20, 6
@@ -42,7 +41,7 @@ def sweep(
     With a `budget`, only the soonest that it buys is looked for. Without one, no plan is worth a
     long proof.
     """
-    graph = planner.menu.timeline.graph
+    graph = planner.problem.graph
     simulated = planner.confidence is not None
 
     def probe(deadline: float) -> Stretch:
@@ -52,12 +51,14 @@ def sweep(
         return Stretch(end, deadline, found.cost, found.plan)
 
     latest = planner.figures(base, kept).end
-    soonest = float(planner.utmost([ending_by(graph, 0.0)]).late_by[0])
-    stretches = [Stretch(latest, math.inf, math.fsum(offer.cost for offer in base), base)]
-    if soonest >= min(latest - RESOLUTION, UNFINISHED):
+    stretches = [Stretch(latest, math.inf, cost_of(base), base)]
+    if planner.searching.expired or latest >= UNFINISHED:
+        return stretches
+    soonest = planner.optimistic_bound([ending_by(graph, 0.0)]).worst
+    if soonest >= latest - RESOLUTION:
         return stretches
     # Simulated ends are only good to a little of the range.
-    resolution = max(RESOLUTION, simulated * min(latest - soonest, HOPELESS) / 50)
+    resolution = max(RESOLUTION, simulated * (latest - soonest) / 50)
     stretches = _efficient([*stretches, probe(soonest + simulated * resolution)])
     probes = PROBES_FOR_A_SKETCH if budget is None and len(graph) >= SKETCHED_FROM else PROBES
     for _ in range(SIMULATED_PROBES if simulated else probes):
@@ -67,10 +68,10 @@ def sweep(
             if later.end - sooner.until > 1.5 * resolution
             and (budget is None or affordable(later.cost, budget) > affordable(sooner.cost, budget))
         ]
-        if not gaps or planner.watch.expired:
+        if not gaps or planner.searching.expired:
             break
         sooner, later = max(gaps, key=lambda gap: gap[1].end - gap[0].until)
-        middle = sooner.until + min(later.end - sooner.until, HOPELESS) / 2
+        middle = sooner.until + (later.end - sooner.until) / 2
         found = probe(later.end - resolution if sooner.stalled and not simulated else middle)
         if found.cost >= sooner.cost:
             found = replace(sooner, until=found.until, stalled=not sooner.stalled)

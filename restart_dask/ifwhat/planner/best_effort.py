@@ -1,16 +1,19 @@
 """The best that can be had where the goal cannot: SLAs by priority, then the soonest end."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.ifwhat.actions import NOTHING, Plan, affordable
-from restart_dask.ifwhat.candidates import Candidates
-from restart_dask.ifwhat.planner import Planner, Targets
-from restart_dask.ifwhat.question import ending_by, is_deadline
-from restart_dask.ifwhat.scenarios import Run, ScenarioSet
-from restart_dask.ifwhat.tradeoff import sweep
+from restart_dask.ifwhat.levers.actions import NOTHING, Plan, affordable
+from restart_dask.ifwhat.levers.candidates import Candidates
+from restart_dask.ifwhat.planner.base import Planner
+from restart_dask.ifwhat.planner.sweep import sweep
+from restart_dask.ifwhat.scenarios import ScenarioSet
+from restart_dask.ifwhat.targets import Targets, ending_by, is_deadline
+from restart_dask.schedule.critical_path import PathWalker
+from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
 
 
@@ -27,7 +30,7 @@ def best_effort(planner: Planner, targets: Targets, budget: float) -> Compromise
         return best
     stretches = sweep(planner, best.targets, best.plan, budget)
     soonest = next(stretch for stretch in stretches if affordable(stretch.cost, budget))
-    deadline = ending_by(planner.menu.timeline.graph, soonest.end)
+    deadline = ending_by(planner.problem.graph, soonest.end)
     return Compromise(soonest.plan or NOTHING, [*best.targets, deadline])
 
 
@@ -39,7 +42,8 @@ def by_priority(planner: Planner, slas: Targets, budget: float) -> Compromise:
     best = Compromise(NOTHING, [])
     if not slas:
         return best
-    soonest, now = planner.utmost(slas).late_by, planner.figures(NOTHING, slas).score.late_by
+    now = planner.figures(NOTHING, slas).score.late_by
+    soonest = now if planner.searching.expired else planner.optimistic_bound(slas).late_by
     ranked = sorted(
         (sla.priority or math.inf, max(now[index], 0.0), index)
         for index, sla in enumerate(slas)
@@ -55,7 +59,7 @@ def by_priority(planner: Planner, slas: Targets, budget: float) -> Compromise:
             continue
         # The search for all of them was thorough already.
         thorough = len(group) == len(ranked) < len(slas)
-        out_of_time = planner.watch.expired and bool(best.plan)
+        out_of_time = planner.searching.expired
         found = None if out_of_time else planner.cheapest(wanted, budget, thorough=thorough)
         if found and found.plan is not None and affordable(found.cost, budget):
             best = Compromise(found.plan, wanted)
@@ -73,32 +77,26 @@ class Obstacle(NamedTuple):
     length: float
 
 
-def obstacles(menu: Candidates, targets: Targets) -> list[Obstacle | None]:
+def obstacles(candidates: Candidates, targets: Targets) -> list[Obstacle | None]:
     """On the typical night. None where no such chain stands in a target's way."""
-    offers = (offer for offer in menu.everything() if not offer.limits)
-    run = ScenarioSet.typical(menu.timeline, targets).utmost(offers, menu.dawn)
+    scenarios = ScenarioSet(candidates.problem, tuple(targets))
+    best = scenarios.optimistic(scenarios.draw(range(1)), candidates.everything())
+    times, release = Times(*(it[:, 0] for it in best.times)), best.release[:, 0]
+    walker = PathWalker.of(candidates.problem, times, release, np.zeros(0, np.int32))
+    walker = replace(walker, graph=best.graph)
+
+    def chain_to(target: SlaConstraint, late: float) -> Obstacle | None:
+        first = int(target.nodes[np.argmin(times.start[target.nodes])])
+        path = walker.path_to(
+            first if target.kind == "start_by" else walker.last(target.nodes.tolist())
+        )
+        jobs = tuple(best.graph.names[node] for node in path)
+        start = float(release[path[0]]) if path else -math.inf
+        return Obstacle(jobs, start, target.limit + late - start) if start > -math.inf else None
+
     return [
-        _chain_to(run, target, late)
+        chain_to(target, late)
         if late > ON_TIME_WITHIN and is_deadline(target) and len(target.nodes)
         else None
-        for target, late in zip(targets, run.late[:, 0].tolist(), strict=True)
+        for target, late in zip(targets, best.late[:, 0].tolist(), strict=True)
     ]
-
-
-def _chain_to(run: Run, target: SlaConstraint, late: float) -> Obstacle:
-    graph = run.timeline.graph
-    start, end, release = run.times.start[:, 0], run.times.end[:, 0], run.release[:, 0]
-    by_start = target.kind == "start_by"
-    node = int(
-        target.nodes[np.argmin(start[target.nodes]) if by_start else np.argmax(end[target.nodes])]
-    )
-    chain = [node]
-    while len(before := graph.predecessors.of(node)):
-        pick = np.argmin if graph.waits_for_first[node] else np.argmax
-        cause = int(before[pick(end[before])])
-        if end[cause] <= release[node]:
-            break
-        chain.append(node := cause)
-    jobs = tuple(filter(None, (graph.names[each] for each in reversed(chain))))
-    reached = target.limit + late
-    return Obstacle(jobs, float(release[node]), reached - float(release[node]))

@@ -1,0 +1,167 @@
+"""Row generation: simulate a plan, add its late paths as constraints, anneal, and repeat.
+
+It begins on a few of the nights and goes on to more. Blocks of nights and annealing runs are Dask
+tasks, and effort is counted in rounds and moves, so the answer is the same wherever it is computed.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from restart_dask.ifwhat.evaluate import Evaluator
+from restart_dask.ifwhat.levers.actions import (
+    NOTHING,
+    Aspect,
+    Plan,
+    cost_of,
+    group_numbers,
+    strongest,
+)
+from restart_dask.ifwhat.local_search.annealing import Covering, Run, annealed
+from restart_dask.ifwhat.local_search.late_paths import LatePaths, Savings, Tracing, traced
+from restart_dask.ifwhat.targets import Score, standard_error
+from restart_dask.ifwhat.time_limit import TimeLimit
+from restart_dask.model.graph import Flags, Floats
+
+STAGES = ((16, 0.3), (4, 0.2), (1, 0.1))
+"""One in how many of the nights each stage uses, and its temperature."""
+FEWEST_MISSES = 12
+"""That a stage must allow, or its nights say nothing of the confidence."""
+ROUNDS = 6
+"""Of a stage. A single night yields few paths in a round, and gets `ROUNDS_ON_ONE_NIGHT`."""
+ROUNDS_ON_ONE_NIGHT = 60
+RUNS = 2
+"""Independent annealing runs in a round, of which the best is taken."""
+MOST_RETRIALS = 4
+
+
+class LocalSearch:
+    """A search among the `actions` of an evaluator's scenarios. It keeps the paths it has seen."""
+
+    def __init__(self, evaluator: Evaluator, finishing: TimeLimit) -> None:
+        """Once the evaluator's limit expires, plans are only repaired, until `finishing` does."""
+        self.limit, self.evaluator = evaluator.limit, replace(evaluator, limit=finishing)
+        self.actions, self.savings = evaluator.scenarios.actions, Savings.of(evaluator.scenarios)
+        self.cost = np.array([action.cost for action in self.actions])
+        self.group = group_numbers(self.actions)
+        self.paths: list[LatePaths] = []
+        self.rounds, self.latest = 0, NOTHING
+
+    def cheapest(self, start: Plan = NOTHING) -> Plan | None:
+        """The cheapest plan that is found to meet the targets."""
+        taken = {action.group for action in start}
+        plan = start | strongest(it for it in self.actions if not it.cost and it.group not in taken)
+        whole, best = self.evaluator, None
+        for part, temperature in STAGES:
+            nights = whole.nights[: len(whole.nights) // part]
+            if part == 1 or len(nights) * np.max(whole.risk) >= FEWEST_MISSES:
+                self.evaluator = replace(whole, nights=nights)
+                best = self.improved(plan, temperature)
+                plan = self.latest if best is None else best
+                if self.limit.expired:
+                    break
+        return best and self._without_needless_queue_actions(best)
+
+    def stricter(self, plan: Plan, shortfall: Floats) -> Plan | None:
+        """A plan whose chance in each row beats this one's by more than its `shortfall`."""
+        score = self.evaluator.score(plan)
+        margin = standard_error(float(np.max(score.risk)), score.nights) / 2
+        risk = (1 - score.row_chances - shortfall - margin).clip(0)
+        risk = np.where(shortfall > 0, risk, np.maximum(score.risk, 1 - score.row_chances))
+        self.evaluator = replace(self.evaluator, risk=risk)
+        return self.improved(self._plan(self._taken(plan)))
+
+    def nearest(self) -> Plan:
+        """Where the targets were not met: a plan that does as well as the strongest actions do."""
+        everything = strongest(self.actions)
+        risk = np.maximum(self.evaluator.risk, 1 - self.evaluator.score(everything).row_chances)
+        self.evaluator = replace(self.evaluator, risk=risk)
+        return everything if (found := self.improved(self.latest)) is None else found
+
+    def _without_needless_queue_actions(self, best: Plan) -> Plan:
+        """Paths only guess at what a change to a queue saves, so the search is tried without it."""
+        guessed = [action for action in best if action.changes[0].aspect is Aspect.QUEUE]
+        for action in sorted(guessed, key=lambda it: (-it.cost, it.key))[:MOST_RETRIALS]:
+            if action in best and not self.limit.expired:
+                usual = self.cost
+                self.cost = np.where(self._taken(frozenset({action})), 10 * usual.sum() + 1, usual)
+                if (other := self.improved(best - {action})) is None or _price(other) > _price(
+                    best
+                ):
+                    self.cost = usual
+                else:
+                    best = other
+        return best
+
+    def improved(self, plan: Plan, temperature: float = STAGES[-1][1]) -> Plan | None:
+        """A plan near this one that meets the targets, and is as cheap as can be found."""
+        best, rounds = None, ROUNDS if len(self.evaluator.nights) > 1 else ROUNDS_ON_ONE_NIGHT
+        score = self._observe(plan)
+        for number in range(rounds):
+            if score.met:
+                best = plan
+            if self.limit.expired:
+                break
+            # The plan moves less from round to round, so that it settles among known paths.
+            found = self._anneal(plan, score, temperature * (1 - number / rounds) ** 2)
+            if found == plan or (best is not None and _price(found) >= _price(best)):
+                break
+            plan, score = found, self._observe(found)
+        if best is None or _price(plan) < _price(best):
+            repaired = self._repaired(plan, score, rounds)
+            best = min((it for it in (best, repaired) if it is not None), key=_price, default=None)
+        if best is not None:
+            self.limit.report("searching", cost_of(best), tried=number + 1)
+        return best
+
+    def _repaired(self, plan: Plan, score: Score, rounds: int) -> Plan | None:
+        """Add actions until the targets are met.
+
+        Each round aims further beyond them, since other paths take the place of those it mends.
+        """
+        for number in range(2 * rounds):
+            if score.met or self.evaluator.limit.expired:
+                break
+            beyond = (2**number - 1) / 2 if self.limit.expired else number / 4
+            if (found := self._anneal(plan, score, 0.0, beyond)) == plan:
+                return None
+            plan, score = found, self._observe(found)
+        return plan if score.met else None
+
+    def _observe(self, plan: Plan) -> Score:
+        """Simulate a plan, and learn its late paths."""
+        taken = self._taken(plan).astype(np.float64)
+        parts = self.evaluator.map(traced, Tracing(plan, taken, self.savings), "trace-late-nights")
+        score = self.evaluator.scored([late for late, _ in parts])
+        firsts = np.cumsum([0, *(late.shape[1] for late, _ in parts)])
+        new = [replace(it, night=it.night + at) for (_, it), at in zip(parts, firsts, strict=False)]
+        known = [each.corrected(taken, score) for each in self.paths]
+        self.paths, self.latest = [LatePaths.joined([*known, *new]).distinct()], plan
+        self.rounds += 1
+        return score
+
+    def _anneal(self, plan: Plan, score: Score, temperature: float, beyond: float = 0.0) -> Plan:
+        """`beyond` is the share of its lateness by which a target is to be met early."""
+        if not self.actions:
+            return plan
+        (paths,) = self.paths
+        row = paths.target * (not score.joint)
+        paths = replace(paths, need=paths.need + beyond * score.row_late_by.clip(0)[row])
+        covering = Covering.of(paths, row, score.allowed, self.cost, self.group, score.worst)
+        runs = [Run(self._taken(plan), temperature, self.rounds * RUNS + it) for it in range(RUNS)]
+        found = self.evaluator.executor.map(
+            annealed, covering, runs, name="anneal-plan", seconds_each=0.05
+        )
+        _, taken = min(found, key=lambda each: each[0])
+        return self._plan(taken)
+
+    def _plan(self, taken: Flags) -> Plan:
+        return frozenset(self.actions[place] for place in np.flatnonzero(taken))
+
+    def _taken(self, plan: Plan) -> Flags:
+        keys = {action.key for action in plan}
+        return np.array([action.key in keys for action in self.actions], np.bool_)
+
+
+def _price(plan: Plan) -> tuple[float, int]:
+    return cost_of(plan), len(plan)

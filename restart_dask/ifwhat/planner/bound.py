@@ -1,0 +1,68 @@
+"""A cost that no plan at a confidence can beat.
+
+A plan that is on time on most nights costs at least the optimum of each of those nights. So an
+order statistic of such optima is a bound, once it is lowered for sampling error.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from restart_dask.ifwhat.exact.relaxation import relaxed
+from restart_dask.ifwhat.exact.solve import cheapest
+from restart_dask.ifwhat.levers.actions import NOTHING, Change
+from restart_dask.ifwhat.planner.confirmation import SAMPLING_ERRORS, Standard
+from restart_dask.ifwhat.scenarios import Block, ScenarioSet
+from restart_dask.ifwhat.targets import Score, Targets, standard_error
+from restart_dask.ifwhat.time_limit import TimeLimit
+from restart_dask.parallel.executor import Executor
+from restart_dask.schedule.queues import UNFINISHED
+
+NIGHTS = 128
+
+
+def cost_bound(standard: Standard, scenarios: ScenarioSet) -> float:
+    """Only the latest nights of the least sure row are solved."""
+    if standard.searching.expired:
+        return 0.0
+    block = scenarios.draw(range(NIGHTS))
+    risk = standard.risk + SAMPLING_ERRORS * standard_error(standard.risk, NIGHTS) + 1 / NIGHTS
+    score = Score(scenarios.schedule(block, NOTHING).late, risk, standard.joint)
+    row = int(np.argmin(score.row_chances))
+    excused = int(score.allowed[row])
+    if score.missed[row].sum() <= excused:
+        return 0.0
+    targets = scenarios.targets if standard.joint else scenarios.targets[row : row + 1]
+    nights = np.argsort(-score.rows[row], kind="stable")[: excused * 3 // 2 + 1].tolist()
+    bounds = [
+        _of_night(scenarios, targets, block, night)
+        if score.missed[row, night] and not standard.searching.expired
+        else 0.0
+        for night in nights
+    ]
+    return sorted(bounds)[-1 - excused]
+
+
+def _of_night(scenarios: ScenarioSet, targets: Targets, block: Block, night: int) -> float:
+    problem = scenarios.problem
+    tables = np.array([problem.release, problem.lag, problem.runtime])
+    tables[:, scenarios.nodes] = [it[:, night] for it in (block.release, block.lag, block.runtime)]
+    release, lag, runtime = tables
+
+    def known(change: Change) -> Change:
+        """On a known night, a restart is just another run time."""
+        if not change.variant or scenarios.row[change.node] < 0:
+            return change
+        changed = scenarios.runtime_under(change, block)[night]
+        return change._replace(factor=changed / max(runtime[change.node], 1e-9))
+
+    actions = [
+        replace(it, changes=tuple(map(known, it.changes)))
+        if any(each.variant for each in it.changes)
+        else it
+        for it in scenarios.actions
+    ]
+    tonight = replace(problem, release=release, lag=lag, runtime=runtime)
+    network = relaxed(tonight, targets, lambda _: actions, lambda _: -UNFINISHED).network
+    return math.inf if network is None else cheapest(network, Executor(), TimeLimit(0.0)).bound

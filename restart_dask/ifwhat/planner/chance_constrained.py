@@ -1,0 +1,267 @@
+"""Planning at a confidence, by sample average approximation.
+
+Targets that no action links are planned for apart, each set as a Dask task. The whole plan is then
+applied as the overlay that would be saved, and must hold on the nights of `forecast` as well.
+"""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from restart_dask.ifwhat import apriori
+from restart_dask.ifwhat.evaluate import Evaluator
+from restart_dask.ifwhat.levers.actions import NOTHING, Action, Found, Plan, affordable, cost_of
+from restart_dask.ifwhat.losses import Loss, losses
+from restart_dask.ifwhat.planner.base import GRACE, Figures, Planner
+from restart_dask.ifwhat.planner.bound import cost_bound
+from restart_dask.ifwhat.planner.components import Linked, independent
+from restart_dask.ifwhat.planner.confirmation import (
+    SAMPLING_ERRORS,
+    Component,
+    Standard,
+    confirmed_plan,
+)
+from restart_dask.ifwhat.scenarios import ScenarioSet, upstream
+from restart_dask.ifwhat.targets import ForecastEnd, Score, Targets, ending_by, is_deadline
+from restart_dask.ifwhat.time_limit import TimeLimit
+from restart_dask.model.graph import Flags, Floats
+from restart_dask.model.job import SlaKind
+from restart_dask.model.overlay import Overlay
+from restart_dask.parallel.executor import Executor
+from restart_dask.schedule.queues import UNFINISHED
+from restart_dask.schedule.slas import Owner, SlaConstraint
+from restart_dask.simulate.simulation import Simulation
+
+REVISIONS = 4
+"""Of a plan that is confirmed, but falls short on the nights of `forecast`."""
+RESERVE = 3.0
+"""The time that is kept back to confirm and report a plan, in forecasts of the batch."""
+MOST_CASES, WORK_IN_CASES = 2000, 200_000_000
+"""Plans that are tried one by one to prove a budget too small, and nodes times nights in all."""
+SECONDS_A_POLICY = 0.005
+BOUND_NIGHTS = 1024
+"""On which `optimistic_bound` is worked out."""
+
+
+class _ForecastNights(NamedTuple):
+    """How a plan does on each night of `forecast`."""
+
+    ends: Floats
+    late: dict[tuple[Owner, str, SlaKind], Floats]
+    """By the owner, name and kind of each SLA."""
+    seconds: float
+    """What it takes to simulate them all."""
+
+    def figures(self, targets: Targets, risk: float, joint: bool) -> Figures:
+        finished = np.where(self.ends < UNFINISHED, self.ends, np.nan)
+        late = np.empty((len(targets), len(self.ends)))
+        for row, target in zip(late, targets, strict=True):
+            ends = finished if isinstance(target, ForecastEnd) else self.ends
+            row[:] = self.late[target[:3]] if target.name else ends - target.limit
+        end = Score(finished[None], risk, joint=False).worst
+        return Figures(end, Score(late, risk, joint), float(np.isnan(finished).mean()))
+
+
+@dataclass(frozen=True, eq=False)
+class ChanceConstrainedPlanner(Planner):
+    confidence: float = 0.95
+    _forecasts: dict[Plan, _ForecastNights] = field(default_factory=dict)
+
+    @property
+    def searching(self) -> TimeLimit:
+        return self.limit.leaving(self._reserve)
+
+    def cheapest(
+        self, targets: Targets, budget: float = math.inf, *, thorough: bool = True
+    ) -> Found:
+        found, components = self._planned(targets)
+        if not thorough or found.bound == math.inf or not found.cost:
+            return found
+        paid = [it for it in components if not found.plan or cost_of(_share(found.plan, it))]
+        bounds = self.searching.map(
+            self.executor, cost_bound, self._standard, paid, name="bound-cost", seconds_each=0.1
+        )
+        found = found._replace(bound=min(found.cost, math.fsum(bounds)))
+        if affordable(found.cost, budget) or not affordable(found.bound, budget) or not components:
+            return found
+        # A plan that is within sampling error of the goal cannot be ruled out.
+        actions = tuple(action for each in components for action in each.actions)
+        scenarios = self._scenarios([it for each in components for it in each.targets], actions)
+        lenient = self._standard.evaluator(scenarios, self.executor, SAMPLING_ERRORS)
+        most = min(MOST_CASES, WORK_IN_CASES // (scenarios.work * len(lenient.nights)))
+        return found._replace(
+            bound=apriori.first_to_meet(lenient, actions, found, most, budget).bound
+        )
+
+    def figures(self, plan: Plan, targets: Targets) -> Figures:
+        if plan not in self._forecasts:
+            # The first sets the deadline and the reserve, and must leave time for the search.
+            first = self.limit.leaving(self.limit.seconds_left * 2 / 3, GRACE / 4)
+            overlay, limit = (
+                (self.candidates.overlay(plan), self.reporting) if plan else (None, first)
+            )
+            self._forecasts[plan] = self._forecast(overlay, limit)
+        return self._forecasts[plan].figures(targets, 1 - self.confidence, self._joint)
+
+    def restarts_suffice(self, targets: Targets) -> bool:
+        names = self.candidates.restartable
+        free = (
+            any(it.restarts and not it.cost for it in self.candidates.levers(name))
+            for name in names
+        )
+        if all(free) or self.limit.seconds_left < self._reserve + SECONDS_A_POLICY * len(names):
+            return False
+        overlay = Overlay.from_dict({"jobs": {name: {"restart_after": "auto"} for name in names}})
+        score = (
+            self._forecast(overlay, self.limit)
+            .figures(targets, 1 - self.confidence, self._joint)
+            .score
+        )
+        return score.met and not self.limit.expired
+
+    def optimistic_bound(self, targets: Targets) -> Score:
+        actions = tuple(self.candidates.everything())
+        return self._evaluator(targets, actions, range(BOUND_NIGHTS)).optimistic_bound(actions)
+
+    def losses(self, plan: Plan, targets: Targets) -> dict[Action, Loss]:
+        sets = [each for each in self._apart(targets, sorted(plan)) if each.actions]
+        nights = range(self.candidates.question.nights)
+        evaluators = [self._evaluator([targets[at] for at in own], it, nights) for own, it in sets]
+        results = (
+            self.reporting.map(
+                self.executor,
+                _losses,
+                None,
+                [replace(each, executor=Executor()) for each in evaluators],
+                name="measure-plan",
+                seconds_each=0.1,
+            )
+            if len(sets) > 1
+            else (_losses(None, each) for each in evaluators)
+        )
+        found = {}
+        for linked, own in zip(sets, results, strict=False):
+            for action, loss in own.items():
+                found[action] = Loss(*np.zeros((2, 1 if self._joint else len(targets))))
+                rows = self._rows(linked.targets)
+                found[action].late_by[rows], found[action].chance[rows] = loss
+        return found
+
+    def _planned(self, targets: Targets) -> tuple[Found, list[ScenarioSet]]:
+        """The plan, and the components of the targets that were not safe without it."""
+        plan, score = NOTHING, self.figures(NOTHING, targets).score
+        unsure = planned = score.row_chances < self._standard.threshold(score.nights)
+        components: list[tuple[list[int], ScenarioSet]] = []
+        for revision in range(REVISIONS + 1):
+            if not unsure.any():
+                return Found(plan, 0.0), [each for _, each in components]
+            if revision == REVISIONS or self._standard.confirming.expired:
+                break
+            components = self._components(targets, planned := planned | unsure)
+            shortfall = np.where(score.failing, self.confidence - score.row_chances, 0.0)
+            tasks = [
+                Component(each, _share(plan, each), shortfall[rows], revision)
+                for rows, each in components
+                if unsure[rows].any()
+            ]
+            results = self._solved(tasks, is_whole=len(components) == 1)
+            if any(each.bound == math.inf for each in results):
+                return Found(None, math.inf), []
+            plan = plan.difference(*(each.plan for each in tasks))
+            plan = plan.union(*(it.attempt if it.plan is None else it.plan for it in results))
+            if any(each.plan is None for each in results):
+                break
+            self.limit.report("confirming", cost_of(plan))
+            score = self.figures(plan, targets).score
+            unsure = score.failing
+        return Found(None, 0.0, plan), [each for _, each in components]
+
+    def _solved(self, components: list[Component], *, is_whole: bool) -> list[Found]:
+        """Each is a task, but one that outweighs the rest is better off with tasks of its own."""
+        standard = self._standard
+        if not is_whole:
+            standard = standard._replace(searching=standard.searching.silent())
+        *others, largest = sorted(components, key=lambda each: each.scenarios.work)
+        outweighs = largest.scenarios.work > sum(each.scenarios.work for each in others)
+        tasks = others[::-1] if outweighs else [largest, *others[::-1]]
+        found = self.executor.map(
+            _as_a_task, standard, tasks, name="plan-component", seconds_each=0.2
+        )
+        return [*found, confirmed_plan(standard, largest, self.executor)] if outweighs else found
+
+    def _components(self, targets: Targets, rows: Flags) -> list[tuple[list[int], ScenarioSet]]:
+        """Those that hold some rows of the score, each with all of its own rows."""
+        # With queues or alarms, an action can harm a target that it was not meant for.
+        whole = self._joint or self.problem.queues or not all(map(is_deadline, targets))
+        places = list(range(len(targets))) if whole else np.flatnonzero(rows).tolist()
+        wanted = [targets[at] for at in places]
+        matters = upstream(self.problem.graph, wanted) | self.problem.queues
+        actions = self.candidates.of(np.flatnonzero(matters).tolist())
+        return [
+            (
+                self._rows([places[at] for at in own]),
+                self._scenarios([wanted[at] for at in own], its),
+            )
+            for own, its in self._apart(wanted, actions)
+        ]
+
+    def _apart(self, targets: Targets, actions: list[Action]) -> list[Linked]:
+        if self._joint or self.problem.queues or len(targets) < 2:
+            return [Linked(list(range(len(targets))), tuple(actions))]
+        return independent(self.problem.graph, targets, actions)
+
+    def _rows(self, places: list[int]) -> list[int]:
+        return [0] if self._joint else places
+
+    def _scenarios(self, targets: Targets, actions: tuple[Action, ...]) -> ScenarioSet:
+        return ScenarioSet(self.problem, tuple(targets), self.candidates.simulation, actions)
+
+    def _evaluator(self, targets: Targets, actions: tuple[Action, ...], nights: range) -> Evaluator:
+        scenarios, risk = self._scenarios(targets, actions), 1 - self.confidence
+        return Evaluator(scenarios, self.executor, self.reporting, nights, risk, self._joint)
+
+    def _forecast(self, overlay: Overlay | None, limit: TimeLimit) -> _ForecastNights:
+        question, simulation = self.candidates.question, self.candidates.simulation
+        if overlay is not None or simulation is None:
+            changed = self.candidates.under(overlay or Overlay())
+            simulation = Simulation.from_medians(changed.day, changed.medians, question.seed)
+        began, problem = time.time(), simulation.problem
+        targets = (ending_by(problem.graph, 0.0, SlaConstraint), *problem.slas)
+        scenarios, nights = ScenarioSet(problem, targets, simulation), range(question.nights)
+        ends, *late = Evaluator(scenarios, self.executor, limit, nights).score(NOTHING).late
+        by_sla = {sla[:3]: row for sla, row in zip(problem.slas, late, strict=True)}
+        return _ForecastNights(ends, by_sla, (time.time() - began) * len(nights) / len(ends))
+
+    @property
+    def _joint(self) -> bool:
+        return self.candidates.question.joint
+
+    @cached_property
+    def _reserve(self) -> float:
+        self.figures(NOTHING, [])
+        most = self.candidates.question.time_limit / 3
+        return min(RESERVE * self._forecasts[NOTHING].seconds, most)
+
+    @cached_property
+    def _standard(self) -> Standard:
+        confirming = self.limit.leaving(self._reserve / RESERVE, GRACE / 2)
+        return Standard(1 - self.confidence, self._joint, self.searching, confirming)
+
+
+def _share(plan: Plan, scenarios: ScenarioSet) -> Plan:
+    """The actions of a plan that belong to one component."""
+    keys = {action.key for action in scenarios.actions}
+    return frozenset(action for action in plan if action.key in keys)
+
+
+def _as_a_task(standard: Standard, component: Component) -> Found:
+    return confirmed_plan(standard, component, Executor())
+
+
+def _losses(_: None, evaluator: Evaluator) -> dict[Action, Loss]:
+    actions = evaluator.scenarios.actions
+    return losses(evaluator, frozenset(actions), actions)
