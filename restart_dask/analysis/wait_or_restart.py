@@ -30,8 +30,9 @@ _MOST_DRAWS = 4_000_000
 """Jobs times nights for each choice, of which a job has up to ten."""
 WORTH_A_KILL = 0.02
 """The least rise in an SLA's chance for which a job is killed: twice its sampling error."""
-_WORTH_A_WAIT = 0.25
-"""A restart is put off, where no SLA suffers, if the try has this chance of ending meanwhile."""
+_LIKELY_TO_END, _WORTH_A_WAIT = 0.25, 0.05
+"""A restart is put off if the try has this chance of ending meanwhile, or if the SLAs gain that
+much. Otherwise the earlier is better, since someone must be there to make it on time."""
 _AS_GOOD = 0.005
 """Chances that differ by less are the same."""
 _LATER = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4])
@@ -145,10 +146,11 @@ def _decided(shared: tuple[Simulation, range], asked: tuple[int, bool]) -> Resta
     choice, place = 0, int(np.where(behind, waiting, np.inf).argmin())
     if helps.any():
         total = np.where(helps, gains.sum(axis=1), -np.inf)
-        best = np.flatnonzero(total >= total.max() - _AS_GOOD)
+        choice = int(np.flatnonzero(total >= total.max() - _AS_GOOD)[-1])
         took = simulation.with_policies({node: left_alone}).draws(nights, np.array([node])).runtime
-        may_end = (problem.progress.start[node] + took <= times[best[-1]]).mean() >= _WORTH_A_WAIT
-        choice = int(best[-1] if may_end else best[0])
+        may_end = (problem.progress.start[node] + took <= times[choice]).mean()
+        if may_end < _LIKELY_TO_END:
+            choice = int((total >= total.max() - _WORTH_A_WAIT).argmax())
         place = int(gains[choice].argmax())
         if restartable:
             wait = wait._replace(action="wait until" if choice else "restart now", at=times[choice])
