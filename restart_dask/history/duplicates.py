@@ -29,10 +29,12 @@ def merged_by_start(tries: History, copied: Flags) -> Merged:
     order = np.argsort(tries.start, kind="stable")
     if tries.instance.any():
         order = order[np.lexsort((tries.instance[order], tries.start[order] // 1))]
+    if not np.isnat(tries.date).any():  # Spares a second sort, where nights overlap.
+        order = order[np.argsort(tries.date[order], kind="stable")]
     narrow = np.uint16 if len(tries.job_names) < 2**16 else np.int32  # Sorted in linear time.
     order = order[np.argsort(tries.job[order].astype(narrow), kind="stable")]
     job, start = tries.job[order], tries.start[order]
-    close = np.flatnonzero((job[1:] == job[:-1]) & (np.diff(start) < 1))
+    close = np.flatnonzero((job[1:] == job[:-1]) & (np.abs(np.diff(start)) < 1))
     one, other = tries.select(order[close]), tries.select(order[close + 1])
     rounded = (one.start % 1 == 0) | (other.start % 1 == 0)
     same = rounded | (np.abs(other.start - one.start) < 1e-3)

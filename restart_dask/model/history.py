@@ -101,6 +101,7 @@ class History:
     @classmethod
     def joined(cls, parts: Sequence["History"]) -> "History":
         """The rows of all parts, in order."""
+        parts = [part for part in parts if len(part)]
         if len(parts) < 2:
             return parts[0] if parts else cls.of()
         columns: dict[str, Any] = {

@@ -40,13 +40,14 @@ class Effects:
         """Each job's multiplier, in the order of the file, and what had to be assumed."""
         batch, factors = self.night.scheduled, []
         assumed: dict[str | None, list[str]] = {}
+        cpus_may_differ = self._cpus_may_differ()
         for name, job in batch.jobs.items():
             factor = job.scale
             if job.workload != 1 and not job.external:
                 by_workload, assumption = self._by_workload(name, job.workload)
                 assumed.setdefault(assumption, []).append(name)
                 factor *= by_workload
-            if (job.cpus or job.host) and not job.external and (cpus := self._cpus_tonight(name)):
+            if cpus_may_differ and not job.external and (cpus := self._cpus_tonight(name)):
                 by_cpus, assumption = self._by_cpus(name, cpus)
                 assumed.setdefault(assumption, []).append(name)
                 factor *= by_cpus
@@ -61,6 +62,11 @@ class Effects:
         factor, assumption = self._by_cpus(name, cpus)
         factor /= self._by_cpus(name, present)[0] if present else 1
         return Effect(factor, _note(assumption, [name]) if assumption else None)
+
+    def _cpus_may_differ(self) -> bool:
+        """From those behind the known run times: by history, by a scenario or by a later file."""
+        files = sum(bool(layer.jobs or layer.hosts) for layer in self.night.layers)
+        return bool(self.night.usual or files > 1 or (self.model.cpus.usual > 0).any())
 
     def _cpus_tonight(
         self, name: str, own: float | None = None, of_host: float | None = None

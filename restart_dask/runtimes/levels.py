@@ -105,9 +105,10 @@ def shifts_to_tonight(table: Floats, memory: Memory, room: Floats) -> Floats:
     trust[0] *= _FOR_STEADINESS
     level = np.einsum("sr,srn->rn", trust / trust.sum(axis=0), smoothed)
     foreseen = _foreseen(level, memory.horizon)
-    drift = without_gaps(medians((table - foreseen)[:, last]))
+    errors = table[:, last] - foreseen[:, last]
+    drift = without_gaps(medians(errors))
     least, most = extremes(table)
-    most += np.fmin(_FAR * medians(np.abs(table - foreseen)[:, last]), room)
+    most += np.fmin(_FAR * medians(np.abs(errors)), room)
     down, up = (least + np.minimum(drift, 0))[:, None], (most + np.maximum(drift, 0))[:, None]
     return np.asarray(np.fmin(np.fmax(level[:, -1:] - foreseen, down - table), up - table))
 
@@ -137,8 +138,8 @@ def _losses(
 def _smoothed(table: Floats) -> Floats:
     """``[smoother, row, night]``: the level before each night, and then before tonight."""
     table = np.ascontiguousarray(table)
-    early = np.cumsum(~np.isnan(table), axis=1) <= THIN
-    first = np.where(early, table, np.nan)[:, : early.any(axis=0).sum()]
+    if np.isnan(first := table[:, :THIN]).any():
+        first = np.where(np.cumsum(~np.isnan(table), axis=1) <= THIN, table, np.nan)
     level = medians(first)
     scale = medians(np.abs(first - level[:, None]))
     levels = np.empty((len(SMOOTHERS), len(table), table.shape[1] + 1))

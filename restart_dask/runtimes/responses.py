@@ -10,7 +10,7 @@ from restart_dask.runtimes.series import MAD_TO_SD, medians, without_gaps
 LARGEST_ERROR = 0.2
 """The standard error of an exponent beyond which it says too little to act on."""
 
-_DISTANCES = (64, 8, 1)
+_DISTANCES = (1, 8, 64)
 """Runs between the two that are compared. Near ones share their level; far ones differ more."""
 _HUBER = 1.345
 """Standard deviations beyond which a miss loses weight: 95% efficiency on normal noise."""
@@ -34,10 +34,11 @@ def response(logs: Floats, amounts: Floats) -> Response:
     packed = np.argsort(np.isnan(logs + amounts), axis=1, kind="stable")
     y, x = (np.take_along_axis(it, packed, axis=1) for it in (logs + 0 * amounts, amounts))
     for distance in _DISTANCES:
-        if distance < logs.shape[1] and len(logs):
-            own, own_error = _huber(*(it[:, distance:] - it[:, :-distance] for it in (y, x)))
-            better = own_error < np.maximum(error, LARGEST_ERROR / 4)
-            exponent[better], error[better] = own[better], own_error[better]
+        rows = np.flatnonzero(error > LARGEST_ERROR / 4)
+        if distance < logs.shape[1] and len(rows):
+            own, own_error = _huber(*(it[rows, distance:] - it[rows, :-distance] for it in (y, x)))
+            better = own_error < error[rows]
+            exponent[rows[better]], error[rows[better]] = own[better], own_error[better]
     return Response(np.where(error < LARGEST_ERROR, exponent, 0.0), error)
 
 

@@ -13,9 +13,12 @@ _WINDOW = 15
 
 def medians(table: Floats) -> Floats:
     """Along the last axis. NaN where there is no value."""
-    ordered, count = np.sort(table), (~np.isnan(table)).sum(axis=-1, keepdims=True)
-    lower, upper = (np.take_along_axis(ordered, at // 2, -1) for at in (count - 1, count))
-    return np.asarray((lower + upper)[..., 0] / 2)
+    ordered, width = np.sort(table).ravel(), table.shape[-1]
+    count = width - np.isnan(table).sum(axis=-1)
+    first = np.arange(0, table.size, width).reshape(count.shape)
+    return np.asarray(
+        (ordered[first + np.maximum(count - 1, 0) // 2] + ordered[first + count // 2]) / 2
+    )
 
 
 def local_medians(table: Floats) -> Floats:
@@ -27,7 +30,7 @@ def local_medians(table: Floats) -> Floats:
     cut = np.full((rows, windows, -(-nights // windows)), np.nan)
     cut[:, window_of, np.arange(nights) - first[window_of]] = table
     level = medians(cut)
-    is_thin = (~np.isnan(cut)).sum(axis=2) < _WINDOW // 3
+    is_thin = np.add.reduceat(~np.isnan(table), first, axis=1, dtype=np.int8) < _WINDOW // 3
     thin = is_thin.any(axis=1)
     level[thin] = np.where(is_thin[thin], medians(table[thin])[:, None], level[thin])
     place = np.clip((np.arange(nights) + 0.5) * windows / nights - 0.5, 0, windows - 1)

@@ -77,7 +77,7 @@ class WaitCauses:
             causes[np.isneginf(causes)] = 0
             possible = np.where(causes > start, -np.inf, causes).max(axis=0)
             cause = np.where(np.isneginf(possible), start, possible)
-        return np.maximum(start - np.where(np.isneginf(cause), 0, cause), 0)
+        return np.maximum(start - np.where(cause == -np.inf, 0, cause), 0)
 
     def _all_of(self, after: Iterable[Dependency]) -> Floats:
         ready = self.always
