@@ -13,10 +13,11 @@ from restart_dask.model.errors import did_you_mean, some_of
 from restart_dask.model.history import History
 from restart_dask.model.notes import Note
 
-_ALIKE = 0.6
-"""The least likeness of a job's old and new name, as in `difflib.get_close_matches`."""
+_ALIKE = 0.7
+"""The likeness of an old and a new name, by `difflib`, that settles which is which."""
 _ALIKE_UNSEEN = 0.85
 """The same where the new name has not run yet, so that run times cannot bear it out."""
+_RUN_TIMES_ALIKE = 1.5
 _HANDOVER_DAYS = 8.0
 """From the last run under the old name to the first under the new: a weekly job's, and a day."""
 _MOST_PAIRS = 50_000
@@ -64,9 +65,10 @@ def _folded(name: str) -> str:
 
 
 def _renamed(strangers: list[str], history: History, batch: Batch) -> dict[str, str]:
-    """A stranger that stopped as a job began, with a like name and run time, is that job.
+    """A stranger that stopped as a job began, with a like run time, is that job.
 
-    Each must be the other's one best match. A job that has a `runtime` and no run is left alone.
+    Among several, each must be the other's one best match by name.
+    A job that has a `runtime` and no run is left alone.
     """
     jobs, code = len(history.job_names), {name: at for at, name in enumerate(history.job_names)}
     day = np.where(np.isnan(history.start), history.date.astype(np.float64), history.start / 86400)
@@ -90,12 +92,17 @@ def _renamed(strangers: list[str], history: History, batch: Batch) -> dict[str, 
         return {}
     timed = history.runtime >= 0
     usual = medians(np.log1p(history.runtime[timed]), history.job[timed], jobs)
+    pairs = [
+        (old, new)
+        for old, new in pairs
+        if new not in code or abs(usual[code[old]] - usual[code[new]]) < np.log(_RUN_TIMES_ALIKE)
+    ]
+    rivals = Counter(name for pair in pairs for name in pair)
     likeness = {
         (old, new): ratio
         for old, new in pairs
-        if new not in code or abs(usual[code[old]] - usual[code[new]]) < np.log(2)
         if (ratio := SequenceMatcher(None, old, new).ratio())
-        >= (_ALIKE if new in code else _ALIKE_UNSEEN)
+        >= (_ALIKE_UNSEEN if new not in code else _ALIKE * (rivals[old] + rivals[new] > 2))
     }
     best: dict[str, list[float]] = {}
     for pair, ratio in likeness.items():

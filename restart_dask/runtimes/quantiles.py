@@ -24,7 +24,7 @@ THIN = 10
 ASSUMED_SPREAD = 0.2
 """In the logarithm: the most that a job borrows, and what it gets where none has run twice."""
 
-_TAIL_FROM, _TAIL_DOUBT = 28, 10.0
+_TAIL_FROM, _TAIL_DOUBT = 28, 14.0
 """Past P96, which is this many knots above the median, a table rises faster than its values did:
 by this many spreads for each unit of score, over the square root of the nights remembered. Real
 nights pass their record more often than chance would have it."""

@@ -15,6 +15,7 @@ from restart_dask.model.history import History, Status
 from restart_dask.model.job import Job
 from restart_dask.runtimes.quantiles import Singles
 from restart_dask.runtimes.seasonality import Dates
+from restart_dask.runtimes.tolerance import tolerated
 from restart_dask.runtimes.waits import WaitCauses
 
 ABSENT = -1
@@ -226,18 +227,16 @@ def _of_instances(
 
 
 def _settle_failures(record: Record, batch: Batch, names: tuple[str, ...]) -> None:
-    """A failure is tolerated if a job that needs it ran all the same. Its try then counts as a run.
+    """A failure that the batch tolerated counts as a run.
 
     One that was never made good says nothing of the run time: it counts as a night that was lost.
     A kill at the job's `timeout` does say that it needed longer.
     """
-    graph, row_of = batch.graph, {name: row for row, name in enumerate(names)}
-    ran = (record.outcome != ABSENT) & (record.outcome != Status.SKIPPED)
+    tried = record.outcome != ABSENT
+    ran = tried & (record.outcome != Status.SKIPPED)
     failed = ~record.succeeded & ran & (record.outcome != Status.RUNNING)
-    for row in np.flatnonzero(failed.any(axis=1)).tolist():
-        needers = graph.successors.of(graph.node[names[row]]) if names[row] in graph.node else ()
-        rows = [row_of[graph.names[node]] for node in needers if graph.names[node] in row_of]
-        record.succeeded[row] |= failed[row] & ran[rows].any(axis=0)
+    if failed.any() and batch.jobs:
+        record.succeeded[tolerated(batch, names, record.dates, failed, ran, ~tried)] = True
     job, night, status, runtime, _, is_last = record.attempts
     passed = is_last & record.succeeded[job, night] & (status != Status.SUCCESS)
     status[passed] = Status.SUCCESS

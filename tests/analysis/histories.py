@@ -8,7 +8,7 @@ import numpy as np
 from restart_dask.history.clean import clean
 from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.history import History, Try
+from restart_dask.model.history import History, Status, Try
 
 FIRST = dt.date(2026, 1, 1)
 
@@ -43,6 +43,10 @@ def at(night, seconds):
 
 def day(night):
     return FIRST + dt.timedelta(night)
+
+
+def ran(job, night, start, end, status=Status.SUCCESS):
+    return Try(job, at(night, start), None if end is None else at(night, end), status, day(night))
 
 
 def synthetic(habits, *, jobs=24, nights=200, seed=0):

@@ -9,18 +9,14 @@ from restart_dask.analysis.forecast import forecast
 from restart_dask.analysis.what_if import what_if
 from restart_dask.api.forecast import forecast as forecast_files
 from restart_dask.api.what_if import what_if as what_if_files
-from restart_dask.model.history import History, Status, Try
+from restart_dask.model.history import History, Status
 from restart_dask.model.overlay import Overlay
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.simulate.simulation import Simulation
 from restart_dask.views.commands.forecast import verdict
-from tests.analysis.histories import Habits, at, day, night_with, synthetic
+from tests.analysis.histories import Habits, day, night_with, ran, synthetic
 
 CHAIN = {"jobs": {"a": {}, "b": {"after": "a"}}}
-
-
-def ran(job, night, start, end, status=Status.SUCCESS):
-    return Try(job, at(night, start), None if end is None else at(night, end), status, day(night))
 
 
 def steady(*runs, nights=20):

@@ -93,3 +93,25 @@ def test_the_bank_batch():
     assert result.to_pandas()["failures"].sum() == (history.number > 1).sum()
 
     assert repr(result).startswith("<Profile: In 120 nights to 2026-12-14, of 270 jobs")
+
+
+def test_a_change_that_jobs_share_is_one_event_and_those_that_delay_an_sla_lead(
+    cli, write, tmp_path
+):
+    #  job0..job5 slow down together, off the SLA's path; job6, which has the SLA, did so earlier.
+    steps = np.array([70, 70, 71, 70, 69, 70, 30])[:, None]
+    noise = np.random.default_rng(0).lognormal(0, 0.02, (7, 100))
+    jobs = {f"job{at}": {} for at in range(6)} | {"job6": {"sla": {"end_by": "+1000s"}}}
+    history_table.write(tmp_path / "h.csv", history_of(np.where(steps > NIGHT, 600, 900) * noise))
+    arguments = "profile", write("b.yaml", {"jobs": jobs}), "--history", tmp_path / "h.csv"
+    own, shared = cli(*arguments, "--json").json["events"]
+    assert (own["jobs"], own["sla"], len(shared["jobs"]), shared["sla"]) == (
+        ["job6"],
+        "job6",
+        6,
+        None,
+    )
+    assert (own["sla_delay"], shared["factor"]) == pytest.approx((300, 1.5), rel=0.05)
+    assert "matters most: job6" in cli(*arguments).stdout
+    cli(*arguments, "--job", "job3", "--report", tmp_path / "r.html")
+    assert "History of job3" in (tmp_path / "r.html").read_text()

@@ -247,7 +247,7 @@ def test_a_repeat_after_a_failure_is_no_retry():
         ("load_trades_v2", 8, 10, 5),
         ("load_trades_v2", 7, 10, 2),
         ("load_trades_v2", 8, 60, 2),
-        ("publish", 8, 10, 2),
+        ("ingest", 8, 10, 5),
     ],
     ids=["renamed", "ran beside it", "another run time", "another name"],
 )
@@ -256,3 +256,11 @@ def test_a_job_keeps_its_history_under_a_new_name(new, first_day, minutes, runs)
     tries += [run(new, f"0{day} 01:00", minutes) for day in (first_day, 9)]
     history, notes = tidied(tries, {new: {}})
     assert (len(history), "renamed" in notes) == (runs, runs == 5)
+
+
+def test_of_several_new_jobs_only_a_like_name_inherits():
+    tries = [run("load_trades", f"0{day} 01:00") for day in (5, 6, 7)]
+    for names, runs in ((["publish", "load_trades_v2"], [1, 4]), (["publish", "ingest"], [1, 1])):
+        newer = [run(name, "08 01:00") for name in names]
+        history, _ = tidied(tries + newer, {name: {} for name in names})
+        assert np.bincount(history.job).tolist() == runs

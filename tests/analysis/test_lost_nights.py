@@ -1,0 +1,80 @@
+"""Nights that never ended, failures that were tolerated, and jobs that ran more than once."""
+
+import pytest
+
+from restart_dask import forecast, what_if
+from restart_dask.model.history import History, Status
+from tests.analysis.histories import ran
+
+SLA = {"sla": {"end_by": "+1h"}}
+CHAIN = {"a": {}, "b": {"after": "a"} | SLA}
+
+
+def nights(usual, unusual, count=60):
+    """Every tenth night is unusual. A run is a job, its start, its end and perhaps its status."""
+    runs = ((night, it) for night in range(count) for it in (unusual if night % 10 == 3 else usual))
+    return History.of(ran(job, night, *rest) for night, (job, *rest) in runs)
+
+
+def chance(jobs, history):
+    return forecast({"jobs": jobs}, history=history).chances[0]
+
+
+@pytest.mark.parametrize("status", [Status.KILLED, Status.FAILED, Status.RUNNING])
+@pytest.mark.parametrize("keys", [{}, {"external": True}, {"retries": 3}])
+def test_a_night_that_never_ended_counts_against_the_sla(status, keys):
+    end = None if status == Status.RUNNING else 50
+    history = nights([("a", 0, 100), ("b", 100, 200)], [("a", 0, end, status)])
+    assert chance(CHAIN | {"a": keys}, history) == pytest.approx(0.9, abs=0.01)
+
+
+def test_jobs_that_were_lost_on_the_same_nights_lose_no_more_nights():
+    jobs = {name: {} for name in "wxyz"} | {"b": {"after": [*"wxyz"]} | SLA}
+    usual = [*((name, 0, 100) for name in "wxyz"), ("b", 100, 200)]
+    history = nights(usual, [(name, 0, 50, Status.FAILED) for name in "wxyz"])
+    assert chance(jobs, history) == pytest.approx(0.9, abs=0.01)
+
+
+def test_more_retries_rescue_failures_but_not_kills():
+    def after(status):
+        history = nights([("a", 0, 100), ("b", 100, 200)], [("a", 0, 50, status)])
+        return what_if({"jobs": CHAIN}, {"jobs": {"a": {"retries": 2}}}, history=history).after
+
+    assert after(Status.FAILED).chances[0] > 0.99
+    assert after(Status.KILLED).chances[0] == pytest.approx(0.9, abs=0.01)
+
+
+def test_a_tolerated_failure_costs_only_its_time():
+    history = nights(
+        [("a", 0, 100), ("b", 100, 200)], [("a", 0, 900, Status.FAILED), ("b", 900, 1000)]
+    )
+    found = forecast({"jobs": CHAIN}, history=history)
+    assert (found.chances[0], found.end) == (1, 200)
+    assert found.end_quantiles[0.95] == pytest.approx(1000, rel=0.05)
+
+
+def test_a_clean_up_that_always_runs_makes_no_failure_tolerated():
+    usual = [("a", 0, 100), ("b", 100, 200), ("tidy", 200, 210)]
+    history = nights(usual, [("a", 0, 50, Status.FAILED), ("tidy", 50, 60)])
+    assert chance(CHAIN | {"tidy": {"after": ["a", "b"]}}, history) == pytest.approx(0.9, abs=0.01)
+
+
+def test_a_skipped_job_is_neither_lost_nor_quick():
+    history = nights([("a", 0, 100), ("b", 100, 200)], [("a", 0, 0, Status.SKIPPED), ("b", 0, 100)])
+    found = forecast({"jobs": CHAIN}, history=history)
+    assert (found.chances[0], found.end_quantiles[0.05]) == (1, 200)
+
+
+def test_copies_give_the_run_time_of_one_and_release_their_successor_together():
+    runs = [("a", 0, 100), ("a", 0, 100), ("a", 0, 100), ("b", 105, 200)]
+    found = forecast({"jobs": CHAIN | {"a": {"copies": 3}}}, history=nights(runs, runs))
+    assert (found.end, found.end_quantiles[0.95]) == (200, 200)
+
+
+def test_eighteen_builds_in_a_day_are_eighteen_nights():
+    starts = range(60, 18 * 3600, 3600)
+    tries = [
+        ran(job, 0, at + 100 * n, at + 100 * n + 100) for at in starts for n, job in enumerate("ab")
+    ]
+    found = forecast({"jobs": CHAIN}, history=History.of(tries))
+    assert (found.end, found.end_quantiles[0.95], found.chances[0]) == (260, 260, 1)
