@@ -31,9 +31,6 @@ from restart_dask.formats.tables.headers import (
 )
 from restart_dask.model.errors import InputError
 
-OPENING = 2**18
-"""Characters in which the header is sought."""
-
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d(?::\d\d)?)?)?")
@@ -84,12 +81,12 @@ def _with_own_separator(separator: str, header: Header, rows: list[TextRow]) -> 
 def first_rows(text: str, separator: str) -> list[TextRow]:
     rows: list[TextRow] = []
     with suppress(InputError):  # An open quote, perhaps because this is not the separator.
-        rows.extend(islice(rows_in(text[:OPENING], separator), HEADER_WITHIN))
+        rows.extend(islice(rows_in(text.encode(), separator), HEADER_WITHIN))
     return rows
 
 
-def rows_in(text: str, separator: str) -> Iterator[TextRow]:
-    source = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+def rows_in(content: bytes, separator: str) -> Iterator[TextRow]:
+    source = io.TextIOWrapper(io.BytesIO(content), "utf-8")
     reader, line = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
         for cells in reader:

@@ -21,6 +21,8 @@ LARGEST_TABLE = 2**30
 LARGEST_UNSEPARATED = 2**27
 """Bytes of JSON or of a report with fixed widths, which take twenty times that in memory."""
 
+_OPENING = 2**18
+"""Bytes in which the header is sought."""
 _GZIP = b"\x1f\x8b"
 _JSON = re.compile(r'\s*(?:{\s*["}]|\[\s*[-{"\d\]])')
 
@@ -58,7 +60,7 @@ def _read_file(
     path: Path, layouts: Sequence[Layout], known: Known, *, unpack: bool = True
 ) -> Cells:
     with path.open("rb") as file:
-        head = file.read(delimited.OPENING)
+        head = file.read(_OPENING)
     if head.startswith(_GZIP) and unpack:
         try:
             with gzip.open(path) as stream:
@@ -75,7 +77,7 @@ def _read_file(
     opening = as_utf8(head).decode()
     if _JSON.match(opening):
         header, rows = records.read_records(
-            _text(path, LARGEST_UNSEPARATED), layouts, known.columns
+            _text(path), layouts, known.columns
         )
         return delimited.read_rows(rows, header, known)
     return _read_text(path, opening, layouts, known)
@@ -87,16 +89,16 @@ def _read_text(path: Path, opening: str, layouts: Sequence[Layout], known: Known
     if (not found or len(found.header.titles) == 1) and (
         spaced := fixed_width.spaced_header(opening, layouts, named)
     ):
-        rows = list(fixed_width.rows_in(_text(path, LARGEST_UNSEPARATED), spaced))
+        rows = list(fixed_width.rows_in(_text(path), spaced))
         return delimited.read_rows(rows, header_of(rows[:1], layouts, named), known, " ")
     separator, header = found or delimited.lone_dialect(opening, layouts, named)
     cells = delimited.read_plain(path, opening, separator, header, known)
     if cells is not None:
         return cells
-    all_rows = delimited.rows_in(_text(path, LARGEST_TABLE), separator)
+    all_rows = delimited.rows_in(as_utf8(path.read_bytes()), separator)
     return delimited.read_rows(all_rows, header, known, separator)
 
 
-def _text(path: Path, limit: int) -> str:
-    _check_size(path.stat().st_size, limit)
+def _text(path: Path) -> str:
+    _check_size(path.stat().st_size, LARGEST_UNSEPARATED)
     return as_utf8(path.read_bytes()).decode()
