@@ -1,14 +1,16 @@
-"""Importing large estates from JIL and from Control-M XML, and replaying real dbt builds."""
+"""Reading a large history, importing large estates, and replaying real dbt builds."""
 
 import datetime as dt
 import json
 import random
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.measure import SHARED, command, table, target
+from benchmarks.measure import SHARED, baseline, command, table, target
 
 SIZES = (270, 10_000, 100_000)
 JOBS_IN_A_BOX = 50
@@ -87,6 +89,36 @@ def imports(folder: Path) -> Iterator[tuple[str, int, float, float, float]]:
             yield suffix.upper(), size, source.stat().st_size / 1e6, done.seconds, done.megabytes
 
 
+def history(jobs: int, nights: int) -> Iterator[str]:
+    """Synthetic, in the form that `import` writes."""
+    chance, first = random.Random(jobs), dt.datetime(2026, 1, 1, 20)
+    yield "job,date,start,end,runtime,status,try\n"
+    for night in (first + dt.timedelta(day) for day in range(nights)):
+        for job in range(jobs):
+            start, runtime = night + dt.timedelta(seconds=job), chance.randrange(60, 3600)
+            times = (f"{it.isoformat()}Z" for it in (start, start + dt.timedelta(seconds=runtime)))
+            yield f"PRD_JOB_{job:06},{night.date()},{','.join(times)},{runtime},success,1\n"
+
+
+_READ = """
+import sys, time
+from restart_dask.formats import history_table, source
+began = time.perf_counter()
+history_table.read(sys.argv[1], source.Known())
+seconds = time.perf_counter() - began
+print(seconds, next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
+"""
+
+
+def readings(path: Path) -> Iterator[tuple[str, float, float]]:
+    with path.open("w") as file:
+        file.writelines(history(2700, 365))
+    for name, python in (("0.1.0", baseline()), ("this release", sys.executable)):
+        runs = (subprocess.check_output([python, "-P", "-c", _READ, path]) for _ in range(3))
+        seconds, kilobytes = min(tuple(map(float, run.split())) for run in runs)
+        yield name, seconds, kilobytes / 1024
+
+
 def replays() -> Iterator[tuple[str, float, float, float]]:
     for path in sorted(SHARED.glob("data/dbt/*/*/run_results.json")):
         recorded = json.loads(path.read_text())
@@ -105,7 +137,10 @@ def replays() -> Iterator[tuple[str, float, float, float]]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
+        old, new = readings(Path(folder, "history.csv"))
         rows = list(imports(Path(folder)))
+    table("Reading 985,500 tries from CSV", ("Release", "Seconds", "Peak MB"), (old, new))
+    target(f"a history is read 3 times as fast: {old[1] / new[1]:.1f}", old[1] >= 3 * new[1])
     table(
         "`import` to YAML, whole process", ("From", "Jobs", "MB read", "Seconds", "Peak MB"), rows
     )

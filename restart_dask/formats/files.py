@@ -8,8 +8,8 @@ from pathlib import Path
 
 from restart_dask.model.errors import InputError
 
-LARGEST_TEXT = 512 * 2**20
-"""Bytes in a batch definition: some millions of jobs."""
+LARGEST_TEXT = 128 * 2**20
+"""Bytes in a batch definition: some hundred thousand jobs, and about 3 GB of memory."""
 _ENCODINGS = ("utf-8", "windows-1252", "latin-1")
 """For text without a byte-order mark, in order. The last accepts any byte."""
 
@@ -26,11 +26,15 @@ def reporting(path: Path) -> Iterator[None]:
         raise InputError((error.strerror or str(error)).lower(), file=path) from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = LARGEST_TEXT) -> str:
     with reporting(path):
-        if path.stat().st_size > LARGEST_TEXT:
-            raise InputError(f"the file is larger than the limit of {LARGEST_TEXT // 2**20} MiB")
+        check_size(path.stat().st_size, limit)
         return as_utf8(path.read_bytes()).decode()
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"the file is larger than the limit of {limit // 2**20:,} MiB")
 
 
 def as_utf8(content: bytes) -> bytes:

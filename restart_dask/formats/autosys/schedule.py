@@ -23,7 +23,7 @@ def is_on(job: Statement, key: str) -> bool:
 
 def parsed(job: Statement, key: str, parse: Callable[[str], _T]) -> _T | None:
     """An attribute's value; None where it is missing or empty."""
-    if not (text := job.get(key)):
+    if key not in job.attributes or not (text := job.get(key)):
         return None
     try:
         return parse(text)

@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
 
+from restart_dask.formats.files import check_size
 from restart_dask.formats.source import Place
 from restart_dask.model.errors import InputError
 from restart_dask.model.overlay import DEEPEST_NESTING, TOO_DEEP
 
+_LARGEST_EXPORT = 256 * 2**20
+"""Bytes: some hundred thousand jobs, and about 3 GB of memory."""
 _ROOTS = ("DEFTABLE", "DEFJOB", "DEFCAL", "WORKSPACE")
 
 
@@ -34,6 +37,7 @@ class Element(NamedTuple):
 
 def parse(path: str, take: Callable[[Element], None]) -> None:
     """Hand over each child of the root as it closes, so that only one is ever in memory."""
+    check_size(Path(path).stat().st_size, _LARGEST_EXPORT)
     parser = expat.ParserCreate()
     open_elements: list[Element] = []
 

@@ -34,6 +34,9 @@ NODE_TYPES = {
 
 Moment = Annotated[dt.datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or dt.UTC))]
 
+_LARGEST_ARTIFACT = 512 * 2**20
+"""Bytes. Most of a manifest is SQL, which takes little more than its size in memory."""
+
 
 class _Part(BaseModel):
     model_config = ConfigDict(defer_build=True)
@@ -182,7 +185,7 @@ class Invocation(_Checked):
 def read_artifact(path: str) -> Manifest | Invocation:
     """A manifest or run results, whichever the file says that it is."""
     with reporting(Path(path)):
-        document = parse_json(read_text(Path(path)))
+        document = parse_json(read_text(Path(path), _LARGEST_ARTIFACT))
         written = document if isinstance(document, dict) else {}
         schema = re.search(r"/dbt/([\w-]+)/v", str(written.get("metadata")))
         kind = schema[1] if schema else "artifact"

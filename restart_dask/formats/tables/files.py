@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from restart_dask.formats.files import as_utf8
+from restart_dask.formats.files import LARGEST_TEXT, as_utf8, check_size
 from restart_dask.formats.source import Known
 from restart_dask.formats.tables import delimited, fixed_width, parquet, records, workbooks
 from restart_dask.formats.tables.cells import Cells
@@ -17,9 +17,7 @@ from restart_dask.formats.tables.headers import Layout, header_of
 from restart_dask.model.errors import InputError
 
 LARGEST_TABLE = 2**30
-"""Bytes: over ten million rows of history."""
-LARGEST_UNSEPARATED = 2**27
-"""Bytes of JSON or of a report with fixed widths, which take twenty times that in memory."""
+"""Bytes: over ten million rows of history, and about 2.5 GB of memory."""
 
 _OPENING = 2**18
 """Bytes in which the header is sought."""
@@ -31,7 +29,7 @@ def read_cells(location: str, layouts: Sequence[Layout], known: Known) -> Cells:
     """``-`` is standard input."""
     path = Path(location)
     if location != "-" and path.is_file():
-        _check_size(path.stat().st_size, LARGEST_TABLE)
+        check_size(path.stat().st_size, LARGEST_TABLE)
         return _read_file(path, layouts, known)
     if location == "-":
         return _read_stream(sys.stdin.buffer, layouts, known)
@@ -39,17 +37,12 @@ def read_cells(location: str, layouts: Sequence[Layout], known: Known) -> Cells:
         return _read_stream(stream, layouts, known)
 
 
-def _check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise InputError(f"the table is larger than the limit of {limit // 2**20:,} MiB")
-
-
 def _read_stream(
     stream: IO[bytes] | gzip.GzipFile, layouts: Sequence[Layout], known: Known
 ) -> Cells:
     with tempfile.NamedTemporaryFile() as copy:
         while block := stream.read(2**22):
-            _check_size(copy.tell() + copy.write(block), LARGEST_TABLE)
+            check_size(copy.tell() + copy.write(block), LARGEST_TABLE)
         copy.flush()
         return _read_file(
             Path(copy.name), layouts, known, unpack=not isinstance(stream, gzip.GzipFile)
@@ -76,9 +69,7 @@ def _read_file(
         return delimited.read_rows(rows, header, known)
     opening = as_utf8(head).decode()
     if _JSON.match(opening):
-        header, rows = records.read_records(
-            _text(path), layouts, known.columns
-        )
+        header, rows = records.read_records(_text(path), layouts, known.columns)
         return delimited.read_rows(rows, header, known)
     return _read_text(path, opening, layouts, known)
 
@@ -100,5 +91,6 @@ def _read_text(path: Path, opening: str, layouts: Sequence[Layout], known: Known
 
 
 def _text(path: Path) -> str:
-    _check_size(path.stat().st_size, LARGEST_UNSEPARATED)
+    """The whole of a table in JSON or with fixed widths, which take twenty times their size."""
+    check_size(path.stat().st_size, LARGEST_TEXT)
     return as_utf8(path.read_bytes()).decode()
