@@ -22,6 +22,7 @@ from restart_dask.model.options import (
 )
 from restart_dask.model.units import parse_duration
 from restart_dask.parallel.where import ClusterOptions
+from restart_dask.restarting.question import FreshTriesOptions
 from restart_dask.runner.client.recovery import default_date
 from restart_dask.runner.client.session import PATIENCE, RunSession
 from restart_dask.runner.folders import default_state
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 
 @option_group
-class StartOptions(BatchOptions):
+class StartOptions(BatchOptions, FreshTriesOptions):
     """Running.
 
     Parameters

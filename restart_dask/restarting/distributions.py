@@ -122,9 +122,6 @@ def distribution_of(written: DistributionSpec, *, job: str | None = None) -> Dis
         raise InputError(error.cause, keys=("jobs", job, "runtime") if job else ()) from None
 
 
-law_of = distribution_of
-
-
 def parse_distribution(text: str) -> Distribution:
     """The distribution that ``--dist`` names.
 
