@@ -109,8 +109,9 @@ def read_status(state: Path, date: dt.date | None = None) -> RunStatus:
         run = max(runs, key=lambda it: (place.get(it.id, 0), it.id))
         own = [session for session in sessions if session.run == run.id]
         last = own[-1] if own else None
-        is_live = is_locked and last == sessions[-1] and not last.ended if last else False
-        has_died = not is_live and (not last.ended if last else not run.finished)
+        is_open = not (last.ended if last else run.finished)  # Format version 1 has no sessions.
+        is_live = is_open and is_locked and own[-1:] == sessions[-1:]
+        has_died = is_open and not is_live
         zone = parse_zone(last.timezone if last else "UTC")
         opens = dt.datetime.fromtimestamp(run.opening, zone)
         return RunStatus(
@@ -148,8 +149,8 @@ def ask(state: Path, job: str, action: JobAction) -> JobRequest:
                 raise InputError(request.refusal)
             if request.answered:
                 return request
-            if not is_live:
-                raise InputError("the run ended before it saw the request", file=state)
+            if not is_live:  # No other session answers it, but one may have taken over.
+                return ask(state, job, action)
             if time.monotonic() > deadline:
                 cause = "the run does not answer; if it wakes, it will still act on the request"
                 raise InputError(cause, file=state)
@@ -174,7 +175,9 @@ def _jobs(journal: Journal, run: RunEntry, *, has_died: bool) -> dict[str, JobRe
     standings = {entry.job: (entry.status, entry.reason) for entry in journal.jobs(run)}
     if not standings:  # Format version 1 has only tries and marks.
         standings = {
-            job: (Rules().verdict(own[-1:]) or "unknown", how_it_ended(own[-1]))
+            job: ("running", None)
+            if own[-1].is_live
+            else (Rules().verdict(own[-1:]) or "unknown", how_it_ended(own[-1]))
             for job, own in tries.items()
         }
         for mark in journal.marks(run):
@@ -186,6 +189,6 @@ def _jobs(journal: Journal, run: RunEntry, *, has_died: bool) -> dict[str, JobRe
         log = log_file(journal.output_folder(run), job, len(own))
         report = JobReport(status, reason, own, log if own and log.exists() else None)
         if has_died and status == "running":
-            report = report._replace(status="unknown", reason=f"it ran {reason} as the run died")
+            report = report._replace(status="unknown", reason="it was running when the run died")
         reports[job] = report
     return reports

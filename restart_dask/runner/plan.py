@@ -69,6 +69,7 @@ class RunPlan:
     steps: tuple[RunStep, ...]
     """For each node."""
     slots: Mapping[str, float]
+    """Of the hosts on which a job may have to wait."""
     outages: Mapping[str, list[tuple[float, float]]]
     """When nothing starts on each host, in seconds since the epoch."""
     now: bool
@@ -79,7 +80,11 @@ class RunPlan:
     def of(cls, night: BatchDay, *, now: bool = False, grace: float = GRACE) -> "RunPlan":
         """With `now`, start times and outages are ignored."""
         instances, day, jobs = Instances.of(night), night.day, night.scheduled.jobs
-        slots = {name: host.slots or math.inf for name, host in instances.hosts.items()}
+        slots = {
+            name: it.slots or math.inf
+            for name, it in instances.hosts.items()
+            if it.slots or it.down
+        }
         outages = {
             name: [
                 (day.opening + day.seconds(it.start), day.opening + day.seconds(it.end))
@@ -89,16 +94,24 @@ class RunPlan:
             if host.down and not now
         }
         policies, rank, gate = _policies(night), _ranks(night, instances), Job()
+        notes = _notes(night, policies)
+        try:
+            spared = _spared_policies(night, policies)
+        except InputError as error:
+            text = f"automatic limits ignore SLAs, for want of a forecast: {error.cause}"
+            spared, notes = {}, (*notes, Note("assumed", text, tonight=True))
 
         def step(node: int, name: str) -> RunStep:
             job = jobs.get(name, gate)
+            number = int(instances.number[node])
+            policy = spared.get((name, number), policies.get(name, Policy()))
             needs = job.needs if job.command else {}
             return RunStep(
                 instances.labels[node],
                 name,
-                int(instances.number[node] * instances.is_one_of_several[node]),
+                number if instances.is_one_of_several[node] else 0,
                 job,
-                _rules(job, policies.get(name, Policy()), grace, day),
+                _rules(job, policy, grace, day),
                 -math.inf if now else day.opening + float(instances.not_before[node]),
                 float(instances.pause[node]),
                 day.opening + float(instances.until[node]),
@@ -112,7 +125,7 @@ class RunPlan:
             if each.instance and each.job in jobs:
                 cause = f"this is also the name of an instance of {each.instance_of}: rename it"
                 raise InputError(cause, keys=("jobs", each.job))
-        return cls(day, instances.graph, steps, slots, outages, now, _notes(night, policies))
+        return cls(day, instances.graph, steps, slots, outages, now, notes)
 
     @cached_property
     def node(self) -> dict[str, int]:
@@ -161,9 +174,28 @@ def _rules(job: Job, policy: Policy, grace: float, day: Day) -> Rules:
 def _policies(night: BatchDay) -> dict[str, Policy]:
     if not any(job.restart_after for job in night.scheduled.jobs.values()):
         return {}
-    from restart_dask.runtimes.restart_advice import policies
+    from restart_dask.runtimes.medians import Medians
+    from restart_dask.runtimes.restart_advice import tonights_policies
 
-    return policies(night)
+    return tonights_policies(night, Medians.of(night, strict=False))
+
+
+def _spared_policies(
+    night: BatchDay, policies: Mapping[str, Policy]
+) -> dict[tuple[str, int], Policy]:
+    """By job and instance: learned policies, without the kills that would lower an SLA's chance."""
+    batch = night.scheduled
+    if not written_slas(batch) or all(batch.jobs[it].restart_after != "auto" for it in policies):
+        return {}
+    from restart_dask.simulate.simulation import Simulation
+
+    simulation = Simulation.of(night)
+    instances = simulation.problem.instances
+    return {
+        (instances.graph.names[node], int(instances.number[node])): policy
+        for node, policy in simulation.policies.items()
+        if policy.spared
+    }
 
 
 def _orders_by_criticality(night: BatchDay) -> bool:

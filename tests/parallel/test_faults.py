@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.faults import network, plans, witness
-from benchmarks.faults.promises import Evidence, Recorded, breaches
+from benchmarks.faults.promises import Evidence, Marked, Recorded, breaches
 from benchmarks.faults.scenario import play
 from benchmarks.faults.witness import Entry
 from tests.parallel.work import until
@@ -52,6 +52,8 @@ GOOD_NIGHT = Evidence(
     recorded={},
     answer={job: {"status": "success", "attempts": []} for job in ("load", "pay")},
     crashed=frozenset(),
+    marks=[],
+    is_harmless=False,
 )
 
 
@@ -63,6 +65,9 @@ GOOD_NIGHT = Evidence(
         ({"trace": trace("begin load, end load, begin pay, end pay, begin load")}, {"once"}),
         ({"trace": trace("begin load, end load, begin pay, begin pay, end pay")}, {"spared"}),
         ({"trace": trace("begin load, end load, begin pay")}, {"spared", "finish"}),
+        ({"marks": [Marked("pay", "hold", 1)]}, {"obeyed"}),
+        ({"marks": [Marked("pay", "hold", 0), Marked("pay", "release", 1)]}, set()),
+        ({"marks": [Marked("pay", "rerun", 1)]}, {"obeyed"}),
         ({"recorded": {Recorded("load", 1, "restarted"): 0}}, {"kept"}),
         ({"recorded": {Recorded("pay", 1, "success"): 1}}, {"kept", "once"}),
         (

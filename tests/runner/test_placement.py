@@ -92,6 +92,11 @@ def test_a_job_gets_none_of_its_workers_dask_settings(spawn, cluster):
     assert lines("seen") == ["DASK_X=1", "OTHER=kept"]
 
 
+def test_workers_behind_a_firewall_are_polled_through_the_scheduler(client, monkeypatch):
+    monkeypatch.setattr("restart_dask.runner.client.worker_pool.WorkerPool._ask", lambda *_: 1 / 0)
+    assert run({"jobs": {"x": {"command": COUNT}}}, state="state", client=client).succeeded
+
+
 def test_a_stalled_scheduler_delays_no_lease(cluster):
     """As by a slow dashboard page: on the run's own cluster, and at the same time on another."""
     cluster.start_worker()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from restart_dask import InputError, status, to_delayed
+from restart_dask import InputError, Job, status, to_delayed
 from restart_dask import run as run_batch
 from restart_dask.formats import journal
 from restart_dask.formats.source import Known
@@ -71,6 +71,16 @@ def test_all_that_cannot_be_honoured_is_named_with_the_overlay_that_settles_it()
     assert len(settled.would_run) == 4
     with pytest.raises(InputError, match=r"v\(RECON\)"):
         to_delayed({"jobs": jobs})
+
+
+def test_every_key_of_a_job_is_honoured_refused_or_only_for_forecasts():
+    """A new key must be put in one of these groups, or `run` would ignore it."""
+    honoured = """after start days external host pools queue_priority repeat copies hold command env
+        user success_codes restartable fresh_tries restart_after retries retry_delay timeout
+        retry_timeouts process sla"""
+    refused = "unsupported branch copy_chances"
+    for_forecasts = "runtime set_runtime workload cpus scale priority levers"
+    assert set(Job.model_fields) == set(f"{honoured} {refused} {for_forecasts}".split())
 
 
 def test_a_user_that_no_worker_of_a_cluster_has_is_refused(run):

@@ -106,7 +106,7 @@ class ReadyQueue:
         hosts = [host for host, _ in self._plan.steps[node].needs]
         if down := [host for host in hosts if self._outage_end(host, now)]:
             return f"the end of an outage of {', '.join(down)}"
-        return f"a slot of {' and '.join(it for it in hosts if self._plan.slots[it] < math.inf)}"
+        return f"a slot of {' and '.join(hosts)}"
 
     def _names_awaited(self, node: int, depth: int = 0) -> str:
         awaited, steps = self._awaited[node], self._plan.steps

@@ -97,7 +97,8 @@ def _missed_slas(run: Run) -> list[str]:
             names = some_of(dict.fromkeys(it.sla.name for it in own))
             causes = some_of(dict.fromkeys(job for it in own for job in it.blocked_by))
             count = counted(len(own), "SLA is", "SLAs are")
-            sentences.append(f"{count} {status}{causes and f' by {causes}'}: {names}.")
+            cause = f" by {causes}" if causes not in ("", names) else ""
+            sentences.append(f"{count} {status}{cause}: {names}.")
     return sentences
 
 
