@@ -41,7 +41,7 @@ _BYPASSES_RUN = dict.fromkeys(("SU", "SU/NE"), Status.SUCCESS)
 RULES = (
     Rule("airflow-branch-one-success", "airflow2.db", _NO_BRANCHES, {"default_runtime": "1m"}),
     Rule("airflow-weekly-short-circuit", "airflow.db", _NO_BRANCHES),
-    Rule("airflow-deferrable", "airflow2.db", {"airflow.limits.Limits._defer": _nothing}),
+    Rule("airflow-deferrable", "airflow2.db", {"airflow.limits._defer": _nothing}),
     Rule(
         "airflow-deferred-no-end",
         "airflow.db",

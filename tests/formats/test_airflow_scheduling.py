@@ -134,6 +134,22 @@ def test_parallelism_is_what_history_shows(database):
     assert not night_of(database(*dags, tries=[*tries, attempt("q.b")])).batch.hosts
 
 
+def test_a_whole_dag_that_waits_shows_parallelism_too(database):
+    tries = [attempt("p.a"), attempt("p.b"), attempt("q.a", "22:10", "22:20")]
+    location = database(dag("p", a={}, b={}), dag("q", a={}), tries=tries)
+    assert night_of(location).batch.hosts["airflow"].slots == 2
+
+
+def test_the_workers_of_a_queue_have_a_limit_of_their_own(database):
+    tries = [attempt("d.a"), attempt("d.b", "22:10", "22:20")]
+    tries += [attempt(f"d.{name}", "22:10", "22:20") for name in "yz"]
+    gpu = {"queue": "gpu"}
+    location = database(dag("d", a=before("y", "z") | gpu, b=gpu, y={}, z={}), tries=tries)
+    assert {name: it.slots for name, it in night_of(location).batch.hosts.items()} == {
+        "queue:gpu": 1
+    }
+
+
 def test_a_wait_for_a_pool_is_no_sign_of_a_site_limit(database):
     tries = [attempt("d.a"), attempt("d.c"), attempt("d.b", "22:10", "22:20")]
     tasks = {"a": {"pool": "db"}, "b": {"pool": "db"}, "c": {}}
@@ -446,6 +462,20 @@ def runs_on(location, job="d.a"):
 )
 def test_the_days_of_a_timetable(database, schedule, days):
     assert runs_on(database(dag("d", schedule, a={}), tries=[attempt("d.a")])) == days
+
+
+def test_each_cron_expression_keeps_its_own_days(database):
+    schedule = timetable("MultipleCronTriggerTimetable", expressions=["0 22 * * 1-5", "0 20 * * 0"])
+    tries = [attempt("d.a"), attempt("d.a", "20:00", "21:00", night=2, due="20:00")]
+    location = database(dag("d", schedule, a={}), tries=tries)
+    assert clock_times(location, date=TUESDAY) == {"d.a": "Tue 22:00-22:10"}
+    assert clock_times(location, date=SUNDAY) == {"d#2.a": "Sun 20:00-21:00"}
+
+
+def test_a_new_trigger_borrows_the_run_times_of_its_dag(database):
+    dags = dag("d", call={"trigger_dag_id": "other"}), dag("other", a={})
+    location = database(*dags, tries=[attempt("other.a", end="23:00")])
+    assert clock_times(location)["other#2.a"] == "Mon 22:10-23:10"
 
 
 def test_a_timetable_of_the_sites_own_runs_as_it_has(database):

@@ -102,6 +102,8 @@ def _tries(attempts: list[Attempt], entry: Entry, placed: PlacedRun) -> Iterator
 
 def _judged(attempt: Attempt, task: Task, entry: Entry, account: Account) -> Attempt:
     """A timeout has no state of its own."""
+    if attempt.status == Status.SKIPPED and entry.kind == "milestone":
+        return attempt._replace(status=Status.SUCCESS)
     if attempt.status == Status.SKIPPED:
         remark = "successes without a start or an end give no run time"
         account.skipped(remark, entry.place, entry.name)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from restart_dask.formats.airflow.database import Database
 from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, unwrapped
-from restart_dask.formats.airflow.timetables import add_habit, add_timetable, lifetime
+from restart_dask.formats.airflow.timetables import add_habit, add_timetable, by_days, lifetime
 from restart_dask.formats.estate.conditions import Completed, Condition, Constant, either, every
 from restart_dask.formats.estate.days import EVERY_DAY, on_all
 from restart_dask.formats.estate.entry import Entry, Estate
@@ -71,11 +71,16 @@ class Launcher:
         triggers: dict[str, list[tuple[str, Task]]] = {}
         for dag in self.dags.values():
             for task in map(dag.by_id.__getitem__, dag.upstream):
-                if task.trigger_dag_id in self.dags:
-                    triggers.setdefault(task.trigger_dag_id, []).append((dag.dag_id, task))
-                elif task.trigger_dag_id:
-                    what = f"the DAG '{task.trigger_dag_id}' that it triggers is not known"
-                    self._report(what, f"{dag.dag_id}.{task.task_id}")
+                target, job = task.trigger_dag_id, f"{dag.dag_id}.{task.task_id}"
+                if target and target not in self.dags:
+                    self._report(f"the DAG '{target}' that it triggers is not known", job)
+                elif target and task.is_mapped:
+                    self._report(
+                        f"of the runs of '{target}' that it triggers, one at most is modelled", job
+                    )
+                # The time of a mapped trigger that waits covers all its runs.
+                if target in self.dags and not (task.is_mapped and task.wait_for_completion):
+                    triggers.setdefault(target, []).append((dag.dag_id, task))
         for name in self._in_order(triggers):
             self._found[name] = self._launch(self.dags[name], triggers.get(name, []))
         return [launch for own in self._found.values() for launch in own]
@@ -90,41 +95,42 @@ class Launcher:
             starters[name] = [other for other, _ in (*triggers.get(name, ()), *updates)]
         order, tangled = in_order(starters)
         while tangled:
-            starters[
-                min(tangled, key=lambda name: "Cron" not in self.dags[name].timetable.kind)
-            ] = []
+            timed = (name for name in tangled if self.dags[name].timetable.expressions)
+            starters[next(timed, tangled[0])] = []
             order, tangled = in_order(starters)
         return order
 
     def _launch(self, dag: Dag, triggers: list[tuple[str, Task]]) -> list[Launch]:
-        runs = self.runs.get(dag.dag_id, ())
-        timed = Entry(dag.dag_id, self.place, "folder")
-        add_timetable(timed, dag, runs, self.estate)
-        blank = replace(timed, starts=(), days=None, triggered=True)
-        launches = [Launch(dag, timed)] if timed.starts else []
-        if dag.assets and dag.is_gated:
-            timed.condition = self._updated(dag.assets[0], timed, [])
-        elif dag.assets:
+        runs, launches = self.runs.get(dag.dag_id, ()), []
+        for table in by_days(dag.timetable):
+            entry = Entry(dag.dag_id, self.place, "folder")
+            add_timetable(entry, dag, table, runs, self.estate)
+            if dag.assets and dag.is_gated:
+                entry.condition = self._updated(dag.assets[0], entry, [])
+            launches += [Launch(dag, entry, runs_a_day=len(entry.starts))] if entry.starts else []
+        blank = replace(entry, starts=(), days=None, triggered=True)
+        if dag.assets and not dag.is_gated:
             launches += self._on_assets(dag, blank)
         launches += [_caused(dag, blank, [cause]) for cause in self._causes(triggers)]
         if len(launches) > MOST_LAUNCHES:
             self._report(f"runs beyond {MOST_LAUNCHES} triggers are left out", dag.dag_id)
-        if not launches:
-            made = [run.created for run in runs if run.kind != "backfill"]
-            if add_habit(timed, made, is_certain=False):
-                how = "a DAG that is started from outside starts as it lately has"
-                self.estate.account.approximated(how, self.place, dag.dag_id)
-                timed.unsupported.append("a trigger from outside Airflow")
-            launches = [Launch(dag, timed)]
-        launches[0].runs_a_day = len(timed.starts) or launches[0].runs_a_day
+        launches = launches[:MOST_LAUNCHES] or [self._from_outside(dag, entry)]
         last_due = max((run.due or run.began for run in runs), default=None)
-        for number, launch in enumerate(launches[:MOST_LAUNCHES], 1):
+        for number, launch in enumerate(launches, 1):
             entry = launch.entry
             entry.name += f"#{number}" * (number > 1)
             entry.max_runs = max(min(dag.max_active_runs, launch.runs_a_day), 1)
             entry.days = on_all([entry.days or EVERY_DAY, lifetime(entry, dag, dag, last_due)])
             self.estate.entries[entry.name] = entry
-        return launches[:MOST_LAUNCHES]
+        return launches
+
+    def _from_outside(self, dag: Dag, entry: Entry) -> Launch:
+        made = [run.created for run in self.runs.get(dag.dag_id, ()) if run.kind != "backfill"]
+        if add_habit(entry, made, is_certain=False):
+            how = "a DAG that is started from outside starts as it lately has"
+            self.estate.account.approximated(how, self.place, dag.dag_id)
+            entry.unsupported.append("a trigger from outside Airflow")
+        return Launch(dag, entry, runs_a_day=len(entry.starts) or 1)
 
     def _causes(self, tasks: Sequence[tuple[str, Task]]) -> list[Cause]:
         for dag, task in tasks:
@@ -135,17 +141,14 @@ class Launcher:
 
     def _on_assets(self, dag: Dag, blank: Entry) -> list[Launch]:
         causes: list[Cause] = []
-        entry = replace(blank, unsupported=list(blank.unsupported))
-        condition = self._updated(dag.assets[0], entry, causes)
-        blank.unsupported = entry.unsupported
+        condition = self._updated(dag.assets[0], blank, causes)
         causes = list({cause.job: cause for cause in causes}.values())
         if not causes:
             return []
         self.estate.account.modelled("DAGs on assets")
         if _needs_several(dag.assets[0]):
-            entry.condition = condition
             count = min(cause.launch.runs_a_day for cause in causes)
-            entry.triggered = count > 1
+            entry = replace(blank, condition=condition, triggered=count > 1)
             return [Launch(dag, entry, causes, count)]
         runs = (run for run in self.runs.get(dag.dag_id, ()) if run.kind != "scheduled")
         by_day = Counter(run.created // DAY for run in runs)

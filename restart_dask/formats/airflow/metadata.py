@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from restart_dask.formats.airflow.branches import add_branches
 from restart_dask.formats.airflow.database import Database, opened
@@ -9,12 +10,13 @@ from restart_dask.formats.airflow.deadlines import add_deadlines, read_alerts
 from restart_dask.formats.airflow.history import HistoryReader
 from restart_dask.formats.airflow.keys import NEWEST_VERSION
 from restart_dask.formats.airflow.launches import Launch, Launcher, read_producers
-from restart_dask.formats.airflow.limits import Limits, read_pools
+from restart_dask.formats.airflow.limits import add_limits, read_pools
 from restart_dask.formats.airflow.nights import PlacedRun, place_runs
 from restart_dask.formats.airflow.runs import DagRun, read_runs
 from restart_dask.formats.airflow.sensors import add_sensors
 from restart_dask.formats.airflow.serialized import Dag, latest_dags
-from restart_dask.formats.airflow.tasks import add_tasks
+from restart_dask.formats.airflow.site_limits import add_site_limits
+from restart_dask.formats.airflow.tasks import add_tasks, borrow_runtimes
 from restart_dask.formats.estate.days import NO_DAY
 from restart_dask.formats.estate.entry import Estate
 from restart_dask.formats.estate.lowering import lower
@@ -52,10 +54,13 @@ def read(location: str, known: Known) -> Source:
     # Of two tasks with one priority, that of the earlier run goes first.
     for launch in sorted(launches, key=lambda each: _first_due(each, dial)):
         add_tasks(launch, [each.run for each in runs_of[launch]], estate)
+        if not runs_of[launch]:
+            borrow_runtimes(launch, by_dag.get(launch.dag.dag_id, []), estate)
     for launch in launches:
         add_branches(launch, runs_of[launch], estate)
     links = add_sensors(launches, runs_of, estate)
-    Limits(runs_of, counting_deferred, estate).add()
+    add_limits(runs_of, counting_deferred, estate)
+    add_site_limits(runs_of, estate)
 
     reader = HistoryReader(location, launches, estate.entries, links, dial.clock)
     history = reader.history(placed, estate.account)
@@ -104,7 +109,7 @@ def _switch_off(launches: Sequence[Launch], runs: Sequence[DagRun], estate: Esta
         else:
             running = [each for each in running if each not in idle]
     lately = {run.dag.dag_id for run in runs if run.created > runs[-1].created - _LATELY}
-    for launch in (each for each in launches if each not in running):
+    for launch in filterfalse(set(running).__contains__, launches):
         dag, entry = launch.dag, launch.entry
         is_awaited = entry.end_by or launch.caller or any(task.sla for task in dag.tasks)
         if launch not in unstarted and is_awaited and dag.dag_id in lately:

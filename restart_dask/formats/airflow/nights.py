@@ -1,22 +1,22 @@
 """Which launch, batch day and repeat each recorded run belongs to."""
 
 import datetime as dt
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from restart_dask.formats.account import Account
 from restart_dask.formats.airflow.launches import Launch
-from restart_dask.formats.airflow.runs import DagRun
+from restart_dask.formats.airflow.runs import CLOCK_SKEW, DagRun
 from restart_dask.formats.airflow.timetables import date_of, time_of_day, zone_of
+from restart_dask.formats.estate.days import EVERY_DAY
 from restart_dask.formats.estate.times import DAY, HOUR
 from restart_dask.model.clock import Clock
 from restart_dask.model.history import Status
 
 _BY_HAND = ("manual", "backfill", "asset_materialization")
 _ON_ASSETS = ("asset_triggered", "dataset_triggered")
-_CLOCK_SKEW = 5
-"""Seconds by which a run may seem to be made before what caused it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,24 +49,24 @@ def place_runs(
     runs: Sequence[DagRun], launches: Sequence[Launch], clock: Clock, account: Account
 ) -> list[PlacedRun]:
     """`runs` are in the order in which they were made, so each comes after its cause."""
-    first = {launch.dag.dag_id: launch for launch in reversed(launches)}
+    of_dag: dict[str, list[Launch]] = {}
     started_by: dict[Launch, list[tuple[str, Launch]]] = {}
     for launch in launches:
+        of_dag.setdefault(launch.dag.dag_id, []).append(launch)
         for cause in launch.causes:
             started_by.setdefault(cause.launch, []).append((cause.task.task_id, launch))
     regular = {run.dag.dag_id for run in runs if run.kind not in _BY_HAND}
-    events: dict[str, list[_Event]] = {name: [] for name in first}
+    events: dict[str, list[_Event]] = {name: [] for name in of_dag}
     placed: dict[tuple[Launch, dt.date, int], PlacedRun] = {}
     for run in runs:
-        name = run.dag.dag_id
-        launch, place = first[name], first[name].entry.place
+        name, place = run.dag.dag_id, launches[0].entry.place
         if event := _take_cause(run, events[name]):
             own = _after(event, run)
         elif run.kind in _BY_HAND and name in regular:
             account.skipped("manual runs and backfills are left out", place, name)
             continue
         else:
-            own = _by_the_clock(run, launch, clock)
+            own = _by_the_clock(run, of_dag[name], clock)
         earlier = placed.setdefault((own.launch, own.date, own.repeat), own)
         if earlier is not own and len(own.launch.causes) > 1:
             placed[own.launch, own.date, own.repeat] = own
@@ -93,7 +93,7 @@ def _take_cause(run: DagRun, events: list[_Event]) -> _Event | None:
         return None
     made, is_triggered = run.created, run.kind not in _ON_ASSETS
     events[:] = [event for event in events if event.time > made - DAY / 2]
-    fitting = (e for e in events if e.is_trigger == is_triggered and e.time <= made + _CLOCK_SKEW)
+    fitting = (e for e in events if e.is_trigger == is_triggered and e.time <= made + CLOCK_SKEW)
     cause = max(fitting, key=lambda event: (event.time <= made, event.time), default=None)
     if cause is not None:
         events.remove(cause)
@@ -109,20 +109,33 @@ def _after(event: _Event, run: DagRun) -> PlacedRun:
     )
 
 
-def _by_the_clock(run: DagRun, launch: Launch, clock: Clock) -> PlacedRun:
-    starts, zone = launch.entry.starts, zone_of(launch.entry)
-    if not starts:
+def _by_the_clock(run: DagRun, launches: Sequence[Launch], clock: Clock) -> PlacedRun:
+    """As the run of the nearest start time among the launches of its DAG."""
+    if not (timed := [launch for launch in launches if launch.entry.starts]):
         date = clock.day_at(dt.datetime.fromtimestamp(run.created, dt.UTC)).date
-        return PlacedRun(run, launch, date, 0, date, True)
-    is_outside = run.kind != "scheduled" and not launch.dag.timetable.kind.startswith("Cron")
+        return PlacedRun(run, launches[0], date, 0, date, True)
+    zone, is_scheduled = zone_of(timed[0].entry), run.kind == "scheduled"
+    is_outside = not is_scheduled and not run.dag.timetable.expressions
     due = run.created if is_outside or run.due is None else run.due
-    at = time_of_day(due, zone)
-    shift = min(((start - at + DAY // 2) % DAY - DAY // 2 for start in starts), key=abs)
-    day = clock.day_at(dt.datetime.fromtimestamp(due + shift, dt.UTC))
-    elapsed = due + shift - day.opening
-    repeat = sum(0 < (at + shift - start) % DAY <= elapsed for start in starts)
-    is_on_time = -HOUR <= run.began - due < DAY
+    at, date = time_of_day(due, zone), date_of(due, zone)
+    launch, (place, shift) = min(
+        ((launch, _nearest(launch.entry.starts, at)) for launch in timed),
+        key=lambda it: (
+            len(timed) > 1 and date not in (it[0].entry.days or EVERY_DAY),
+            abs(it[1][1]),
+        ),
+    )
+    day, starts = clock.day_at(dt.datetime.fromtimestamp(due + shift, dt.UTC)), launch.entry.starts
+    repeat = (place - bisect_left(starts, time_of_day(day.opening, zone))) % len(starts)
+    is_on_time = -HOUR <= run.began - due < (DAY if is_scheduled else HOUR)
     is_moved = abs(shift) >= 60 and not is_outside
     return PlacedRun(
         run, launch, day.date, repeat, date_of(due + shift, zone), is_on_time, is_moved
     )
+
+
+def _nearest(starts: Sequence[int], at: int) -> tuple[int, int]:
+    """Which start is nearest to a time of day, and how much later it is."""
+    places = ((bisect_left(starts, at) - back) % len(starts) for back in (0, 1))
+    shifts = ((place, (starts[place] - at + DAY // 2) % DAY - DAY // 2) for place in places)
+    return min(shifts, key=lambda it: abs(it[1]))

@@ -11,14 +11,19 @@ from restart_dask.formats.airflow.serialized import Dag
 from restart_dask.formats.source import Place
 from restart_dask.model.history import Status
 
+START_UP_SECONDS = 60
+"""The most that a try takes before its own code runs."""
+CLOCK_SKEW = 5
+"""Seconds by which the clocks of the scheduler and a worker may differ."""
+
 _STATUSES = {
-    **dict.fromkeys(("success", "skipped"), Status.SUCCESS),
+    "success": Status.SUCCESS,
     **dict.fromkeys(("failed", "up_for_retry"), Status.FAILED),
     **dict.fromkeys(("restarting", "shutdown"), Status.KILLED),
     **dict.fromkeys(("running", "deferred", "up_for_reschedule", "awaiting_input"), Status.RUNNING),
 }
 _PENDING = (None, "scheduled", "queued")
-_NEVER_BEGUN = ("upstream_failed", "removed")
+_NOT_RUN = ("skipped", "upstream_failed", "removed")
 _RUN_TYPES = (
     *("scheduled", "manual", "backfill", "operator_triggered"),
     *("dataset_triggered", "asset_triggered", "asset_materialization"),
@@ -100,7 +105,7 @@ def read_runs(
                 rows.setdefault((run, row.task_id), []).append((row, is_latest))
     for (run, task_id), own in rows.items():
         for row, _ in own:
-            if row.state not in (*_STATUSES, *_PENDING, *_NEVER_BEGUN):
+            if row.state not in (*_STATUSES, *_PENDING, *_NOT_RUN):
                 what = f"tries in the unknown state '{row.state}' are left out"
                 account.unsupported(what, place, f"{row.dag_id}.{task_id}")
         _add_task(run, task_id, own, first_checks)
@@ -160,7 +165,7 @@ def _add_task(
         if row.state == "skipped":
             skips.append(seconds(row.end_date))
         if tries and tries[-1].status in (Status.FAILED, Status.KILLED):
-            is_over = row.state in ("failed", "skipped", *_NEVER_BEGUN)
+            is_over = row.state in ("failed", *_NOT_RUN)
             left = 0 if is_over else max(tries[-1].retries_left, 1)
             tries[-1] = tries[-1]._replace(retries_left=left)
     if attempts := [each for tries in instances.values() for each in _numbered(tries)]:
@@ -183,31 +188,36 @@ def _attempt(
 ) -> Attempt | None:
     """None for a row that stands for no try."""
     start, end, number = seconds(row.start_date), seconds(row.end_date), row.try_number or 0
-    status = _STATUSES.get(row.state if row.state or is_latest else "failed")
-    if row.state in _PENDING and is_latest and (row.next_method or first_check):
-        status = Status.RUNNING
     queued = seconds(row.queued_dttm)
     # A task that resumes is queued again, and keeps its start.
-    deferred = row.state == "deferred" or (queued > start if queued and start else None)
-    start = min(filter(None, (start, first_check)), default=None)
-    has_run = start is not None and (end is None or end > start or (end == start and number > 0))
+    resumed = queued > start + CLOCK_SKEW if queued and start else None
+    deferred = row.state == "deferred" or resumed
+    if first_check and not (start and start < first_check):
+        start = first_check
     if row.state == "skipped":
-        # A sensor that fails softly has run, and so has a task that `dagrun_timeout` cut off.
-        has_run = has_run and number > 0 and end is not None and end != start
-        status = None if not has_run else Status.KILLED if run.timed_out else status
-    if status is None or (not has_run and row.state not in ("success", "failed")):
-        return None
+        # It has run if it was a sensor that failed softly, or `dagrun_timeout` cut it off.
+        if not (start and end and number and end - start > START_UP_SECONDS):
+            return None
+        return Attempt(
+            index, number, start, end, Status.KILLED if run.timed_out else Status.SUCCESS
+        )
+    status = _STATUSES.get(row.state if row.state or is_latest else "failed")
+    is_resuming = is_latest and row.state in _PENDING and (row.next_method or first_check)
+    if start and (status == Status.RUNNING or is_resuming):
+        return Attempt(index, number, start, None, Status.RUNNING, deferred=deferred)
     left = max(row.max_tries - number + 1, 0) if (row.max_tries or 0) > 0 else -1
-    if start is None or not has_run:
-        # It was marked by hand, or it failed in the queue.
-        at = end or seconds(row.updated_at) or start or run.queued or run.due or 0.0
-        outcome = Status.SKIPPED if status == Status.SUCCESS else status
-        return Attempt(index, number, at, at, outcome, left)
-    if status == Status.RUNNING:
-        return Attempt(index, number, start, None, status, -1, deferred)
-    if end is None and (updated := seconds(row.updated_at)):
-        end = max(start, updated)
-    return Attempt(index, number, start, end, status, left, deferred)
+    last_seen = end or seconds(row.updated_at)
+    if status is not None and start and (end is None or end > start or (end == start and number)):
+        return Attempt(
+            index, number, start, last_seen and max(start, last_seen), status, left, deferred
+        )
+    if row.state not in ("success", "failed"):
+        return None
+    # It was marked by hand, or it failed in the queue.
+    at = last_seen or start or run.queued or run.due or 0.0
+    return Attempt(
+        index, number, at, at, Status.FAILED if row.state == "failed" else Status.SKIPPED, left
+    )
 
 
 def _complete_ends(run: DagRun) -> None:

@@ -131,6 +131,10 @@ class Task(_Serialized):
         return self.is_marked_sensor or rescheduling or "Sensor" in self.operator
 
     @property
+    def is_rescheduled(self) -> bool:
+        return self.reschedule or self.mode == "reschedule"
+
+    @property
     def branches(self) -> bool:
         words = ("Branch", "ShortCircuit", "LatestOnly")
         return not self.is_sensor and (self.can_skip or any(w in self.operator for w in words))

@@ -5,7 +5,7 @@ from math import inf, prod
 from statistics import mean, median
 
 from restart_dask.formats.airflow.launches import Launch
-from restart_dask.formats.airflow.runs import DagRun
+from restart_dask.formats.airflow.runs import START_UP_SECONDS, DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, unwrapped
 from restart_dask.formats.airflow.timetables import lifetime
 from restart_dask.formats.estate.conditions import Completed, Condition, Failed, either, every
@@ -25,8 +25,6 @@ _DESPITE_SKIPS = (
 )
 _AFTER_ALL = ("all_success", "none_skipped", "all_done_min_one_success")
 _AT_ONCE = ("always", "dummy")
-_START_UP_SECONDS = 60
-"""A try's recorded time includes its start-up, and its timeout does not."""
 
 
 def add_tasks(launch: Launch, runs: Sequence[DagRun], estate: Estate) -> None:
@@ -71,7 +69,19 @@ def add_tasks(launch: Launch, runs: Sequence[DagRun], estate: Estate) -> None:
             estate.entries[launch.job(task_id)].unsupported.append(f"the loop '{group.group_id}'")
 
 
-def reached(first: Iterable[str], neighbours: Mapping[str, list[str]]) -> list[str]:
+def borrow_runtimes(launch: Launch, runs: Sequence[DagRun], estate: Estate) -> None:
+    """For a launch that has never happened, from the other runs of its DAG."""
+    for task_id in launch.dag.by_id:
+        if lengths := _successes(task_id, runs[-RECENT_RUNS:]):
+            estate.entries[launch.job(task_id)].runtime = median(lengths)
+
+
+def _successes(task_id: str, runs: Sequence[DagRun]) -> list[float]:
+    tries = (each for run in runs for each in run.attempts.get(task_id, ()))
+    return [each.length for each in tries if each.status == Status.SUCCESS]
+
+
+def _reached(first: Iterable[str], neighbours: Mapping[str, list[str]]) -> list[str]:
     """These tasks, and all to which `neighbours` leads from them."""
     found = list(first)
     seen = set(found)
@@ -85,7 +95,7 @@ def reached(first: Iterable[str], neighbours: Mapping[str, list[str]]) -> list[s
 def behind_branches(dag: Dag) -> set[str]:
     """The tasks that a branch or a short circuit may skip."""
     sides = (name for task in dag.tasks if task.branches for name in task.downstream)
-    return set(reached(sides, {task.task_id: task.downstream for task in dag.tasks}))
+    return set(_reached(sides, {task.task_id: task.downstream for task in dag.tasks}))
 
 
 def _conditions(launch: Launch, runs: Sequence[DagRun]) -> dict[str, Condition]:
@@ -93,7 +103,7 @@ def _conditions(launch: Launch, runs: Sequence[DagRun]) -> dict[str, Condition]:
     recoveries = (task.task_id for task in dag.tasks if task.trigger_rule in _AFTER_FAILURE)
     downstream = {task.task_id: task.downstream for task in dag.tasks}
     through_recoveries = {
-        name: dag.upstream.get(name, []) for name in reached(recoveries, downstream)
+        name: dag.upstream.get(name, []) for name in _reached(recoveries, downstream)
     }
     skippable = behind_branches(dag)
 
@@ -107,7 +117,7 @@ def _conditions(launch: Launch, runs: Sequence[DagRun]) -> dict[str, Condition]:
         if rule in (*_DESPITE_SKIPS, *_AFTER_THE_FIRST):
             # A recovery task is skipped only once all that it watches has ended.
             return every(
-                Completed(launch.job(n), "met") for n in reached(before, through_recoveries)
+                Completed(launch.job(n), "met") for n in _reached(before, through_recoveries)
             )
         return every(Completed(launch.job(name)) for name in before)
 
@@ -170,9 +180,8 @@ def _add_retries(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estat
         how = "under exponential backoff, each retry waits as long as the first may"
         estate.account.approximated(how, entry.place, entry.name)
     if task.execution_timeout and not task.is_sensor:
-        tries = (each for run in runs for each in run.attempts.get(task.task_id, ()))
-        lengths = (each.length for each in tries if each.status == Status.SUCCESS)
-        allowed = task.execution_timeout + _START_UP_SECONDS
+        # A try's recorded time includes its start-up, and its timeout does not.
+        lengths, allowed = _successes(task.task_id, runs), task.execution_timeout + START_UP_SECONDS
         entry.timeout = max(
             [task.execution_timeout, *(int(at) + 1 for at in lengths if at < allowed)]
         )

@@ -67,9 +67,20 @@ def date_of(moment: float, zone: ZoneInfo) -> dt.date:
     return dt.datetime.fromtimestamp(moment, zone).date()
 
 
-def add_timetable(entry: Entry, dag: Dag, runs: Sequence[DagRun], estate: Estate) -> None:
+def by_days(table: Timetable) -> list[Timetable]:
+    """One timetable for each set of days among several cron expressions."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for expression in table.expressions:
+        days = _PRESETS.get(expression, expression).split()[2:5]
+        groups.setdefault(tuple(days), []).append(expression)
+    return [table.model_copy(update={"expressions": own}) for own in groups.values()] or [table]
+
+
+def add_timetable(
+    entry: Entry, dag: Dag, table: Timetable, runs: Sequence[DagRun], estate: Estate
+) -> None:
     """Give a DAG's entry its zone, starts and days."""
-    table, account = dag.timetable, estate.account
+    account = estate.account
     written = table.timezone or dag.timezone or "UTC"
     entry.zone = _zone_name(written)
     if entry.zone is None:
