@@ -43,7 +43,7 @@ def searches() -> None:
 
         for date in dates[:LEARNING_NIGHTS]:
             night(date)
-        predicted = forecast(batch, history=state).odds.outcome.end
+        predicted = forecast(batch, history=state).simulated.outcome.end
         spans, calls = np.array([night(date) for date in dates[LEARNING_NIGHTS:]]).T
     plain = np.array([plain_dask(batch) for _ in range(PLAIN_NIGHTS)])
     rows = {

@@ -100,7 +100,7 @@ def in_ticks(seconds: Floats | float) -> Floats:
 
 
 def actual_night(
-    day: BatchDay, model: RuntimeModel | None, typical: Problem, tonight: History
+    day: BatchDay, model: RuntimeModel, typical: Problem, tonight: History
 ) -> tuple[Actual, list[Note]]:
     """Over the nodes of the `typical` night."""
     instances, graph, notes = typical.instances, typical.instances.graph, []

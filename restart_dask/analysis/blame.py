@@ -7,62 +7,72 @@ blame is shared out by how far each job overran its typical time.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from restart_dask.model.graph import Floats
 from restart_dask.schedule.critical_path import PathWalker
 from restart_dask.schedule.kernel import Times
+from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
-from restart_dask.simulate.draws import Draws
-from restart_dask.simulate.simulation import Outcome, Simulation
+from restart_dask.simulate.draws import Draws, split
+from restart_dask.simulate.simulation import Simulation
 
 MOST_SLAS = 10
 MOST_JOBS = 3
 
-_MOST_NIGHTS = 48
-_MOST_DRAWS = 500_000
-"""Nodes times nights, which keeps a large batch quick."""
+_MISSES = 24
+"""Nights that are walked for each SLA."""
+
+_DRAWS_AT_ONCE = 2**19
+_MOST_DRAWS = 2**21
+"""Nodes times nights in which to look for those, which keeps a large batch quick."""
 
 _LEAST_SHARE = 0.25
 """Of the first job's blame, that another needs in order to be named."""
 
 
 def jobs_to_blame(
-    simulation: Simulation, outcome: Outcome | None, slas: Sequence[int]
+    simulation: Simulation, nights: int, slas: Sequence[int]
 ) -> dict[int, tuple[str, ...]]:
     """For the first `MOST_SLAS` of these places in `Problem.slas`, the jobs by their blame."""
-    if not slas:
-        return {}
-    problem = simulation.problem
-    missed = np.flatnonzero(~outcome.all_met).tolist() if outcome else []
-    missed = missed[: min(_MOST_NIGHTS, _MOST_DRAWS // len(problem.graph) + 1)]
-    # Lane 0 is the typical night.
+    problem, nodes = simulation.problem, max(len(simulation.problem.graph), 1)
+    blame: dict[int, dict[str, float]] = {at: defaultdict(float) for at in slas[:MOST_SLAS]}
+    wanted = dict.fromkeys(blame, _MISSES)
     typical = Draws(problem.release[:, None], problem.lag[:, None], problem.runtime[:, None])
-    nights = [typical, *(simulation.draws(range(night, night + 1)) for night in missed)]
-    draws = Draws(*map(np.hstack, zip(*nights, strict=True)))
-    times, blocker = problem.lanes_and_blockers(*draws)
-    is_input = ~np.isnan(problem.waits_from[:, None])
-    takes = draws.lag + draws.runtime + np.where(is_input, draws.release, 0)
+    looked_at = range(min(nights, _MOST_DRAWS // nodes + 1))
+    simulated = map(simulation.draws, split(looked_at, min(_DRAWS_AT_ONCE // nodes + 1, 1024)))
+    for draws in chain([typical], simulated if nights else ()):
+        times, blocker = problem.lanes_and_blockers(*draws)
+        for at in list(wanted):
+            sla = problem.slas[at]
+            lanes = np.flatnonzero(sla.late_by(times) > ON_TIME_WITHIN)[: wanted[at]].tolist()
+            for lane in lanes:
+                own = Times(times.start[:, lane], times.end[:, lane])
+                walker = PathWalker.of(problem, own, draws.release[:, lane], blocker[:, lane])
+                path = _path(walker, own, sla)
+                over = _takes(problem, draws, path, lane)
+                over = np.maximum(
+                    over - (draws is not typical) * _takes(problem, typical, path, 0), 0
+                )
+                for node, share in zip(path, over / (over.sum() or 1), strict=True):
+                    blame[at][problem.graph.names[node]] += share
+            wanted[at] -= _MISSES if lanes and draws is typical else len(lanes)
+        if not (wanted := {at: count for at, count in wanted.items() if count}):
+            break
+    return {at: tuple(_leading(shares)) for at, shares in blame.items()}
 
-    def shares(sla: SlaConstraint) -> Iterator[tuple[int, float]]:
-        lanes = np.flatnonzero(sla.late_by(times) > ON_TIME_WITHIN).tolist()
-        for lane in [0] if 0 in lanes else lanes:
-            own = Times(times.start[:, lane], times.end[:, lane])
-            path = _path(
-                PathWalker.of(problem, own, draws.release[:, lane], blocker[:, lane]), own, sla
-            )
-            over: Floats = np.maximum(takes[path, lane] - (takes[path, 0] if lane else 0), 0)
-            yield from zip(path, (over / (over.sum() or 1)).tolist(), strict=True)
 
-    blame = {}
-    for at in slas[:MOST_SLAS]:
-        total: dict[str, float] = defaultdict(float)
-        for node, share in shares(problem.slas[at]):
-            total[problem.graph.names[node]] += share
-        first = sorted(total, key=lambda name: -total[name])[:MOST_JOBS]
-        blame[at] = tuple(it for it in first if total[it] > _LEAST_SHARE * total[first[0]])
-    return blame
+def _takes(problem: Problem, draws: Draws, path: list[int], lane: int) -> Floats:
+    """The time that each job adds. That of an external job is when its input comes."""
+    release, lag, runtime = (it[path, lane] for it in draws)
+    return np.asarray(lag + runtime + np.where(np.isnan(problem.waits_from[path]), 0, release))
+
+
+def _leading(blame: dict[str, float]) -> Iterator[str]:
+    first = sorted(blame, key=lambda name: -blame[name])[:MOST_JOBS]
+    return (name for name in first if blame[name] > _LEAST_SHARE * blame[first[0]])
 
 
 def _path(walker: PathWalker, times: Times, sla: SlaConstraint) -> list[int]:

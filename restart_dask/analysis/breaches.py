@@ -12,9 +12,10 @@ from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import Status
+from restart_dask.model.instances import Instances
 from restart_dask.model.job import Sla, SlaKind
 from restart_dask.runtimes.record import ABSENT, Record
-from restart_dask.schedule.slas import ON_TIME_WITHIN, Owner, SlaConstraint, promises_of
+from restart_dask.schedule.slas import ON_TIME_WITHIN, Owner, SlaConstraint, slas_of
 
 
 class Breach(NamedTuple):
@@ -70,7 +71,9 @@ def sla_records(night: BatchDay, record: Record) -> tuple[SlaRecord, ...]:
 def slas_kept(night: BatchDay) -> tuple[Kept, ...]:
     """Every SLA of the night's own date, met or not, of which its history can tell."""
     late_by = _late_by(night, Record.of(night, np.array([night.date], "datetime64[D]")))
-    each = ((it, late_by[it.owner, it.name, it.kind][0]) for it in promises_of(night))
+    each = (
+        (it, late_by[it.owner, it.name, it.kind][0]) for it in slas_of(night, Instances.of(night))
+    )
     return tuple(Kept(promise, _finite(by)) for promise, by in each if not np.isnan(by))
 
 

@@ -123,8 +123,7 @@ class Explanation(Result):
 
 
 def explain(night: BatchDay, job: str | None = None) -> Explanation:
-    tonight = night.history.on(night.date)
-    tonight = tonight.select(tonight.status != Status.SKIPPED)
+    tonight = night.tonight.select(night.tonight.status != Status.SKIPPED)
     if not len(tonight):
         raise InputError(_why_no_runs(night))
     slas, replayed = slas_kept(night), fidelity(replace(night, replay=True))
@@ -171,12 +170,12 @@ def explain(night: BatchDay, job: str | None = None) -> Explanation:
 
 
 def _by_the_calendar(
-    day: BatchDay, model: RuntimeModel | None, problem: Problem, nodes: list[int], job: str | None
+    day: BatchDay, model: RuntimeModel, problem: Problem, nodes: list[int], job: str | None
 ) -> tuple[float, str | None]:
     """How much later some nodes end on this date than on an ordinary one, and through which job."""
     usual = replace(day, batch=_on_an_ordinary_day(day.batch, day.date, job))
     medians = Medians.of(usual, model)
-    ordinary = problem_of(usual, medians)
+    ordinary = problem_of(usual, replace(medians, runtime=medians.runtime / medians.calendar))
     graph, names = ordinary.graph, problem.graph.names
     # Jobs that this night lacks count too, but not those that it left undone.
     undone = set(day.scheduled.jobs) - {names[node] for node in nodes}

@@ -135,7 +135,7 @@ def _recent_nights(day: BatchDay, most: int) -> Iterator[tuple[dt.date, History]
             return
         limit = np.datetime64(int(earlier), "D")
         tries = history.on(limit.item())
-        tries = tries.select(tries.run == tries.run.min())
+        tries = tries.select(tries.run == 0)
         untimed = np.isnan(tries.start) & (tries.status != Status.SKIPPED)
         if not (untimed | (tries.status == Status.RUNNING)).any():
             yield limit.item(), tries

@@ -33,9 +33,6 @@ if TYPE_CHECKING:
 
 CONFIDENCE = 0.95
 
-__all__ = ["CONFIDENCE", "NIGHTS", "Forecast", "first_nights", "forecast"]
-first_nights = range  # Going, with __all__.
-
 _OFTEN_UNFINISHED = 0.005
 """The share of nights without an end from which it is worth a note."""
 
@@ -69,21 +66,6 @@ class Forecast(Result):
     unrecorded: tuple[str, ...]
     """In a replay, the jobs for which usual times stand in."""
     fidelity: Fidelity | None = None
-
-    # Going: use .problem and .simulated.
-    @property
-    def timeline(self) -> Problem:
-        return self.problem
-
-    @property
-    def odds(self) -> SimulationSummary | None:
-        return self.simulated
-
-    @property
-    def lost(self) -> tuple[str, ...]:
-        return tuple(it.job for it in self.blocked)
-
-    # End of what is going.
 
     @property
     def end(self) -> float:
@@ -257,7 +239,7 @@ def forecast(
     check: bool = True,
 ) -> Forecast:
     """Forecast a batch day. Without a `model`, one is fitted. With `check`, it has a `fidelity`."""
-    medians = Medians.of(day, model)
+    medians = Medians.of(day, model or RuntimeModel.of(day, executor))
     simulation = Simulation.from_medians(day, medians, seed)
     problem = simulation.problem
     simulated = simulation.summary(range(nights), executor) if simulation.varies else None
@@ -279,7 +261,7 @@ def forecast(
         ),
     )
     late = [at for at in found.worst_first[: len(found.at_risk)] if at not in found.blocked_by]
-    found.blame.update(jobs_to_blame(simulation, simulated.outcome if simulated else None, late))
+    found.blame.update(jobs_to_blame(simulation, nights if simulated else 0, late))
     return found
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Standing(NamedTuple):
+class SlaFigures(NamedTuple):
     """How an SLA fares in one forecast."""
 
     late_by: float
@@ -28,8 +28,8 @@ class SlaChange(NamedTuple):
     """A side is None where that forecast does not have the SLA."""
 
     sla: SlaConstraint
-    before: Standing | None
-    after: Standing | None
+    before: SlaFigures | None
+    after: SlaFigures | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -48,7 +48,7 @@ class WhatIf(Result):
 
     @property
     def slas(self) -> list[SlaChange]:
-        before, after = _standings(self.before), _standings(self.after)
+        before, after = _figures(self.before), _figures(self.after)
         slas = (*self.before.slas, *self.after.slas)
         by_key = {sla[:3]: sla for sla in slas}
         return [SlaChange(it, before.get(key), after.get(key)) for key, it in by_key.items()]
@@ -71,11 +71,11 @@ class WhatIf(Result):
         )
 
 
-def _standings(forecast: Forecast) -> dict[tuple[str, str, str], Standing]:
+def _figures(forecast: Forecast) -> dict[tuple[str, str, str], SlaFigures]:
     blocked = (at in forecast.blocked_by for at in range(len(forecast.slas)))
-    standings = map(Standing, forecast.late_by.tolist(), forecast.chances.tolist(), blocked)
+    figures = map(SlaFigures, forecast.late_by.tolist(), forecast.chances.tolist(), blocked)
     keys = (sla[:3] for sla in forecast.slas)
-    return dict(zip(keys, standings, strict=True))
+    return dict(zip(keys, figures, strict=True))
 
 
 def what_if(
@@ -88,7 +88,7 @@ def what_if(
     confidence: float = CONFIDENCE,
 ) -> WhatIf:
     """Forecast a day and a scenario of it from one fit of its history."""
-    model = RuntimeModel.of(day)
+    model = RuntimeModel.of(day, executor)
     before, after = (
         forecast(it, nights, seed, executor, model=model, confidence=confidence, check=it is day)
         for it in (day, scenario)

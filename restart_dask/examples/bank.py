@@ -14,7 +14,7 @@ from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.overlay import Overlay
 from restart_dask.model.units import format_duration
-from restart_dask.schedule.problem import Problem
+from restart_dask.schedule.build import build_problem
 
 DEPENDENCIES = 444
 LEAVES = 59
@@ -145,7 +145,7 @@ def _dependencies(rng: random.Random, members: dict[str, list[str]]) -> dict[str
 
 
 def _slas(batch: Batch, rng: random.Random) -> dict[str, Any]:
-    ends = Problem.of(BatchDay(batch, OPENS.date())).times().end
+    ends = build_problem(BatchDay(batch, OPENS.date())).times().end
     last: dict[str, float] = {}
     for name, job in batch.jobs.items():
         process = str(job.process)

@@ -1,6 +1,7 @@
 """The inputs of one question: a batch, its history and a date."""
 
 import datetime as dt
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -38,6 +39,13 @@ class BatchDay:
     def scheduled(self) -> Batch:
         """The jobs that run on this date."""
         return self.batch.on(self.date)
+
+    @cached_property
+    def tonight(self) -> History:
+        """The tries of the date: of the latest run of the batch at `as_of`, else of the first."""
+        tries = self.history.on(self.date)
+        until = -math.inf if self.as_of is None else self.day.opening + self.as_of
+        return tries.select(tries.run == tries.run.max(where=tries.start <= until, initial=0))
 
     def with_scenario(self, *overlays: Overlay) -> "BatchDay":
         batch = self.batch.overlaid(*(overlay.as_scenario() for overlay in overlays))

@@ -50,6 +50,9 @@ trailing_zeros = cast("Callable[[int], int]", intrinsic(_count_trailing_zeros))
 wide = cast("Callable[[Any], int]", np.int64)
 """For kernels: widens an argument, since a step is compiled anew for each type of integer."""
 
+index = cast("Callable[[Any], int]", np.uint64)
+"""For kernels: an index that is not negative, which spares the test for counting from the end."""
+
 
 def _jit(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}

@@ -8,7 +8,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -70,14 +70,16 @@ class Instances:
         """`runs` counts those of the jobs with `repeat.every`: by default, all that may fit."""
         batch = day.scheduled
         jobs = list(batch.jobs.values())
+        first_start = _first_starts(jobs, day.day)
+        rows = np.tile(np.array(_GATE), (len(jobs), 1))
         if any(job.repeat or job.copies > 1 or job.branch for job in jobs):
-            expansion = _Expansion(batch, day.day, runs or {})
-            graph, rows, last_end = expansion.graph, expansion.rows, expansion.last_end
+            expansion = _Expansion(batch, day.day, first_start, runs or {})
+            graph, rows, last_end = expansion.graph, np.array(expansion.rows), expansion.last_end
         else:
             graph, last_end = batch.graph, batch.graph.job_nodes
-            rows = [_first_run(index, job, day.day) for index, job in enumerate(jobs)]
+            rows[:, 0], rows[:, 2], rows[:, 3] = np.arange(len(jobs)), first_start, first_start
         table = np.tile(np.array(_GATE), (len(graph), 1))
-        table[graph.job_nodes] = np.array(rows).reshape(-1, len(_GATE))
+        table[graph.job_nodes] = rows
         index, run, not_before, due, pause, until = table.T.copy()
         job = index.astype(np.int32)
         return cls(
@@ -101,7 +103,7 @@ class Instances:
         """Of a past night: a job with `repeat.every` has as many runs as it had then."""
         runs = {name: 1 for name, job in day.scheduled.jobs.items() if job.repeat}
         if runs:
-            tries = day.history.on(day.date)
+            tries = day.tonight
             for job, instance in zip(tries.job.tolist(), tries.instance.tolist(), strict=True):
                 if (name := tries.job_names[job]) in runs:
                     runs[name] = max(runs[name], -(-instance // day.scheduled.jobs[name].copies))
@@ -117,15 +119,15 @@ class Instances:
     @cached_property
     def by_process(self) -> dict[str, Indices]:
         """The nodes of each process, in the order of the file."""
-        members: dict[str | None, list[int]] = {}
+        place = {name: at for at, name in enumerate(dict.fromkeys(self.processes))}
         nodes = self.graph.job_nodes
-        for node, index in zip(nodes.tolist(), self.job[nodes].tolist(), strict=True):
-            members.setdefault(self.processes[index], []).append(node)
-        return {name: np.array(own, np.int32) for name, own in members.items() if name}
+        process = np.array([place[name] for name in self.processes], np.intp)[self.job[nodes]]
+        members = np.split(nodes[np.argsort(process, kind="stable")], np.bincount(process).cumsum())
+        return {name: own for name, own in zip(place, members, strict=False) if name}
 
     def by_node(self, batch: Batch, key: Callable[[Job], float]) -> Floats:
         """A number of each node's job in the scheduled batch, and 0 at a gate."""
-        return np.array([*map(key, batch.jobs.values()), 0.0])[self.job]
+        return np.append(np.fromiter(map(key, batch.jobs.values()), np.float64), 0)[self.job]
 
     def nodes_of(self, name: str) -> Indices:
         return self.by_job.of(self.job[self.graph.node[name]])
@@ -160,7 +162,7 @@ class Instances:
         return np.argsort(order).astype(np.int32)
 
 
-class _Row(NamedTuple):
+class _Run(NamedTuple):
     job: int
     run: int
     not_before: float
@@ -169,38 +171,47 @@ class _Row(NamedTuple):
     until: float = math.inf
 
 
-_GATE = _Row(-1, 0, -math.inf, -math.inf)
+_GATE = _Run(-1, 0, -math.inf, -math.inf)
 
 
-def _first_run(index: int, job: Job, day: Day) -> _Row:
-    start = day.seconds(job.start) if job.start else -math.inf if job.after else 0.0
-    return _Row(index, 0, start, start)
+def _first_starts(jobs: Sequence[Job], day: Day) -> list[float]:
+    seconds = cache(day.seconds)
+    return [seconds(job.start) if job.start else -math.inf if job.after else 0.0 for job in jobs]
 
 
 def _needs(jobs: Sequence[Job], hosts: Mapping[str, Host], job: Indices) -> Needs:
+    """A host that is not declared has no limit, and is left out."""
     place = {name: at for at, name in enumerate(hosts)}
     held = [
-        {place[h]: n for h, n in it.needs.items() if h in place} if place else {} for it in jobs
+        (index, place[host], amount)
+        for index, each in enumerate(jobs if hosts else ())
+        for host, amount in each.needs.items()
+        if host in place
     ]
-    rows: list[dict[int, float]] = [held[index] if index >= 0 else {} for index in job.tolist()]
-    amounts = [amount for row in rows for amount in row.values()]
-    return Needs(Edges.from_rows(rows), np.array(amounts, np.float64))
+    index, host, amounts = (np.array(it) for it in zip(*held, (len(jobs), 0, 0.0), strict=True))
+    first = np.searchsorted(index, np.arange(len(jobs) + 1))
+    counts = np.append(np.diff(first), 0)[job]
+    starts = np.append(0, np.cumsum(counts))
+    edges = np.arange(starts[-1]) + np.repeat(first[job] - starts[:-1], counts)
+    return Needs(Edges(starts.astype(np.int32), host[edges].astype(np.int32)), amounts[edges])
 
 
 class _Expansion:
     """Numbers the instances in the order of the file, and then the gates between them."""
 
-    def __init__(self, batch: Batch, day: Day, counts: Mapping[str, int]) -> None:
+    def __init__(
+        self, batch: Batch, day: Day, first_start: list[float], counts: Mapping[str, int]
+    ) -> None:
         self.jobs, self.day = batch.jobs, day
         index = {name: at for at, name in enumerate(self.jobs)}
-        self.runs: dict[str, list[_Row]] = {}
+        self.runs: dict[str, list[_Run]] = {}
         self.due: dict[str, list[float]] = {}
         self.inherited: dict[str, float] = {}
         """For a job that runs once: its start time, else the latest of such jobs before it."""
         sizes, total = dict.fromkeys(self.jobs, 0), 0
         for name in filter(None, batch.graph.names):
             job = self.jobs[name]
-            first = _first_run(index[name], job, day)
+            first = _Run(index[name], 0, *[first_start[index[name]]] * 2)
             self.runs[name] = self._runs(job, first, counts.get(name))
             self.due[name] = [run.due for run in self.runs[name]]
             if job.repeat is None:
@@ -214,7 +225,7 @@ class _Expansion:
         self.total = total
         self.gates: dict[tuple[bool, tuple[int, ...]], int] = {}
         self.ends: dict[tuple[str, int], int] = {}
-        self.rows: list[_Row] = []
+        self.rows: list[_Run] = []
         names, waits = [], []
         for name, job in self.jobs.items():
             for run in self.runs[name]:
@@ -226,7 +237,7 @@ class _Expansion:
         self.graph, node_of = Graph.in_order(names, waits, [is_any for is_any, _ in self.gates])
         self.last_end = node_of[last_ends]
 
-    def _runs(self, job: Job, first: _Row, count: int | None) -> list[_Row]:
+    def _runs(self, job: Job, first: _Run, count: int | None) -> list[_Run]:
         repeat = job.repeat
         if repeat is None:
             return [first]
@@ -237,14 +248,14 @@ class _Expansion:
             ]
         if repeat.every is None or repeat.until is None:
             times = sorted({first.due, *map(self.day.seconds, repeat.at)})
-            return [_Row(first.job, run, time, time) for run, time in enumerate(times)]
+            return [_Run(first.job, run, time, time) for run, time in enumerate(times)]
         until = self.day.seconds(repeat.until)
         window = until - (first.not_before if job.start else 0)
         count = count or min(int(window // max(repeat.every, SHORTEST_CYCLE)) + 1, MOST_INSTANCES)
         later = first._replace(due=math.inf, pause=repeat.every, until=until)
         return [first, *(later._replace(run=run) for run in range(1, count))]
 
-    def _waits(self, name: str, run: _Row) -> Iterator[int]:
+    def _waits(self, name: str, run: _Run) -> Iterator[int]:
         job, repeat = self.jobs[name], self.jobs[name].repeat
         timed = run._replace(not_before=self.inherited.get(name, run.not_before))
         for dependency in job.after:
@@ -254,7 +265,7 @@ class _Expansion:
                 if run.run >= at_once:
                     yield self._end(other, run.run - at_once)
 
-    def _met(self, dependency: Dependency, job: Job, run: _Row) -> int:
+    def _met(self, dependency: Dependency, job: Job, run: _Run) -> int:
         """The node that ends when a dependency of one run is met."""
         if isinstance(dependency, str):
             if job.repeat and job.repeat.with_predecessors:

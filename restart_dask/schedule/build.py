@@ -57,7 +57,8 @@ def as_recorded(
     waits_from: Floats,
 ) -> Problem:
     """A past night with these times and no lag. It skips what the night skipped."""
-    progress, none = Progress.of(day, instances, recorded), np.zeros(len(runtime))
+    none = np.zeros(len(runtime))
+    progress = Progress.of(day, instances, recorded, none > 0)
     problem = Problem(
         day.day,
         instances,
@@ -114,9 +115,9 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
     own = np.fmax(instances.not_before, np.where(instances.run == 0, learned, np.nan))
     arrival += (later := since_first_run(instances))
 
-    tries = day.history.on(day.date) if day.replay or day.as_of is not None else History.of()
+    tries = day.tonight if day.replay or day.as_of is not None else History.of()
     recorded = Recorded.of(tries, instances, opening, math.inf if day.as_of is None else day.as_of)
-    progress = Progress.of(day, instances, recorded)
+    progress = Progress.of(day, instances, recorded, np.append(medians.tolerated, False)[source])
     overtaken = progress.overtaken(graph)
     if day.replay:
         recorded = Recorded.of(tries, instances, opening)

@@ -21,7 +21,7 @@ MOST_STEPS = 200_000_000
 """Past this much trying, the remaining nodes get their lower bound."""
 
 
-class Network(NamedTuple):
+class TimedGraph(NamedTuple):
     """Nodes in topological order, each ending `length` after it is ready and released."""
 
     predecessors: Edges
@@ -31,7 +31,7 @@ class Network(NamedTuple):
     end: Floats
 
 
-def latest(network: Network, deadline: Floats) -> Floats:
+def latest(network: TimedGraph, deadline: Floats) -> Floats:
     """The latest that each node may end, if it alone is delayed, with no deadline newly missed."""
     waiter, before = network.predecessors.owners(), network.predecessors.nodes
     in_a_race = network.waits_for_first[waiter]
@@ -46,10 +46,10 @@ def latest(network: Network, deadline: Floats) -> Floats:
     runner_up[gates] = network.end[before[finishers[network.predecessors.first[gates] + 1]]]
     horizon = deadline[np.isfinite(deadline)].max(initial=network.end.max())
     successors = network.predecessors.reversed()
-    return _through_races(network, successors, runner_up, deadline.copy(), safe, float(horizon))
+    return _through_or_gates(network, successors, runner_up, deadline.copy(), safe, float(horizon))
 
 
-class _Trial(NamedTuple):
+class _Scratch(NamedTuple):
     """Scratch space: a node's `end` holds for the trial whose number is its `stamp`."""
 
     racing: Flags
@@ -60,8 +60,8 @@ class _Trial(NamedTuple):
 
 
 @compiled
-def _through_races(
-    network: Network,
+def _through_or_gates(
+    network: TimedGraph,
     successors: Edges,
     runner_up: Floats,
     latest: Floats,
@@ -69,7 +69,7 @@ def _through_races(
     horizon: float,
 ) -> Floats:
     racing, end = network.waits_for_first.copy(), network.end
-    trial = _Trial(racing, np.zeros(len(end)), np.zeros(len(end)), np.zeros(2))
+    trial = _Scratch(racing, np.zeros(len(end)), np.zeros(len(end)), np.zeros(2))
     for node in range(len(end) - 1, -1, -1):
         racers = 0
         for after in successors.nodes[successors.first[node] : successors.first[node + 1]]:
@@ -88,10 +88,10 @@ def _through_races(
 
 @step
 def _by_trying(
-    network: Network,
+    network: TimedGraph,
     successors: Edges,
     latest: Floats,
-    trial: _Trial,
+    trial: _Scratch,
     node: int,
     low: float,
     horizon: float,
@@ -111,7 +111,12 @@ def _by_trying(
 
 @step
 def _overrun(
-    network: Network, successors: Edges, latest: Floats, trial: _Trial, delayed: int, until: float
+    network: TimedGraph,
+    successors: Edges,
+    latest: Floats,
+    trial: _Scratch,
+    delayed: int,
+    until: float,
 ) -> float:
     """By how much the first node to suffer passes its latest end, or 0."""
     trial.counts[0] += 1

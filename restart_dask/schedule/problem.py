@@ -122,7 +122,7 @@ class Problem:
         return self.lanes_and_blockers(release, lag, runtime)[0]
 
     def lanes_and_blockers(
-        self, release: Floats, lag: Floats, runtime: Floats
+        self, release: Floats, lag: Floats, runtime: Floats, out: Times | None = None
     ) -> tuple[Times, Indices]:
         """Also the job whose slot each node waited for, or -1; without queues, no rows."""
         columns = [it[:, None] if it.ndim == 1 else it for it in (release, lag, runtime)]
@@ -133,10 +133,11 @@ class Problem:
             )
             for it in columns
         )
+        graph, times = self.graph, out or Times(np.empty(shape), np.empty(shape))
+        blocker = np.empty((shape[0] * self.queues, shape[1]), np.int32)
         if self.queues:
-            start, end, blocker = self._queues.run(release, lag, runtime)
-            return Times(start, end), blocker
-        graph, times = self.graph, Times(np.empty(shape), np.empty(shape))
+            self._queues.run(release, lag, runtime, times, blocker)
+            return times, blocker
         forward_pass(
             graph.predecessors,
             graph.waits_for_first,
@@ -146,7 +147,7 @@ class Problem:
             runtime,
             *times,
         )
-        return times, np.zeros((0, shape[1]), np.int32)
+        return times, blocker
 
     def ready(self, times: Times) -> Floats:
         """When each node was ready and released, before any wait for a slot."""

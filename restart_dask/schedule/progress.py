@@ -40,13 +40,20 @@ class Progress:
     """Passed over by the scheduler, and so ended."""
 
     @classmethod
-    def of(cls, day: BatchDay, instances: Instances, recorded: Recorded) -> "Progress":
-        """`recorded` holds the tries up to `as_of`, or all those of a replayed night."""
+    def of(
+        cls, day: BatchDay, instances: Instances, recorded: Recorded, tolerated: Flags
+    ) -> "Progress":
+        """`recorded` holds the tries up to `as_of`, or all those of a replayed night.
+
+        A job whose failure is `tolerated` has ended once it has failed for good.
+        """
         by_node = partial(instances.by_node, day.scheduled)
         held = (by_node(lambda job: job.hold) > 0) & ~recorded.ran & ~recorded.skipped
         if (now := day.as_of) is None:
             never, none = np.full(len(held), np.nan), np.zeros(len(held), np.int32)
-            lost = recorded.ran & (recorded.status != Status.SUCCESS)
+            lost = (
+                recorded.ran & (recorded.status != Status.SUCCESS) & ~(recorded.failed & tolerated)
+            )
             return cls(-math.inf, never, never, never, none, none, lost, held, recorded.skipped)
 
         kills = np.minimum(recorded.kills, by_node(_restarts)).astype(np.int32)
@@ -64,11 +71,11 @@ class Progress:
         return cls(
             now,
             start,
-            np.where(recorded.failed, np.nan, recorded.end),
+            np.where(recorded.failed & ~(given_up & tolerated), np.nan, recorded.end),
             np.where(recorded.failed, next_try, np.fmax(recorded.last_start, start)),
             kills,
             failures,
-            given_up,
+            given_up & ~tolerated,
             held,
             recorded.skipped,
         )

@@ -5,8 +5,6 @@ run time. At each instant, all ends are settled first. Then the waiting jobs are
 rank, and each starts if all that it needs is free: one that does not fit lets the next one pass.
 
 A waiting job is parked at one host that it lacks, and is tried again only when that host has room.
-The event list is a tournament tree of integers, each a time with the event's number in its lowest
-bits, so that its upkeep needs no branch. Times that differ only in those bits are one instant.
 """
 
 from typing import NamedTuple
@@ -14,8 +12,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import inlined, lean, trailing_zeros, wide
+from restart_dask.model.compiled import index, inlined, lean, step, trailing_zeros, wide
 from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
+from restart_dask.schedule.event_list import (
+    Agenda,
+    EventTree,
+    empty_agenda,
+    next_event,
+    next_instant,
+    schedule,
+)
+from restart_dask.schedule.kernel import Times
 
 NEVER = 1e12
 """Seconds that stand for the run time of a job that fails for good."""
@@ -24,7 +31,6 @@ UNFINISHED = NEVER / 1000
 """Any later time follows from `NEVER`, even after a lever has cut that."""
 
 _Integers = NDArray[np.int64]
-_NO_EVENT = np.iinfo(np.int64).max
 _ROUNDING = 1e-9
 """Of sums of fractional amounts."""
 
@@ -51,6 +57,7 @@ class Slots(NamedTuple):
 
     @property
     def host(self) -> Indices:
+        """Going."""
         host = np.full(len(self.rank), -1, np.int32)
         host[self.needs.owners()] = self.needs.nodes
         return host
@@ -62,96 +69,109 @@ NO_SLOTS = Slots(
 )
 
 _NODE = np.dtype(
-    [(key, "f8") for key in ("release", "lag", "runtime", "waits_from", "start", "end", "ready")]
-    + [(key, "i4") for key in ("awaited", "blocker", "woken", "leaf")],
+    [(key, "f8") for key in ("release", "lag", "runtime", "waits_from", "start", "end")]
+    + [
+        ("first_need", "u4"),
+        ("last_need", "u4"),
+        ("blocker", "i4"),
+        ("running", "?"),
+        ("holds", "?"),
+    ],
     align=True,
 )
 """All that is known of a node on the night in play, side by side for the cache's sake."""
 
+_NEED = np.dtype([("amount", "f8"), ("host", "u4"), ("bit", "u4")])
+
+_HOST = np.dtype([("free", "f8"), ("head", "u4"), ("freed_by", "i4"), ("stirred", "?")], align=True)
+"""`head` is the bit of its first parked job, and `freed_by` the job whose slot last fell free."""
+
 
 class Queues(NamedTuple):
-    """A graph with its hosts. Each host has a row of bits: one for each of its jobs, by rank."""
+    """A graph with its hosts.
 
-    successors: Edges
+    Each host has a row of bits, one for each of its jobs by rank, and a last that is always set.
+    """
+
+    first_successor: NDArray[np.uint32]
+    successors: NDArray[np.uint32]
     awaited: Indices
     """How many of a node's predecessors must end before it is ready."""
-    waits_from: Floats
+    nodes: NDArray[np.void]
+    needs: NDArray[np.void]
     slots: Slots
-    by_rank: Indices
-    first_word: _Integers
-    """Where each host's row begins."""
-    bit: _Integers
-    """For each edge of `Slots.needs`."""
+    last_bit: _Integers
     node_at: Indices
-    """For each bit."""
+    """For each bit, as is `rank_at`."""
+    rank_at: Indices
     outage_host: Indices
+    largest_amount: float
+    entangled: bool
+    """Whether a job needs several hosts, so that they cannot be served one by one."""
 
     @classmethod
     def of(cls, graph: Graph, waits_from: Floats, slots: Slots) -> "Queues":
-        awaited = np.where(graph.waits_for_first, 1, np.diff(graph.predecessors.first))
         node, host = slots.needs.owners(), slots.needs.nodes
-        jobs = np.bincount(host, minlength=len(slots.capacity))
-        first_word = np.append(0, np.cumsum(jobs // 64 + 1))
-        place = np.argsort(np.lexsort((slots.rank[node], host)))
-        bit = place + (64 * first_word[:-1] - np.cumsum(jobs) + jobs)[host]
-        node_at = np.zeros(64 * first_word[-1], np.int32)
-        node_at[bit] = node
-        by_rank = np.argsort(slots.rank).astype(np.int32)
+        last_bit = np.cumsum(np.bincount(host, minlength=len(slots.capacity)) + 1) - 1
+        needs = np.zeros(len(host), _NEED)
+        needs["amount"], needs["host"] = slots.amounts, host
+        needs["bit"] = np.argsort(np.lexsort((slots.rank[node], host))) + host
+        node_at, rank_at = np.full((2, last_bit[-1] + 1), -1, np.int32)
+        node_at[needs["bit"]], rank_at[needs["bit"]] = node, slots.rank[node]
+        nodes = np.zeros(len(graph), _NODE)
+        nodes["waits_from"], nodes["running"] = waits_from, slots.running
+        nodes["first_need"], nodes["last_need"] = slots.needs.first[:-1], slots.needs.first[1:]
         return cls(
-            graph.successors,
-            awaited.astype(np.int32),
-            waits_from,
+            graph.successors.first.astype(np.uint32),
+            graph.successors.nodes.astype(np.uint32),
+            np.where(graph.waits_for_first, 1, np.diff(graph.predecessors.first)).astype(np.int32),
+            nodes,
+            needs,
             slots,
-            by_rank,
-            first_word,
-            bit,
+            last_bit,
             node_at,
+            rank_at,
             slots.outages.owners(),
+            float(slots.amounts.max()),
+            bool(np.diff(slots.needs.first).max() > 1),
         )
 
-    def run(self, release: Floats, lag: Floats, runtime: Floats) -> tuple[Floats, Floats, Indices]:
-        """Each node's start, its end, and whose slot it waited for, or -1. All ``[node, lane]``."""
-        start, end, blocker = (
-            np.empty(lag.shape),
-            np.empty(lag.shape),
-            np.empty(lag.shape, np.int32),
-        )
-        _each_night(self, _State.of(self), release, lag, runtime, start, end, blocker)
-        return start, end, blocker
+    def run(
+        self, release: Floats, lag: Floats, runtime: Floats, times: Times, blocker: Indices
+    ) -> None:
+        """Fill in `times`, and whose slot each node waited for, or -1. All are ``[node, lane]``."""
+        _each_night(self, _State.of(self), release, lag, runtime, *times, blocker)
 
 
 class _State(NamedTuple):
-    """Event n is node n's end. Then come each outage's start and end, and then a try by rank."""
+    """Of the night in play. The last four arrays are stacks."""
 
     nodes: NDArray[np.void]
-    free: Floats
-    freed_by: Indices
-    """For each host, the job whose slot last fell free, or -1."""
+    awaited: Indices
+    hosts: NDArray[np.void]
     parked: _Integers
-    first_parked: _Integers
-    """For each host, a word of `parked` before which its row is empty."""
-    tree: _Integers
-    spare_leaves: _Integers
-    """A stack, of which the first ``sizes[0]`` are in use."""
-    sizes: _Integers
-    """The number of events, and the root of the part of the tree that they have needed."""
-    mask: int
-    """The bits of an event's number."""
+    tree: EventTree
+    """An event is a node's end (node), its release (~node), or an outage's start or end."""
+    ready: NDArray[np.uint32]
+    asking: NDArray[np.uint32]
+    """The jobs that have come to need slots at this instant."""
+    stirred: NDArray[np.uint32]
+    """The hosts on which something has happened at this instant."""
+    unmet: NDArray[np.uint32]
+    """The needs for which jobs that were tried at this instant are to be parked."""
 
     @classmethod
     def of(cls, queues: Queues) -> "_State":
-        nodes, hosts = len(queues.awaited), len(queues.slots.capacity)
-        leaves = 1 << (nodes + queues.slots.spans.size).bit_length()
+        nodes, hosts = len(queues.nodes), len(queues.last_bit)
+        parked = np.zeros(len(queues.node_at) // 64 + 1, np.int64)
+        np.bitwise_or.at(parked, queues.last_bit >> 6, 1 << (queues.last_bit & 63))
         return cls(
-            np.zeros(nodes + queues.slots.spans.size, _NODE),
-            np.empty(hosts),
-            np.empty(hosts, np.int32),
-            np.zeros(queues.first_word[-1], np.int64),
-            queues.first_word[1:].copy(),
-            np.full(2 * leaves, _NO_EVENT),
-            np.arange(leaves, 2 * leaves),
-            np.array([0, leaves]),
-            2 * leaves - 1,
+            queues.nodes.copy(),
+            queues.awaited.copy(),
+            np.zeros(hosts, _HOST),
+            parked,
+            EventTree.of(nodes + queues.slots.spans.size),
+            *(np.empty(size + 1, np.uint32) for size in (nodes, nodes, hosts, nodes)),
         )
 
 
@@ -166,42 +186,16 @@ def _each_night(
     end: Floats,
     blocker: Indices,
 ) -> None:
-    slots, nodes, first_try = queues.slots, len(queues.awaited), len(state.nodes)
     for lane in range(runtime.shape[1]):
-        for host in range(len(slots.capacity)):
-            state.free[host], state.freed_by[host] = slots.capacity[host], -1
-        for event in range(nodes, first_try):
-            state.nodes[event].end = slots.spans[(event - nodes) // 2, (event - nodes) % 2]
-            _schedule(state, event, state.nodes[event].end, event)
-        for node in range(nodes):
+        roots = wide(0)
+        for node in range(len(state.nodes)):
             own = state.nodes[node]
-            own.release, own.lag, own.runtime = (
-                release[node, lane],
-                lag[node, lane],
-                runtime[node, lane],
-            )
-            own.waits_from, own.awaited = queues.waits_from[node], queues.awaited[node]
-            if own.awaited == 0:
-                _ready(slots, state, node, -np.inf)
-        while state.sizes[0]:
-            event = state.tree[state.sizes[1]] & state.mask
-            node = wide(queues.by_rank[event - first_try]) if event >= first_try else event
-            state.sizes[0] -= 1
-            state.spare_leaves[state.sizes[0]] = leaf = wide(state.nodes[node].leaf)
-            _replay(state, leaf, wide(_NO_EVENT))
-            if event >= first_try:
-                _try_to_start(queues, state, node)
-            elif event < nodes:
-                _end(queues, state, node)
-            else:
-                host, is_back = (
-                    wide(queues.outage_host[(event - nodes) // 2]),
-                    (event - nodes) % 2,
-                )
-                state.free[host] += slots.capacity[host] * (2 * is_back - 1)
-                state.freed_by[host] = -1
-                _wake(queues, state, host, 64 * state.first_parked[host], state.nodes[event].end)
-        for node in range(nodes):
+            own.release, own.lag = release[node, lane], lag[node, lane]
+            own.runtime, state.awaited[node] = runtime[node, lane], queues.awaited[node]
+            state.ready[roots] = node
+            roots += queues.awaited[node] == 0
+        _play(queues, state, roots)
+        for node in range(len(state.nodes)):
             own = state.nodes[node]
             start[node, lane], end[node, lane], blocker[node, lane] = (
                 own.start,
@@ -211,84 +205,147 @@ def _each_night(
 
 
 @inlined
-def _ready(slots: Slots, state: _State, node: int, now: float) -> None:
-    """A job that takes no time, or that never ends, needs no slot."""
-    own = state.nodes[node]
-    own.ready = own.start = max(
-        now, own.waits_from if own.waits_from < own.release else own.release
-    )
-    own.blocker, own.woken = -1, -1
-    takes = max(own.runtime, own.release - own.ready)
-    if slots.needs.first[node] < slots.needs.first[node + 1] and 0 < takes < UNFINISHED:
-        event, time = len(state.nodes) + slots.rank[node], own.ready
-    else:
-        own.start += own.lag
-        own.end, own.woken = max(own.start + own.runtime, own.release), -2
-        event, time = node, own.end
-    _schedule(state, node, time, event)
-
-
-@inlined
-def _try_to_start(queues: Queues, state: _State, node: int) -> None:
-    """Take the slots, or be parked. Either way, the host that woke it may wake the next."""
-    slots, own = queues.slots, state.nodes[node]
-    first, last, now = slots.needs.first[node], slots.needs.first[node + 1], own.start
-    lacking, woken_at = -1, -1
-    for edge in range(first, last):
-        host = slots.needs.nodes[edge]
-        lacking = edge if state.free[host] < slots.amounts[edge] - _ROUNDING else lacking
-        woken_at = edge if host == own.woken else woken_at
-    if lacking >= 0 and not slots.running[node]:
-        bit, host = queues.bit[lacking], slots.needs.nodes[lacking]
-        state.parked[bit >> 6] |= 1 << (bit & 63)
-        state.first_parked[host] = min(state.first_parked[host], bit >> 6)
-    else:
-        for edge in range(first, last):
-            state.free[slots.needs.nodes[edge]] -= slots.amounts[edge]
-        own.start = now + own.lag
-        if len(slots.spans):
-            own.start = _clear_of_outages(slots, node, own.start, own.runtime)
-        own.end = max(own.start + own.runtime, own.release)
-        _schedule(state, node, own.end, node)
-    if woken_at >= 0:
-        _wake(queues, state, wide(own.woken), queues.bit[woken_at] + 1, now)
-
-
-@inlined
-def _end(queues: Queues, state: _State, node: int) -> None:
-    slots, successors, now = queues.slots, queues.successors, state.nodes[node].end
-    if state.nodes[node].woken != -2:
-        for edge in range(slots.needs.first[node], slots.needs.first[node + 1]):
-            host = wide(slots.needs.nodes[edge])
-            state.free[host], state.freed_by[host] = state.free[host] + slots.amounts[edge], node
-            _wake(queues, state, host, 64 * state.first_parked[host], now)
-    for edge in range(successors.first[node], successors.first[node + 1]):
-        after = wide(successors.nodes[edge])
-        state.nodes[after].awaited -= 1
-        if state.nodes[after].awaited == 0:
-            _ready(slots, state, after, now)
-
-
-@inlined
-def _wake(queues: Queues, state: _State, host: int, bit: int, now: float) -> None:
-    """If the host has room, give a try to the first job that is parked there from `bit` on."""
-    word, wanted = bit >> 6, -1 << (bit & 63)
-    while state.free[host] > _ROUNDING and word < queues.first_word[host + 1]:
-        waiting = state.parked[word] & wanted
-        if waiting:
-            state.parked[word] ^= waiting & -waiting
-            node = wide(queues.node_at[64 * word + trailing_zeros(waiting)])
-            own = state.nodes[node]
-            own.start, own.woken, own.blocker = now, host, state.freed_by[host]
-            _schedule(state, node, now, len(state.nodes) + queues.slots.rank[node])
+def _play(queues: Queues, state: _State, ready: int) -> None:
+    """One night. `ready`, `asking` and `stirred` are how much of those stacks is in use."""
+    slots, nodes = queues.slots, len(state.nodes)
+    asking, stirred, now, instant = wide(0), wide(0), -np.inf, wide(0)
+    agenda = _open_night(queues, state)
+    while True:
+        for at in range(ready):
+            agenda, asking = _release(queues, state, state.ready[at], now, agenda, asking)
+        if not agenda.events or next_instant(state.tree, agenda) != instant:
+            agenda, stirred = _start_or_park(queues, state, asking, stirred, now, agenda)
+            agenda = _give_out_slots(queues, state, stirred, now, agenda)
+            asking, stirred, now = wide(0), wide(0), -np.inf
+        if not agenda.events:
             return
-        if state.first_parked[host] == word and not state.parked[word]:
-            state.first_parked[host] += 1
-        word, wanted = word + 1, -1
+        instant = next_instant(state.tree, agenda)
+        event, agenda = next_event(state.tree, agenda)
+        if event < 0:
+            now, ready, state.ready[0] = max(now, state.nodes[~event].start), wide(1), ~event
+        elif event < nodes:
+            now = max(now, state.nodes[index(event)].end)
+            ready, stirred = _end(queues, state, event, stirred)
+        else:
+            outage, is_back = divmod(event - nodes, 2)
+            now, ready = max(now, slots.spans[outage, is_back]), wide(0)
+            down = np.uint32(queues.outage_host[outage])
+            state.hosts[down].free += slots.capacity[down] * (2 * is_back - 1)
+            state.hosts[down].freed_by = -1
+            stirred = _stir(queues, state, stirred, down)
 
 
 @inlined
-def _clear_of_outages(slots: Slots, node: int, start: float, runtime: float) -> float:
+def _open_night(queues: Queues, state: _State) -> Agenda:
+    agenda, spans = empty_agenda(state.tree), queues.slots.spans
+    for host in range(len(state.hosts)):
+        own = state.hosts[host]
+        own.free, own.head, own.freed_by = queues.slots.capacity[host], queues.last_bit[host], -1
+    for edge in range(spans.size):
+        agenda = schedule(state.tree, agenda, spans[edge // 2, edge % 2], len(state.nodes) + edge)
+    return agenda
+
+
+@inlined
+def _release(
+    queues: Queues, state: _State, node: np.uint32, now: float, agenda: Agenda, asking: int
+) -> tuple[Agenda, int]:
+    """For a node that is ready. One that takes no time, or that never ends, needs no slot."""
+    job = state.nodes[node]
+    since = job.waits_from if job.waits_from < job.release else job.release
+    job.start, job.blocker = max(now, since), -1
+    takes = max(job.runtime, job.release - job.start)
+    job.holds = (job.first_need < job.last_need) & (takes > 0) & (takes < UNFINISHED)
+    if job.holds and since > now:
+        return schedule(state.tree, agenda, since, ~wide(node)), asking
+    if job.holds and not job.running:
+        state.asking[index(asking)] = node
+        return agenda, asking + 1
+    return _start(queues, state, node, job.start, agenda), asking
+
+
+@inlined
+def _start_or_park(
+    queues: Queues, state: _State, asking: int, stirred: int, now: float, agenda: Agenda
+) -> tuple[Agenda, int]:
+    """Rank does not matter to a job whose hosts have room for all that ask at this instant."""
+    ample = np.inf if stirred else asking * queues.largest_amount
+    for at in range(asking):
+        node, has_room = state.asking[at], True
+        job = state.nodes[node]
+        for edge in range(job.first_need, job.last_need):
+            has_room &= state.hosts[queues.needs[edge].host].free >= ample
+        if has_room:
+            agenda = _start(queues, state, node, now, agenda)
+        else:
+            need = queues.needs[job.first_need]
+            _park(state, need.host, need.bit)
+            stirred = _stir(queues, state, stirred, need.host)
+    return agenda, stirred
+
+
+@inlined
+def _end(queues: Queues, state: _State, node: int, stirred: int) -> tuple[int, int]:
+    """Free its slots. Return the numbers of nodes that it makes ready, and of stirred hosts."""
+    job, ready = state.nodes[index(node)], wide(0)
+    for edge in range(job.first_need, job.last_need if job.holds else job.first_need):
+        need = queues.needs[edge]
+        state.hosts[need.host].free += need.amount
+        state.hosts[need.host].freed_by = node
+        stirred = _stir(queues, state, stirred, need.host)
+    for edge in range(queues.first_successor[index(node)], queues.first_successor[index(node + 1)]):
+        after = state.ready[index(ready)] = queues.successors[edge]
+        state.awaited[after] -= 1
+        ready += state.awaited[after] == 0
+    return ready, stirred
+
+
+@inlined
+def _give_out_slots(
+    queues: Queues, state: _State, stirred: int, now: float, agenda: Agenda
+) -> Agenda:
+    """Try the jobs that are parked at the stirred hosts, by rank."""
+    unmet, hosts = wide(0), state.hosts
+    while stirred:
+        best = stirred - 1
+        for at in range(best if queues.entangled else 0):
+            heads = hosts[state.stirred[at]].head, hosts[state.stirred[best]].head
+            best = at if queues.rank_at[heads[0]] < queues.rank_at[heads[1]] else best
+        number = state.stirred[index(best)]
+        host = hosts[number]
+        node = np.uint32(queues.node_at[host.head])
+        host.head, job, fits = _unpark(state, host.head), state.nodes[node], True
+        for edge in range(job.first_need, job.last_need):
+            need = queues.needs[edge]
+            if hosts[need.host].free < need.amount - _ROUNDING:
+                state.unmet[unmet], fits = edge, False
+        if fits:
+            job.blocker = host.freed_by if job.start < now else -1
+            agenda = _start(queues, state, node, now, agenda)
+        unmet += not fits
+        stirred -= 1
+        state.stirred[index(best)], host.stirred = state.stirred[index(stirred)], False
+        stirred = _stir(queues, state, stirred, number)
+    for at in range(unmet):
+        need = queues.needs[state.unmet[at]]
+        _park(state, need.host, need.bit)
+    return agenda
+
+
+@inlined
+def _start(queues: Queues, state: _State, node: np.uint32, now: float, agenda: Agenda) -> Agenda:
+    job = state.nodes[node]
+    job.start = now + job.lag
+    for edge in range(job.first_need, job.last_need if job.holds else job.first_need):
+        state.hosts[queues.needs[edge].host].free -= queues.needs[edge].amount
+    if len(queues.outage_host) and job.holds:
+        job.start = _clear_of_outages(queues.slots, node, job.start, job.runtime)
+    job.end = max(job.start + job.runtime, job.release)
+    return schedule(state.tree, agenda, job.end, wide(node))
+
+
+@step
+def _clear_of_outages(slots: Slots, node: np.uint32, start: float, runtime: float) -> float:
     """The first time from `start` at which a job can run through on all of its hosts."""
     earlier = np.nan
     while start != earlier:
@@ -303,23 +360,28 @@ def _clear_of_outages(slots: Slots, node: int, start: float, runtime: float) -> 
 
 
 @inlined
-def _schedule(state: _State, node: int, time: float, event: int) -> None:
-    """A node has at most one event at a time."""
-    bits = wide(np.float64(time + 0.0).view(np.int64))
-    in_order = bits ^ ((bits >> 63) & _NO_EVENT)
-    leaf = state.nodes[node].leaf = state.spare_leaves[state.sizes[0]]
-    state.sizes[0] += 1
-    if state.sizes[0] * state.sizes[1] > len(state.spare_leaves):
-        state.sizes[1] //= 2
-    _replay(state, leaf, (in_order & ~state.mask) | event)
+def _stir(queues: Queues, state: _State, stirred: int, number: np.uint32) -> int:
+    """Put a host on the stack if it has both room and a parked job. It takes no branch."""
+    host = state.hosts[number]
+    is_new = (host.free > _ROUNDING) & (queues.node_at[host.head] >= 0) & (not host.stirred)
+    state.stirred[index(stirred)] = number
+    host.stirred |= is_new
+    return int(stirred + is_new)
 
 
 @inlined
-def _replay(state: _State, leaf: int, key: int) -> None:
-    """Put a key at a leaf, and settle the matches from there to the root."""
-    tree, place, root = state.tree, np.uint64(leaf), np.uint64(state.sizes[1])
-    tree[place] = key
-    while place > root:
-        key = min(key, tree[place ^ np.uint64(1)])
-        place >>= np.uint64(1)
-        tree[place] = key
+def _park(state: _State, host: np.uint32, bit: np.uint32) -> None:
+    state.parked[index(bit >> 6)] |= 1 << (bit & 63)
+    state.hosts[host].head = min(state.hosts[host].head, bit)
+
+
+@inlined
+def _unpark(state: _State, bit: np.uint32) -> int:
+    """Clear a bit, and return the next that is set."""
+    word = wide(bit >> 6)
+    state.parked[index(word)] ^= 1 << (bit & 63)
+    later = state.parked[index(word)] & (-1 << (bit & 63))
+    while not later:
+        word += 1
+        later = state.parked[index(word)]
+    return 64 * word + trailing_zeros(later)

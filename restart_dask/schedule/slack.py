@@ -11,7 +11,7 @@ import numpy as np
 
 from restart_dask.model.graph import Edges, Floats, Indices
 from restart_dask.schedule.kernel import Times
-from restart_dask.schedule.or_slack import Network, latest
+from restart_dask.schedule.or_slack import TimedGraph, latest
 from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.queue_slack import proven_delays
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
@@ -91,7 +91,7 @@ def _room(problem: Problem, times: Times, deadlines: _Deadlines) -> Floats:
 
 def _with_start_marks(
     problem: Problem, times: Times, deadlines: _Deadlines
-) -> tuple[Network, Floats]:
+) -> tuple[TimedGraph, Floats]:
     """The night with a node for each start that has a deadline, and a gate for each group."""
     graph, groups = problem.graph, deadlines.on_starts
     marked = np.concatenate([np.zeros(0, np.int32), *(nodes for nodes, _ in groups)])
@@ -107,7 +107,7 @@ def _with_start_marks(
     gates = np.ones(several.sum())
     # Waiting for a slot or an input counts as a release, so the network ends as the night does.
     release = np.where(graph.is_job, times.end - problem.runtime - problem.lag, -np.inf)
-    network = Network(
+    network = TimedGraph(
         Edges(np.cumsum(counts).astype(np.int32), rows.astype(np.int32)),
         np.concatenate((graph.waits_for_first, np.zeros(len(marked)), gates)).astype(np.bool_),
         np.concatenate((release, (times.start - problem.lag)[marked], -np.inf * gates)),

@@ -97,10 +97,6 @@ def slas_of(day: BatchDay, instances: Instances) -> tuple[SlaConstraint, ...]:
     return tuple(slas)
 
 
-def promises_of(day: BatchDay) -> tuple[SlaConstraint, ...]:
-    return slas_of(day, Instances.of(day))
-
-
 def _owners(
     day: BatchDay, instances: Instances
 ) -> Iterator[tuple[Owner, str, Sla, Indices, int | None]]:

@@ -24,29 +24,26 @@ class Draws(NamedTuple):
 
 
 def drawn(
-    problem: Problem, tables: SamplerTables, nights: range, nodes: Nodes | None = None
+    problem: Problem,
+    tables: SamplerTables,
+    nights: range,
+    nodes: Nodes | None = None,
+    out: Floats | None = None,
 ) -> Draws:
-    """Those of some nodes, or of all.
+    """Those of some nodes, or of all; in `out`, if an array of that size is at hand.
 
     Whether a try is spared depends on its start, which a first pass without sparing gives.
     """
     nodes = np.arange(len(problem.graph)) if nodes is None else np.asarray(nodes, np.int64)
-    tries, start = tables.tries, None
+    out = np.empty((3, len(nodes), len(nights))) if out is None else out
+    tries = tables.tries
     spared = np.flatnonzero(~np.isnan(tries.spared).all(axis=(1, 2)))
     if len(spared) and np.isin(tries.first_limit.searchsorted(spared, "right") - 1, nodes).any():
-        unspared = _drawn(problem, tables, nights, np.arange(len(problem.graph)), None)
-        start = problem.lanes(*unspared).start[nodes]
-    return _drawn(problem, tables, nights, nodes, start)
-
-
-def _drawn(
-    problem: Problem, tables: SamplerTables, nights: range, nodes: Nodes, start: Floats | None
-) -> Draws:
-    out, scratch = np.empty((3, len(nodes), len(nights))), np.empty(4 * BLOCK, np.float32)
-    out[0] = np.nan if start is None else start
+        unspared = tables._replace(tries=tries._replace(spared=tries.spared + np.nan))
+        out[0] = problem.lanes(*drawn(problem, unspared, nights)).start[nodes]
+    scratch = np.empty(4 * BLOCK, np.float32)
     for some in split(nights, BLOCK):
-        at = some.start - nights.start
-        draw_nights(tables, nodes, some.start, len(some), at, scratch, out)
+        draw_nights(tables, nodes, some.start, len(some), some.start - nights.start, scratch, out)
     branches = problem.branches
     if len(rows := np.flatnonzero(branches.high[nodes] - branches.low[nodes] < 1)):
         own = out[:, rows]

@@ -8,6 +8,7 @@ import numpy as np
 
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.parallel.executor import Executor
+from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN, WEIGHTS, SlaConstraint
@@ -19,7 +20,7 @@ from restart_dask.simulate.sampler import BLOCK, SamplerTables
 _SECONDS_A_DRAW = 4e-9
 _SECONDS_A_QUEUED_DRAW = 4e-8
 
-_MOST_DRAWS = 2**19
+_MOST_DRAWS = 2**20
 """In a block that is drawn before it is played, which keeps several arrays of that size."""
 
 _TASKS_A_THREAD = 2
@@ -145,6 +146,7 @@ class MonteCarlo:
             most //= 2
         brief = spec.recycling() if in_one_walk and not all_ends else spec
         room = np.empty(rows * min(most, len(nights)))
+        more_room = np.empty(0 if in_one_walk else 4 * len(room))
         for some in split(nights, most):
             lanes = len(some)
             block = Block.of(room[: rows * lanes].reshape(rows, lanes), nodes)
@@ -156,7 +158,8 @@ class MonteCarlo:
                 played = spec if some.start in self.traced else brief
                 histograms.play(self.tables, played, some.start, block, own)
             else:
-                blocker = self._draw_and_play(some, block, own)
+                space = more_room[: 4 * nodes * lanes].reshape(4, nodes, lanes)
+                blocker = self._draw_and_play(some, block, own, space)
             histograms.count_rows(spec, nodes, block.group_start[:-1], block, own)
             if some.start in self.traced:
                 block.may_be_last[:] &= self.leaves
@@ -166,10 +169,10 @@ class MonteCarlo:
                 )
             yield some, block
 
-    def _draw_and_play(self, nights: range, block: Block, counts: Counts) -> Indices:
-        problem = self.problem
-        times, blocker = problem.lanes_and_blockers(*drawn(problem, self.tables, nights))
-        block.end[: len(times.end)] = times.end
+    def _draw_and_play(self, nights: range, block: Block, counts: Counts, space: Floats) -> Indices:
+        problem, times = self.problem, Times(space[3], block.end[: len(self.spec.group)])
+        draws = drawn(problem, self.tables, nights, out=space[:3])
+        blocker = problem.lanes_and_blockers(*draws, out=times)[1]
         histograms.count_rows(self.spec, 0, times.start, block, counts)
         for at in self.irregular:
             sla = problem.slas[at]

@@ -45,29 +45,44 @@ def times(document, extra=None):
     return {name: (ready_at(job, end_of), end_of(name)) for name, job in jobs.items()}
 
 
+def needs_of(job):
+    own = {job["host"]: 1} if job.get("host") and not job.get("external") else {}
+    return own | job.get("pools", {}) if job["runtime"] else {}
+
+
 def _queued(document, extra):
-    """From one instant to the next: start what needs no slot, then fill slots in file order."""
-    jobs, known, now = document["jobs"], {}, -math.inf
+    """From one instant to the next: start what needs no slot, then whatever fits, by priority."""
+    jobs, hosts, known, now = document["jobs"], document["hosts"], {}, -math.inf
+    in_turn = sorted(jobs, key=lambda name: -jobs[name].get("queue_priority", 0))
 
     def ready(name):
         return ready_at(jobs[name], lambda other: known.get(other, (0, math.inf))[1])
 
-    def host(name):
-        job = jobs[name]
-        return job.get("host") if job["runtime"] and not job.get("external") else None
+    def outages(name):
+        downs = (it for host in needs_of(jobs[name]) for it in hosts[host].get("down", []))
+        return [(seconds(it["start"]), seconds(it["end"])) for it in downs]
 
-    def has_room(name):
-        busy = sum(host(other) == host(name) and end > now for other, (_, end) in known.items())
-        return busy < document["hosts"][host(name)]["slots"]
+    def fits(name):
+        running = [needs_of(jobs[other]) for other, (_, end) in known.items() if end > now]
+        return not any(down <= now < up for down, up in outages(name)) and all(
+            amount + sum(it.get(host, 0) for it in running) <= hosts[host]["slots"]
+            for host, amount in needs_of(jobs[name]).items()
+        )
 
     while len(known) < len(jobs):
-        due = [name for name in jobs if name not in known and ready(name) <= now]
-        starting = [name for name in due if not host(name)] or list(filter(has_room, due))
+        due = [name for name in in_turn if name not in known and ready(name) <= now]
+        starting = [name for name in due if not needs_of(jobs[name])] or list(filter(fits, due))
         if starting:
-            name = starting[0]
-            known[name] = now, now + jobs[name]["runtime"] + extra.get(name, 0)
+            name, start = starting[0], now
+            length = jobs[name]["runtime"] + extra.get(name, 0)
+            while cuts := [
+                up for down, up in outages(name) if start < up and start + length > down
+            ]:
+                start = min(cuts)
+            known[name] = start, start + length
         else:
-            events = [*map(ready, jobs), *(end for _, end in known.values())]
+            ups = (up for name in jobs for _, up in outages(name))
+            events = [*map(ready, jobs), *(end for _, end in known.values()), *ups]
             now = min(event for event in events if event > now)
     return known
 
@@ -121,8 +136,15 @@ def batches(draw, *, slots=False, slas=("start_by", "end_by"), most=9):
             job["sla"] = draw(_slas(slas))
         if slots:
             job["host"] = draw(st.sampled_from(["db", "db", "app", None]))
+            amounts = st.dictionaries(st.sampled_from(["db", "app"]), st.sampled_from([0.5, 1]))
+            optional = {"pools": amounts, "queue_priority": st.integers(0, 2)}
+            job |= draw(st.fixed_dictionaries({}, optional=optional))
         jobs[f"j{number}"] = job
     hosts = {name: {"slots": draw(st.integers(1, 2))} for name in ("db", "app") if slots}
+    for host in hosts.values():
+        if draw(st.integers(0, 3)) == 0:
+            down = draw(st.integers(0, 15))
+            host["down"] = [{"start": f"+{down}s", "end": f"+{down + draw(st.integers(1, 9))}s"}]
     return {
         "jobs": {name: jobs[name] for name in draw(st.permutations(list(jobs)))},
         "hosts": hosts,

@@ -170,3 +170,31 @@ def test_the_causes_add_up_exactly_whatever_happened(data):
     explanation = explained(jobs, *tries)
     assert sum(explanation.causes) == explanation.lateness
     assert explanation.end == pytest.approx(60 * max(each[2] for each in tries))
+
+
+def test_a_group_that_was_only_partly_met_set_nothing_off():
+    jobs = {name: {"runtime": f"{time}m"} for name, time in {"a": 10, "b": 240, "c": 120}.items()}
+    jobs["z"] = {"runtime": "180m", "after": {"any": ["c", {"all": ["a", "b"]}]}}
+    explanation = explained(jobs, ("a", 0, 10), ("b", 0, 240), ("c", 0, 180), ("z", 180, 360))
+    assert (path(explanation), minutes(explanation)) == (["c", "z"], Causes(slow_jobs=60))
+    assert explanation.culprit == ("c", "slow_jobs", 3600)
+
+
+def test_a_job_that_only_this_date_has_is_the_calendars_part():
+    jobs = CHAIN | {"close": {"runtime": "4h", "after": "post", "days": "5 * *"}}
+    explanation = explained(
+        jobs, ("feed", 0, 60), ("load", 60, 90), ("post", 90, 115), ("close", 115, 355)
+    )
+    assert minutes(explanation) == Causes(slow_jobs=5, calendar=240)
+    assert "the calendar, which adds 4h, most of all through close" in repr(explanation)
+
+
+def test_a_learned_weekday_is_the_calendars_part():
+    dates = [DATE - dt.timedelta(days) for days in range(71)]
+    tries = [
+        Try("load", date=date, runtime=(9000.0 if date.weekday() == 0 else 1800.0) + date.day)
+        for date in dates
+    ]
+    explanation = explain({"jobs": {"load": {}}}, history=History.of(tries))
+    assert explanation.causes.calendar == pytest.approx(7200, rel=0.1)
+    assert explanation.culprit[:2] == ("load", "calendar")

@@ -11,6 +11,7 @@ from restart_dask.api.forecast import forecast as forecast_files
 from restart_dask.api.what_if import what_if as what_if_files
 from restart_dask.model.history import History, Status
 from restart_dask.model.overlay import Overlay
+from restart_dask.restarting.policy import Policy
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.simulate.simulation import Simulation
 from restart_dask.views.commands.forecast import verdict
@@ -40,7 +41,7 @@ def scenario(night, **jobs):
 def test_history_outranks_the_file_and_brings_its_lag():
     document = {"jobs": {"a": {"runtime": 9999}, "b": {"after": "a"}}}
     found = forecast(night_with(document, steady(("a", 5, 105), ("b", 135, 335)), day(20)))
-    assert (found.times.start.tolist(), found.end, found.odds) == ([5, 135], 335, None)
+    assert (found.times.start.tolist(), found.end, found.simulated) == ([5, 135], 335, None)
 
 
 def test_a_distribution_in_a_scenario_outranks_history():
@@ -150,7 +151,10 @@ def test_a_replay_misses_the_slas_that_need_a_job_which_never_succeeded():
     jobs = {"a": {}, "b": sla | {"after": "a"}, "apart": sla}
     night = night_with({"jobs": jobs}, [ran("a", 0, 0, 9, Status.KILLED)], day(0), replay=True)
     found = forecast(night)
-    assert (found.lost, [promise.name for promise in found.at_risk]) == (("a",), ["b"])
+    assert (tuple(it.job for it in found.blocked), [sla.name for sla in found.at_risk]) == (
+        ("a",),
+        ["b"],
+    )
 
 
 def test_jobs_that_were_slow_together_are_so_tonight():
@@ -169,7 +173,8 @@ def test_a_restart_cures_a_straggler_but_not_a_slow_night():
     means, document = [], {"jobs": {"a": {"restartable": True}, "b": {"after": "a"}}}
     for runtimes in (noise * slow, noise * slow[:, :1]):
         simulation = Simulation.of(night_with(document, in_series(runtimes), day(300)))
-        plain, restarted = (simulation.runtimes(0, range(9000), it) for it in ((), (130,)))
+        policies = (simulation.with_policies({0: Policy(it)}) for it in ((), (130,)))
+        plain, restarted = (it.draws(range(9000)).runtime[0] for it in policies)
         means.append(restarted.mean() / plain.mean())
     assert means[0] < 0.85
     assert means[1] > 1.02
@@ -229,7 +234,7 @@ def test_a_fresh_change_in_one_job_of_many_is_followed():
     runtime = np.where(slower, 2, 1) * history.runtime
     simulation = Simulation.of(replace(night, history=replace(history, runtime=runtime)))
     drawn = simulation.draws(range(2000)).runtime[
-        simulation.timeline.graph.node[history.job_names[5]]
+        simulation.problem.graph.node[history.job_names[5]]
     ]
     assert np.quantile(drawn, [0.05, 0.95]) == pytest.approx(runtime[slower].mean(), rel=0.2)
 

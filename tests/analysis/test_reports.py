@@ -35,7 +35,7 @@ def test_seven_hours_into_the_spring_night_is_half_past_seven(cli, write):
 def test_eight_in_the_evening_stays_eight(date):
     job = {"runtime": 60, "start": "20:00"}
     found = forecast({"timezone": "Europe/Paris", "opens": "00:00", "jobs": {"a": job}}, date=date)
-    assert found.timeline.day.moment(found.times.start[0]).time() == dt.time(20)
+    assert found.problem.day.moment(found.times.start[0]).time() == dt.time(20)
 
 
 def test_an_eta_across_dags():

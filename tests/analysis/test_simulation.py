@@ -12,6 +12,7 @@ from restart_dask.analysis.forecast import forecast
 from restart_dask.examples.bank import bank_batch
 from restart_dask.parallel.clusters import local_cluster
 from restart_dask.parallel.executor import Executor
+from restart_dask.restarting.policy import Policy
 from restart_dask.schedule.critical_path import critical_path
 from restart_dask.simulate.simulation import CHANCES, Simulation
 from tests.analysis.naive import batches, night_of
@@ -85,22 +86,22 @@ def test_restarts_give_the_mean_of_the_restart_model():
     (left_alone,) = runtimes({"a": job}, 400_000)
     assert restarted.mean() == pytest.approx(mean, rel=0.01)
     assert left_alone.mean() == pytest.approx(law.mean(), rel=0.02)
-    as_a_lever = Simulation.of(night_of({"jobs": {"a": job}})).runtimes(0, range(500), limits)
-    assert np.array_equal(as_a_lever, restarted[:500])
+    as_a_lever = Simulation.of(night_of({"jobs": {"a": job}})).varied({0: Policy(limits)}, {})
+    assert np.array_equal(as_a_lever.draws(range(500)).runtime[0], restarted[:500])
 
 
 @given(st.booleans().flatmap(lambda slots: batches(slots=slots, slas=ALL_KINDS)).map(varied))
 @settings(max_examples=60)
 def test_the_tally_equals_the_plain_passes_on_the_same_draws(document):
     simulation, nights = Simulation.of(night_of(document)), range(200, 800)
-    odds, times = simulation.summary(nights), simulation.timeline.lanes(*simulation.draws(nights))
-    jobs = simulation.timeline.graph.job_nodes
-    met = [promise.late_by(times) <= 1e-6 for promise in simulation.timeline.promises]
-    assert np.array_equal(odds.outcome.end, times.end[jobs].max(axis=0))
-    assert np.array_equal(odds.outcome.first_start, times.start[jobs].min(axis=0))
-    assert odds.outcome.chances.tolist() == [it.mean() for it in met]
-    assert odds.outcome.all_met_chance == np.all(met, axis=0).mean()
-    error = np.abs(odds.end_quantiles - np.quantile(times.end, CHANCES, axis=1).T)
+    summary, times = simulation.summary(nights), simulation.problem.lanes(*simulation.draws(nights))
+    jobs = simulation.problem.graph.job_nodes
+    met = [sla.late_by(times) <= 1e-6 for sla in simulation.problem.slas]
+    assert np.array_equal(summary.outcome.end, times.end[jobs].max(axis=0))
+    assert np.array_equal(summary.outcome.first_start, times.start[jobs].min(axis=0))
+    assert summary.outcome.chances.tolist() == [it.mean() for it in met]
+    assert summary.outcome.all_met_chance == np.all(met, axis=0).mean()
+    error = np.abs(summary.end_quantiles - np.quantile(times.end, CHANCES, axis=1).T)
     assert (error[jobs] <= 0.2 * times.end[jobs].std(axis=1, keepdims=True) + 1e-6).all()
 
 
@@ -110,7 +111,7 @@ def test_recycling_rows_changes_no_night_of_a_large_batch():
         Simulation.of(night_of(varied(batch.to_overlay().model_dump()))),
         range(300),
     )
-    times = simulation.timeline.lanes(*simulation.draws(nights))
+    times = simulation.problem.lanes(*simulation.draws(nights))
     assert np.array_equal(simulation.outcome(nights).end, times.end.max(axis=0))
 
 
@@ -128,13 +129,13 @@ def test_criticality_is_how_often_a_job_is_on_the_critical_path(hosts):
         for n in range(10)
     }
     simulation = Simulation.of(night_of({"hosts": hosts, "jobs": dict(reversed(jobs.items()))}))
-    timeline, counted = simulation.timeline, dict.fromkeys(jobs, 0)
+    problem, counted = simulation.problem, dict.fromkeys(jobs, 0)
     for runtime in simulation.draws(range(200)).runtime.T:
-        night = replace(timeline, runtime=runtime.copy())
+        night = replace(problem, runtime=runtime.copy())
         for node in critical_path(night):
             counted[night.graph.names[node]] += 1
     found = simulation.summary(range(200)).criticality
-    assert {name: round(200 * found[timeline.graph.node[name]]) for name in jobs} == counted
+    assert {name: round(200 * found[problem.graph.node[name]]) for name in jobs} == counted
 
 
 def test_the_answer_is_the_same_on_threads_and_on_a_cluster_at_any_grain():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from restart_dask.analysis.forecast import forecast
 from restart_dask.model.errors import InputError
-from restart_dask.schedule.problem import Problem
+from restart_dask.schedule.build import build_problem
 from tests.analysis import naive
 from tests.analysis.naive import batches, night_of
 
@@ -18,6 +18,11 @@ either = st.booleans().flatmap(lambda slots: batches(slots=slots, slas=ALL_KINDS
 
 def answer(document):
     return forecast(night_of(document)).to_json()
+
+
+def never_down(document):
+    hosts = {name: {"slots": host["slots"]} for name, host in document["hosts"].items()}
+    return document | {"hosts": hosts}
 
 
 def longest_harmless_delay(document, name, harms):
@@ -64,9 +69,32 @@ def test_slack_with_slots_is_never_overstated(document):
             assert all(by < 1e-5 for by in naive.broken(document, delayed).values())
 
 
+@given(batches(slots=True))
+@settings(max_examples=60)
+def test_slack_with_slots_is_not_understated_in_a_small_batch(document):
+    found = answer(document := never_down(document))
+    for name, job in found["jobs"].items():
+        if document["jobs"][name]["runtime"]:
+            longer = (naive.times(document, {name: job["slack"] + it}) for it in (2**-13, 0.01))
+            assert max(map(naive.last_end, longer)) > found["end"]
+
+
+def test_a_short_delay_that_takes_a_slot_at_the_wrong_time_bounds_the_slack():
+    # If `feed` ends between 101 and 151, `long` still has the slot when `urgent` needs it.
+    jobs = {
+        "filler": {"runtime": 99, "host": "db", "start": "+1s"},
+        "feed": {"runtime": 1},
+        "long": {"runtime": 50, "host": "db", "after": "feed", "queue_priority": 1},
+        "urgent": {"runtime": 1, "host": "db", "start": "+151s", "queue_priority": 2},
+        "rest": {"runtime": 5000, "after": "urgent"},
+    }
+    document = {"hosts": {"db": {"slots": 1}}, "jobs": jobs}
+    assert answer(document)["jobs"]["feed"]["slack"] == 100
+
+
 @given(either)
 def test_the_critical_path_has_no_gap_and_reaches_the_end(document):
-    found = answer(document)
+    found = answer(never_down(document))
     path = [found["jobs"][name] for name in found["critical_path"]]
     assert path[-1]["end"] == found["end"]
     assert all(before["end"] == after["start"] for before, after in itertools.pairwise(path))
@@ -74,12 +102,12 @@ def test_the_critical_path_has_no_gap_and_reaches_the_end(document):
 
 @given(batches(slots=True))
 def test_the_queue_with_slots_to_spare_equals_the_plain_pass(document):
-    timeline = Problem.of(night_of(document))
-    roomy = timeline.slots._replace(capacity=timeline.slots.capacity + 100)
-    runtime, lag = np.random.default_rng(0).random((2, len(timeline.graph), 5))
-    runtime, lag = (it * timeline.graph.is_job[:, None] for it in (runtime, lag))
-    queued = replace(timeline, slots=roomy).lanes(timeline.release, lag, runtime)
-    plain = Problem.of(night_of(document | {"hosts": {}})).lanes(timeline.release, lag, runtime)
+    problem = build_problem(night_of(never_down(document)))
+    roomy = problem.slots._replace(capacity=problem.slots.capacity + 100)
+    runtime, lag = np.random.default_rng(0).random((2, len(problem.graph), 5))
+    runtime, lag = (it * problem.graph.is_job[:, None] for it in (runtime, lag))
+    queued = replace(problem, slots=roomy).lanes(problem.release, lag, runtime)
+    plain = build_problem(night_of(document | {"hosts": {}})).lanes(problem.release, lag, runtime)
     np.testing.assert_array_equal(queued, plain)
 
 

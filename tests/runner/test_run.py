@@ -16,7 +16,7 @@ from restart_dask.model.errors import InputError
 from restart_dask.runner.outlook import so_far
 from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.progress import Began, Ended, Settled, Tried
-from restart_dask.schedule.problem import Problem
+from restart_dask.schedule.build import build_problem
 from restart_dask.views.terminal.commentary import Commentary
 from tests.runner.rig import (
     COUNT,
@@ -395,4 +395,4 @@ def test_result_and_live_outlook_know_the_night(run):
     assert (result.critical_path, len(result.slas), result.expected.end) == (("a", "b"), 1, 30)
     now = time.time()
     night = so_far(events[0], {}, {"a": "success"}, now)
-    assert Problem.of(night).times().last_end == pytest.approx(now - night.day.opening + 20)
+    assert build_problem(night).times().last_end == pytest.approx(now - night.day.opening + 20)

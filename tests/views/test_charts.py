@@ -83,7 +83,7 @@ def test_a_graph_of_any_shape_is_cut_down_to_the_critical_path(shape):
     }[shape]
     jobs = {f"j{n}": {"runtime": 1 + n, "after": after(n)} for n in range(3000)}
     forecast = restart_dask.forecast({"jobs": jobs})
-    graph = forecast.timeline.graph
+    graph = forecast.problem.graph
     excerpt = Excerpt.of(graph, forecast.critical_path)
     assert len(excerpt.nodes) <= MOST_NODES
     assert tuple(graph.node[name] for name in forecast.critical_path[-2:]) in excerpt.edges

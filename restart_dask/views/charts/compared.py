@@ -24,7 +24,7 @@ class Compared:
 
     @classmethod
     def of(cls, before: Forecast, after: Forecast) -> "Compared":
-        varies = bool(before.odds or after.odds)
+        varies = bool(before.simulated or after.simulated)
         return cls(Expected(before, varies), Expected(after, varies))
 
     @cached_property

@@ -46,13 +46,13 @@ def margin(late_by: float) -> str:
 
 
 def forecast_slas(forecast: Forecast, *, as_chances: bool) -> list[SlaRow]:
-    timeline, rows = forecast.timeline, []
+    problem, rows = forecast.problem, []
     figures = forecast.chances.tolist(), forecast.late_by.tolist()
-    ranked = sorted(zip(timeline.promises, *figures, strict=True), key=lambda it: (it[1], -it[2]))
-    ended = timeline.progress.ended
+    ranked = sorted(zip(problem.slas, *figures, strict=True), key=lambda it: (it[1], -it[2]))
+    ended = problem.progress.ended
     for promise, odds, late_by in ranked:
-        row = sla_row(timeline.day, promise, late_by)._replace(at_risk=odds < forecast.confidence)
-        if forecast.odds and not ended[promise.nodes].all():
+        row = sla_row(problem.day, promise, late_by)._replace(at_risk=odds < forecast.confidence)
+        if forecast.simulated and not ended[promise.nodes].all():
             facts = f"Met on {chance(odds)} of nights. Typical night: {row.note}"
             row = row._replace(note=chance(odds), facts=facts)
         rows.append(row._replace(value=odds) if as_chances else row)

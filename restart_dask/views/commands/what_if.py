@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from restart_dask.analysis.what_if import SlaChange, Standing, WhatIf
+from restart_dask.analysis.what_if import SlaChange, SlaFigures, WhatIf
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
 from restart_dask.views.charts.compared import AFTER, BEFORE, Compared
@@ -75,12 +75,12 @@ def _ends(what_if: WhatIf) -> Table:
 def _slas(what_if: WhatIf) -> Table:
     varies = bool(what_if.before.simulated or what_if.after.simulated)
 
-    def cell(standing: Standing | None) -> str:
-        if standing is None:
+    def cell(side: SlaFigures | None) -> str:
+        if side is None:
             return "none"
-        if standing.blocked:
+        if side.blocked:
             return "blocked"
-        return chance(standing.chance) if varies else margin(standing.late_by)
+        return chance(side.chance) if varies else margin(side.late_by)
 
     rows = [
         [promised(what_if.after.problem.day, it.sla), cell(it.before), cell(it.after)]

@@ -68,12 +68,14 @@ class LiveForecast:
         try:
             if len(self._state.statuses) > MOST_JOBS:
                 raise InputError(f"the batch has more than {MOST_JOBS:,} jobs")
-            rest = forecast(so_far(self._state.began, tries, settled, now, held), NIGHTS)
+            rest = forecast(
+                so_far(self._state.began, tries, settled, now, held), NIGHTS, check=False
+            )
         except InputError as error:
             return f"There is no forecast: {error.cause}.", None
         finally:
             self._due = time.monotonic() + pause_after(time.thread_time() - began)
-        bad = f", and by {when(day, rest.end_quantiles[0.95])} at 95%" * bool(rest.odds)
+        bad = f", and by {when(day, rest.end_quantiles[0.95])} at 95%" * bool(rest.simulated)
         as_of = clock_time(day, now - day.opening)
         return f"Expected end, as of {as_of}: {when(day, rest.end)}{bad}.", Expected(rest, True)
 
