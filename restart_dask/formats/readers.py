@@ -119,7 +119,7 @@ AUTOSYS = Reader(
     module="autosys.definitions",
     recognises=lambda head: head.has(
         r"(?i)^[ \t]*(?:/\*.*\*/[ \t]*)?(?:(?:insert|update|delete|override)_"
-        r"(?:job|box|machine|resource|global)|(?:ext_|extended_)?calendar|cycle)[ \t]*:"
+        r"(?:job|box|machine|resource|global)|(?:ext_|extended_)?calendar|start_date)[ \t]*:"
     ),
     suffixes=(".jil",),
     together=True,
@@ -164,8 +164,9 @@ def reader_of(location: str) -> Reader | None:
             path.stat()
             return by_name
         head = head_of(path)
-    if by_name is NATIVE and not head.is_json:
-        return NATIVE  # In YAML, `calendar:` is no statement of JIL.
+    # In YAML or the title of a table, `calendar:` is no statement of JIL.
+    if by_name is TABLE or (by_name is NATIVE and not head.is_json):
+        return by_name
     return next((reader for reader in READERS if reader.recognises(head)), by_name)
 
 

@@ -157,15 +157,24 @@ def _check(table: SourceTable, runtime: Floats, kept: Flags) -> None:
     table.refuse(kept & too_long, column, "is too long for a run")
     if not kept.any():
         raise InputError("the table holds no run time", file=table.file)
-    for title in (title for title in table.unused.values() if is_titled(title, *_COUNTS)):
-        # The buckets of a histogram rise from row to row, or stand alone beside their counts.
-        is_rising = len(runtime) > 2 and np.mean(runtime[1:] > runtime[:-1]) > 0.75
-        if is_rising or len(table.cells.header.titles) == 2:
+    for at, title in table.unused.items():
+        if is_titled(title, *_COUNTS) and _is_histogram(table, runtime, at):
             raise InputError(
                 f"the column {quoted(title)} makes this a histogram, whose buckets hide the order "
                 "and the exact times of the tries: give a row for each try, without that column",
                 file=table.file,
             )
+
+
+def _is_histogram(table: SourceTable, runtime: Floats, at: int) -> bool:
+    """Buckets rise from row to row, or stand alone beside their counts, each of them once."""
+    counts = table.cells.floats(f"TRY_CAST(c{at} AS DOUBLE)")
+    is_row_number = len(counts) > 1 and (np.diff(counts) == 1).all()
+    if is_row_number or not np.nanmax(counts, initial=0) > np.nanmin(counts, initial=np.inf):
+        return False
+    is_rising = len(runtime) > 2 and np.mean(runtime[1:] > runtime[:-1]) > 0.75
+    is_alone = len(table.cells.header.titles) == 2 and len(np.unique(runtime)) == len(runtime)
+    return bool(is_rising or is_alone)
 
 
 def _retries(number: Floats, killed: Flags, job: Indices) -> Flags:

@@ -14,7 +14,16 @@ from restart_dask.formats import journal
 from restart_dask.formats.changes import changes
 from restart_dask.formats.files import collector_paused, reporting
 from restart_dask.formats.locations import as_path_if_local, is_url, shown
-from restart_dask.formats.readers import DBT, NATIVE, READERS, TABLE, Reader, head_of, reader_of
+from restart_dask.formats.readers import (
+    DBT,
+    JOURNAL,
+    NATIVE,
+    READERS,
+    TABLE,
+    Reader,
+    head_of,
+    reader_of,
+)
 from restart_dask.formats.source import Known, Source
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.notes import Note
@@ -250,7 +259,9 @@ def _read(given: _Input, known: Known, *, as_history: bool = False) -> Source:
     except InputError as error:
         error.file = error.file or name
         raise
-    files = tuple(dict.fromkeys((*given.locations, *given.past, *source.files)))
+    folders = filter(Path.is_dir, map(Path, given.locations)) if reader is JOURNAL else ()
+    within = (str(path) for folder in folders for path in folder.iterdir() if path.is_file())
+    files = tuple(dict.fromkeys((*given.locations, *given.past, *within, *source.files)))
     return replace(source, name=source.name or name, reader=reader.name, files=files)
 
 

@@ -60,6 +60,9 @@ def test_refusals(read, text, options, message):
     "text",
     [
         "timeStamp,runtime\n1780300000000,184\n",
+        "n\truntime\n1\t184\n",
+        "Calendar: 2026\nruntime\n184\n",
+        '{"runtime": 184, "note": "a\\r\\nb\\rc \\ud800"}',
         "duration,unit\n184000,ms\n",
         "started_at,completed_at\n2026-06-01T00:00:00Z,2026-06-01T00:03:04Z\n",
         "start,end\n23:59:00,00:02:04\n",

@@ -138,7 +138,7 @@ def read_rows(rows: Iterable[TextRow], header: Header, known: Known, separator: 
     first = [""] * len(header.titles)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
-        with path.open("w", encoding="utf-8", newline="") as file:
+        with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
             for row in _data_rows(rows, header, separator, skipped):
                 first = first if lines else row.cells

@@ -115,4 +115,4 @@ def _unnested(cells: list[Any], times: Any) -> Iterable[Sequence[Any]]:
 
 
 def _spelt(value: Any) -> str:
-    return "" if value is None or isinstance(value, list | dict) else str(value)
+    return "" if value is None or isinstance(value, list | dict) else str(value).replace("\r", "")

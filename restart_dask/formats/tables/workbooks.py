@@ -136,4 +136,4 @@ def _spelt(cell: object) -> str:
             return str(int(cell)) if cell.is_integer() else repr(cell)
         case dt.timedelta():
             return f"{cell.total_seconds():.6f}s"
-    return str(cell)
+    return str(cell).replace("\r", "")
