@@ -166,7 +166,6 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         np.array([*timeouts, np.inf])[instances.job],
         slas_of(day, instances),
         tuple(notes),
-        medians,
     )
 
 

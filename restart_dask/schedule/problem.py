@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -17,13 +16,7 @@ from restart_dask.schedule.kernel import Times, backward_pass, forward_pass
 from restart_dask.schedule.pools import slots_of
 from restart_dask.schedule.progress import Progress
 from restart_dask.schedule.queues import NO_SLOTS, Queues, Slots
-from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
-
-if TYPE_CHECKING:
-    from restart_dask.model.batch_day import BatchDay
-    from restart_dask.runtimes.medians import Medians
-
-__all__ = ["ON_TIME_WITHIN", "Problem", "SlaConstraint", "Times"]
+from restart_dask.schedule.slas import SlaConstraint
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,39 +41,7 @@ class Problem:
     """How long a try may take, or inf. The passes ignore it; simulated run times include it."""
     slas: tuple[SlaConstraint, ...]
     notes: tuple[Note, ...]
-    outlook: "Medians" = cast("Medians", None)  # noqa: RUF009
     slots: Slots = NO_SLOTS
-
-    # Going: use build_problem(day, model), and keep the day and the model yourself.
-    @classmethod
-    def of(cls, night: "BatchDay") -> "Problem":
-        from restart_dask.schedule.build import build_problem
-
-        return build_problem(night)
-
-    @classmethod
-    def expecting(cls, outlook: "Medians") -> "Problem":
-        from restart_dask.schedule.build import problem_of
-
-        return problem_of(outlook.night, outlook)
-
-    def changed(self, night: "BatchDay") -> "Problem":
-        from restart_dask.schedule.build import build_problem
-
-        return build_problem(night, self.outlook.model)
-
-    @property
-    def night(self) -> "BatchDay":
-        return self.outlook.night
-
-    @property
-    def promises(self) -> tuple[SlaConstraint, ...]:
-        return self.slas
-
-    def slots_with(self, changes: Mapping[str, Host]) -> Slots:
-        return self.with_hosts(changes).slots
-
-    # End of what is going.
 
     @property
     def now(self) -> float:

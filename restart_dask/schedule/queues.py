@@ -55,13 +55,6 @@ class Slots(NamedTuple):
     def holders(self, host: int) -> Indices:
         return np.compress(self.needs.nodes == host, self.needs.owners())
 
-    @property
-    def host(self) -> Indices:
-        """Going."""
-        host = np.full(len(self.rank), -1, np.int32)
-        host[self.needs.owners()] = self.needs.nodes
-        return host
-
 
 _NONE = Edges.from_rows([])
 NO_SLOTS = Slots(

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
@@ -77,13 +76,13 @@ class Simulation:
 
     problem: Problem
     seed: int
-    plain_tables: SamplerTables = cast("SamplerTables", None)  # noqa: RUF009
+    plain_tables: SamplerTables
     """Without restart policies."""
-    policies: Mapping[int, Policy] = cast("Mapping[int, Policy]", None)
+    policies: Mapping[int, Policy]
     """The restart policy of each node that has one, written or learned."""
-    learned: Flags = cast("Flags", None)  # noqa: RUF009
+    learned: Flags
     """The nodes whose policy is learned, and so follows their run time."""
-    runtimes_vary: bool = False
+    runtimes_vary: bool
 
     @classmethod
     def of(cls, day: BatchDay, seed: int = 0, model: RuntimeModel | None = None) -> "Simulation":
@@ -103,21 +102,6 @@ class Simulation:
             medians.varies,
         )
         return simulation.with_policies(spared_policies(simulation))
-
-    # Going: use Simulation.of(day, seed, model) and .problem.
-    def __post_init__(self) -> None:
-        if self.plain_tables is None:
-            medians = self.problem.outlook
-            vars(self).update(vars(Simulation.from_medians(medians.night, medians, self.seed)))
-
-    def changed(self, night: BatchDay) -> "Simulation":
-        return Simulation.of(night, self.seed, self.problem.outlook.model)
-
-    @property
-    def timeline(self) -> Problem:
-        return self.problem
-
-    # End of what is going.
 
     @property
     def varies(self) -> bool:
@@ -156,11 +140,6 @@ class Simulation:
         }
         tables = self.plain_tables._replace(sources=sources._replace(size=size))
         return replace(self, plain_tables=tables).with_policies({**following, **policies})
-
-    def runtimes(self, node: int, nights: range, restart_after: tuple[float, ...]) -> Floats:
-        """Going: use `with_policies` and `draws`."""
-        changed = self.with_policies({node: Policy(tuple(restart_after))})
-        return np.asarray(changed.draws(nights, np.array([node])).runtime[0])
 
     def outcome(self, nights: range, executor: Executor | None = None) -> Outcome:
         monte_carlo = MonteCarlo.of(self.problem, self.tables)
