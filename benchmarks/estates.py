@@ -85,6 +85,14 @@ def with_options(document: Document, seed: int) -> Document:
     return document
 
 
+def with_slots(document: Document, seed: int, *, jobs_a_host: int = 60, slots: int = 4) -> Document:
+    """Each job on a random host that has few slots, so that about a third of them queue."""
+    random, hosts = Random(seed), max(1, len(document["jobs"]) // jobs_a_host)
+    for job in document["jobs"].values():
+        job["host"] = f"h{random.randrange(hosts)}"
+    return document | {"hosts": {f"h{number}": {"slots": slots} for number in range(hosts)}}
+
+
 def uncertain(jobs: int, seed: int) -> Document:
     """Lognormal run times, with a sigma from 0.05 to 0.6 for each job."""
     document = estate(jobs, seed, slas=0)

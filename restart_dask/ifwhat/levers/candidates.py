@@ -24,13 +24,13 @@ from restart_dask.parallel.executor import Executor
 from restart_dask.restarting.policy import Policy
 from restart_dask.runtimes.effects import Effects
 from restart_dask.runtimes.medians import Medians
-from restart_dask.runtimes.restart_advice import policies
+from restart_dask.runtimes.restart_advice import advised_policies, may_restart
 from restart_dask.schedule.build import problem_of
 from restart_dask.schedule.problem import Problem
 from restart_dask.simulate.simulation import Simulation
 
-POLICIES_AT_ONCE = 500
-"""Between looks at the time limit: well under a second."""
+POLICIES_AT_ONCE = 100
+"""Between looks at the time limit: under a second."""
 
 
 @dataclass(eq=False)
@@ -136,18 +136,13 @@ class Candidates:
                 wanted[restarts].append(name)
         for restarts, jobs in wanted.items():
             for first in range(0, len(jobs), POLICIES_AT_ONCE):
-                some = {name: self.median(name) for name in jobs[first : first + POLICIES_AT_ONCE]}
                 if not self.limit.expired:
-                    found = policies(
-                        self.day,
-                        self.medians.model,
-                        medians=some,
-                        restarts=dict.fromkeys(some, restarts),
-                    )
+                    some = dict.fromkeys(jobs[first : first + POLICIES_AT_ONCE], restarts)
+                    found = advised_policies(self.day, self.medians, some, self.executor)
                     self._policies |= {(name, restarts): it for name, it in found.items()}
 
     def _may_restart(self, name: str) -> bool:
-        return self.job(name).restartable and not self.job(name).external and not self._left(name)
+        return may_restart(self.job(name)) and not self._left(name)
 
     def _left(self, name: str) -> bool:
         return any(name_matches(name, pattern) for pattern in self.question.leave)

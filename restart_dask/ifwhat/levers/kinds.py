@@ -3,9 +3,10 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+from restart_dask.analysis.wait_or_restart import restart_now
 from restart_dask.ifwhat.levers.actions import Action, Aspect, Change, Key, Plan, Variant
 from restart_dask.model.dependencies import names_in
 from restart_dask.model.errors import InputError, some_of
@@ -156,10 +157,7 @@ class RestartNow(Restarts):
         running = nodes[progress.running[nodes] & (progress.try_start[nodes] < progress.now)]
         if tonight.simulation is None or len(running) != 1 or not tonight.job(name).restartable:
             return None
-        node = int(running[0])
-        own, kills = tonight.simulation.policies.get(node, Policy()), int(progress.kills[node])
-        so_far = float(math.floor(progress.now - progress.try_start[node])) or 1e-3
-        policy = replace(own, limits=(so_far,) * (kills + 1) + own.limits[kills + 1 :], spared=())
+        policy = restart_now(tonight.simulation, int(running[0]))
         to_end = nodes[~progress.ended[nodes]].tolist()
         return cls._following(key, name, lever, policy, to_end, tonight)
 

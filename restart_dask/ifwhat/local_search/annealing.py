@@ -18,10 +18,12 @@ from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 MOVES_AN_ACTION = 300
 """For each action of the plan. Five times as many make plans no cheaper."""
-MOST_VISITS = 100_000_000
-"""Entries that one run may visit: a few tenths of a second, since nothing can interrupt it."""
+MOST_VISITS = 30_000_000
+"""Entries that one run may visit: a tenth of a second, since nothing can interrupt it."""
 PRICE_RANGE = 20.0
 """In one run, the price of a late night can move by so many powers of e."""
+GREEDY_DISCOUNT = 10.0
+"""Where actions are only added, the price starts so low that the best bargains come first."""
 COOLING = 4.0
 """How many times colder a run ends than it begins."""
 SWAPS, DROPS = 0.5, 0.2
@@ -120,8 +122,9 @@ def annealed(covering: Covering, run: Run) -> tuple[float, Flags]:
     paid = taken[cost[taken] > 1e-3 * cost[taken].max(initial=0)]
     scale = float(cost[paid].mean() if len(paid) else cost.min())
     price = scale * np.minimum((len(paid) + 1) / (covering.allowed + 1), 1)
+    price /= 1 if run.temperature else GREEDY_DISCOUNT * (1 + covering.cap / covering.unit)
     useful = int(np.count_nonzero(np.diff(covering.paths_of.first)))
-    moves = max(MOVES_AN_ACTION * (len(paid) + 3), 4 * useful)
+    moves = max(min(MOVES_AN_ACTION, 10 * useful) * (len(paid) + 3), 4 * useful)
     # A move visits the paths of two actions twice, and busy actions are the likelier to be picked.
     sizes = np.diff(covering.paths_of.first).astype(np.float64)
     moves = min(moves, max(int(MOST_VISITS * sizes.sum() / (4 * sizes @ sizes + 1)), 300))
@@ -239,7 +242,7 @@ def _restore(covering: Covering, state: _State) -> float:
 @step
 def _exchange(covering: Covering, state: _State, old: int, new: int) -> None:
     """Give up one action and take another of its group. Either may be -1."""
-    first, paths = covering.paths_of
+    (first, paths), cap = covering.paths_of, covering.cap
     for action, sign in ((old, 1.0), (new, -1.0)):
         if action < 0:
             continue
@@ -248,10 +251,9 @@ def _exchange(covering: Covering, state: _State, old: int, new: int) -> None:
             path = paths[entry]
             before = state.short[path]
             state.short[path] = after = before + sign * covering.saving[entry]
-            if before > 0 or after > 0:
-                row, event = covering.row[path], covering.event[path]
-                deeper = min(max(after, 0.0), covering.cap) - min(max(before, 0.0), covering.cap)
-                state.depth[row] += deeper
-                was_late = state.late_paths[event] > 0
-                state.late_paths[event] += (after > 0) - (before > 0)
-                state.misses[row] += (state.late_paths[event] > 0) - was_late
+            # No branch here, as none could be predicted.
+            row, event = covering.row[path], covering.event[path]
+            state.depth[row] += min(max(after, 0.0), cap) - min(max(before, 0.0), cap)
+            others = state.late_paths[event] - (before > 0)
+            state.late_paths[event] = others + (after > 0)
+            state.misses[row] += (others == 0) * ((after > 0) - (before > 0))

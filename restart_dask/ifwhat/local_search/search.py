@@ -45,10 +45,10 @@ class LocalSearch:
         self.cost = np.array([action.cost for action in self.actions])
         self.group = group_numbers(self.actions)
         self.paths: list[LatePaths] = []
-        self.rounds, self.latest = 0, NOTHING
+        self.rounds, self.latest, self.least_risk = 0, NOTHING, np.ones(1)
 
     def cheapest(self, start: Plan = NOTHING) -> Plan | None:
-        """The cheapest plan that is found to meet the targets."""
+        """The cheapest plan that is found to meet the targets, as far as any plan could."""
         taken = {action.group for action in start}
         plan = start | strongest(it for it in self.actions if not it.cost and it.group not in taken)
         whole, best = self.evaluator, None
@@ -56,6 +56,9 @@ class LocalSearch:
             nights = whole.nights[: len(whole.nights) // part]
             if part == 1 or len(nights) * np.max(whole.risk) >= FEWEST_MISSES:
                 self.evaluator = replace(whole, nights=nights)
+                self._aim_at(whole.risk, leeway=0.5)
+                # The paths that a plan has mended are the ones that keep it from shrinking.
+                self._observe(NOTHING)
                 best = self.improved(plan, temperature)
                 plan = self.latest if best is None else best
                 if self.limit.expired:
@@ -65,18 +68,27 @@ class LocalSearch:
     def stricter(self, plan: Plan, shortfall: Floats) -> Plan | None:
         """A plan whose chance in each row beats this one's by more than its `shortfall`."""
         score = self.evaluator.score(plan)
-        margin = standard_error(float(np.max(score.risk)), score.nights) / 2
-        risk = (1 - score.row_chances - shortfall - margin).clip(0)
-        risk = np.where(shortfall > 0, risk, np.maximum(score.risk, 1 - score.row_chances))
-        self.evaluator = replace(self.evaluator, risk=risk)
+        risk, margin = 1 - score.row_chances, self._error / 2
+        self._aim_at(
+            np.where(shortfall > 0, risk - shortfall - margin, np.maximum(risk, score.risk))
+        )
+        if replace(score, risk=self.evaluator.risk).met:
+            return None
         return self.improved(self._plan(self._taken(plan)))
 
-    def nearest(self) -> Plan:
-        """Where the targets were not met: a plan that does as well as the strongest actions do."""
-        everything = strongest(self.actions)
-        risk = np.maximum(self.evaluator.risk, 1 - self.evaluator.score(everything).row_chances)
-        self.evaluator = replace(self.evaluator, risk=risk)
-        return everything if (found := self.improved(self.latest)) is None else found
+    @property
+    def _error(self) -> float:
+        return standard_error(float(np.max(self.evaluator.risk)), len(self.evaluator.nights))
+
+    def _aim_at(self, risk: float | Floats, leeway: float = 0.0) -> None:
+        """Ask for no less risk than any plan runs, plus so many standard errors.
+
+        Next to that limit, the last few nights may cost more than all the others.
+        """
+        if len(self.evaluator.nights) > 1 and np.any(self.least_risk > np.divide(risk, 2)):
+            self.least_risk = 1 - self.evaluator.optimistic_bound(self.actions).row_chances
+            risk = np.maximum(risk, self.least_risk + leeway * self._error)
+        self.evaluator = replace(self.evaluator, risk=np.maximum(risk, 0.0))
 
     def _without_needless_queue_actions(self, best: Plan) -> Plan:
         """Paths only guess at what a change to a queue saves, so the search is tried without it."""
@@ -104,7 +116,10 @@ class LocalSearch:
                 break
             # The plan moves less from round to round, so that it settles among known paths.
             found = self._anneal(plan, score, temperature * (1 - number / rounds) ** 2)
-            if found == plan or (best is not None and _price(found) >= _price(best)):
+            if best is not None and _price(found) >= _price(best):
+                plan = best
+                break
+            if found == plan:
                 break
             plan, score = found, self._observe(found)
         if best is None or _price(plan) < _price(best):

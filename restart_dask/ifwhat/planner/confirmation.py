@@ -11,7 +11,7 @@ from itertools import count
 from typing import NamedTuple
 
 from restart_dask.ifwhat.evaluate import Evaluator
-from restart_dask.ifwhat.levers.actions import Found, Plan
+from restart_dask.ifwhat.levers.actions import Found, Plan, strongest
 from restart_dask.ifwhat.local_search.search import LocalSearch
 from restart_dask.ifwhat.scenarios import ScenarioSet
 from restart_dask.ifwhat.targets import standard_error
@@ -30,9 +30,9 @@ SAMPLING_ERRORS = 3.0
 """Beyond which a difference is taken to be sure."""
 CONFIRMATIONS = 6
 
-FEWEST_MISSES, USUAL_MISSES, MOST_MISSES = 50, 500, 2500
+FEWEST_MISSES, USUAL_MISSES, MOST_MISSES = 50, 500, 1500
 """A search has enough nights for its plan to miss so many."""
-SMALL_WORK, MOST_WORK = 1_000_000, 50_000_000
+SMALL_WORK, MOST_WORK = 6_000_000, 50_000_000
 """Nodes times nights up to which it takes more nights than usual, and beyond which fewer."""
 MOST_NIGHTS = 200_000
 CONFIRMING_NIGHTS = 3
@@ -67,7 +67,8 @@ class Standard(NamedTuple):
 
     def evaluator(self, scenarios: ScenarioSet, executor: Executor, errors: float) -> Evaluator:
         """On the nights of the search, allowing so many standard errors more risk."""
-        usual = min(max(USUAL_MISSES, SMALL_WORK * self.risk / scenarios.work), MOST_MISSES)
+        small = SMALL_WORK * self.risk / max(scenarios.work, len(scenarios.problem.graph))
+        usual = min(max(USUAL_MISSES, small), MOST_MISSES)
         misses = max(min(usual, MOST_WORK * self.risk / scenarios.work), FEWEST_MISSES)
         nights = min(1024 * math.ceil(misses / self.risk / 1024), MOST_NIGHTS)
         risk = max(self.risk + errors * standard_error(self.risk, nights), 0.0)
@@ -99,10 +100,10 @@ def confirmed_plan(standard: Standard, component: Component, executor: Executor)
         return Found(None, 0.0, search.latest)
     if _out_of_reach(standard, evaluator, len(evaluator.nights)):
         return Found(None, math.inf)
-    # The margin may be all that is out of reach, so the nearest plan may still hold.
-    plan = search.nearest()
+    # The search's nights have no more to teach, but every action at once may still hold.
+    plan = strongest(scenarios.actions)
     holds = not (_shortfall(standard, evaluator, plan, unseen) > 0).any()
-    return Found(plan if holds else None, 0.0, plan)
+    return Found(plan if holds else None, 0.0, search.latest)
 
 
 def _out_of_reach(standard: Standard, evaluator: Evaluator, nights: int) -> bool:
