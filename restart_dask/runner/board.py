@@ -29,12 +29,12 @@ _NO_WORKER = "not its turn"
 class Board:
     def __init__(self, plan: RunPlan) -> None:
         journal = in_memory()
-        self._state = RunRecord(journal, journal.begin(plan.day), plan)
+        self._record = RunRecord(journal, journal.begin(plan.day), plan)
         # Without a lease, nothing proves that a lost try is gone.
-        self._dispatcher = Dispatcher(self._state, most_losses=1)
+        self._dispatcher = Dispatcher(self._record, most_losses=1)
         self._launch_ids = itertools.count()
         self._lock = threading.Lock()
-        for job in self._state.held:
+        for job in self._record.held:
             self._dispatcher.queue.give_up(plan.node[job])
 
     def claim(self, node: int, tries: Sequence[Attempt] | None) -> Order | JobStatus | None:
@@ -43,13 +43,13 @@ class Board:
         `tries` are those of the order that it was last given. A task that brings none for an open
         launch is being computed again, because its worker was lost.
         """
-        state, dispatcher = self._state, self._dispatcher
-        job = state.plan.steps[node].job
+        record, dispatcher = self._record, self._dispatcher
+        job = record.plan.steps[node].job
         with self._lock:
-            if launch := state.launches.get(job):
+            if launch := record.launches.get(job):
                 for attempt in tries or [Attempt(launch.first_try, "lost", time.time())]:
-                    state.record(job, attempt)
-                state.close(launch)
+                    record.add_try(job, attempt)
+                record.close(launch)
             self._advance()
             if dispatcher.is_due(node):
                 order = dispatcher.order(node)
@@ -93,7 +93,7 @@ class SchedulerBoard(Board):
 
     def _places(self, node: int) -> list[str]:
         """None are named where any worker will do."""
-        placement = self._state.plan.steps[node].placement
+        placement = self._record.plan.steps[node].placement
         if not (any(placement) and self._dispatcher.is_due(node)):
             return []
         return [address for address, worker in self._workers.items() if worker.serves(placement)]

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.clock import Day
-from restart_dask.model.errors import InputError, some_of
+from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Graph, Indices
 from restart_dask.model.instances import Instances
-from restart_dask.model.job import Job, Sla
+from restart_dask.model.job import Job
 from restart_dask.model.notes import Note
 from restart_dask.restarting.policy import Policy
 from restart_dask.runner.journal import JobSettings
+from restart_dask.runner.limits import TonightsLimits
 from restart_dask.runner.refusals import may_be_killed
 from restart_dask.runner.rules import GRACE, Rules
 from restart_dask.runner.worker.identity import Placement
@@ -93,25 +93,18 @@ class RunPlan:
             for name, host in instances.hosts.items()
             if host.down and not now
         }
-        policies, rank, gate = _policies(night), _ranks(night, instances), Job()
-        notes = _notes(night, policies)
-        try:
-            spared = _spared_policies(night, policies)
-        except InputError as error:
-            text = f"automatic limits ignore SLAs, for want of a forecast: {error.cause}"
-            spared, notes = {}, (*notes, Note("assumed", text, tonight=True))
+        limits, rank, gate = TonightsLimits.of(night), _ranks(night, instances), Job()
 
         def step(node: int, name: str) -> RunStep:
             job = jobs.get(name, gate)
             number = int(instances.number[node])
-            policy = spared.get((name, number), policies.get(name, Policy()))
             needs = job.needs if job.command else {}
             return RunStep(
                 instances.labels[node],
                 name,
                 number if instances.is_one_of_several[node] else 0,
                 job,
-                _rules(job, policy, grace, day),
+                _rules(job, limits.policy(name, number), grace, day),
                 -math.inf if now else day.opening + float(instances.not_before[node]),
                 float(instances.pause[node]),
                 day.opening + float(instances.until[node]),
@@ -125,7 +118,7 @@ class RunPlan:
             if each.instance and each.job in jobs:
                 cause = f"this is also the name of an instance of {each.instance_of}: rename it"
                 raise InputError(cause, keys=("jobs", each.job))
-        return cls(day, instances.graph, steps, slots, outages, now, notes)
+        return cls(day, instances.graph, steps, slots, outages, now, limits.notes)
 
     @cached_property
     def node(self) -> dict[str, int]:
@@ -152,11 +145,6 @@ def learns_from_history(night: BatchDay) -> bool:
     )
 
 
-def written_slas(batch: Batch) -> list[Sla]:
-    of_jobs = [job.sla for job in batch.jobs.values()]
-    return [*filter(None, of_jobs + [process.sla for process in batch.processes.values()])]
-
-
 def _rules(job: Job, policy: Policy, grace: float, day: Day) -> Rules:
     return Rules(
         restartable=may_be_killed(job),
@@ -169,33 +157,6 @@ def _rules(job: Job, policy: Policy, grace: float, day: Day) -> Rules:
         success_codes=job.success_codes,
         opening=day.opening,
     )
-
-
-def _policies(night: BatchDay) -> dict[str, Policy]:
-    if not any(job.restart_after for job in night.scheduled.jobs.values()):
-        return {}
-    from restart_dask.runtimes.medians import Medians
-    from restart_dask.runtimes.restart_advice import tonights_policies
-
-    return tonights_policies(night, Medians.of(night, strict=False))
-
-
-def _spared_policies(
-    night: BatchDay, policies: Mapping[str, Policy]
-) -> dict[tuple[str, int], Policy]:
-    """By job and instance: learned policies, without the kills that would lower an SLA's chance."""
-    batch = night.scheduled
-    if not written_slas(batch) or all(batch.jobs[it].restart_after != "auto" for it in policies):
-        return {}
-    from restart_dask.simulate.simulation import Simulation
-
-    simulation = Simulation.of(night)
-    instances = simulation.problem.instances
-    return {
-        (instances.graph.names[node], int(instances.number[node])): policy
-        for node, policy in simulation.policies.items()
-        if policy.spared
-    }
 
 
 def _orders_by_criticality(night: BatchDay) -> bool:
@@ -213,15 +174,3 @@ def _ranks(night: BatchDay, instances: Instances) -> Indices:
         nodes, forecast = instances.by_job.of(job), problem.instances.by_job.of(job)
         rank[nodes] = problem.slots.rank[forecast.take(range(len(nodes)), mode="clip")]
     return rank
-
-
-def _notes(night: BatchDay, policies: Mapping[str, Policy]) -> tuple[Note, ...]:
-    limited = {name: job for name, job in night.scheduled.jobs.items() if job.restart_after}
-    spared = tuple(name for name, job in limited.items() if not may_be_killed(job))
-    unlearned = tuple(
-        name for name, job in limited.items() if may_be_killed(job) and name not in policies
-    )
-    ignored = f"`restart_after` of {some_of(spared)}: only a restartable job is ever killed"
-    unlimited = f"no restarts for {some_of(unlearned)}: earlier nights show no gain from any"
-    notes = Note("skipped", ignored, jobs=spared), Note("assumed", unlimited, jobs=unlearned)
-    return tuple(note for note in notes if note.jobs)

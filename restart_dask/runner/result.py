@@ -16,9 +16,10 @@ from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
 from restart_dask.model.instances import Instances
 from restart_dask.model.result import Result
-from restart_dask.runner.outlook import with_earlier_runs
-from restart_dask.runner.plan import RunPlan, RunStep, written_slas
+from restart_dask.runner.limits import written_slas
+from restart_dask.runner.plan import RunPlan, RunStep
 from restart_dask.runner.rules import JobStatus
+from restart_dask.runner.tonight import with_earlier_runs
 from restart_dask.runner.worker.logs import log_file
 
 if TYPE_CHECKING:

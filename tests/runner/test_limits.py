@@ -40,7 +40,7 @@ def test_a_slow_last_retry_lifts_the_limits_of_later_instances(last_try, keeps_l
     record = RunRecord(journal, journal.begin(plan.day), plan)
     limits = plan.jobs["x#1"].rules.policy.limits
     for number, limit in enumerate(limits, 1):
-        record.record("x#1", Attempt(number, "restarted", 1, 1 + limit))
-    record.record("x#1", Attempt(len(limits) + 1, "success", 1, 1 + last_try))
+        record.add_try("x#1", Attempt(number, "restarted", 1, 1 + limit))
+    record.add_try("x#1", Attempt(len(limits) + 1, "success", 1, 1 + last_try))
     assert limits
     assert bool(Dispatcher(record).order(plan.node["x#2"]).rules.policy) == keeps_limits

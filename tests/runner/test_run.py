@@ -13,9 +13,9 @@ from restart_dask.api.forecast import forecast
 from restart_dask.api.inputs import load
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
-from restart_dask.runner.outlook import so_far
 from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.progress import Began, Ended, Settled, Tried
+from restart_dask.runner.tonight import so_far
 from restart_dask.schedule.build import build_problem
 from restart_dask.views.terminal.commentary import Commentary
 from tests.runner.rig import (
@@ -270,8 +270,8 @@ def test_resume_leaves_a_failure_until_it_is_marked(run):
     run(MENDABLE)
     assert statuses(run(MENDABLE, resume=True))["bad"] == "failed"
     assert run(MENDABLE, resume=True, dry_run=True).would_run == ()
-    rehearsal = run(MENDABLE, resume=True, dry_run=True, mark={"bad": "success"})
-    assert [step.job for step in rehearsal.would_run] == ["last"]
+    dry_run = run(MENDABLE, resume=True, dry_run=True, mark={"bad": "success"})
+    assert [step.job for step in dry_run.would_run] == ["last"]
     run(MENDABLE, resume=True, mark={"bad": "rerun"})
     Path("mended").touch()
     assert run(MENDABLE, resume=True, mark={"bad": "rerun"}).succeeded
@@ -365,9 +365,9 @@ def test_command_line(cli, write):
     Path("work").mkdir()
     jobs = {"x[red]\x1b": {"command": "pwd"}, "bad": {"command": "exit 4"}}
     batch = write("night.yaml", {"jobs": jobs})
-    rehearsal = cli("run", batch, "--dry-run")
-    assert rehearsal.status == 0
-    assert "2 jobs would run" in rehearsal.stdout
+    dry_run = cli("run", batch, "--dry-run")
+    assert dry_run.status == 0
+    assert "2 jobs would run" in dry_run.stdout
     assert "no run was ever begun" in cli("run", batch, "--resume").error
     assert not Path(os.environ["XDG_STATE_HOME"]).exists()
 
@@ -385,7 +385,7 @@ def test_command_line(cli, write):
     assert "is complete: 2 jobs succeeded" in settled.stdout
 
 
-def test_result_and_live_outlook_know_the_night(run):
+def test_result_and_live_forecast_know_the_night(run):
     jobs = {
         "a": {"command": "true", "runtime": 10},
         "b": {"command": "true", "runtime": 20, "after": "a", "sla": {"max_run": "1h"}},

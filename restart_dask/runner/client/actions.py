@@ -19,7 +19,7 @@ def act(dispatcher: Dispatcher, name: str, action: JobAction) -> None:
     if len(jobs) > 1 and action not in ("hold", "release"):
         raise InputError(f"{name} has several instances: name one of {some_of(jobs)}")
     for job in jobs:
-        dispatcher.state.mark(job, action)
+        dispatcher.record.mark(job, action)
     dispatcher.rebuild()
 
 
@@ -31,10 +31,10 @@ def named(plan: RunPlan, name: str) -> list[str]:
 
 
 def _objection(dispatcher: Dispatcher, job: str, action: JobAction) -> str | None:
-    state, verdict = dispatcher.state, dispatcher.verdict(job)
-    launch = state.launches.get(job)
+    record, verdict = dispatcher.record, dispatcher.verdict(job)
+    launch = record.launches.get(job)
     if action == "release":
-        return None if job in state.held else "is not held"
+        return None if job in record.held else "is not held"
     if verdict == "success":
         return "is recorded as a success, and that stands"
     if action == "kill":

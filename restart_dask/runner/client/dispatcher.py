@@ -32,39 +32,39 @@ _TOO_LATE = JobStanding("skipped", "it is past the job's `until`")
 
 
 class Dispatcher:
-    def __init__(self, state: RunRecord, most_losses: int = MOST_LOSSES) -> None:
-        self.state, self.plan = state, state.plan
+    def __init__(self, record: RunRecord, most_losses: int = MOST_LOSSES) -> None:
+        self.record, self.plan = record, record.plan
         self.out_of_reach: set[str] = set()
         """The running jobs that no worker can report on."""
         self._most_losses = most_losses
-        self._losses_count_after = {job: len(state.tries(job)) for job in self.plan.jobs}
+        self._losses_count_after = {job: len(record.tries(job)) for job in self.plan.jobs}
         self._published: dict[int, JobStanding] = {}
         self._lifted: set[str] = set()
         self.rebuild()
 
     def rebuild(self) -> None:
-        """Work everything out afresh from the run's state, as after an operator's action."""
-        state, nodes = self.state, self.plan.node
-        forced = {job for job in nodes if state.marked(job) == "start"} - state.held
+        """Work everything out afresh from the run's record, as after an operator's action."""
+        record, nodes = self.record, self.plan.node
+        forced = {job for job in nodes if record.marked(job) == "start"} - record.held
         # Or a skip would let its successors overtake its predecessors.
-        bypassed = {job for job in nodes if state.marked(job) == "skip" and not state.tries(job)}
-        begun = {job for job in nodes if job in state.launches or self.verdict(job)}
+        bypassed = {job for job in nodes if record.marked(job) == "skip" and not record.tries(job)}
+        begun = {job for job in nodes if job in record.launches or self.verdict(job)}
         self.due: dict[Placement, dict[int, None]] = defaultdict(dict)
         """The nodes whose turn it is, in order, until a worker claims their launch."""
         self._active = {nodes[job] for job in (begun | forced) - bypassed}
         self.queue = ReadyQueue(
             self.plan,
             self._active,
-            held={nodes[job] for job in state.held & nodes.keys()},
+            held={nodes[job] for job in record.held & nodes.keys()},
             bypassed={nodes[job] for job in bypassed},
         )
-        state.changed.clear()
+        record.changed.clear()
         for node in sorted(self._active):
             self._review(node)
 
     @property
     def has_holds(self) -> bool:
-        held = self.state.held & self.plan.node.keys()
+        held = self.record.held & self.plan.node.keys()
         return any(self.verdict(job) != "success" for job in held)
 
     @property
@@ -74,7 +74,7 @@ class Dispatcher:
 
     def update(self, now: float, *, starts: bool = True) -> list[int]:
         """Take in what has happened. Returns the gates and milestones that are now passed."""
-        changed, self.state.changed = self.state.changed, set()
+        changed, self.record.changed = self.record.changed, set()
         for node in sorted(self.plan.node[job] for job in changed if job in self.plan.node):
             self.queue.changed.add(node)
             if node in self._active:
@@ -88,16 +88,16 @@ class Dispatcher:
 
     def order(self, node: int) -> Order:
         """What the supervisor of a node that is due must do."""
-        step, state = self.plan.steps[node], self.state
+        step, record = self.plan.steps[node], self.record
         is_lifted = step.instance_of in self._lifted
         instance = {"RESTART_DASK_INSTANCE": str(step.instance or 1)}
         return Order(
             step.instance_of,
             Command.in_shell(step.command or ""),
             step.rules._replace(policy=Policy()) if is_lifted else step.rules,
-            state.run.directory,
-            state.tries_that_count(step.job),
-            len(state.tries(step.job)) + 1,
+            record.run.directory,
+            record.tries_that_count(step.job),
+            len(record.tries(step.job)) + 1,
             environment=tuple(((step.definition.env or {}) | instance).items()),
         )
 
@@ -108,31 +108,31 @@ class Dispatcher:
         """Give a node that is due to one supervisor. It is due no more, so no other can get it."""
         step = self.plan.steps[node]
         del self.due[step.placement][node]
-        return self.state.open(step.job, launch_id, spool, machine)
+        return self.record.open(step.job, launch_id, spool, machine)
 
     def verdict(self, job: str) -> JobStatus | None:
-        if (verdict := self.state.verdict(job)) or job in self.state.launches:
+        if (verdict := self.record.verdict(job)) or job in self.record.launches:
             return verdict
         losses = sum(
             it.status in ("lost", "stopped") and it.number > self._losses_count_after[job]
-            for it in self.state.tries_that_count(job)
+            for it in self.record.tries_that_count(job)
         )
         return "unknown" if losses >= self._most_losses else None
 
     def standing(self, node: int) -> JobStanding:
         """How a job stands while the run is live."""
-        step, state = self.plan.steps[node], self.state
-        job, tries = step.job, state.tries_that_count(step.job)
+        step, record = self.plan.steps[node], self.record
+        job, tries = step.job, record.tries_that_count(step.job)
         if verdict := self.verdict(job):
             return JobStanding(verdict, self._cause_of_verdict(job))
-        if launch := state.launches.get(job):
+        if launch := record.launches.get(job):
             if job in self.out_of_reach:
                 return JobStanding("running", f"on {launch.machine}, which is out of reach")
             if tries and tries[-1].is_failure and step.rules.retry_delay:
                 delay = format_duration(step.rules.retry_delay)
                 return JobStanding("waiting", f"waits {delay} to retry: {how_it_ended(tries[-1])}")
             return JobStanding("running", f"on {launch.machine}")
-        if job in state.held:
+        if job in record.held:
             return JobStanding("held", "waits for `job release`")
         if (failure := self.queue.blocked.get(node)) is not None:
             cause = self.plan.steps[failure].job
@@ -146,9 +146,9 @@ class Dispatcher:
         job, (status, reason) = self.plan.steps[node].job, self.standing(node)
         if status not in ("waiting", "held", "running"):
             return status, reason
-        if launch := self.state.launches.get(job):
+        if launch := self.record.launches.get(job):
             return "unknown", f"it may still be running on {launch.machine}"
-        if tries := self.state.tries_that_count(job):
+        if tries := self.record.tries_that_count(job):
             return "unknown" if tries[-1].status == "lost" else "failed", how_it_ended(tries[-1])
         return "skipped", "it is held" if status == "held" else "it has not had its turn"
 
@@ -167,56 +167,56 @@ class Dispatcher:
             self._publish(node, lambda it: JobStanding(*self.outcome(it)), fresh=False)
 
     def _publish(self, node: int, how: Callable[[int], JobStanding], *, fresh: bool) -> None:
-        step, state = self.plan.steps[node], self.state
+        step, record = self.plan.steps[node], self.record
         standing = how(node) if self.takes_place(node) else _TOO_LATE
         if standing == self._published.get(node):
             return
         self._published[node] = standing
         status, reason = standing
         if standing is _TOO_LATE:
-            state.journal.drop_job(state.run, step.job)
+            record.journal.drop_job(record.run, step.job)
         else:
             entry = JobEntry(step.job, step.instance_of, step.instance, status, reason)
-            state.journal.set_job(state.run, entry)
+            record.journal.set_job(record.run, entry)
         if status in ("waiting", "held"):
-            state.announce(Waiting(step.job, status, reason or ""))
+            record.announce(Waiting(step.job, status, reason or ""))
         elif status != "running":
-            is_done = standing is _TOO_LATE or state.verdict(step.job) in ("success", "skipped")
+            is_done = standing is _TOO_LATE or record.verdict(step.job) in ("success", "skipped")
             fresh &= standing is not _TOO_LATE
-            state.announce(Settled(step.job, status, fresh, reason, is_done))
+            record.announce(Settled(step.job, status, fresh, reason, is_done))
 
     def _review(self, node: int) -> None:
         """A node that has had its turn has ended, is running, or is due."""
-        step, state = self.plan.steps[node], self.state
+        step, record = self.plan.steps[node], self.record
         if not step.job:
             self._active.remove(node)
             self.queue.end(node)
             return
         if not step.command and not self.verdict(step.job):
             now = time.time()
-            state.record(step.job, Attempt(len(state.tries(step.job)) + 1, "success", now, now))
+            record.add_try(step.job, Attempt(len(record.tries(step.job)) + 1, "success", now, now))
         if verdict := self.verdict(step.job):
             self._end(node, verdict)
-        elif step.job not in state.launches:
+        elif step.job not in record.launches:
             self.due[step.placement][node] = None
 
     def _end(self, node: int, verdict: JobStatus) -> None:
         step = self.plan.steps[node]
-        tries = self.state.tries_that_count(step.job)
+        tries = self.record.tries_that_count(step.job)
         times = [it.end - it.start for it in tries if it.end and not it.is_failure]
         if step.definition.restart_after == "auto" and step.rules.policy.lifted_by(times):
             self._lifted.add(step.instance_of)
         self._active.remove(node)
-        self.queue.end(node, self.state.ended(step.job), passed=verdict in ("success", "skipped"))
+        self.queue.end(node, self.record.ended(step.job), passed=verdict in ("success", "skipped"))
 
     def _cause_of_verdict(self, job: str) -> str | None:
-        state = self.state
-        mark, tries = state.marked(job), state.tries_that_count(job)
+        record = self.record
+        mark, tries = record.marked(job), record.tries_that_count(job)
         if mark in ("success", "failed", "skip"):
             return "by an operator" if mark == "skip" else "marked so"
-        if mark == "kill" and state.verdict(job) == "failed":
+        if mark == "kill" and record.verdict(job) == "failed":
             return "killed by an operator"
         cause = how_it_ended(tries[-1])
-        if launch := state.launches.get(job):
+        if launch := record.launches.get(job):
             return f"{cause}, and its processes may still be running on {launch.machine}"
         return cause

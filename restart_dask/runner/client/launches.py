@@ -57,16 +57,17 @@ class LiveLaunch:
 
 
 class LaunchMonitor:
-    def __init__(self, state: RunRecord, pool: WorkerPool, inbox: Inbox, spool: Spool) -> None:
+    def __init__(self, record: RunRecord, pool: WorkerPool, inbox: Inbox, spool: Spool) -> None:
         self.live: dict[int, LiveLaunch] = {}
         self.load: Counter[str | None] = Counter()
+        self.forgotten: set[int] = set()
         self.command: Literal["stop", "abort"] | None = None
         """What supervisors are told in place of a new lease."""
-        self._state, self._pool, self._inbox = state, pool, inbox
+        self._record, self._pool, self._inbox = record, pool, inbox
         self._request = PollRequest(spool, __version__)
         self._lease = math.inf if spool.root else LEASE
         self._to_forget: dict[str, set[int]] = defaultdict(set)
-        for launch in state.launches.values():
+        for launch in record.launches.values():
             self.follow(launch, None)
 
     def follow(self, launch: Launch, address: str | None) -> None:
@@ -78,6 +79,7 @@ class LaunchMonitor:
     def forget(self, spool_identity: str, launch: int) -> None:
         """Have its supervisor stopped, if there still is one, and its files removed."""
         self._to_forget[spool_identity].add(launch)
+        self.forgotten.add(launch)
 
     def in_reach(self) -> list[LiveLaunch]:
         spools = {reply.spool_identity for _, reply in self._pool.in_reach()}
@@ -90,14 +92,14 @@ class LaunchMonitor:
     def is_awaited(self, live: LiveLaunch) -> bool:
         """A run does not wait for what a failed job left running, unless it is killing that."""
         job = live.launch.job
-        is_left = live.state in (None, "lingering") and self._state.verdict(job)
+        is_left = live.state in (None, "lingering") and self._record.verdict(job)
         return not is_left or self._is_aborted(live.launch)
 
     def is_surely_dead(self, live: LiveLaunch) -> bool:
         return live.launch.restartable and self._inbox.now > live.expires + _DEAD_WITHIN
 
     def close(self, live: LiveLaunch) -> None:
-        self._state.close(live.launch)
+        self._record.close(live.launch)
         del self.live[live.launch.id]
         self.load[live.address] -= 1
         self.forget(live.launch.spool, live.launch.id)
@@ -109,7 +111,7 @@ class LaunchMonitor:
             is_due = now >= contact.asked + HEARTBEAT
             if contact.is_being_polled or not (is_due or contact.has_news):
                 continue
-            self._state.commit()
+            self._record.commit()
             request, hear = self._request_to(contact), partial(self._hear, contact, now)
             if request.spool.root and not is_due:
                 contact.has_news = False
@@ -125,13 +127,13 @@ class LaunchMonitor:
                 self._pool.poll(contact, replace(self._request, clear=True), lambda _: None)
 
     def end_local_leases(self) -> None:
-        """They would otherwise last as long as this process, which may outlive the run."""
+        """Without a poll, which a busy dashboard could hold up."""
         for launch in self.live if self._request.spool.root else ():
             with suppress(OSError):
                 SupervisorFiles(self._request.spool.folder, launch).tell("stop")
 
     def _is_aborted(self, launch: Launch) -> bool:
-        is_killed = self._state.marked(launch.job) == "kill"
+        is_killed = self._record.marked(launch.job) == "kill"
         return is_killed or (self.command == "abort" and not launch.restartable)
 
     def _request_to(self, contact: Contact) -> PollRequest:
@@ -156,18 +158,18 @@ class LaunchMonitor:
     def _hear(self, contact: Contact, asked: float, reports: Sequence[LaunchReport]) -> None:
         for report in reports:
             if live := self.live.get(report.launch):
-                self._record(live, report)
+                self._take_report(live, report)
                 contact.has_news |= report.has_more_output
                 if report.state == "absent":
                     live.expires = min(live.expires, asked + LEASE)
                 if live.state == "over" or (live.state == "absent" and asked > live.expires):
                     self.close(live)
 
-    def _record(self, live: LiveLaunch, report: LaunchReport) -> None:
+    def _take_report(self, live: LiveLaunch, report: LaunchReport) -> None:
         live.state = "alive" if report.has_more_output else report.state
         for attempt in report.tries:
-            self._state.record(live.launch.job, attempt)
+            self._record.add_try(live.launch.job, attempt)
         for (number, offset), data in report.output:
             if data or not offset:
-                extend(log_file(self._state.output, live.launch.job, number), offset, data)
+                extend(log_file(self._record.output, live.launch.job, number), offset, data)
             live.cursor = max(live.cursor, OutputCursor(number, offset + len(data)))

@@ -34,11 +34,11 @@ class RunLoop:
         self.stopped: str | None = None
         """Why no more jobs are being started."""
         self.interrupted = False
-        self._dispatcher, self._state = dispatcher, dispatcher.state
-        spool = Spool(self._state.run.token, spool_root)
+        self._dispatcher, self._record = dispatcher, dispatcher.record
+        spool = Spool(self._record.run.token, spool_root)
         self._inbox = inbox = Inbox()
-        self._pool = pool = WorkerPool(client, inbox, self._state.announce)
-        self._monitor = LaunchMonitor(self._state, pool, inbox, spool)
+        self._pool = pool = WorkerPool(client, inbox, self._record.announce)
+        self._monitor = LaunchMonitor(self._record, pool, inbox, spool)
         self._tasks = JobTasks(client, dispatcher, pool, inbox, spool, self.stop)
         self._leave_by = self._abort_from = math.inf
         self._last_request = 0
@@ -112,6 +112,7 @@ class RunLoop:
         """Start nothing more, stop restartable tries, and wait for the others."""
         self.stopped = self.stopped or why
         self._monitor.command = self._monitor.command or "stop"
+        self._monitor.end_local_leases()
         self._poll_soon()
 
     def on_signal(self, number: int) -> None:
@@ -124,7 +125,7 @@ class RunLoop:
                 self._inbox.serve(_TICK)
 
         wait_for_polls()
-        self._state.commit()  # Those polls may have closed launches.
+        self._record.commit()  # Those polls may have closed launches.
         self._monitor.clear_spools()
         wait_for_polls()
 
@@ -135,6 +136,7 @@ class RunLoop:
             return  # It is repeated until we know the worker, and may have crossed its grant.
         if (
             not self.stopped
+            and claim.launch not in monitor.forgotten  # Its refusal may be on its way.
             and self._tasks.is_current(claim)
             and reply.spool_identity == claim.spool_identity
             and reply.identity.serves(self._dispatcher.plan.steps[claim.node].placement)
@@ -148,15 +150,15 @@ class RunLoop:
         contact.has_news = True
 
     def _serve_requests(self, session: int) -> None:
-        for request in self._state.journal.requests(session, after=self._last_request):
+        for request in self._record.journal.requests(session, after=self._last_request):
             self._last_request, refusal = request.id, None
             try:
                 act(self._dispatcher, request.job, request.action)
-                self._state.announce(Notice(f"{request.job}: {request.action}, by {request.user}"))
+                self._record.announce(Notice(f"{request.job}: {request.action}, by {request.user}"))
                 self._poll_soon()
             except InputError as error:
                 refusal = error.cause
-            self._state.journal.answer(request, refusal)
+            self._record.journal.answer(request, refusal)
 
     def _interrupt(self, number: int, at: float) -> None:
         self.stop("it was interrupted")
@@ -172,14 +174,14 @@ class RunLoop:
             self._abort_from = at + ONE_KEY_PRESS
             if spared:
                 waiting = f"Waiting for {some_of(spared)} (not restartable)."
-                self._state.announce(Notice(f"{waiting} Press Ctrl-C again to abort."))
+                self._record.announce(Notice(f"{waiting} Press Ctrl-C again to abort."))
 
     def _review_out_of_reach(self) -> None:
         for live in self._replaceable():
             if self._monitor.is_surely_dead(live):
                 self._monitor.close(live)
         jobs = {it.launch.job for it in self._monitor.out_of_reach()}
-        self._state.changed |= jobs ^ self._dispatcher.out_of_reach
+        self._record.changed |= jobs ^ self._dispatcher.out_of_reach
         self._dispatcher.out_of_reach = jobs
 
     def _replaceable(self) -> list[LiveLaunch]:
@@ -222,7 +224,7 @@ class RunLoop:
         self._monitor.poll()
         if self._inbox.now >= self._next_tick:
             self._next_tick = self._inbox.now + _TICK
-            self._state.commit()
+            self._record.commit()
         self._inbox.serve(min(longest, _TICK))
 
     def _listen_until(self, is_so: Callable[[], bool]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.runner.journal import Journal, RunEntry
-from restart_dask.runner.plan import written_slas
+from restart_dask.runner.limits import written_slas
 
 EARLY_START = 3600.0
 """Seconds before the opening, within which a run is early for that day, not late for the last."""

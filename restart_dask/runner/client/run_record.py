@@ -83,11 +83,11 @@ class RunRecord:
         """A try that was not seen to end is lost."""
         for attempt in self.tries(launch.job):
             if attempt.is_live:
-                self.record(launch.job, attempt._replace(status="lost"))
+                self.add_try(launch.job, attempt._replace(status="lost"))
         self.journal.close_launch(self.launches.pop(launch.job))
         self.changed.add(launch.job)
 
-    def record(self, job: str, attempt: Attempt) -> None:
+    def add_try(self, job: str, attempt: Attempt) -> None:
         """Reports may arrive twice or out of order, so an ended try is never changed."""
         known = self._tries[job].get(attempt.number)
         if known is None or (known.is_live and known != attempt):

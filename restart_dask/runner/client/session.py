@@ -21,13 +21,13 @@ from restart_dask.runner.client.dispatcher import Dispatcher
 from restart_dask.runner.client.run_record import RunRecord
 from restart_dask.runner.folders import prune_logs
 from restart_dask.runner.journal import Journal, MarkKind
-from restart_dask.runner.outlook import with_earlier_runs
 from restart_dask.runner.plan import RunPlan, RunStep, learns_from_history
 from restart_dask.runner.progress import Began, Ended, Observer, Tried
 from restart_dask.runner.refusals import check_jobs
 from restart_dask.runner.result import JobRun, Run
 from restart_dask.runner.rules import GRACE
 from restart_dask.runner.signals import handling
+from restart_dask.runner.tonight import with_earlier_runs
 from restart_dask.runner.worker.identity import EVERY_HOST, WorkerIdentity
 from restart_dask.runner.worker.processes import require_linux
 
@@ -77,35 +77,35 @@ class RunSession:
         directory = None if self.resume else self._directory()
         with journals.exclusive(self.state), journals.writing(self.state) as journal:
             if planned is None:
-                night, state = self._resumed(journal, night)
+                night, record = self._resumed(journal, night)
             else:
                 night, plan = planned
                 recovery.check_new_run(journal, night.date, again=self.again)
                 entry = journal.begin(night.day, directory, now=self.now)
                 journal.commit()
-                state = RunRecord(journal, entry, plan, self.observer)
+                record = RunRecord(journal, entry, plan, self.observer)
             if self.keep_logs is not None:
-                prune_logs(journal, self.keep_logs, spare=state.run)
-            return self._on_cluster(night, Dispatcher(state))
+                prune_logs(journal, self.keep_logs, spare=record.run)
+            return self._on_cluster(night, Dispatcher(record))
 
     def dry_run(self, night: BatchDay) -> Run:
         """What `run` would start. Nothing is written."""
         with journals.copy_of(self.state) if self.resume else nullcontext() as copy:
             if copy:
-                night, state = self._resumed(copy, night)
-                self._mark(state)
+                night, record = self._resumed(copy, night)
+                self._mark(record)
             else:
                 night, plan = self._planned(night, now=self.now)
                 journal = journals.in_memory()
-                state = RunRecord(journal, journal.begin(night.day), plan)
-            dispatcher = Dispatcher(state)
+                record = RunRecord(journal, journal.begin(night.day), plan)
+            dispatcher = Dispatcher(record)
         left = () if self.abandon else _left_to_run(dispatcher)
         if not self._is_local:
             from restart_dask.runner.worker.spool import identity_of
 
             with cluster_client(self.where) as client:
                 _check_workers(left, [*client.run(identity_of).values()])
-        output = state.output if self.resume else None
+        output = record.output if self.resume else None
         return replace(self._result(night, dispatcher), would_run=left, output=output)
 
     @property
@@ -138,22 +138,22 @@ class RunSession:
             raise InputError(f"--mark: this run has no job '{job}'{did_you_mean(job, plan.jobs)}")
         return night, RunRecord(journal, entry, plan, self.observer)
 
-    def _mark(self, state: RunRecord) -> None:
+    def _mark(self, record: RunRecord) -> None:
         for job, kind in self.marks.items():
-            if state.verdict(job) != "success":
-                state.mark(job, kind)
+            if record.verdict(job) != "success":
+                record.mark(job, kind)
             elif kind != "success":
                 raise InputError(f"--mark: {job} is recorded as a success, and that stands")
 
     def _on_cluster(self, night: BatchDay, dispatcher: Dispatcher) -> Run:
         from restart_dask.runner.client.loop import RunLoop
 
-        state = dispatcher.state
+        record = dispatcher.record
         with cluster_client(self.where, resources={EVERY_HOST: 1}, processes=False) as client:
-            self.observer(Began(night, state.plan, client, self.state))
-            for job in state.plan.jobs:
-                for attempt in state.tries(job):
-                    self.observer(Tried(job, attempt, False, state.log(job, attempt.number)))
+            self.observer(Began(night, record.plan, client, self.state))
+            for job in record.plan.jobs:
+                for attempt in record.tries(job):
+                    self.observer(Tried(job, attempt, False, record.log(job, attempt.number)))
             spools = self.state.absolute() / "spool" if self._is_local else None
             loop = RunLoop(dispatcher, client, spools)
             try:
@@ -181,55 +181,55 @@ class RunSession:
         loop: "RunLoop",
         workers: Sequence[WorkerIdentity],
     ) -> None:
-        state, journal = dispatcher.state, dispatcher.state.journal
+        record, journal = dispatcher.record, dispatcher.record.journal
         if self.abandon:
             loop.stop("it was abandoned")
         loop.make_way_for(self.marks)
-        self._mark(state)
+        self._mark(record)
         dispatcher.rebuild()
         if not loop.stopped:
             left = _left_to_run(dispatcher)
-            _check_workers([step for step in left if step.job not in state.launches], workers)
-        state.run = journal.set_finished(state.run, finished=False)
-        session = journal.begin_session(state.run, night.batch.name, night.batch.timezone)
+            _check_workers([step for step in left if step.job not in record.launches], workers)
+        record.run = journal.set_finished(record.run, finished=False)
+        session = journal.begin_session(record.run, night.batch.name, night.batch.timezone)
         dispatcher.publish(fresh=False)
-        state.commit()
+        record.commit()
         loop.run(session, self.patience)
         dispatcher.publish_outcomes()
-        verdicts = {job: dispatcher.verdict(job) for job in state.plan.jobs}
+        verdicts = {job: dispatcher.verdict(job) for job in record.plan.jobs}
         is_whole = "unknown" not in verdicts.values() and not _left_to_run(dispatcher)
-        is_quiet = all(map(verdicts.get, state.launches))
-        state.run = journal.set_finished(
-            state.run, finished=is_quiet and (is_whole or self.abandon)
+        is_quiet = all(map(verdicts.get, record.launches))
+        record.run = journal.set_finished(
+            record.run, finished=is_quiet and (is_whole or self.abandon)
         )
         journal.end_session(session, loop.stopped)
-        state.commit()
+        record.commit()
         loop.clear_spools()
 
     def _result(self, night: BatchDay, dispatcher: Dispatcher) -> Run:
-        state, plan = dispatcher.state, dispatcher.plan
+        record, plan = dispatcher.record, dispatcher.plan
         nodes = {name: node for name, node in plan.node.items() if dispatcher.takes_place(node)}
         return Run(
             night=night,
             plan=plan,
             jobs={name: _job_run(dispatcher, node) for name, node in nodes.items()},
             state=self.state,
-            output=state.output,
-            is_finished=state.run.finished is not None,
+            output=record.output,
+            is_finished=record.run.finished is not None,
             notes=(*night.notes, *plan.notes),
         )
 
 
 def _job_run(dispatcher: Dispatcher, node: int) -> JobRun:
-    state, steps = dispatcher.state, dispatcher.plan.steps
+    record, steps = dispatcher.record, dispatcher.plan.steps
     job, opening = steps[node].job, dispatcher.plan.day.opening
     status, reason = dispatcher.outcome(node)
     failure = dispatcher.queue.blocked.get(node)
     return JobRun(
         status,
-        tuple(attempt.since(opening) for attempt in state.tries(job)),
+        tuple(attempt.since(opening) for attempt in record.tries(job)),
         reason,
-        state.ended(job) - opening if state.verdict(job) else None,
+        record.ended(job) - opening if record.verdict(job) else None,
         None if failure is None else steps[failure].job,
     )
 

@@ -117,7 +117,7 @@ class JobTasks:
                 self._started |= self._send({node: (_gate,)}, None)
         before, self._unclaimed = self._unclaimed, {}
         workers = max(len(self._pool.in_reach()), 1)
-        room = MOST_JOBS_ON_A_WORKER * workers - len(self._dispatcher.state.launches)
+        room = MOST_JOBS_ON_A_WORKER * workers - len(self._dispatcher.record.launches)
         count = max(min(MOST_UNCLAIMED * workers, room), 0) if starts else 0
         for placement, nodes in self._dispatcher.due.items():
             if nodes and (allowed := self._pool.restrictions(placement)) != []:
@@ -197,7 +197,7 @@ class JobTasks:
 
     def _edges(self, node: int) -> "list[Future[None]]":
         """From the predecessors whose tasks have ended well, or are about to."""
-        running = self._dispatcher.state.launches
+        running = self._dispatcher.record.launches
         return [
             before.future
             for each in self._plan.graph.predecessors.of(node).tolist()
@@ -207,7 +207,7 @@ class JobTasks:
 
     def _release_results(self) -> None:
         """Dask would compute again those of a lost worker, and keep an idle one for their sake."""
-        running = self._dispatcher.state.launches
+        running = self._dispatcher.record.launches
         is_idle = not running and not any(self._dispatcher.due.values())
         if is_idle or self._losses != self._pool.losses:
             self._is_subscribed &= self._losses == self._pool.losses

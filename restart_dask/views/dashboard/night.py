@@ -11,8 +11,8 @@ from restart_dask.formats.attempts import Attempt
 from restart_dask.model.errors import InputError
 from restart_dask.model.instances import Instances
 from restart_dask.model.units import format_duration
-from restart_dask.runner.outlook import so_far
 from restart_dask.runner.rules import JobStatus
+from restart_dask.runner.tonight import so_far
 from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import SlaConstraint, slas_of
