@@ -20,6 +20,7 @@ from .api.profile import profile as profile
 from .api.restarts import restarts as restarts
 from .api.run import run as run
 from .api.run import to_delayed as to_delayed
+from .api.watch import watch as watch
 from .api.what_if import what_if as what_if
 from .formats.imported import Imported as Imported
 from .ifwhat.answer import IfWhat as IfWhat
@@ -42,5 +43,6 @@ from .restarting.hedging import HedgeAdvice as HedgeAdvice
 from .restarting.policy import Policy as Policy
 from .runner.control import RunStatus as RunStatus
 from .runner.result import Run as Run
+from .watching.alert import Alert as Alert
 
 __version__: str

@@ -33,6 +33,8 @@ from restart_dask.runner.refusals import check_jobs
 from restart_dask.runner.result import Run
 from restart_dask.runner.rules import GRACE
 from restart_dask.views.dashboard.batch import BatchPage
+from restart_dask.watching.channels import AlertOptions
+from restart_dask.watching.of_a_run import RunAlerts
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
@@ -55,7 +57,7 @@ class StartOptions(BatchOptions, FreshTriesOptions):
 
 
 @option_group
-class RunOptions(StartOptions, ClusterOptions):
+class RunOptions(StartOptions, AlertOptions, ClusterOptions):
     """Running.
 
     Parameters
@@ -124,7 +126,7 @@ def run(options: RunOptions) -> Run:
             grace=options.grace,
             patience=options.patience,
             keep_logs=options.keep_logs,
-            observer=BatchPage(options.observer),
+            observer=RunAlerts(BatchPage(options.observer), options.channels(), options.confidence),
         )
         return inputs.attached_to(session.dry_run(night) if options.dry_run else session.run(night))
 

@@ -23,6 +23,7 @@ COMMANDS = {
     "profile": "What is normal for each job, and what has changed?",
     "explain": "Why did that night end when it did?",
     "backtest": "How good would the forecasts have been on past nights?",
+    "watch": "Follow tonight, and raise alerts while there is time to act.",
     "run": "Run the batch on Dask, with restart policies.",
     "status": "How does a live or ended run stand, and why does each job wait?",
     "job": "Hold, release, start, skip, kill or rerun one job of a live run.",

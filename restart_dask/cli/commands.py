@@ -13,7 +13,7 @@ from restart_dask.cli.status import INTERRUPTED, NOT_MET, NOT_SUPERVISED, compla
 from restart_dask.model.options import option_group
 
 if TYPE_CHECKING:
-    from restart_dask import Forecast, IfWhat, Run, WhatIf
+    from restart_dask import Alert, Forecast, IfWhat, Run, WhatIf
 
 
 @option_group
@@ -45,6 +45,19 @@ class _Commenting(Reporting):
     """
 
     quiet: bool = False
+
+
+@option_group
+class _Alerting:
+    """Output.
+
+    Parameters
+    ----------
+    json
+        Print each alert as one line of JSON.
+    """
+
+    json: bool = False
 
 
 def _answer(call: "partial[Any]", output: Printing) -> int:
@@ -84,6 +97,19 @@ def _run(call: "partial[Run]", output: _Commenting) -> int:
     return INTERRUPTED if result.interrupted else NOT_MET
 
 
+def _watch(call: "partial[Any]", output: _Alerting) -> int:
+    from restart_dask.views.escaping import printable
+
+    def show(alert: "Alert") -> None:
+        text = (
+            json.dumps(alert.to_json()) if output.json else printable(f"{alert.time} {alert.text}")
+        )
+        print(text, flush=True)
+
+    call(observer=show, announce=lambda address: print(f"Live page: {address}", file=sys.stderr))
+    return 0
+
+
 def _exec(call: "partial[Any]", _: _NoOptions) -> int:
     try:
         return int(call().exit_status)
@@ -111,6 +137,7 @@ _HANDLERS: dict[str, tuple[Handler, type]] = {
     "what_if": (_what_if, _Checking),
     "if_what": (_if_what, Reporting),
     "run": (_run, _Commenting),
+    "watch": (_watch, _Alerting),
     "status": (_answer, Printing),
     "job": (_answer, Printing),
     "execute": (_exec, _NoOptions),

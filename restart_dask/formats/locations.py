@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
+NOTIFY_VARIABLE = "RESTART_DASK_NOTIFY"
+"""It holds the URLs for alerts, with their secrets, so no job or command inherits it."""
+
 _URL = re.compile(r"[a-z][\w+.:-]+:/", re.IGNORECASE)
 _SQLITE = re.compile(r"sqlite(?:\+\w+)?:///", re.IGNORECASE)
 _IN_QUERY = re.compile(r"(?<=[?&])(\w*password|pwd)=([^&]*)&?", re.IGNORECASE)

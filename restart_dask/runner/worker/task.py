@@ -16,6 +16,7 @@ from distributed import get_worker, secede
 from distributed.metrics import context_meter
 
 from restart_dask.formats.attempts import Attempt
+from restart_dask.formats.locations import NOTIFY_VARIABLE
 from restart_dask.runner.worker.files import SupervisorFiles
 from restart_dask.runner.worker.launcher import SupervisorLostError, supervised
 from restart_dask.runner.worker.orders import UNCLAIMED, Order
@@ -87,5 +88,5 @@ def _job_environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("DASK_") and value != str(imposed.get(name, "\0"))
+        if not name.startswith(("DASK_", NOTIFY_VARIABLE)) and value != str(imposed.get(name, "\0"))
     }

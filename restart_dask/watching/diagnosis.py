@@ -1,0 +1,246 @@
+"""The alerts about a night: the cause of each, the best action, and the last moment for it."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from restart_dask.analysis.blame import MOST_JOBS, jobs_to_blame
+from restart_dask.analysis.forecast import Forecast
+from restart_dask.analysis.wait_or_restart import wait_or_restart
+from restart_dask.model.batch_day import BatchDay
+from restart_dask.model.errors import some_of
+from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.runtimes.model import RuntimeModel
+from restart_dask.schedule.blocked import Blocked
+from restart_dask.schedule.problem import Problem
+from restart_dask.schedule.slack import sla_slack
+from restart_dask.schedule.slas import SlaConstraint
+from restart_dask.simulate.simulation import Simulation
+from restart_dask.views.charts.slas import promised
+from restart_dask.views.commands.wait_or_restart import in_words
+from restart_dask.views.words import chance, clock_time, roughly
+from restart_dask.watching.alert import Alert, AlertEvent
+
+_BLOCKAGES = {
+    "failed": ("failed, and has no retry left", "Rerun"),
+    "hold": ("is on hold", "Release"),
+    "timeout": ("needs longer than its timeout", "Raise the timeout of"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """A night at one moment, with the forecast of its rest."""
+
+    day: BatchDay
+    model: RuntimeModel
+    forecast: Forecast
+    margin: float
+    """Seconds of delay that say nothing, as the source may be that far behind."""
+
+    @property
+    def problem(self) -> Problem:
+        return self.forecast.problem
+
+    @cached_property
+    def ready(self) -> Floats:
+        """When each node could start, by its start time and by what it waits for or with."""
+        problem, instances = self.problem, self.problem.instances
+        graph, end = instances.graph, np.fmin(problem.progress.end, self.forecast.times.end)
+        ready = np.fmax(instances.not_before, 0)
+        np.maximum.at(ready, graph.predecessors.owners(), end[graph.predecessors.nodes])
+        if any(host.slots for host in instances.hosts.values()):
+            # The last job to end may have freed the slot.
+            ready = np.fmax(ready, np.fmax.reduce(problem.progress.end))
+        # A job that the forecast does not start at once is waiting for a slot or a start time.
+        waits = self.forecast.times.start > problem.now + problem.lag
+        return np.where(waits, self.forecast.times.start, ready)
+
+    @cached_property
+    def overrun(self) -> Floats:
+        """Seconds by which each node is behind: running past its median, or not yet started."""
+        problem, progress = self.problem, self.problem.progress
+        due = np.where(progress.begun, progress.try_start + problem.median, self.ready)
+        is_open = problem.graph.is_job & ~(progress.ended | progress.given_up | progress.held)
+        is_open &= ~progress.overtaken(problem.instances.graph) & (problem.branches.chance == 1)
+        return np.where(is_open, problem.now - due, 0)
+
+    @cached_property
+    def before_risks(self) -> Flags:
+        """The nodes that some SLA at risk still waits for."""
+        nodes = [sla.nodes for sla in self.forecast.at_risk]
+        return (
+            self._ancestors(np.concatenate(nodes)) if nodes else np.zeros_like(self.problem.begun)
+        )
+
+    def is_standing(self, place: int) -> bool:
+        """Whether the typical night still meets an SLA, and no job before it is behind."""
+        return bool(self.forecast.late_by[place] <= 0) and not self._behind(place)
+
+    def blocked_sla(self, place: int) -> Alert:
+        sla, jobs = self.forecast.slas[place], self.forecast.blocked_by[place]
+        if_rerun = chance(self.forecast.chances_if_rerun[place])
+        first = self.blocked_job(jobs[0])
+        return self._alert(
+            "blocked",
+            sla,
+            probability=0.0,
+            cause=" ".join(f"{it.job} {_BLOCKAGES[it.reason][0]}." for it in jobs[:MOST_JOBS]),
+            jobs=tuple(it.job for it in jobs),
+            act_by=first.act_by,
+            advice=f"{first.advice} At once, that gives a chance of {if_rerun}.",
+        )
+
+    def blocked_job(self, job: Blocked) -> Alert:
+        state, action = _BLOCKAGES[job.reason]
+        return self._alert(
+            "blocked",
+            job.job,
+            cause=f"{job.job} {state}.",
+            jobs=(job.job,),
+            act_by=job.rerun_by,
+            advice=f"{action} {job.job}{self._by(job.rerun_by)}.",
+        )
+
+    def sla_at_risk(self, place: int) -> Alert:
+        problem, sla = self.problem, self.forecast.slas[place]
+        met, behind = float(self.forecast.chances[place]), self._behind(place)
+        jobs = tuple(dict.fromkeys(problem.graph.names[node] for node in behind))
+        if not (cause := " ".join(map(self._state_of, behind))):
+            jobs = self._to_blame(place)
+            cause = f"Most of the delay is in {some_of(jobs)}." if jobs else "It is due too early."
+        pending = [node for job in jobs for node in self._unfinished(job)]
+        is_lost = problem.progress.ended[sla.nodes].all() or (
+            sla.kind.endswith("_by") and problem.now > sla.limit
+        )
+        act_by, advice = (
+            (None, "It can no longer be met: tell those who depend on it.")
+            if is_lost
+            else self._action(sla, behind or pending)
+        )
+        return self._alert(
+            "at_risk",
+            sla,
+            probability=met,
+            cause=f"Its chance is {chance(met)}. {cause}",
+            jobs=jobs,
+            act_by=act_by,
+            advice=advice,
+        )
+
+    def overdue(self, node: int) -> Alert:
+        name = self.problem.graph.names[node]
+        after = [
+            place
+            for place in self.forecast.worst_first
+            if self._ancestors(self.forecast.slas[place].nodes)[node]
+        ]
+        act_by = self._last_fresh_start(self.problem.slas, node)
+        return self._alert(
+            "overdue",
+            name,
+            probability=float(self.forecast.chances[after[0]]) if after else None,
+            cause=self._state_of(node),
+            jobs=(name,),
+            act_by=act_by,
+            advice=f"No SLA is at risk yet. {self._inquiry(node)}{self._by(act_by)}.",
+        )
+
+    def _alert(self, event: AlertEvent, about: SlaConstraint | str, **rest: Any) -> Alert:
+        day, heading = self.problem.day, event.replace("_", " ").capitalize()
+        rest |= {"job": about} if isinstance(about, str) else about.to_json()
+        return Alert(
+            event=event,
+            title=f"{heading}: {about if isinstance(about, str) else promised(day, about)}",
+            time=day.moment(self.problem.now).isoformat(timespec="seconds"),
+            date=day.date.isoformat(),
+            **rest,
+        )
+
+    def _action(self, sla: SlaConstraint, nodes: list[int]) -> tuple[float, str]:
+        """A restart if one helps. Else what can be done about the first of `nodes`."""
+        problem = self.problem
+        names = [problem.graph.names[node] for node in nodes]
+        decisions = wait_or_restart(self.day, self._simulation, jobs=names)
+        if decisions and decisions[0].at is not None:
+            return decisions[0].at, f"{decisions[0].job}: {in_words(problem.day, decisions[0])}"
+        act_by = self._last_fresh_start((sla,), nodes[0]) if nodes else None
+        act_by = problem.now if act_by is None else act_by
+        advice = (
+            f"Find the cheapest change with `if-what --as-of now --meet-slas`{self._by(act_by)}."
+        )
+        if nodes and self.overrun[nodes[0]] > 0:
+            advice = f"{self._inquiry(nodes[0])}{self._by(act_by)}."
+        return act_by, " ".join(
+            [advice, *(f"{it.job}: {in_words(problem.day, it)}" for it in decisions[:1])]
+        )
+
+    def _last_fresh_start(self, slas: tuple[SlaConstraint, ...], node: int) -> float | None:
+        """The latest start of a new try that meets the SLAs at typical run times; at least now."""
+        problem, times = replace(self.problem, slas=slas), self.forecast.times
+        slack = sla_slack(problem, times, np.array([node], np.int32))[node]
+        needs = problem.median[node] if np.isnan(problem.waits_from[node]) else 0
+        return (
+            None if math.isinf(slack) else max(float(times.end[node] + slack - needs), problem.now)
+        )
+
+    def _behind(self, place: int) -> list[int]:
+        """The nodes before an SLA that are behind, the worst first."""
+        late = self._ancestors(self.forecast.slas[place].nodes) & (self.overrun > self.margin)
+        return sorted(np.flatnonzero(late).tolist(), key=lambda it: -self.overrun[it])[:MOST_JOBS]
+
+    def _to_blame(self, place: int) -> tuple[str, ...]:
+        if place in self.forecast.blame:
+            return self.forecast.blame[place]
+        nights = len(self.forecast.simulated.outcome.end) if self.forecast.simulated else 0
+        return jobs_to_blame(self._simulation, nights, [place])[place]
+
+    def _unfinished(self, job: str) -> list[int]:
+        instances = self.problem.instances
+        nodes = instances.by_job.of(instances.jobs.index(job))
+        return [int(node) for node in nodes[~self.problem.progress.ended[nodes]][:1]]
+
+    def _ancestors(self, nodes: Indices) -> Flags:
+        graph = self.problem.graph
+        reached, pending = np.zeros(len(graph), np.bool_), nodes.tolist()
+        while pending:
+            reached[pending] = True
+            pending = [
+                *{it for at in pending for it in graph.predecessors.of(at) if not reached[it]}
+            ]
+        return reached
+
+    def _state_of(self, node: int) -> str:
+        problem, label = self.problem, self.problem.instances.labels[node]
+        if not problem.begun[node]:
+            return f"{label} could have started at {self._time(self.ready[node])}, and has not."
+        ran = roughly(problem.now - problem.progress.try_start[node])
+        verb = "has waited for its input for" if self._is_input(node) else "has run for"
+        return f"{label} {verb} {ran}, and usually takes {roughly(problem.median[node])}."
+
+    def _inquiry(self, node: int) -> str:
+        label = self.problem.instances.labels[node]
+        if self._is_input(node):
+            return f"Chase the input of {label}"
+        state = "is slow" if self.problem.begun[node] else "has not started"
+        return f"Find out why {label} {state}"
+
+    def _is_input(self, node: int) -> bool:
+        return self.day.batch.jobs[self.problem.graph.names[node]].external
+
+    def _by(self, time: float | None) -> str:
+        if time is None:
+            return ""
+        return f" by {self._time(time)}" if time > self.problem.now else " at once"
+
+    def _time(self, seconds: float) -> str:
+        """Rounded down: to the minute, unless the whole night is a matter of minutes."""
+        step = 60 if self.forecast.end - self.forecast.times.start.min() > 600 else 1
+        return clock_time(self.problem.day, seconds // step * step)
+
+    @cached_property
+    def _simulation(self) -> Simulation:
+        return Simulation.of(self.day, 0, self.model)

@@ -1,0 +1,116 @@
+"""The alerts of `run`, which is its own source."""
+
+import datetime as dt
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from restart_dask.model.errors import InputError
+from restart_dask.runner.progress import Began, Ended, Event, Notice, Observer
+from restart_dask.runner.tonight import so_far
+from restart_dask.views.dashboard.publisher import CPU_SHARE
+from restart_dask.views.dashboard.state import RunState
+from restart_dask.watching.alert import Alert
+from restart_dask.watching.channels import Channel
+from restart_dask.watching.incidents import Recovery, Trouble
+from restart_dask.watching.outbox import Outbox
+
+if TYPE_CHECKING:
+    from restart_dask.watching.assessment import NightWatch
+
+EVERY = 2.0
+"""Seconds between looks, where they are cheap. A shorter run never loads the simulator."""
+MARGIN = 60.0
+"""Seconds by which a job must be late to be overdue."""
+
+logger = logging.getLogger(__name__)
+
+
+class RunAlerts:
+    """An observer of a run. It passes each event on, and adds a `Notice` for each alert.
+
+    The run's thread, which renews the leases, only queues the events.
+    """
+
+    _state: RunState
+
+    def __init__(self, observer: Observer, channels: Mapping[str, Channel], confidence: float):
+        self._observer, self._confidence, self._is_asked_for = observer, confidence, bool(channels)
+        self._outbox = Outbox({"observer": lambda alert: observer(Notice(alert.text)), **channels})
+        self._events: deque[Event] = deque()
+        self._ended = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._watch: NightWatch | None = None
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Began):
+            self._observer(event)
+            batch = event.night.scheduled
+            slas = [it.sla for it in batch.jobs.values()] + [
+                it.sla for it in batch.processes.values()
+            ]
+            if any(slas) or self._is_asked_for:
+                self._state = RunState(event)
+                self._thread = threading.Thread(target=self._follow, name="alerts")
+                self._thread.start()
+            return
+        if self._thread and isinstance(event, Ended):
+            self._ended.set()
+            self._thread.join()
+        elif self._thread:
+            self._events.append(event)
+        self._observer(event)
+
+    def _follow(self) -> None:
+        pause = EVERY
+        while not self._ended.wait(pause) and threading.main_thread().is_alive():
+            began = time.thread_time()
+            self._look()
+            pause = min(max(EVERY, (time.thread_time() - began) / CPU_SHARE), MARGIN)
+        if self._is_asked_for:
+            self._look()
+
+    def _look(self) -> None:
+        while self._events:
+            self._state.record(self._events.popleft())
+        now = dt.datetime.now(self._state.began.night.batch.clock.zone)
+        try:
+            self._outbox.report(self._findings(now), now)
+        except Exception:
+            logger.exception("the run goes on, but this look for alerts failed")
+
+    def _findings(self, now: dt.datetime) -> dict[str, Trouble | Recovery]:
+        from restart_dask.watching.assessment import NightWatch
+
+        state = self._state
+        held = {job for job, status in state.statuses.items() if status == "held"}
+        day = so_far(state.began, state.tries, state.settled, now.timestamp(), held)
+        try:
+            self._watch = self._watch or NightWatch(day, self._confidence, MARGIN)
+            findings, stuck = self._watch.look(day)[1], {"unknown"}
+        except InputError:
+            # Run times are unknown, as on a first night. A failure is still worth an alert.
+            findings, stuck = {}, {"unknown", "failed"}
+        for job, status in state.statuses.items():
+            if status in stuck:
+                findings[f"outcome {job}"] = Trouble("blocked", partial(self._stuck, job, now))
+            elif status == "success":
+                findings[f"outcome {job}"] = Recovery("It has succeeded.")
+        return findings
+
+    def _stuck(self, job: str, now: dt.datetime) -> Alert:
+        state = self._state
+        return Alert(
+            event="blocked",
+            title=f"Blocked: {job}",
+            cause=f"{job} ended as {state.statuses[job]}: {state.reasons[job]}.",
+            advice="See its log with `status`, and then use `job rerun` or `job skip`.",
+            time=now.isoformat(timespec="seconds"),
+            date=state.began.night.date.isoformat(),
+            job=job,
+            jobs=(job,),
+        )

@@ -1,0 +1,115 @@
+"""The live page and the Prometheus metrics of a watch, on the loopback interface."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+from urllib.parse import urlsplit
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+from wsgiref.types import StartResponse
+
+from prometheus_client import CollectorRegistry, make_wsgi_app
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.exposition import ThreadingWSGIServer
+from prometheus_client.registry import Collector
+
+from restart_dask.model.errors import InputError
+from restart_dask.views.commands import forecast
+from restart_dask.views.document import Document, Table
+from restart_dask.views.report.html import live_page
+from restart_dask.watching.alert import Alert
+from restart_dask.watching.diagnosis import Diagnosis
+from restart_dask.watching.incidents import SOURCE
+from restart_dask.watching.watcher import Watcher
+
+LOOPBACK = "127.0.0.1"
+
+
+@contextmanager
+def serving(watcher: Watcher, port: int) -> Iterator[str]:
+    """Gives the address. The page is at its root, and the metrics at /metrics."""
+    registry = CollectorRegistry()
+    registry.register(_Metrics(watcher))
+    application = partial(_respond, watcher, make_wsgi_app(registry), threading.Lock())
+    try:
+        server = make_server(LOOPBACK, port, application, ThreadingWSGIServer, _QuietHandler)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"--port: cannot listen on {port}: {error}") from None
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{LOOPBACK}:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+class _QuietHandler(WSGIRequestHandler):
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def _respond(
+    watcher: Watcher,
+    metrics: Any,
+    drawing: threading.Lock,
+    request: dict[str, Any],
+    start: StartResponse,
+) -> Any:
+    # Another site can point a name of its own at this address, and so read the page.
+    is_local = urlsplit(f"//{request.get('HTTP_HOST')}").hostname in (LOOPBACK, "localhost", "::1")
+    if not is_local or request["PATH_INFO"] not in ("/", "/metrics"):
+        start("404 Not Found", [])
+        return []
+    if request["PATH_INFO"] == "/metrics":
+        return metrics(request, start)
+    alerts = {key: it.alert for key, it in dict(watcher.outbox.incidents).items()}
+    with drawing:
+        page = _page(next(iter(watcher.nights), None), alerts.get(SOURCE), (*alerts.values(),))
+    start("200 OK", [("Content-Type", "text/html; charset=utf-8")])
+    return [page]
+
+
+@lru_cache(maxsize=1)
+def _page(night: Diagnosis | None, stale: Alert | None, alerts: tuple[Alert, ...]) -> bytes:
+    document = forecast.document(night.forecast) if night else Document(answer="No forecast yet.")
+    rows = [(it.title, it.time, it.cause, it.advice) for it in alerts]
+    incidents = Table("Open alerts", ("Alert", "Raised", "Cause", "Advice"), rows)
+    document = replace(document, parts=[incidents, *document.parts])
+    if stale:
+        document = replace(document, answer="This page is out of date.", caveats=[stale.cause])
+    return live_page(document, "", is_last=False).encode()
+
+
+class _Metrics(Collector):
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        watcher = self._watcher
+        chances = GaugeMetricFamily(
+            "restart_dask_sla_probability",
+            "The chance that an SLA is met if nobody acts.",
+            labels=("owner", "name", "sla"),
+        )
+        ends = GaugeMetricFamily("restart_dask_end_timestamp_seconds", "The typical night's end.")
+        for night in watcher.nights[:1]:
+            ends.add_metric((), night.day.day.opening + night.forecast.end)
+            for sla, met in zip(night.forecast.slas, night.forecast.chances, strict=True):
+                chances.add_metric((sla.owner, sla.name, sla.kind), met)
+        events = [it.alert.event for it in list(watcher.outbox.incidents.values())]
+        incidents = GaugeMetricFamily("restart_dask_incidents", "Those open.", labels=["event"])
+        for event in ("at_risk", "blocked", "overdue", "stale"):
+            incidents.add_metric([event], events.count(event))
+        yield from (chances, ends, incidents)
+        yield GaugeMetricFamily(
+            "restart_dask_undelivered_alerts",
+            "Alerts that some channel has not taken.",
+            len(watcher.outbox.undelivered),
+        )
+        yield GaugeMetricFamily(
+            "restart_dask_last_forecast_timestamp_seconds",
+            "When the source was last read and forecast.",
+            watcher.looked_at or 0,
+        )

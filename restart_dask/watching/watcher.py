@@ -1,0 +1,171 @@
+"""The loop of `watch`: read the source, assess each open night, and raise what is new."""
+
+import datetime as dt
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from restart_dask.model.batch_day import BatchDay
+from restart_dask.model.errors import InputError
+from restart_dask.model.instances import Instances
+from restart_dask.schedule.slas import slas_of
+from restart_dask.views.words import roughly
+from restart_dask.watching.alert import Alert
+from restart_dask.watching.assessment import NightWatch
+from restart_dask.watching.channels import CommandError, run_in_shell
+from restart_dask.watching.diagnosis import Diagnosis
+from restart_dask.watching.incidents import SOURCE, Recovery, Trouble
+from restart_dask.watching.outbox import Outbox
+
+LEAST_PATIENCE = 120.0
+"""Seconds for a refresh or a reading, however often we look: a large export takes a minute."""
+_DAY = dt.timedelta(1)
+
+
+class Snapshot(NamedTuple):
+    """The source as it was just read."""
+
+    day: BatchDay
+    """Its date and `as_of` are those that the options give."""
+    renewed: float | None = None
+    """When its files of past runs were last written, where it is files that must be renewed."""
+
+
+class Watcher:
+    """`read` is told the dates whose tries it must have anew, once these are known."""
+
+    def __init__(
+        self,
+        read: Callable[[list[dt.date]], Snapshot],
+        outbox: Outbox,
+        *,
+        confidence: float,
+        every: float,
+        stale_after: float,
+        refresh: str | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.outbox = outbox
+        self.nights: list[Diagnosis] = []
+        self.looked_at: float | None = None
+        """When the nights were last assessed."""
+        self._read, self._refresh, self._clock = read, refresh, clock
+        self._new_night = partial(NightWatch, confidence=confidence, margin=every)
+        self._stale_after, self._patience = stale_after, max(stale_after, LEAST_PATIENCE)
+        self._reading: Future[Snapshot] | None = None
+        self._watches: dict[dt.date, NightWatch] = {}
+        self._dates: list[dt.date] = []
+        self._ahead = 0.0
+        """Seconds by which ``--as-of`` has set our clock."""
+        self._was_stale = True
+
+    def look(self) -> list[Alert]:
+        """One round. Whatever goes wrong in it becomes an alert."""
+        findings: dict[str, Trouble | Recovery] = {}
+        fault = self._refreshed()
+        try:
+            dates, snapshot = self._dates, self._snapshot()
+            nights = self._open_nights(snapshot.day)
+            if dates and dates != self._dates:
+                # A new night is fitted to the whole history, which is now read anew.
+                nights = self._open_nights(self._snapshot().day)
+            for day in nights:
+                findings |= self._assess(day)
+            self.looked_at = self._clock()
+            fault = fault or self._not_renewed(snapshot.renewed)
+        except Exception as error:
+            why = error if isinstance(error, InputError | TimeoutError) else repr(error)
+            fault = f"The source cannot be read or forecast: {why}."
+        if fault:
+            # On old data every job looks overdue.
+            findings = {key: it for key, it in findings.items() if it[0] != "overdue"}
+        now = dt.datetime.fromtimestamp(self._clock() + self._ahead).astimezone()
+        # A file may be caught half written, so one fault after a good look is not yet an incident.
+        if fault is None:
+            findings[SOURCE] = Recovery("It is up to date again.")
+        elif self._was_stale:
+            findings[SOURCE] = Trouble("stale", partial(_stale, fault, now))
+        self._was_stale = fault is not None
+        try:
+            return self.outbox.report(findings, now)
+        except Exception as error:
+            alert = partial(_stale, f"An alert cannot be made: {error!r}.", now)
+            return self.outbox.report({SOURCE: Trouble("stale", alert)}, now)
+
+    def _refreshed(self) -> str | None:
+        try:
+            if self._refresh:
+                run_in_shell(self._refresh, self._patience)
+        except CommandError as error:
+            return f"The command of --refresh failed: {error}."
+        return None
+
+    def _snapshot(self) -> Snapshot:
+        """Read aside, since a database or a network disk may never answer."""
+        if self._reading is None or self._reading.done():
+            self._reading = Future()
+            threading.Thread(target=self._read_into, args=[self._reading], daemon=True).start()
+        try:
+            return self._reading.result(self._patience)
+        except TimeoutError:
+            raise TimeoutError(f"it has not answered in {roughly(self._patience)}") from None
+
+    def _read_into(self, reading: "Future[Snapshot]") -> None:
+        try:
+            reading.set_result(self._read(self._dates))
+        except BaseException as error:
+            reading.set_exception(error)
+
+    def _open_nights(self, given: BatchDay) -> list[BatchDay]:
+        """Tonight, and the night before until its last deadline has been seen to pass."""
+        is_first = not self._dates
+        if is_first and given.as_of is not None:
+            self._ahead = given.day.opening + given.as_of - self._clock()
+        now = dt.datetime.fromtimestamp(self._clock() + self._ahead, dt.UTC)
+        date = given.date if is_first else max(given.batch.clock.day_at(now).date, self._dates[-1])
+        before, tonight = (replace(given, date=it) for it in (date - _DAY, date))
+        limits = [
+            it.limit for it in slas_of(before, Instances.of(before)) if it.kind.endswith("_by")
+        ]
+        since = (self.looked_at or self._clock()) + self._ahead - before.day.opening
+        is_open = max(limits, default=0) >= since and len(before.history.on(before.date)) > 0
+        nights = [before, tonight] if is_open else [tonight]
+        self._dates = [night.date for night in nights]
+        self._watches = {date: it for date, it in self._watches.items() if date in self._dates}
+        self.nights = [it for it in self.nights if it.day.date in self._dates]
+        self.outbox.forget_before(self._dates[0])
+        return [replace(night, as_of=night.day.seconds_at(now)) for night in nights]
+
+    def _assess(self, day: BatchDay) -> dict[str, Trouble | Recovery]:
+        if day.date not in self._watches:
+            self._watches[day.date] = self._new_night(day)
+        night, findings = self._watches[day.date].look(day)
+        self.nights = [*(it for it in self.nights if it.day.date != day.date), night]
+        return findings
+
+    def _not_renewed(self, renewed: float | None) -> str | None:
+        """Files need no renewing before the first job is due, or after the last has ended."""
+        if renewed is None or self._ahead:
+            return None
+        for night in self.nights:
+            progress, is_job = night.problem.progress, night.problem.graph.is_job
+            if (is_job & ~progress.ended).any():
+                first = night.day.day.opening + night.ready[is_job].min()
+                if self._clock() - max(renewed, first) > self._stale_after:
+                    age = roughly(self._clock() - renewed)
+                    return f"The files of tonight's runs were last written {age} ago."
+        return None
+
+
+def _stale(fault: str, now: dt.datetime) -> Alert:
+    return Alert(
+        event="stale",
+        title="Stale: the source",
+        cause=fault,
+        advice="Until that is mended, silence does not mean safe: look at the scheduler itself.",
+        time=now.isoformat(timespec="seconds"),
+    )
