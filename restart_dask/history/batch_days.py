@@ -28,6 +28,12 @@ EARLIEST = 2 * HOUR
 """How long before its time a job may start."""
 LONGEST_WAIT = 6 * HOUR
 """From the end of one try to the start of a try that it is taken to have set off."""
+_LEAD = 6
+"""Hours before the first jobs at which a night is taken to begin, where the batch does not say."""
+_CLEARLY_SOONER = 0.6
+"""How soon roots must start after an evening hour, against after the best morning hour."""
+_HARDLY_MERGED = 0.95
+"""The share of (job, night) pairs that must stay apart when days are cut at that hour."""
 
 Days = NDArray[np.int64]
 """Since the epoch."""
@@ -97,13 +103,15 @@ def _turn_of_day(tries: History, is_root: Flags, clock: Clock) -> dt.time | None
     roots = np.bincount(hour[is_root], minlength=24)
     waited = np.array([np.roll(roots, -begin) @ np.arange(24) for begin in range(24)])
     begin = int(waited.argmin())
-    if begin < 12 or waited[begin] > 0.6 * waited[:12].min():
+    if begin < 12 or waited[begin] > _CLEARLY_SOONER * waited[:12].min():
         return None
-    late = hour < begin - 6
+    late = hour < begin - _LEAD
     night = day - late
     pairs = [len(np.unique(night_keys(tries.job, each))) for each in (night, day)]
-    joins = np.intersect1d(night[late], night[~late]).size > 0 and pairs[0] >= 0.95 * pairs[1]
-    return dt.time(begin - 6) if joins else None
+    joins = (
+        np.intersect1d(night[late], night[~late]).size > 0 and pairs[0] >= _HARDLY_MERGED * pairs[1]
+    )
+    return dt.time(begin - _LEAD) if joins else None
 
 
 def _shifts_of_roots(

@@ -28,6 +28,15 @@ _SPELL = 3
 """A shift that comes back within this many shortest pieces is no change, but part of the tail."""
 _WINDOW = 2 * SHORTEST - 1
 _TREND_PENALTY = 9.0
+_CUT_PENALTY, _CUT_PENALTY_GROWTH = 7.5, 1.6
+"""What a cut must gain in twice the log likelihood, and how that grows with the log of the runs.
+Like `_TREND_PENALTY`, they keep false findings in stationary series to a few percent."""
+_RANK_BAR, _RANK_BAR_GROWTH, _SLOPE_BAR = 2.0, 2.05, 6.0
+"""The same for the squared z of the rank tests."""
+_FAR = 2.5
+"""Standard deviations from its neighbours to which a run is pulled in."""
+_LOWEST_PRICE = 0.7
+"""The foot of the ladder of penalties, as a share of the noise."""
 _MEMORIES = (0.0, 0.5, 0.8)
 """How much of the past each predictor of the next run keeps."""
 _COMPARED = 128
@@ -84,20 +93,22 @@ def _find_pieces(
     and usually goes up by ``step[j]`` from one run to the next.
     """
     opens, slope = np.zeros(len(values), np.bool_), np.zeros(len(values))
-    tamed = values.copy()
+    winsorized = values.copy()
     for job in range(len(scale)):
         a, b = first[job], first[job + 1]
         if b > a:
             opens[a] = True
         if b - a >= 2 * SHORTEST and scale[job] > 0:
-            _pull_in(values[a:b], 2.5 * scale[job], step[job], tamed[a:b])
-            shortest = SHORTEST * (_SPELL if _restore_spells(values[a:b], tamed[a:b]) else 1)
-            _cut(day[a:b], values[a:b], tamed[a:b], min(shortest, b - a), opens[a:b], slope[a:b])
+            _pull_in(values[a:b], _FAR * scale[job], step[job], winsorized[a:b])
+            shortest = SHORTEST * (_SPELL if _restore_spells(values[a:b], winsorized[a:b]) else 1)
+            _cut(
+                day[a:b], values[a:b], winsorized[a:b], min(shortest, b - a), opens[a:b], slope[a:b]
+            )
     return opens, slope
 
 
 @compiled
-def _pull_in(values: Floats, reach: float, step: float, tamed: Floats) -> None:
+def _pull_in(values: Floats, reach: float, step: float, winsorized: Floats) -> None:
     window = np.full(_WINDOW, np.inf)
     done = 0
     for at in range(len(values)):
@@ -114,46 +125,46 @@ def _pull_in(values: Floats, reach: float, step: float, tamed: Floats) -> None:
         window[slot] = values[at]
         while at >= _WINDOW - 1 and done <= (at if at == len(values) - 1 else at - _WINDOW // 2):
             middle = window[_WINDOW // 2] + step * (done - (at - _WINDOW // 2))
-            tamed[done] = min(max(values[done], middle - reach), middle + reach)
+            winsorized[done] = min(max(values[done], middle - reach), middle + reach)
             done += 1
 
 
 @compiled
-def _restore_spells(values: Floats, tamed: Floats) -> bool:
+def _restore_spells(values: Floats, winsorized: Floats) -> bool:
     """Whether slow runs come in company. If so they are put back, as they excuse a longer spell."""
     far = np.zeros(len(values) + 1, np.bool_)
     count = pairs = 0
     for at in range(len(values)):
-        far[at] = values[at] > tamed[at]
+        far[at] = values[at] > winsorized[at]
         count += far[at]
         pairs += far[at] and far[at - 1]
     in_spells = pairs > 1.5 + 3 * count * count / len(values)
     for at in range(len(values)):
         if in_spells and far[at] and (far[at - 1] or far[at + 1]):
-            tamed[at] = values[at]
+            winsorized[at] = values[at]
     return in_spells
 
 
 @compiled
 def _cut(
-    day: Floats, values: Floats, tamed: Floats, shortest: int, opens: Flags, slope: Floats
+    day: Floats, values: Floats, winsorized: Floats, shortest: int, opens: Flags, slope: Floats
 ) -> None:
     count = len(values)
     totals, noise = np.zeros((count + 1, 5)), 1e-18
     for at in range(count):
-        t, z = day[at] - day[0], tamed[at] - tamed[0]
+        t, z = day[at] - day[0], winsorized[at] - winsorized[0]
         for column, term in enumerate((t, z, t * t, t * z, z * z)):
             totals[at + 1, column] = totals[at, column] + term
-        noise += (tamed[at] - tamed[max(at - 1, 0)]) ** 2 / (2 * count)
-    penalty = 7.5 + 1.6 * math.log(count)
+        noise += (winsorized[at] - winsorized[max(at - 1, 0)]) ** 2 / (2 * count)
+    penalty = _CUT_PENALTY + _CUT_PENALTY_GROWTH * math.log(count)
     candidates = _candidates(totals, 0.5 * penalty * noise)
     best, best_bar = _ends(count), np.inf
     least = _cost(totals, best, best_bar, penalty, noise)
-    price = 0.7 * noise
+    price = _LOWEST_PRICE * noise
     while True:
         bar = price * _TREND_PENALTY
         cuts = _partition(totals, candidates, shortest, price * penalty, bar)
-        for trend_bar in (0.7 * noise * _TREND_PENALTY, 2 * bar, np.inf):
+        for trend_bar in (_LOWEST_PRICE * noise * _TREND_PENALTY, 2 * bar, np.inf):
             cost = _cost(totals, cuts, trend_bar, penalty, noise)
             if cost < least:
                 best, best_bar, least = cuts, trend_bar, cost
@@ -263,7 +274,7 @@ def _confirmed(
 ) -> Cuts:
     """The cuts across which ranks differ, once the weakest have gone in turn."""
     while len(cuts) > 2:
-        weakest, least = 0, 2 + 2.05 * math.log(len(values))
+        weakest, least = 0, _RANK_BAR + _RANK_BAR_GROWTH * math.log(len(values))
         for cut in range(1, len(cuts) - 1):
             slope = _slope(totals, cuts[cut - 1], cuts[cut], bar, day, values)
             evidence = _rank_test(cuts[cut - 1], cuts[cut], cuts[cut + 1], slope, day, values)
@@ -296,7 +307,7 @@ def _spell(totals: Floats, cuts: Cuts, length: int) -> int:
 def _slope(totals: Floats, a: int, b: int, bar: float, day: Floats, values: Floats) -> float:
     """The slope of a piece, if the ranks of its two halves bear it out."""
     slope = _line(totals, a, b, bar)[2]
-    return slope if slope and _rank_test(a, (a + b) // 2, b, 0.0, day, values) > 6 else 0.0
+    return slope if slope and _rank_test(a, (a + b) // 2, b, 0.0, day, values) > _SLOPE_BAR else 0.0
 
 
 @compiled

@@ -4,8 +4,8 @@ A past night can stand for tonight *as it was*, or *carried*: moved by how far i
 moved since. A carried value is tonight's level plus the error that the level made on that night, so
 the spread is that of real errors on unseen nights (filtered historical simulation).
 
-Each way to follow the level, with each rate of forgetting, is an expert. The experts forecast the
-batch's recent ends, and are mixed by their pinball losses (exponentially weighted aggregation).
+Each way to follow the level is an expert, and so is each rate of forgetting. They forecast the
+batch's recent ends, and are mixed by their losses (exponentially weighted aggregation).
 """
 
 from typing import NamedTuple
@@ -18,8 +18,12 @@ from restart_dask.model.graph import Floats
 from restart_dask.runtimes.quantiles import THIN
 from restart_dask.runtimes.series import extremes, medians, without_gaps
 
-SMOOTHERS = ((0.0, 5), (0.1, 3), (0.25, 2), (0.5, 2))
+SMOOTHERS = ((0.0, 5), (0.15, 3), (0.4, 2), (0.7, 2))
 """The gain of each exponential smoother, and after how many far values in a row it jumps."""
+BLENDS = np.array(
+    [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1], [0.4, 0, 0.6, 0], [0.25, 0, 0, 0.75]]
+)
+"""The ways to follow a level: by one smoother, or partly by the steadiest, as spells pass."""
 CARRIED_HALF_LIVES = (12.0, 400.0)
 RECENT_HALF_LIVES = (3.0, 8.0)
 """Nights after which a night counts half, if it is carried and if it is taken as it was."""
@@ -30,13 +34,18 @@ _LEAST_SHARE = 0.15
 """Of the longest memory, which knows rare nights, and of the shortest, which knows that a jump may
 not last."""
 _FOR_STEADINESS = 10.0
-"""Prior odds on the steadiest smoother and the longest memory."""
+"""Prior odds on the steadiest smoother, and on the longest memory."""
 _LATELY = 15
-"""The half-life of an expert's past losses."""
+"""The half-life of an expert's past losses. Four of them are looked at."""
 _JUDGED = np.array([0.05, 0.5, 0.95])
+_OWN_SAY = 0.5
+"""The weight of a row's own errors beside the batch's, of which they are a part."""
+_MOST_AGAINST = 6.0
+"""The batch's log odds against a blend count up to this, so that a job can overrule them."""
 _FAR = 2.5
 """Mean absolute errors: two standard deviations. A smoother believes no more of one value."""
 _SCALE_GAIN = 0.1
+"""The mean absolute error is that of about the last ten values."""
 
 
 class Memory(NamedTuple):
@@ -45,8 +54,8 @@ class Memory(NamedTuple):
     carried: Floats
     recent: Floats
     """For the last nights, as they were. With `carried`, these add up to 1."""
-    smoothers: Floats
-    """The trust in each of `SMOOTHERS`."""
+    evidence: Floats
+    """The logarithm of the odds on each of `BLENDS`."""
     horizon: int
     """How many nights after the last one tonight is."""
 
@@ -57,32 +66,32 @@ class Memory(NamedTuple):
 
 def memory_of(series: Floats, horizon: int) -> Memory:
     """Judge the experts on one series, such as the logarithm of each night's end."""
-    nights, steadiest = len(series), np.eye(len(SMOOTHERS))[0]
-    values = series[~np.isnan(series)]
+    nights, values = len(series), series[~np.isnan(series)]
+    evidence = np.log(_FOR_STEADINESS) * (np.arange(len(BLENDS)) == 0)
     if nights <= THIN:
-        return Memory(np.full(nights, 1 / nights), np.zeros(0), steadiest, 1)
-    horizon = min(horizon, nights // 3)
-    trust = np.ones((1 + len(SMOOTHERS), 2))
-    trust[1, 1] = _FOR_STEADINESS
+        return Memory(np.full(nights, 1 / nights), np.zeros(0), evidence, 1)
+    horizon, trust = min(horizon, nights // 3), np.array([[1, 1], [1, _FOR_STEADINESS]])
     if len(values) > THIN + horizon:
-        levels = _foreseen(_smoothed(values[None]), horizon)[:, 0]
+        smoothed = _smoothed(values[None])
+        evidence += _evidence(values[None], smoothed, horizon, 2 * _LATELY)[:, 0]
+        level = _foreseen(_odds(evidence) @ BLENDS @ smoothed[:, 0], horizon)
         trials = np.arange(THIN + horizon, len(values))[-4 * _LATELY :]
-        losses = [_losses(values, RECENT_HALF_LIVES, trials, horizon)]
-        losses += [_losses(values - it, CARRIED_HALF_LIVES, trials, horizon) for it in levels]
+        losses = [
+            _losses(values, RECENT_HALF_LIVES, trials, horizon),
+            _losses(values - level, CARRIED_HALF_LIVES, trials, horizon),
+        ]
         lately = _decay(len(trials), _LATELY)
-        evidence = -lately.sum() * np.log(np.array(losses) @ lately + 1e-12)
-        trust *= np.exp(evidence - evidence.max())
-    trust *= (1 - 2 * _LEAST_SHARE) / trust.sum()
-    trust[[0, 1], [0, 1]] += _LEAST_SHARE
+        trust *= _odds(-lately.sum() * np.log(np.vstack(losses) @ lately + 1e-12)).reshape(2, 2)
+    trust = trust * (1 - 2 * _LEAST_SHARE) / trust.sum() + _LEAST_SHARE * np.eye(2)
 
     def mixed(shares: Floats, half_lives: tuple[float, ...], count: int) -> Floats:
         decays = np.array([_decay(count, half_life) for half_life in half_lives])
         return np.asarray(shares / decays.sum(axis=1) @ decays)
 
     return Memory(
-        mixed(trust[1:].sum(axis=0), CARRIED_HALF_LIVES, nights),
+        mixed(trust[1], CARRIED_HALF_LIVES, nights),
         mixed(trust[0], RECENT_HALF_LIVES, min(nights, RECENT_NIGHTS)),
-        trust[1:].sum(axis=1),
+        evidence - evidence.max(),
         horizon,
     )
 
@@ -90,20 +99,17 @@ def memory_of(series: Floats, horizon: int) -> Memory:
 def shifts_to_tonight(table: Floats, memory: Memory, room: Floats) -> Floats:
     """``[row, night]``: what carries each value to tonight's level.
 
-    Each row weighs the smoothers by the batch's trust in them and by its own errors. No value is
+    Each row weighs the blends by the batch's trust in them and by its own errors. No value is
     carried further out of its row's range than by the row's steady drift and usual error, and
     the latter counts for no more than its `room`.
     """
     nights = table.shape[1]
     if nights <= THIN or np.isnan(table).all():
         return np.zeros(table.shape)
-    smoothed, lately = _smoothed(table), _decay(nights, _LATELY)[-4 * _LATELY :]
-    last = slice(-len(lately), None)
-    errors = without_gaps(np.abs(table[:, last] - _foreseen(smoothed, memory.horizon, last)))
-    evidence = -0.5 * (~np.isnan(table[:, last]) @ lately) * np.log(errors @ lately + 1e-12)
-    trust = np.exp(evidence - evidence.max(axis=0)) * (memory.smoothers[:, None] + 1e-9)
-    trust[0] *= _FOR_STEADINESS
-    level = np.einsum("sr,srn->rn", trust / trust.sum(axis=0), smoothed)
+    smoothed, last = _smoothed(table), slice(-4 * _LATELY, None)
+    own = _evidence(table, smoothed, memory.horizon, _LATELY)
+    odds = _odds(_OWN_SAY * own + np.maximum(memory.evidence, -_MOST_AGAINST)[:, None])
+    level = np.einsum("sr,srn->rn", BLENDS.T @ odds, smoothed)
     foreseen = _foreseen(level, memory.horizon)
     errors = table[:, last] - foreseen[:, last]
     drift = without_gaps(medians(errors))
@@ -111,6 +117,20 @@ def shifts_to_tonight(table: Floats, memory: Memory, room: Floats) -> Floats:
     most += np.fmin(_FAR * medians(np.abs(errors)), room)
     down, up = (least + np.minimum(drift, 0))[:, None], (most + np.maximum(drift, 0))[:, None]
     return np.asarray(np.fmin(np.fmax(level[:, -1:] - foreseen, down - table), up - table))
+
+
+def _evidence(table: Floats, smoothed: Floats, horizon: int, half_life: int) -> Floats:
+    """``[blend, row]``: the Laplace log likelihood of the latest values, less a constant."""
+    last = slice(-4 * half_life, None)
+    levels = np.tensordot(BLENDS, _foreseen(smoothed, horizon, last), 1)
+    lately = _decay(levels.shape[2], half_life)
+    errors = without_gaps(np.abs(table[:, last] - levels)) @ lately
+    return np.asarray(-(~np.isnan(table[:, last]) @ lately) * np.log(errors + 1e-12))
+
+
+def _odds(evidence: Floats) -> Floats:
+    odds = np.exp(evidence - evidence.max(axis=0))
+    return np.asarray(odds / odds.sum(axis=0))
 
 
 def _decay(count: int, half_life: float) -> Floats:
