@@ -29,7 +29,6 @@ from restart_dask.runtimes.record import Record
 class Medians:
     """Arrays over the nodes of the scheduled jobs' graph. A gate has no run time and no lag."""
 
-    night: BatchDay
     model: RuntimeModel
     row: Indices
     """Where `model` has each node's job, or -1."""
@@ -57,13 +56,6 @@ class Medians:
     ) -> "Medians":
         """Without a `model`, one is fitted. Unless `strict`, an unknown run time is NaN."""
         return _Draft(night, model or RuntimeModel.of(night), strict).finished()
-
-    # Going, with their last use in ifwhat/candidates.py.
-    past: Any = None
-
-    @property
-    def effects(self) -> Effects:
-        return Effects(self.night, self.model)
 
     @cached_property
     def variation(self) -> Variation:
@@ -200,7 +192,6 @@ class _Draft:
         is_arrival &= ~np.isin(self.night.scheduled.graph.job_nodes, list(self.distributions))
         lag = np.where(is_arrival, 0, self._filled_in(lag, runtime))
         return Medians(
-            night=self.night,
             model=self.model,
             row=self._by_node(self.row, -1).astype(np.int32),
             runtime=self._by_node(np.where(is_arrival, 0, runtime * factors), 0),
@@ -252,7 +243,7 @@ class _Draft:
         """Only of jobs that no scenario has changed."""
         night, took = self.night, np.full(len(self.model.names), np.nan)
         if night.as_of is not None:
-            tries = night.history.on(night.date)
+            tries = night.tonight
             done = (tries.status == Status.SUCCESS) & (tries.end <= night.day.opening + night.as_of)
             for job, runtime in zip(tries.job[done].tolist(), tries.runtime[done], strict=True):
                 name = tries.job_names[job]

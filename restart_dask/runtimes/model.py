@@ -13,12 +13,12 @@ from restart_dask.model.history import Status
 from restart_dask.model.job import Job
 from restart_dask.model.sample import Sample
 from restart_dask.parallel.executor import Executor
-from restart_dask.runtimes.copula import Variation, in_steps
+from restart_dask.runtimes.copula import ANALOGUES, STEPS_A_UNIT, Variation, in_steps
 from restart_dask.runtimes.decomposition import blocks_of, joined
 from restart_dask.runtimes.failures import Failures, failures_of, lost_nights
 from restart_dask.runtimes.fit import Evidence, fit_block
 from restart_dask.runtimes.lags import Waits
-from restart_dask.runtimes.quantiles import learned, with_borrowed_spread
+from restart_dask.runtimes.quantiles import chance_below, learned, with_borrowed_spread
 from restart_dask.runtimes.record import Attempts, Record
 from restart_dask.runtimes.responses import Cpus, Response
 from restart_dask.runtimes.restarted import Residuals, Restarts
@@ -71,7 +71,6 @@ class RuntimeModel:
     """The nights that had anything but one success, with a residual for each `runtime`."""
     weights: Floats
     """Of each night."""
-    analogue_nights: NDArray[np.intp]
 
     @classmethod
     def of(
@@ -129,7 +128,6 @@ class RuntimeModel:
             residuals=Residuals(fitted.residual, fitted.by_workload, _groups(jobs)),
             attempts=tries._replace(runtime=residual),
             weights=np.bincount(night_of, memory.weights).astype(np.float64),
-            analogue_nights=night_of[evidence.analogues.main],
         )
 
     @cached_property
@@ -139,33 +137,41 @@ class RuntimeModel:
 
     def restarts(self, rows: NDArray[np.integer]) -> Restarts:
         """How a try of each of some jobs goes after a kill."""
-        lasting = self.residuals.lasting(rows := rows.astype(np.intp))
-        offset = self.offset[rows, None]
-        seconds = (self.runtime[rows, None] + offset) * np.exp(self.residuals.whole[rows] - lasting)
-        tables = self.variation.tables[rows]
-        if (split := lasting.any(axis=1)).any():
-            tables[split] = np.maximum(learned((seconds - offset)[split], self.weights).tables, 0)
-        return Restarts(tables, in_steps(lasting[:, self.analogue_nights]))
+        lasting, whole = self.residuals.lasting(rows.astype(np.intp)), self.residuals.whole[rows]
+        tables, of_the_night = self.variation.tables[rows], np.zeros((len(rows), ANALOGUES))
+        split = np.flatnonzero(lasting.any(axis=1))
+        offset, level = self.offset[rows[split], None], self.runtime[rows[split], None]
+        seconds = (level + offset) * np.exp(whole[split] - lasting[split]) - offset
+        tables[split] = np.maximum(learned(seconds, self.weights).tables, 0)
+        # An analogue has the night's part of the past try that stood where its first try does.
+        chances = chance_below(np.arange(-128, 128) / STEPS_A_UNIT)
+        for at, order in zip(split, np.argsort(whole[split], axis=1), strict=True):
+            below = np.cumsum((self.weights * ~np.isnan(whole[at]))[order])
+            nights = order[below.searchsorted(chances * below[-1])]
+            of_the_night[at] = lasting[at, nights][self.variation.centres[rows[at]] + np.int16(128)]
+        return Restarts(tables, in_steps(of_the_night))
 
-    def sample(self, row: int, median: float) -> Sample:
-        """A job's past tries in order, less the night's part, as if its median were this."""
+    def sample(self, row: int, median: float) -> tuple[Sample, float]:
+        """A job's past tries in order, less the night's part, as if its median were this.
+
+        Also the factor that covers the night's part on nearly all nights.
+        """
         tries = self.attempts.select(self.attempts.job == row)
         whole = self.residuals.whole[row]
-        plain = np.setdiff1d(np.flatnonzero(~np.isnan(whole)), tries.night)
-        night = np.append(plain, tries.night)
+        is_plain = ~np.isnan(whole)
+        is_plain[tries.night] = False
+        night = np.append(np.flatnonzero(is_plain), tries.night)
         order = np.argsort(night, kind="stable")
-        status = np.append(np.full(len(plain), Status.SUCCESS, np.int8), tries.status)[order]
-        residual, night = np.append(whole[plain], tries.runtime)[order], night[order]
+        status = np.append(np.full(is_plain.sum(), Status.SUCCESS, np.int8), tries.status)[order]
+        residual, night = np.append(whole[is_plain], tries.runtime)[order], night[order]
         retry = np.append(False, (status[:-1] == Status.KILLED) & (night[:-1] == night[1:]))
-        by_chance = np.exp(residual - self.residuals.lasting(np.array([row]))[0, night])
+        lasting = self.residuals.lasting(np.array([row]))[0]
+        by_chance = np.exp(residual - lasting[night])
         runtime = np.maximum((median + self.offset[row]) * by_chance - self.offset[row], 0)
         timed = ~np.isnan(runtime)
-        return Sample(runtime[timed], status[timed], retry[: len(timed)][timed], dated=True)
-
-    def headroom(self, row: int) -> float:
-        """The factor that covers the night's part of a job's run time on nearly all nights."""
-        lasting = self.residuals.lasting(np.array([row]))[0]
-        return float(np.exp(max(np.quantile(lasting, _NEARLY_ALL_NIGHTS, method="higher"), 0)))
+        sample = Sample(runtime[timed], status[timed], retry[: len(timed)][timed], dated=True)
+        most = np.sort(lasting)[int(_NEARLY_ALL_NIGHTS * len(lasting))]
+        return sample, float(np.exp(max(most, 0)))
 
 
 def _latest_nights(record: Record) -> Record:

@@ -116,8 +116,8 @@ def _evidence(day: BatchDay, medians: Medians, name: str) -> Evidence:
         return written.scaled(median / written.median) if median and written.median else 0.0
     if row < 0 or math.isnan(model.runtime[row]):
         return median
-    margin = model.headroom(row) * (1 + MARGIN) - 1
-    return PastTries(model.sample(row, median), margin, day.scheduled.jobs[name].fresh_tries)
+    sample, headroom = model.sample(row, median)
+    return PastTries(sample, headroom * (1 + MARGIN) - 1, day.scheduled.jobs[name].fresh_tries)
 
 
 def _advice(asked: tuple[RestartQuestion, int], evidence: Evidence) -> "Advice":

@@ -189,7 +189,7 @@ def test_killed_tries_count_as_long_and_failed_ones_not_at_all():
     dates = FIRST_NIGHT + np.array([0, 1, 2, 3, 3, 4, 4, 5, 6, 7])
     model = RuntimeModel.of(replace(night, history=replace(night.history, date=dates)))
     assert model.runtime == [30]
-    sample = model.sample(0, 60)
+    sample, _ = model.sample(0, 60)
     assert sample.runtime == pytest.approx([20, 40, 60, 80, 18, 80, 18, 2, 2, 2])
     assert np.flatnonzero(sample.retry).tolist() == [4, 6]
 
@@ -199,8 +199,9 @@ def test_workload_lasts_through_a_restart_and_leaves_month_ends_in_the_level(noi
     workload = np.random.default_rng(1).lognormal(9, 0.3, 365) * np.where(is_month_end, 4, 1)
     month_end, other = (fitted(workload**0.7 * noise, days, workload=workload) for days in (31, 1))
     assert other.workload.exponent == pytest.approx(0.7, abs=0.04)
-    assert np.log(other.sample(0, 100).runtime).std() < 0.12
-    assert other.headroom(0) == pytest.approx(np.exp(0.7 * 0.3 * 2.33), rel=0.1)
+    sample, headroom = other.sample(0, 100)
+    assert np.log(sample.runtime).std() < 0.1
+    assert headroom == pytest.approx(np.exp(0.7 * 0.3 * 2.33), rel=0.1)
     assert month_end.runtime / other.runtime == pytest.approx(4**0.7, rel=0.2)
 
 
