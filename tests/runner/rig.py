@@ -1,5 +1,6 @@
 """Shell lines that show what really ran, and a cluster whose processes a test may kill."""
 
+import getpass
 import json
 import sqlite3
 import time
@@ -36,6 +37,14 @@ STRAGGLER = {
     "restartable": True,
 }
 """Its first try has two processes and never ends. A later one notes any of them in `overlap`."""
+
+
+SETTINGS = {
+    "tidy": {"command": 'echo "$STAGE/tmp" > seen', "env": {"STAGE": "$HOME"}},
+    "warn": {"command": "exit 4", "success_codes": [0, 4], "user": getpass.getuser()},
+    "silent": {"command": "true", "success_codes": [1]},
+}
+OUTCOMES = {"tidy": "success", "warn": "success", "silent": "failed"}
 
 
 def lines(file):

@@ -10,7 +10,18 @@ from dask.utils import key_split
 from restart_dask.api.run import to_delayed
 from restart_dask.model.errors import InputError
 from restart_dask.parallel.clusters import local_cluster
-from tests.runner.rig import COUNT, PAYMENT, STRAGGLER, alive, lines, pids, ran, until
+from tests.runner.rig import (
+    COUNT,
+    OUTCOMES,
+    PAYMENT,
+    SETTINGS,
+    STRAGGLER,
+    alive,
+    lines,
+    pids,
+    ran,
+    until,
+)
 
 DIAMOND = {
     "a": {"command": COUNT},
@@ -41,6 +52,17 @@ def test_it_computes_within_a_graph_of_the_users(scheduler):
     statuses = dask.delayed(list)(to_delayed({"jobs": DIAMOND}, grace=0.1).values())
     assert statuses.compute(scheduler=scheduler) == ["success", "success", "failed", "skipped"]
     assert (ran("b"), alive("b")) == ([1, 2], [])
+
+
+@pytest.mark.parametrize("scheduler", [None, "threads"])
+def test_it_honours_the_settings_and_starts_nothing_that_is_held(scheduler):
+    held = {
+        "approve": {"command": COUNT, "hold": True},
+        "pay": {"command": COUNT, "after": "approve"},
+    }
+    outcomes = to_delayed({"jobs": SETTINGS | held}).compute(scheduler=scheduler)
+    assert outcomes == OUTCOMES | {"approve": "skipped", "pay": "skipped"}
+    assert (lines("seen"), ran("approve"), ran("pay")) == (["$HOME/tmp"], [], [])
 
 
 def test_slots_start_times_and_any_hold_no_thread():

@@ -1,7 +1,6 @@
 """`run` does what the batch says, or nothing, and no batch day runs twice."""
 
 import datetime as dt
-import getpass
 import os
 import time
 from pathlib import Path
@@ -16,6 +15,8 @@ from restart_dask.formats.source import Known
 from tests.runner.rig import (
     COUNT,
     LEAVES_A_CHILD,
+    OUTCOMES,
+    SETTINGS,
     alive,
     first_try,
     journalled,
@@ -25,29 +26,11 @@ from tests.runner.rig import (
     until,
 )
 
-SETTINGS = {
-    "tidy": {"command": 'echo "$STAGE/tmp" > seen', "env": {"STAGE": "$HOME"}},
-    "warn": {"command": "exit 4", "success_codes": [0, 4], "user": getpass.getuser()},
-    "silent": {"command": "true", "success_codes": [1]},
-}
-OUTCOMES = {"tidy": "success", "warn": "success", "silent": "failed"}
-
 
 def test_environment_user_and_exit_codes_are_honoured(run):
     result = run(SETTINGS)
     assert (statuses(result), lines("seen")) == (OUTCOMES, ["$HOME/tmp"])
     assert result.jobs["silent"].reason == "exit status 0"
-
-
-@pytest.mark.parametrize("scheduler", [None, "threads"])
-def test_the_graph_honours_them_too_and_starts_nothing_that_is_held(scheduler):
-    held = {
-        "approve": {"command": COUNT, "hold": True},
-        "pay": {"command": COUNT, "after": "approve"},
-    }
-    outcomes = to_delayed({"jobs": SETTINGS | held}).compute(scheduler=scheduler)
-    assert outcomes == OUTCOMES | {"approve": "skipped", "pay": "skipped"}
-    assert (lines("seen"), ran("approve"), ran("pay")) == (["$HOME/tmp"], [], [])
 
 
 def test_all_that_cannot_be_honoured_is_named_with_the_overlay_that_settles_it():

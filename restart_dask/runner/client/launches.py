@@ -169,6 +169,8 @@ class LaunchMonitor:
         live.state = "alive" if report.has_more_output else report.state
         for attempt in report.tries:
             self._record.add_try(live.launch.job, attempt)
+        if live.state == "lingering":
+            self._record.note_lingering(live.launch.job)
         for (number, offset), data in report.output:
             if data or not offset:
                 extend(log_file(self._record.output, live.launch.job, number), offset, data)

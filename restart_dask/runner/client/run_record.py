@@ -38,6 +38,9 @@ class RunRecord:
             self._tries[job][attempt.number] = attempt
         for mark in journal.marks(run):
             self._apply(mark)
+        self._lingering: set[str] = set()
+        for job in self.launches:
+            self.note_lingering(job)
 
     def tries(self, job: str) -> tuple[Attempt, ...]:
         return tuple(self._tries.get(job, {}).values())
@@ -53,12 +56,9 @@ class RunRecord:
         """None for a job that is running or is yet to. `skipped` is by an operator."""
         if settled := _SETTLING.get(self.marked(job)):
             return settled
-        step = self.plan.jobs.get(job)
-        verdict = step.rules.verdict(self.tries_that_count(job)) if step else None
-        if launch := self.launches.get(job):
-            # What its last try left running keeps the launch open, but cannot undo the failure.
-            return "failed" if verdict == "failed" and not launch.restartable else None
-        return verdict or ("failed" if self.marked(job) == "kill" else None)
+        if job in self.launches:
+            return "failed" if job in self._lingering else None
+        return self._verdict_of_tries(job) or ("failed" if self.marked(job) == "kill" else None)
 
     def ended(self, job: str) -> float:
         """When a job that has its verdict got it."""
@@ -79,12 +79,19 @@ class RunRecord:
         self.changed.add(job)
         return launch
 
+    def note_lingering(self, job: str) -> None:
+        """What a job's last try left running keeps its launch open, but cannot undo its failure."""
+        if not self.launches[job].restartable and self._verdict_of_tries(job) == "failed":
+            self._lingering.add(job)
+            self.changed.add(job)
+
     def close(self, launch: Launch) -> None:
         """A try that was not seen to end is lost."""
         for attempt in self.tries(launch.job):
             if attempt.is_live:
                 self.add_try(launch.job, attempt._replace(status="lost"))
         self.journal.close_launch(self.launches.pop(launch.job))
+        self._lingering.discard(launch.job)
         self.changed.add(launch.job)
 
     def add_try(self, job: str, attempt: Attempt) -> None:
@@ -112,6 +119,10 @@ class RunRecord:
         events, self._events = self._events, []
         for event in events:
             self._observer(event)
+
+    def _verdict_of_tries(self, job: str) -> JobStatus | None:
+        step = self.plan.jobs.get(job)
+        return step.rules.verdict(self.tries_that_count(job)) if step else None
 
     def _apply(self, mark: JobMark) -> None:
         if mark.kind == "hold":
