@@ -1,7 +1,8 @@
 """The settings of ``--for``, loaded by the real systems, against what was predicted of them.
 
 Each system runs in an environment of its own, whose `python` is named by `RESTART_DASK_AIRFLOW2`,
-`RESTART_DASK_AIRFLOW3`, `RESTART_DASK_DBT` or `RESTART_DASK_GRPC`. Those without one are skipped.
+`RESTART_DASK_AIRFLOW3`, `RESTART_DASK_DBT` or `RESTART_DASK_GRPCIO`. `RESTART_DASK_GRPC_JS` names
+a `node_modules` folder with `@grpc/grpc-js`. A system without its variable is skipped.
 """
 
 import json
@@ -9,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,33 +36,38 @@ with DAG("queue", schedule="@once", start_date=dt.datetime(2020, 1, 1)):
         PythonOperator(task_id=name, python_callable=work, op_args=[0], pool="db")
 """
 
-_GRPC = """
-import concurrent.futures, json, random, sys, threading, time, grpc
+_GRPCIO = """
+import concurrent.futures, sys, time, grpc
 
-def serve(request, context):
-    served.append(1)
-    context.add_callback((cancelled := threading.Event()).set)
-    cancelled.wait(2 if random.random() < 0.1 else 0.02)
-    return b""
-
-random.seed(0)
-served, server = [], grpc.server(concurrent.futures.ThreadPoolExecutor(16))
-methods = {"Get": grpc.unary_unary_rpc_method_handler(serve)}
-server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("shop.Stock", methods)])
+served, server = [], grpc.server(concurrent.futures.ThreadPoolExecutor(8))
+slow = grpc.unary_unary_rpc_method_handler(lambda *_: served.append(time.sleep(0.5)) or b"")
+server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("shop.Stock", {"Get": slow})])
 port = server.add_insecure_port("127.0.0.1:0")
 server.start()
-options = {"service_config": sys.argv[1], "experimental.enable_hedging": 1, "enable_http_proxy": 0}
-channel = grpc.insecure_channel(f"127.0.0.1:{port}", [(f"grpc.{k}", v) for k, v in options.items()])
-times, failed = [], 0
-for _ in range(int(sys.argv[2])):
-    began = time.perf_counter()
-    try:
-        channel.unary_unary("/shop.Stock/Get")(b"")
-    except grpc.RpcError:
-        failed += 1
-    times.append(time.perf_counter() - began)
-print(json.dumps({"mean": sum(times) / len(times), "failed": failed, "served": len(served)}))
-server.stop(0)
+options = [("grpc.service_config", sys.argv[1]), ("grpc.enable_http_proxy", 0)]
+grpc.insecure_channel(f"127.0.0.1:{port}", options).unary_unary("/shop.Stock/Get")(b"", timeout=30)
+server.stop(5).wait()
+print(len(served))
+"""
+
+_GRPC_JS = """
+const grpc = require("@grpc/grpc-js"), same = (it) => it, [config, times] = process.argv.slice(1)
+const Get = {path: "/shop.Stock/Get", requestSerialize: same, requestDeserialize: same,
+             responseSerialize: same, responseDeserialize: same}
+const server = new grpc.Server(), seconds = JSON.parse(times), calls = seconds.length / 2
+let served = 0
+server.addService({Get}, {Get: (call, done) =>
+    setTimeout(() => done(null, call.request), 1000 * seconds[served++])})
+server.bindAsync("127.0.0.1:0", grpc.ServerCredentials.createInsecure(), async (_, port) => {
+    const client = new (grpc.makeGenericClientConstructor({Get}))(`127.0.0.1:${port}`,
+        grpc.credentials.createInsecure(),
+        {"grpc.service_config": config, "grpc.enable_http_proxy": 0})
+    const began = performance.now()
+    for (let call = 0; call < calls; call++)
+        await new Promise((ok, no) => client.Get(Buffer.alloc(1), (bad) => bad ? no(bad) : ok()))
+    console.log((performance.now() - began) / 1000 / calls, served / calls - 1)
+    process.exit()
+})
 """
 
 
@@ -116,33 +123,42 @@ def dbt(python: Path) -> None:
     target("dbt runs with the plan's 3 threads", "3 threads" in said)
 
 
-def grpc(python: Path, calls: int = 300) -> None:
-    random = np.random.default_rng(0)
-    seconds = np.where(random.random(2000) < 0.1, 2, random.uniform(0.02, 0.05, 2000))
+def stalling(count: int, seed: int) -> np.ndarray:
+    random = np.random.default_rng(seed)
+    return np.where(random.random(count) < 0.07, 2, random.uniform(0.04, 0.06, count))
 
-    def served(calls: int, **options: bool) -> tuple[rd.Advice, dict]:
-        advice = rd.restarts(seconds, fresh_tries=True, target="grpc", **options)
-        command = [python, "-c", _GRPC, advice.settings.text, str(calls)]
-        return advice, json.loads(subprocess.check_output(command))
 
-    advice, seen = served(calls)
-    [predicted] = advice.settings.timeouts.values()
-    means = f"{seen['mean']:.3f} s, predicted {predicted['mean']:.3f}, plain {seconds.mean():.3f}"
-    target(f"grpcio retries slow calls: a mean of {means}", seen["mean"] < 1.5 * predicted["mean"])
-    failed = f"{seen['failed']} of {calls} calls ran out of retries"
-    target(f"{failed}, {calls * predicted['runs_out']:.2f} predicted", seen["failed"] <= 2)
-    _, seen = served(30, hedge=True)
-    target("grpcio loads `hedgingPolicy` and, as the remark says, ignores it", seen["served"] == 30)
+def grpcio(python: Path) -> None:
+    config = rd.restarts(stalling(2000, 0), target="grpc").settings.text
+    served = int(subprocess.check_output([python, "-c", _GRPCIO, config], timeout=60))
+    target("grpcio loads the service config and, as its remark says, sends no backup", served == 1)
+
+
+def grpc_js(modules: Path) -> None:
+    advice = rd.restarts(stalling(2000, 0), target="grpc")
+    command = [
+        "node",
+        "-e",
+        _GRPC_JS,
+        advice.settings.text,
+        json.dumps([*stalling(600, 1).round(3)]),
+    ]
+    printed = subprocess.check_output(command, env=os.environ | {"NODE_PATH": modules}, timeout=90)
+    (mean, load), advised = map(float, printed.split()), advice.comparison["advice"]
+    ours, plain = advised.outcome.mean, advice.comparison["no backup"].outcome.mean
+    figures = f"a mean of {mean:.3f} s ({ours:.3f} predicted, {plain:.3f} without backups)"
+    target(f"grpc-js hedges: {figures}", mean < 1.25 * ours)
+    figures = f"{load:.1%} more calls ({advised.extra_load:.1%} predicted)"
+    target(f"grpc-js sends {figures}", abs(load - advised.extra_load) < 0.04)
 
 
 def main() -> None:
-    for name in sys.argv[1:] or ("grpc", "dbt", "airflow2", "airflow3"):
-        if (python := python_of(name)) is None:
+    checks = {"grpcio": grpcio, "grpc_js": grpc_js, "dbt": dbt}
+    for name in sys.argv[1:] or (*checks, "airflow2", "airflow3"):
+        if (path := python_of(name)) is None:
             print(f"\nSkipped: {name} has no environment.")
-        elif name.startswith("airflow"):
-            airflow(name, python)
         else:
-            {"grpc": grpc, "dbt": dbt}[name](python)
+            checks.get(name, partial(airflow, name))(path)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from restart_dask.formats.files import check_output
 from restart_dask.ifwhat.answer import IfWhat
 from restart_dask.ifwhat.question import Question
 from restart_dask.ifwhat.search import search
+from restart_dask.ifwhat.settings import plan_settings
 from restart_dask.ifwhat.time_limit import SearchProgress
 from restart_dask.model.errors import InputError
 from restart_dask.model.notes import Note
@@ -22,6 +23,7 @@ from restart_dask.model.options import (
     option_group,
     takes,
 )
+from restart_dask.model.settings import Target
 from restart_dask.parallel.executor import ExecutorOptions
 from restart_dask.views.dashboard.search import search_page
 
@@ -40,6 +42,8 @@ class IfWhatOptions(Question, TonightOptions, BatchOptions, ExecutorOptions):
         Write an overlay that applies the plan.
     save_frontier
         Write each plan of the frontier into this folder, as plan-1.yaml and so on.
+    target
+        Write the plan as this system's own settings.
     progress
         Called as the search goes on.
     announce
@@ -50,6 +54,7 @@ class IfWhatOptions(Question, TonightOptions, BatchOptions, ExecutorOptions):
     workload: float | None = None
     save_plan: Location | None = None
     save_frontier: Location | None = None
+    target: Annotated[Target | None, Flag("--for")] = None
     progress: Annotated[Callable[[SearchProgress], None] | None, PYTHON_ONLY] = None
     announce: Annotated[Callable[[str], None] | None, PYTHON_ONLY] = None
 
@@ -91,6 +96,8 @@ def if_what(options: IfWhatOptions) -> IfWhat:
     if options.save_frontier is not None:
         _save_frontier(answer, Path(options.save_frontier), inputs.files)
     answer = inputs.attached_to(answer)
+    if options.target is not None:
+        answer = replace(answer, settings=plan_settings(answer, options.target))
     return answer if options.save_plan is None else _saved(answer, Path(options.save_plan))
 
 

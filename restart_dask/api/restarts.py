@@ -117,12 +117,17 @@ class RestartsOptions(RestartQuestion, InputOptions, ExecutorOptions):
         super().__post_init__()
         if (self.source is None) == (self.dist is None):
             raise InputError("give one of a sample, a batch, or --dist with a distribution")
-        if self.budget is not None and not self.hedge:
+        if self.budget is not None and not self.wants_backups:
             raise InputError("--budget is the extra load that backups may add: give --hedge too")
-        if self.hedge and self.timeout is not None:
+        if self.wants_backups and self.timeout is not None:
             raise InputError("--timeout is compared with restarts, so it does not go with --hedge")
         if self.hedge and self.target not in (None, "grpc"):
             raise InputError(f"--for {self.target}: it cannot run backups; leave out --hedge")
+
+    @property
+    def wants_backups(self) -> bool:
+        """Backups are the only answer to slow calls that gRPC can express."""
+        return self.hedge or self.target == "grpc"
 
 
 @takes(RestartsOptions)
@@ -188,11 +193,11 @@ def _for_tries(
             raise InputError(f"--{name.replace('_', '-')} goes with a batch, but this is none")
     question, seed = narrowed(options, RestartQuestion), abs(options.seed)
     one: Callable[[Any], Advice | HedgeAdvice] = partial(advise, question=question, seed=seed)
-    if options.hedge:
+    if options.wants_backups:
         budget, evenly = options.budget or DEFAULT_BUDGET, options.target == "grpc"
         one = partial(advise_hedging, question=question, budget=budget, seed=seed, evenly=evenly)
     with options.executor() as executor:
-        if isinstance(written := groups.get(""), Distribution) and not options.hedge:
+        if isinstance(written := groups.get(""), Distribution) and not options.wants_backups:
             found: list[Advice | HedgeAdvice] = [optimise(written, question, executor=executor)]
         else:
             found = executor.map(call, one, [*groups.values()], name="advice", seconds_each=0.01)

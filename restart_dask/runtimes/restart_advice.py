@@ -10,7 +10,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.job import Job
@@ -65,6 +67,7 @@ def advised_policies(
     """What `auto` would give these jobs with at most so many restarts, where that is any limit."""
     jobs = day.scheduled.jobs
     names = [name for name in restarts if name in jobs and may_restart(jobs[name])]
+    names = [name for name in names if not _is_steady(day, medians, name)]
     asked = [(_evidence(day, medians, name), restarts[name]) for name in names]
     found = (executor or Executor()).map(
         _policy, None, asked, name="advice", seconds_each=_SECONDS_A_JOB
@@ -105,6 +108,17 @@ def advise_job(day: BatchDay, medians: Medians, name: str, restarts: int) -> "Ad
 
 def may_restart(job: Job) -> bool:
     return job.restartable and not job.external
+
+
+def _is_steady(day: BatchDay, medians: Medians, name: str) -> bool:
+    """A quick way out for most jobs: no run outlasts the shortest by as much as the mean."""
+    node, model = day.scheduled.graph.node[name], medians.model
+    row = medians.row[node]
+    if row < 0 or node in medians.distributions or model.offset[row]:
+        return False
+    runs = np.exp(model.residuals.whole[row])
+    runs = runs[~np.isnan(runs)]
+    return len(runs) > 0 and bool(np.ptp(runs) < runs.mean()) and not model.longest_cut_short[row]
 
 
 def _evidence(day: BatchDay, medians: Medians, name: str) -> Evidence:
@@ -149,11 +163,3 @@ def _policy(_: None, asked: tuple[Evidence, int]) -> Policy:
 @lru_cache(maxsize=4096)
 def _policy_of_shape(distribution: LogNormal, restarts: int) -> Policy:
     return _advice((RestartQuestion(restarts=restarts), 0), distribution).policy
-
-
-def policies(day: BatchDay, model: Any = None, **asked: Any) -> dict[str, Policy]:
-    """Going: use `tonights_policies` or `advised_policies`."""
-    medians = Medians.of(day, model, strict=False)
-    if "restarts" in asked:
-        return advised_policies(day, medians, asked["restarts"])
-    return tonights_policies(day, medians)

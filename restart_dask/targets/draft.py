@@ -54,7 +54,8 @@ class Draft:
     timeouts: dict[str, Timeout] = field(default_factory=dict)
 
     def say(self, name: str, remark: str) -> None:
-        self.remarks.append(f"{name}: {remark}" if name else remark[0].upper() + remark[1:])
+        sentence = remark if remark.startswith("gRPC") else remark[0].upper() + remark[1:]
+        self.remarks.append(f"{name}: {remark}" if name else sentence)
 
     def comments(self) -> list[str]:
         """The remarks as ``#`` lines, which no name can break out of."""

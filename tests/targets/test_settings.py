@@ -80,7 +80,7 @@ def test_names_stay_text():
     assert [*loaded(text("airflow"))["TASKS"]] == [AWKWARD]
     assert all(line.startswith("#") for line in text("autosys").splitlines())
     assert yaml.safe_load(text("dbt")) is None
-    assert len(json.loads(text("grpc"))["methodConfig"]) == 1
+    assert json.loads(text("grpc")) == {"methodConfig": []}
     settings = rd.restarts(batch("a.*", command="true"), target="control-m").settings
     pattern = json.loads(settings.text)["DeployDescriptor"][0]["ApplyOn"]["@"]
     assert re.search(pattern, "a.*") and not re.search(pattern, "ab")
@@ -93,9 +93,56 @@ def test_grpc_gets_one_delay_and_at_most_five_tries(cli):
     delay = float(method["hedgingPolicy"]["hedgingDelay"].removesuffix("s"))
     assert delays == pytest.approx(delay * np.arange(1, len(delays) + 1), abs=1e-5)
     assert method["hedgingPolicy"]["maxAttempts"] == len(delays) + 1 <= 5
-    assert json.loads(cli(*asked).stdout)["methodConfig"][0]["retryPolicy"]["maxAttempts"] == 5
+    assert json.loads(cli(*asked).stdout)["methodConfig"] == [method]
 
 
 def test_without_advice_there_is_nothing_to_set():
     settings = rd.restarts(dist="expon", target="airflow").settings
     assert settings.text.startswith("# There is nothing to set. A try that has run long")
+
+
+def plan(target, host="db", lever=None, **goal):
+    """a, b and z share one slot. A long report waits for z."""
+    jobs = {name: {"runtime": "1h", "host": host} for name in ("dag.a", "dag.b", "dag.z")}
+    jobs["dag.report"] = {"runtime": "5h", "after": "dag.z"}
+    hosts = {host: {"slots": 1, "levers": [(lever or {"slots": 3}) | {"cost": 1}]}}
+    return rd.if_what({"hosts": hosts, "jobs": jobs}, target=target, **{"shorten": "2h"} | goal)
+
+
+@pytest.mark.parametrize(
+    ("target", "host", "written"),
+    [
+        ("airflow", "my db", "airflow pools set -- 'my db' 3"),
+        ("airflow", "dag:dag", "MAX_ACTIVE_TASKS = {'dag': 3}"),
+        ("autosys", "db", "\nupdate_machine: db\nmax_load: 3\n"),
+        ("dbt", "dbt", "\nthreads: 3\n"),
+    ],
+)
+def test_a_plan_for_more_slots(target, host, written):
+    assert written in plan(target, host).settings.text
+
+
+def test_a_plan_for_another_order():
+    critical = {"order": "critical"}
+    tasks = loaded(plan("airflow", lever=critical).settings.text)["TASKS"]
+    assert max(tasks, key=lambda name: tasks[name]["priority_weight"]) == "dag.z"
+    assert "update_job: dag.z\npriority: 1\n" in plan("autosys", lever=critical).settings.text
+    assert "no setting for it" in plan("dbt", lever=critical).settings.text
+
+
+def test_a_plan_says_what_has_no_setting_and_when_it_falls_short(cli, write):
+    levers = [{"start_earlier": "1h", "cost": 1}, {"cut": 0.5, "cost": 1}]
+    job = {"runtime": "2h", "start": "22:00", "levers": levers}
+    asked = "if-what", write("batch.yaml", {"opens": "18:00", "jobs": {"load": job}}), "--for"
+    shown = cli(*asked, "control-m", "--shorten", "2h")
+    assert json.loads(shown.stdout)["DeployDescriptor"][0]["Assign"] == "2100"
+    assert "No setting does this" in shown.stderr
+    short = cli(*asked, "autosys", "--shorten", "3h")
+    assert (short.status, 'start_times: "21:00"' in short.stdout) == (1, True)
+    assert short.stdout.startswith("# This is the best effort")
+
+
+def test_a_plan_for_restarts():
+    jobs = batch("load", levers=[{"restarts": 3, "cost": 0}], command="load.sh")
+    answer = rd.if_what(jobs, end_by="+90m", confidence="95%", target="autosys")
+    assert "command: restart-dask exec --restart-after " in answer.settings.text
