@@ -39,8 +39,8 @@ class Agenda(NamedTuple):
 
 
 @inlined
-def empty_agenda(tree: EventTree) -> Agenda:
-    for leaf in range(len(tree.event_at)):
+def empty_agenda(tree: EventTree, most_events: int) -> Agenda:
+    for leaf in range(most_events):
         tree.spare_leaves[leaf] = leaf
     return Agenda(wide(0), len(tree.event_at))
 

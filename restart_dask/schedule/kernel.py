@@ -36,12 +36,25 @@ def forward_pass(
 ) -> None:
     """Fill in `start` and `end`. Times are ``[node, lane]``; see `Problem` for their meaning."""
     for node in range(len(runtime)):
-        ready, since = start[node], waits_from[node]
-        await_predecessors(predecessors, waits_for_first[node], node, end, ready)
-        for lane in range(len(ready)):
-            not_before = since if since < release[node, lane] else release[node, lane]
-            ready[lane] = max(ready[lane], not_before) + lag[node, lane]
-            end[node, lane] = max(ready[lane] + runtime[node, lane], release[node, lane])
+        await_predecessors(predecessors, waits_for_first[node], node, end, start[node])
+        run_at_once(waits_from[node], node, release, lag, runtime, start, end)
+
+
+@step
+def run_at_once(
+    waits_from: float,
+    node: int,
+    release: Floats,
+    lag: Floats,
+    runtime: Floats,
+    start: Floats,
+    end: Floats,
+) -> None:
+    """Turn the times at which a node is ready, in `start`, into its start and its end."""
+    for lane in range(start.shape[1]):
+        not_before = waits_from if waits_from < release[node, lane] else release[node, lane]
+        start[node, lane] = max(start[node, lane], not_before) + lag[node, lane]
+        end[node, lane] = max(start[node, lane] + runtime[node, lane], release[node, lane])
 
 
 @step

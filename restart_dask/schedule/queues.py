@@ -5,6 +5,8 @@ run time. At each instant, all ends are settled first. Then the waiting jobs are
 rank, and each starts if all that it needs is free: one that does not fit lets the next one pass.
 
 A waiting job is parked at one host that it lacks, and is tried again only when that host has room.
+The nodes are cut into segments that share no host. Each is played by itself, on all nights, which
+keeps it in the cache; one that needs no host takes the vectorised forward pass.
 """
 
 from typing import NamedTuple
@@ -22,7 +24,7 @@ from restart_dask.schedule.event_list import (
     next_instant,
     schedule,
 )
-from restart_dask.schedule.kernel import Times
+from restart_dask.schedule.kernel import Times, await_predecessors, run_at_once
 
 NEVER = 1e12
 """Seconds that stand for the run time of a job that fails for good."""
@@ -86,10 +88,17 @@ class Queues(NamedTuple):
     Each host has a row of bits, one for each of its jobs by rank, and a last that is always set.
     """
 
+    segments: _Integers
+    """The first node of each, and then the number of nodes."""
+    earlier: Edges
+    """The predecessors in earlier segments; all of them in one without hosts."""
+    waits_for_first: Flags
+    waits_from: Floats
     first_successor: NDArray[np.uint32]
     successors: NDArray[np.uint32]
+    """Within the node's segment."""
     awaited: Indices
-    """How many of a node's predecessors must end before it is ready."""
+    """How many of a node's predecessors in its segment must end before it is ready."""
     nodes: NDArray[np.void]
     needs: NDArray[np.void]
     slots: Slots
@@ -98,6 +107,8 @@ class Queues(NamedTuple):
     """For each bit, as is `rank_at`."""
     rank_at: Indices
     outage_host: Indices
+    first_holder: _Integers
+    """For each host."""
     largest_amount: float
     entangled: bool
     """Whether a job needs several hosts, so that they cannot be served one by one."""
@@ -114,10 +125,23 @@ class Queues(NamedTuple):
         nodes = np.zeros(len(graph), _NODE)
         nodes["waits_from"], nodes["running"] = waits_from, slots.running
         nodes["first_need"], nodes["last_need"] = slots.needs.first[:-1], slots.needs.first[1:]
+        first_holder = np.full(len(last_bit), len(graph))
+        np.minimum.at(first_holder, host, node)
+        segments = _segments(graph, slots, first_holder)
+        segment = np.repeat(np.arange(len(segments) - 1), np.diff(segments))
+        edges, has_hosts = graph.predecessors, np.diff(slots.needs.first[segments]) > 0
+        waiter = segment[edges.owners()]
+        is_inner = (waiter == segment[edges.nodes]) & has_hosts[waiter]
+        inner = edges.only(is_inner)
+        successors = inner.reversed()
         return cls(
-            graph.successors.first.astype(np.uint32),
-            graph.successors.nodes.astype(np.uint32),
-            np.where(graph.waits_for_first, 1, np.diff(graph.predecessors.first)).astype(np.int32),
+            segments,
+            edges.only(~is_inner),
+            graph.waits_for_first,
+            waits_from,
+            successors.first.astype(np.uint32),
+            successors.nodes.astype(np.uint32),
+            np.where(graph.waits_for_first, 1, np.diff(inner.first)).astype(np.int32),
             nodes,
             needs,
             slots,
@@ -125,6 +149,7 @@ class Queues(NamedTuple):
             node_at,
             rank_at,
             slots.outages.owners(),
+            first_holder,
             float(slots.amounts.max()),
             bool(np.diff(slots.needs.first).max() > 1),
         )
@@ -136,8 +161,18 @@ class Queues(NamedTuple):
         _each_night(self, _State.of(self), release, lag, runtime, *times, blocker)
 
 
+def _segments(graph: Graph, slots: Slots, first_holder: _Integers) -> _Integers:
+    """Cut the order of the nodes wherever no host's jobs and no `any` group reach across."""
+    edges, reach = graph.predecessors, np.arange(len(graph))
+    np.minimum.at(reach, slots.needs.owners(), first_holder[slots.needs.nodes])
+    in_a_race = graph.waits_for_first[edges.owners()]
+    np.minimum.at(reach, edges.owners()[in_a_race], edges.nodes[in_a_race])
+    cuts = np.flatnonzero(np.minimum.accumulate(reach[::-1])[::-1] == np.arange(len(graph)))
+    return np.append(cuts, len(graph))
+
+
 class _State(NamedTuple):
-    """Of the night in play. The last four arrays are stacks."""
+    """Of the night in play, which leaves the hosts as it found them. The last four arrays are stacks."""
 
     nodes: NDArray[np.void]
     awaited: Indices
@@ -158,10 +193,12 @@ class _State(NamedTuple):
         nodes, hosts = len(queues.nodes), len(queues.last_bit)
         parked = np.zeros(len(queues.node_at) // 64 + 1, np.int64)
         np.bitwise_or.at(parked, queues.last_bit >> 6, 1 << (queues.last_bit & 63))
+        at_rest = np.zeros(hosts, _HOST)
+        at_rest["free"], at_rest["head"] = queues.slots.capacity, queues.last_bit
         return cls(
             queues.nodes.copy(),
             queues.awaited.copy(),
-            np.zeros(hosts, _HOST),
+            at_rest,
             parked,
             EventTree.of(nodes + queues.slots.spans.size),
             *(np.empty(size + 1, np.uint32) for size in (nodes, nodes, hosts, nodes)),
@@ -179,30 +216,36 @@ def _each_night(
     end: Floats,
     blocker: Indices,
 ) -> None:
-    for lane in range(runtime.shape[1]):
-        roots = wide(0)
-        for node in range(len(state.nodes)):
-            own = state.nodes[node]
-            own.release, own.lag = release[node, lane], lag[node, lane]
-            own.runtime, state.awaited[node] = runtime[node, lane], queues.awaited[node]
-            state.ready[roots] = node
-            roots += queues.awaited[node] == 0
-        _play(queues, state, roots)
-        for node in range(len(state.nodes)):
-            own = state.nodes[node]
-            start[node, lane], end[node, lane], blocker[node, lane] = (
-                own.start,
-                own.end,
-                own.blocker,
-            )
+    for segment in range(len(queues.segments) - 1):
+        first, last = queues.segments[segment], queues.segments[segment + 1]
+        has_hosts = queues.slots.needs.first[first] < queues.slots.needs.first[last]
+        for node in range(first, last):
+            is_race = queues.waits_for_first[node] and not has_hosts
+            await_predecessors(queues.earlier, is_race, node, end, start[node])
+            if not has_hosts:
+                run_at_once(queues.waits_from[node], node, release, lag, runtime, start, end)
+                for lane in range(runtime.shape[1]):
+                    blocker[node, lane] = -1
+        for lane in range(runtime.shape[1] if has_hosts else 0):
+            roots = wide(0)
+            for node in range(index(first), index(last)):
+                job = state.nodes[node]
+                job.release, job.lag = release[node, lane], lag[node, lane]
+                job.runtime, job.start = runtime[node, lane], start[node, lane]
+                state.awaited[node], state.ready[index(roots)] = queues.awaited[node], node
+                roots += queues.awaited[node] == 0
+            _play(queues, state, roots, _outages(queues, state, first, last))
+            for node in range(index(first), index(last)):
+                job = state.nodes[node]
+                start[node, lane], end[node, lane] = job.start, job.end
+                blocker[node, lane] = job.blocker
 
 
 @inlined
-def _play(queues: Queues, state: _State, ready: int) -> None:
+def _play(queues: Queues, state: _State, ready: int, agenda: Agenda) -> None:
     """One night. `ready`, `asking` and `stirred` are how much of those stacks is in use."""
     slots, nodes = queues.slots, len(state.nodes)
     asking, stirred, now, instant = wide(0), wide(0), -np.inf, wide(0)
-    agenda = _open_night(queues, state)
     while True:
         for at in range(ready):
             agenda, asking = _release(queues, state, state.ready[at], now, agenda, asking)
@@ -229,13 +272,14 @@ def _play(queues: Queues, state: _State, ready: int) -> None:
 
 
 @inlined
-def _open_night(queues: Queues, state: _State) -> Agenda:
-    agenda, spans = empty_agenda(state.tree), queues.slots.spans
-    for host in range(len(state.hosts)):
-        own = state.hosts[host]
-        own.free, own.head, own.freed_by = queues.slots.capacity[host], queues.last_bit[host], -1
+def _outages(queues: Queues, state: _State, first: int, last: int) -> Agenda:
+    """The events with which a segment's night begins."""
+    spans = queues.slots.spans
+    agenda = empty_agenda(state.tree, last - first + spans.size)
     for edge in range(spans.size):
-        agenda = schedule(state.tree, agenda, spans[edge // 2, edge % 2], len(state.nodes) + edge)
+        if first <= queues.first_holder[queues.outage_host[edge // 2]] < last:
+            time = spans[edge // 2, edge % 2]
+            agenda = schedule(state.tree, agenda, time, len(state.nodes) + edge)
     return agenda
 
 
@@ -246,11 +290,11 @@ def _release(
     """For a node that is ready. One that takes no time, or that never ends, needs no slot."""
     job = state.nodes[node]
     since = job.waits_from if job.waits_from < job.release else job.release
-    job.start, job.blocker = max(now, since), -1
+    job.start, job.blocker = max(job.start, now, since), -1
     takes = max(job.runtime, job.release - job.start)
     job.holds = (job.first_need < job.last_need) & (takes > 0) & (takes < UNFINISHED)
-    if job.holds and since > now:
-        return schedule(state.tree, agenda, since, ~wide(node)), asking
+    if job.holds and job.start > now:
+        return schedule(state.tree, agenda, job.start, ~wide(node)), asking
     if job.holds and not job.running:
         state.asking[index(asking)] = node
         return agenda, asking + 1

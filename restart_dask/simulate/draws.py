@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.schedule.branches import Branches, skip
 from restart_dask.schedule.problem import Problem
-from restart_dask.simulate.sampler import BLOCK, SamplerTables, draw_nights
+from restart_dask.simulate.sampler import BLOCK, SamplerTables, Scratch, draw_nights
 
 Nodes = NDArray[np.integer[Any]]
 
@@ -41,7 +41,7 @@ def drawn(
     if len(spared) and np.isin(tries.first_limit.searchsorted(spared, "right") - 1, nodes).any():
         unspared = tables._replace(tries=tries._replace(spared=tries.spared + np.nan))
         out[0] = problem.lanes(*drawn(problem, unspared, nights)).start[nodes]
-    scratch = np.empty(4 * BLOCK, np.float32)
+    scratch = Scratch.of(BLOCK)
     for some in split(nights, BLOCK):
         draw_nights(tables, nodes, some.start, len(some), some.start - nights.start, scratch, out)
     branches = problem.branches

@@ -1,4 +1,4 @@
-"""Playing a block of nights and counting what happens, without keeping the nights.
+"""Kernels that play a block of nights and count what happens, without keeping the nights.
 
 Rows are the nodes and then the groups: each process, and one for all other jobs. Every count is a
 whole number, so sums do not depend on how nights are split over tasks.
@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import compiled, lean, step
+from restart_dask.model.compiled import lean, step
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.schedule.kernel import await_predecessors
 from restart_dask.schedule.queues import NEVER, UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN
-from restart_dask.simulate.sampler import SamplerTables, Singles, add_further_tries, draw_first_try
+from restart_dask.simulate.sampler import SamplerTables, Scratch, add_further_tries, draw_first_try
 
 BINS = 64
 """One more holds the nights on which the row did not finish."""
@@ -72,9 +72,8 @@ class Block(NamedTuple):
     all_met: Flags
     may_be_last: Flags
     """For each node, whether it was the last of its group so far on some night."""
-    bins: NDArray[np.uint32]
     room: Floats
-    scratch: Singles
+    scratch: Scratch
 
     @classmethod
     def of(cls, end: Floats, nodes: int) -> "Block":
@@ -86,9 +85,8 @@ class Block(NamedTuple):
             np.full((rows - nodes, lanes), np.inf),
             np.ones(lanes, np.bool_),
             np.zeros(nodes, np.bool_),
-            np.empty(lanes, np.uint32),
             np.empty((3, lanes)),
-            np.empty(4 * lanes, np.float32),
+            Scratch.of(lanes),
         )
 
 
@@ -126,7 +124,7 @@ def count_rows(
 @step
 def _count(spec: HistogramSpec, row: int, start: Floats, block: Block, counts: Counts) -> None:
     nodes, end = len(spec.group), block.end[spec.place[row]]
-    bins, all_met = block.bins, block.all_met
+    bins, all_met = block.scratch.places, block.all_met
     if row < nodes and spec.group[row] >= 0:
         first, last = block.group_start[spec.group[row] - nodes], block.end[spec.group[row]]
         leads = 0
@@ -137,7 +135,7 @@ def _count(spec: HistogramSpec, row: int, start: Floats, block: Block, counts: C
 
     if row >= len(spec.middle) - len(counts.ends):
         middle, width, half = spec.middle[row], np.float32(spec.width[row]), np.float32(BINS / 2)
-        distance = block.scratch  # Single precision has twice the lanes to a vector.
+        distance = block.scratch.parts  # Single precision has twice the lanes to a vector.
         for lane in range(len(end)):
             distance[lane] = max(min(end[lane] - middle, NEVER), -NEVER)
         for lane in range(len(end)):
@@ -161,18 +159,21 @@ def _count(spec: HistogramSpec, row: int, start: Floats, block: Block, counts: C
         counts.met[sla] += kept
 
 
-@compiled
+@lean
 def count_critical(
     spec: HistogramSpec,
     tables: SamplerTables,
     block: Block,
     last_end: Floats,
     blocker: Indices,
+    marks: Bytes,
     critical: Indices,
 ) -> None:
-    """Walk back from each night's last end. `blocker` is ``[node, lane]``, or has no rows."""
-    lanes, reached = len(last_end), block.may_be_last
-    marks, ready = np.zeros((len(reached), lanes), np.uint8), np.empty(lanes)
+    """Walk back from each night's last end, all nights at once.
+
+    `marks` are zeros, ``[node, lane]``. `blocker` has that shape too, or no rows.
+    """
+    reached, ready = block.may_be_last, block.room[0]
     for node in range(len(reached)):
         if reached[node]:
             _mark_equal(marks[node], block.end[node], last_end)

@@ -163,9 +163,9 @@ class MonteCarlo:
             histograms.count_rows(spec, nodes, block.group_start[:-1], block, own)
             if some.start in self.traced:
                 block.may_be_last[:] &= self.leaves
-                last_end = block.end[nodes:].max(axis=0)
+                last_end, marks = block.end[nodes:].max(axis=0), np.zeros((nodes, lanes), np.uint8)
                 histograms.count_critical(
-                    spec, self.tables, block, last_end, blocker, counts.critical
+                    spec, self.tables, block, last_end, blocker, marks, counts.critical
                 )
             yield some, block
 

@@ -100,6 +100,18 @@ class SamplerTables(NamedTuple):
     lost_row: Indices
 
 
+class Scratch(NamedTuple):
+    """Room for each lane."""
+
+    places: NDArray[np.uint32]
+    parts: Singles
+    pairs: Singles
+
+    @classmethod
+    def of(cls, lanes: int) -> "Scratch":
+        return cls(np.empty(lanes, np.uint32), *(np.empty(it * lanes, np.float32) for it in (1, 2)))
+
+
 @cache
 def pool() -> Singles:
     """In knots, scaled for a sum of three, and running on by a block so that no read wraps."""
@@ -115,7 +127,7 @@ def draw_nights(
     night: int,
     lanes: int,
     at: int,
-    scratch: Singles,
+    scratch: Scratch,
     out: Floats,
 ) -> None:
     """Fill in ``out[0:3, i, at : at + lanes]``: the release, lag and run time of ``nodes[i]``.
@@ -138,7 +150,7 @@ def draw_nights(
 
 @step
 def draw_first_try(
-    tables: SamplerTables, node: int, night: int, scratch: Singles, wait: Floats, runtime: Floats
+    tables: SamplerTables, node: int, night: int, scratch: Scratch, wait: Floats, runtime: Floats
 ) -> None:
     """Fill in a node's lag or arrival, and the length of its first try, from `night` on."""
     sources, lanes = tables.sources, len(wait)
@@ -154,7 +166,7 @@ def draw_first_try(
         row = sources.centre[source, node]
         centres, noise = tables.centres[row][night % ANALOGUES :], tables.noise[row]
         # Only the look-up cannot be vectorised, so it has a loop to itself.
-        part, below, pairs = scratch[:lanes], scratch[lanes:].view(np.uint32), scratch[2 * lanes :]
+        below, part, pairs = scratch
         for lane in range(lanes):
             knot = _knot(first[lane] + second[lane] + third[lane], noise, centres[lane])
             below[lane], part[lane] = np.int32(knot), knot - np.float32(np.int32(knot))
