@@ -206,6 +206,8 @@ class Forecast(Result):
             if not branches.skipped[node]:
                 span = {key: float(it[node]) for key, it in self.times._asdict().items()}
                 jobs[instances.graph.names[node]].setdefault("instances", []).append(span)
+        for node in np.flatnonzero(self.slack.unproven.any(axis=0)).tolist():
+            jobs[instances.graph.names[node]]["slack_is_lower_bound"] = True
         for name in filter(lambda name: self.batch.jobs[name].branch, jobs):
             node = instances.graph.node[name]
             jobs[name]["skipped"] = bool(branches.skipped[node])

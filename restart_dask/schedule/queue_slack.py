@@ -14,7 +14,7 @@ from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 MOST_REPLAYED = 3_000_000
-"""Nodes times replays, which take about 0.2 s. A slack stays at what was proven by then."""
+"""Nodes times replays: about a quarter of a second. A slack stays at what was proven by then."""
 
 _MOST_CELLS = 100_000
 """Nodes times jobs that are tried side by side, which keeps the arrays in the cache."""
@@ -25,10 +25,11 @@ _NUDGE = 2.0**-13
 
 def proven_delays(
     problem: Problem, deadlines: Times, nodes: Indices, floor: Floats, ceiling: Floats
-) -> Floats:
+) -> tuple[Floats, Indices]:
     """How far each of `nodes` may be delayed: from its `floor`, which is safe, up to its `ceiling`.
 
-    No node may start or end after its `deadlines`. The first nodes are tried first.
+    No node may start or end after its `deadlines`. The first nodes are tried first. Also gives
+    those that were not tried to the end, and so may have more.
     """
     size = len(problem.graph)
     delay, pending, budget = floor.copy(), np.arange(len(nodes)), MOST_REPLAYED
@@ -47,10 +48,10 @@ def proven_delays(
         step = _NUDGE + np.where(jumps, 0, np.maximum(step, 0))
         delay[lanes] += np.where(holds, np.where(holds_on, step, 0), -_NUDGE)
         going_on = holds & holds_on & (delay[lanes] < ceiling[lanes] + _NUDGE)
-        pending = np.concatenate((pending, lanes[going_on & np.isfinite(delay[lanes])]))
+        pending = np.concatenate((lanes[going_on & np.isfinite(delay[lanes])], pending))
     # The delay that a pending job has reached is a breakpoint, and has not been played itself.
     delay[pending] -= _NUDGE
-    return np.clip(delay, floor, ceiling)
+    return np.clip(delay, floor, ceiling), nodes[pending]
 
 
 def _delayed(problem: Problem, nodes: Indices, delay: Floats) -> Times:

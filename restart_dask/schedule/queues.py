@@ -172,7 +172,7 @@ def _segments(graph: Graph, slots: Slots, first_holder: _Integers) -> _Integers:
 
 
 class _State(NamedTuple):
-    """Of the night in play, which leaves the hosts as it found them. The last four arrays are stacks."""
+    """Of the night in play, which leaves the hosts as it found them. The last four are stacks."""
 
     nodes: NDArray[np.void]
     awaited: Indices

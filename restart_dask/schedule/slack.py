@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.graph import Edges, Floats, Indices
+from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.or_slack import TimedGraph, latest
 from restart_dask.schedule.problem import Problem
@@ -23,6 +23,8 @@ class Slack(NamedTuple):
     to_end: Floats
     to_sla: Floats
     """Infinite where no delay breaks an SLA, and negative on a path that breaks one already."""
+    unproven: Flags
+    """``[to_end or to_sla, node]``: where there may be more slack than could be proven."""
 
 
 class _Deadlines(NamedTuple):
@@ -34,27 +36,38 @@ class _Deadlines(NamedTuple):
 def slack(problem: Problem, times: Times) -> Slack:
     jobs = problem.graph.job_nodes
     finish = SlaConstraint("process", "", "end_by", times.last_end, jobs, None)
-    to_end = _slack_to(problem, times, [finish], jobs) if len(jobs) else np.zeros(0)
-    return Slack(to_end, sla_slack(problem, times, jobs))
+    (to_end, open_end), (to_sla, open_sla) = (
+        _slack_to(problem, times, slas, jobs) for slas in ([finish], _delayable(problem))
+    )
+    return Slack(to_end, to_sla, np.array([open_end, open_sla]))
 
 
 def sla_slack(problem: Problem, times: Times, nodes: Indices) -> Floats:
     """For each node. Where slots are limited, only those of `nodes` are raised above the floor."""
+    return _slack_to(problem, times, _delayable(problem), nodes)[0]
+
+
+def _delayable(problem: Problem) -> list[SlaConstraint]:
+    """A job's own run-time alarms say nothing of when it may end."""
     runs = ~problem.branches.skipped
-    slas = [
+    return [
         sla._replace(nodes=sla.nodes[runs[sla.nodes]], optional=None)
         for sla in problem.slas
         if sla.kind != "min_run" and not sla.is_alarm_of_a_job and runs[sla.nodes].any()
     ]
-    return _slack_to(problem, times, slas, nodes) if slas else np.full(len(runs), np.inf)
 
 
-def _slack_to(problem: Problem, times: Times, slas: list[SlaConstraint], nodes: Indices) -> Floats:
+def _slack_to(
+    problem: Problem, times: Times, slas: list[SlaConstraint], nodes: Indices
+) -> tuple[Floats, Flags]:
+    unproven = np.zeros(len(times.end), np.bool_)
+    if not slas or not len(nodes):
+        return np.full(len(unproven), np.inf), unproven
     on_starts = [(it.nodes, it.limit) for it in slas if it.kind == "start_by"]
     on_ends = _deadlines(times, slas, as_now=False).end
     ceiling = _room(problem, times, _Deadlines(on_ends, on_starts))
     if not problem.queues:
-        return ceiling
+        return ceiling, unproven
 
     holders = np.unique(problem.slots.needs.owners())
     turns = list(zip(holders[:, None], times.start[holders].tolist(), strict=True))
@@ -63,10 +76,11 @@ def _slack_to(problem: Problem, times: Times, slas: list[SlaConstraint], nodes: 
     nodes = nodes[(ceiling[nodes] > np.maximum(floor[nodes], 0)) & ~problem.progress.ended[nodes]]
     nodes = nodes[np.argsort(ceiling[nodes], kind="stable")]
     deadlines = _deadlines(times, slas, as_now=True)
-    floor[nodes] = proven_delays(
+    floor[nodes], pending = proven_delays(
         problem, deadlines, nodes, np.maximum(floor[nodes], 0), ceiling[nodes]
     )
-    return floor
+    unproven[pending] = True
+    return floor, unproven
 
 
 def _deadlines(times: Times, slas: list[SlaConstraint], *, as_now: bool) -> Times:

@@ -212,7 +212,7 @@ def _critical_path(forecast: Forecast) -> Table:
             when(day, start[node]),
             when(day, end[node]),
             roughly(end[node] - start[node]),
-            *([_sla_slack(forecast.slack.to_sla[node])] if has_slas else []),
+            *([_slack(forecast, node, to_sla=True)] if has_slas else []),
             *([f"{forecast.simulated.criticality[node]:.0%}"] if forecast.simulated else []),
         ]
         for node in shown.tolist()
@@ -232,14 +232,13 @@ def _often_critical(forecast: Forecast) -> Iterator[Table]:
     names, share = forecast.problem.instances.labels, forecast.simulated.criticality
     on_path = {names[node] for node in forecast.critical_nodes}
     often = sorted(
-        np.flatnonzero(share >= _SOMETIMES), key=lambda node: (-share[node], names[node])
+        np.flatnonzero(share >= _SOMETIMES).tolist(), key=lambda node: (-share[node], names[node])
     )
-    slack = forecast.slack
     rows = [
         [
             names[node],
-            roughly(slack.to_end[node]),
-            _sla_slack(slack.to_sla[node]),
+            _slack(forecast, node, to_sla=False),
+            _slack(forecast, node, to_sla=True),
             f"{share[node]:.0%}",
         ]
         for node in often
@@ -248,8 +247,10 @@ def _often_critical(forecast: Forecast) -> Iterator[Table]:
     yield Table("Critical on other nights", ["Job", "Slack", "SLA slack", "Critical"], rows, most=5)
 
 
-def _sla_slack(seconds: float) -> str:
-    return "" if math.isinf(seconds) else roughly(seconds)
+def _slack(forecast: Forecast, node: int, *, to_sla: bool) -> str:
+    seconds = (forecast.slack.to_sla if to_sla else forecast.slack.to_end)[node]
+    at_least = ">=" if forecast.slack.unproven[int(to_sla), node] else ""
+    return "" if math.isinf(seconds) else at_least + roughly(seconds)
 
 
 def _charts(night: Expected) -> Iterator[ReportPart]:
@@ -283,7 +284,7 @@ def _jobs(night: Expected) -> Table:
         columns["critical"] = column(
             simulated.criticality, lambda it: f"{it:.0%}" if it >= 0.005 else ""
         )
-    columns["slack"] = column(forecast.slack.to_end, roughly)
+    columns["slack"] = lambda name: _slack(forecast, node[name], to_sla=False)
     if forecast.slas:
-        columns["SLA slack"] = column(forecast.slack.to_sla, _sla_slack)
+        columns["SLA slack"] = lambda name: _slack(forecast, node[name], to_sla=True)
     return job_table(night.jobs, night.spans, night.leading, columns)
