@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-_AT_ONCE = 4
+_AT_ONCE = 12
 _PLUGIN = """
 import pathlib, time
 from dbt.adapters.duckdb.plugins import BasePlugin
@@ -81,7 +81,7 @@ def empty_run(project: ProjectSpec, rng: random.Random) -> None:
 
 
 def ephemeral_and_hooks(project: ProjectSpec, rng: random.Random) -> None:
-    project.ephemeral, project.hook = ["m3"], rng.randint(5, 10)
+    project.ephemeral, project.hook = ["m3"], rng.randint(15, 30)
     project.tests.pop("m3", None)
 
 
@@ -121,8 +121,8 @@ def _project(name: str, rng: random.Random) -> ProjectSpec:
         model: sorted(rng.sample(models[:at], rng.randint(1, 2))) if at > 2 else []
         for at, model in enumerate(models)
     }
-    seconds = {model: rng.randint(8, 30) for model in models}
-    tests = {model: rng.randint(8, 20) for model in rng.sample(models[:5], 2)}
+    seconds = {model: rng.randint(25, 90) for model in models}
+    tests = {model: rng.randint(25, 60) for model in rng.sample(models[:5], 2)}
     return ProjectSpec(name, parents, seconds, tests)
 
 
