@@ -233,7 +233,7 @@ class ScenarioSet:
         for each in changes:
             if each.aspect is Aspect.RUNTIME:
                 runtime[each.node] = problem.runtime[each.node] * each.factor
-        by_urgency = any(host.order == "critical" for host in problem.instances.hosts.values())
+        by_urgency = any(host.order != "file" for host in problem.instances.hosts.values())
         if not (keys or by_urgency or any(each.factor == 0 for each in changes)):
             return problem, kept
         release = self._released(problem.release[:, None], problem, changes, opening=0.0)[:, 0]

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from restart_dask.model.errors import InputError
 from restart_dask.model.part import Count, Duration, Fraction, Name, Part, Positive, Several
 
-SlotOrder = Literal["file", "critical"]
+SlotOrder = Literal["file", "ready", "critical"]
 
 MOST_RESTARTS = 1000
 

@@ -89,7 +89,9 @@ class Record:
         _settle_failures(record, batch, history.job_names)
         if np.isnan(record.start).all():
             return record
-        lag = WaitCauses(night, days, record.start, record.end, record.succeeded).lags()
+        lag = WaitCauses(
+            night, days, record.origins, record.start, record.end, record.succeeded
+        ).lags()
         lag[record.outcome == Status.SKIPPED] = np.nan
         return replace(record, lag=lag)
 

@@ -8,13 +8,15 @@ wait. Otherwise the two hours that a plan saves would come back as lag.
 
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.dependencies import AnyOf, Dependency, members
-from restart_dask.model.graph import Flags, Floats
+from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.overlay import Host
 from restart_dask.model.part import Part
 from restart_dask.runtimes.seasonality import Dates
 
@@ -33,10 +35,17 @@ class WaitCauses:
     """What each job was waiting for, on all nights at once. Tables are ``[job, night]``."""
 
     def __init__(
-        self, night: BatchDay, dates: Dates, start: Floats, end: Floats, succeeded: Flags
+        self,
+        night: BatchDay,
+        dates: Dates,
+        origins: Floats,
+        start: Floats,
+        end: Floats,
+        succeeded: Flags,
     ) -> None:
         batch = night.usual or night.batch
         self.batch, self.start, self.end, self.succeeded = batch, start, end, succeeded
+        self.history, self.origins = night.history, origins
         self.row = {name: row for row, name in enumerate(night.history.job_names)}
         self.unknown, self.always = np.full(len(dates), np.nan), np.full(len(dates), -np.inf)
         self.done: dict[str, Floats] = {}
@@ -98,18 +107,30 @@ class WaitCauses:
         return first
 
     def _discount_queues(self, lag: Floats) -> None:
-        """With c slots, the kth job to start took the slot of the (k - c)th to end."""
-        rows_on: dict[str | None, list[int]] = {}
+        """A job waited for a slot until the last time that its host had too few for it."""
+        needs: dict[str, dict[int, float]] = {}
         for name, job in self.batch.jobs.items():
-            if not job.external and name in self.row:
-                for host in (job.host, *(job.pools or ())):
-                    rows_on.setdefault(host, []).append(self.row[name])
-        for name, host in self.batch.hosts.items():
-            rows = rows_on.get(name, [])
-            for slots in filter(None, {*self.slots.get(name, ()), host.slots}):
-                start = np.where(self.end[rows] == self.start[rows], np.nan, self.start[rows])
-                ends = np.sort(np.where(np.isnan(start), np.nan, self.end[rows]), axis=0)
-                turn = np.argsort(np.argsort(start, axis=0), axis=0) - slots
-                since_free = start - np.take_along_axis(ends, np.maximum(turn, 0), axis=0)
-                explains = (turn >= 0) & (since_free >= 0) & (since_free < lag[rows])
-                lag[rows] = np.where(explains, since_free, lag[rows])
+            for host, amount in job.needs.items() if name in self.row else ():
+                needs.setdefault(host, {})[self.row[name]] = amount
+        for name, amounts in needs.items():
+            host = self.batch.hosts.get(name, Host())
+            if not (sizes := {*self.slots.get(name, ()), host.slots} - {None}):
+                continue
+            rows, wanted = np.array(list(amounts)), np.array(list(amounts.values()))
+            ends, held = self._releases(rows, wanted)
+            for slots, amount in product(sizes, set(amounts.values())):
+                own, freed = rows[wanted == amount], np.append(-np.inf, ends[held + amount > slots])
+                start = self.start[own] + self.origins
+                since_free = start - freed[freed.searchsorted(start, "right") - 1]
+                lag[own] = np.minimum(lag[own], since_free)
+
+    def _releases(self, rows: Indices, amounts: Floats) -> tuple[Floats, Floats]:
+        """When the tries of some jobs ended, in order, and all that they held until then."""
+        history = self.history
+        first, stop = history.job.searchsorted(np.array([rows, rows + 1], history.job.dtype))
+        tries = np.concatenate(list(map(np.arange, first, stop)))
+        start, end, amount = history.start[tries], history.end[tries], amounts.repeat(stop - first)
+        start, end, amount = (it[end > start] for it in (start, end, amount))
+        by_start, by_end = np.argsort(start), np.argsort(end)
+        taken = np.append(0, amount[by_start].cumsum())[start[by_start].searchsorted(end[by_end])]
+        return end[by_end], taken - amount[by_end].cumsum() + amount[by_end]

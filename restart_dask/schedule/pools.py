@@ -19,11 +19,11 @@ def slots_of(
     *,
     to_run: Flags,
     running: Flags,
-    latest_start: Floats | None,
+    urgencies: Mapping[str, Floats],
 ) -> Slots:
     """The needs of the nodes `to_run`, on the hosts that can be full or down.
 
-    `latest_start` ranks the jobs of the hosts that have ``order: critical``.
+    `urgencies` rank the jobs of the hosts that have each `order`, the least first.
     """
     needs, amounts = instances.needs
     node, host = needs.owners(), needs.nodes
@@ -36,9 +36,9 @@ def slots_of(
     kept = to_run[node] & can_block[host]
 
     urgency = np.zeros(len(to_run))
-    if latest_start is not None:
-        by_urgency = node[np.array([it.order == "critical" for it in hosts.values()])[host]]
-        urgency[by_urgency] = latest_start[by_urgency]
+    for order, values in urgencies.items():
+        by_urgency = node[np.array([it.order == order for it in hosts.values()])[host]]
+        urgency[by_urgency] = values[by_urgency]
     first_span = np.cumsum([0, *map(len, spans)], dtype=np.int32)
     return Slots(
         needs.only(kept),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from restart_dask.schedule.pools import slots_of
 from restart_dask.schedule.progress import Progress
 from restart_dask.schedule.queues import NO_SLOTS, Queues, Slots
 from restart_dask.schedule.slas import SlaConstraint
+
+_READY_PASSES = 3
+"""Under ``order: ready`` ranks and times depend on each other. Each pass settles more of both."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +66,21 @@ class Problem:
             for name, host in self.instances.hosts.items()
         }
         takes_time = (self.runtime > 0) | ~np.isnan(self.waits_from) | self.branches.skipped
-        by_urgency = any(host.order == "critical" for host in hosts.values())
-        slots = slots_of(
+        orders = {host.order for host in hosts.values()}
+        ranked = partial(
+            slots_of,
             self.instances,
             hosts,
             self.day,
             to_run=takes_time & ~self.progress.ended,
             running=self.progress.running,
-            latest_start=self._latest_starts() if by_urgency else None,
         )
-        return replace(self, slots=slots)
+        urgencies = {"critical": self._latest_starts()} if "critical" in orders else {}
+        problem = replace(self, slots=ranked(urgencies=urgencies))
+        for _ in range(_READY_PASSES if "ready" in orders and problem.queues else 0):
+            urgencies["ready"] = problem.ready(problem.times()).round(6)
+            problem = replace(self, slots=ranked(urgencies=urgencies))
+        return problem
 
     def times(self) -> Times:
         start, end = self.lanes(self.release, self.lag, self.runtime)

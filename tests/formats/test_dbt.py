@@ -175,6 +175,16 @@ def test_commands_run_in_turn_with_the_start_up_between(project):
     assert minutes_of([*files, {"jobs": {"model.b": {"scale": 2}}}]) == 67
 
 
+def test_a_free_thread_takes_the_node_that_has_been_ready_for_longest(project):
+    parents = {"model.a": [], "model.b": [], "model.c": [], "model.x": ["model.a"]}
+    parents["model.y"] = ["model.b"]
+    spans = {"model.a": (0, 1), "model.b": (0, 5), "model.c": (1, 40), "model.x": (5, 6)}
+    files = project(parents, invocation(spans | {"model.y": (6, 56)}, threads=2))
+    slower = forecast([*files, {"jobs": {"model.a": {"scale": 10}, "model.x": {"scale": 10}}}])
+    jobs = slower.to_json()["jobs"]
+    assert (jobs["model.y"]["start"], jobs["model.x"]["start"]) == (10 * 60, 44 * 60)
+
+
 def test_a_node_that_two_commands_run_counts_twice(project):
     build = invocation({"seed.s": (5, 10), "model.a": (10, 20)})
     files = project(

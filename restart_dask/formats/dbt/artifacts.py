@@ -105,6 +105,7 @@ class Manifest(_Checked):
 
 class _Phase(_Part):
     started_at: Moment | None = None
+    completed_at: Moment | None = None
 
 
 class NodeResult(_Checked):
@@ -122,6 +123,15 @@ class NodeResult(_Checked):
     def start(self) -> float | None:
         starts = (phase.started_at.timestamp() for phase in self.timing if phase.started_at)
         return min(starts, default=None)
+
+    @property
+    def end(self) -> float | None:
+        """`execution_time` begins a moment before `start`, so their sum would be too late."""
+        if (start := self.start) is None:
+            return None
+        ends = (phase.completed_at.timestamp() for phase in self.timing if phase.completed_at)
+        latest, recorded = start + self.execution_time, max(ends, default=start)
+        return recorded if start < recorded < latest < recorded + 1 else latest
 
 
 class _Arguments(_Checked):
@@ -161,8 +171,7 @@ class Invocation(_Checked):
 
     @cached_property
     def ended(self) -> float:
-        ends = (each.start + each.execution_time for each in self.results if each.start)
-        return max(ends, default=self.began)
+        return max(filter(None, (each.end for each in self.results)), default=self.began)
 
     @cached_property
     def selected(self) -> frozenset[str]:

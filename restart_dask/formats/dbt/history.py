@@ -73,9 +73,9 @@ def _by_node(invocations: list[Invocation], account: Account) -> dict[str, list[
     tries: dict[str, list[Try]] = {}
     done_in_part: set[str] = set()
     for invocation in invocations:
-        place = Place(invocation.file)
+        place, moved = Place(invocation.file), _unit_test_shifts(invocation)
         for result in invocation.results:
-            node, start, runtime = result.unique_id, result.start, result.execution_time
+            node, runtime = result.unique_id, result.execution_time
             if result.status not in _STATUSES:
                 report = account.skipped if result.status in _NOT_RUN else account.unsupported
                 report(f"results with the status '{result.status}' have no run time", place, node)
@@ -83,20 +83,32 @@ def _by_node(invocations: list[Invocation], account: Account) -> dict[str, list[
             own = tries.setdefault(node, [])
             if own and node.startswith("operation.") and own[-1].status == Status.SUCCESS:
                 continue
+            start, end = (at and at + moved.get(node, 0.0) for at in (result.start, result.end))
             if node in done_in_part:
                 # A retry runs only the batches that failed, so it is no try at the whole.
                 earlier = own.pop()
                 start, runtime = earlier.start, runtime + (earlier.runtime or 0.0)
-                done_in_part.remove(node)
+                end = start and start + runtime
+            done_in_part.discard(node)
             if result.status == "partial success":
                 done_in_part.add(node)
-            own.append(
-                Try(
-                    node,
-                    start,
-                    start and start + runtime,
-                    _STATUSES[result.status],
-                    runtime=runtime,
-                )
-            )
+            own.append(Try(node, start, end, _STATUSES[result.status], runtime=runtime))
     return tries
+
+
+def _unit_test_shifts(invocation: Invocation) -> dict[str, float]:
+    """By how much to move a model's unit tests, so that they follow each other by name.
+
+    `dbt build` takes them in another order each time, which would read as waits.
+    """
+    by_model: dict[str, list[tuple[str, float, float]]] = {}
+    for result in invocation.results if invocation.args.which == "build" else ():
+        name, start, end = result.unique_id, result.start, result.end
+        if name.startswith("unit_test.") and start and end:
+            by_model.setdefault(name.rpartition(".")[0], []).append((name, start, end))
+    shifts = {}
+    for tests in by_model.values():
+        free = min(start for _, start, _ in tests)
+        for name, start, end in sorted(tests):
+            shifts[name], free = free - start, free + end - start
+    return shifts

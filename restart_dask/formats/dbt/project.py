@@ -191,7 +191,7 @@ def _jobs(
 
 
 def _usual_starts(command: Command) -> dict[str, float]:
-    """A free thread takes the node that has been ready for longest, which the past order shows."""
+    """Nodes that are ready at the same moment keep the order in which they lately started."""
     starts: dict[str, list[float]] = {}
     for each in command.invocations[-_RECENT:]:
         for result in each.results:
@@ -236,4 +236,6 @@ def _hosts(
     threads = {command: given[command] or seen for command in script}
     usual = threads[max(script, key=lambda command: len(latest[command].results))]
     host_of = {it: HOST if count == usual else f"{HOST}:{count}" for it, count in threads.items()}
-    return {host_of[command]: {"slots": count} for command, count in threads.items()}, host_of
+    return {
+        host_of[command]: {"slots": count, "order": "ready"} for command, count in threads.items()
+    }, host_of
