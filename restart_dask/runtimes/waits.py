@@ -113,8 +113,8 @@ class WaitCauses:
             for host, amount in job.needs.items() if name in self.row else ():
                 needs.setdefault(host, {})[self.row[name]] = amount
         for name, amounts in needs.items():
-            host = self.batch.hosts.get(name, Host())
-            if not (sizes := {*self.slots.get(name, ()), host.slots} - {None}):
+            latest = self.batch.hosts.get(name, Host()).slots
+            if not (sizes := {*self.slots.get(name, ()), latest} - {None}):
                 continue
             rows, wanted = np.array(list(amounts)), np.array(list(amounts.values()))
             ends, held = self._releases(rows, wanted)
