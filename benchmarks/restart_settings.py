@@ -40,7 +40,7 @@ _GRPCIO = """
 import concurrent.futures, sys, time, grpc
 
 served, server = [], grpc.server(concurrent.futures.ThreadPoolExecutor(8))
-slow = grpc.unary_unary_rpc_method_handler(lambda *_: served.append(time.sleep(0.5)) or b"")
+slow = grpc.unary_unary_rpc_method_handler(lambda *_: served.append(time.sleep(2)) or b"")
 server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("shop.Stock", {"Get": slow})])
 port = server.add_insecure_port("127.0.0.1:0")
 server.start()
@@ -62,10 +62,15 @@ server.bindAsync("127.0.0.1:0", grpc.ServerCredentials.createInsecure(), async (
     const client = new (grpc.makeGenericClientConstructor({Get}))(`127.0.0.1:${port}`,
         grpc.credentials.createInsecure(),
         {"grpc.service_config": config, "grpc.enable_http_proxy": 0})
-    const began = performance.now()
-    for (let call = 0; call < calls; call++)
-        await new Promise((ok, no) => client.Get(Buffer.alloc(1), (bad) => bad ? no(bad) : ok()))
-    console.log((performance.now() - began) / 1000 / calls, served / calls - 1)
+    let spent = 0
+    await Promise.all(Array.from({length: 50}, async () => {
+        for (let call = 0; call < calls / 50; call++) {
+            const began = performance.now()
+            await new Promise((ok, no) => client.Get(Buffer.alloc(1), (it) => it ? no(it) : ok()))
+            spent += performance.now() - began
+        }
+    }))
+    console.log(spent / 1000 / calls, served / calls - 1)
     process.exit()
 })
 """
@@ -125,7 +130,7 @@ def dbt(python: Path) -> None:
 
 def stalling(count: int, seed: int) -> np.ndarray:
     random = np.random.default_rng(seed)
-    return np.where(random.random(count) < 0.07, 2, random.uniform(0.04, 0.06, count))
+    return np.where(random.random(count) < 0.07, 30, random.uniform(0.4, 1.2, count))
 
 
 def grpcio(python: Path) -> None:
@@ -141,7 +146,7 @@ def grpc_js(modules: Path) -> None:
         "-e",
         _GRPC_JS,
         advice.settings.text,
-        json.dumps([*stalling(600, 1).round(3)]),
+        json.dumps([*stalling(1500, 1).round(3)]),
     ]
     printed = subprocess.check_output(command, env=os.environ | {"NODE_PATH": modules}, timeout=90)
     (mean, load), advised = map(float, printed.split()), advice.comparison["advice"]

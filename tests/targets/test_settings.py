@@ -144,5 +144,5 @@ def test_a_plan_says_what_has_no_setting_and_when_it_falls_short(cli, write):
 
 def test_a_plan_for_restarts():
     jobs = batch("load", levers=[{"restarts": 3, "cost": 0}], command="load.sh")
-    answer = rd.if_what(jobs, end_by="+90m", confidence="95%", target="autosys")
+    answer = rd.if_what(jobs, finish_by="+90m", confidence="95%", target="autosys")
     assert "command: restart-dask exec --restart-after " in answer.settings.text
