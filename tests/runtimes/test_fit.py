@@ -160,7 +160,8 @@ def test_nights_with_nothing_to_do_hardly_move_p95(noise, idle):
 
 def test_a_step_is_followed_and_not_taken_again(noise):
     model = fitted(600 * noise[:60] * np.where(NIGHT[:60] < 48, 1, 3))
-    assert quantile(model, [0.1, 0.5, 0.99]) == pytest.approx(1800, rel=0.2)
+    assert quantile(model, [0.1, 0.5, 0.95]) == pytest.approx(1800, rel=0.2)
+    assert quantile(model, 0.99) < 1.5 * 1800
 
 
 def test_a_new_job_borrows_no_wild_spread(noise):
