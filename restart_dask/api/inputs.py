@@ -135,7 +135,8 @@ class Reading:
         sources = read_sources(
             as_sources(batch), histories, self.options.known(), needs_jobs=needs_jobs
         )
-        self.sources += sources
+        # One try shows that a source has history. All of them would double the memory in use.
+        self.sources += [replace(it, history=it.history.head(1)) for it in sources]
         layers = (*(source.overlay for source in sources), self._clock())
         with collector_paused():
             whole = Batch().overlaid(*layers)

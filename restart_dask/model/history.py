@@ -122,6 +122,10 @@ class History:
         rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
         return replace(self, **{key: _taken(getattr(self, key), rows) for key in _COLUMNS})
 
+    def head(self, count: int) -> "History":
+        """A copy of the first rows."""
+        return self.select(np.arange(min(count, len(self))))
+
     def before(self, date: dt.date) -> "History":
         return self.select(self.date < np.datetime64(date))
 
