@@ -8,7 +8,6 @@ that do not serve its job, or that have stopped answering but are still in the c
 import itertools
 import math
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,7 +23,7 @@ from restart_dask.runner.client.dispatcher import Dispatcher
 from restart_dask.runner.client.worker_pool import Inbox, WorkerPool
 from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.worker.spool import Spool
-from restart_dask.runner.worker.task import Claim, JobCall, listeners, run_job
+from restart_dask.runner.worker.task import Claim, JobCall, JobFailedError, listeners, run_job
 
 MOST_JOBS_ON_A_WORKER = 500
 """Each costs the worker a thread and a file descriptor."""
@@ -36,12 +35,14 @@ _RESUBMIT_AFTER = 1.0
 _AHEAD_OF_ANALYSIS = 100
 _MOST_LABELS = 500
 """The scheduler looks at every group whenever a task is submitted."""
+_LOOKALIKES = str.maketrans("-,", "\N{HYPHEN}\N{SINGLE LOW-9 QUOTATION MARK}")
+"""For the characters at which Dask cuts a label short, which would merge different jobs."""
 
 
 def task_key(plan: RunPlan, node: int, token: str, number: int = 0) -> tuple[str, int, int]:
     """Its first part names a group of tasks, which the dashboard labels up to the hyphen."""
     name = plan.steps[node].instance_of or "gate"
-    label = re.sub(r"\W+", "_", name)[:60] if len(plan.steps) <= _MOST_LABELS else "job"
+    label = name.translate(_LOOKALIKES) if len(plan.steps) <= _MOST_LABELS else "job"
     return f"{label}-0{token}", node, number
 
 
@@ -181,7 +182,7 @@ class JobTasks:
     def _on_done(self, node: int, ticket: int, future: "Future[None]") -> None:
         """Called in one of Dask's threads."""
         error = future.exception() if future.status == "error" else None
-        own = None if isinstance(error, KilledWorker) else error
+        own = None if isinstance(error, KilledWorker | JobFailedError) else error
         self._inbox.put(partial(self._ended, node, ticket, own))
 
     def _ended(self, node: int, ticket: int, error: BaseException | None) -> None:
@@ -197,11 +198,12 @@ class JobTasks:
 
     def _edges(self, node: int) -> "list[Future[None]]":
         """From the predecessors whose tasks have ended well, or are about to."""
-        running = self._dispatcher.record.launches
+        running, steps = self._dispatcher.record.launches, self._plan.steps
         return [
             before.future
             for each in self._plan.graph.predecessors.of(node).tolist()
-            if (before := self._started.get(each)) and self._plan.steps[each].job not in running
+            if (before := self._started.get(each)) and (job := steps[each].job) not in running
+            if not job or self._dispatcher.verdict(job) != "failed"
             if before.future and before.future.status in ("finished", "pending")
         ]
 

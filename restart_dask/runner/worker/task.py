@@ -7,7 +7,6 @@ nothing by itself: its supervisor first claims the launch, and the client grants
 import os
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +36,10 @@ class Claim(NamedTuple):
     address: str = ""
 
 
+class JobFailedError(Exception):
+    """Ends the task of a job that did not succeed, so that Dask's pages show it as erred."""
+
+
 listeners: dict[str, Callable[[Claim], None]] = {}
 """Who answers the claims of each session that is in this process."""
 
@@ -62,8 +65,12 @@ def run_job(call: JobCall, *_predecessors: object) -> None:
     )
     order = call.order._replace(files=SupervisorFiles(spool.folder, claim.launch), lease=UNCLAIMED)
     send = listeners.get(claim.session, lambda it: worker.log_event(call.topic, {"claim": [*it]}))
-    with suppress(SupervisorLostError):
-        supervise(order, (), lambda: send(claim))
+    try:
+        tries = supervise(order, (), lambda: send(claim))
+    except SupervisorLostError as error:
+        raise JobFailedError(str(error)) from None
+    if tries and tries[-1].status != "success":
+        raise JobFailedError(f"{order.job}: {tries[-1].status}")
 
 
 def supervise(
