@@ -12,5 +12,5 @@ BLUE = "#0b5c9e"
 ORANGE = "#f0a81e"
 RED = "#c2410c"
 
-TELLING = (GREY, SKY, BLUE, ORANGE, RED, INK)
+MEANINGFUL = (GREY, SKY, BLUE, ORANGE, RED, INK)
 """Those that carry a meaning, so that any two must be told apart."""

@@ -19,7 +19,7 @@ from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.slack import sla_slack
 from restart_dask.schedule.slas import SlaConstraint
 from restart_dask.simulate.simulation import Simulation
-from restart_dask.views.charts.slas import promised
+from restart_dask.views.charts.slas import sla_label
 from restart_dask.views.commands.wait_or_restart import in_words
 from restart_dask.views.words import chance, clock_time, roughly
 from restart_dask.watching.alert import Alert, AlertEvent
@@ -154,7 +154,7 @@ class Diagnosis:
         rest |= {"job": about} if isinstance(about, str) else about.to_json()
         return Alert(
             event=event,
-            title=f"{heading}: {about if isinstance(about, str) else promised(day, about)}",
+            title=f"{heading}: {about if isinstance(about, str) else sla_label(day, about)}",
             time=day.moment(self.problem.now).isoformat(timespec="seconds"),
             date=day.date.isoformat(),
             **rest,

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import restart_dask
-from restart_dask.views.charts.compared import BEFORE, CHANGED, Compared
-from restart_dask.views.charts.expected import CRITICAL, Expected
-from restart_dask.views.charts.schedule import MOST_LEADING, MOST_PROCESSES, SlaMark, busy_periods
-from restart_dask.views.colours import TELLING
+from restart_dask.views.charts.comparison import BEFORE, CHANGED, ComparisonChart
+from restart_dask.views.charts.forecast import CRITICAL, ForecastChart
+from restart_dask.views.charts.gantt import MOST_LEADING, MOST_PROCESSES, SlaMark, busy_periods
+from restart_dask.views.colours import MEANINGFUL
 from restart_dask.views.figures.dependencies import MOST_NODES, Excerpt
 from tests.views.small import BATCH, HOSTILE
 
@@ -33,7 +33,7 @@ def lab(colour, eye):
 
 @pytest.mark.parametrize("eye", EYES)
 def test_any_two_colours_can_be_told_apart(eye):
-    seen = [lab(colour, EYES[eye]) for colour in TELLING]
+    seen = [lab(colour, EYES[eye]) for colour in MEANINGFUL]
     assert min(np.linalg.norm(a - b) for a, b in combinations(seen, 2)) > 20
 
 
@@ -47,7 +47,7 @@ def test_busy_periods_are_the_seconds_in_which_a_job_runs(jobs):
 
 def test_a_row_has_the_forecasts_own_figures():
     forecast = restart_dask.forecast(BATCH, nights=500)
-    row = next(row for row in Expected(forecast).schedule().rows if row.name == HOSTILE)
+    row = next(row for row in ForecastChart(forecast).gantt().rows if row.name == HOSTILE)
     job = forecast.to_json()["jobs"][HOSTILE]
     assert row.bars == [(job["start"], job["end"], CRITICAL)]
     assert row.likely_end == (job["end_quantiles"]["0.05"], job["end_quantiles"]["0.95"])
@@ -58,7 +58,7 @@ def test_a_large_batch_leads_with_what_is_at_risk_and_counts_every_job():
     jobs = {f"j{n}": {"runtime": 100 + n, "process": f"p{n % 50}"} for n in range(500)}
     jobs["j3"] |= {"sla": {"end_by": "+10s"}}
     batch = {"jobs": jobs, "processes": {"p0": {"sla": {"end_by": "+1s"}}}}
-    rows = Expected(restart_dask.forecast(batch)).schedule().rows
+    rows = ForecastChart(restart_dask.forecast(batch)).gantt().rows
     names = [row.name for row in rows]
     groups = rows[names.index("By process") + 1 :]
     assert {"j3", "j499", "p0", "30 other processes"} <= {*names}
@@ -69,9 +69,9 @@ def test_a_large_batch_leads_with_what_is_at_risk_and_counts_every_job():
 def test_a_comparison_shows_what_was_changed_added_and_removed():
     scenario = {"jobs": {"extract": {"scale": 2}, "feed": None, "new": {"runtime": 60}}}
     change = restart_dask.what_if(BATCH, scenario=scenario, nights=50)
-    rows = {row.name: row for row in Compared.of(change.before, change.after).schedule().rows}
+    rows = {row.name: row for row in ComparisonChart.of(change.before, change.after).gantt().rows}
     assert [rows[it].note for it in ("extract", "feed", "new")] == ["+45m", "removed", "added"]
-    assert [bar.look for bar in rows["extract"].bars] == [BEFORE, CHANGED]
+    assert [bar.style for bar in rows["extract"].bars] == [BEFORE, CHANGED]
 
 
 @pytest.mark.parametrize("shape", ["chain", "fan in", "fan out"])

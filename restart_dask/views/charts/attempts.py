@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from restart_dask.formats.attempts import Attempt, TryStatus
 from restart_dask.model.clock import Day
-from restart_dask.views.charts.happened import FAILED, KILLED, RUNNING, SUCCEEDED
-from restart_dask.views.charts.schedule import Bar, Look
+from restart_dask.views.charts.actual import FAILED, KILLED, RUNNING, SUCCEEDED
+from restart_dask.views.charts.gantt import Bar, BarStyle
 
-_LOOKS: dict[TryStatus, Look] = {
+_STYLES: dict[TryStatus, BarStyle] = {
     "running": RUNNING,
     "stuck": RUNNING,
     "success": SUCCEEDED,
@@ -30,7 +30,7 @@ def bars_of(
         Bar(
             it.start - opening,
             (max(now, it.start) if it.is_live and now else it.end or it.start) - opening,
-            _LOOKS[it.status],
+            _STYLES[it.status],
         )
         for it in attempts
     ]

@@ -8,7 +8,7 @@ from restart_dask.model.clock import Day
 from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
-from restart_dask.views.charts.schedule import Row, SlaMark
+from restart_dask.views.charts.gantt import Row, SlaMark
 from restart_dask.views.words import chance, clock_time, roughly
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ Key = tuple[str, str]
 
 
 class SlaRow(NamedTuple):
-    promise: SlaConstraint
+    constraint: SlaConstraint
     text: str
     value: float
     """Its chance, or the seconds to spare."""
@@ -32,7 +32,7 @@ class SlaRow(NamedTuple):
     """The value without a change."""
 
 
-def promised(day: Day, sla: SlaConstraint) -> str:
+def sla_label(day: Day, sla: SlaConstraint) -> str:
     """``risk: end by Tue 05:30``."""
     limit = clock_time(day, sla.limit) if sla.kind.endswith("_by") else format_duration(sla.limit)
     return f"{sla.name}: {sla.kind.replace('_', ' ')} {limit}"
@@ -50,43 +50,45 @@ def forecast_slas(forecast: Forecast, *, as_chances: bool) -> list[SlaRow]:
     figures = forecast.chances.tolist(), forecast.late_by.tolist()
     ranked = sorted(zip(problem.slas, *figures, strict=True), key=lambda it: (it[1], -it[2]))
     ended = problem.progress.ended
-    for promise, odds, late_by in ranked:
-        row = sla_row(problem.day, promise, late_by)._replace(at_risk=odds < forecast.confidence)
-        if forecast.simulated and not ended[promise.nodes].all():
-            facts = f"Met on {chance(odds)} of nights. Typical night: {row.note}"
-            row = row._replace(note=chance(odds), facts=facts)
-        rows.append(row._replace(value=odds) if as_chances else row)
+    for constraint, met, late_by in ranked:
+        row = sla_row(problem.day, constraint, late_by)._replace(at_risk=met < forecast.confidence)
+        if forecast.simulated and not ended[constraint.nodes].all():
+            facts = f"Met on {chance(met)} of nights. Typical night: {row.note}"
+            row = row._replace(note=chance(met), facts=facts)
+        rows.append(row._replace(value=met) if as_chances else row)
     return rows
 
 
 def past_slas(day: Day, kept: "Iterable[Kept]") -> list[SlaRow]:
-    rows = (sla_row(day, promise, UNFINISHED if by is None else by) for promise, by in kept)
+    rows = (sla_row(day, constraint, UNFINISHED if by is None else by) for constraint, by in kept)
     return sorted(rows, key=lambda row: row.value)
 
 
-def sla_row(day: Day, promise: SlaConstraint, late_by: float) -> SlaRow:
+def sla_row(day: Day, constraint: SlaConstraint, late_by: float) -> SlaRow:
     note = margin(late_by) if late_by < UNFINISHED else "never ends"
-    return SlaRow(promise, promised(day, promise), -late_by, late_by > ON_TIME_WITHIN, note, note)
+    return SlaRow(
+        constraint, sla_label(day, constraint), -late_by, late_by > ON_TIME_WITHIN, note, note
+    )
 
 
 def by_owner(slas: Iterable[SlaRow]) -> Mapping[Key, Sequence[SlaRow]]:
     owned: dict[Key, list[SlaRow]] = {}
     for sla in slas:
-        owned.setdefault((sla.promise.owner, sla.promise.name), []).append(sla)
+        owned.setdefault((sla.constraint.owner, sla.constraint.name), []).append(sla)
     return owned
 
 
 def at_risk(slas: Iterable[SlaRow], owner: str) -> list[str]:
-    return [sla.promise.name for sla in slas if sla.at_risk and sla.promise.owner == owner]
+    return [sla.constraint.name for sla in slas if sla.at_risk and sla.constraint.owner == owner]
 
 
 def with_slas(row: Row, slas: Sequence[SlaRow]) -> Row:
     """The row of a job or a process, with a mark at each of its deadlines."""
     marks = []
     for sla in slas:
-        if sla.promise.kind.endswith("_by"):
-            marks.append(SlaMark(sla.promise.limit, sla.at_risk))
-        elif sla.promise.kind == "max_run" and row.bars:
-            start = min(bar.start for bar in row.bars if bar.look.top == row.bars[-1].look.top)
-            marks.append(SlaMark(start + sla.promise.limit, sla.at_risk))
-    return row._replace(marks=marks).telling(*(f"{sla.text}. {sla.facts}" for sla in slas))
+        if sla.constraint.kind.endswith("_by"):
+            marks.append(SlaMark(sla.constraint.limit, sla.at_risk))
+        elif sla.constraint.kind == "max_run" and row.bars:
+            start = min(bar.start for bar in row.bars if bar.style.top == row.bars[-1].style.top)
+            marks.append(SlaMark(start + sla.constraint.limit, sla.at_risk))
+    return row._replace(marks=marks).with_facts(*(f"{sla.text}. {sla.facts}" for sla in slas))

@@ -10,9 +10,9 @@ from restart_dask.model.errors import some_of
 from restart_dask.model.history import Status
 from restart_dask.model.units import format_duration
 from restart_dask.views import figures
-from restart_dask.views.charts.expected import Expected
-from restart_dask.views.charts.happened import FAILED, KILLED, RUNNING, SUCCEEDED, Happened
-from restart_dask.views.charts.schedule import Bar, Line
+from restart_dask.views.charts.actual import FAILED, KILLED, RUNNING, SUCCEEDED, ActualChart
+from restart_dask.views.charts.forecast import ForecastChart
+from restart_dask.views.charts.gantt import Bar, Line
 from restart_dask.views.charts.slas import past_slas
 from restart_dask.views.commands.shared import (
     broken_fact,
@@ -49,7 +49,7 @@ _FAULTS = {
     "slow_jobs": "The largest cause is {job}, which ran {time} longer than usual.",
     "failed_tries": "The largest cause is {job}, which lost {time} to failed tries.",
 }
-_LOOKS = {
+_STYLES = {
     Status.SUCCESS: SUCCEEDED,
     Status.FAILED: FAILED,
     Status.KILLED: KILLED,
@@ -58,7 +58,7 @@ _LOOKS = {
 
 
 def document(explanation: Explanation) -> Document:
-    night = cache(lambda: _happened(explanation))
+    night = cache(lambda: _actual(explanation))
     slas = [
         (each.name, each.kind, "never ended" if by is None else format_duration(by))
         for each, by in explanation.violations
@@ -128,7 +128,7 @@ def _path(explanation: Explanation, most: int = MOST_ROWS) -> Table:
     return Table(title, headers, [row(step) for step in path if step.job in shown], most=most)
 
 
-def _charts(explanation: Explanation, night: Happened) -> Iterator[ReportPart]:
+def _charts(explanation: Explanation, night: ActualChart) -> Iterator[ReportPart]:
     typical = Fact("Typical end", when(explanation.day, explanation.typical_end))
     yield Facts([typical, *broken_fact(night.slas)])
     caption = "What each cause added to the end, along the path that decided it."
@@ -139,12 +139,12 @@ def _charts(explanation: Explanation, night: Happened) -> Iterator[ReportPart]:
             {label: getattr(explanation.causes, key) for key, label in CAUSES.items()}
         ),
     )
-    yield night_chart(night.schedule("Critical or in trouble"))
+    yield night_chart(night.gantt("Critical or in trouble"))
     yield from sla_chart(night.slas)
 
 
-def _every_job(explanation: Explanation, night: Happened) -> Iterator[ReportPart]:
-    day, usual = explanation.day, Expected(explanation.expected)
+def _every_job(explanation: Explanation, night: ActualChart) -> Iterator[ReportPart]:
+    day, usual = explanation.day, ForecastChart(explanation.expected)
 
     def lateness(name: str) -> str:
         actual, typical = night.spans.get(name), usual.spans.get(name)
@@ -160,14 +160,14 @@ def _every_job(explanation: Explanation, night: Happened) -> Iterator[ReportPart
     yield from graph_chart(explanation.expected.batch.graph, night.path, night.describe)
 
 
-def _happened(explanation: Explanation) -> Happened:
+def _actual(explanation: Explanation) -> ActualChart:
     day, tries = explanation.day, explanation.tries
-    return Happened(
+    return ActualChart(
         day=day,
         jobs=explanation.expected.batch.jobs,
         tries={
             name: [
-                Bar(start, start if math.isnan(end) else end, _LOOKS[status])
+                Bar(start, start if math.isnan(end) else end, _STYLES[status])
                 for start, end, status in own
             ]
             for name, own in tries.items()
@@ -175,6 +175,6 @@ def _happened(explanation: Explanation) -> Happened:
         path=[step.job for step in explanation.path],
         slas=past_slas(day, explanation.slas),
         notes={name: tries[name][-1].status.name.lower() for name in explanation.unfinished},
-        expected=Expected(explanation.expected),
+        expected=ForecastChart(explanation.expected),
         lines=[Line(explanation.typical_end, "Typical end")],
     )

@@ -12,9 +12,9 @@ from restart_dask.model.graph import Floats
 from restart_dask.schedule.blocked import Blocked, Reason
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
-from restart_dask.views.charts.expected import Expected
-from restart_dask.views.charts.schedule import Line, Look
-from restart_dask.views.charts.slas import margin, promised
+from restart_dask.views.charts.forecast import ForecastChart
+from restart_dask.views.charts.gantt import BarStyle, Line
+from restart_dask.views.charts.slas import margin, sla_label
 from restart_dask.views.colours import BLUE
 from restart_dask.views.commands.shared import (
     graph_chart,
@@ -44,7 +44,7 @@ _REASONS: dict[Reason, str] = {
 
 
 def document(forecast: Forecast) -> Document:
-    day, night = forecast.problem.day, Expected(forecast)
+    day, night = forecast.problem.day, ForecastChart(forecast)
     if not forecast.batch.jobs:
         return Document(
             answer=f"No job is scheduled on {day.date}.",
@@ -125,7 +125,7 @@ def _latest(forecast: Forecast, job: Blocked) -> str:
 
 def _named(forecast: Forecast, at: int) -> str:
     """``risk (end by Tue 05:30)``."""
-    name, _, limit = promised(forecast.problem.day, forecast.slas[at]).rpartition(": ")
+    name, _, limit = sla_label(forecast.problem.day, forecast.slas[at]).rpartition(": ")
     return f"{name} ({limit})"
 
 
@@ -194,7 +194,7 @@ def _slas(forecast: Forecast) -> Table:
 
     headers = ["SLA", "Typical night", "Met"][: 3 if forecast.simulated else 2]
     rows = [
-        [promised(forecast.problem.day, forecast.slas[at]), *cells(at)][: len(headers)]
+        [sla_label(forecast.problem.day, forecast.slas[at]), *cells(at)][: len(headers)]
         for at in forecast.worst_first
     ]
     return Table("SLAs", headers, rows)
@@ -253,22 +253,22 @@ def _slack(forecast: Forecast, node: int, *, to_sla: bool) -> str:
     return "" if math.isinf(seconds) else at_least + roughly(seconds)
 
 
-def _charts(night: Expected) -> Iterator[ReportPart]:
+def _charts(night: ForecastChart) -> Iterator[ReportPart]:
     forecast = night.forecast
-    yield night_chart(night.schedule())
+    yield night_chart(night.gantt())
     yield from sla_chart(night.slas, forecast.confidence if forecast.simulated else None)
     if (simulated := forecast.simulated) and simulated.outcome.unfinished_chance < 1:
         p95 = forecast.end_quantiles[0.95]
         lines = [Line(p95, f"95% by {when(night.day, p95)}")]
         figure = figures.ends.end_distribution(
-            night.day, {Look("End", BLUE): simulated.outcome.end}, lines
+            night.day, {BarStyle("End", BLUE): simulated.outcome.end}, lines
         )
         nights = counted(len(simulated.outcome.end), "simulated night")
         yield Chart("When it ends", f"The end of the last job on {nights}.", figure)
     yield _jobs(night)
 
 
-def _jobs(night: Expected) -> Table:
+def _jobs(night: ForecastChart) -> Table:
     forecast, node = night.forecast, night.forecast.problem.graph.node
 
     def column(values: Floats, text: Callable[[float], str]) -> Callable[[str], str]:

@@ -12,8 +12,8 @@ from restart_dask.model.errors import some_of
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
-from restart_dask.views.charts.compared import Compared
-from restart_dask.views.charts.schedule import Line
+from restart_dask.views.charts.comparison import ComparisonChart
+from restart_dask.views.charts.gantt import Line
 from restart_dask.views.commands import what_if
 from restart_dask.views.document import (
     Chart,
@@ -234,14 +234,14 @@ def _gain(point: Point, cheaper: Sequence[Point]) -> str:
     return ", ".join(gains) or "costs least"
 
 
-def _compared(answer: IfWhat) -> Compared:
+def _compared(answer: IfWhat) -> ComparisonChart:
     confidence = answer.confidence or CONFIDENCE
-    return Compared.of(
+    return ComparisonChart.of(
         *(replace(side, confidence=confidence) for side in (answer.before, answer.after))
     )
 
 
-def _charts(answer: IfWhat, both: Compared) -> Iterator[Chart]:
+def _charts(answer: IfWhat, both: ComparisonChart) -> Iterator[Chart]:
     deadlines = [] if answer.deadline is None else [answer.deadline]
     lines = [Line(it, f"Deadline {_deadline(answer, it)}") for it in deadlines if it < UNFINISHED]
     yield from what_if.charts(both, lines)

@@ -8,10 +8,10 @@ from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
 from restart_dask.runner.plan import RunStep
 from restart_dask.runner.result import Run, SlaOutcome
+from restart_dask.views.charts.actual import ActualChart
 from restart_dask.views.charts.attempts import bars_of, on_the_clock
-from restart_dask.views.charts.expected import Expected
-from restart_dask.views.charts.happened import Happened
-from restart_dask.views.charts.slas import margin, past_slas, promised
+from restart_dask.views.charts.forecast import ForecastChart
+from restart_dask.views.charts.slas import margin, past_slas, sla_label
 from restart_dask.views.commands.shared import (
     broken_fact,
     graph_chart,
@@ -52,9 +52,9 @@ def document(run: Run) -> Document:
 
     def describe(it: SlaOutcome) -> tuple[str, str, str]:
         why = margin(it.late_by) if it.late_by else f"waits for {some_of(it.blocked_by)}"
-        return promised(run.plan.day, it.sla), it.status, why
+        return sla_label(run.plan.day, it.sla), it.status, why
 
-    night = cache(lambda: _happened(run))
+    night = cache(lambda: _actual(run))
     return Document(
         answer=_answer(run),
         caveats=_missed_slas(run),
@@ -136,7 +136,7 @@ def _dry_run(run: Run, steps: tuple[RunStep, ...]) -> Document:
 
     def chart() -> Iterator[Chart]:
         if run.jobs and run.expected:
-            yield night_chart(Expected(run.expected).schedule(), "The night, as forecast")
+            yield night_chart(ForecastChart(run.expected).gantt(), "The night, as forecast")
 
     return Document(
         answer=f"{counted(len(steps), 'job')} would run on {plan.day.date}. Nothing was started.",
@@ -147,21 +147,21 @@ def _dry_run(run: Run, steps: tuple[RunStep, ...]) -> Document:
     )
 
 
-def _happened(run: Run) -> Happened:
+def _actual(run: Run) -> ActualChart:
     day = on_the_clock(run.plan.day)
-    return Happened(
+    return ActualChart(
         day=day,
         jobs={name: run.plan.jobs[name].definition for name in run.jobs},
         tries={name: bars_of(job.attempts) for name, job in run.jobs.items() if job.attempts},
         path=run.critical_path,
         slas=past_slas(day, [Kept(it.sla, it.late_by) for it in run.slas]),
         notes={name: job.status for name, job in run.jobs.items() if job.status != "success"},
-        expected=Expected(run.expected) if run.expected else None,
+        expected=ForecastChart(run.expected) if run.expected else None,
     )
 
 
-def _charts(run: Run, night: Happened) -> Iterator[ReportPart]:
-    yield night_chart(night.schedule("Critical or in trouble"))
+def _charts(run: Run, night: ActualChart) -> Iterator[ReportPart]:
+    yield night_chart(night.gantt("Critical or in trouble"))
     yield from sla_chart(night.slas)
     columns = {
         "status": lambda name: run.jobs[name].status,
@@ -173,7 +173,7 @@ def _charts(run: Run, night: Happened) -> Iterator[ReportPart]:
     yield from graph_chart(run.plan.graph, night.path, night.describe)
 
 
-def _facts(run: Run, night: Happened) -> Iterator[Fact]:
+def _facts(run: Run, night: ActualChart) -> Iterator[Fact]:
     statuses = [attempt.status for job in run.jobs.values() for attempt in job.attempts]
     tries = counted(len(statuses), "try", "tries")
     yield Fact("Restarts", f"{statuses.count('restarted'):,}", f"in {tries}")

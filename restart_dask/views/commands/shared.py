@@ -8,7 +8,7 @@ from restart_dask.model.clock import Day
 from restart_dask.model.graph import Graph
 from restart_dask.model.job import Job
 from restart_dask.views import figures
-from restart_dask.views.charts.schedule import MOST_LEADING, Look, Schedule, Span
+from restart_dask.views.charts.gantt import MOST_LEADING, BarStyle, Gantt, Span
 from restart_dask.views.charts.slas import MOST_SLAS, SlaRow
 from restart_dask.views.document import Chart, Fact, Table
 from restart_dask.views.words import when
@@ -29,14 +29,14 @@ def sla_chart(slas: Sequence[SlaRow], confidence: float | None = None) -> Iterat
     )
 
 
-def night_chart(schedule: Schedule, title: str = "The night", caption: str = "") -> Chart:
-    zone = f"Times are in {schedule.day.clock.zone.key}." if schedule.day.clock.opens else ""
+def night_chart(chart: Gantt, title: str = "The night", caption: str = "") -> Chart:
+    zone = f"Times are in {chart.day.clock.zone.key}." if chart.day.clock.opens else ""
     parts = (caption, zone, "Point at a row for more, and drag to zoom.")
-    return Chart(title, " ".join(filter(None, parts)), figures.gantt.gantt(schedule))
+    return Chart(title, " ".join(filter(None, parts)), figures.gantt.gantt(chart))
 
 
 def graph_chart(
-    graph: Graph, path: Sequence[str], describe: Callable[[str], tuple[Look, str]]
+    graph: Graph, path: Sequence[str], describe: Callable[[str], tuple[BarStyle, str]]
 ) -> Iterator[Chart]:
     excerpt = figures.dependencies.Excerpt.of(graph, path)
     if excerpt.edges:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from restart_dask.analysis.what_if import SlaChange, SlaFigures, WhatIf
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
-from restart_dask.views.charts.compared import AFTER, BEFORE, Compared
-from restart_dask.views.charts.schedule import MOST_JOBS, Line
-from restart_dask.views.charts.slas import margin, promised
+from restart_dask.views.charts.comparison import AFTER, BEFORE, ComparisonChart
+from restart_dask.views.charts.gantt import MOST_JOBS, Line
+from restart_dask.views.charts.slas import margin, sla_label
 from restart_dask.views.commands.forecast import blocked_jobs, ending, verdict, warnings
 from restart_dask.views.commands.shared import (
     job_table,
@@ -30,7 +30,7 @@ _MOST_CHANGES = 5
 
 def document(what_if: WhatIf) -> Document:
     day, delay = what_if.after.problem.day, what_if.delay
-    both = Compared.of(what_if.before, what_if.after)
+    both = ComparisonChart.of(what_if.before, what_if.after)
     moves = f"{roughly(abs(delay))} {'later' if delay > 0 else 'earlier'}"
     scenario = _scenario(what_if.changes) or "nothing changes"
     return Document(
@@ -83,7 +83,7 @@ def _slas(what_if: WhatIf) -> Table:
         return chance(side.chance) if varies else margin(side.late_by)
 
     rows = [
-        [promised(what_if.after.problem.day, it.sla), cell(it.before), cell(it.after)]
+        [sla_label(what_if.after.problem.day, it.sla), cell(it.before), cell(it.after)]
         for it in sorted(what_if.slas, key=_how_much_it_moves, reverse=True)
     ]
     return Table("Chance of each SLA" if varies else "SLAs", ["SLA", "Before", "After"], rows)
@@ -109,7 +109,7 @@ def _path(what_if: WhatIf) -> Table:
     return Table("Newly on the critical path", ["Job", "Start", "End"], rows, most=8)
 
 
-def sla_fact(both: Compared) -> Iterator[Fact]:
+def sla_fact(both: ComparisonChart) -> Iterator[Fact]:
     if both.slas:
         old, new = (len(it.forecast.at_risk) for it in (both.before, both.after))
         yield Fact(
@@ -120,12 +120,12 @@ def sla_fact(both: Compared) -> Iterator[Fact]:
         )
 
 
-def charts(both: Compared, lines: Sequence[Line] = ()) -> Iterator[Chart]:
+def charts(both: ComparisonChart, lines: Sequence[Line] = ()) -> Iterator[Chart]:
     """Before and after."""
     before, after = both.before.forecast, both.after.forecast
     sides = {
-        look: side.simulated.outcome.end
-        for look, side in ((BEFORE, before), (AFTER, after))
+        style: side.simulated.outcome.end
+        for style, side in ((BEFORE, before), (AFTER, after))
         if side.simulated and side.simulated.outcome.unfinished_chance < 1
     }
     if sides:
@@ -135,7 +135,7 @@ def charts(both: Compared, lines: Sequence[Line] = ()) -> Iterator[Chart]:
         )
     yield from sla_chart(both.slas, after.confidence if both.after.has_chances else None)
     caption = "The typical night. On the right is how far each end moves."
-    yield night_chart(both.schedule(lines), "Before and after", caption)
+    yield night_chart(both.gantt(lines), "Before and after", caption)
     if (count := len(both.after.spans)) > MOST_JOBS:
         caption = "Each dot is a job at its typical end, at the same height in both bands."
         most = figures.ends.MOST_DOTS
@@ -143,7 +143,7 @@ def charts(both: Compared, lines: Sequence[Line] = ()) -> Iterator[Chart]:
         yield Chart("How the ends move", caption, figures.ends.job_ends(both, lines))
 
 
-def jobs(both: Compared) -> Table:
+def jobs(both: ComparisonChart) -> Table:
     columns = {
         "end before": time_column(both.before.day, both.before.spans, 1),
         "end after": time_column(both.after.day, both.after.spans, 1),

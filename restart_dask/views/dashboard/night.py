@@ -16,11 +16,11 @@ from restart_dask.runner.tonight import so_far
 from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import SlaConstraint, slas_of
+from restart_dask.views.charts.actual import ActualChart
 from restart_dask.views.charts.attempts import bars_of, on_the_clock
-from restart_dask.views.charts.expected import Expected
-from restart_dask.views.charts.happened import Happened
-from restart_dask.views.charts.schedule import Line, Span
-from restart_dask.views.charts.slas import SlaRow, promised, sla_row
+from restart_dask.views.charts.forecast import ForecastChart
+from restart_dask.views.charts.gantt import Line, Span
+from restart_dask.views.charts.slas import SlaRow, sla_label, sla_row
 from restart_dask.views.commands.shared import night_chart
 from restart_dask.views.dashboard.publisher import pause_after
 from restart_dask.views.dashboard.state import RunState
@@ -41,11 +41,11 @@ class LiveForecast:
         self._state, self._day = state, on_the_clock(state.began.plan.day)
         # Not a daemon thread: an exit while it is inside a kernel would abort the process.
         self._thread = ThreadPoolExecutor(1, "live forecast")
-        self._pending: Future[tuple[str, Expected | None]] | None = None
-        self._latest: tuple[str, Expected | None] = "The night is being forecast.", None
+        self._pending: Future[tuple[str, ForecastChart | None]] | None = None
+        self._latest: tuple[str, ForecastChart | None] = "The night is being forecast.", None
         self._due = 0.0
 
-    def latest(self) -> tuple[str, Expected | None]:
+    def latest(self) -> tuple[str, ForecastChart | None]:
         """A sentence on the end of the night, and the forecast if there is one."""
         if (done := self._pending) and done.done():
             self._pending = None
@@ -63,7 +63,7 @@ class LiveForecast:
         tries: Mapping[str, Sequence[Attempt]],
         settled: Mapping[str, JobStatus],
         held: set[str],
-    ) -> tuple[str, Expected | None]:
+    ) -> tuple[str, ForecastChart | None]:
         day, now, began = self._day, time.time(), time.thread_time()
         try:
             if len(self._state.statuses) > MOST_JOBS:
@@ -77,15 +77,17 @@ class LiveForecast:
             self._due = time.monotonic() + pause_after(time.thread_time() - began)
         bad = f", and by {when(day, rest.end_quantiles[0.95])} at 95%" * bool(rest.simulated)
         as_of = clock_time(day, now - day.opening)
-        return f"Expected end, as of {as_of}: {when(day, rest.end)}{bad}.", Expected(rest, True)
+        return f"Expected end, as of {as_of}: {when(day, rest.end)}{bad}.", ForecastChart(
+            rest, True
+        )
 
 
-def parts(state: RunState, expected: Expected | None, *, is_last: bool) -> list[Part]:
+def parts(state: RunState, expected: ForecastChart | None, *, is_last: bool) -> list[Part]:
     day, now, blocked = on_the_clock(state.began.plan.day), time.time(), state.blockers
     tries = {job: bars_of(own, day.opening, now) for job, own in state.tries.items()}
     spans = {job: (own[0].start, own[-1].end) for job, own in tries.items()}
     slas = sorted(_slas(state, spans, expected), key=lambda it: not it.at_risk)
-    night = Happened(
+    night = ActualChart(
         day=day,
         jobs={job: step.definition for job, step in state.began.plan.jobs.items()},
         tries=tries,
@@ -99,25 +101,25 @@ def parts(state: RunState, expected: Expected | None, *, is_last: bool) -> list[
         },
         lines=[] if is_last else [Line(now - day.opening, "Now")],
     )
-    schedule = night.schedule("Running or critical", expected.leading if expected else ())
+    chart = night.gantt("Running or critical", expected.leading if expected else ())
     return [
         Table("SLAs", ("SLA", "chance or outcome"), [(it.text, it.note) for it in slas]),
-        InReport(lambda: [night_chart(schedule)]),
+        InReport(lambda: [night_chart(chart)]),
         _jobs(state, night),
     ]
 
 
 def _slas(
-    state: RunState, spans: Mapping[str, Span], expected: Expected | None
+    state: RunState, spans: Mapping[str, Span], expected: ForecastChart | None
 ) -> Iterator[SlaRow]:
     """What has happened counts before the forecast, which is some seconds old."""
     night = state.began.night
     day, names = night.day, [step.job for step in state.began.plan.steps]
     times = Times(*np.array([spans.get(job, (np.nan, np.nan)) for job in names]).reshape(-1, 2).T)
-    forecast_rows = {row.promise[:3]: row for row in (expected.slas if expected else ())}
+    forecast_rows = {row.constraint[:3]: row for row in (expected.slas if expected else ())}
 
     def undecided(sla: SlaConstraint, note: str, *, at_risk: bool) -> SlaRow:
-        return SlaRow(sla, promised(day, sla), -UNFINISHED, at_risk, note, note)
+        return SlaRow(sla, sla_label(day, sla), -UNFINISHED, at_risk, note, note)
 
     for sla in slas_of(night, Instances.of(night)):
         jobs = [names[node] for node in sla.nodes.tolist()]
@@ -137,7 +139,7 @@ def _slas(
             yield forecast_rows.get(sla[:3]) or undecided(sla, "open", at_risk=False)
 
 
-def _jobs(state: RunState, night: Happened) -> Table:
+def _jobs(state: RunState, night: ActualChart) -> Table:
     def row(job: str) -> tuple[str, ...]:
         status, blocker = state.statuses[job], state.blockers.get(job, job)
         why = state.reasons.get(job, "") if blocker == job else f"blocked by {blocker}"

@@ -7,7 +7,7 @@ from bokeh.plotting import figure
 
 from restart_dask.views.colours import BLUE, GREY, RED
 from restart_dask.views.figures.axes import duration_axis
-from restart_dask.views.figures.theme import Caption, add_rows, plot, source_of
+from restart_dask.views.figures.theme import RowLabel, add_rows, plot, source_of
 from restart_dask.views.words import signed
 
 
@@ -24,7 +24,7 @@ def waterfall(causes: Mapping[str, float]) -> figure:
     source = source_of(("y", "left", "right", "key", "colour"), bars)
     drawn.hbar("y", 0.56, "right", "left", color="colour", legend_field="key", source=source)
     rows = {**causes, "In all": total}
-    captions = [Caption(name, signed(seconds) or "0s") for name, seconds in rows.items()]
+    captions = [RowLabel(name, signed(seconds) or "0s") for name, seconds in rows.items()]
     add_rows(drawn, 26, captions, tooltips=False)
     duration_axis(drawn.xaxis, drawn.xgrid, sign="+")
     return drawn

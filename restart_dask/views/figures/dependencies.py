@@ -12,12 +12,12 @@ from bokeh.models import Range1d
 from bokeh.plotting import figure
 
 from restart_dask.model.graph import Graph
-from restart_dask.views.charts.schedule import Look
+from restart_dask.views.charts.gantt import BarStyle
 from restart_dask.views.colours import GREY, INK, MUTED, RED
 from restart_dask.views.escaping import printable
 from restart_dask.views.figures.theme import (
     FONT,
-    Caption,
+    RowLabel,
     Style,
     add_keys,
     add_rows,
@@ -68,9 +68,9 @@ def dependencies(
     graph: Graph,
     excerpt: Excerpt,
     path: Sequence[str],
-    describe: Callable[[str], tuple[Look, str]],
+    describe: Callable[[str], tuple[BarStyle, str]],
 ) -> figure:
-    """`describe` gives a job's look and the facts for its tooltip."""
+    """`describe` gives a job's style and the facts for its tooltip."""
     place = _layout(excerpt)
     layers = [layer for _, layer in place.values()]
     all_named = max(map(layers.count, set(layers))) <= _NAMED_ABREAST
@@ -79,7 +79,7 @@ def dependencies(
     drawn.x_range = Range1d(start=-0.03, end=1.25 if all_named else 1.03)
     critical = [graph.node[name] for name in path if graph.node[name] in place]
     margin = {} if all_named else {place[node][1]: label(graph.names[node]) for node in critical}
-    labels = [Caption(margin.get(layer, "")) for layer in range(max(layers) + 1)]
+    labels = [RowLabel(margin.get(layer, "")) for layer in range(max(layers) + 1)]
     row_height = 46 if all_named and len(labels) < 16 else 28 if len(labels) < 25 else 19
     add_rows(drawn, row_height, labels, tooltips=False)
     _curves(drawn, place, excerpt.edges, line_color=GREY)
@@ -106,15 +106,17 @@ def dependencies(
     return drawn
 
 
-def _node(graph: Graph, node: int, describe: Callable[[str], tuple[Look, str]]) -> tuple[str, ...]:
+def _node(
+    graph: Graph, node: int, describe: Callable[[str], tuple[BarStyle, str]]
+) -> tuple[str, ...]:
     if name := graph.names[node]:
-        look, facts = describe(name)
+        style, facts = describe(name)
         return (
             label(name, 26),
             printable(name),
             printable(facts),
-            look.meaning,
-            look.colour,
+            style.meaning,
+            style.colour,
             "circle",
         )
     word = "any" if graph.waits_for_first[node] else "all"

@@ -9,13 +9,13 @@ from bokeh.plotting import figure
 from restart_dask.model.clock import Day
 from restart_dask.model.graph import Floats
 from restart_dask.schedule.queues import UNFINISHED
-from restart_dask.views.charts.compared import Compared
-from restart_dask.views.charts.schedule import Line, Look
+from restart_dask.views.charts.comparison import ComparisonChart
+from restart_dask.views.charts.gantt import BarStyle, Line
 from restart_dask.views.colours import BLUE, GREY, INK, MUTED, ORANGE
 from restart_dask.views.escaping import printable
 from restart_dask.views.figures.axes import clock_axis, share_text
 from restart_dask.views.figures.theme import (
-    Caption,
+    RowLabel,
     Style,
     add_line,
     add_rows,
@@ -30,28 +30,28 @@ BINS = 60
 MOST_DOTS = 1500
 
 
-def end_distribution(day: Day, sides: Mapping[Look, Floats], lines: Sequence[Line]) -> figure:
+def end_distribution(day: Day, sides: Mapping[BarStyle, Floats], lines: Sequence[Line]) -> figure:
     """A histogram of the simulated ends of each side. Its tail stops at the last 0.5%."""
     drawn = plot(220, y_label="Share of nights", y_range=DataRange1d(start=0))
     finished = [ends[ends < UNFINISHED] for ends in sides.values()]
     reach = np.concatenate([np.quantile(it, [0, 0.995]) for it in finished if len(it)])
     edges = np.histogram_bin_edges(reach, BINS)
-    for look, ends in sides.items():
+    for style, ends in sides.items():
         share = np.histogram(ends, edges)[0] / len(ends)
         by_then = np.searchsorted(np.sort(ends), edges[1:], "right") / len(ends)
         bins = {
             "left": edges[:-1],
             "right": edges[1:],
             "top": share,
-            "name": [look.meaning] * BINS,
+            "name": [style.meaning] * BINS,
             "facts": [
                 f"{held:.1%} of nights end by {when(day, edge)}"
                 for held, edge in zip(by_then, edges[1:], strict=True)
             ],
         }
-        colours: Style = {"fill_color": look.colour, "fill_alpha": 0.8, "line_color": "white"}
+        colours: Style = {"fill_color": style.colour, "fill_alpha": 0.8, "line_color": "white"}
         bars = drawn.quad(
-            "left", "right", "top", 0, source=bins, legend_label=look.meaning, **colours
+            "left", "right", "top", 0, source=bins, legend_label=style.meaning, **colours
         )
         add_tooltips(drawn, bars)
     for ends in [*sides.values()][:-1]:
@@ -65,14 +65,14 @@ def end_distribution(day: Day, sides: Mapping[Look, Floats], lines: Sequence[Lin
     return drawn
 
 
-def job_ends(compared: Compared, lines: Sequence[Line]) -> figure:
+def job_ends(compared: ComparisonChart, lines: Sequence[Line]) -> figure:
     """A dot at the end of each job, at the same height before and after, as the paper has it."""
     day, spans = compared.after.day, (compared.before.spans, compared.after.spans)
     every = [*{**spans[0], **spans[1]}]
     names = dict.fromkeys(every[:: len(every) // MOST_DOTS + 1] + compared.leading[:100])
     heights = np.random.default_rng(0).uniform(-0.36, 0.36, len(names)).tolist()
     drawn = plot(1)
-    add_rows(drawn, 130, [Caption("Before"), Caption("After")], tooltips=False)
+    add_rows(drawn, 130, [RowLabel("Before"), RowLabel("After")], tooltips=False)
     drawn.hspan([0.5], line_color=GREY)
     kinds: tuple[tuple[bool, str, Style], ...] = (
         (False, "Job", {"size": 7, "color": BLUE, "alpha": 0.55, "line_color": None}),

@@ -5,12 +5,12 @@ import math
 from bokeh.models import DataRange1d
 from bokeh.plotting import figure
 
-from restart_dask.views.charts.schedule import Row, Schedule, Span
+from restart_dask.views.charts.gantt import Gantt, Row, Span
 from restart_dask.views.colours import INK
 from restart_dask.views.figures.axes import clock_axis
 from restart_dask.views.figures.theme import (
     DASHED,
-    Caption,
+    RowLabel,
     Style,
     add_keys,
     add_rows,
@@ -22,17 +22,17 @@ from restart_dask.views.figures.theme import (
 _MARKS = {False: ("SLA", "white"), True: ("SLA at risk or broken", INK)}
 
 
-def gantt(schedule: Schedule) -> figure:
+def gantt(chart: Gantt) -> figure:
     drawn = plot(1, x_range=DataRange1d(range_padding=0.05))
-    rows = list(enumerate(schedule.rows))
-    first, last = _reach(schedule)
-    add_rows(drawn, 20 if len(rows) > 12 else 30, [*map(_caption, schedule.rows)])
+    rows = list(enumerate(chart.rows))
+    first, last = _reach(chart)
+    add_rows(drawn, 20 if len(rows) > 12 else 30, [*map(_caption, chart.rows)])
     bars = source_of(
         ("start", "end", "top", "bottom", "colour", "key"),
         (
-            (start, end, y + look.top, y + look.bottom, look.colour, look.meaning)
+            (start, end, y + style.top, y + style.bottom, style.colour, style.meaning)
             for y, row in rows
-            for start, end, look in row.bars
+            for start, end, style in row.bars
         ),
     )
     ranges = source_of(
@@ -52,7 +52,7 @@ def gantt(schedule: Schedule) -> figure:
             if first <= time <= last
         ),
     )
-    lines = source_of(("x", "key"), schedule.lines)
+    lines = source_of(("x", "key"), chart.lines)
     diamond: Style = {"marker": "diamond", "size": 15, "line_color": INK, "line_width": 1.5}
     add_keys(
         drawn,
@@ -62,20 +62,20 @@ def gantt(schedule: Schedule) -> figure:
         drawn.scatter("x", "y", fill_color="fill", source=marks, **diamond),
     )
     drawn.legend.ncols = 5
-    clock_axis(drawn, schedule.day)
+    clock_axis(drawn, chart.day)
     return drawn
 
 
-def _reach(schedule: Schedule) -> Span:
+def _reach(chart: Gantt) -> Span:
     """Anything further from the bars would squeeze them, so it is left to the tooltips."""
-    times = [time for row in schedule.rows for bar in row.bars for time in (bar.start, bar.end)]
+    times = [time for row in chart.rows for bar in row.bars for time in (bar.start, bar.end)]
     first, last = min(times, default=-math.inf), max(times, default=math.inf)
     return first - 4 * (last - first), last + 4 * (last - first)
 
 
-def _caption(row: Row) -> Caption:
+def _caption(row: Row) -> RowLabel:
     text = row.name.upper() if row.is_heading else label(row.name)
-    return Caption(text, row.note, row.name, row.facts, row.is_heading)
+    return RowLabel(text, row.note, row.name, row.facts, row.is_heading)
 
 
 def _whisker(y: int, low: float, high: float) -> tuple[list[float], list[float], str]:

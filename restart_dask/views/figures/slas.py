@@ -10,7 +10,7 @@ from restart_dask.views.charts.slas import MOST_SLAS, SlaRow
 from restart_dask.views.colours import BLUE, INK, RED
 from restart_dask.views.figures.axes import duration_axis, share_text
 from restart_dask.views.figures.theme import (
-    Caption,
+    RowLabel,
     Style,
     add_keys,
     add_rows,
@@ -29,7 +29,7 @@ def sla_bars(slas: Sequence[SlaRow], *, of_chances: bool) -> figure:
     keys = ("Safe", "At risk") if of_chances else ("Met", "Broken")
     shown = list(enumerate(slas[:MOST_SLAS]))
     add_rows(
-        drawn, 26, [Caption(label(it.text, 60), it.note, it.text, it.facts) for _, it in shown]
+        drawn, 26, [RowLabel(label(it.text, 60), it.note, it.text, it.facts) for _, it in shown]
     )
     bars = source_of(
         ("x", "y", "key", "colour"),

@@ -1,4 +1,4 @@
-"""The look that all figures share."""
+"""The appearance that all figures share."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -130,7 +130,7 @@ def add_line(drawn: figure, x: float, text: str, colour: str = INK) -> None:
     drawn.vspan(x=[x], line_color=colour, line_dash=DASHED, line_width=1.5, legend_label=text)
 
 
-class Caption(NamedTuple):
+class RowLabel(NamedTuple):
     """The words of a row: to its left, to its right, and in its tooltip."""
 
     label: str
@@ -141,14 +141,14 @@ class Caption(NamedTuple):
 
 
 def add_rows(
-    drawn: figure, row_height: int, captions: Sequence[Caption], *, tooltips: bool = True
+    drawn: figure, row_height: int, captions: Sequence[RowLabel], *, tooltips: bool = True
 ) -> None:
     """Numbered rows from the top down, in place of a figure's y axis."""
     rows = (
         (label, note, printable(name), printable(facts), int(is_shaded), y - 0.5, y + 0.5)
         for y, (label, note, name, facts, is_shaded) in enumerate(captions)
     )
-    source = source_of((*Caption._fields, "top", "bottom"), rows)
+    source = source_of((*RowLabel._fields, "top", "bottom"), rows)
     count = max(len(captions), 1)
     drawn.y_range, drawn.frame_height = Range1d(start=count - 0.5, end=-0.5), row_height * count
     drawn.ygrid.visible = False

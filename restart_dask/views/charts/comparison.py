@@ -6,26 +6,26 @@ from functools import cached_property
 
 from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.job import Job
-from restart_dask.views.charts.expected import Expected
-from restart_dask.views.charts.schedule import Bar, Line, Look, Outline, Row, Schedule
+from restart_dask.views.charts.forecast import ForecastChart
+from restart_dask.views.charts.gantt import Bar, BarStyle, Gantt, Line, Row, RowSelection
 from restart_dask.views.charts.slas import SlaRow, at_risk
 from restart_dask.views.colours import BLUE, GREY, ORANGE
 from restart_dask.views.words import signed, when
 
-BEFORE = Look("Before", GREY, -0.38, -0.1)
-AFTER = Look("After", BLUE, -0.06, 0.34)
+BEFORE = BarStyle("Before", GREY, -0.38, -0.1)
+AFTER = BarStyle("After", BLUE, -0.06, 0.34)
 CHANGED = AFTER._replace(meaning="After, changed job", colour=ORANGE)
 
 
 @dataclass(frozen=True)
-class Compared:
-    before: Expected
-    after: Expected
+class ComparisonChart:
+    before: ForecastChart
+    after: ForecastChart
 
     @classmethod
-    def of(cls, before: Forecast, after: Forecast) -> "Compared":
+    def of(cls, before: Forecast, after: Forecast) -> "ComparisonChart":
         varies = bool(before.simulated or after.simulated)
-        return cls(Expected(before, varies), Expected(after, varies))
+        return cls(ForecastChart(before, varies), ForecastChart(after, varies))
 
     @cached_property
     def jobs(self) -> dict[str, Job]:
@@ -56,10 +56,10 @@ class Compared:
     @cached_property
     def slas(self) -> list[SlaRow]:
         """Those that move come first, and among them the least sure before or after."""
-        earlier = {sla.promise[:3]: sla for sla in self.before.slas}
+        earlier = {sla.constraint[:3]: sla for sla in self.before.slas}
         both = [
             sla._replace(before=old.value, note=" → ".join(dict.fromkeys((old.note, sla.note))))
-            if (old := earlier.get(sla.promise[:3]))
+            if (old := earlier.get(sla.constraint[:3]))
             else sla
             for sla in self.after.slas
         ]
@@ -71,11 +71,11 @@ class Compared:
 
         return sorted(both, key=rank)
 
-    def schedule(self, lines: Sequence[Line] = ()) -> Schedule:
+    def gantt(self, lines: Sequence[Line] = ()) -> Gantt:
         layers = {BEFORE: self.before.spans, AFTER: self.after.spans}
-        outline = Outline(self.jobs, layers, self._job_row, self._process_row)
-        rows = outline.rows("Changed or critical", self.leading, at_risk(self.slas, "process"))
-        return Schedule(self.after.day, rows, [*self.after.lines, *lines])
+        selection = RowSelection(self.jobs, layers, self._job_row, self._process_row)
+        rows = selection.rows("Changed or critical", self.leading, at_risk(self.slas, "process"))
+        return Gantt(self.after.day, rows, [*self.after.lines, *lines])
 
     def shift(self, name: str) -> str:
         """How much later a job ends."""
@@ -86,14 +86,16 @@ class Compared:
 
     def _job_row(self, name: str) -> Row:
         row = self.after.job_row(name) if name in self.after.jobs else Row(name)
-        look = CHANGED if name in self.changed else AFTER
-        bars = [bar._replace(look=look) for bar in row.bars]
+        style = CHANGED if name in self.changed else AFTER
+        bars = [bar._replace(style=style) for bar in row.bars]
         if old := self.before.spans.get(name):
             bars.insert(0, Bar(*old, BEFORE))
-            row = row.telling("Before: {} to {}".format(*(when(self.before.day, it) for it in old)))
+            row = row.with_facts(
+                "Before: {} to {}".format(*(when(self.before.day, it) for it in old))
+            )
         return row._replace(bars=bars, note=self.shift(name), likely_end=None)
 
     def _process_row(self, row: Row) -> Row:
-        ends = {bar.look: bar.end for bar in row.bars}
+        ends = {bar.style: bar.end for bar in row.bars}
         note = signed(ends[AFTER] - ends[BEFORE]) if len(ends) == 2 else ""
         return self.after.process_row(row)._replace(note=note, likely_end=None)

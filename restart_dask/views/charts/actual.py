@@ -7,25 +7,34 @@ from functools import cached_property
 from restart_dask.model.clock import Day
 from restart_dask.model.job import Job
 from restart_dask.model.units import format_duration
-from restart_dask.views.charts.expected import CRITICAL, Expected
-from restart_dask.views.charts.schedule import BUSY, Bar, Line, Look, Outline, Row, Schedule, Span
+from restart_dask.views.charts.forecast import CRITICAL, ForecastChart
+from restart_dask.views.charts.gantt import (
+    BUSY,
+    Bar,
+    BarStyle,
+    Gantt,
+    Line,
+    Row,
+    RowSelection,
+    Span,
+)
 from restart_dask.views.charts.slas import Key, SlaRow, at_risk, by_owner, with_slas
 from restart_dask.views.colours import BLUE, GREY, INK, ORANGE, PALE, SKY
 from restart_dask.views.words import clock_time
 
-SUCCEEDED = Look("Succeeded", SKY)
-RUNNING = Look("Running", BLUE)
-KILLED = Look("Killed", ORANGE)
-FAILED = Look("Failed or lost", INK)
-NOT_RUN = Look("Not run", GREY)
-TO_COME = Look("Still to come", PALE, -0.2, 0.2)
+SUCCEEDED = BarStyle("Succeeded", SKY)
+RUNNING = BarStyle("Running", BLUE)
+KILLED = BarStyle("Killed", ORANGE)
+FAILED = BarStyle("Failed or lost", INK)
+NOT_RUN = BarStyle("Not run", GREY)
+TO_COME = BarStyle("Still to come", PALE, -0.2, 0.2)
 
 MOST_TRIES = 20
 """In a row. The last are shown."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Happened:
+class ActualChart:
     day: Day
     jobs: Mapping[str, Job]
     tries: Mapping[str, Sequence[Bar]]
@@ -34,7 +43,7 @@ class Happened:
     slas: Sequence[SlaRow] = ()
     notes: Mapping[str, str] = field(default_factory=dict)
     """What to say of a job in place of its end."""
-    expected: Expected | None = None
+    expected: ForecastChart | None = None
     to_come: Mapping[str, Span] = field(default_factory=dict)
     """When the jobs that have not begun are expected to run."""
     lines: Sequence[Line] = ()
@@ -46,9 +55,9 @@ class Happened:
     @cached_property
     def leading(self) -> list[str]:
         """The jobs that matter most, in an order that leaves a chart room for each kind."""
-        last = {name: own[-1].look for name, own in self.tries.items()}
-        failed = [name for name, look in last.items() if look in (FAILED, KILLED)]
-        running = [name for name, look in last.items() if look == RUNNING]
+        last = {name: own[-1].style for name, own in self.tries.items()}
+        failed = [name for name, style in last.items() if style in (FAILED, KILLED)]
+        running = [name for name, style in last.items() if style == RUNNING]
         repeated = [name for name, own in self.tries.items() if len(own) > 1]
         path = sorted(self.path, key=lambda name: self.spans[name][0] - self.spans[name][1])
         urgent = failed + at_risk(self.slas, "job")
@@ -56,36 +65,38 @@ class Happened:
             dict.fromkeys([*urgent[:8], *running, *self.path[-1:], *path, *urgent, *repeated])
         )
 
-    def schedule(self, heading: str, also: Sequence[str] = ()) -> Schedule:
+    def gantt(self, heading: str, also: Sequence[str] = ()) -> Gantt:
         layers = {TO_COME: self.to_come, BUSY: self.spans}
-        outline = Outline(self.jobs, layers, self._job_row, self._process_row)
-        rows = outline.rows(heading, [*self.leading, *also], at_risk(self.slas, "process"))
-        return Schedule(self.day, rows, self.lines)
+        selection = RowSelection(self.jobs, layers, self._job_row, self._process_row)
+        rows = selection.rows(heading, [*self.leading, *also], at_risk(self.slas, "process"))
+        return Gantt(self.day, rows, self.lines)
 
-    def describe(self, name: str) -> tuple[Look, str]:
+    def describe(self, name: str) -> tuple[BarStyle, str]:
         row = self._job_row(name)
-        return row.bars[-1].look if row.bars else NOT_RUN, row.facts
+        return row.bars[-1].style if row.bars else NOT_RUN, row.facts
 
     def _job_row(self, name: str) -> Row:
         tries = self.tries.get(name, [])
         facts = [
             f"Try {number}, from {clock_time(self.day, start)}: "
-            f"{format_duration(end - start)}, {look.meaning.lower()}"
-            for number, (start, end, look) in enumerate(tries, 1)
+            f"{format_duration(end - start)}, {style.meaning.lower()}"
+            for number, (start, end, style) in enumerate(tries, 1)
         ]
         bars = [
-            bar._replace(look=CRITICAL) if bar.look == SUCCEEDED and name in self._critical else bar
+            bar._replace(style=CRITICAL)
+            if bar.style == SUCCEEDED and name in self._critical
+            else bar
             for bar in tries[-MOST_TRIES:]
         ]
         bars += [Bar(*self.to_come[name], TO_COME)] if name in self.to_come else []
         note = self.notes.get(name) or (clock_time(self.day, tries[-1].end) if tries else "not run")
         row = Row(name, bars, note + f" (try {len(tries)})" * (len(tries) > 1))
-        return self._judged(row.telling(*facts[-MOST_TRIES:]), "job")
+        return self._with_slas(row.with_facts(*facts[-MOST_TRIES:]), "job")
 
     def _process_row(self, row: Row) -> Row:
-        return self._judged(row, "process")
+        return self._with_slas(row, "process")
 
-    def _judged(self, row: Row, owner: str) -> Row:
+    def _with_slas(self, row: Row, owner: str) -> Row:
         row = self.expected.with_range(row, owner) if self.expected else row
         return with_slas(row, self._owned.get((owner, row.name), []))
 

@@ -11,23 +11,32 @@ from restart_dask.model.clock import Day
 from restart_dask.model.job import Job
 from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
-from restart_dask.views.charts.schedule import BUSY, Bar, Line, Look, Outline, Row, Schedule, Span
+from restart_dask.views.charts.gantt import (
+    BUSY,
+    Bar,
+    BarStyle,
+    Gantt,
+    Line,
+    Row,
+    RowSelection,
+    Span,
+)
 from restart_dask.views.charts.slas import Key, SlaRow, at_risk, by_owner, forecast_slas, with_slas
 from restart_dask.views.colours import ORANGE, RED, SKY
 from restart_dask.views.words import when
 
-CRITICAL = Look("Critical path", RED)
-AT_RISK = Look("Would break an SLA", ORANGE)
-OTHER = Look("Other job", SKY)
+CRITICAL = BarStyle("Critical path", RED)
+AT_RISK = BarStyle("Would break an SLA", ORANGE)
+OTHER = BarStyle("Other job", SKY)
 
 OFTEN = 0.2
 """The share of nights on which a job must be critical in order to lead a chart."""
 
 
 @dataclass(frozen=True)
-class Expected:
+class ForecastChart:
     forecast: Forecast
-    beside_odds: bool = False
+    as_chances: bool = False
     """Whether it is compared with a forecast in which run times vary."""
 
     @property
@@ -40,7 +49,7 @@ class Expected:
 
     @property
     def has_chances(self) -> bool:
-        return self.beside_odds or self.forecast.simulated is not None
+        return self.as_chances or self.forecast.simulated is not None
 
     @cached_property
     def slas(self) -> list[SlaRow]:
@@ -67,35 +76,35 @@ class Expected:
             filter(None, dict.fromkeys([*risky[:8], *late[:4], *path, *risky, *late, *often]))
         )
 
-    def schedule(self) -> Schedule:
-        outline = Outline(self.jobs, {BUSY: self.spans}, self.job_row, self.process_row)
-        rows = outline.rows("Critical or at risk", self.leading, at_risk(self.slas, "process"))
-        return Schedule(self.day, rows, self.lines)
+    def gantt(self) -> Gantt:
+        selection = RowSelection(self.jobs, {BUSY: self.spans}, self.job_row, self.process_row)
+        rows = selection.rows("Critical or at risk", self.leading, at_risk(self.slas, "process"))
+        return Gantt(self.day, rows, self.lines)
 
     @property
     def lines(self) -> list[Line]:
         now = self.forecast.problem.now
         return [] if now == -np.inf else [Line(now, f"As of {when(self.day, now)}")]
 
-    def describe(self, name: str) -> tuple[Look, str]:
+    def describe(self, name: str) -> tuple[BarStyle, str]:
         row = self.job_row(name)
-        return self._look(name), row.facts
+        return self._style(name), row.facts
 
     def job_row(self, name: str) -> Row:
         if name not in self.spans:
-            return self._with_odds(Row(name, note="never ends"), "job")
+            return self._with_chances(Row(name, note="never ends"), "job")
         node, simulated, (start, end) = self._node(name), self.forecast.simulated, self.spans[name]
         facts = [
             f"{when(self.day, start)} to {when(self.day, end)} ({format_duration(end - start)})",
             f"Slack: {format_duration(self.forecast.slack.to_end[node])}",
             *([f"Critical on {simulated.criticality[node]:.0%} of nights"] if simulated else []),
         ]
-        row = Row(name, [Bar(start, end, self._look(name))], when(self.day, end), "\n".join(facts))
-        return self._with_odds(row, "job")
+        row = Row(name, [Bar(start, end, self._style(name))], when(self.day, end), "\n".join(facts))
+        return self._with_chances(row, "job")
 
     def process_row(self, row: Row) -> Row:
         note = when(self.day, row.bars[-1].end) if row.bars else ""
-        return self._with_odds(row._replace(note=note), "process")
+        return self._with_chances(row._replace(note=note), "process")
 
     def with_range(self, row: Row, owner: str) -> Row:
         """The row of a job or a process, with the times between which it is likely to end."""
@@ -108,12 +117,12 @@ class Expected:
             return row
         low, _, high = ends.tolist()
         fact = f"Forecast end, P5 to P95: {when(self.day, low)} to {when(self.day, high)}"
-        return row._replace(likely_end=(low, high)).telling(fact)
+        return row._replace(likely_end=(low, high)).with_facts(fact)
 
-    def _with_odds(self, row: Row, owner: str) -> Row:
+    def _with_chances(self, row: Row, owner: str) -> Row:
         return with_slas(self.with_range(row, owner), self._owned.get((owner, row.name), []))
 
-    def _look(self, name: str) -> Look:
+    def _style(self, name: str) -> BarStyle:
         if name in self._critical:
             return CRITICAL
         return AT_RISK if self.forecast.slack.to_sla[self._node(name)] < 0 else OTHER

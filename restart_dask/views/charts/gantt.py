@@ -22,7 +22,7 @@ _FINEST_GAP = 1 / 300
 Span = tuple[float, float]
 
 
-class Look(NamedTuple):
+class BarStyle(NamedTuple):
     """A kind of bar, and how far it reaches above and below the middle of its row."""
 
     meaning: str
@@ -31,13 +31,13 @@ class Look(NamedTuple):
     bottom: float = 0.3
 
 
-BUSY = Look("Process at work", GREY)
+BUSY = BarStyle("Process at work", GREY)
 
 
 class Bar(NamedTuple):
     start: float
     end: float
-    look: Look
+    style: BarStyle
 
 
 class SlaMark(NamedTuple):
@@ -57,7 +57,7 @@ class Row(NamedTuple):
     """P5 and P95."""
     is_heading: bool = False
 
-    def telling(self, *facts: str) -> "Row":
+    def with_facts(self, *facts: str) -> "Row":
         return self._replace(facts="\n".join(filter(None, (self.facts, *facts))))
 
 
@@ -66,18 +66,18 @@ class Line(NamedTuple):
     meaning: str
 
 
-class Schedule(NamedTuple):
+class Gantt(NamedTuple):
     day: Day
     rows: Sequence[Row]
     lines: Sequence[Line] = ()
 
 
 @dataclass(frozen=True)
-class Outline:
+class RowSelection:
     """A small batch whole; of a large one, the jobs that matter most and then its processes."""
 
     jobs: Mapping[str, Job]
-    layers: Mapping[Look, Mapping[str, Span]]
+    layers: Mapping[BarStyle, Mapping[str, Span]]
     """The start and end of each job that has any, by kind of bar. Later kinds set the order."""
     job_row: Callable[[str], Row]
     process_row: Callable[[Row], Row] = lambda row: row
@@ -126,8 +126,8 @@ class Outline:
 
     def _group(self, title: str, names: Sequence[str]) -> Row:
         bars = [
-            Bar(*period, look)
-            for look, spans in self.layers.items()
+            Bar(*period, style)
+            for style, spans in self.layers.items()
             for period in busy_periods([spans[name] for name in names if name in spans])
         ]
         size = counted(len(names), "job")
