@@ -13,6 +13,8 @@ from .api.exec import execute as execute
 from .api.exec import restart_after as restart_after
 from .api.explain import explain as explain
 from .api.forecast import forecast as forecast
+from .api.hedging import hedged as hedged
+from .api.hedging import stragglers as stragglers
 from .api.if_what import if_what as if_what
 from .api.importing import import_batch as import_batch
 from .api.inputs import load as load
@@ -23,6 +25,7 @@ from .api.run import to_delayed as to_delayed
 from .api.watch import watch as watch
 from .api.what_if import what_if as what_if
 from .formats.imported import Imported as Imported
+from .hedging.report import Stragglers as Stragglers
 from .ifwhat.answer import IfWhat as IfWhat
 from .model.batch import Batch as Batch
 from .model.calendars import Calendar as Calendar

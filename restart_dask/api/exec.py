@@ -100,23 +100,42 @@ def restart_after(
 ) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Decorate a function so that a call is killed and made again at each limit in turn.
 
-    Each try is a process of its own, so this works even where the function hangs in C. It must be
-    safe to repeat, and its arguments and result must pickle. The last try has no limit.
+    Each try runs in another process, so this works even where the function hangs in C. It must be
+    safe to repeat, and its arguments and result must pickle.
 
+    Parameters
+    ----------
+    *limits
+        The limit of each try but the last, or a `Policy`; or "auto", to learn them from the calls.
+    retries
+        How often to try again after a failure.
+    grace
+        The time from TERM to KILL.
+
+    Returns
+    -------
+    The decorator.
+
+    Examples
+    --------
     >>> @restart_after("2s", "4s")
     ... def double(x):
     ...     return 2 * x
     >>> double(21)
     42
     """
-    from restart_dask.runner.exec.function import with_rules
+    from restart_dask.runner.exec.function import with_restarts
 
     if any(map(callable, limits)):
-        raise TypeError('restart_after needs its limits, as in @restart_after("2s")')
-    policies = [_policy(given) for given in limits]
-    joined = Policy(tuple(limit for policy in policies for limit in policy.limits))
-    rules = _rules(policies[0] if len(policies) == 1 else joined, retries, grace)
-    return lambda function: with_rules(function, rules)
+        raise TypeError('restart_after needs its limits, as in @restart_after("2s") or ("auto")')
+    policy = _policy_or_auto(limits[0]) if len(limits) == 1 else _joined(limits)
+    rules = _rules(Policy(), retries, grace)
+    fixed = None if policy == "auto" else policy
+    return lambda function: with_restarts(function, fixed, rules.retries, rules.grace)
+
+
+def _joined(limits: Sequence[Limits]) -> Policy:
+    return Policy(tuple(limit for given in limits for limit in _policy(given).limits))
 
 
 def _rules(policy: Policy, retries: int, grace: DurationLike) -> Rules:

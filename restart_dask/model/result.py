@@ -84,6 +84,11 @@ class Result(ABC):
 
         return framed(self._document())
 
+    def _live_page(self, navigation: str) -> str:
+        from restart_dask.views.report.html import live_page
+
+        return live_page(self._document(), navigation, is_last=False)
+
     def _document(self) -> "Document":
         from restart_dask.views.commands import document_of
 

@@ -11,7 +11,9 @@ Any other scheduler's is restricted only while it carries a run.
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from html import escape
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
@@ -46,7 +48,8 @@ class Post:
     """The latest page of one run or search."""
 
     title: str
-    html: str
+    html: str | Callable[[], str]
+    """Or what makes it, for a page that the scheduler itself describes."""
     client: str | None
     """The id of the client that sends it, until it has sent its last."""
     sent: float = field(default_factory=time.monotonic)
@@ -81,7 +84,9 @@ class Router(web.Application):
                 self._menus = [(menu, [*menu]) for menu in menus]
                 self._bokeh, self.prefix = application, application.prefix
 
-    def post(self, page: str, token: str, title: str, html: str, client: str | None) -> bool:
+    def post(
+        self, page: str, token: str, title: str, html: str | Callable[[], str], client: str | None
+    ) -> bool:
         """Keep a page, and return whether anyone is looking at it."""
         posts = self._posts.setdefault(page, {})
         posts[token] = Post(title, html, client)
@@ -154,7 +159,8 @@ class Router(web.Application):
         anchors = " ".join(f'<a href="{escape(to)}">{escape(it)}</a>' for to, it in links.items())
         is_gone = post.client not in self._scheduler.clients or now - post.sent > SILENT_AFTER
         silent = " data-silent" if post.client and is_gone else ""
-        return HTTPStatus.OK, post.html.replace(NAVIGATION, f"<nav{silent}>{anchors}</nav>", 1)
+        html = post.html() if callable(post.html) else post.html
+        return HTTPStatus.OK, html.replace(NAVIGATION, f"<nav{silent}>{anchors}</nav>", 1)
 
     def _reply(self, request: HTTPServerRequest, status: HTTPStatus, html: str) -> Any:
         return self.get_handler_delegate(request, _Reply, {"status": status, "html": html})
@@ -173,6 +179,12 @@ class _Reply(web.RequestHandler):
 def mount(dask_scheduler: "Scheduler") -> str | None:
     """Make a scheduler take pages. Returns its dashboard's prefix; None if it serves no page."""
     return _router(dask_scheduler).prefix
+
+
+def serve(scheduler: "Scheduler", page: str, make: Callable[[], str]) -> None:
+    """Add a page that is made when it is viewed, at most once a second."""
+    of_second = lru_cache(maxsize=1)(lambda _: make())
+    _router(scheduler).post(page, page, page, lambda: of_second(int(time.monotonic())), None)
 
 
 def dask_setup(scheduler: "Scheduler") -> None:

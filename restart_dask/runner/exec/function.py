@@ -1,117 +1,103 @@
 """A restart policy for a Python callable.
 
 A thread cannot be killed, and a signal handler never runs while C code holds the interpreter. So
-the call is pickled and sent to a supervisor, which loads it once and forks for each try: imports
-do not count against the limit, and a restart costs a fork.
+each try runs in a warm process, which serves one call after another until a try has to be killed.
 """
 
 import functools
-import os
-import pickle
-import signal
-import sys
-import tempfile
-import traceback
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+import inspect
+import math
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, ParamSpec, TypeVar
 
-import cloudpickle
+from restart_dask.hedging.invocation import SETTINGS, Invocation, is_async
+from restart_dask.hedging.learner import Call, Learner, Settings
+from restart_dask.hedging.link import learner_here
+from restart_dask.hedging.registry import name_of, token_of
+from restart_dask.hedging.tries import CallTry
+from restart_dask.restarting.policy import Policy
+from restart_dask.runner.exec.warm import Parcel, Result, WarmProcess, warm_process
 
-from restart_dask.runner.rules import Rules
-from restart_dask.runner.worker import processes
-from restart_dask.runner.worker.launcher import supervised
-from restart_dask.runner.worker.orders import Order, Work
+AUTO_BUDGET = 1.0
+"""Restarts for each call. Unlike backups they add no load, since each replaces a try."""
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
-@dataclass(frozen=True)
-class Call(Work):
-    """Its fourth stream takes the pickled result, or the exception."""
-
-    wrapper: Any
-    """The function's own name now leads to its wrapper, so that is what pickle can find."""
-    args: tuple[object, ...]
-    kwargs: Mapping[str, object]
-
-    def __reduce__(self) -> tuple[Callable[[bytes], "Call"], tuple[bytes]]:
-        return _loaded, (cloudpickle.dumps((self.wrapper, self.args, self.kwargs)),)
-
-    def start(self, environment: Mapping[str, str], streams: Sequence[int], *, last: bool) -> int:
-        os.ftruncate(streams[3], 0)
-        os.lseek(streams[3], 0, os.SEEK_SET)
-        if child := os.fork():
-            return child
-        exit_code = 1
-        try:
-            _become_a_try(environment, streams[:3])
-            exit_code = self._call(streams[3])
-            sys.stdout.flush()
-            sys.stderr.flush()
-        finally:
-            os._exit(exit_code)
-
-    def _call(self, result: int) -> int:
-        try:
-            value = self.wrapper.__wrapped__(*self.args, **self.kwargs)
-            exit_code, outcome = 0, cloudpickle.dumps(value)
-        except BaseException as error:
-            exit_code, outcome = 1, _pickled_error(error)
-        with os.fdopen(result, "wb") as file:
-            file.write(outcome)
-        return exit_code
-
-
-def with_rules(function: Callable[_P, _R], rules: Rules) -> Callable[_P, _R]:
-    name = getattr(function, "__name__", type(function).__name__)
+def with_restarts(
+    function: Callable[_P, _R], policy: Policy | None, retries: int, grace: float
+) -> Callable[_P, _R]:
+    """Without a policy, the limits are learned."""
+    budget = AUTO_BUDGET if policy is None else 0.0
+    settings = Settings(token_of(function), name_of(function), budget, kills=True)
+    if is_async(function) or inspect.isgeneratorfunction(function):
+        raise TypeError(
+            f"{settings.name} does its work after the call has returned, so restart_after cannot "
+            "limit it; wrap a plain function"
+        )
 
     @functools.wraps(function)
-    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        return cast("_R", _result_of(Order(name, Call(wrapper, args, kwargs), rules)))
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        parcel = Parcel.of(settings.name, Invocation(wrapper, args, kwargs))
+        return RestartedCall(learner_here(settings)[0], policy).run(parcel, retries, grace)
 
+    setattr(wrapper, SETTINGS, settings)
     return wrapper
 
 
-def _result_of(order: Order) -> object:
-    with tempfile.TemporaryFile() as result, Path(os.devnull).open() as nothing:
-        with supervised(order, (nothing.fileno(), 1, 2, result.fileno())) as tether:
-            last = tether.wait()[-1]
-        result.seek(0)
-        outcome = result.read()
-    if not outcome or last.status == "stopped" or last.exit_code not in (0, 1):
-        raise ChildProcessError(f"{order.job} ended its process, with exit code {last.exit_code}")
-    if last.status == "failed":
-        raise pickle.loads(outcome)
-    return pickle.loads(outcome)
+class RestartedCall:
+    """One call's tries. Restarts and retries are counted apart, as for a job."""
 
+    def __init__(self, learner: Learner, policy: Policy | None) -> None:
+        self._learner, self._policy = learner, policy
+        self._tries = self._restarts = 0
 
-def _loaded(parts: bytes) -> Call:
-    return Call(*pickle.loads(parts))
+    def run(self, parcel: Parcel, retries: int, grace: float) -> Any:
+        while (result := self._until_an_end(parcel, grace)).error and retries:
+            retries -= 1
+        if result.error:
+            raise result.error
+        return result.value
 
+    def _until_an_end(self, parcel: Parcel, grace: float) -> Result:
+        """Try, and restart at each limit, until a try ends by itself."""
+        learner = self._learner
+        call: Call = []
+        result = None
+        try:
+            while result is None:
+                self._tries += 1
+                with warm_process(parcel, self._tries, grace) as process:
+                    call = call or learner.begin(monotonic())
+                    # Stopping the last try and loading this one count against no limit.
+                    call[-1].start = monotonic()
+                    if self._ends_in_time(process, call):
+                        ended, result = monotonic(), process.result()
+                        learner.end(call[-1], "failed" if result.error else "success", ended)
+                    else:
+                        self._restarts += 1
+                        learner.end(call[-2], "killed", monotonic())
+            return result
+        finally:
+            if call:
+                if call[-1].status == "running":
+                    learner.end(call[-1], "killed", monotonic())
+                learner.settle(
+                    call, call[-1] if call[-1].status == "success" else None, monotonic()
+                )
 
-def _become_a_try(environment: Mapping[str, str], streams: Sequence[int]) -> None:
-    processes.signal_me_when_parent_dies(signal.SIGKILL)
-    os.setpgid(0, 0)
-    signal.set_wakeup_fd(-1)
-    for number in (signal.SIGCHLD, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)
-    for target, stream in enumerate(streams):
-        os.dup2(stream, target)
-    os.environ.update(environment)
-    if legacy_random := sys.modules.get("numpy.random"):
-        legacy_random.seed()  # Or every fork would repeat the same unlucky try.
-
-
-def _pickled_error(error: BaseException) -> bytes:
-    """With its traceback as a note, and as plain text if it would not survive the trip."""
-    text = "".join(traceback.format_exception(error))
-    error.add_note(f"In the supervised process:\n{text}")
-    try:
-        pickled: bytes = cloudpickle.dumps(error)
-        pickle.loads(pickled)
-    except Exception:
-        return pickle.dumps(ChildProcessError(text))
-    return pickled
+    def _ends_in_time(self, process: WarmProcess, call: Call) -> bool:
+        """Wait for the last try. If it is to be killed, add the next to the call."""
+        learner = self._learner
+        if self._policy is None:
+            while not process.has_ended(learner.pause(call, monotonic())):
+                if learner.is_due(call, monotonic()) and learner.another(call, monotonic()):
+                    return False
+            return True
+        limit = self._policy.limit(self._restarts + 1)
+        if process.has_ended(limit if limit < math.inf else None):
+            return True
+        learner.add(call, CallTry(monotonic()))
+        return False

@@ -5,6 +5,7 @@ times more than the job's shell. So one small interpreter is kept that does noth
 supervisor for each set of file descriptors that it is sent. It exits with the process that made it.
 """
 
+import importlib
 import os
 import signal
 import socket
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -58,8 +59,11 @@ class SupervisorHandle:
         return outcome
 
 
-class _Launcher:
-    def __init__(self) -> None:
+class Launcher:
+    """It starts on first use, and its supervisors find `imports` already imported."""
+
+    def __init__(self, imports: Sequence[str] = ()) -> None:
+        self._imports = imports
         self._lock = threading.Lock()
         self._requests: socket.socket | None = None
         self._process: subprocess.Popen[bytes] | None = None
@@ -68,10 +72,10 @@ class _Launcher:
         with self._lock:
             if not self._requests or not self._process or self._process.poll() is not None:
                 self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-                code = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as m; m.serve()"
+                code = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve()"
                 with theirs:
                     self._process = subprocess.Popen(
-                        [sys.executable, "-c", code, *sys.path],
+                        [sys.executable, "-c", code, " ".join(self._imports), *sys.path],
                         stdin=theirs.fileno(),
                         stdout=subprocess.DEVNULL,
                         stderr=subprocess.DEVNULL,
@@ -80,12 +84,15 @@ class _Launcher:
             socket.send_fds(self._requests, [b"fork"], descriptors)
 
 
-_launcher = _Launcher()
+_launcher = Launcher()
 
 
 @contextmanager
 def supervised(
-    order: Order, streams: Sequence[int] = (), environment: Mapping[str, str] = os.environ
+    order: Order,
+    streams: Sequence[int] = (),
+    environment: Mapping[str, str] = os.environ,
+    launcher: Launcher = _launcher,
 ) -> Iterator[SupervisorHandle]:
     """Start a supervisor. Without `streams`, tries get the null device."""
     processes.require_linux()
@@ -93,16 +100,24 @@ def supervised(
     ours, theirs = socket.socketpair()
     with Connection(ours.detach()) as connection:
         with theirs:
-            _launcher.fork([theirs.fileno(), *streams])
+            launcher.fork([theirs.fileno(), *streams])
         with suppress(ConnectionError):
             connection.send((sys.path, Path.cwd(), {**environment, processes.MARK: mark}))
             connection.send(order)
         yield SupervisorHandle(connection, order, mark)
 
 
+def import_quietly(modules: Iterable[str]) -> None:
+    """Import ahead of need. A failure is left for the code that needs the module to meet."""
+    for module in modules:
+        with suppress(Exception):
+            importlib.import_module(module)
+
+
 def serve() -> None:
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    import_quietly(sys.argv[1].split())
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while descriptors := socket.recv_fds(requests, 16, _MOST_DESCRIPTORS)[1]:
         if os.fork() == 0:

@@ -21,6 +21,7 @@ _MODULES = {
     "Profile": "profile",
     "Run": "run",
     "RunStatus": "status",
+    "Stragglers": "stragglers",
     "WhatIf": "what_if",
 }
 """By the name of the result's class, so that showing one kind imports no other."""

@@ -1,0 +1,117 @@
+"""Backups for the tasks of a Dask collection.
+
+The graph is optimised first. A fused chain then starts from its own read in each try, and slices
+and column selections still reach the reader.
+"""
+
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dask._task_spec import DataNode, Task, TaskRef, convert_legacy_graph
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.utils import funcname, key_split
+
+from restart_dask.hedging.invocation import SETTINGS, Invocation
+from restart_dask.hedging.learner import Settings
+from restart_dask.hedging.registry import token_of
+from restart_dask.hedging.threads import ThreadRace
+
+_WRITES = re.compile(
+    r"_(write|writer|store|save|savez|savetxt|dump|upload|insert|upsert|delete)_"
+    r"|_to_?(csv|parquet|json|sql|hdf|orc|avro|zarr|netcdf|tiledb|textfiles|pickle|file|npy)"
+)
+"""Words in the names of Dask's writers, and of most others."""
+_SHUFFLES = re.compile(r"distributed\.shuffle|dask\..*(shuffle|:partition$)")
+"""Dask's functions that append to a shuffle's buffer, as ``module:name``."""
+
+
+class HedgedTask:
+    """A callable that runs a task on the values of its dependencies, with backups."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        self._task, self.restart_dask_settings = task, settings
+        self.dependencies = tuple(task.dependencies)
+
+    def __call__(self, *values: Any) -> Any:
+        return ThreadRace(self.restart_dask_settings, Invocation(self, values, {})).run()
+
+    def __wrapped__(self, *values: Any) -> Any:
+        return self._task(dict(zip(self.dependencies, values, strict=True)))
+
+
+def with_backups(collection: Any, budget: float) -> Any:
+    """The same collection, whose tasks get backups unless they write."""
+    if hasattr(type(collection), "divisions"):
+        from dask.dataframe import from_graph
+
+        frame = collection.optimize()
+        graph = _hedged(frame.__dask_graph__(), budget)
+        name = key_split(frame._name)
+        return from_graph(graph, frame._meta, frame.divisions, frame.__dask_keys__(), name)
+    graph = collection.__dask_optimize__(collection.__dask_graph__(), collection.__dask_keys__())
+    rebuild, arguments = collection.__dask_postpersist__()
+    if not isinstance(graph, HighLevelGraph):
+        return rebuild(_hedged(graph, budget), *arguments)
+    keys = graph.get_all_external_keys()
+    layers = {
+        name: MaterializedLayer(_hedged(layer, budget, keys), annotations=layer.annotations)
+        for name, layer in graph.layers.items()
+    }
+    # Culling renames layers, and the collection looks for its own by the old names.
+    dependencies = dict(graph.dependencies)
+    for name in set(collection.__dask_layers__()) - layers.keys():
+        layers[name], dependencies[name] = MaterializedLayer({}), set(graph.layers)
+    graph = HighLevelGraph(layers, dependencies)
+    if isinstance(collection, Delayed):
+        return Delayed(collection.key, graph, collection._length, layer=collection._layer)
+    return rebuild(graph, *arguments)
+
+
+def _hedged(graph: Mapping[Any, Any], budget: float, keys: Any = None) -> dict[Any, Any]:
+    nodes: dict[Any, Any] = convert_legacy_graph(dict(graph), keys)
+    for key, task in nodes.items():
+        if type(task) is Task and not task.is_coro and not _is_exempt(task):
+            # The blocks of a layer are alike, and so are the delayed calls of a function.
+            token = str(key[0]) if isinstance(key, tuple) else token_of(task.func)
+            hedged = HedgedTask(task, Settings(token, key_split(key), budget))
+            references = map(TaskRef, hedged.dependencies)
+            nodes[key] = Task(key, hedged, *references, _data_producer=task.data_producer)
+    return nodes
+
+
+def _is_exempt(task: Task) -> bool:
+    """Whether a task writes, feeds a shuffle, or already has further tries of its own."""
+    return _names_a_write(key_split(task.key)) or any(
+        hasattr(it, SETTINGS)
+        or _names_a_write(name := funcname(it))
+        or _SHUFFLES.match(f"{getattr(it, '__module__', '')}:{name}")
+        for it in _callables(task)
+    )
+
+
+@functools.lru_cache
+def _names_a_write(name: str) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
+    return bool(_WRITES.search(f"_{'_'.join(words).lower()}_"))
+
+
+def _callables(node: Any) -> Iterator[Any]:
+    """All that a task holds, in its fused tasks and its arguments too."""
+    children: Any = ()
+    if isinstance(node, Task):
+        children = (node.func, node.args, node.kwargs)
+    elif isinstance(node, functools.partial):
+        children = (node.func, node.args, node.keywords)
+    elif isinstance(node, DataNode):
+        children = [node.value] * callable(node.value)
+    elif isinstance(node, dict):
+        children = node.values()
+    elif isinstance(node, list | tuple):
+        children = node
+    elif callable(node):
+        yield node
+    for child in children:
+        yield from _callables(child)

@@ -1,0 +1,172 @@
+"""A worker's link to the rest of its cluster.
+
+A worker with few threads sees too few calls to learn from, and alone it cannot tell that it is the
+slow one. So a few times a second it swaps tries and tokens with the scheduler's `board`. Calls
+never wait for that, and go on alone if it fails.
+"""
+
+import asyncio
+import contextvars
+import decimal
+import logging
+import pickle
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from restart_dask.hedging import board, guest
+from restart_dask.hedging.board import Reply, Update
+from restart_dask.hedging.invocation import Invocation
+from restart_dask.hedging.learner import Learner, Settings
+from restart_dask.hedging.registry import Learners, in_process
+
+if TYPE_CHECKING:
+    from distributed import Worker
+
+INTERVAL = 0.1
+"""Seconds between exchanges, on a small cluster."""
+MOST_EXCHANGES = 100
+"""In a second, for all workers together."""
+_PAUSE_AFTER_FAILURE = 30.0
+
+logger = logging.getLogger(__name__)
+
+_links: dict["Worker", "Link"] = {}
+_lock = threading.Lock()
+
+
+class NoOtherWorkerError(Exception):
+    """A backup cannot be moved, so it runs where its call is."""
+
+
+class Link:
+    def __init__(self, worker: "Worker") -> None:
+        self.learners = Learners()
+        self._worker = worker
+        self._is_mounted = False
+        self._turn = asyncio.Lock()
+        self._replies: dict[Settings, Reply] = {}
+        self._task = contextvars.Context().run(self._on_loop, self._keep_in_touch())
+
+    def can_move(self, learner: Learner) -> bool:
+        """Whether another worker is doing well, and would give the same result."""
+        reply = self._replies.get(learner.settings)
+        return bool(reply and reply.has_peers and _is_plain(contextvars.copy_context()))
+
+    def move(self, learner: Learner, invocation: Invocation, state: dict[str, Any]) -> Future[Any]:
+        """Start a try on another worker. Cancelling the future cancels a coroutine there."""
+        import cloudpickle
+
+        try:
+            payload = cloudpickle.dumps(invocation)
+        except Exception as error:
+            raise NoOtherWorkerError from error
+        return self._on_loop(self._move(learner.settings, payload, state.get("key")))
+
+    async def exchange(self, *, everything: bool = False) -> None:
+        """Send what is new, and take in what the other workers have seen."""
+        async with self._turn:
+            learners = {it.settings: it for it in self.learners.all()}
+            self._replies = {key: it for key, it in self._replies.items() if key in learners}
+            changed = [it for it in learners.values() if everything or it.has_news]
+            if updates := [*map(self._update, changed)]:
+                replies = await self._ask(board.EXCHANGE, updates)
+                for update, reply in zip(updates, replies, strict=True):
+                    self._replies[update.settings] = reply
+                    learner = learners[update.settings]
+                    with learner.lock:
+                        learner.learn(reply.tries)
+                        learner.budget.tokens += reply.tokens
+                        learner.budget.spent_elsewhere = reply.spent_elsewhere
+
+    def _update(self, learner: Learner) -> Update:
+        with learner.lock:
+            record, budget = learner.record(monotonic()), learner.budget
+            reply, is_short = self._replies.get(learner.settings), budget.is_short
+            learner.rows.clear()
+            budget.is_short = False
+            surplus = 0.0 if is_short else budget.surplus(is_idle=not learner.open_calls)
+            seen = reply.seen if reply else 0
+            return Update(learner.settings, record, learner.is_out_here, surplus, is_short, seen)
+
+    async def _keep_in_touch(self) -> None:
+        try:
+            while self._worker.status.name not in ("closing", "closed", "failed"):
+                try:
+                    await self.exchange()
+                    workers = max((it.workers for it in self._replies.values()), default=1)
+                    pause = max(INTERVAL, workers / MOST_EXCHANGES)
+                except Exception:
+                    logger.debug("tries cannot be shared with the scheduler", exc_info=True)
+                    self._is_mounted, pause = False, _PAUSE_AFTER_FAILURE
+                await asyncio.sleep(pause)
+        finally:
+            del _links[self._worker]
+
+    async def _ask(self, handler: str, *arguments: object) -> Any:
+        scheduler = self._worker.scheduler
+        if not self._is_mounted:
+            _checked(await scheduler.run_function(function=pickle.dumps(board.mount)))
+            self._is_mounted = True
+        question = pickle.dumps((self._worker.address, *arguments))
+        return pickle.loads(await getattr(scheduler, handler)(question=question))
+
+    async def _move(self, settings: Settings, payload: bytes, key: object) -> Any:
+        # Dask does not tell an async task its key, so it may be any of those that are running.
+        keys = [it.key for it in self._worker.state.executing] if key is None else [key]
+        if not (address := await self._ask(board.CHOOSE, settings, keys)):
+            raise NoOtherWorkerError
+        peer, ticket = self._worker.rpc(address), guest.new_ticket()
+        running = asyncio.ensure_future(
+            peer.run(function=pickle.dumps(guest.run), args=pickle.dumps((ticket, payload, key)))
+        )
+        try:
+            return _checked(await asyncio.shield(running))
+        except asyncio.CancelledError:
+            with suppress(Exception):
+                await peer.run(function=pickle.dumps(guest.cancel), args=pickle.dumps((ticket,)))
+                await running
+            raise
+
+    def _on_loop(self, coroutine: Any) -> Future[Any]:
+        loop: Any = self._worker.loop
+        return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
+
+
+def learner_here(settings: Settings) -> tuple[Learner, Link | None]:
+    """A function's learner, and the link of the worker that makes this call, if one does."""
+    try:
+        worker = sys.modules["distributed.worker"].get_worker()
+    except (KeyError, AttributeError, ValueError):
+        return in_process.of(settings), None
+    with _lock:
+        link = _links[worker] = _links.get(worker) or Link(worker)
+    return link.learners.of(settings), link
+
+
+async def flush(dask_worker: "Worker") -> None:
+    """Bring the scheduler's board up to date with this worker."""
+    if link := _links.get(dask_worker):
+        await link.exchange(everything=True)
+
+
+def _checked(response: dict[str, Any]) -> Any:
+    if response["status"] != "OK":
+        raise RuntimeError(response.get("exception_text"))
+    return response["result"]
+
+
+def _is_plain(context: contextvars.Context) -> bool:
+    """Whether a context holds nothing of the user's, since its variables cannot travel."""
+    default = decimal.DefaultContext
+    return all(
+        variable.name.startswith(("_worker_cvar", "MetricHook"))
+        or (
+            isinstance(value, decimal.Context)
+            and (value.prec, value.rounding) == (default.prec, default.rounding)
+        )
+        for variable, value in context.items()
+    )
