@@ -48,9 +48,8 @@ def with_backups(collection: Any, budget: float) -> Any:
         from dask.dataframe import from_graph
 
         frame = collection.optimize()
-        graph = _hedged(frame.__dask_graph__(), budget)
-        name = key_split(frame._name)
-        return from_graph(graph, frame._meta, frame.divisions, frame.__dask_keys__(), name)
+        tasks, name = _hedged(frame.__dask_graph__(), budget), key_split(frame._name)
+        return from_graph(tasks, frame._meta, frame.divisions, frame.__dask_keys__(), name)
     graph = collection.__dask_optimize__(collection.__dask_graph__(), collection.__dask_keys__())
     rebuild, arguments = collection.__dask_postpersist__()
     if not isinstance(graph, HighLevelGraph):
