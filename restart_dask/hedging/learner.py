@@ -160,7 +160,7 @@ class Learner:
             self._unfitted += 1
             if status == "success":
                 self._completions += 1
-                if not ended.is_late:
+                if now - ended.start <= self._delay.first:
                     self._detector(ended.is_remote).note_prompt(ended.start)
             if ended in self._losers:
                 _count_loser(self._counts, *self._losers.pop(ended), now)
