@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import namedtuple
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,8 @@ import restart_dask as rd
 from benchmarks.conformance.airflow_site import airflow_site, python_of
 from benchmarks.measure import target
 from restart_dask.targets.airflow import LATENCY
+
+Row = namedtuple("Row", "task_id try_number state start_date end_date")
 
 _DAG = """
 import datetime as dt, time
@@ -99,9 +102,9 @@ def airflow(name: str, python: Path) -> None:
         site.start()
         ended = "SELECT 1 FROM dag_run WHERE state IN ('success', 'failed')"
         site.wait_until(lambda: len(site.query(ended)) == 2, 900)
-        columns = "SELECT task_id, try_number, state, start_date, end_date FROM"
+        columns = f"SELECT {', '.join(Row._fields)} FROM"
         tries = site.query(f"{columns} task_instance UNION {columns} task_instance_history")
-    of = {task: sorted(it for it in tries if it.task_id == task) for task, *_ in tries}
+    of = {task: sorted(Row(*it) for it in tries if it[0] == task) for task, *_ in tries}
     states = {task: [it.state for it in own] for task, own in of.items()}
     target(f"{name} retries a try that hangs", states["recovers"] == ["failed", "success"])
     most = predicted["retries"] + 1
@@ -109,7 +112,10 @@ def airflow(name: str, python: Path) -> None:
     first, second = of["recovers"]
     lost = (second.start_date - first.start_date).total_seconds() - predicted["timeout"]
     target(f"{name} loses {lost:.1f} s a retry, {LATENCY:g} s assumed", 0 <= lost < 3 * LATENCY)
-    target(f"{name} starts the critical task first", min("abz", key=lambda it: of[it][0][3]) == "z")
+    target(
+        f"{name} starts the critical task first",
+        min("abz", key=lambda it: of[it][0].start_date) == "z",
+    )
 
 
 def dbt(python: Path) -> None:

@@ -21,19 +21,30 @@ class SparedWindow(NamedTuple):
 class Policy:
     """A time limit for each try but the last. With no limits it is false: do not restart.
 
+    Parameters
+    ----------
+    limits
+        Seconds from each try's own start. A try that ends exactly at its limit has finished.
+    overhead
+        Seconds lost between a kill and the next start. It is a cost, not a pause to make.
+    endless
+        Whether the last limit repeats for ever. Never so for a job of a batch.
+    fresh
+        The chance that a run's further tries are fresh draws. Otherwise slow stays slow.
+    spared
+        When a try has no limit tonight, for the sake of an SLA.
+
+    Examples
+    --------
     >>> policy = Policy((10.0, 20.0), overhead=1.0)
     >>> policy.limit(1), policy.limit(3), policy.completion([50, 15])
     (10.0, inf, 26.0)
     """
 
     limits: tuple[float, ...] = ()
-    """Seconds from each try's own start. A try that ends exactly at its limit has finished."""
     overhead: float = 0.0
-    """Seconds lost between a kill and the next start. It is a cost, not a pause to make."""
     endless: bool = False
-    """Whether the last limit repeats for ever. Never so for a job of a batch."""
     fresh: float = 1.0
-    """The chance that a run's further tries are fresh draws. Otherwise slow stays slow."""
     spared: tuple[SparedWindow, ...] = ()
 
     def __post_init__(self) -> None:
@@ -59,7 +70,8 @@ class Policy:
 
         Returns
         -------
-        Seconds, infinite once the restarts are used up or where the try is `spared`.
+        float
+            Seconds, infinite once the restarts are used up or where the try is `spared`.
         """
         if any(it.number == number and it.earliest <= start <= it.latest for it in self.spared):
             return math.inf
@@ -68,9 +80,17 @@ class Policy:
         return self.limits[-1] if self.endless else math.inf
 
     def lifted_by(self, runtimes: Sequence[float]) -> bool:
-        """Whether a run whose tries took these times ends the job's automatic limits for tonight.
+        """Whether a run ends the job's automatic limits for tonight.
 
-        It does if every limit was used and the last try was slow too.
+        Parameters
+        ----------
+        runtimes
+            How long each of its tries ran.
+
+        Returns
+        -------
+        bool
+            True if every limit was used and the last try was slow too.
         """
         return 0 < len(self.limits) < len(runtimes) and runtimes[-1] > self.limits[-1]
 
@@ -80,7 +100,18 @@ class Policy:
         return tuple(accumulate((limit + self.overhead for limit in self.limits), initial=0.0))
 
     def completion(self, runtimes: Iterable[float]) -> float:
-        """When the job ends, if its tries would take these times when left alone."""
+        """When a job ends under this policy.
+
+        Parameters
+        ----------
+        runtimes
+            How long each try would take if left alone.
+
+        Returns
+        -------
+        float
+            Seconds from the first start.
+        """
         elapsed = 0.0
         for number, runtime in enumerate(runtimes, start=1):
             if runtime <= self.limit(number):
@@ -89,7 +120,17 @@ class Policy:
         raise ValueError("every one of these tries is killed")
 
     def scaled(self, factor: float) -> "Policy":
-        """The same policy for a job that takes `factor` times as long."""
+        """The same policy for a job of another length.
+
+        Parameters
+        ----------
+        factor
+            How many times as long the job takes.
+
+        Returns
+        -------
+        Policy
+        """
         if not factor:
             return Policy()
         limits = tuple(limit * factor for limit in self.limits)
