@@ -10,7 +10,7 @@ import dask.config
 import pytest
 from distributed import Client, LocalCluster
 
-from restart_dask import run
+from restart_dask import run, to_delayed
 from restart_dask.runner.client.launches import LEASE
 from restart_dask.runner.progress import Began
 from tests.runner.rig import COUNT, PAYMENT, finish, lines, ran, start_run, until
@@ -80,6 +80,7 @@ def test_an_adaptive_cluster_starts_a_worker_for_the_jobs_and_retires_it(workers
     assert run({"jobs": jobs}, state="state", client=client).succeeded
     assert ran("a") == ran("b") == [1]
     until(lambda: not client.nthreads())
+    assert client.compute(to_delayed({"jobs": jobs})).result(60) == dict.fromkeys(jobs, "success")
 
 
 def test_a_job_gets_none_of_its_workers_dask_settings(spawn, cluster):

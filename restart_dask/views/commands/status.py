@@ -16,6 +16,7 @@ _ORDER: tuple[LiveStatus, ...] = (
     "skipped",
     "success",
 )
+_MOST_ROWS = 200
 _STATES = {"live": "is running", "ended": "has ended", "died": "died"}
 
 
@@ -48,11 +49,9 @@ def document(status: RunStatus) -> Document:
         caveats=_caveats(status),
         remarks=[f"State: {status.state}"],
         parts=[
-            Table("Jobs", headers, [row(*it) for it in jobs], most=len(jobs)),
-            Listing("Logs", logs, most=len(logs)),
-            Table(
-                "Requests", ["job", "action", "by", "at", "status"], requests, most=len(requests)
-            ),
+            Table("Jobs", headers, [row(*it) for it in jobs], most=_MOST_ROWS),
+            Listing("Logs", logs, most=_MOST_ROWS),
+            Table("Requests", ["job", "action", "by", "at", "status"], requests, most=_MOST_ROWS),
         ],
         question=f"Status of {day.date}",
         batch=status.batch,
