@@ -85,6 +85,17 @@ def with_options(document: Document, seed: int) -> Document:
     return document
 
 
+def tangle(jobs: int, seed: int, *, share: float = 0.25) -> Document:
+    """A square grid of like jobs with several cuts each, where most paths are nearly critical."""
+    document, random, width = with_options(dense(jobs, seed), seed), Random(seed), math.isqrt(jobs)
+    for index, job in enumerate(document["jobs"].values()):
+        layer = range(max(index // width - 1, 0) * width, index // width * width)
+        job["runtime"] = random.randint(60, 1200)
+        job["after"] = [f"j{each}" for each in random.sample(layer, min(3, len(layer)))]
+    limit = round((1 - share) * max(ends(document["jobs"]).values()))
+    return document | {"processes": {"all": {"sla": {"end_by": f"+{limit}s"}}}}
+
+
 def with_slots(document: Document, seed: int, *, jobs_a_host: int = 60, slots: int = 4) -> Document:
     """Each job on a random host that has few slots, so that about a third of them queue."""
     random, hosts = Random(seed), max(1, len(document["jobs"]) // jobs_a_host)

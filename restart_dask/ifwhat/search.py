@@ -11,6 +11,7 @@ from restart_dask.analysis.fidelity import fidelity
 from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Proposal, Standing, Status
 from restart_dask.ifwhat.levers.actions import NOTHING, Action, Found, Plan, affordable, cost_of
 from restart_dask.ifwhat.levers.candidates import Candidates
+from restart_dask.ifwhat.levers.kinds import Restarts
 from restart_dask.ifwhat.planner.base import Planner
 from restart_dask.ifwhat.planner.best_effort import best_effort, obstacles
 from restart_dask.ifwhat.planner.frontier import frontier
@@ -29,6 +30,9 @@ from restart_dask.schedule.blocked import Blocked, blocked
 from restart_dask.schedule.queues import NEVER, UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
 from restart_dask.simulate.simulation import Simulation
+
+SURELY_FRESH = 0.9
+"""The chance of a fresh draw from which a restart needs no note."""
 
 
 def search(
@@ -220,6 +224,15 @@ def _remarks(planner: Planner, answer: IfWhat) -> Iterator[str]:
         yield (
             f"on {failing:.1%} of nights a job never ends: such nights miss the SLAs behind it "
             "and --finish-by, but are left out of the quantiles of the end"
+        )
+    if unsure := [
+        it.name
+        for it in sorted(plan)
+        if isinstance(it, Restarts) and it.policy.fresh < SURELY_FRESH
+    ]:
+        yield (
+            f"the plan allows that a slow try of {some_of(unsure, 3)} may be as slow again after a "
+            "restart: if it is a fresh draw, say `fresh_tries: true`, and a cheaper plan may do"
         )
     if plan and not question.meet_slas and slas:
         before, after = (planner.figures(each, slas).score for each in (NOTHING, plan))

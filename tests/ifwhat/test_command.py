@@ -4,6 +4,8 @@ import pytest
 import yaml
 
 from restart_dask.api.if_what import if_what
+from restart_dask.ifwhat.levers import kinds
+from restart_dask.model.errors import InputError
 
 #  a (60) -> b (40) -> d (20)     ends at 120
 #  c (90) ------------/
@@ -188,3 +190,31 @@ def test_a_plan_never_overwrites_the_batch(cli, write):
         "would replace an input" in cli("if-what", batch, "--meet-slas", "--save-plan", batch).error
     )
     assert yaml.safe_load(batch.read_text()) == DIAMOND
+
+
+def test_a_lever_of_an_unknown_kind_is_an_error(monkeypatch):
+    monkeypatch.delitem(kinds._KINDS, ("job", "cut"))
+    with pytest.raises(InputError, match="knows no lever `cut` of a job"):
+        if_what(DIAMOND, shorten=10, cut="50%")
+
+
+def test_with_too_small_a_budget_doing_without_an_action_reads_as_a_loss(ask):
+    options = "--shorten", "30", "--cut", "50%", "--budget", "1"
+    (benefit,) = ask(DIAMOND, *options, "--json").json["best_effort"]["benefits"]
+    assert (benefit["late_without"], benefit["delay_without"]) == (30, 10)
+    assert "10s later" in ask(DIAMOND, *options).stdout
+
+
+def test_the_frontier_marks_the_advice_and_each_of_its_plans_can_be_saved(cli, write, tmp_path):
+    batch = write("batch.yaml", DIAMOND)
+    options = batch, "--shorten", "30", "--cut", "50%", "--save-frontier", tmp_path
+    points = cli("if-what", *options, "--json").json["frontier"]
+    assert [point["advised"] for point in points] == [point["cost"] == 2 for point in points]
+    assert [point["better"] for point in points] == [[], *[["end"]] * (len(points) - 1)]
+    for number, point in enumerate(points, 1):
+        saved = cli("forecast", batch, tmp_path / f"plan-{number}.yaml", "--json")
+        assert saved.json["end"] == point["end"]
+    text = " ".join(cli("if-what", *options).stdout.split())
+    assert "3 (advised)" in text
+    assert "ends 10s sooner" in text
+    assert ", ".join(f"{name}: cut by 50%" for name in "abcd") in text

@@ -1,5 +1,7 @@
 """Plans for run times that vary, checked against distributions and an independent simulator."""
 
+from itertools import pairwise
+
 import pytest
 from scipy.stats import lognorm
 
@@ -7,6 +9,7 @@ from benchmarks import estates
 from benchmarks.if_what_confidence import Nights
 from restart_dask.api.forecast import forecast
 from restart_dask.api.if_what import if_what
+from restart_dask.ifwhat.planner import confirmation
 
 CUTS = [{"cut": 0.2, "cost": 1}, {"cut": 0.5, "cost": 5}, {"cut": 0.8, "cost": 20}]
 
@@ -134,3 +137,43 @@ def test_replay_plans_for_the_night_as_it_was(late_night):
 def test_as_of_touches_only_what_has_not_begun(late_night):
     assert [a.name for a in late_night(as_of="21:30", shorten="20m").actions] == ["c"]
     assert late_night(as_of="21:30", shorten="45m").status == "infeasible"
+
+
+def test_where_automatic_restarts_would_do_for_free_it_says_so():
+    batch = {"jobs": {"a": varying(1.5, restartable=True)}}
+    answer = if_what(batch, shorten="30%")
+    assert (answer.cost, answer.restarts_suffice) == (5, True)
+    assert "restart_after: auto" in repr(answer)
+    assert not if_what({"jobs": {"a": varying(restartable=True)}}, shorten="30%").restarts_suffice
+
+
+def test_as_of_may_restart_a_straggler_now_if_it_is_restartable(write):
+    history = write("history.csv", "job,start,end,status\na,2026-03-10 18:00,,running")
+
+    def ask(restartable):
+        job = varying(1.5, restartable=restartable, sla={"end_by": "23:00"}, levers=[])
+        options = {"history": history, "date": "2026-03-10", "as_of": "21:00", "confidence": 0.8}
+        return if_what({"opens": "18:00", "jobs": {"a": job}}, meet_slas=True, **options)
+
+    answer = ask(True)
+    assert answer.to_json()["actions"] == [{"job": "a", "restart_now": True, "cost": 0}]
+    assert answer.probability == pytest.approx(lognorm.cdf(7200, 1.5, scale=1000), abs=0.015)
+    assert ask(False).status == "infeasible"
+
+
+def test_nights_that_never_end_count_against_a_time_to_finish_by():
+    """One night in eight runs into the timeout."""
+    batch = {"jobs": {"a": varying(timeout=1412, levers=[])}}
+    assert if_what(batch, finish_by="+1h").status == "infeasible"
+
+
+def test_no_plan_of_the_frontier_is_less_sure_than_a_cheaper_one(monkeypatch):
+    monkeypatch.setattr(confirmation, "MOST_MISSES", 100)
+    batch = estates.uncertain(90, seed=2)
+    due = f"+{forecast(batch, nights=1000).end}s"
+    batch["processes"] = {"p0": {"sla": {"end_by": due}}}
+    points = if_what(batch, meet_slas=True, frontier=True, nights=2000, confidence=0.9).frontier
+    assert sum(point.advised for point in points) == 1
+    for cheaper, dearer in pairwise(points):
+        assert cheaper.probability < dearer.probability
+        assert "probability" in dearer.better

@@ -12,6 +12,8 @@ from benchmarks import estates
 from benchmarks.if_what_peers import by_highs, model_of
 from restart_dask.api.if_what import if_what
 from restart_dask.ifwhat.exact import solve
+from restart_dask.ifwhat.scenarios import ScenarioSet
+from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.parallel.clusters import local_cluster
 
 
@@ -116,3 +118,36 @@ def test_ctrl_c_stops_the_workers_too(client, ctrl_c):
     batch = estates.dense(2000, 3, share=0.4)
     check_stopped(if_what(batch, meet_slas=True, time_limit="2m", client=client), "interrupt")
     assert "solve-component" not in str(client.call_stack())
+
+
+@pytest.mark.parametrize("options", [{"confidence": "99%", "frontier": True}, {"typical": True}])
+def test_with_no_time_a_search_with_slots_does_little_and_claims_nothing(monkeypatch, options):
+    schedules, schedule = [], ScenarioSet.schedule
+    monkeypatch.setattr(ScenarioSet, "schedule", lambda *a: schedules.append(1) or schedule(*a))
+    monkeypatch.setattr(TimeLimit, "seconds_left", 0.0)
+    batch = estates.with_slots(estates.uncertain(900, seed=1), seed=1, slots=2)
+    answer = if_what(batch, shorten="15%", **options)
+    assert (answer.status, answer.stopped) == ("unknown", "time limit")
+    assert len(schedules) < 20
+
+
+def test_the_components_of_a_plan_are_tasks_and_the_same_on_a_cluster(client):
+    batch = estates.uncertain(270, seed=1)
+    for job in batch["jobs"].values():
+        job["after"] = [name for name in job["after"] if name.startswith(job["process"])]
+    batch["processes"] = {f"p{number}": {"sla": {"end_by": "+3h"}} for number in range(3)}
+    options = {"meet_slas": True, "confidence": 0.8, "nights": 2000, "date": "2026-01-05"}
+    with get_task_stream(client) as stream:
+        there = if_what(batch, client=client, **options)
+    assert there.to_json() == if_what(batch, **options).to_json()
+    assert sum("plan-component" in str(task["key"]) for task in stream.data) >= 3
+
+
+def test_idle_workers_steal_the_subtrees_of_a_proof(client):
+    batch = estates.tangle(100, seed=4, share=0.2)
+    before = len(client.get_events("stealing"))
+    there = if_what(batch, meet_slas=True, client=client, time_limit="10m")
+    events = [event for _, event in client.get_events("stealing")[before:]]
+    assert any(event[0] == "confirm" for event in events)
+    assert there.status == "optimal"
+    assert there.to_json() == if_what(batch, meet_slas=True, time_limit="10m").to_json()

@@ -58,7 +58,8 @@ class LocalSearch:
                 self.evaluator = replace(whole, nights=nights)
                 self._aim_at(whole.risk, leeway=0.5)
                 # The paths that a plan has mended are the ones that keep it from shrinking.
-                self._observe(NOTHING)
+                if plan:
+                    self._observe(NOTHING)
                 best = self.improved(plan, temperature)
                 plan = self.latest if best is None else best
                 if self.limit.expired:

@@ -31,6 +31,8 @@ from restart_dask.schedule.slas import SlaConstraint
 MOST_CASES = 20_000
 """Plans that are tried one by one for a proof, where the network's optimum fails the check."""
 NODES_IN_CASES = 1_000_000
+FEW_ACTIONS = 10
+"""Up to so many, all plans can be tried."""
 REBUILDING_WORK = 20
 """How many times longer it takes to build the problem again than to schedule a plan."""
 
@@ -125,6 +127,7 @@ class TypicalPlanner(Planner):
         self, evaluator: Evaluator, known: Found, budget: float, thorough: bool
     ) -> Found:
         """Local search from the network's plan, and then the cheaper plans one by one."""
+        from restart_dask.ifwhat.local_search.one_night import polished
         from restart_dask.ifwhat.local_search.search import LocalSearch
 
         actions = tuple(self.candidates.everything())
@@ -132,6 +135,9 @@ class TypicalPlanner(Planner):
         evaluator = replace(evaluator, scenarios=scenarios, limit=self.searching)
         search = LocalSearch(evaluator, self.reporting)
         plan = search.cheapest(known.attempt)
+        worth_polishing = thorough and len(actions) > FEW_ACTIONS and not evaluator.rebuilds
+        if plan and worth_polishing and cost_of(plan) > known.bound:
+            plan = polished(evaluator, trimmed(evaluator, plan, plan))
         found = Found(plan if plan and evaluator.meets(plan) else None, known.bound, search.latest)
         if found.cost <= found.bound * (1 + 1e-12):
             return found._replace(bound=found.cost)
