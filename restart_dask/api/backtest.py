@@ -3,13 +3,13 @@
 import datetime as dt
 
 from restart_dask.analysis import backtest as judging
-from restart_dask.analysis.backtest import Backtest
+from restart_dask.analysis.backtest import BACKTEST_NIGHTS, Backtest
 from restart_dask.api.inputs import BatchOptions, reading
 from restart_dask.model.clock import parse_date
 from restart_dask.model.errors import InputError
 from restart_dask.model.options import Parsed, option_group, takes
 from restart_dask.parallel.executor import ExecutorOptions
-from restart_dask.simulate.options import SimulationOptions
+from restart_dask.simulate.options import SimulationOptions, count_of_nights
 
 
 @option_group
@@ -22,10 +22,13 @@ class BacktestOptions(BatchOptions, SimulationOptions, ExecutorOptions):
         Judge every night from this date on.
     last
         Judge this many nights. By default 60.
+    nights
+        How many nights to simulate for each forecast.
     """
 
     since: Parsed[dt.date | str | None, dt.date | None] = Parsed(parse_date)
     last: int | None = None
+    nights: Parsed[int, int] = Parsed(count_of_nights, BACKTEST_NIGHTS)
 
     def __post_init__(self) -> None:
         if self.last is not None and self.last < 1:

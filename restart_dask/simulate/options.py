@@ -7,7 +7,7 @@ NIGHTS = 10_000
 MOST_NIGHTS = 10_000_000
 
 
-def _count(given: int) -> int:
+def count_of_nights(given: int) -> int:
     if not 1 <= given <= MOST_NIGHTS:
         raise InputError(f"must be from 1 to {MOST_NIGHTS:,}, but is {given:,}")
     return given
@@ -25,5 +25,5 @@ class SimulationOptions:
         The same seed gives the same answer.
     """
 
-    nights: Parsed[int, int] = Parsed(_count, NIGHTS)
+    nights: Parsed[int, int] = Parsed(count_of_nights, NIGHTS)
     seed: int = 0
