@@ -207,7 +207,9 @@ class Learner:
                     self._losers[each] = (now, has_won and each is first)
         if winner and has_won:
             counts.wins += 1
-            self._credit.note_win(winner.overdue)
+            self._credit.note_win()
+            if winner.runtime(now) <= self._delay.first:
+                self._credit.note_prompt_win(winner.overdue)
         if winner and first.status == "killed":
             alone = UNSEEN_TAIL * first.runtime(now) if has_won else winner.runtime(now)
             counts.time_saved += first.start + alone - now

@@ -102,6 +102,9 @@ class Credit:
     def note_probe(self, overdue: float) -> None:
         self.probe_at = overdue * PROBE_GROWTH
 
-    def note_win(self, overdue: float) -> None:
+    def note_win(self) -> None:
         self.backups = min(self.backups + CREDIT_FOR_WIN, MOST_CREDIT)
+
+    def note_prompt_win(self, overdue: float) -> None:
+        """A late win may be chance in an outage. A prompt one shows that probes are worth it."""
         self.probe_at = min(self.probe_at, overdue)
