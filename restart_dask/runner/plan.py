@@ -140,7 +140,7 @@ class RunPlan:
 
 def learns_from_history(night: BatchDay) -> bool:
     """Whether the plan depends on past runs."""
-    return _orders_by_criticality(night) or any(
+    return _ranks_by_run_times(night) or any(
         job.restart_after == "auto" for job in night.scheduled.jobs.values()
     )
 
@@ -159,12 +159,12 @@ def _rules(job: Job, policy: Policy, grace: float, day: Day) -> Rules:
     )
 
 
-def _orders_by_criticality(night: BatchDay) -> bool:
-    return any(host.slots and host.order == "critical" for host in night.batch.hosts.values())
+def _ranks_by_run_times(night: BatchDay) -> bool:
+    return any(host.slots and host.order != "file" for host in night.batch.hosts.values())
 
 
 def _ranks(night: BatchDay, instances: Instances) -> Indices:
-    if not _orders_by_criticality(night):
+    if not _ranks_by_run_times(night):
         return instances.rank()
     from restart_dask.schedule.build import build_problem
 

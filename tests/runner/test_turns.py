@@ -36,7 +36,7 @@ def batches(draw, *, instances=False):
                 "repeat": draw(st.sampled_from([None, None, *REPEATS[: 1 + bool(job["after"])]])),
             }
         jobs[f"j{number}"] = job | ({"command": "true"} if job["runtime"] else {})
-    orders = st.sampled_from(["file", "critical"])
+    orders = st.sampled_from(["file", "critical", "ready"])
     hosts = {name: {"slots": draw(st.integers(1, 2)), "order": draw(orders)} for name in "ab"}
     return {"jobs": dict(draw(st.permutations(list(jobs.items())))), "hosts": hosts}
 
