@@ -39,7 +39,9 @@ def as_command(function: Any, handler: Handler, own: type) -> Callable[..., int]
         for group in groups
         for parameter in _parameters(group, panels[documented(group)[0]], positional)
     ]
-    parameters.sort(key=lambda parameter: parameter.kind)
+    # A command may declare an option again, to give it another default.
+    latest = {parameter.name: parameter for parameter in reversed(parameters)}
+    parameters = sorted((it for it in parameters if latest[it.name] is it), key=lambda it: it.kind)
     summary = function.__doc__.partition("\n\n")[0]
     command.__doc__ = _CONTINUED_LINE.sub(r"\1 ", with_parameters(summary, function.options, own))
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
