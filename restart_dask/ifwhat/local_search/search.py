@@ -33,6 +33,9 @@ ROUNDS_ON_ONE_NIGHT = 60
 RUNS = 2
 """Independent annealing runs in a round, of which the best is taken."""
 MOST_RETRIALS = 4
+"""Actions on queues that a plan is searched again without."""
+HURRIED_ERRORS = 2.0
+"""Standard errors by which to aim higher once the time is up, as one short confirmation must do."""
 
 
 class LocalSearch:
@@ -63,13 +66,14 @@ class LocalSearch:
                 best = self.improved(plan, temperature)
                 plan = self.latest if best is None else best
                 if self.limit.expired:
-                    break
+                    self._aim_at(self.evaluator.risk - HURRIED_ERRORS * self._error, leeway=0.5)
+                    return self.improved(plan) or best
         return best and self._without_needless_queue_actions(best)
 
     def stricter(self, plan: Plan, shortfall: Floats) -> Plan | None:
         """A plan whose chance in each row beats this one's by more than its `shortfall`."""
         score = self.evaluator.score(plan)
-        risk, margin = 1 - score.row_chances, self._error / 2
+        risk, margin = 1 - score.row_chances, self._error * (HURRIED_ERRORS if self.limit.expired else 0.5)
         self._aim_at(
             np.where(shortfall > 0, risk - shortfall - margin, np.maximum(risk, score.risk))
         )
