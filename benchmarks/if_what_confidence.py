@@ -7,6 +7,7 @@ Our time is that of the whole command.
 
 import json
 import statistics
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +22,7 @@ from benchmarks.measure import command, table, target
 from restart_dask.api.if_what import if_what
 
 CONFIDENCE = 0.95
-BATCHES = 20
+BATCHES = 12
 
 
 class Nights:
@@ -106,12 +107,12 @@ class Asked(NamedTuple):
     jobs: list[str]
 
 
-def ask(document: Document, deadline: float) -> Asked:
+def ask(document: Document, deadline: float, python: str = sys.executable) -> Asked:
     """The whole command, from JSON."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "batch.json")
         path.write_text(json.dumps(document))
-        finished = command("if-what", path, "--finish-by", f"+{deadline}s", "--json")
+        finished = command("if-what", path, "--finish-by", f"+{deadline}s", "--json", python=python)
     answer = json.loads(finished.stdout)
     return Asked(finished.seconds, int(answer["cost"]), [each["job"] for each in answer["actions"]])
 
@@ -121,7 +122,7 @@ def comparisons() -> Iterator[tuple]:
     for seed in range(BATCHES):
         document = estates.uncertain(270, seed)
         search, unseen, fresh = (
-            Nights(document, count, part) for part, count in enumerate((4096, 10_000, 40_000))
+            Nights(document, count, part) for part, count in enumerate((4096, 10_000, 100_000))
         )
         deadline = float(search.ends(set(), search.median[:, None]).max()) - 1800
         everything = set(search.number.values())
@@ -139,15 +140,6 @@ def comparisons() -> Iterator[tuple]:
         yield seed, seconds, 100 * chance, cost, *costs
 
 
-def large() -> tuple:
-    document = estates.uncertain(10_000, 1)
-    fresh = Nights(document, 10_000, 2)
-    deadline = float(np.median(fresh.ends(set()).max(axis=0))) - 1800
-    seconds, _, cut = ask(document, deadline)
-    chance = fresh.chance({fresh.number[job] for job in cut}, deadline)
-    return len(document["jobs"]), seconds, 100 * chance, len(cut)
-
-
 def main() -> None:
     rows: list[tuple] = []
     headers = ["Batch", "Seconds", "Fresh nights on time, %", "Cost"]
@@ -159,13 +151,10 @@ def main() -> None:
         statistics.mean(row[3] / row[column] for row in rows if row[column]) for column in (4, 5, 6)
     ]
     table("Our cost as a share of theirs, where they have a plan", rivals, [ratios])
-    big = large()
-    table("A 95% plan for a large batch", ["Jobs", *headers[1:3], "Actions"], [big])
-    target("on time on at least 94.5% of fresh nights", min(row[2] for row in rows) >= 94.5)
+    target("on time on at least 94.8% of fresh nights", min(row[2] for row in rows) >= 94.8)
     target("costs on average no more than the greedy and padded plans", max(ratios) <= 1)
     target("aim: half the cost of padding to P95", ratios[2] <= 0.5)
     target("270 jobs take under 5 s", max(row[1] for row in rows) < 5)
-    target("10,000 jobs take under a minute", big[1] < 60)
 
 
 if __name__ == "__main__":

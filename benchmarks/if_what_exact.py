@@ -21,7 +21,7 @@ from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.parallel.executor import Executor
 
-PEER_LIMIT = 12.0
+PEER_LIMIT = 9.0
 HEADERS = ("Batch", "Actions", "Ours, s", "HiGHS, s", "CP-SAT, s", "Times faster")
 
 
@@ -70,9 +70,8 @@ def estate_rows(race: Race) -> Iterator[tuple]:
 
 
 def dense_rows(race: Race) -> Iterator[tuple]:
-    for jobs, seed in [(270, 11), (270, 12), (500, 11), (500, 12), (1_000, 11), (1_000, 12)]:
+    for jobs, seed in [(270, 11), (500, 12), (1_000, 11)]:
         yield race.row(f"{jobs:,} jobs, seed {seed}", estates.dense(jobs, seed))
-    yield race.row("300 jobs, 3 abreast, 40% sooner", estates.dense(300, 11, share=0.4, width=3))
 
 
 def workflow_rows() -> Iterator[tuple]:

@@ -22,7 +22,7 @@ from restart_dask.schedule.queues import NO_SLOTS
 from restart_dask.schedule.slas import SlaConstraint
 from restart_dask.simulate.simulation import Simulation
 
-BLOCK_CELLS = 2**18
+BLOCK_CELLS = 400_000
 """Nodes times nights in a block, so that its tables stay in the processor's cache."""
 KEPT_CELLS = 3_000_000
 """The same in the blocks that are kept to be used again: some 70 MB."""
@@ -150,7 +150,8 @@ class ScenarioSet:
         return block
 
     def schedule(self, block: Block, plan: Plan) -> Schedule:
-        runtime, changes = block.runtime.copy(), [*self.within(changes_of(plan))]
+        changes = [*self.within(changes_of(plan))]
+        runtime = block.runtime.copy() if changes else block.runtime
         for change in changes:
             if change.aspect is Aspect.RUNTIME:
                 runtime[self.row[change.node]] = self.runtime_under(change, block)

@@ -53,7 +53,12 @@ def lateness(targets: Targets, times: Times) -> Floats:
     """Seconds by which each target is missed, as ``[target, lane]``; NaN where none counts."""
     late = np.empty((len(targets), times.end.shape[1]))
     for row, target in zip(late, targets, strict=True):
-        row[:] = target.late_by(times) if len(target.nodes) else -target.limit
+        if not len(target.nodes):
+            row[:] = -target.limit
+        elif target.kind == "end_by" and target.optional is None:
+            row[:] = times.end[target.nodes].max(axis=0) - target.limit
+        else:
+            row[:] = target.late_by(times)
         if isinstance(target, ForecastEnd):
             row[row >= UNFINISHED] = np.nan
     return late

@@ -19,7 +19,7 @@ from restart_dask.model.checks import (
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
 from restart_dask.model.graph import Graph
 from restart_dask.model.job import Job
-from restart_dask.model.levers import Lever, Price
+from restart_dask.model.levers import Lever, Price, name_matches
 from restart_dask.model.merging import merged_groups, merged_jobs, present, without
 from restart_dask.model.networks import from_networkx, to_networkx
 from restart_dask.model.overlay import Host, Overlay, Process
@@ -118,7 +118,9 @@ class Batch:
         job = self.jobs[name]
         if job.levers is not None:
             return job.levers
-        covering = [price for price in self.prices if price.covers(name, job.process, job.host)]
+        if (place := (job.process, job.host)) not in self._prices_at:
+            self._prices_at[place] = [price for price in self.prices if price.applies_at(*place)]
+        covering = [price for price in self._prices_at[place] if name_matches(name, price.jobs)]
         return tuple(lever for price in covering for lever in price.levers) if covering else None
 
     def to_networkx(self) -> "nx.DiGraph[str]":
@@ -129,6 +131,11 @@ class Batch:
     def from_networkx(cls, graph: "nx.DiGraph[Any]", *, runtime: str = "runtime") -> "Batch":
         """The inverse of `to_networkx`. `runtime` names the node attribute with the run time."""
         return cls().overlaid(from_networkx(graph, runtime))
+
+    @cached_property
+    def _prices_at(self) -> dict[tuple[str | None, str | None], list[Price]]:
+        """What `levers_of` has found for each process and host."""
+        return {}
 
     @cached_property
     def _without(self) -> "dict[frozenset[str | Calendar | None], Batch]":

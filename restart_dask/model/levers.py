@@ -88,12 +88,11 @@ class Price(Part):
     def selector(self) -> tuple[str, str | None, str | None]:
         return self.jobs, self.process, self.host
 
+    def applies_at(self, process: str | None, host: str | None) -> bool:
+        return self.process in (None, process) and self.host in (None, host)
+
     def covers(self, name: str, process: str | None, host: str | None) -> bool:
-        return (
-            self.process in (None, process)
-            and self.host in (None, host)
-            and name_matches(name, self.jobs)
-        )
+        return self.applies_at(process, host) and name_matches(name, self.jobs)
 
 
 def name_matches(name: str, pattern: str) -> bool:

@@ -73,7 +73,10 @@ class LocalSearch:
     def stricter(self, plan: Plan, shortfall: Floats) -> Plan | None:
         """A plan whose chance in each row beats this one's by more than its `shortfall`."""
         score = self.evaluator.score(plan)
-        risk, margin = 1 - score.row_chances, self._error * (HURRIED_ERRORS if self.limit.expired else 0.5)
+        risk, margin = (
+            1 - score.row_chances,
+            self._error * (HURRIED_ERRORS if self.limit.expired else 0.5),
+        )
         self._aim_at(
             np.where(shortfall > 0, risk - shortfall - margin, np.maximum(risk, score.risk))
         )
