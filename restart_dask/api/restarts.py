@@ -121,6 +121,8 @@ class RestartsOptions(RestartQuestion, InputOptions, ExecutorOptions):
             raise InputError("--budget is the extra load that backups may add: give --hedge too")
         if self.wants_backups and self.timeout is not None:
             raise InputError("--timeout is compared with restarts, so it does not go with --hedge")
+        if self.as_of is not None and self.target is not None:
+            raise InputError("--as-of is about tonight, and --for about every night: give one")
         if self.hedge and self.target not in (None, "grpc"):
             raise InputError(f"--for {self.target}: it cannot run backups; leave out --hedge")
 
@@ -154,7 +156,7 @@ def restarts(options: RestartsOptions) -> Advice | HedgeAdvice | GroupAdvice | B
             return _for_tries({"": given}, options)
         if isinstance(given, _Groups):
             return replace(_for_tries(given.samples, options), inputs=given.files)
-        if options.hedge:
+        if options.hedge or options.budget:
             raise InputError("--hedge goes with a sample or --dist: no job of a batch gets backups")
         day = inputs.night(given, as_of=options.as_of)
         with options.executor() as executor:

@@ -115,8 +115,8 @@ def advise(
         if not learned.policy or learned.gain < LEAST_GAIN:
             why = (
                 f"Restarts would gain {nothing.potential_gain:.0%} if a new try is a fresh draw, "
-                f"but none is worth the risk, or adds under {MOST_LOSS:.0%} to the mean, if slow "
-                f"stays slow. {measured.retries}"
+                "but if slow stays slow they would lose as much, or add over "
+                f"{MOST_LOSS:.0%} to the mean. {measured.retries}"
             )
             return replace(nothing, why=why)
     low, high = learned.interval

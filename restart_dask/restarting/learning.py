@@ -36,9 +36,11 @@ _RESAMPLES = 240
 _RELEARNED = 60
 """Resamples that each learn anew. Only their mean and spread are used."""
 _SPARES = 2
+"""Restarts after those that a quantile needs."""
 _CLEARLY_BETTER = 0.995
 """A fitted model must beat the sample's own distribution by this factor."""
 _AS_GOOD = 1.001
+"""Fewer restarts are advised where they cost no more than this factor."""
 _ELAPSED = np.array([0, *2.0 ** np.arange(-1, 7)])
 """In medians: the states of the dynamic programme for a higher moment."""
 
@@ -90,10 +92,8 @@ class PolicyLearner:
 
         random = np.random.default_rng(seed)
         parts = _without_folds(self.table, random)
-        taught, whole = (
-            parts.estimate(self.question.moment),
-            self.table.estimate(self.question.moment),
-        )
+        taught = parts.estimate(self.question.moment)
+        whole = self.table.estimate(self.question.moment)
         tries = (parts.completed + parts.censored).sum(-1)
         limits = {"empirical": self._limits(taught, self.table.upper)}
         for name, family in FAMILIES.items() if self.fresh == 1 else ():
@@ -108,10 +108,8 @@ class PolicyLearner:
             limits, key=lambda name: held_out[name] * (_CLEARLY_BETTER ** (name == "empirical"))
         )
         baseline = float(self._baseline(whole))
-        optimism, best = (
-            held_out[model] - seen[model],
-            self._trimmed(self._lifted(limits[model][-1], whole), whole),
-        )
+        optimism = held_out[model] - seen[model]
+        best = self._trimmed(self._lifted(limits[model][-1], whole), whole)
         interval = self._interval(best, optimism / max(seen[model], 1e-300), random)
         gain = 1 - (float(self._cost(whole, best)) + optimism) / baseline
         return LearnedPolicy(self._policy(best), model, optimism, gain, interval)
@@ -158,7 +156,10 @@ class PolicyLearner:
     def _interval(
         self, limits: Floats, optimism: float, random: np.random.Generator
     ) -> tuple[float, float]:
-        """Most samples of a heavy tail miss its worst, so the top end allows one more such try."""
+        """The bootstrap interval of the gain.
+
+        Most samples of a heavy tail miss its worst, so the top end allows one more such try.
+        """
         rows = _resampled(self.table, _RESAMPLES, random)
         outside = int(_RESAMPLES * (1 - CONFIDENCE) / 2)
         low = np.sort(self._gain(rows.estimate(self.question.moment), limits))[outside]
@@ -211,17 +212,15 @@ class PolicyLearner:
 
     def _limits(self, estimate: StepDistribution, upper: Floats) -> Floats:
         """The best limits for each row, each a margin above one of `upper`."""
-        supported = self.table.upper[
-            self.table.completed.cumsum().searchsorted(FEWEST_WITHIN_LIMIT)
-        ]
-        first = int(upper.searchsorted(supported))
+        supported = self.table.completed.cumsum().searchsorted(FEWEST_WITHIN_LIMIT)
+        first = int(upper.searchsorted(self.table.upper[supported]))
         times = self.measured.limits_above(upper[first:], self.margin)
         if self.fresh < 1:
             tries = self.table.at_risk[0]
             return robust_limits(estimate, times, self.question, self.overhead, self.fresh, tries)
         survival, below = estimate.beyond[:, first + 1 :], estimate.below[:, first + 1 :]
         if self.question.objective != "moment":
-            return self._in_time(estimate, times, survival)
+            return self._for_a_deadline(estimate, times, survival)
         if self.question.restarts is None:
             costs = repeated(survival, below, times + self.overhead)[..., -1]
             helps = costs.min(-1) < estimate.moments[:, -1] * kernels.WORTHWHILE
@@ -234,7 +233,9 @@ class PolicyLearner:
             [kernels.plan_on_grid(times, left, own, last, last, *asked) for left, own, last in rows]
         )
 
-    def _in_time(self, estimate: StepDistribution, times: Floats, survival: Floats) -> Floats:
+    def _for_a_deadline(
+        self, estimate: StepDistribution, times: Floats, survival: Floats
+    ) -> Floats:
         rows = []
         for row, deadline in enumerate(horizon(estimate, self.question).tolist()):
             limited = partial(_stepwise, times, np.append(1.0, survival[row]))

@@ -20,6 +20,8 @@ MOST_LOSS = 0.1
 """The share by which the mean may rise if slow stays slow."""
 _ERRORS = 1.3
 """Standard errors, so that the bound holds on new runs for nine samples in ten."""
+_NEAR_THE_BOUND = 1.05
+"""A policy that is within the bound by less than that must be better by this factor."""
 _MOST_RESTARTS = 20
 """More are never worth their risk while it is in doubt whether they help at all."""
 
@@ -35,11 +37,12 @@ def robust_limits(
     """The best limits for each row of `estimate`, padded with infinity.
 
     `limits` are the candidates, one for each of the estimate's last times. `fresh` is the weight
-    of the first world. The estimate comes from only so many `tries`, so the bound on the loss must
-    hold with its sampling error added.
+    of the first world. The estimate comes from only so many `tries`, so a policy is preferred that
+    keeps the bound on the loss with its sampling error added.
     """
     survival = estimate.beyond[:, -len(limits) :]
-    loss = _killed_per_second(estimate, len(limits), tries) * (limits + overhead)
+    rate, error = _killed_per_second(estimate, len(limits), tries)
+    loss, upper_loss = rate * (limits + overhead), (rate + _ERRORS * error) * (limits + overhead)
     most = min(_MOST_RESTARTS if question.restarts is None else question.restarts, _MOST_RESTARTS)
     if question.deadline is not None:
         costs = _chances_late(estimate, limits, overhead, question.deadline)
@@ -48,26 +51,28 @@ def robust_limits(
         costs = _quantiles(estimate, limits, overhead, question.quantile, often)
     else:
         costs = _moments(estimate, limits, overhead)
-    expected = np.stack(
+    expected = np.hstack(
         [
             np.where(count * loss <= MOST_LOSS, fresh * if_fresh + (1 - fresh) * if_slow, math.inf)
+            * np.where(count * upper_loss <= MOST_LOSS, 1, _NEAR_THE_BOUND)
             for count, (if_fresh, if_slow) in zip(range(most + 1), costs, strict=False)
-        ],
-        axis=1,
-    ).reshape(len(survival), -1)
+        ]
+    )
     # Of policies that are as good, the first has the fewest restarts.
     best = (expected <= expected.min(1, keepdims=True) * (1 + 1e-9)).argmax(1)
     counts, chosen = np.divmod(best[:, None], len(limits))
     return np.where(np.arange(max(counts.max(), 1)) < counts, limits[chosen], math.inf)
 
 
-def _killed_per_second(estimate: StepDistribution, count: int, tries: float) -> Floats:
-    """An upper bound on S(τ) / E[T] at the last `count` times, by the delta method."""
+def _killed_per_second(
+    estimate: StepDistribution, count: int, tries: float
+) -> tuple[Floats, Floats]:
+    """S(τ) / E[T] at the last `count` times, and its standard error by the delta method."""
     survival, mean = estimate.beyond[:, -count:], np.maximum(estimate.moments[:, 1:2], 1e-300)
     spread = (estimate.mass * (estimate.times / mean) ** 2).sum(-1, keepdims=True)
     slow_share = 1 - estimate.below[:, -count:, 1] / mean
     variance = survival + survival**2 * spread - 2 * survival * slow_share
-    return np.asarray((survival + _ERRORS * np.sqrt(np.maximum(variance, 0) / tries)) / mean)
+    return survival / mean, np.sqrt(np.maximum(variance, 0) / tries) / mean
 
 
 # Each of these yields the costs ``[row, limit]`` in both worlds, for 0, 1, 2, ... restarts.

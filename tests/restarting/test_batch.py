@@ -1,4 +1,5 @@
 import datetime as dt
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -202,3 +203,18 @@ def test_written_limits_and_forecasts_share_the_doubt(random):
 
     assert late(job) == pytest.approx((late({}) + late(job, fresh_tries=True)) / 2, abs=0.01)
     assert late(job, fresh_tries=True) == late(job | {"fresh_tries": True}) < 0.3 * late({})
+
+
+def test_auto_does_little_harm_where_a_large_input_is_not_recorded():
+    """Each retry takes as long as the first try, and the advice is renewed every fifth night."""
+    random, tries, policy = np.random.default_rng(1), [], Policy()
+    needed = straggling(random, 250) * random.lognormal(0, 0.2, 250)
+    for night, (date, seconds) in enumerate(zip(dates(250), needed.tolist(), strict=True)):
+        limits = [*takewhile(lambda limit, seconds=seconds: limit < seconds, policy.limits)]
+        tries += [Try("load", date=date, runtime=it, status=Status.KILLED) for it in limits]
+        tries.append(Try("load", date=date, runtime=seconds))
+        if night % 5 == 4:
+            policy = advice_for(History.of(tries))["load"].policy
+    assert 0 < len(tries) - 250 <= 10
+    assert not policy
+    assert sum(it.runtime for it in tries) < 1.03 * needed.sum()

@@ -1,10 +1,14 @@
 import itertools
+import json
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import signal
 
 from restart_dask.api.restarts import restarts
+from restart_dask.views.commands import document_of
 
 
 @pytest.fixture
@@ -81,3 +85,17 @@ def test_milliseconds_are_shown_as_milliseconds(cli, write, random):
 )
 def test_options_that_do_not_go_together(arguments, message, cli):
     assert message in cli("restarts", "--dist", "expon", *arguments).error
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.sampled_from([0, 1e-7, 1, 1, 1, 1.5, 40, 1e9, np.inf]), min_size=1, max_size=20),
+    st.sampled_from([{}, {"moment": 5}, {"deadline": 5}, {"quantile": 0.9}, {"restarts": 0}]),
+    st.sampled_from([{"hedge": True, "budget": 0.5}, {"target": "grpc"}, {"target": "airflow"}]),
+)
+@pytest.mark.filterwarnings("error")
+def test_any_sample_gets_an_answer_that_can_be_shown(times, asked, wanted):
+    advice = restarts(times * 9, fresh_tries=True, **asked, **wanted)
+    assert json.loads(json.dumps(advice.to_json(), allow_nan=False))["verdict"] == advice.verdict
+    assert document_of(advice).headline
+    assert advice.gain >= 0
