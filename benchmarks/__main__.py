@@ -12,6 +12,8 @@ NAMES = (
     "profiling",
     "restart_times",
     "restart_advice",
+    "hedging_stages",
+    "hedging_calls",
     "running",
     "fork_join",
     "importing",
