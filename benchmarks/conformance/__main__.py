@@ -60,7 +60,8 @@ def report() -> None:
 
 def report_switched_off() -> None:
     found = list(switched_off.flags())
-    table("Whether `fidelity` flags a case", ("Case", "With the rule", "Without it"), found)
+    rows = ((case, *("flagged" * it for it in both)) for case, *both in found)
+    table("Whether `fidelity` flags a case", ("Case", "With the rule", "Without it"), rows)
     caught = sum(without and not with_rule for _, with_rule, without in found)
     target(f"each is flagged just without its rule: {caught} of {len(found)}", caught == len(found))
 

@@ -46,11 +46,11 @@ def save(session: dict[str, Any], path: Path) -> None:
     path.write_bytes(lzma.compress(json.dumps(session).encode()))
 
 
-def scores(path: Path) -> Iterator[Score]:
-    """For each estate of one stored session, whose file is named after its system."""
+def scores(path: Path, step: int = 1) -> Iterator[Score]:
+    """For every `step`th estate of one stored session, whose file is named after its system."""
     session = json.loads(lzma.decompress(path.read_bytes()))
     system = path.name.partition(".")[0].partition("-")[0]
-    for estate in session["estates"]:
+    for estate in session["estates"][::step]:
         with tempfile.TemporaryDirectory() as folder:
             yield _score(system, estate, restore(session, estate, Path(folder)))
 

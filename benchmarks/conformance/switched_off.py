@@ -1,5 +1,8 @@
 """Would `fidelity` have caught a misreading? Each of the readers' rules is switched off in turn,
-on the shared case that needs it, where that case has a history with clock times."""
+on the shared case that needs it, where that case has a history with clock times.
+
+A replay takes the recorded run times, so it cannot see a rule that only decides which times to
+learn from, or how a delay that has never happened would spread."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir
@@ -8,7 +11,7 @@ from unittest.mock import patch
 
 import restart_dask as rd
 from benchmarks.measure import SHARED
-from restart_dask.formats.dbt.sequences import usual_script
+from restart_dask.formats.dbt.project import _jobs
 from restart_dask.formats.estate.conditions import Completed
 from restart_dask.formats.estate.days import EVERY_DAY
 from restart_dask.model.history import Status
@@ -34,6 +37,7 @@ _NO_PRIORITIES = {
 }
 _NO_BRANCHES = {
     "airflow.metadata.add_branches": _nothing,
+    "airflow.history._skips": lambda *_: [],
     "airflow.tasks._can_race": lambda *_: True,
 }
 _BYPASSES_RUN = dict.fromkeys(("SU", "SU/NE"), Status.SUCCESS)
@@ -81,7 +85,7 @@ RULES = (
     Rule(
         "dbt-run-then-test",
         "manifest.json runs",
-        {"dbt.project.usual_script": lambda runs: usual_script(runs)[:1]},
+        {"dbt.project._jobs": lambda *given: _jobs(*given[:4], [], given[5])},
         {"opens": "02:00"},
     ),
     Rule(
