@@ -19,6 +19,7 @@ from restart_dask.restarting.distributions import Distribution, distribution_of
 from restart_dask.runtimes.copula import ANALOGUES, Variation
 from restart_dask.runtimes.effects import Effects
 from restart_dask.runtimes.failures import Failures
+from restart_dask.runtimes.instance_factors import levelled
 from restart_dask.runtimes.lags import LONG_LAG, Waits
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.runtimes.quantiles import SCORES, beyond
@@ -245,7 +246,8 @@ class _Draft:
         if night.as_of is not None:
             tries = night.tonight
             done = (tries.status == Status.SUCCESS) & (tries.end <= night.day.opening + night.as_of)
-            for job, runtime in zip(tries.job[done].tolist(), tries.runtime[done], strict=True):
+            runtimes = levelled(tries, self.model.instance_factors).runtime
+            for job, runtime in zip(tries.job[done].tolist(), runtimes[done], strict=True):
                 name = tries.job_names[job]
                 if name in self.model.row and name in self.jobs and _is_plain(self.jobs[name]):
                     took[self.model.row[name]] = runtime

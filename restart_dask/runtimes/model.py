@@ -17,6 +17,7 @@ from restart_dask.runtimes.copula import ANALOGUES, STEPS_A_UNIT, Variation, in_
 from restart_dask.runtimes.decomposition import blocks_of, joined
 from restart_dask.runtimes.failures import Failures, failures_of, lost_nights
 from restart_dask.runtimes.fit import Evidence, fit_block
+from restart_dask.runtimes.instance_factors import InstanceFactors
 from restart_dask.runtimes.lags import Waits
 from restart_dask.runtimes.quantiles import chance_below, learned, with_borrowed_spread
 from restart_dask.runtimes.record import Attempts, Record
@@ -46,6 +47,7 @@ class RuntimeModel:
     """The median, at the usual workload and CPUs."""
     calendar: Floats
     """The factor in `runtime` by which the date differs from an ordinary day."""
+    instance_factors: InstanceFactors
     lag: Floats
     arrival: Floats
     """When an external job's input comes."""
@@ -112,6 +114,7 @@ class RuntimeModel:
             runs=runs,
             runtime=fitted.runtime,
             calendar=fitted.calendar,
+            instance_factors=record.instance_factors,
             lag=np.where(is_arrival, np.nan, fitted.wait),
             arrival=np.where(is_arrival, fitted.wait, np.nan),
             start=waits.start,

@@ -1,6 +1,6 @@
 """Past nights as ``[job, night]`` tables. Each of several runs of the batch in a day is a night."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import History, Status
 from restart_dask.model.job import Job
+from restart_dask.runtimes.instance_factors import InstanceFactors, instance_factors, levelled
 from restart_dask.runtimes.quantiles import Singles
 from restart_dask.runtimes.seasonality import Dates
 from restart_dask.runtimes.tolerance import tolerated
@@ -69,6 +70,8 @@ class Record:
     finish: Floats
     """For each night, the last end of any try."""
     attempts: Attempts
+    instance_factors: InstanceFactors = field(default_factory=dict)
+    """Run times have been divided by these."""
 
     @classmethod
     def of(cls, night: BatchDay, dates: Dates | None = None) -> "Record":
@@ -76,6 +79,8 @@ class Record:
         history, batch = night.history, night.usual or night.batch
         days, runs, column = nights_of(history, dates, np.datetime64(night.date))
         record = _blank(history, days, runs, _origins(history, batch, days, column))
+        factors = instance_factors(history, column >= 0)
+        history, record = levelled(history, factors), replace(record, instance_factors=factors)
         jobs = [batch.jobs.get(name) or Job() for name in history.job_names]
         repeats = np.array([job.copies if job.repeat else 0 for job in jobs], np.int32)
         cuts = history.job.searchsorted(history.job[_TRIES_A_BLOCK::_TRIES_A_BLOCK]).tolist()
@@ -102,11 +107,13 @@ class Record:
 
     def select(self, first: int, stop: int) -> "Record":
         """The nights from `first` up to `stop`."""
-        tables = {k: it[..., first:stop] for k, it in vars(self).items() if k != "attempts"}
+        tables = {
+            k: it[..., first:stop] for k, it in vars(self).items() if isinstance(it, np.ndarray)
+        }
         attempts = self.attempts.select(
             (self.attempts.night >= first) & (self.attempts.night < stop)
         )
-        return Record(**tables, attempts=attempts._replace(night=attempts.night - first))
+        return replace(self, **tables, attempts=attempts._replace(night=attempts.night - first))
 
 
 def nights_of(

@@ -130,7 +130,9 @@ def _evidence(day: BatchDay, medians: Medians, name: str) -> Evidence:
         return written.scaled(median / written.median) if median and written.median else 0.0
     if row < 0 or math.isnan(model.runtime[row]):
         return median
-    sample, headroom = model.sample(row, median)
+    # One policy serves all instances of a job, so it must spare the longest.
+    longest = float(max(model.instance_factors.get(name, [1.0])))
+    sample, headroom = model.sample(row, median * longest)
     return PastTries(sample, headroom * (1 + MARGIN) - 1, day.scheduled.jobs[name].fresh_tries)
 
 

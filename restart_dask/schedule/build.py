@@ -111,6 +111,8 @@ def _timetabled(day: BatchDay, medians: Medians, instances: Instances) -> Instan
 def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
     graph, source, opening = instances.graph, job_nodes(day, instances), day.day.opening
     runtime, lag = (np.append(it, 0)[source] for it in (medians.runtime, medians.lag))
+    own_factor = factors_by_node(medians, instances)
+    runtime, median = runtime * own_factor, runtime * own_factor
     arrival, learned = (np.append(it, np.nan)[source] for it in (medians.arrival, medians.start))
     own = np.fmax(instances.not_before, np.where(instances.run == 0, learned, np.nan))
     arrival += (later := since_first_run(instances))
@@ -140,7 +142,7 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         overdue = []
         under_way = progress.running | (is_arrival & to_come & ~progress.ended)
         for node in np.flatnonzero(under_way).tolist():
-            times = remaining(medians, source[node], progress, node, later[node])
+            times = remaining(medians, source[node], progress, node, later[node], own_factor[node])
             if times[-1] <= progress.now and not progress.given_up[node]:
                 overdue.append(graph.names[node])
             if progress.begun[node]:
@@ -161,12 +163,21 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         release,
         lag,
         runtime,
-        np.append(medians.runtime, 0)[source],
+        median,
         np.where(is_arrival & ~progress.begun, own, np.nan),
         np.array([*timeouts, np.inf])[instances.job],
         slas_of(day, instances),
         tuple(notes),
     )
+
+
+def factors_by_node(medians: Medians, instances: Instances) -> Floats:
+    """By how much each repeat or copy always differs from its job's median run time."""
+    by_node, factors = np.ones(len(instances.graph)), medians.model.instance_factors
+    for name in filter(instances.graph.node.__contains__, factors):
+        nodes = instances.nodes_of(name)[: len(factors[name])]
+        by_node[nodes] = factors[name][: len(nodes)]
+    return by_node
 
 
 def since_first_run(instances: Instances) -> Floats:
@@ -184,14 +195,18 @@ def _ready_for(graph: Graph, progress: Progress, release: Floats) -> Floats:
     return np.maximum(progress.now - ready, 0)
 
 
-def remaining(medians: Medians, source: int, progress: Progress, node: int, later: float) -> Floats:
+def remaining(
+    medians: Medians, source: int, progress: Progress, node: int, later: float, factor: float
+) -> Floats:
     """The quantile table of when a running try ends, or an input comes, given that it has not.
 
-    `source` and `later` are the node's entries in `job_nodes` and `since_first_run`.
+    `source`, `later` and `factor` are the node's entries in `job_nodes`, `since_first_run` and
+    `factors_by_node`.
     """
     began = progress.try_start[node]
     if np.isnan(medians.arrival[source]):
-        return np.asarray(began + medians.runtimes_beyond(source, max(progress.now - began, 0)))
+        elapsed = max(progress.now - began, 0) / factor
+        return np.asarray(began + factor * medians.runtimes_beyond(source, elapsed))
     return later + medians.arrivals_beyond(source, np.fmax(progress.now, began) - later)
 
 

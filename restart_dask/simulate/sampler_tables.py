@@ -16,7 +16,7 @@ from restart_dask.runtimes.copula import ANALOGUES
 from restart_dask.runtimes.failures import Failures
 from restart_dask.runtimes.medians import Medians
 from restart_dask.runtimes.quantiles import MEDIAN, SCORES, score_of
-from restart_dask.schedule.build import job_nodes, remaining, since_first_run
+from restart_dask.schedule.build import factors_by_node, job_nodes, remaining, since_first_run
 from restart_dask.schedule.problem import Problem
 from restart_dask.simulate.sampler import (
     RESTART,
@@ -102,7 +102,8 @@ class _Layout:
         self.is_arrival = ~np.isnan(problem.waits_from)
         self.release = np.where(self.is_arrival, problem.waits_from, problem.release)
         table, centre, factor = (np.full((4, len(self.source)), it, np.int32) for it in (-1, 0, 0))
-        size = np.tile(self._by_node(medians.runtime, 0), (4, 1))
+        self.own_factor = factors_by_node(medians, problem.instances)
+        size = np.tile(problem.median, (4, 1))
         size[RUNTIME] = problem.runtime
         size[WAIT] = np.where(self.is_arrival, problem.release, problem.lag)
         self.sources = Sources(table, size, centre, factor)
@@ -120,7 +121,7 @@ class _Layout:
         self.centres.append(variation.centres)
         self.noise = np.append(self.noise, variation.noise)
 
-        stretch = self._by_node(medians.stretch, 0)
+        stretch = self._by_node(medians.stretch, 0) * self.own_factor
         nodes = np.flatnonzero(self._by_node(medians.runtime_varies, False))
         for source in (RUNTIME, RETRY):
             table[source, nodes], size[source, nodes] = row[nodes], stretch[nodes]
@@ -179,7 +180,9 @@ class _Layout:
         later = since_first_run(problem.instances)
         awaited = self.is_arrival & (problem.release >= progress.now)
         for node in np.flatnonzero(progress.running | awaited).tolist():
-            ends = remaining(medians, self.source[node], progress, node, later[node])
+            ends = remaining(
+                medians, self.source[node], progress, node, later[node], self.own_factor[node]
+            )
             if awaited[node]:
                 self._replace(WAIT, node, ends)
             else:

@@ -3,6 +3,7 @@
 import datetime as dt
 import random
 from functools import partial
+from itertools import product
 
 import networkx as nx
 import pytest
@@ -213,6 +214,20 @@ def test_the_number_of_mapped_instances_varies_as_it_has(database):
     assert list(found["end_quantiles"].values()) == pytest.approx([600, 1200, 3000], abs=30)
     tonight = forecast(location, date="2027-01-18", as_of="22:05", nights=400).to_json()
     assert tonight["end"] == 3000
+
+
+@pytest.mark.parametrize(("longer", "end"), [(10, 6000), (1, 600)])
+def test_an_instance_that_is_always_longer_is_no_straggler(database, longer, end):
+    rng, tries = random.Random(1), []
+    for night, index in product(range(20), range(8)):
+        row = attempt("d.part", night=night, map_index=index)
+        seconds = 600 * rng.uniform(0.97, 1.03) * (longer if index == 3 else 1)
+        tries.append(row | {"end_date": row["start_date"] + dt.timedelta(seconds=seconds)})
+    auto = {"jobs": {"d.part": {"restartable": True, "restart_after": "auto"}}}
+    batch = [database(dag("d", part={"_is_mapped": True}), tries=tries), auto]
+    for tonight in ({}, {"date": "2027-01-20", "as_of": "22:09"}):
+        found = forecast(batch, nights=300, **tonight).to_json()
+        assert [found["end"], *found["end_quantiles"].values()] == pytest.approx([end] * 4, rel=0.1)
 
 
 def test_a_loop_takes_the_time_of_all_its_rounds(database):

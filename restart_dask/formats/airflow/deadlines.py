@@ -29,7 +29,7 @@ def add_deadlines(entry: Entry, dag: Dag, alerts: Mapping[str, Any], estate: Est
     account, allowed = estate.account, []
     for written in dag.deadline:
         alert = alerts.get(written.replace("-", "")) if isinstance(written, str) else written
-        keys = unwrapped(alert) or {}
+        keys = unwrapped(alert) if isinstance(unwrapped(alert), dict) else {}
         reference, interval = str(keys.get("reference")), unwrapped(keys.get("interval"))
         after_start = 0.0
         if isinstance(interval, int | float) and "Queued" in reference:
