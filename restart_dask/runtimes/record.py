@@ -107,7 +107,7 @@ class Record:
 
     def select(self, first: int, stop: int) -> "Record":
         """The nights from `first` up to `stop`."""
-        tables = {
+        tables: dict[str, Any] = {
             k: it[..., first:stop] for k, it in vars(self).items() if isinstance(it, np.ndarray)
         }
         attempts = self.attempts.select(
