@@ -120,6 +120,7 @@ class Reading:
 
     options: InputOptions
     sources: list[Source] = field(default_factory=list)
+    batch_name: str | None = None
 
     def night(
         self,
@@ -143,6 +144,7 @@ class Reading:
             if isinstance(self.options, FreshTriesOptions) and self.options.fresh_tries:
                 vouched = {name: {"fresh_tries": True} for name in whole.jobs}
                 whole = whole.overlaid({"jobs": vouched})
+        self.batch_name = whole.name
         history, remarks = clean(History.joined([source.history for source in sources]), whole)
         night = BatchDay(
             whole,
@@ -176,7 +178,7 @@ class Reading:
 
     def attached_to(self, result: _R) -> _R:
         """The result, knowing its inputs: its report names them, and never replaces one."""
-        return replace(result, inputs=self.files)
+        return replace(result, inputs=self.files, batch_name=self.batch_name)
 
     def _account(self, sources: Sequence[Source], batch: Batch) -> tuple[Note, ...]:
         notes = [note for source in sources for note in source.notes]

@@ -27,6 +27,7 @@ class Result(ABC):
     notes: tuple[Note, ...] = ()
     inputs: tuple[str, ...] = ()
     """The files and URLs that were read, without passwords."""
+    batch_name: str | None = None
     settings: Settings | None = None
     """The answer as another system's settings, where those were asked for."""
 

@@ -5,6 +5,7 @@ MUTED = "#5f6b7a"
 GRID = "#e8ebef"
 BAND = "#f3f5f7"
 PALE = "#d9ebf7"
+HIGHLIGHT = "#ffe9a3"
 
 GREY = "#c9ced6"
 SKY = "#56b4e9"

@@ -9,6 +9,8 @@ from restart_dask.model.notes import Note
 if TYPE_CHECKING:
     from bokeh.models import LayoutDOM
 
+    from restart_dask.model.graph import Graph
+
 MOST_ROWS = 15
 """Of a table in the terminal, so that an answer fits about one screen."""
 _LONGEST_FIGURE = 24
@@ -31,8 +33,20 @@ class Table:
     rows: Sequence[Sequence[str]]
     most: int = MOST_ROWS
     """How many rows the terminal shows. A report has them all."""
-    spans: Sequence[tuple[int, int] | None] | None = None
-    """Where each row lies in the night, in thousandths. A report draws it as a bar."""
+    is_charted: bool = False
+    """Whether a report has its figures elsewhere, and so leaves it out."""
+    caption: str = ""
+    """What a report says of the columns."""
+    spans: Sequence[tuple[float, float] | None] | None = None
+    """Where each row lies in the night. A report draws it as a bar."""
+    graph: "Graph | None" = None
+    """Of the jobs that the rows name. A report then lets its reader pick one."""
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The start and the length of all the `spans`."""
+        times = [time for span in self.spans or () for time in span or ()] or [0.0]
+        return min(times), max(times) - min(times) or 1.0
 
     @property
     def is_prose(self) -> list[bool]:
@@ -54,8 +68,7 @@ class Listing:
     """How many entries the terminal shows."""
 
     def as_table(self) -> Table:
-        rows = [(entry, line) for entry, lines in self.entries for line in lines or [""]]
-        return Table(self.title, ("", ""), rows)
+        return Table(self.title, ("", ""), [(it, "\n".join(lines)) for it, lines in self.entries])
 
 
 class Fact(NamedTuple):
@@ -117,8 +130,10 @@ class Document:
         for part in self.parts:
             if isinstance(part, InReport):
                 yield from part.build()
-            else:
-                yield part.as_table() if isinstance(part, Listing) else part
+            elif isinstance(part, Listing):
+                yield part.as_table()
+            elif not (isinstance(part, Table) and part.is_charted):
+                yield part
 
     def figures(self) -> "dict[str, LayoutDOM]":
         return {part.title: part.figure for part in self.report_parts() if isinstance(part, Chart)}

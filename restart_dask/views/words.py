@@ -1,6 +1,7 @@
 """Times, chances and names as people read them, the same in every view."""
 
 import math
+from collections.abc import Callable
 
 from restart_dask.model.clock import Day
 from restart_dask.model.units import format_duration
@@ -53,7 +54,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def signed(seconds: float) -> str:
+def signed(seconds: float, text: Callable[[float], str] = format_duration) -> str:
     """``+5m`` or ``-5m``; empty for next to nothing."""
     rounded = round(seconds, 3 if abs(seconds) < 10 else None)
-    return ("+" if rounded > 0 else "") + format_duration(rounded) if rounded else ""
+    return ("+" if rounded > 0 else "") + text(rounded) if rounded else ""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
+from importlib.resources import files
 from typing import Any
 from urllib.parse import urlsplit
 from wsgiref.simple_server import WSGIRequestHandler, make_server
@@ -17,7 +18,7 @@ from prometheus_client.registry import Collector
 
 from restart_dask.model.errors import InputError
 from restart_dask.views.commands import forecast
-from restart_dask.views.document import Document, Table
+from restart_dask.views.document import Document, Listing
 from restart_dask.views.report.html import live_page
 from restart_dask.watching.alert import Alert
 from restart_dask.watching.diagnosis import Diagnosis
@@ -25,6 +26,8 @@ from restart_dask.watching.incidents import SOURCE
 from restart_dask.watching.watcher import Watcher
 
 LOOPBACK = "127.0.0.1"
+_BOKEH = "/static/js/bokeh.min.js"
+"""Where a live page looks for it, as Dask's dashboard has it there."""
 
 
 @contextmanager
@@ -59,11 +62,14 @@ def _respond(
 ) -> Any:
     # Another site can point a name of its own at this address, and so read the page.
     is_local = urlsplit(f"//{request.get('HTTP_HOST')}").hostname in (LOOPBACK, "localhost", "::1")
-    if not is_local or request["PATH_INFO"] not in ("/", "/metrics"):
+    if not is_local or request["PATH_INFO"] not in ("/", "/metrics", _BOKEH):
         start("404 Not Found", [])
         return []
     if request["PATH_INFO"] == "/metrics":
         return metrics(request, start)
+    if request["PATH_INFO"] == _BOKEH:
+        start("200 OK", [("Content-Type", "text/javascript")])
+        return [(files("bokeh") / f"server{_BOKEH}").read_bytes()]
     alerts = {key: it.alert for key, it in dict(watcher.outbox.incidents).items()}
     with drawing:
         page = _page(next(iter(watcher.nights), None), alerts.get(SOURCE), (*alerts.values(),))
@@ -74,12 +80,13 @@ def _respond(
 @lru_cache(maxsize=1)
 def _page(night: Diagnosis | None, stale: Alert | None, alerts: tuple[Alert, ...]) -> bytes:
     document = forecast.document(night.forecast) if night else Document(answer="No forecast yet.")
-    rows = [(it.title, it.time, it.cause, it.advice) for it in alerts]
-    incidents = Table("Open alerts", ("Alert", "Raised", "Cause", "Advice"), rows)
-    document = replace(document, parts=[incidents, *document.parts])
+    rows = [(it.title, [it.cause, it.advice, f"Raised at {it.time}"]) for it in alerts]
+    incidents = Listing("Open alerts", rows)
+    batch = night.forecast.batch.name if night else None
+    document = replace(document, parts=[incidents, *document.parts], batch=batch)
     if stale:
         document = replace(document, answer="This page is out of date.", caveats=[stale.cause])
-    return live_page(document, "", is_last=False).encode()
+    return live_page(document, "<nav hidden></nav>", is_last=False).encode()
 
 
 class _Metrics(Collector):

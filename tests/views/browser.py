@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium")
 PATIENCE = 90_000
+PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -26,6 +27,10 @@ CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
 }
 """
 
+_MARKED = """holder => [...holder.view.model.document.all_models]
+    .filter((it) => it.data?.subject)
+    .flatMap((it) => it.selected.indices.map((at) => it.data.subject[at]))"""
+
 expect.set_options(timeout=PATIENCE)
 
 
@@ -38,11 +43,10 @@ def chromium():
 class Visit:
     """One page, seen from a time zone that no test's batch has."""
 
-    def __init__(self, browser, url):
+    def __init__(self, browser, url, **device):
         self.url, self.complaints, self.requests = url, [], []
-        self.page = page = browser.new_page(
-            viewport={"width": 1200, "height": 900}, timezone_id="Pacific/Chatham"
-        )
+        device = device or {"viewport": {"width": 1200, "height": 900}}
+        self.page = page = browser.new_page(timezone_id="Pacific/Chatham", **device)
         page.set_default_timeout(PATIENCE)
         page.add_init_script(_RECORD_TEXT)
         page.on("console", self._heard)
@@ -76,6 +80,17 @@ class Visit:
     def section(self, title):
         heading = self.page.get_by_role("heading", name=title, exact=True)
         return self.page.locator("section").filter(has=heading)
+
+    @property
+    def card(self):
+        """What is said of the picked job, by term."""
+        card = self.page.get_by_role("complementary")
+        terms, values = (card.locator(it).all_text_contents() for it in ("dt", "dd"))
+        return {"job": card.locator("h2").text_content(), **dict(zip(terms, values, strict=True))}
+
+    def marked(self, title):
+        """The rows of a chart that are highlighted."""
+        return self.section(title).locator(".figure").evaluate(_MARKED)
 
     def find(self, name):
         """The first row that searching for a job gives."""

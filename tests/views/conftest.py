@@ -17,9 +17,9 @@ def visit(browser):
     """Open a report or an address. The test fails on any console error or outside request."""
     visits = []
 
-    def visit(where):
+    def visit(where, **device):
         is_file = not isinstance(where, str)
-        visits.append(Visit(browser, where.as_uri() if is_file else where))
+        visits.append(Visit(browser, where.as_uri() if is_file else where, **device))
         return visits[-1].until_ready() if is_file else visits[-1]
 
     yield visit

@@ -8,6 +8,7 @@ HOSTILE = "</script><b>x[red]"
 MATHS = r"$$x^2$$ \(y\) @name"
 
 BATCH = {
+    "name": "five jobs",
     "timezone": "Europe/London",
     "opens": "18:30",
     "processes": {MATHS: {"sla": {"end_by": "23:30"}}},

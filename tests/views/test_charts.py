@@ -9,10 +9,17 @@ from hypothesis import strategies as st
 
 import restart_dask
 from restart_dask.views.charts.comparison import BEFORE, CHANGED, ComparisonChart
-from restart_dask.views.charts.forecast import CRITICAL, ForecastChart
-from restart_dask.views.charts.gantt import MOST_LEADING, MOST_PROCESSES, SlaMark, busy_periods
+from restart_dask.views.charts.dependencies import MOST_NODES, dependencies
+from restart_dask.views.charts.forecast import ForecastChart
+from restart_dask.views.charts.gantt import (
+    CRITICAL,
+    MOST_LEADING,
+    MOST_PROCESSES,
+    RUNNING,
+    SlaMark,
+    busy_periods,
+)
 from restart_dask.views.colours import MEANINGFUL
-from restart_dask.views.figures.dependencies import MOST_NODES, Excerpt
 from tests.views.small import BATCH, HOSTILE
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
@@ -83,8 +90,47 @@ def test_a_graph_of_any_shape_is_cut_down_to_the_critical_path(shape):
     }[shape]
     jobs = {f"j{n}": {"runtime": 1 + n, "after": after(n)} for n in range(3000)}
     forecast = restart_dask.forecast({"jobs": jobs})
-    graph = forecast.problem.graph
-    excerpt = Excerpt.of(graph, forecast.critical_path)
-    assert len(excerpt.nodes) <= MOST_NODES
-    assert tuple(graph.node[name] for name in forecast.critical_path[-2:]) in excerpt.edges
+    shown = graph_of(forecast)
+    names = [row.name for row in shown.rows]
+    assert len(names) <= MOST_NODES
+    assert tuple(map(names.index, forecast.critical_path[-2:])) in shown.edges
     assert "Dependencies" in forecast.figures()
+
+
+def graph_of(forecast):
+    return dependencies(forecast.batch.graph, forecast.critical_path, ForecastChart(forecast).rows)
+
+
+def test_a_large_graph_is_drawn_by_process_even_where_processes_wait_for_each_other():
+    jobs = {f"{it}{n}": {"runtime": 1, "process": it} for it in "dcba" for n in range(20)}
+    jobs["b0"] |= {"after": [{"any": ["a0", "a1"]}], "runtime": 5}
+    jobs["c0"]["after"], jobs["b1"]["after"], jobs["d0"]["after"] = ["b0"], ["c1"], ["c0"]
+    shown = graph_of(restart_dask.forecast({"jobs": jobs}))
+    names = "".join(row.name for row in shown.rows)
+    assert names in ("abcd", "acbd")
+    assert sorted(names[a] + names[b] for a, b in shown.edges) == ["ab", "bc", "cb", "cd"]
+    assert [names[a] + names[b] for a, b in shown.critical] == ["ab", "bc", "cd"]
+
+
+def test_in_the_night_each_job_is_done_running_failed_blocked_or_to_come(write):
+    jobs = {name: {"runtime": "2h"} for name in ("done", "running", "failed")}
+    jobs["blocked"] = {"runtime": "1h", "after": "failed", "sla": {"end_by": "06:00"}}
+    jobs["next"] = {"runtime": "1h", "after": "running"}
+    tonight = write(
+        "tonight.csv",
+        "job,start,end,status\n"
+        "done,2026-03-02 18:00,2026-03-02 18:30,success\n"
+        "failed,2026-03-02 18:00,2026-03-02 18:10,failed\n"
+        "running,2026-03-02 18:00,,running\n",
+    )
+    batch = {"opens": "18:00", "jobs": jobs}
+    chart = ForecastChart(
+        restart_dask.forecast(batch, history=tonight, date="2026-03-02", as_of="19:00")
+    )
+    rows = {row.name: row for row in chart.gantt().rows}
+    assert {name: row.note for name, row in rows.items()} == {
+        **{name: name for name in jobs},
+        "next": "Mon 21:00",
+    }
+    assert rows["running"].bars[0] == (0, 3600, RUNNING)
+    assert [sla.note for sla in chart.slas] == ["blocked"]

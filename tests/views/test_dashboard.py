@@ -1,13 +1,20 @@
 """The live pages, in a real browser, on a local cluster and on a scheduler of its own."""
 
+import datetime as dt
+import json
+import math
 import re
+import select
 import signal
+import socket
+import socketserver
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.error import HTTPError
+from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import pytest
@@ -18,9 +25,11 @@ from playwright.sync_api import expect
 import restart_dask
 from restart_dask.parallel import dashboard
 from restart_dask.parallel.clusters import local_cluster
-from restart_dask.runner.progress import Workers
 from restart_dask.views.dashboard import batch as batch_page
 from restart_dask.views.dashboard.publisher import address
+from restart_dask.views.dashboard.search import SearchRecord
+from tests.parallel.work import until
+from tests.views.browser import PHONE
 from tests.views.small import BATCH, HOSTILE, MATHS
 
 
@@ -223,14 +232,93 @@ def test_the_page_of_an_interrupted_run_agrees_with_the_terminal(visit, remote, 
         expect(seen.section("SLAs")).to_contain_text("blocked by pay (held)")
 
 
-def test_the_page_says_that_a_worker_was_lost_until_one_comes(tmp_path):
-    page = batch_page.BatchPage()
-    restart_dask.run({"jobs": {"a": {"command": "true"}}}, state=tmp_path, observer=page)
-    page(Workers(0, "db1"))
-    lost = "The worker on db1 was lost, and no other is in reach."
-    assert page.document(in_detail=True, is_last=False).caveats == [lost]
-    page(Workers(1))
-    assert page.document(in_detail=False, is_last=False).caveats == []
+@contextmanager
+def tunnel(port):
+    """Forward another port of the loopback interface to this one, as `ssh -L` does."""
+
+    class Forward(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as far, suppress(OSError):
+                other = {far: self.request, self.request: far}
+                while data := (ready := select.select([*other], [], [])[0][0]).recv(2**16):
+                    other[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+def test_through_a_tunnel_to_a_tls_cluster_a_phone_sees_a_worker_go_and_come(
+    visit, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("RESTART_DASK_SPOOL", str(tmp_path / "spool"))
+    tls, file = tmp_path / "tls", tmp_path / "scheduler.json"
+    cli("certificates", tls)
+
+    def dask(role, *options):
+        secure = ["--tls-ca-file", tls / "ca.pem", "--tls-cert", tls / f"{role}.pem"]
+        where = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--protocol", "tls"]
+        return process("dask", role, *secure, *where, "--scheduler-file", file, *options)
+
+    jobs = {"a": {"command": waiting_for(tmp_path / "go")}, "b": {"command": "true", "after": "a"}}
+    with ExitStack() as stack:
+        stack.enter_context(dask("scheduler", "--port", 0))
+        worker = stack.enter_context(dask("worker", "--no-nanny"))
+        until(lambda: file.exists() and file.read_text())
+        where = "--scheduler", json.loads(file.read_text())["address"], "--tls", tls
+        run, url = stack.enter_context(running(jobs, tmp_path, *where))
+        near = stack.enter_context(tunnel(urlsplit(url).port))
+        seen = visit(f"http://localhost:{near}/batch", **PHONE)
+        seen.until_drawn("running")
+        seen.section("Every job").get_by_role("cell", name="b", exact=True).tap()
+        assert seen.card["waits for"] == "a"
+        worker.kill()
+        expect(seen.page.locator("h1")).to_contain_text("was lost, and no other is in reach.")
+        stack.enter_context(dask("worker", "--no-nanny"))
+        (tmp_path / "go").touch()
+        expect(seen.page.locator("h1")).to_have_text(
+            re.compile(r"complete: 2 of 2 jobs succeeded.$")
+        )
+        expect(seen.page.get_by_role("complementary")).to_contain_text("success")
+        assert run.wait() == 0
+        seen.page.close()
+
+
+def test_the_page_of_a_watch_shows_the_night_and_its_alerts(visit, write):
+    began = dt.datetime.now(dt.UTC) - dt.timedelta(minutes=10)
+    jobs = {HOSTILE: {"runtime": "1h", "sla": {"end_by": "+30m"}}}
+    batch = write("batch.yaml", {"opens": f"{began:%H:%M}", "jobs": jobs})
+    tonight = write("now.csv", f"job,start,end,status\n{HOSTILE},{began.isoformat()},,running")
+    piped = {"cwd": batch.parent, "stderr": subprocess.PIPE, "text": True}
+    with process("restart_dask", "watch", batch, "--history", tonight, **piped) as watch:
+        seen = visit(watch.stderr.readline().split()[-1])
+        expect(seen.section("Open alerts")).to_contain_text(HOSTILE)
+        seen.until_in_legend("Running")
+        for _ in range(2):  # By the second, the page has dealt with the first.
+            seen.page.wait_for_event("response")
+        assert "The worst SLA" in seen.page.locator("h1").inner_text()
+        seen.page.close()
+
+
+@pytest.mark.parametrize("shorten", ["1h", "10h"])
+def test_the_search_page_shows_only_costs_of_its_own_question(shorten):
+    heard = []
+    record = SearchRecord(heard.append, None)
+    answer = restart_dask.if_what(
+        BATCH, shorten=shorten, typical=True, frontier=True, progress=record.note
+    )
+    costs = [it.cost for it in heard if it.cost is not None and it.cost < math.inf]
+    document = record.document(in_detail=False, is_last=True)
+    best = next(document.report_parts()).facts[0].value
+    if answer.reached:
+        assert (min(costs), best) == (answer.cost, f"{answer.cost:,.0f}")
+    else:
+        assert (costs, best) == ([], "no plan")
+        assert "without a plan" in document.answer
 
 
 def test_a_local_dashboard_serves_and_lists_only_cheap_pages_to_a_few():

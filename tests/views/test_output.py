@@ -58,7 +58,7 @@ def test_python_refuses_to_write_a_report_over_a_batch(write):
 
 def test_a_result_gives_its_figures():
     figures = restart_dask.forecast(BATCH, nights=100).figures()
-    assert list(figures) == ["The night", "SLAs by risk", "When it ends", "Dependencies"]
+    assert list(figures) == ["SLAs by risk", "The night", "When it ends", "Dependencies"]
     assert all(isinstance(figure, Plot) for figure in figures.values())
 
 

@@ -1,14 +1,27 @@
 """Every report, in a real browser."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 import restart_dask
 from benchmarks.reports import large_batch
+from tests.views.browser import PHONE
 from tests.views.small import BATCH, HOSTILE, MATHS, history
 
 NIGHT = ["The night", "SLAs by risk", "Dependencies"]
 CHANGE = ["When it ends", "SLAs by risk", "Before and after"]
+CUT_OFF = """() => {
+    const inside = (root) => [...root.querySelectorAll("*")]
+        .flatMap((it) => it.shadowRoot ? inside(it.shadowRoot) : [it])
+    return [...document.querySelectorAll("section")].flatMap((section) => inside(section)
+        .filter((it) => it.matches("canvas, select, .bk-label"))
+        .filter((it) => it.getBoundingClientRect().right > section.getBoundingClientRect().right)
+        .map(() => section.querySelector("h2").textContent)
+    )
+}"""
+"""The titles of the sections that a chart or its legend sticks out of."""
 REPORTS = {
     "forecast": ([], [*NIGHT, "When it ends"]),
     "what-if": (["--workload", "1.5"], CHANGE),
@@ -27,10 +40,10 @@ def report(cli, visit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "300")
 
-    def report(*arguments, status=0):
+    def report(*arguments, status=0, **device):
         outcome = cli(*arguments, "--report", "report.html")
         assert outcome.status == status, outcome.stderr
-        seen = visit(tmp_path / "report.html")
+        seen = visit(tmp_path / "report.html", **device)
         assert seen.page.locator("h1").inner_text() == outcome.stdout.splitlines()[0].strip()
         return seen
 
@@ -49,16 +62,67 @@ def charts(seen):
 
 
 @pytest.mark.parametrize("command", REPORTS)
-def test_each_command_has_its_figures_and_shows_names_as_they_are(report, inputs, command):
+def test_each_report_fits_a_phone_and_shows_names_as_they_are(report, inputs, command):
     options, expected = REPORTS[command]
-    seen = report(command, *inputs, *options)
+    seen = report(command, *inputs, *options, **PHONE)
+    assert seen.page.evaluate(CUT_OFF) == []
+    assert seen.page.evaluate("document.documentElement.scrollWidth") == 390
+    about = " ".join(seen.page.locator("header .about").all_inner_texts())
+    assert re.fullmatch(r"five jobs · \w.* From .*batch\.yaml.*", about)
     assert charts(seen) == sorted(expected)
     assert seen.page.locator("b").count() == 0
     if command != "backtest":
         assert HOSTILE in seen.page.locator("td").all_inner_texts()
     if "SLAs by risk" in expected:
         seen.until_drawn(HOSTILE)
-        seen.until_drawn(MATHS)
+
+
+def test_picking_a_job_shows_its_neighbours_and_marks_it_in_each_chart(report, inputs):
+    seen = report("forecast", *inputs)
+    seen.until_drawn(MATHS)
+    finder = seen.page.get_by_label("Pick a job")
+    finder.fill("X^2")
+    finder.press("Enter")
+    card = seen.card
+    assert (card["job"], card["needed by"]) == (MATHS, "report")
+    assert card["waits for"] == "any of (feed, extract)"
+    assert card["end, P5 to P95"].count(":") == 2
+    assert card["slack"]
+    assert card["SLA slack"]
+    assert seen.marked("The night") == [f"job {MATHS}", f"process {MATHS}"]
+    assert seen.marked("SLAs by risk") == [f"process {MATHS}"]
+    assert seen.marked("Dependencies") == [f"job {MATHS}"]
+    seen.page.get_by_role("button", name="extract").click()
+    assert seen.card["waits for"] == "no job"
+    assert sorted(seen.card["needed by"].split(", ")) == [MATHS, HOSTILE]
+    assert seen.marked("The night") == ["job extract"]
+    seen.page.keyboard.press("Escape")
+    assert seen.marked("The night") == []
+
+
+def test_on_a_phone_a_tap_on_a_chart_picks_and_a_swipe_scrolls(report, write):
+    jobs = {f"job_{number}": {"runtime": 600 + number} for number in range(30)}
+    seen = report("forecast", write("batch.yaml", {"jobs": jobs}), **PHONE)
+    page, box = seen.page, seen.section("The night").locator(".bk-events").bounding_box()
+    x, y = 200, box["y"] + 300
+    page.touchscreen.tap(x, y)
+    expect(page.get_by_role("complementary")).to_be_visible()
+    assert seen.marked("The night") == [f"job {seen.card['job']}"]
+    touch = page.context.new_cdp_session(page)
+    for kind, up in (("Start", 0), ("Move", 60), ("Move", 120), ("Move", 200), ("End", 200)):
+        points = [{"x": x, "y": y - up}]
+        touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+    page.wait_for_function("scrollY > 100")
+
+
+def test_on_paper_a_chart_keeps_the_figures_on_its_right(report, write):
+    page = report("forecast", write("batch.yaml", BATCH), "--nights", 100).page
+    drawn = page.locator(".figure").first.bounding_box()["width"]
+    assert page.pdf().startswith(b"%PDF")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 718, "height": 1000})
+    assert page.locator(".figure").first.bounding_box()["width"] == drawn
+    assert page.evaluate(CUT_OFF) == []
 
 
 def test_a_tooltip_shows_a_name_as_it_is(report, write):
@@ -120,6 +184,8 @@ def test_a_report_of_100_000_jobs_is_small_and_finds_any(visit, tmp_path):
     seen.until_drawn("BY PROCESS")
     name = list(batch["jobs"])[76_543]
     assert seen.find(name.upper())[:2] == [name, batch["jobs"][name]["process"]]
+    seen.section("Every job").get_by_role("cell", name=name).click()
+    assert set(seen.card["waits for"].split(", ")) == set(batch["jobs"][name]["after"])
 
 
 def test_searching_keeps_a_name_as_it_is(report, write):

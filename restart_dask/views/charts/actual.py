@@ -5,13 +5,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from restart_dask.model.clock import Day
+from restart_dask.model.graph import Graph
 from restart_dask.model.job import Job
 from restart_dask.model.units import format_duration
-from restart_dask.views.charts.forecast import CRITICAL, ForecastChart
+from restart_dask.views.charts.forecast import ForecastChart
 from restart_dask.views.charts.gantt import (
     BUSY,
+    CRITICAL,
+    FAILED,
+    KILLED,
+    RUNNING,
+    SUCCEEDED,
+    TO_COME,
     Bar,
-    BarStyle,
     Gantt,
     Line,
     Row,
@@ -19,15 +25,7 @@ from restart_dask.views.charts.gantt import (
     Span,
 )
 from restart_dask.views.charts.slas import Key, SlaRow, at_risk, by_owner, with_slas
-from restart_dask.views.colours import BLUE, GREY, INK, ORANGE, PALE, SKY
 from restart_dask.views.words import clock_time
-
-SUCCEEDED = BarStyle("Succeeded", SKY)
-RUNNING = BarStyle("Running", BLUE)
-KILLED = BarStyle("Killed", ORANGE)
-FAILED = BarStyle("Failed or lost", INK)
-NOT_RUN = BarStyle("Not run", GREY)
-TO_COME = BarStyle("Still to come", PALE, -0.2, 0.2)
 
 MOST_TRIES = 20
 """In a row. The last are shown."""
@@ -37,6 +35,7 @@ MOST_TRIES = 20
 class ActualChart:
     day: Day
     jobs: Mapping[str, Job]
+    graph: Graph
     tries: Mapping[str, Sequence[Bar]]
     """Of each job that has any."""
     path: Sequence[str] = ()
@@ -65,15 +64,14 @@ class ActualChart:
             dict.fromkeys([*urgent[:8], *running, *self.path[-1:], *path, *urgent, *repeated])
         )
 
-    def gantt(self, heading: str, also: Sequence[str] = ()) -> Gantt:
+    @cached_property
+    def rows(self) -> RowSelection:
         layers = {TO_COME: self.to_come, BUSY: self.spans}
-        selection = RowSelection(self.jobs, layers, self._job_row, self._process_row)
-        rows = selection.rows(heading, [*self.leading, *also], at_risk(self.slas, "process"))
-        return Gantt(self.day, rows, self.lines)
+        return RowSelection(self.jobs, layers, self._job_row, self._process_row)
 
-    def describe(self, name: str) -> tuple[BarStyle, str]:
-        row = self._job_row(name)
-        return row.bars[-1].style if row.bars else NOT_RUN, row.facts
+    def gantt(self, heading: str, also: Sequence[str] = ()) -> Gantt:
+        rows = self.rows.select(heading, [*self.leading, *also], at_risk(self.slas, "process"))
+        return Gantt(self.day, rows, self.lines)
 
     def _job_row(self, name: str) -> Row:
         tries = self.tries.get(name, [])

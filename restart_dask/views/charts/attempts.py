@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from restart_dask.formats.attempts import Attempt, TryStatus
 from restart_dask.model.clock import Day
-from restart_dask.views.charts.actual import FAILED, KILLED, RUNNING, SUCCEEDED
-from restart_dask.views.charts.gantt import Bar, BarStyle
+from restart_dask.model.graph import Graph
+from restart_dask.runner.plan import RunPlan
+from restart_dask.views.charts.gantt import FAILED, KILLED, RUNNING, SUCCEEDED, Bar, BarStyle
 
 _STYLES: dict[TryStatus, BarStyle] = {
     "running": RUNNING,
@@ -34,6 +35,11 @@ def bars_of(
         )
         for it in attempts
     ]
+
+
+def graph_of(plan: RunPlan) -> Graph:
+    """With each instance of a job under its own name, as a run has it."""
+    return replace(plan.graph, names=tuple(step.job for step in plan.steps))
 
 
 def on_the_clock(day: Day) -> Day:

@@ -10,7 +10,7 @@ from restart_dask.views.charts.forecast import ForecastChart
 from restart_dask.views.charts.gantt import Bar, BarStyle, Gantt, Line, Row, RowSelection
 from restart_dask.views.charts.slas import SlaRow, at_risk
 from restart_dask.views.colours import BLUE, GREY, ORANGE
-from restart_dask.views.words import signed, when
+from restart_dask.views.words import roughly, signed, when
 
 BEFORE = BarStyle("Before", GREY, -0.38, -0.1)
 AFTER = BarStyle("After", BLUE, -0.06, 0.34)
@@ -74,20 +74,20 @@ class ComparisonChart:
     def gantt(self, lines: Sequence[Line] = ()) -> Gantt:
         layers = {BEFORE: self.before.spans, AFTER: self.after.spans}
         selection = RowSelection(self.jobs, layers, self._job_row, self._process_row)
-        rows = selection.rows("Changed or critical", self.leading, at_risk(self.slas, "process"))
+        rows = selection.select("Changed or critical", self.leading, at_risk(self.slas, "process"))
         return Gantt(self.after.day, rows, [*self.after.lines, *lines])
 
     def shift(self, name: str) -> str:
         """How much later a job ends."""
         old, new = self.before.spans.get(name), self.after.spans.get(name)
         if old and new:
-            return signed(new[1] - old[1])
+            return signed(new[1] - old[1], roughly)
         return "added" if new else "does not end" if name in self.after.jobs else "removed"
 
     def _job_row(self, name: str) -> Row:
         row = self.after.job_row(name) if name in self.after.jobs else Row(name)
         style = CHANGED if name in self.changed else AFTER
-        bars = [bar._replace(style=style) for bar in row.bars]
+        bars = [Bar(*self.after.spans[name], style)] if name in self.after.spans else []
         if old := self.before.spans.get(name):
             bars.insert(0, Bar(*old, BEFORE))
             row = row.with_facts(
@@ -97,5 +97,5 @@ class ComparisonChart:
 
     def _process_row(self, row: Row) -> Row:
         ends = {bar.style: bar.end for bar in row.bars}
-        note = signed(ends[AFTER] - ends[BEFORE]) if len(ends) == 2 else ""
+        note = signed(ends[AFTER] - ends[BEFORE], roughly) if len(ends) == 2 else ""
         return self.after.process_row(row)._replace(note=note, likely_end=None)

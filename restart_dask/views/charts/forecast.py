@@ -9,10 +9,13 @@ import numpy as np
 from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.clock import Day
 from restart_dask.model.job import Job
-from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.views.charts.gantt import (
     BUSY,
+    CRITICAL,
+    FAILED,
+    RUNNING,
+    TO_COME,
     Bar,
     BarStyle,
     Gantt,
@@ -22,10 +25,10 @@ from restart_dask.views.charts.gantt import (
     Span,
 )
 from restart_dask.views.charts.slas import Key, SlaRow, at_risk, by_owner, forecast_slas, with_slas
-from restart_dask.views.colours import ORANGE, RED, SKY
-from restart_dask.views.words import when
+from restart_dask.views.colours import GREY, ORANGE, SKY
+from restart_dask.views.words import clock_time, roughly, when
 
-CRITICAL = BarStyle("Critical path", RED)
+DONE = BarStyle("Done", GREY)
 AT_RISK = BarStyle("Would break an SLA", ORANGE)
 OTHER = BarStyle("Other job", SKY)
 
@@ -72,34 +75,83 @@ class ForecastChart:
         often = [names[it] for it in np.argsort(-share)[: np.count_nonzero(share >= OFTEN)]]
         to_sla = forecast.slack.to_sla
         late = [names[it] for it in np.argsort(to_sla)[: np.count_nonzero(to_sla < 0)]]
-        return list(
-            filter(None, dict.fromkeys([*risky[:8], *late[:4], *path, *risky, *late, *often]))
-        )
+        active = [name for name, state in self.states.items() if state not in ("done", "blocked")]
+        ranked = dict.fromkeys([*active[:8], *risky[:8], *late[:4], *path, *risky, *late, *often])
+        return sorted(filter(None, ranked), key=lambda name: self.states.get(name) == "done")
+
+    @cached_property
+    def states(self) -> dict[str, str]:
+        """Of each job that is not simply waiting for its turn. Those in trouble come first."""
+        problem, progress = self.forecast.problem, self.forecast.problem.progress
+        names, (first, nodes) = problem.instances.jobs, problem.instances.by_job
+        has_ended = np.logical_and.reduceat(progress.ended[nodes], first[:-1])
+        flags = {
+            "failed": progress.given_up,
+            "held": progress.held,
+            "running": progress.running,
+            "blocked": problem.graph.behind(progress.given_up | progress.held) & ~progress.ended,
+        }
+        states: dict[str, str] = {}
+        for state, own in flags.items():
+            for job in np.flatnonzero(np.logical_or.reduceat(own[nodes], first[:-1])).tolist():
+                states.setdefault(names[job], state)
+        return states | {names[job]: "done" for job in np.flatnonzero(has_ended).tolist()}
+
+    @cached_property
+    def rows(self) -> RowSelection:
+        layers, now = {BUSY: self.spans}, self.forecast.problem.now
+        if now > -np.inf:
+            spans = self.spans.items()
+            past = {name: (start, min(end, now)) for name, (start, end) in spans if start < now}
+            rest = {name: (max(start, now), end) for name, (start, end) in spans if end > now}
+            layers = {DONE: past, TO_COME: rest}
+        return RowSelection(self.jobs, layers, self.job_row, self.process_row)
 
     def gantt(self) -> Gantt:
-        selection = RowSelection(self.jobs, {BUSY: self.spans}, self.job_row, self.process_row)
-        rows = selection.rows("Critical or at risk", self.leading, at_risk(self.slas, "process"))
+        heading = "Running or critical" if self.lines else "Critical or at risk"
+        rows = self.rows.select(heading, self.leading, at_risk(self.slas, "process"))
         return Gantt(self.day, rows, self.lines)
 
     @property
     def lines(self) -> list[Line]:
         now = self.forecast.problem.now
-        return [] if now == -np.inf else [Line(now, f"As of {when(self.day, now)}")]
+        return [] if now == -np.inf else [Line(now, f"As of {clock_time(self.day, now)}")]
 
-    def describe(self, name: str) -> tuple[BarStyle, str]:
-        row = self.job_row(name)
-        return self._style(name), row.facts
+    def slack(self, name: str, *, to_sla: bool) -> str:
+        """The least over a job's instances; empty where it is endless, or the job is done."""
+        seconds = self.forecast.by_job["sla_slack" if to_sla else "slack"][self._place[name]]
+        if np.isinf(seconds) or self.states.get(name) == "done":
+            return ""
+        return ">=" * ((int(to_sla), name) in self._unproven) + roughly(seconds)
+
+    def criticality(self, name: str) -> float:
+        return float(self.forecast.by_job["criticality"][self._place[name]])
+
+    def likely_end(self, name: str, owner: str = "job") -> Span | None:
+        """P5 and P95, unless they are the same or never come."""
+        simulated, job = self.forecast.simulated, self._place.get(name)
+        if simulated is None:
+            return None
+        last_end = self.forecast.problem.instances.last_end
+        of_job = None if job is None else simulated.end_quantiles[last_end[job]]
+        ends = of_job if owner == "job" else simulated.process_quantiles.get(name)
+        is_range = ends is not None and ends[0] < ends[-1] < UNFINISHED
+        return (float(ends[0]), float(ends[-1])) if ends is not None and is_range else None
 
     def job_row(self, name: str) -> Row:
         if name not in self.spans:
             return self._with_chances(Row(name, note="never ends"), "job")
-        node, simulated, (start, end) = self._node(name), self.forecast.simulated, self.spans[name]
-        facts = [
-            f"{when(self.day, start)} to {when(self.day, end)} ({format_duration(end - start)})",
-            f"Slack: {format_duration(self.forecast.slack.to_end[node])}",
-            *([f"Critical on {simulated.criticality[node]:.0%} of nights"] if simulated else []),
-        ]
-        row = Row(name, [Bar(start, end, self._style(name))], when(self.day, end), "\n".join(facts))
+        (start, end), state = self.spans[name], self.states.get(name, "")
+        bars, now = [Bar(start, end, self._style(name))], self.forecast.problem.now
+        if state in ("running", "failed") and start < now < end:
+            so_far = Bar(start, now, RUNNING if state == "running" else FAILED)
+            bars = [so_far, bars[0]._replace(start=now)]
+        facts = [f"{when(self.day, start)} to {when(self.day, end)} ({roughly(end - start)})"]
+        if state != "done":
+            facts.append(f"Slack: {self.slack(name, to_sla=False)}")
+            if self.forecast.simulated:
+                facts.append(f"Critical on {self.criticality(name):.0%} of nights")
+        row = Row(name, bars, state or when(self.day, end), "\n".join(facts))
         return self._with_chances(row, "job")
 
     def process_row(self, row: Row) -> Row:
@@ -108,31 +160,34 @@ class ForecastChart:
 
     def with_range(self, row: Row, owner: str) -> Row:
         """The row of a job or a process, with the times between which it is likely to end."""
-        simulated, node = self.forecast.simulated, self.forecast.problem.graph.node.get(row.name)
-        if simulated is None:
+        if not (ends := self.likely_end(row.name, owner)):
             return row
-        of_job = None if node is None else simulated.end_quantiles[node]
-        ends = of_job if owner == "job" else simulated.process_quantiles.get(row.name)
-        if ends is None or not ends[0] < ends[-1] < UNFINISHED:
-            return row
-        low, _, high = ends.tolist()
+        low, high = ends
         fact = f"Forecast end, P5 to P95: {when(self.day, low)} to {when(self.day, high)}"
-        return row._replace(likely_end=(low, high)).with_facts(fact)
+        return row._replace(likely_end=ends).with_facts(fact)
 
     def _with_chances(self, row: Row, owner: str) -> Row:
         return with_slas(self.with_range(row, owner), self._owned.get((owner, row.name), []))
 
     def _style(self, name: str) -> BarStyle:
+        if self.states.get(name) == "done":
+            return DONE
         if name in self._critical:
             return CRITICAL
-        return AT_RISK if self.forecast.slack.to_sla[self._node(name)] < 0 else OTHER
+        return AT_RISK if self.forecast.by_job["sla_slack"][self._place[name]] < 0 else OTHER
 
     def _longest_first(self, names: Iterable[str]) -> list[str]:
-        length = self.forecast.times.end - self.forecast.times.start
-        return sorted(names, key=lambda name: -length[self._node(name)])
+        length = self.forecast.by_job["end"] - self.forecast.by_job["start"]
+        return sorted(names, key=lambda name: -length[self._place[name]])
 
-    def _node(self, name: str) -> int:
-        return self.forecast.problem.graph.node[name]
+    @cached_property
+    def _place(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.jobs)}
+
+    @cached_property
+    def _unproven(self) -> set[tuple[int, str]]:
+        names, flags = self.forecast.problem.graph.names, self.forecast.slack.unproven
+        return {(kind, names[node]) for kind, node in np.argwhere(flags).tolist()}
 
     @cached_property
     def _critical(self) -> frozenset[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from restart_dask.model.clock import Day
 from restart_dask.model.job import Job
-from restart_dask.views.colours import GREY
+from restart_dask.views.colours import BLUE, GREY, INK, ORANGE, PALE, RED, SKY
 from restart_dask.views.words import counted
 
 MOST_JOBS = 36
@@ -32,6 +32,13 @@ class BarStyle(NamedTuple):
 
 
 BUSY = BarStyle("Process at work", GREY)
+CRITICAL = BarStyle("Critical path", RED)
+SUCCEEDED = BarStyle("Succeeded", SKY)
+RUNNING = BarStyle("Running", BLUE)
+KILLED = BarStyle("Killed", ORANGE)
+FAILED = BarStyle("Failed or lost", INK)
+NOT_RUN = BarStyle("Not run", GREY)
+TO_COME = BarStyle("Still to come", PALE, -0.2, 0.2)
 
 
 class Bar(NamedTuple):
@@ -56,6 +63,8 @@ class Row(NamedTuple):
     likely_end: Span | None = None
     """P5 and P95."""
     is_heading: bool = False
+    subject: str = ""
+    """``job NAME`` or ``process NAME``."""
 
     def with_facts(self, *facts: str) -> "Row":
         return self._replace(facts="\n".join(filter(None, (self.facts, *facts))))
@@ -83,7 +92,7 @@ class RowSelection:
     process_row: Callable[[Row], Row] = lambda row: row
     """Adds what else is known to the row of a process."""
 
-    def rows(self, heading: str, leading: Iterable[str], urgent: Iterable[str] = ()) -> list[Row]:
+    def select(self, heading: str, leading: Iterable[str], urgent: Iterable[str] = ()) -> list[Row]:
         """`leading` are jobs and `urgent` are processes, each with the most important first."""
         if len(self.jobs) <= MOST_JOBS:
             named = any(job.process for job in self.jobs.values())
@@ -95,30 +104,45 @@ class RowSelection:
         first = [Row(heading, is_heading=True), *self._job_rows(chosen[:MOST_LEADING])]
         return (first if chosen else []) + self._process_rows(urgent, with_loose=True)
 
+    def job(self, name: str) -> Row:
+        return self.job_row(name)._replace(subject=f"job {name}")
+
+    def process(self, name: str) -> Row:
+        if not name:
+            title = "Jobs in no process" if len(self.members) > 1 else "All jobs"
+            return self._group(title, self.members[name])
+        row = self.process_row(self._group(name, self.members[name]))
+        return row._replace(subject=f"process {name}")
+
+    @cached_property
+    def members(self) -> dict[str, list[str]]:
+        """The jobs of each process, and under ``""`` those of none."""
+        members: dict[str, list[str]] = {}
+        for name, job in self.jobs.items():
+            members.setdefault(job.process or "", []).append(name)
+        return members
+
     @cached_property
     def _spans(self) -> Mapping[str, Span]:
         return {name: span for layer in self.layers.values() for name, span in layer.items()}
 
     def _job_rows(self, names: Iterable[str]) -> list[Row]:
         in_turn = sorted(names, key=lambda name: self._spans.get(name, (np.inf, np.inf)))
-        return [self.job_row(name) for name in in_turn]
+        return [*map(self.job, in_turn)]
 
     def _process_rows(self, urgent: Iterable[str], *, with_loose: bool) -> list[Row]:
-        members: dict[str, list[str]] = {}
-        for name, job in self.jobs.items():
-            members.setdefault(job.process or "", []).append(name)
-        loose = members.pop("", [])
+        members = {process: jobs for process, jobs in self.members.items() if process}
         latest = sorted(members, key=lambda process: -self._last_end(members[process]))
         ranked = [process for process in dict.fromkeys([*urgent, *latest]) if process in members]
         shown = sorted(ranked[:MOST_PROCESSES], key=lambda it: self._last_end(members[it]))
-        rows = [self.process_row(self._group(process, members[process])) for process in shown]
+        rows = [*map(self.process, shown)]
         if others := ranked[MOST_PROCESSES:]:
             names = [name for process in others for name in members[process]]
             rows.append(
                 self._group(counted(len(others), "other process", "other processes"), names)
             )
-        if loose and with_loose:
-            rows.append(self._group("Jobs in no process" if members else "All jobs", loose))
+        if with_loose and "" in self.members:
+            rows.append(self.process(""))
         return [Row("By process", is_heading=True), *rows]
 
     def _last_end(self, names: Iterable[str]) -> float:

@@ -1,10 +1,11 @@
-"""The SLAs of a night, the least sure first."""
+"""The SLAs of a night, the worst first."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.clock import Day
+from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
@@ -31,6 +32,10 @@ class SlaRow(NamedTuple):
     before: float | None = None
     """The value without a change."""
 
+    @property
+    def subject(self) -> str:
+        return f"{self.constraint.owner} {self.constraint.name}"
+
 
 def sla_label(day: Day, sla: SlaConstraint) -> str:
     """``risk: end by Tue 05:30``."""
@@ -46,15 +51,19 @@ def margin(late_by: float) -> str:
 
 
 def forecast_slas(forecast: Forecast, *, as_chances: bool) -> list[SlaRow]:
-    problem, rows = forecast.problem, []
-    figures = forecast.chances.tolist(), forecast.late_by.tolist()
-    ranked = sorted(zip(problem.slas, *figures, strict=True), key=lambda it: (it[1], -it[2]))
-    ended = problem.progress.ended
-    for constraint, met, late_by in ranked:
-        row = sla_row(problem.day, constraint, late_by)._replace(at_risk=met < forecast.confidence)
-        if forecast.simulated and not ended[constraint.nodes].all():
+    problem, rows, ended = forecast.problem, [], forecast.problem.progress.ended
+    for at in forecast.worst_first:
+        sla, met = problem.slas[at], float(forecast.chances[at])
+        row = sla_row(problem.day, sla, float(forecast.late_by[at]))
+        if at in forecast.blocked_by:
+            jobs = some_of((it.job for it in forecast.blocked_by[at]), 1)
+            after = chance(forecast.chances_if_rerun[at]) if forecast.simulated else row.note
+            facts = f"Blocked by {jobs}. If put right at once: {after}"
+            row = row._replace(value=-UNFINISHED, note="blocked", facts=facts)
+        elif forecast.simulated and not ended[sla.nodes].all():
             facts = f"Met on {chance(met)} of nights. Typical night: {row.note}"
             row = row._replace(note=chance(met), facts=facts)
+        row = row._replace(at_risk=met < forecast.confidence)
         rows.append(row._replace(value=met) if as_chances else row)
     return rows
 

@@ -37,4 +37,4 @@ def document_of(result: Any) -> Document:
         document = replace(
             document, parts=[*document.parts, *map(Paragraph, settings.remarks), written]
         )
-    return replace(document, inputs=result.inputs)
+    return replace(document, inputs=result.inputs, batch=document.batch or result.batch_name)

@@ -10,12 +10,11 @@ from restart_dask.model.errors import some_of
 from restart_dask.model.history import Status
 from restart_dask.model.units import format_duration
 from restart_dask.views import figures
-from restart_dask.views.charts.actual import FAILED, KILLED, RUNNING, SUCCEEDED, ActualChart
+from restart_dask.views.charts.actual import ActualChart
 from restart_dask.views.charts.forecast import ForecastChart
-from restart_dask.views.charts.gantt import Bar, Line
-from restart_dask.views.charts.slas import past_slas
+from restart_dask.views.charts.gantt import FAILED, KILLED, RUNNING, SUCCEEDED, Bar, Line
+from restart_dask.views.charts.slas import MOST_SLAS, past_slas
 from restart_dask.views.commands.shared import (
-    broken_fact,
     graph_chart,
     job_table,
     night_chart,
@@ -26,8 +25,6 @@ from restart_dask.views.document import (
     MOST_ROWS,
     Chart,
     Document,
-    Fact,
-    Facts,
     InReport,
     ReportPart,
     Table,
@@ -67,15 +64,19 @@ def document(explanation: Explanation) -> Document:
         answer=_answer(explanation),
         caveats=list(_caveats(explanation)),
         parts=[
-            InReport(lambda: _charts(explanation, night())),
             Table("Why", ("cause", "adds", "most of all"), _causes(explanation)),
-            Table("SLAs broken", ("job or process", "SLA", "by"), slas),
+            InReport(lambda: _charts(explanation, night())),
+            Table(
+                "SLAs broken",
+                ("job or process", "SLA", "by"),
+                slas,
+                is_charted=len(slas) <= MOST_SLAS,
+            ),
             _path(explanation),
             InReport(lambda: _every_job(explanation, night())),
         ],
         notes=explanation.notes,
         question=f"The end of {explanation.job or 'the batch'} on {explanation.day.date}",
-        batch=explanation.expected.batch.name,
     )
 
 
@@ -129,8 +130,6 @@ def _path(explanation: Explanation, most: int = MOST_ROWS) -> Table:
 
 
 def _charts(explanation: Explanation, night: ActualChart) -> Iterator[ReportPart]:
-    typical = Fact("Typical end", when(explanation.day, explanation.typical_end))
-    yield Facts([typical, *broken_fact(night.slas)])
     caption = "What each cause added to the end, along the path that decided it."
     yield Chart(
         "The causes",
@@ -156,8 +155,8 @@ def _every_job(explanation: Explanation, night: ActualChart) -> Iterator[ReportP
         "end": time_column(day, night.spans, 1, clock_time),
         "against typical": lateness,
     }
-    yield job_table(night.jobs, night.spans, night.leading, columns)
-    yield from graph_chart(explanation.expected.batch.graph, night.path, night.describe)
+    yield job_table(night.jobs, night.graph, night.spans, night.leading, columns)
+    yield from graph_chart(night.graph, night.path, night.rows)
 
 
 def _actual(explanation: Explanation) -> ActualChart:
@@ -165,6 +164,7 @@ def _actual(explanation: Explanation) -> ActualChart:
     return ActualChart(
         day=day,
         jobs=explanation.expected.batch.jobs,
+        graph=explanation.expected.batch.graph,
         tries={
             name: [
                 Bar(start, start if math.isnan(end) else end, _STYLES[status])
@@ -176,5 +176,5 @@ def _actual(explanation: Explanation) -> ActualChart:
         slas=past_slas(day, explanation.slas),
         notes={name: tries[name][-1].status.name.lower() for name in explanation.unfinished},
         expected=ForecastChart(explanation.expected),
-        lines=[Line(explanation.typical_end, "Typical end")],
+        lines=[Line(explanation.typical_end, f"Typical end, {when(day, explanation.typical_end)}")],
     )

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
 
 from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.errors import some_of
-from restart_dask.model.graph import Floats
 from restart_dask.schedule.blocked import Blocked, Reason
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
 from restart_dask.views.charts.forecast import ForecastChart
 from restart_dask.views.charts.gantt import BarStyle, Line
-from restart_dask.views.charts.slas import margin, sla_label
+from restart_dask.views.charts.slas import MOST_SLAS, margin, sla_label
 from restart_dask.views.colours import BLUE
 from restart_dask.views.commands.shared import (
     graph_chart,
@@ -50,24 +50,22 @@ def document(forecast: Forecast) -> Document:
             answer=f"No job is scheduled on {day.date}.",
             caveats=doubts(forecast),
             notes=forecast.notes,
+            question=f"Forecast for {day.date}",
         )
     return Document(
         answer=ending(forecast, " on a typical night" if forecast.simulated else ""),
         caveats=warnings(forecast),
         remarks=[*_state(forecast), *_spread(forecast), *verdict(forecast)],
         parts=[
-            InReport(lambda: _charts(night)),
             blocked_jobs(forecast),
+            InReport(lambda: _charts(night)),
             _slas(forecast),
             _critical_path(forecast),
             *_often_critical(forecast),
-            InReport(
-                lambda: graph_chart(forecast.batch.graph, forecast.critical_path, night.describe)
-            ),
+            InReport(lambda: graph_chart(forecast.batch.graph, forecast.critical_path, night.rows)),
         ],
         notes=forecast.notes,
         question=f"Forecast for {day.date}",
-        batch=forecast.batch.name,
     )
 
 
@@ -197,7 +195,8 @@ def _slas(forecast: Forecast) -> Table:
         [sla_label(forecast.problem.day, forecast.slas[at]), *cells(at)][: len(headers)]
         for at in forecast.worst_first
     ]
-    return Table("SLAs", headers, rows)
+    is_charted = len(rows) <= MOST_SLAS and not forecast.blocked_by
+    return Table("SLAs", headers, rows, is_charted=is_charted)
 
 
 def _critical_path(forecast: Forecast) -> Table:
@@ -223,7 +222,7 @@ def _critical_path(forecast: Forecast) -> Table:
         + ["SLA slack"] * has_slas
         + ["Critical"] * bool(forecast.simulated)
     )
-    return Table(f"Critical path{some}", headers, rows)
+    return Table(f"Critical path{some}", headers, rows, is_charted=True)
 
 
 def _often_critical(forecast: Forecast) -> Iterator[Table]:
@@ -255,11 +254,11 @@ def _slack(forecast: Forecast, node: int, *, to_sla: bool) -> str:
 
 def _charts(night: ForecastChart) -> Iterator[ReportPart]:
     forecast = night.forecast
-    yield night_chart(night.gantt())
     yield from sla_chart(night.slas, forecast.confidence if forecast.simulated else None)
+    yield night_chart(night.gantt())
     if (simulated := forecast.simulated) and simulated.outcome.unfinished_chance < 1:
         p95 = forecast.end_quantiles[0.95]
-        lines = [Line(p95, f"95% by {when(night.day, p95)}")]
+        lines = [Line(p95, "95% of nights end by here")]
         figure = figures.ends.end_distribution(
             night.day, {BarStyle("End", BLUE): simulated.outcome.end}, lines
         )
@@ -269,22 +268,24 @@ def _charts(night: ForecastChart) -> Iterator[ReportPart]:
 
 
 def _jobs(night: ForecastChart) -> Table:
-    forecast, node = night.forecast, night.forecast.problem.graph.node
-
-    def column(values: Floats, text: Callable[[float], str]) -> Callable[[str], str]:
-        listed = values.tolist()
-        return lambda name: text(listed[node[name]])
-
-    columns = {
-        "start": time_column(night.day, night.spans, 0),
-        "end": time_column(night.day, night.spans, 1),
-    }
-    if simulated := forecast.simulated:
-        columns["P95 end"] = column(simulated.end_quantiles[:, -1], lambda it: when(night.day, it))
-        columns["critical"] = column(
-            simulated.criticality, lambda it: f"{it:.0%}" if it >= 0.005 else ""
+    forecast, clock = night.forecast, cache(partial(when, night.day))
+    columns: dict[str, Callable[[str], str]] = {}
+    if night.states:
+        columns["status"] = lambda name: night.states.get(name, "waiting")
+    columns["start"] = time_column(night.day, night.spans, 0)
+    columns["end"] = time_column(night.day, night.spans, 1)
+    if forecast.simulated:
+        columns["end, P5 to P95"] = lambda name: " to ".join(
+            map(clock, night.likely_end(name) or ())
         )
-    columns["slack"] = lambda name: _slack(forecast, node[name], to_sla=False)
+        columns["critical"] = lambda name: (
+            f"{it:.0%}" if (it := night.criticality(name)) >= 0.005 else ""
+        )
+    columns["slack"] = partial(night.slack, to_sla=False)
+    caption = "Slack is how late a job may be without delaying the end of the batch"
     if forecast.slas:
-        columns["SLA slack"] = lambda name: _slack(forecast, node[name], to_sla=True)
-    return job_table(night.jobs, night.spans, night.leading, columns)
+        columns["SLA slack"] = partial(night.slack, to_sla=True)
+        caption += ", and SLA slack without breaking an SLA"
+    return job_table(
+        night.jobs, forecast.batch.graph, night.spans, night.leading, columns, f"{caption}."
+    )

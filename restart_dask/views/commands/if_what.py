@@ -47,13 +47,13 @@ def document(answer: IfWhat) -> Document:
         parts=[
             _actions(answer),
             *_unmet(answer),
-            InReport(lambda: _charts(answer, both()) if has_jobs else ()),
+            InReport(lambda: _frontier_chart(answer)),
             *_frontier(answer),
+            InReport(lambda: what_if.charts(both(), _lines(answer)) if has_jobs else ()),
             InReport(lambda: [what_if.jobs(both())] if has_jobs else ()),
         ],
         notes=answer.notes,
         question=f"The cheapest way to {_goal(answer)}",
-        batch=answer.day.batch.name,
     )
 
 
@@ -217,8 +217,9 @@ def _frontier(answer: IfWhat) -> list[Part]:
         place = sum(point.cost < answer.proposal.cost for point in answer.frontier)
         rows.insert(place, row(own, answer.proposal, "changes no more than it must"))
     headers = ("plan", "cost", "end", *["on time"] * (answer.confidence is not None), "why")
+    saving = "--save-frontier FOLDER writes each numbered plan as a file that --with applies."
     return [
-        Table("What more or less money buys", headers, rows, most=MOST_ACTIONS),
+        Table("What more or less money buys", headers, rows, most=MOST_ACTIONS, caption=saving),
         Listing("The plans", entries, MOST_ACTIONS),
     ]
 
@@ -241,32 +242,22 @@ def _compared(answer: IfWhat) -> ComparisonChart:
     )
 
 
-def _charts(answer: IfWhat, both: ComparisonChart) -> Iterator[Chart]:
+def _lines(answer: IfWhat) -> list[Line]:
     deadlines = [] if answer.deadline is None else [answer.deadline]
-    lines = [Line(it, f"Deadline {_deadline(answer, it)}") for it in deadlines if it < UNFINISHED]
-    yield from what_if.charts(both, lines)
-    yield from _frontier_chart(answer, lines)
+    return [Line(it, f"Deadline {_deadline(answer, it)}") for it in deadlines if it < UNFINISHED]
 
 
-def _frontier_chart(answer: IfWhat, lines: Sequence[Line]) -> Iterator[Chart]:
+def _frontier_chart(answer: IfWhat) -> Iterator[Chart]:
     day, chosen = answer.day.day, answer.proposal
-    known = [
-        Point(it.cost, it.end, it.probability, tuple(sorted(it.plan)), it is chosen)
-        for it in (answer.unchanged, chosen)
-    ]
-    plans = {
-        (it.end, it.cost, f"{money(it.cost)} to end by {when(day, it.end)}", _listed(it.actions))
-        for it in answer.frontier or known
+    plans = [
+        (it.end, it.cost, str(number), f"Plan {number}: {money(it.cost)}", _listed(it.actions))
+        for number, it in enumerate(answer.frontier, 1)
         if it.end < UNFINISHED
-    }
+    ]
     if len(plans) > 1 and chosen.end < UNFINISHED:
-        caption = "The cost of each plan, against the end that it buys. " + (
-            "Point at a plan for its actions."
-            if answer.frontier
-            else "--frontier adds other plans."
-        )
-        figure = figures.ends.frontier(day, [*plans], (chosen.end, chosen.cost), lines)
-        yield Chart("What time costs", caption, figure)
+        own = "Advised" if answer.reached else "Best effort"
+        figure = figures.ends.frontier(day, plans, (chosen.end, chosen.cost, own), _lines(answer))
+        yield Chart("What time costs", "Each plan's cost, against the end that it buys.", figure)
 
 
 def _described(actions: Iterable[Action]) -> list[str]:

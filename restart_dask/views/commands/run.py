@@ -1,7 +1,6 @@
 """How a run went, or what a dry run would start."""
 
 from collections.abc import Iterator
-from functools import cache
 
 from restart_dask.analysis.breaches import Kept
 from restart_dask.model.errors import some_of
@@ -9,11 +8,10 @@ from restart_dask.model.units import format_duration
 from restart_dask.runner.plan import RunStep
 from restart_dask.runner.result import Run, SlaOutcome
 from restart_dask.views.charts.actual import ActualChart
-from restart_dask.views.charts.attempts import bars_of, on_the_clock
+from restart_dask.views.charts.attempts import bars_of, graph_of, on_the_clock
 from restart_dask.views.charts.forecast import ForecastChart
 from restart_dask.views.charts.slas import margin, past_slas, sla_label
 from restart_dask.views.commands.shared import (
-    broken_fact,
     graph_chart,
     job_table,
     night_chart,
@@ -23,8 +21,6 @@ from restart_dask.views.commands.shared import (
 from restart_dask.views.document import (
     Chart,
     Document,
-    Fact,
-    Facts,
     InReport,
     Listing,
     Paragraph,
@@ -54,21 +50,18 @@ def document(run: Run) -> Document:
         why = margin(it.late_by) if it.late_by else f"waits for {some_of(it.blocked_by)}"
         return sla_label(run.plan.day, it.sla), it.status, why
 
-    night = cache(lambda: _actual(run))
     return Document(
         answer=_answer(run),
         caveats=_missed_slas(run),
         parts=[
-            InReport(lambda: [Facts([*_facts(run, night())])] if run.jobs else []),
             Table("SLAs missed", ["SLA", "status", "why"], [*map(describe, missed)]),
             Table("Not done", ["job", "status", "tries", "why"], troubled),
             Table("Restarted", ["job", "tries", "took"], restarted),
             Paragraph("\n".join(_next_steps(run))),
-            InReport(lambda: _charts(run, night()) if run.jobs else ()),
+            InReport(lambda: _charts(run, _actual(run)) if run.jobs else ()),
         ],
         notes=run.notes,
         question=f"Run of {run.plan.day.date}",
-        batch=run.night.batch.name,
     )
 
 
@@ -143,7 +136,6 @@ def _dry_run(run: Run, steps: tuple[RunStep, ...]) -> Document:
         parts=[InReport(chart), Listing("Commands", [*map(describe, steps)], most=len(steps))],
         notes=run.notes,
         question=f"Dry run of {plan.day.date}",
-        batch=run.night.batch.name,
     )
 
 
@@ -152,6 +144,7 @@ def _actual(run: Run) -> ActualChart:
     return ActualChart(
         day=day,
         jobs={name: run.plan.jobs[name].definition for name in run.jobs},
+        graph=graph_of(run.plan),
         tries={name: bars_of(job.attempts) for name, job in run.jobs.items() if job.attempts},
         path=run.critical_path,
         slas=past_slas(day, [Kept(it.sla, it.late_by) for it in run.slas]),
@@ -169,12 +162,5 @@ def _charts(run: Run, night: ActualChart) -> Iterator[ReportPart]:
         "start": time_column(night.day, night.spans, 0, clock_time),
         "end": time_column(night.day, night.spans, 1, clock_time),
     }
-    yield job_table(night.jobs, night.spans, night.leading, columns)
-    yield from graph_chart(run.plan.graph, night.path, night.describe)
-
-
-def _facts(run: Run, night: ActualChart) -> Iterator[Fact]:
-    statuses = [attempt.status for job in run.jobs.values() for attempt in job.attempts]
-    tries = counted(len(statuses), "try", "tries")
-    yield Fact("Restarts", f"{statuses.count('restarted'):,}", f"in {tries}")
-    yield from broken_fact(night.slas)
+    yield job_table(night.jobs, night.graph, night.spans, night.leading, columns)
+    yield from graph_chart(night.graph, night.path, night.rows)

@@ -8,9 +8,10 @@ from restart_dask.model.clock import Day
 from restart_dask.model.graph import Graph
 from restart_dask.model.job import Job
 from restart_dask.views import figures
-from restart_dask.views.charts.gantt import MOST_LEADING, BarStyle, Gantt, Span
+from restart_dask.views.charts.dependencies import dependencies
+from restart_dask.views.charts.gantt import MOST_LEADING, Gantt, RowSelection, Span
 from restart_dask.views.charts.slas import MOST_SLAS, SlaRow
-from restart_dask.views.document import Chart, Fact, Table
+from restart_dask.views.document import Chart, Table
 from restart_dask.views.words import when
 
 
@@ -31,30 +32,28 @@ def sla_chart(slas: Sequence[SlaRow], confidence: float | None = None) -> Iterat
 
 def night_chart(chart: Gantt, title: str = "The night", caption: str = "") -> Chart:
     zone = f"Times are in {chart.day.clock.zone.key}." if chart.day.clock.opens else ""
-    parts = (caption, zone, "Point at a row for more, and drag to zoom.")
+    parts = (caption, zone, "Click or tap a job to pick it.")
     return Chart(title, " ".join(filter(None, parts)), figures.gantt.gantt(chart))
 
 
-def graph_chart(
-    graph: Graph, path: Sequence[str], describe: Callable[[str], tuple[BarStyle, str]]
-) -> Iterator[Chart]:
-    excerpt = figures.dependencies.Excerpt.of(graph, path)
-    if excerpt.edges:
-        caption = "Each job waits for those above it. The thick line is the critical path."
-        if len(excerpt.nodes) < len(graph):
-            caption += " Only its last jobs and their neighbours are shown."
-        yield Chart(
-            "Dependencies",
-            caption,
-            figures.dependencies.dependencies(graph, excerpt, path, describe),
-        )
+def graph_chart(graph: Graph, path: Sequence[str], rows: RowSelection) -> Iterator[Chart]:
+    if not len(graph.predecessors.nodes):
+        return
+    shown = dependencies(graph, path, rows)
+    caption = f"Each {shown.of} waits for those above it that it is joined to"
+    caption += ", and by a dashed line for one below" * any(a > b for a, b in shown.edges)
+    caption += ". The thick line is the critical path."
+    caption += " Only its end and what is next to that are shown." * (not shown.is_whole)
+    yield Chart("Dependencies", caption, figures.dependencies.arcs(shown))
 
 
 def job_table(
     jobs: Mapping[str, Job],
+    graph: Graph,
     spans: Mapping[str, Span],
     leading: Sequence[str],
     columns: Mapping[str, Callable[[str], str]],
+    caption: str = "",
 ) -> Table:
     """Every job: the `leading` ones, and then the rest by process."""
     by_process = sorted(jobs, key=lambda name: jobs[name].process or "")
@@ -64,17 +63,15 @@ def job_table(
     if any(job.process for job in jobs.values()):
         cells["process"] = [jobs[name].process or "" for name in names]
     cells |= {header: [*map(cell, names)] for header, cell in columns.items()}
-    first = min((start for start, _ in spans.values()), default=0)
-    length = max((end for _, end in spans.values()), default=0) - first or 1
-
-    def placed(span: Span | None) -> tuple[int, int] | None:
-        return span and (
-            int(1000 * (span[0] - first) / length),
-            int(1000 * (span[1] - first) / length),
-        )
-
     rows = list(zip(*cells.values(), strict=True))
-    return Table("Every job", [*cells], rows, spans=[placed(spans.get(name)) for name in names])
+    return Table(
+        "Every job", [*cells], rows, caption=caption, spans=spans_of(names, spans), graph=graph
+    )
+
+
+def spans_of(names: Sequence[str], spans: Mapping[str, Span]) -> list[Span | None]:
+    """To a hundredth of a second, which keeps a report small."""
+    return [it and (round(it[0], 2), round(it[1], 2)) for it in map(spans.get, names)]
 
 
 def time_column(
@@ -83,9 +80,3 @@ def time_column(
     """Each job's start (0) or end (1)."""
     clock = cache(partial(text, day))
     return lambda name: clock(spans[name][side]) if name in spans else ""
-
-
-def broken_fact(slas: Sequence[SlaRow]) -> Iterator[Fact]:
-    if slas:
-        broken = sum(sla.at_risk for sla in slas)
-        yield Fact("SLAs broken", f"{broken:,} of {len(slas):,}", is_warning=broken > 0)

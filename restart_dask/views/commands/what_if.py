@@ -7,7 +7,7 @@ from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
 from restart_dask.views.charts.comparison import AFTER, BEFORE, ComparisonChart
 from restart_dask.views.charts.gantt import MOST_JOBS, Line
-from restart_dask.views.charts.slas import margin, sla_label
+from restart_dask.views.charts.slas import MOST_SLAS, margin, sla_label
 from restart_dask.views.commands.forecast import blocked_jobs, ending, verdict, warnings
 from restart_dask.views.commands.shared import (
     job_table,
@@ -18,8 +18,6 @@ from restart_dask.views.commands.shared import (
 from restart_dask.views.document import (
     Chart,
     Document,
-    Fact,
-    Facts,
     InReport,
     Table,
 )
@@ -42,19 +40,15 @@ def document(what_if: WhatIf) -> Document:
         caveats=warnings(what_if.after),
         remarks=[f"The scenario: {scenario}.", *verdict(what_if.after)],
         parts=[
-            InReport(
-                lambda: [Facts([*sla_fact(both), Fact("Jobs changed", f"{len(both.changed):,}")])]
-            ),
-            InReport(lambda: charts(both) if both.jobs else ()),
             blocked_jobs(what_if.after),
             _ends(what_if),
+            InReport(lambda: charts(both) if both.jobs else ()),
             _slas(what_if),
             _path(what_if),
             InReport(lambda: [jobs(both)]),
         ],
         notes=what_if.notes,
-        question=f"What if, on {day.date}: {scenario}",
-        batch=what_if.after.batch.name,
+        question=f"What-if for {day.date}",
     )
 
 
@@ -86,7 +80,9 @@ def _slas(what_if: WhatIf) -> Table:
         [sla_label(what_if.after.problem.day, it.sla), cell(it.before), cell(it.after)]
         for it in sorted(what_if.slas, key=_how_much_it_moves, reverse=True)
     ]
-    return Table("Chance of each SLA" if varies else "SLAs", ["SLA", "Before", "After"], rows)
+    title = "Chance of each SLA" if varies else "SLAs"
+    is_charted = len(rows) <= MOST_SLAS and all(it.after for it in what_if.slas)
+    return Table(title, ["SLA", "Before", "After"], rows, is_charted=is_charted)
 
 
 def _how_much_it_moves(change: SlaChange) -> tuple[float, float]:
@@ -107,17 +103,6 @@ def _path(what_if: WhatIf) -> Table:
         if problem.graph.names[node] not in before
     ]
     return Table("Newly on the critical path", ["Job", "Start", "End"], rows, most=8)
-
-
-def sla_fact(both: ComparisonChart) -> Iterator[Fact]:
-    if both.slas:
-        old, new = (len(it.forecast.at_risk) for it in (both.before, both.after))
-        yield Fact(
-            "SLAs at risk" if both.after.has_chances else "SLAs broken",
-            f"{new:,} of {len(both.slas):,}",
-            f"was {old:,}",
-            is_warning=new > 0,
-        )
 
 
 def charts(both: ComparisonChart, lines: Sequence[Line] = ()) -> Iterator[Chart]:
@@ -149,4 +134,6 @@ def jobs(both: ComparisonChart) -> Table:
         "end after": time_column(both.after.day, both.after.spans, 1),
         "moves by": both.shift,
     }
-    return job_table(both.jobs, both.after.spans, both.leading, columns)
+    return job_table(
+        both.jobs, both.after.forecast.batch.graph, both.after.spans, both.leading, columns
+    )

@@ -17,11 +17,11 @@ from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import SlaConstraint, slas_of
 from restart_dask.views.charts.actual import ActualChart
-from restart_dask.views.charts.attempts import bars_of, on_the_clock
+from restart_dask.views.charts.attempts import bars_of, graph_of, on_the_clock
 from restart_dask.views.charts.forecast import ForecastChart
 from restart_dask.views.charts.gantt import Line, Span
 from restart_dask.views.charts.slas import SlaRow, sla_label, sla_row
-from restart_dask.views.commands.shared import night_chart
+from restart_dask.views.commands.shared import night_chart, spans_of
 from restart_dask.views.dashboard.publisher import pause_after
 from restart_dask.views.dashboard.state import RunState
 from restart_dask.views.document import InReport, Part, Table
@@ -90,6 +90,7 @@ def parts(state: RunState, expected: ForecastChart | None, *, is_last: bool) -> 
     night = ActualChart(
         day=day,
         jobs={job: step.definition for job, step in state.began.plan.jobs.items()},
+        graph=graph_of(state.began.plan),
         tries=tries,
         slas=slas,
         notes={job: status for job, status in state.statuses.items() if status != "success"},
@@ -153,4 +154,5 @@ def _jobs(state: RunState, night: ActualChart) -> Table:
     rank = {status: at for at, status in enumerate(_FIRST)}
     jobs = sorted(state.statuses, key=lambda job: rank.get(state.statuses[job], len(rank)))
     headers = "job", "status", "try", "began", "ran", "limit", "why", "log"
-    return Table("Every job", headers, [*map(row, jobs)])
+    spans = spans_of(jobs, {**night.to_come, **night.spans})
+    return Table("Every job", headers, [*map(row, jobs)], spans=spans, graph=night.graph)

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from restart_dask.ifwhat.time_limit import SearchProgress
+from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.units import format_duration
 from restart_dask.views import figures
 from restart_dask.views.document import Chart, Document, Fact, Facts, InReport, ReportPart
@@ -23,6 +24,7 @@ Listener = Callable[[SearchProgress], None]
 @contextmanager
 def search_page(
     client: "Client | None",
+    day: BatchDay,
     listener: Listener | None = None,
     announce: Callable[[str], None] | None = None,
 ) -> Iterator[Listener | None]:
@@ -33,7 +35,7 @@ def search_page(
     # Imported late, as it brings in Tornado and Jinja.
     from restart_dask.views.dashboard.publisher import Publisher, address
 
-    record = SearchRecord(listener)
+    record = SearchRecord(listener, f"{day.batch.name or 'The batch'} of {day.date}")
     title = f"The search of {time.strftime('%H:%M:%S')}"
     with closing(Publisher(client, "search", title, record.document)) as publisher:
         if publisher.is_served and announce:
@@ -44,8 +46,8 @@ def search_page(
 class SearchRecord:
     """Written by the search, and read by the publisher's thread."""
 
-    def __init__(self, listener: Listener | None) -> None:
-        self._listener = listener
+    def __init__(self, listener: Listener | None, batch: str | None) -> None:
+        self._listener, self._batch = listener, batch
         self._began = time.monotonic()
         self._latest = SearchProgress("starting", 0.0, None, None, 0)
         self._points = [(0.0, math.nan, math.nan)]
@@ -72,7 +74,12 @@ class SearchRecord:
             answer = "The search has ended without a plan that reaches the goal."
         else:
             answer = "The search has ended."
-        return Document(answer=answer, parts=[InReport(lambda: self._parts(in_detail))])
+        return Document(
+            answer=answer,
+            parts=[InReport(lambda: self._parts(in_detail))],
+            question="The search for the cheapest plan",
+            batch=self._batch,
+        )
 
     def _parts(self, in_detail: bool) -> Iterator[ReportPart]:
         seconds, (_, cost, bound) = time.monotonic() - self._began, self._points[-1]

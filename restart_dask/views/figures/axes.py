@@ -14,13 +14,14 @@ from bokeh.models import (
 from bokeh.plotting import figure
 
 from restart_dask.model.clock import Day
+from restart_dask.views.figures.theme import IS_NARROW
 
 DAY = 86_400_000
 """On a date axis, which counts milliseconds."""
 
-_ROUND_TIMES = """
+_ROUND_TIMES = f"""
 const [low, high] = [Math.min(cb_data.start, cb_data.end), Math.max(cb_data.start, cb_data.end)]
-const least = (high - low) / most
+const least = (high - low) / ({IS_NARROW} ? 3.5 : most)
 if (!(least > 0 && isFinite(least))) return []
 const decimal = (unit) => [1, 2, 5, 10]
     .map((each) => each * unit * 10 ** Math.floor(Math.log10(least / unit)))
@@ -29,14 +30,16 @@ const sexagesimal = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21
 const step = least <= 10 ? decimal(1) : sexagesimal.find((each) => each >= least) ?? decimal(86400)
 const first = Math.ceil((low + phase) / step)
 const count = Math.floor((high + phase) / step) - first + 1
-return Array.from({length: count}, (_, index) => (first + index) * step - phase)
+return Array.from({{length: count}}, (_, index) => (first + index) * step - phase)
 """
 
 _DURATION = """
 const size = Math.abs(tick), whole = Math.round(size)
-const parts = size < 60 ? [[Number(size.toPrecision(4)), "s"]] : [
-    [Math.floor(whole / 3600), "h"], [Math.floor(whole / 60) % 60, "m"], [whole % 60, "s"]]
-const text = parts.filter(([amount]) => amount).map((part) => part.join("")).join("")
+const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60]
+const parts = size < 60 ? [[Number(size.toPrecision(4)), "s"]]
+    : [[hours, "h"], [minutes, "m"], [whole % 60, "s"]]
+const shown = parts.slice(parts.findIndex(([it]) => it), parts.findLastIndex(([it]) => it) + 1)
+const text = shown.map(([it, unit], at) => String(it).padStart(at ? 2 : 1, "0") + unit).join("")
 return text ? (tick < 0 ? "-" : sign) + text : "0"
 """
 

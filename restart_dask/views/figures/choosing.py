@@ -38,6 +38,8 @@ def chooser(
     options: list[str | tuple[Any, str]] = [
         (str(at), printable(name)) for at, name in enumerate(choices)
     ]
-    select = Select(title="Job", value="0", options=options, width=420)
+    select = Select(
+        title="Job", value="0", options=options, max_width=420, sizing_mode="stretch_width"
+    )
     select.js_on_change("value", CustomJS(args={"stores": stores, "figures": figures}, code=_SWAP))
     return select

@@ -11,13 +11,15 @@ from restart_dask.model.graph import Floats
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.views.charts.comparison import ComparisonChart
 from restart_dask.views.charts.gantt import BarStyle, Line
-from restart_dask.views.colours import BLUE, GREY, INK, MUTED, ORANGE
+from restart_dask.views.colours import BLUE, GREY, INK, MUTED, ORANGE, RED
 from restart_dask.views.escaping import printable
 from restart_dask.views.figures.axes import clock_axis, share_text
 from restart_dask.views.figures.theme import (
     RowLabel,
     Style,
     add_line,
+    add_picked_span,
+    add_picking,
     add_rows,
     add_tooltips,
     hide_empty_keys,
@@ -80,13 +82,31 @@ def job_ends(compared: ComparisonChart, lines: Sequence[Line]) -> figure:
     )
     for is_changed, key, style in kinds:
         dots = [
-            (own[name][1], side + height, printable(name), f"Ends {when(day, own[name][1])}")
+            (
+                end,
+                side + height,
+                printable(name),
+                f"Ends {when(day, end)}",
+                printable(f"job {name}"),
+            )
             for name, height in zip(names, heights, strict=True)
             for side, own in enumerate(spans)
             if name in own and (name in compared.changed) == is_changed
+            for _, end in [own[name]]
         ]
-        source = source_of(("x", "y", "name", "facts"), dots)
-        add_tooltips(drawn, drawn.scatter("x", "y", source=source, legend_label=key, **style))
+        source = source_of(("x", "y", "name", "facts", "subject"), dots)
+        marks = drawn.scatter(
+            "x",
+            "y",
+            source=source,
+            legend_label=key,
+            selection_color=RED,
+            selection_alpha=1,
+            **style,
+        )
+        add_tooltips(drawn, marks)
+        add_picking(drawn, marks)
+    add_picked_span(drawn)
     hide_empty_keys(drawn)
     for line in lines:
         add_line(drawn, *line)
@@ -96,19 +116,21 @@ def job_ends(compared: ComparisonChart, lines: Sequence[Line]) -> figure:
 
 def frontier(
     day: Day,
-    plans: Sequence[tuple[float, float, str, str]],
-    chosen: tuple[float, float],
+    plans: Sequence[tuple[float, float, str, str, str]],
+    chosen: tuple[float, float, str],
     lines: Sequence[Line],
 ) -> figure:
-    """`plans` are each an end, a cost, a title and a description. `chosen` is an end and a cost."""
-    drawn = plot(240, y_label="Cost")
-    source = source_of(("x", "y", "name", "facts"), sorted(plans))
+    """Each plan is an end, a cost and a label. `plans` also have a tooltip's title and text."""
+    drawn = plot(240, y_label="Cost", y_range=DataRange1d(range_padding=0.2))
+    source = source_of(("x", "y", "label", "name", "facts"), sorted(plans))
     if len(plans) > 2:
         drawn.step("x", "y", mode="after", line_color=MUTED, source=source)
     dots = drawn.scatter("x", "y", 9, color=BLUE, legend_label="Plan", source=source)
     add_tooltips(drawn, dots)
+    above: Style = {"x_offset": 3, "y_offset": -7, "text_font_size": "11px", "text_color": INK}
+    drawn.text("x", "y", "label", source=source, **above)
     ring: Style = {"fill_color": None, "line_color": ORANGE, "line_width": 3}
-    drawn.scatter([chosen[0]], [chosen[1]], 18, legend_label="This plan", **ring)
+    drawn.scatter([chosen[0]], [chosen[1]], 18, legend_label=chosen[2], **ring)
     for line in lines:
         add_line(drawn, *line)
     drawn.yaxis.formatter = NumeralTickFormatter(format="0,0.[000]")

@@ -5,17 +5,17 @@ import math
 from bokeh.models import DataRange1d
 from bokeh.plotting import figure
 
-from restart_dask.views.charts.gantt import Gantt, Row, Span
+from restart_dask.views.charts.gantt import Gantt, Span
 from restart_dask.views.colours import INK
 from restart_dask.views.figures.axes import clock_axis
 from restart_dask.views.figures.theme import (
     DASHED,
-    RowLabel,
     Style,
     add_keys,
+    add_picked_span,
     add_rows,
-    label,
     plot,
+    row_label,
     source_of,
 )
 
@@ -26,7 +26,8 @@ def gantt(chart: Gantt) -> figure:
     drawn = plot(1, x_range=DataRange1d(range_padding=0.05))
     rows = list(enumerate(chart.rows))
     first, last = _reach(chart)
-    add_rows(drawn, 20 if len(rows) > 12 else 30, [*map(_caption, chart.rows)])
+    add_rows(drawn, 24 if len(rows) > 12 else 30, [*map(row_label, chart.rows)])
+    add_picked_span(drawn)
     bars = source_of(
         ("start", "end", "top", "bottom", "colour", "key"),
         (
@@ -61,7 +62,6 @@ def gantt(chart: Gantt) -> figure:
         drawn.vspan("x", color=INK, line_dash=DASHED, line_width=1.5, source=lines),
         drawn.scatter("x", "y", fill_color="fill", source=marks, **diamond),
     )
-    drawn.legend.ncols = 5
     clock_axis(drawn, chart.day)
     return drawn
 
@@ -71,11 +71,6 @@ def _reach(chart: Gantt) -> Span:
     times = [time for row in chart.rows for bar in row.bars for time in (bar.start, bar.end)]
     first, last = min(times, default=-math.inf), max(times, default=math.inf)
     return first - 4 * (last - first), last + 4 * (last - first)
-
-
-def _caption(row: Row) -> RowLabel:
-    text = row.name.upper() if row.is_heading else label(row.name)
-    return RowLabel(text, row.note, row.name, row.facts, row.is_heading)
 
 
 def _whisker(y: int, low: float, high: float) -> tuple[list[float], list[float], str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from bokeh.layouts import column, row
+from bokeh.layouts import column
 from bokeh.models import (
     AdaptiveTicker,
     ColumnDataSource,
@@ -28,7 +28,7 @@ from restart_dask.views.figures.theme import Style, hide_empty_keys, plot
 _POINTS = 240
 _BINS_OF_A_SAMPLE = 48
 _RAREST = 1e-4
-_HEIGHT = 230
+_HEIGHT = 180
 
 Data = dict[str, Floats]
 
@@ -98,7 +98,7 @@ class RestartFigures:
             hide_empty_keys(drawn)
 
     def time_to_finish(self) -> LayoutDOM:
-        return row(self.density, self.survival, sizing_mode="stretch_width")
+        return column(self.density, self.survival, sizing_mode="stretch_width")
 
 
 def any_advice(jobs: Mapping[str, Advice]) -> LayoutDOM:
@@ -106,9 +106,8 @@ def any_advice(jobs: Mapping[str, Advice]) -> LayoutDOM:
     choices = {name: restart_data(advice) for name, advice in jobs.items()}
     first = next(iter(jobs))
     drawn = RestartFigures(jobs[first], choices[first])
-    limits = row(drawn.objective, drawn.limits, sizing_mode="stretch_width")
     select = chooser(choices, drawn.sources, drawn.all)
-    return column(select, drawn.time_to_finish(), limits, sizing_mode="stretch_width")
+    return column(select, *drawn.all, sizing_mode="stretch_width")
 
 
 def _compared(alone: ColumnDataSource, advised: ColumnDataSource, **options: Any) -> figure:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bokeh.models import Range1d
+from bokeh.models import FixedTicker, Range1d
 from bokeh.plotting import figure
 
 from restart_dask.schedule.queues import UNFINISHED
@@ -24,13 +24,16 @@ def sla_bars(slas: Sequence[SlaRow], *, of_chances: bool) -> figure:
     drawn = plot(1)
     if of_chances:
         drawn.x_range, drawn.xaxis.formatter = Range1d(start=-0.012, end=1.012), share_text()
+        drawn.xaxis.ticker = drawn.xgrid.ticker = FixedTicker(ticks=[0, 0.5, 1])
     else:
         duration_axis(drawn.xaxis, drawn.xgrid)
     keys = ("Safe", "At risk") if of_chances else ("Met", "Broken")
     shown = list(enumerate(slas[:MOST_SLAS]))
-    add_rows(
-        drawn, 26, [RowLabel(label(it.text, 60), it.note, it.text, it.facts) for _, it in shown]
-    )
+    labels = [
+        RowLabel(label(it.text, 60), it.note, it.text, it.facts, subject=it.subject)
+        for _, it in shown
+    ]
+    add_rows(drawn, 28, labels)
     bars = source_of(
         ("x", "y", "key", "colour"),
         (

@@ -13,24 +13,46 @@ from bokeh.models import (
     HoverTool,
     LinearAxis,
     Range1d,
+    TapTool,
 )
 from bokeh.models.annotations.legends import Legend, LegendItem
 from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 from bokeh.plotting import figure
 
-from restart_dask.views.colours import BAND, GREY, GRID, INK, MUTED
+from restart_dask.views.charts.gantt import Row
+from restart_dask.views.colours import BAND, GREY, GRID, HIGHLIGHT, INK, MUTED, ORANGE
 from restart_dask.views.escaping import printable
 
 FONT = "system-ui, Helvetica, Arial, sans-serif"
 LONGEST_LABEL = 40
 DASHED = [5, 4]
+IS_NARROW = "innerWidth < 600"
+"""In JavaScript: whether the reader has a phone, as in page.css."""
 
 Style = dict[str, Any]
 """Visual properties of a glyph."""
 
 _ONLY_BUTTONS_TAKE_THE_POINTER = ":host { pointer-events: none } :host > * { pointer-events: auto }"
+_WRAPPING_LEGEND = """
+.bk-grid { display: flex; flex-wrap: wrap; row-gap: 0 !important; max-width: 760px }
+@media screen and (width < 1100px) { .bk-grid { max-width: 58vw } }
+"""
+_ROW_TEXT = f"""
+const text = rows.data[column][tick] ?? ""
+if (!({IS_NARROW}) || text.length <= width) return text
+const breaks = [...text.matchAll(/[ _./-]/g)].map((it) => it.index + 1)
+const fits = (at) => Math.max(at, text.length - at) <= width
+const at = breaks.find((it) => fits(it) && 3 * it > text.length) ?? breaks.findLast(fits) ?? width
+const [head, tail] = [text.slice(0, at).trim(), text.slice(at)]
+return head + "\\n" + (tail.length > width ? "…" + tail.slice(1 - width) : tail)
+"""
+"""On a phone, a label takes two lines of `width` characters at most."""
+_PICK = """
+const subject = cb_data.source.data.subject[cb_data.source.inspected.indices[0]]
+if (subject?.startsWith("job ")) dispatchEvent(new CustomEvent("pick", {detail: subject.slice(4)}))
+"""
 _TOOLTIP = (
-    '<div style="white-space: pre-wrap; overflow-wrap: anywhere; max-width: 30em; padding: 2px">'
+    '<div style="white-space: pre-wrap; overflow-wrap: anywhere; max-width: min(30em, 55vw)">'
     "<b>@name</b><br>@facts</div>"
 )
 
@@ -65,7 +87,7 @@ def plot(height: int, *, x_label: str = "", y_label: str = "", **options: Any) -
         spacing=14,
         margin=2,
     )
-    key.update(padding=4)
+    key.update(padding=4, stylesheets=[_WRAPPING_LEGEND])
     drawn.add_layout(key, "above")
     return drawn
 
@@ -109,6 +131,20 @@ def add_tooltips(drawn: figure, *renderers: "GlyphRenderer[Any]", **options: Any
     drawn.add_tools(hover)
 
 
+def add_picking(drawn: figure, renderer: "GlyphRenderer[Any]") -> None:
+    """A tap picks the job in its `subject` column, and a report selects the picked job's rows."""
+    renderer.nonselection_glyph = None
+    pick = CustomJS(code=_PICK)
+    drawn.add_tools(TapTool(renderers=[renderer], behavior="inspect", callback=pick, visible=False))
+
+
+def add_picked_span(drawn: figure) -> None:
+    """A band, which a report moves to the time when the picked job runs."""
+    span = ColumnDataSource({"start": [], "end": []}, name="picked")
+    band: Style = {"fill_color": HIGHLIGHT, "line_color": ORANGE, "level": "underlay"}
+    drawn.vstrip("start", "end", source=span, **band)
+
+
 def add_keys(drawn: figure, *renderers: "GlyphRenderer[Any]") -> None:
     """Put each value of their `key` columns in the legend, for as long as the data has it."""
     keys = [LegendItem(label=field("key"), renderers=[it]) for it in renderers]
@@ -138,28 +174,48 @@ class RowLabel(NamedTuple):
     name: str = ""
     facts: str = ""
     is_shaded: bool = False
+    subject: str = ""
+    """``job NAME`` or ``process NAME``."""
 
 
 def add_rows(
-    drawn: figure, row_height: int, captions: Sequence[RowLabel], *, tooltips: bool = True
+    drawn: figure, row_height: int, labels: Sequence[RowLabel], *, tooltips: bool = True
 ) -> None:
     """Numbered rows from the top down, in place of a figure's y axis."""
     rows = (
-        (label, note, printable(name), printable(facts), int(is_shaded), y - 0.5, y + 0.5)
-        for y, (label, note, name, facts, is_shaded) in enumerate(captions)
+        (
+            label,
+            note,
+            printable(name),
+            printable(facts),
+            int(shade),
+            printable(of),
+            y - 0.5,
+            y + 0.5,
+        )
+        for y, (label, note, name, facts, shade, of) in enumerate(labels)
     )
     source = source_of((*RowLabel._fields, "top", "bottom"), rows)
-    count = max(len(captions), 1)
+    count = max(len(labels), 1)
     drawn.y_range, drawn.frame_height = Range1d(start=count - 0.5, end=-0.5), row_height * count
     drawn.ygrid.visible = False
     drawn.add_layout(notes := LinearAxis(), "right")
     _style(notes)
     ticker = FixedTicker(ticks=[*range(count)])
-    for axis, column in zip(drawn.yaxis, ("label", "note"), strict=True):
-        code = f"return rows.data.{column}[tick] ?? ''"
-        text = CustomJSTickFormatter(args={"rows": source}, code=code)
+    for axis, column, width in zip(drawn.yaxis, ("label", "note"), (20, 12), strict=True):
+        arguments = {"rows": source, "column": column, "width": width}
+        text = CustomJSTickFormatter(args=arguments, code=_ROW_TEXT)
         axis.update(ticker=ticker, formatter=text, axis_line_color=None)
+        axis.major_label_text_line_height = 1.05
     drawn.yaxis[0].major_label_text_color = INK
     if tooltips:
         shade: Style = {"color": BAND, "alpha": "is_shaded", "hover_alpha": 1, "level": "image"}
-        add_tooltips(drawn, drawn.hstrip("top", "bottom", source=source, **shade))
+        shade |= {"selection_color": HIGHLIGHT, "selection_alpha": 1}
+        strips = drawn.hstrip("top", "bottom", source=source, **shade)
+        add_tooltips(drawn, strips)
+        add_picking(drawn, strips)
+
+
+def row_label(row: Row) -> RowLabel:
+    text = row.name.upper() if row.is_heading else label(row.name)
+    return RowLabel(text, row.note, row.name, row.facts, row.is_heading, row.subject)

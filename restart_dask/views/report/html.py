@@ -15,6 +15,7 @@ from pathlib import Path
 from restart_dask import __version__
 from restart_dask.formats.files import collector_paused, write_text
 from restart_dask.model.errors import some_of
+from restart_dask.model.graph import Graph
 from restart_dask.model.notes import Note
 from restart_dask.views.document import Chart, Document, ReportPart, Table
 from restart_dask.views.escaping import printable
@@ -49,6 +50,7 @@ def _render(
     template: str, document: Document, parts: Sequence[ReportPart], **values: object
 ) -> str:
     values |= {"figure": _figure, "rows": _rows, "version": __version__}
+    values["has_jobs"] = any(isinstance(part, Table) and part.graph for part in parts)
     return templates().get_template(template).render(document=document, parts=parts, **values)
 
 
@@ -86,7 +88,21 @@ def _figure(chart: Chart) -> str:
 def _rows(table: Table) -> str:
     """By column, which compresses better."""
     cells = [[*map(printable, column)] for column in zip(*table.rows, strict=True)]
-    return _packed({"columns": cells, "spans": table.spans})
+    graph = table.graph and _graph(table.graph, [row[0] for row in table.rows])
+    return _packed(
+        {"headers": table.headers, "columns": cells, "spans": table.spans, "graph": graph}
+    )
+
+
+def _graph(graph: Graph, names: Sequence[str]) -> dict[str, list[int]]:
+    """The row of each node (-1 at a gate), and the nodes that each waits for."""
+    row = {name: at for at, name in enumerate(names)}
+    return {
+        "rows": [row.get(name, -1) for name in graph.names],
+        "first": graph.predecessors.first.tolist(),
+        "before": graph.predecessors.nodes.tolist(),
+        "any": graph.waits_for_first.nonzero()[0].tolist(),
+    }
 
 
 def _packed(value: object) -> str:

@@ -40,6 +40,7 @@ async function show(isSilent) {
   const silence = isSilent && latest.querySelector("#silence")?.content
   const parts = [...(silence || latest.querySelector("main")).children]
   const shown = [...main.children]
+  if (silence) pick(undefined)
   document.title = silence ? "No longer heard from" : latest.title
   const [links, newLinks] = [document, latest].map((it) => it.querySelector("nav"))
   if (links.innerHTML !== newLinks.innerHTML) links.innerHTML = newLinks.innerHTML

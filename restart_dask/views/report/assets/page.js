@@ -16,13 +16,11 @@ function matches(lowered, query) {
   return found.flat()
 }
 
-async function makeSearchable(section) {
-  const { columns, spans } = await unpacked(section.dataset.rows)
+function makeSearchable(section, { columns, spans, find }) {
   const [input, output, body] = ["input", "output", "tbody"].map((tag) => section.querySelector(tag))
   const pattern = body.rows[0]
   const [total, atOnce] = [columns[0].length, Number(section.dataset.atOnce)]
   const number = (count) => count.toLocaleString("en")
-  let lowered
 
   function drawn(row) {
     const line = pattern.cloneNode(true)
@@ -39,8 +37,7 @@ async function makeSearchable(section) {
   }
 
   function search() {
-    lowered ??= columns.map((column) => column.map((cell) => cell.toLowerCase()))
-    const rows = matches(lowered, input.value.trim().toLowerCase())
+    const rows = find(input.value)
     body.replaceChildren(...rows.slice(0, atOnce).map(drawn))
     section.querySelector(".rows").scrollTop = 0
     tell(rows.length)
@@ -51,13 +48,37 @@ async function makeSearchable(section) {
   else tell(total)
 }
 
+async function loadTable(section) {
+  const table = await unpacked(section.dataset.rows)
+  let lowered
+  table.find = (query) => {
+    lowered ??= table.columns.map((column) => column.map((cell) => cell.toLowerCase()))
+    return matches(lowered, query.trim().toLowerCase())
+  }
+  if (section.querySelector("input")) makeSearchable(section, table)
+  if (table.graph) offerJobs(table, section.querySelector(".caption").textContent)
+}
+
 async function enliven(part) {
   const tables = [part, ...part.querySelectorAll("[data-rows]")].filter((it) => it.dataset?.rows)
-  const searchable = tables.map(makeSearchable)
+  const loaded = tables.map(loadTable)
   // One at a time, so that the top of the page can be read while the rest is drawn.
   for (const holder of part.querySelectorAll("[data-figure]")) {
     const views = await Bokeh.embed.embed_item(await unpacked(holder.dataset.figure), holder)
     holder.view = views.roots[0]
+    for (const model of modelsOf(holder)) {
+      // On a touch screen a drag scrolls the page, until the reader turns the zoom on.
+      if (model.type === "BoxZoomTool" && matchMedia("(any-pointer: coarse)").matches) model.active = false
+      if (model.type.endsWith("Axis") && innerWidth < 600) model.major_label_text_font_size = "10px"
+    }
+    mark(holder)
   }
-  await Promise.all(searchable)
+  await Promise.all(loaded)
 }
+
+// Nothing is redrawn for paper, so each figure keeps its width and the browser scales the page.
+addEventListener("beforeprint", () => {
+  for (const holder of document.querySelectorAll(".figure")) {
+    holder.style.setProperty("--drawn", `${holder.offsetWidth}px`)
+  }
+})
