@@ -123,12 +123,12 @@ def hedging(worlds: dict[str, Worlds]) -> None:
     rows = []
     for name, own in worlds.items():
         advice, row = rd.restarts(own.runs(2000), hedge=True, budget=0.05), [name]
-        for kind in ("advice", "backup at P95"):
-            ends, load = own.runs(POPULATION), 0.0
-            for delay in advice.comparison.get(kind, advice.comparison["no backup"]).hedge_after:
-                load += (ends > delay).mean()
-                ends = np.minimum(ends, delay + own.runs(POPULATION))
-            row += [float(100 - 100 * ends.mean() / own.population.mean()), 100 * float(load)]
+        first, *backups = own.runs(5 * POPULATION).reshape(5, -1)
+        for delays in (advice.hedge_after, advice.comparison["backup at P95"].hedge_after):
+            ends, load = first, 0.0
+            for delay, backup in zip(delays, backups, strict=False):
+                load, ends = load + (ends > delay).mean(), np.minimum(ends, delay + backup)
+            row += [float(100 - 100 * ends.mean() / first.mean()), 100 * float(load)]
         rows.append(row)
     table(
         "--hedge --budget 5%, learned from 2,000 calls and played on new ones, in %",

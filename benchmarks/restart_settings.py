@@ -103,7 +103,9 @@ def airflow(name: str, python: Path) -> None:
         ended = "SELECT 1 FROM dag_run WHERE state IN ('success', 'failed')"
         site.wait_until(lambda: len(site.query(ended)) == 2, 900)
         columns = f"SELECT {', '.join(Row._fields)} FROM"
-        tries = site.query(f"{columns} task_instance UNION {columns} task_instance_history")
+        tries = site.query(f"{columns} task_instance")
+        if site.query("SELECT 1 FROM pg_tables WHERE tablename = 'task_instance_history'"):
+            tries += site.query(f"{columns} task_instance_history")
     of = {task: sorted(Row(*it) for it in tries if it[0] == task) for task, *_ in tries}
     states = {task: [it.state for it in own] for task, own in of.items()}
     target(f"{name} retries a try that hangs", states["recovers"] == ["failed", "success"])

@@ -47,6 +47,8 @@ class ExecOptions:
         The command and its arguments, after --. It must be safe to kill and run again.
     restart_after
         The limit of each try but the last, as 70m,80m; or auto, to learn them from --state.
+    fresh_tries
+        With auto, vouch that a new try is a fresh draw of the run time.
     retries
         How often to try again after a failure.
     grace
@@ -61,6 +63,7 @@ class ExecOptions:
 
     command: Sequence[str] = field(default=(), kw_only=False)
     restart_after: Parsed[Limits, Policy | Literal["auto"]] = Parsed(_policy_or_auto, ())
+    fresh_tries: bool = False
     retries: int = 0
     grace: Seconds = Parsed(parse_duration, GRACE)
     state: str | os.PathLike[str] | None = None
@@ -87,7 +90,9 @@ def execute(options: ExecOptions) -> Execution:
     if policy == "auto":
         if state is None:
             raise InputError("--restart-after auto learns from a journal, so it needs --state")
-        policy = learning.policy_from(Path(state), job)
+        policy = learning.policy_from(Path(state), job, fresh_tries=options.fresh_tries)
+    elif options.fresh_tries:
+        raise InputError("--fresh-tries bears on learned limits: give --restart-after auto")
     rules = _rules(policy, options.retries, options.grace)
     execution = wrap(job, arguments, rules, stream=options.stream)
     if state is not None:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from restart_dask.api.restarts import restarts
+from restart_dask.formats.attempts import Attempt
 from restart_dask.model.sample import Sample
 from restart_dask.restarting.advice import advise
 from restart_dask.restarting.kaplan_meier import EventTable
@@ -16,6 +17,7 @@ from restart_dask.restarting.moments import CompletionTime
 from restart_dask.restarting.policy import Policy
 from restart_dask.restarting.question import RestartQuestion
 from restart_dask.restarting.robust import robust_limits
+from restart_dask.runner.exec import learning
 from restart_dask.views.commands.restarts import document
 from tests.restarting.naive import TWO_MODES, Modes
 
@@ -121,3 +123,11 @@ def test_the_headline_names_the_world_the_risk_and_the_way_to_know(random):
     said = document(restarts(HEAVY["lognormal"].rvs(2000, random))).headline
     for part in ("if a new try is a fresh", "If slow stays slow", "instead of", "--fresh-tries"):
         assert part in said
+
+
+def test_exec_learns_with_the_same_doubt(random, tmp_path):
+    seconds = HEAVY["lognormal"].rvs(1000, random).tolist()
+    tries = [Attempt(at, "success", at, at + it) for at, it in enumerate(seconds, start=1)]
+    learning.record(tmp_path, "job", tries)
+    assert len(learning.policy_from(tmp_path, "job").limits) <= 1
+    assert len(learning.policy_from(tmp_path, "job", fresh_tries=True).limits) > 4

@@ -15,10 +15,10 @@ LATEST_TRIES = 1000
 """How many to learn from, so that a command that has changed is not judged by its past for ever."""
 
 
-def policy_from(state: Path, job: str) -> Policy:
+def policy_from(state: Path, job: str, *, fresh_tries: bool = False) -> Policy:
     """The limits that the job's tries in the journal bear out: none, if it cannot be read."""
     with _only_warning("no limits were learned"), journals.writing(state) as journal:
-        return _learned(journal.attempts_of(_storable(job))[-LATEST_TRIES:])
+        return _learned(journal.attempts_of(_storable(job))[-LATEST_TRIES:], fresh_tries)
     return Policy()
 
 
@@ -46,13 +46,15 @@ def _storable(job: str) -> str:
     return job.encode(errors="backslashreplace").decode()
 
 
-def _learned(past: Sequence[Attempt]) -> Policy:
+def _learned(past: Sequence[Attempt], fresh_tries: bool) -> Policy:
     ended = [(attempt, attempt.end - attempt.start) for attempt in past if attempt.end]
     if not ended:
         return Policy()
     from restart_dask.restarting.advice import advise
+    from restart_dask.restarting.question import RestartQuestion
 
     tries, seconds = zip(*ended, strict=True)
     statuses = [AS_HISTORY[attempt.status] for attempt in tries]
     follows_restart = [False, *(attempt.status == "restarted" for attempt in tries[:-1])]
-    return advise(Sample.of(seconds, statuses, retry=follows_restart), nightly=True).policy
+    sample = Sample.of(seconds, statuses, retry=follows_restart)
+    return advise(sample, RestartQuestion(fresh_tries=fresh_tries), nightly=True).policy
