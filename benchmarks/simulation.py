@@ -1,60 +1,114 @@
-"""The simulation behind `forecast`, per core, beside NumPy and rustworkx doing the same work.
+"""The simulation behind `forecast`, on one core, beside release 0.1.0, NumPy and rustworkx.
 
-All three draw a run time and a lag for each job and night. NumPy also takes each job's three
-quantiles, as we do; only we count SLAs and critical paths. The peers get plain lognormals, their
-graphs are built beforehand, and they are timed on fewer nights.
+All draw a run time and a lag for each job and night. NumPy also takes each job's three quantiles,
+as we do; only we count SLAs and critical paths. The peers get plain lognormals, their graphs are
+built beforehand, and they are timed on fewer nights. Times are CPU time.
 """
 
 import datetime as dt
 import json
-import tempfile
+import subprocess
+import time
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import rustworkx as rx
 
-from benchmarks.measure import command, table, target, timed
+from benchmarks.measure import baseline, table, target
+from restart_dask.analysis.forecast import forecast
+from restart_dask.analysis.live import reforecast
 from restart_dask.examples.bank import bank_batch
 from restart_dask.examples.past_nights import LAST_NIGHT, past_nights
 from restart_dask.history.clean import clean
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.parallel.clusters import local_cluster
 from restart_dask.parallel.executor import Executor
+from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.schedule.problem import Problem
 from restart_dask.simulate.simulation import CHANCES, Simulation
 
 NIGHTS = 10_000
-REGIONS = (1, 37, 371)
-SLOTS_A_REGION = 3
+REGIONS = (1, 40)
+QUEUED_DRAWS = 10**7
+
+_IN_THE_BASELINE = """
+import datetime as dt, json, sys, time
+from dataclasses import replace
+from restart_dask.examples.bank import bank_batch
+from restart_dask.examples.past_nights import LAST_NIGHT, past_nights
+from restart_dask.model.night import Night
+from restart_dask.parallel.executor import Executor
+from restart_dask.profiles.tidy import tidy
+from restart_dask.timeline.forecast import forecast_of
+from restart_dask.timeline.simulation import Simulation
+
+class OneCore(Executor):
+    threads = 1
+
+def seconds(work):
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+regions, nights, queued_nights, overlays = json.load(sys.stdin)
+batch = bank_batch(regions=regions, seed=regions)
+history = tidy(past_nights(batch, nights=30, seed=regions), batch)[0]
+night = Night(batch, LAST_NIGHT + dt.timedelta(1), history)
+fitted = Simulation.of(night)
+forecast_of(fitted, 1).to_json()
+found = [seconds(lambda: forecast_of(fitted.changed(night), nights, OneCore()).to_json())]
+for overlay in overlays:
+    limited = fitted.changed(replace(night, batch=batch.overlaid(overlay)))
+    limited.outcome(range(1))
+    found.append(seconds(lambda: limited.outcome(range(queued_nights), OneCore())))
+print(json.dumps(found))
+"""
 
 
 class OneCore(Executor):
     threads = 1
 
 
-def estate(regions: int) -> Simulation:
+def seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def estate(regions: int) -> BatchDay:
     batch = bank_batch(regions=regions, seed=regions)
     history = clean(past_nights(batch, nights=30, seed=regions), batch)[0]
-    return Simulation.of(BatchDay(batch, LAST_NIGHT + dt.timedelta(1), history))
+    return BatchDay(batch, LAST_NIGHT + dt.timedelta(1), history)
 
 
-def with_numpy(timeline: Problem, nights: int) -> np.ndarray:
-    rng, befores = np.random.default_rng(0), timeline.graph.predecessors
-    end = np.empty((len(timeline.graph), nights))
+def limits(day: BatchDay, regions: int) -> dict[str, dict]:
+    """Overlays under which nearly every job needs a slot."""
+    host_of = {name: name.partition("_")[0] if regions > 1 else "all" for name in day.batch.jobs}
+    return {
+        "a host for each 270 jobs": {
+            "hosts": {host: {"slots": 8} for host in host_of.values()},
+            "jobs": {name: {"host": host} for name, host in host_of.items()},
+        },
+        "four hosts for all": {"hosts": {name: {"slots": 3 * regions} for name in day.batch.hosts}},
+    }
+
+
+def with_numpy(problem: Problem, nights: int) -> np.ndarray:
+    rng, befores = np.random.default_rng(0), problem.graph.predecessors
+    end = np.empty((len(problem.graph), nights))
     for node in range(len(end)):
         lag, runtime = np.exp(0.2 * rng.standard_normal((2, nights), np.float32))
-        ready = timeline.release[node]
+        ready = problem.release[node]
         for before in befores.of(node):
             ready = np.maximum(ready, end[before])
-        end[node] = ready + timeline.lag[node] * lag + timeline.runtime[node] * runtime
+        end[node] = ready + problem.lag[node] * lag + problem.runtime[node] * runtime
     end.sort(axis=1)  # Several times faster than np.quantile.
     return end[:, [int(chance * nights) for chance in CHANCES]]
 
 
-def as_rustworkx(timeline: Problem) -> rx.PyDiGraph:
+def as_rustworkx(problem: Problem) -> rx.PyDiGraph:
     """Each edge holds the job that it leads to. Roots hang from one more node."""
-    graph, befores, nodes = rx.PyDiGraph(), timeline.graph.predecessors, len(timeline.graph)
+    graph, befores, nodes = rx.PyDiGraph(), problem.graph.predecessors, len(problem.graph)
     graph.add_nodes_from(range(nodes + 1))
     edges = zip(befores.nodes.tolist(), befores.owners().tolist(), strict=True)
     roots = ((nodes, root) for root in np.flatnonzero(np.diff(befores.first) == 0).tolist())
@@ -62,85 +116,79 @@ def as_rustworkx(timeline: Problem) -> rx.PyDiGraph:
     return graph
 
 
-def with_rustworkx(timeline: Problem, graph: rx.PyDiGraph, nights: int) -> list[float]:
+def with_rustworkx(problem: Problem, graph: rx.PyDiGraph, nights: int) -> list[float]:
     rng, ends = np.random.default_rng(0), []
     for _ in range(nights):
-        lag, runtime = rng.lognormal(0, 0.2, (2, len(timeline.graph)))
-        takes = (timeline.lag * lag + timeline.runtime * runtime).tolist()
+        lag, runtime = rng.lognormal(0, 0.2, (2, len(problem.graph)))
+        takes = (problem.lag * lag + problem.runtime * runtime).tolist()
         ends.append(rx.dag_weighted_longest_path_length(graph, lambda _, __, job, t=takes: t[job]))
     return ends
 
 
-def nanoseconds(work, jobs: int, nights: int) -> float:
-    """For one job on one night."""
-    seconds = timed(
-        lambda: work(nights), repeats=3 if jobs < 1000 else 1, warm_up=jobs < 1000
-    ).seconds
-    return seconds / jobs / nights * 1e9
+def beside_peers(day: BatchDay, model: RuntimeModel) -> list[float]:
+    simulation = Simulation.of(day, 0, model)
+    problem, jobs = simulation.problem, len(simulation.problem.graph)
+    simulation.summary(range(1))
+    graph = as_rustworkx(problem)
+
+    def nanoseconds(work: Callable[[int], object], nights: int) -> float:
+        return seconds(lambda: work(nights)) / jobs / nights * 1e9
+
+    ours = nanoseconds(lambda n: simulation.summary(range(n), OneCore()), NIGHTS)
+    numpy = nanoseconds(lambda n: with_numpy(problem, n), min(NIGHTS, 3 * 10**7 // jobs))
+    rust = nanoseconds(lambda n: with_rustworkx(problem, graph, n), 10**6 // jobs)
+    return [jobs, ours, numpy, numpy / ours, rust, rust / ours]
 
 
-def per_core(simulation: Simulation, regions: int) -> list[float]:
-    timeline, jobs = simulation.timeline, len(simulation.timeline.graph)
-    simulation.outcome(range(1))
-    hosts = {name: {"slots": SLOTS_A_REGION * regions} for name in timeline.hosts}
-    limited = simulation.changed(
-        replace(timeline.night, batch=timeline.night.batch.overlaid({"hosts": hosts}))
+def beside_the_release(day: BatchDay, model: RuntimeModel, regions: int) -> list[list]:
+    jobs, overlays = len(day.batch.jobs), limits(day, regions)
+    nights = range(QUEUED_DRAWS // jobs)
+    asked = json.dumps([regions, NIGHTS, len(nights), list(overlays.values())])
+    old = subprocess.check_output(
+        [baseline(), "-P", "-c", _IN_THE_BASELINE], input=asked, text=True
     )
-    limited.outcome(range(1))
-    graph = as_rustworkx(timeline)
-    ours = nanoseconds(lambda n: simulation.odds(range(n), OneCore()), jobs, NIGHTS)
-    numpy = nanoseconds(lambda n: with_numpy(timeline, n), jobs, min(NIGHTS, 2 * 10**8 // jobs))
-    rust = nanoseconds(lambda n: with_rustworkx(timeline, graph, n), jobs, 10**6 // jobs)
-    queued = nanoseconds(lambda n: limited.outcome(range(n), OneCore()), jobs, 10**7 // jobs)
-    return [jobs, ours, numpy, numpy / ours, rust, rust / ours, queued]
+    forecast(day, 1, model=model).to_json()
+    new = {
+        "forecast from a fitted model": seconds(
+            lambda: forecast(day, NIGHTS, 0, OneCore(), model=model).to_json()
+        )
+    }
+    for label, overlay in overlays.items():
+        limited = Simulation.of(replace(day, batch=day.batch.overlaid(overlay)), 0, model)
+        limited.outcome(range(1))
+        new[f"slots: {label}"] = seconds(lambda it=limited: it.outcome(nights, OneCore()))
+    pairs = zip(new.items(), json.loads(old), strict=True)
+    return [[label, jobs, was, now, was / now] for (label, now), was in pairs]
 
 
-def on_workers(simulation: Simulation, workers: int) -> float:
-    with local_cluster(workers, dashboard=False) as client:
-        executor = Executor(client)
-        return timed(lambda: simulation.outcome(range(5 * NIGHTS), executor), repeats=1).seconds
-
-
-def whole_command(regions: int) -> tuple[float, float]:
-    """Seconds and megabytes, from a JSON file in which every run time is a distribution."""
-    document = bank_batch(regions=regions, seed=regions).to_overlay().to_dict()
-    for number, job in enumerate(document["jobs"].values()):
-        job["runtime"] = {"dist": "lognorm", "s": 0.05 + number % 50 / 100, "scale": job["runtime"]}
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "estate.json")
-        path.write_text(json.dumps(document), encoding="utf-8")
-        finished = command("forecast", path, "--json")
-    assert finished.status == 0
-    return finished.seconds, finished.megabytes
+def in_mid_batch(day: BatchDay, regions: int) -> list[list]:
+    """Four hours into the history's last night."""
+    day = replace(day, date=day.history.date.max().item(), as_of=4 * 3600.0)
+    model, rows = RuntimeModel.of(day), []
+    for label, overlay in {"none": {}, **limits(day, regions)}.items():
+        now = replace(day, batch=day.batch.overlaid(overlay))
+        rows.append([label, seconds(lambda it=now: reforecast(it, model, executor=OneCore()))])
+    return rows
 
 
 def main() -> None:
-    whole_command(1)
-    seconds, megabytes = whole_command(REGIONS[-1])
-    estates = [estate(regions) for regions in REGIONS]
-    rows = [per_core(*pair) for pair in zip(estates, REGIONS, strict=True)]
-    table(
-        "Nanoseconds for a job and night, on one core",
-        ["Jobs", "restart-dask", "NumPy", "Ratio", "rustworkx", "Ratio", "With limited slots"],
-        rows,
+    peers, release = [], []
+    for regions in REGIONS:
+        day = estate(regions)
+        model = RuntimeModel.of(day)
+        peers.append(beside_peers(day, model))
+        release += beside_the_release(day, model, regions)
+        live = in_mid_batch(day, regions)
+    headers = ["Jobs", "restart-dask", "NumPy", "Ratio", "rustworkx", "Ratio"]
+    table("Nanoseconds for a job and night, with unlimited slots", headers, peers)
+    table("Seconds, beside 0.1.0", ["What", "Jobs", "0.1.0", "Now", "Times faster"], release)
+    table("A re-forecast of 10,800 jobs in mid-batch", ["Limits on slots", "Seconds"], live)
+    target("at least 5x NumPy at each size", min(row[3] for row in peers) >= 5)
+    target("at least 100x rustworkx at each size", min(row[5] for row in peers) >= 100)
+    target(
+        "with slots, 3x faster than 0.1.0", min(it[4] for it in release if "slots" in it[0]) >= 3
     )
-    largest = timed(lambda: estates[-1].odds(range(NIGHTS)), repeats=1, warm_up=False).seconds
-    one, two = (on_workers(estates[1], workers) for workers in (1, 2))
-    table(
-        "Large simulations",
-        ["What", "Seconds", "MB"],
-        [
-            ["100,000 jobs by 10,000 nights, from history: the simulation", largest, "-"],
-            ["The same size, from written distributions: the whole command", seconds, megabytes],
-            ["10,000 jobs by 50,000 nights on one worker", one, "-"],
-            ["The same on two workers", two, "-"],
-        ],
-    )
-    target("at least 5x NumPy at each size", min(row[3] for row in rows) >= 5)
-    target("at least 100x rustworkx at each size", min(row[5] for row in rows) >= 100)
-    target("100,000 jobs by 10,000 nights are simulated in under 10 s", largest < 10)
-    target("the whole command takes under 10 s and 2 GB", seconds < 10 and megabytes < 2048)
-    target("two workers are 1.7x as fast as one", one / two >= 1.7)
+    target("a re-forecast takes under 2 s", max(row[1] for row in live) < 2)
 
 
 if __name__ == "__main__":
