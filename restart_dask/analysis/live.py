@@ -9,7 +9,7 @@ from restart_dask.simulate.options import NIGHTS
 _FEWEST_NIGHTS = 1024
 """They give a chance near 95% to within about 0.7 points."""
 
-_MOST_DRAWS = 20_000_000
+_MOST_DRAWS = 10_000_000
 """Jobs times nights: under a second of one core, also where slots are limited."""
 
 

@@ -15,6 +15,7 @@ from restart_dask.schedule.branches import Branches
 from restart_dask.schedule.kernel import Times, backward_pass, forward_pass
 from restart_dask.schedule.pools import slots_of
 from restart_dask.schedule.progress import Progress
+from restart_dask.schedule.queue_kernel import run_queues
 from restart_dask.schedule.queues import NO_SLOTS, Queues, Slots
 from restart_dask.schedule.slas import SlaConstraint
 
@@ -105,7 +106,7 @@ class Problem:
         graph, times = self.graph, out or Times(np.empty(shape), np.empty(shape))
         blocker = np.empty((shape[0] * self.queues, shape[1]), np.int32)
         if self.queues:
-            self._queues.run(release, lag, runtime, times, blocker)
+            run_queues(self._queues, release, lag, runtime, times, blocker)
             return times, blocker
         forward_pass(
             graph.predecessors,
