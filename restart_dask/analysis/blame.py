@@ -67,7 +67,7 @@ def jobs_to_blame(
 def _takes(problem: Problem, draws: Draws, path: list[int], lane: int) -> Floats:
     """The time that each job adds. That of an external job is when its input comes."""
     release, lag, runtime = (it[path, lane] for it in draws)
-    return np.asarray(lag + runtime + np.where(np.isnan(problem.waits_from[path]), 0, release))
+    return np.asarray(lag + runtime + ~np.isnan(problem.waits_from[path]) * release.clip(0))
 
 
 def _leading(blame: dict[str, float]) -> Iterator[str]:

@@ -178,3 +178,20 @@ def test_a_chain_of_100_000_jobs():
     found = forecast(night_of({"jobs": jobs}))
     assert found.end == len(found.critical_path) == 100_000
     assert not found.slack.to_end.any()
+
+
+def test_long_queues_on_separate_and_shared_hosts_match_the_twin():
+    rng, jobs = np.random.default_rng(0), {}
+    for number in range(220):
+        earlier = rng.integers(number, size=rng.integers(2)) if number else []
+        jobs[f"j{number}"] = {
+            "runtime": int(rng.integers(1, 4)),
+            "after": [f"j{it}" for it in earlier],
+            "host": "db" if number < 150 else None if number < 160 else "app",
+            "pools": {"licences": int(rng.integers(1, 3))} if 100 < number < 150 else {},
+            "queue_priority": int(rng.integers(3)),
+        }
+    hosts = {"db": {"slots": 40}, "app": {"slots": 9}, "licences": {"slots": 7}}
+    times = build_problem(night_of({"jobs": jobs, "hosts": hosts})).times()
+    expected = naive.times({"jobs": jobs, "hosts": hosts})
+    assert list(zip(*times, strict=True)) == [expected[name] for name in jobs]
