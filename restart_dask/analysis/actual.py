@@ -23,7 +23,7 @@ CLOCK_SKEW = 2.0
 """Seconds by which a job may seem to start before its predecessor ends."""
 
 
-class Attempt(NamedTuple):
+class TrySpan(NamedTuple):
     """One try, in seconds since the day opened. A running one has no end."""
 
     start: float
@@ -35,7 +35,7 @@ class Ending(NamedTuple):
     """A job, up to one of its tries."""
 
     node: int
-    tries: list[Attempt]
+    tries: list[TrySpan]
 
     @property
     def end(self) -> float:
@@ -45,7 +45,7 @@ class Ending(NamedTuple):
 @dataclass(frozen=True)
 class Actual:
     graph: Graph
-    tries: dict[int, list[Attempt]]
+    tries: dict[int, list[TrySpan]]
     """By node, in order."""
 
     def ending(self, node: int) -> Ending | None:
@@ -116,9 +116,9 @@ def actual_night(
             start[row], end[row] = clock[nodes[row]], clock[nodes[row]] + tonight.runtime[row]
             clock[nodes[row]] = np.fmax(start[row], end[row])
     columns = [in_ticks(each).tolist() for each in (start, end)]
-    tries: dict[int, list[Attempt]] = {}
+    tries: dict[int, list[TrySpan]] = {}
     for node, began, ended, status in zip(nodes, *columns, tonight.status.tolist(), strict=True):
-        tries.setdefault(node, []).append(Attempt(began, ended, Status(status)))
+        tries.setdefault(node, []).append(TrySpan(began, ended, Status(status)))
     for own in tries.values():
         # A try whose end went unrecorded was over by the time that the next one started.
         for at in range(len(own) - 1):
@@ -136,7 +136,7 @@ def actual_night(
     return Actual(graph, tries), notes
 
 
-def _pass_milestones(day: BatchDay, typical: Problem, tries: dict[int, list[Attempt]]) -> None:
+def _pass_milestones(day: BatchDay, typical: Problem, tries: dict[int, list[TrySpan]]) -> None:
     """A job that takes no time leaves no record, but its start time can hold others back."""
     graph = typical.instances.graph
     walker = Actual(graph, tries).walker
@@ -146,4 +146,4 @@ def _pass_milestones(day: BatchDay, typical: Problem, tries: dict[int, list[Atte
             times = [walker.end[it] for it in walker.awaited(node) if walker.end[it] < math.inf]
             if times := times + [typical.instances.not_before[node]] * bool(job.start):
                 walker.end[node] = moment = float(in_ticks(max(times)))
-                tries[node] = [Attempt(moment, moment, Status.SUCCESS)]
+                tries[node] = [TrySpan(moment, moment, Status.SUCCESS)]

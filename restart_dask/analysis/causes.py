@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restart_dask.analysis.actual import CLOCK_SKEW, Actual, Attempt, Ending, in_ticks
+from restart_dask.analysis.actual import CLOCK_SKEW, Actual, Ending, TrySpan, in_ticks
 from restart_dask.model.batch import Batch
 from restart_dask.model.history import Status
 from restart_dask.schedule.kernel import Times
@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
     job: str
     ready: float
-    tries: tuple[Attempt, ...]
+    tries: tuple[TrySpan, ...]
     typical_start: float
     typical_end: float
     causes: Causes
@@ -128,7 +128,7 @@ class Comparison:
     def _as_usual(self) -> Actual:
         graph, (start, end) = self.actual.graph, (each.tolist() for each in self.typical)
         nodes = np.flatnonzero(graph.is_job & ~self.problem.branches.skipped).tolist()
-        return Actual(graph, {at: [Attempt(start[at], end[at], Status.SUCCESS)] for at in nodes})
+        return Actual(graph, {at: [TrySpan(start[at], end[at], Status.SUCCESS)] for at in nodes})
 
 
 def total(*parts: Causes) -> Causes:

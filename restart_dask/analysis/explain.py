@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from restart_dask.analysis.actual import Actual, Attempt, actual_night, in_ticks
+from restart_dask.analysis.actual import Actual, TrySpan, actual_night, in_ticks
 from restart_dask.analysis.breaches import Kept, slas_kept
 from restart_dask.analysis.causes import Causes, Comparison, Step, total
 from restart_dask.analysis.fidelity import Fidelity, fidelity
@@ -56,7 +56,7 @@ class Explanation(Result):
     expected: Forecast
     """The forecast of the night from earlier history."""
     job: str | None
-    tries: dict[str, list[Attempt]]
+    tries: dict[str, list[TrySpan]]
     """Of every job that ran."""
     typical_end: float
     """On an ordinary date, without what the calendar does to this one."""
@@ -148,7 +148,7 @@ def explain(night: BatchDay, job: str | None = None) -> Explanation:
     for_the_date = float(typical.end[nodes].max())
     calendar, calendar_job = _by_the_calendar(day, model, problem, nodes, job)
     spare = Causes(slack=path[-1].typical_end - for_the_date, calendar=calendar)
-    tries: dict[str, list[Attempt]] = {}
+    tries: dict[str, list[TrySpan]] = {}
     unfinished: dict[str, None] = {}
     for node in instances.graph.job_nodes[ran[instances.graph.job_nodes]].tolist():
         tries.setdefault(instances.graph.names[node], []).extend(actual.tries[node])

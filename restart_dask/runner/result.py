@@ -156,7 +156,7 @@ class Run(Result):
 
         tries = {
             self.plan.node[name]: [
-                actual.Attempt(
+                actual.TrySpan(
                     it.start, math.nan if it.end is None else it.end, AS_HISTORY[it.status]
                 )
                 for it in job.attempts

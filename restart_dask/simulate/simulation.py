@@ -101,7 +101,10 @@ class Simulation:
             learned > 0,
             medians.varies,
         )
-        return simulation.with_policies(spared_policies(simulation))
+        automatic = {node: it for node, it in simulation.policies.items() if learned[node]}
+        return simulation.with_policies(
+            spared_policies(simulation.problem, simulation.tables, automatic)
+        )
 
     @property
     def varies(self) -> bool:

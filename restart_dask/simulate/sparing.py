@@ -10,18 +10,18 @@ first 0, 1, 2, ... limits. For each start, limits end before the kill that makes
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from restart_dask.model.graph import Floats, Indices
 from restart_dask.restarting.policy import Policy, SparedWindow
 from restart_dask.schedule.kernel import Times, backward_pass
+from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import SlaConstraint
-
-if TYPE_CHECKING:
-    from restart_dask.simulate.simulation import Simulation
+from restart_dask.simulate.draws import drawn
+from restart_dask.simulate.sampler import SamplerTables
+from restart_dask.simulate.sampler_tables import with_limits
 
 _FIRST_NIGHT = 2**24
 """Far from the nights of any forecast, which would otherwise judge the rule that they chose."""
@@ -35,20 +35,19 @@ _TOLERANCE = 0.02
 _QUANTILES = np.linspace(0, 1, 49)
 
 
-def spared_policies(simulation: "Simulation") -> dict[int, Policy]:
-    """The learned policies of the nodes that are yet to end, each with its `spared` windows."""
-    problem = simulation.problem
+def spared_policies(
+    problem: Problem, tables: SamplerTables, learned: dict[int, Policy]
+) -> dict[int, Policy]:
+    """The `learned` policies of the nodes that are yet to end, each with its `spared` windows."""
     policies = {
-        node: policy
-        for node, policy in simulation.policies.items()
-        if policy and simulation.learned[node] and not problem.progress.ended[node]
+        node: it for node, it in learned.items() if it and np.isnan(problem.progress.end[node])
     }
     if not policies or not problem.slas:
         return {}
     nodes = np.array(list(policies))
-    totals = _totals(simulation, policies)
+    totals = _totals(problem, tables, policies)
     windows: dict[int, list[SparedWindow]] = defaultdict(list)
-    for place, latest in _latest_ends(simulation, nodes):
+    for place, latest in _latest_ends(problem, tables, nodes):
         node = int(nodes[place])
         windows[node] += _windows(policies[node], totals[node], latest)
     for sla in problem.slas:
@@ -60,7 +59,9 @@ def spared_policies(simulation: "Simulation") -> dict[int, Policy]:
     return {node: replace(policies[node], spared=_merged(own)) for node, own in windows.items()}
 
 
-def _totals(simulation: "Simulation", policies: dict[int, Policy]) -> dict[int, Floats]:
+def _totals(
+    problem: Problem, tables: SamplerTables, policies: dict[int, Policy]
+) -> dict[int, Floats]:
     """``[count, night]`` for each node: its time over all tries, with its first so many limits."""
     totals: dict[int, list[Floats]] = defaultdict(list)
     for count in range(max(len(policy.limits) for policy in policies.values()) + 1):
@@ -69,21 +70,24 @@ def _totals(simulation: "Simulation", policies: dict[int, Policy]) -> dict[int, 
             for node, policy in policies.items()
             if count <= len(policy.limits)
         }
-        draws = simulation.with_policies(cut).draws(_JOB_NIGHTS, np.array(list(cut)))
+        limited = tables._replace(tries=with_limits(tables.tries, cut, problem.progress.kills))
+        draws = drawn(problem, limited, _JOB_NIGHTS, np.array(list(cut)))
         for node, runtime in zip(cut, draws.runtime, strict=True):
             totals[node].append(runtime)
     return {node: np.array(rows) for node, rows in totals.items()}
 
 
-def _latest_ends(simulation: "Simulation", nodes: Indices) -> Iterator[tuple[int, Floats]]:
+def _latest_ends(
+    problem: Problem, tables: SamplerTables, nodes: Indices
+) -> Iterator[tuple[int, Floats]]:
     """For each of the nodes and each SLA behind it: its place, and its latest end on each night.
 
     Waits for slots count as they fell on that night.
     """
-    problem, edges = simulation.problem, simulation.problem.graph.predecessors
+    edges = problem.graph.predecessors
     affordable = _MOST_EDGE_VISITS // (len(problem.slas) * (len(edges.nodes) + len(problem.graph)))
     nights = _JOB_NIGHTS[: max(min(affordable, _BATCH_NIGHTS), 1)]
-    times = problem.lanes(*simulation.draws(nights))
+    times = problem.lanes(*drawn(problem, tables, nights))
     ready, waiter = problem.ready(times), edges.owners()
     length = np.where(np.isnan(problem.waits_from), (times.end - ready).T, 0.0).copy(order="C")
     # Of jobs of which any one will do, only the first to end is waited for.
