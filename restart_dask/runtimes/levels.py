@@ -31,9 +31,9 @@ RECENT_NIGHTS = 40
 """Five of the longer half-life."""
 
 _LEAST_SHARE = 0.15
-"""Of the longest memory, which knows rare nights, and of the shortest, which knows that a jump may
-not last."""
-_FOR_STEADINESS = 10.0
+"""Of the longest memory, which knows rare nights, and of the recent nights, which know that a jump
+may not last."""
+_FOR_STEADINESS = 20.0
 """Prior odds on the steadiest smoother, and on the longest memory."""
 _LATELY = 15
 """The half-life of an expert's past losses. Four of them are looked at."""
@@ -82,7 +82,9 @@ def memory_of(series: Floats, horizon: int) -> Memory:
         ]
         lately = _decay(len(trials), _LATELY)
         trust *= _odds(-lately.sum() * np.log(np.vstack(losses) @ lately + 1e-12)).reshape(2, 2)
-    trust = trust * (1 - 2 * _LEAST_SHARE) / trust.sum() + _LEAST_SHARE * np.eye(2)
+    trust = trust * (1 - 2 * _LEAST_SHARE) / trust.sum() + _LEAST_SHARE * np.array(
+        [[0.5, 0.5], [0, 1]]
+    )
 
     def mixed(shares: Floats, half_lives: tuple[float, ...], count: int) -> Floats:
         decays = np.array([_decay(count, half_life) for half_life in half_lives])

@@ -185,6 +185,9 @@ class _Draft:
 
     def finished(self) -> Medians:
         runtime, lag, arrival, start = self._from_history()
+        if self.model.too_far_ahead and not self.night.replay:
+            text = f"the history is too short or too old to show growth as far as {self.night.date}"
+            self.notes.append(Note("assumed", text))
         never_completed = np.isnan(runtime)
         self._fill_in_from_the_file(runtime)
         self._outlast_the_kills(runtime, never_completed)

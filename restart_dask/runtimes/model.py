@@ -19,7 +19,7 @@ from restart_dask.runtimes.failures import Failures, failures_of, lost_nights
 from restart_dask.runtimes.fit import Evidence, fit_block
 from restart_dask.runtimes.instance_factors import InstanceFactors
 from restart_dask.runtimes.lags import Waits
-from restart_dask.runtimes.quantiles import chance_below, learned, with_borrowed_spread
+from restart_dask.runtimes.quantiles import THIN, chance_below, learned, with_borrowed_spread
 from restart_dask.runtimes.record import Attempts, Record
 from restart_dask.runtimes.responses import Cpus, Response
 from restart_dask.runtimes.restarted import Residuals, Restarts
@@ -41,6 +41,8 @@ class RuntimeModel:
     """
 
     names: tuple[str, ...]
+    too_far_ahead: bool
+    """Whether the date is further from the history than any trend in it can be carried."""
     runs: NDArray[np.intp]
     """Nights on which the job's run time was seen."""
     runtime: Floats
@@ -111,6 +113,7 @@ class RuntimeModel:
         night_of = np.append(nights, nights[len(nights) - len(memory.recent) :])
         return cls(
             names=names,
+            too_far_ahead=memory.horizon < horizon and len(nights) > THIN,
             runs=runs,
             runtime=fitted.runtime,
             calendar=fitted.calendar,

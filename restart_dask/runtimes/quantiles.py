@@ -24,10 +24,11 @@ THIN = 10
 ASSUMED_SPREAD = 0.2
 """In the logarithm: the most that a job borrows, and what it gets where none has run twice."""
 
-_TAIL_FROM, _TAIL_DOUBT = 28, 14.0
+_TAIL_FROM, _TAIL_DOUBT, _WIDEST_TAIL = 28, 14.0, 0.1
 """Past P96, which is this many knots above the median, a table rises faster than its values did:
 by this many spreads for each unit of score, over the square root of the nights remembered. Real
-nights pass their record more often than chance would have it."""
+nights pass their record more often than chance would have it. The spread counts up to a tenth of the
+value there, since a gap between two modes is no spread."""
 
 _FINE = np.linspace(-12, 12, 24 * 64 + 1)
 _CHANCES = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in _FINE])
@@ -111,6 +112,7 @@ def learned(values: Floats, weights: Floats) -> Learned:
     upwards = (tables[:, -1:] - inner[:, 1:]) * above * (1 + above / 4)
     tables += upwards - (inner[:, :1] - tables[:, :1]) * below
     spread = (tables[:, [MEDIAN + _TAIL_FROM]] - tables[:, [MEDIAN]]) / SCORES[MEDIAN + _TAIL_FROM]
+    spread = np.minimum(spread, _WIDEST_TAIL * np.abs(tables[:, [MEDIAN + _TAIL_FROM]]))
     doubt = _TAIL_DOUBT * np.sqrt((share**2).sum(axis=1, keepdims=True))
     tables += doubt * spread * np.maximum(SCORES - SCORES[MEDIAN + _TAIL_FROM], 0)
     return Learned(tables, _scores(values, order, chances), highest[:, 0])

@@ -149,6 +149,12 @@ def test_a_trend_is_not_carried_further_than_its_evidence():
     model = fitted(600 * 1.01 ** np.arange(31), ahead=1500)
     assert 600 * 1.01**30 < model.runtime[0] < 600 * 1.01**45
     assert model.runtime[0] == pytest.approx(model.variation.tables[0, MEDIAN])
+    assert model.too_far_ahead
+
+
+def test_one_straggler_last_night_does_not_move_p95(noise):
+    model = fitted(600 * noise[:200] * np.where(NIGHT[:200] < 199, 1, 10))
+    assert quantile(model, 0.95) < 800
 
 
 @pytest.mark.parametrize("idle", [[1, 4, 7, 10], [37, 38, 39], [20, 21, 22, 23, 24, 25]])
