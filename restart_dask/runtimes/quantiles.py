@@ -25,10 +25,10 @@ ASSUMED_SPREAD = 0.2
 """In the logarithm: the most that a job borrows, and what it gets where none has run twice."""
 
 _TAIL_FROM, _TAIL_DOUBT, _WIDEST_TAIL = 28, 14.0, 0.1
-"""Past P96, which is this many knots above the median, a table rises faster than its values did:
-by this many spreads for each unit of score, over the square root of the nights remembered. Real
-nights pass their record more often than chance would have it. The spread counts up to a tenth of the
-value there, since a gap between two modes is no spread."""
+"""Real nights pass their record more often than chance would have it. So from this many knots above
+the median (P96) a table rises faster: by so many spreads for each unit of score, over the square
+root of the nights remembered. A spread counts up to this share of the value, as a gap between two
+modes is none."""
 
 _FINE = np.linspace(-12, 12, 24 * 64 + 1)
 _CHANCES = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in _FINE])

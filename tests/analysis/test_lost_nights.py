@@ -78,3 +78,18 @@ def test_eighteen_builds_in_a_day_are_eighteen_nights():
     ]
     found = forecast({"jobs": CHAIN}, history=History.of(tries))
     assert (found.end, found.end_quantiles[0.95], found.chances[0]) == (260, 260, 1)
+
+
+def test_a_kill_at_the_timeout_is_lost_once_and_cured_by_a_longer_one():
+    history = nights([("a", 0, 100), ("b", 100, 200)], [("a", 0, 300, Status.KILLED)], count=200)
+    batch = {"jobs": CHAIN | {"a": {"timeout": 300}}}
+    found = what_if(batch, {"jobs": {"a": {"timeout": "10h"}}}, history=history)
+    assert found.before.chances[0] == pytest.approx(0.9, abs=0.03)
+    assert found.after.chances[0] > 0.97
+
+
+def test_a_lag_counts_from_the_first_of_an_any_group_that_succeeded():
+    jobs = {"a": {}, "z": {}, "b": {"after": {"any": ["a", "z"]}} | SLA}
+    runs = [("a", 0, 100), ("z", 0, 500), ("b", 130, 200)]
+    found = what_if({"jobs": jobs}, {"jobs": {"a": {"scale": 9}}}, history=nights(runs, runs))
+    assert found.after.to_json()["jobs"]["b"]["start"] == 530

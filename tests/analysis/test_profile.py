@@ -8,6 +8,8 @@ from restart_dask.api.profile import profile
 from restart_dask.examples.bank import bank_batch
 from restart_dask.examples.past_nights import past_nights
 from restart_dask.formats import history_table
+from restart_dask.model.history import History
+from tests.analysis.histories import day, ran
 
 NIGHT = np.arange(100)
 TODAY = dt.date(2025, 4, 11)
@@ -115,3 +117,10 @@ def test_a_change_that_jobs_share_is_one_event_and_those_that_delay_an_sla_lead(
     assert "matters most: job6" in cli(*arguments).stdout
     cli(*arguments, "--job", "job3", "--report", tmp_path / "r.html")
     assert "History of job3" in (tmp_path / "r.html").read_text()
+
+
+def test_a_milestone_breaks_its_sla_when_what_it_waits_for_is_late():
+    jobs = {"a": {}, "ready": {"after": "a", "runtime": 0, "sla": {"end_by": "+150s"}}}
+    history = History.of(ran("a", night, 0, end) for night, end in enumerate([100, 200, 120]))
+    [sla] = profile({"jobs": jobs}, history=history).slas
+    assert (sla.nights, sla.breaches) == (3, ((day(1), 50),))

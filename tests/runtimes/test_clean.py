@@ -264,3 +264,8 @@ def test_of_several_new_jobs_only_a_like_name_inherits():
         newer = [run(name, "08 01:00") for name in names]
         history, _ = tidied(tries + newer, {name: {} for name in names})
         assert np.bincount(history.job).tolist() == runs
+
+
+def test_numbered_copies_in_overlapping_exports_count_once_each():
+    tries = [run("a", "05 01:00", instance=copy) for copy in (1, 2)]
+    assert tidied(tries + tries, {"a": {"copies": 2}})[0].instance.tolist() == [1, 2]
