@@ -30,7 +30,7 @@ from restart_dask.schedule.recorded import Recorded
 
 MOST_NIGHTS = 7
 FEWEST_NIGHTS = 3
-_JOBS_TIMES_NIGHTS = 20_000
+_JOBS_TIMES_NIGHTS = 10_000
 """A larger batch is checked on fewer nights, down to `FEWEST_NIGHTS`."""
 
 TOLERANCE = 0.05

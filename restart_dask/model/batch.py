@@ -27,6 +27,9 @@ from restart_dask.model.overlay import Host, Overlay, Process
 if TYPE_CHECKING:
     import networkx as nx
 
+_DATES_KEPT = 8
+"""A week's worth of different sets of scheduled jobs."""
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Batch:
@@ -63,16 +66,44 @@ class Batch:
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> "Batch":
-        """A batch from a document shaped like the batch file."""
+        """Check a document, or raise `InputError`.
+
+        Parameters
+        ----------
+        document
+            A mapping shaped like the batch file.
+
+        Returns
+        -------
+        Batch
+            The batch that it describes.
+        """
         return cls().overlaid(document)
 
     def to_overlay(self) -> Overlay:
-        """The batch as the content of one file."""
+        """The batch as the content of one file.
+
+        Returns
+        -------
+        Overlay
+            Its `to_dict` can be saved as YAML or JSON.
+        """
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
         return Overlay(**{key: value for key, value in parts.items() if value})
 
     def overlaid(self, *overlays: Overlay | Mapping[str, Any]) -> "Batch":
-        """This batch with each overlay applied in turn. Only the result has to be whole."""
+        """Apply overlays in turn. Only the result has to be whole.
+
+        Parameters
+        ----------
+        *overlays
+            Each an `Overlay`, or a mapping shaped like the batch file.
+
+        Returns
+        -------
+        Batch
+            A new batch.
+        """
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
         for given in overlays:
             overlay = given if isinstance(given, Overlay) else Overlay.from_dict(given)
@@ -95,6 +126,10 @@ class Batch:
     def clock(self) -> Clock:
         return Clock(parse_zone(self.timezone), parse_opening(self.opens) if self.opens else None)
 
+    def holds(self, days: str | Calendar | None, date: dt.date) -> bool:
+        """Whether a value of `days` includes a date."""
+        return days is None or date in calendar_for(days, self.calendars)
+
     def runs_on(self, date: dt.date) -> bool:
         """Whether the batch's own calendar holds the date, and some job's does."""
         return self.holds(self.days, date) and any(
@@ -102,16 +137,29 @@ class Batch:
         )
 
     def on(self, date: dt.date) -> "Batch":
-        """The jobs that are scheduled on a date. The others are passed through."""
+        """The jobs that are scheduled on a date.
+
+        Parameters
+        ----------
+        date
+            The batch day.
+
+        Returns
+        -------
+        Batch
+            A job that waited for one of the others waits for its predecessors instead.
+        """
         if not self.holds(self.days, date):
             return replace(self, jobs={})
         idle = frozenset(days for days in self._job_calendars if not self.holds(days, date))
         if not idle:
             return self
-        if idle not in self._without:
+        if (scheduled := self._without.get(idle)) is None:
+            if len(self._without) >= _DATES_KEPT:
+                self._without.clear()
             gone = {name for name, job in self.jobs.items() if job.days in idle}
-            self._without[idle] = replace(self, jobs=without(self.jobs, gone))
-        return self._without[idle]
+            scheduled = self._without[idle] = replace(self, jobs=without(self.jobs, gone))
+        return scheduled
 
     def levers_of(self, name: str) -> tuple[Lever, ...] | None:
         """A job's own levers, else those of the `prices` that cover it, else None."""
@@ -124,12 +172,31 @@ class Batch:
         return tuple(lever for price in covering for lever in price.levers) if covering else None
 
     def to_networkx(self) -> "nx.DiGraph[str]":
-        """A graph with a node for each job, whose attributes are the job's keys."""
+        """The batch as a graph.
+
+        Returns
+        -------
+        networkx.DiGraph
+            It has a node for each job, whose attributes are the job's keys.
+        """
         return to_networkx(self.to_overlay())
 
     @classmethod
     def from_networkx(cls, graph: "nx.DiGraph[Any]", *, runtime: str = "runtime") -> "Batch":
-        """The inverse of `to_networkx`. `runtime` names the node attribute with the run time."""
+        """The inverse of `to_networkx`.
+
+        Parameters
+        ----------
+        graph
+            Its edges lead from a job to those that wait for it.
+        runtime
+            The node attribute that has the run time.
+
+        Returns
+        -------
+        Batch
+            With a job for each node. Attributes that are no keys of a job are left out.
+        """
         return cls().overlaid(from_networkx(graph, runtime))
 
     @cached_property
@@ -145,7 +212,3 @@ class Batch:
     @cached_property
     def _job_calendars(self) -> set[str | Calendar | None]:
         return {job.days for job in self.jobs.values()}
-
-    def holds(self, days: str | Calendar | None, date: dt.date) -> bool:
-        """Whether a value of `days` includes a date."""
-        return days is None or date in calendar_for(days, self.calendars)

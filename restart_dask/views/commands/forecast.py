@@ -100,6 +100,8 @@ def _blockage(forecast: Forecast) -> Iterator[str]:
     if first.slas:
         names = some_of((_named(forecast, at) for at in first.slas), 2)
         yield f"That blocks {names}."
+    elif forecast.slas:
+        yield "No SLA depends on that."
     if first.reason == "failed" and forecast.problem.now == -math.inf:
         return  # A night that is replayed is over.
     act = "A rerun must start" if first.reason == "failed" else "It must be released"
