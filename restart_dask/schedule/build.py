@@ -166,7 +166,7 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         median,
         np.where(is_arrival & ~progress.begun, own, np.nan),
         np.array([*timeouts, np.inf])[instances.job],
-        slas_of(day, instances),
+        slas_of(day, instances, (branches.chance < 1) & (runtime > 0)),
         tuple(notes),
     )
 

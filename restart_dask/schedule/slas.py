@@ -39,7 +39,7 @@ class SlaConstraint(NamedTuple):
     nodes: Indices
     priority: int | None
     optional: Flags | None = None
-    """Which of `nodes` are on a branch, if any is. One that takes no time was skipped."""
+    """Which of `nodes` may be skipped, if any. One of those that takes no time was."""
 
     @property
     def is_alarm_of_a_job(self) -> bool:
@@ -68,10 +68,14 @@ class SlaConstraint(NamedTuple):
         return {self.owner: self.name, "sla": self.kind}
 
 
-def slas_of(day: BatchDay, instances: Instances) -> tuple[SlaConstraint, ...]:
-    """Those of jobs and then those of processes, each in the order of the file."""
-    jobs, slas = day.scheduled.jobs.values(), []
-    on_a_branch = np.array([job.branch is not None for job in jobs], np.bool_)
+def slas_of(
+    day: BatchDay, instances: Instances, optional: Flags | None = None
+) -> tuple[SlaConstraint, ...]:
+    """Those of jobs and then those of processes, each in the order of the file.
+
+    The `optional` nodes are those that take time unless they are skipped.
+    """
+    slas = []
     for owner, name, sla, nodes, priority in _owners(day, instances):
         for kind in get_args(SlaKind):
             if (written := getattr(sla, kind)) is None:
@@ -82,18 +86,9 @@ def slas_of(day: BatchDay, instances: Instances) -> tuple[SlaConstraint, ...]:
                 counted |= instances.due[nodes] < limit
             elif owner == "job" and kind != "start_by":
                 counted[:] = True
-            optional = on_a_branch[instances.job[nodes[counted]]]
-            slas.append(
-                SlaConstraint(
-                    owner,
-                    name,
-                    kind,
-                    limit,
-                    nodes[counted],
-                    priority,
-                    optional if optional.any() else None,
-                )
-            )
+            own = nodes[counted]
+            may_lapse = optional[own] if optional is not None and optional[own].any() else None
+            slas.append(SlaConstraint(owner, name, kind, limit, own, priority, may_lapse))
     return tuple(slas)
 
 

@@ -224,3 +224,9 @@ def test_a_timeout_uses_up_the_retries_and_then_loses_the_night(keys, tries):
 def test_keys_that_cannot_hold_are_refused(keys, message):
     with pytest.raises(InputError, match=message):
         answer(BRANCHES | {"odd": {"runtime": 1, **keys}}, hosts=ONE_SLOT)
+
+
+def test_a_milestone_on_a_branch_is_not_mistaken_for_a_skipped_job():
+    done = {"runtime": 0, "after": "full", "branch": BRANCHES["full"]["branch"]}
+    found = answer(BRANCHES | {"done": done | {"sla": {"end_by": "+60s"}}})
+    assert found["slas"][-1]["probability"] == pytest.approx(0.7, abs=0.02)

@@ -45,6 +45,8 @@ def sla_label(day: Day, sla: SlaConstraint) -> str:
 
 def margin(late_by: float) -> str:
     """How an SLA fares that is late by so many seconds."""
+    if late_by < -UNFINISHED:
+        return "skipped"
     if late_by > ON_TIME_WITHIN:
         return f"broken by {roughly(late_by)}"
     return f"{roughly(max(-late_by, 0))} to spare"
@@ -75,8 +77,9 @@ def past_slas(day: Day, kept: "Iterable[Kept]") -> list[SlaRow]:
 
 def sla_row(day: Day, constraint: SlaConstraint, late_by: float) -> SlaRow:
     note = margin(late_by) if late_by < UNFINISHED else "never ends"
+    to_spare = 0.0 if late_by < -UNFINISHED else -late_by
     return SlaRow(
-        constraint, sla_label(day, constraint), -late_by, late_by > ON_TIME_WITHIN, note, note
+        constraint, sla_label(day, constraint), to_spare, late_by > ON_TIME_WITHIN, note, note
     )
 
 
