@@ -79,7 +79,7 @@ RULES = (
     Rule(
         "dbt-exclude-resource-type",
         "manifest.json build.json",
-        {"dbt.artifacts.Invocation.whole_types": {"model", "unit_test"}},
+        {"dbt.artifacts.RunResults.whole_types": {"model", "unit_test"}},
         {"opens": "12:35:31", "default_runtime": "2s"},
     ),
     Rule(

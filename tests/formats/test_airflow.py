@@ -14,7 +14,7 @@ import pytest
 
 from restart_dask.formats.airflow import metadata
 from restart_dask.formats.airflow.database import opened
-from restart_dask.formats.airflow.serialized import Dag, Task, TaskGroup
+from restart_dask.formats.airflow.serialized import Dag, SerializedGroup, Task
 from restart_dask.formats.source import Known
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
@@ -182,6 +182,17 @@ def test_a_task_marked_as_a_success_is_done_and_has_no_run_time(tmp_path):
     assert "d.a" in night.scheduled.jobs
 
 
+def test_a_failed_task_that_was_marked_as_a_success_blocks_nothing(tmp_path, cli):
+    dags = dag("d", a=before("b"), b={"sla": 6 * 3600})
+    archived = [attempt("d.a", state="failed", max_tries=0)]
+    location = write_database(
+        tmp_path, dags, tries=[attempt("d.a")], task_instance_history=archived
+    )
+    tonight = ("--date", FIRST_NIGHT, "--as-of", "22:12", "--default-runtime", "10m")
+    found = json.loads(cli("forecast", location, *tonight, "--json").stdout)
+    assert (found["blocked"], found["jobs"]["d.b"]["start"]) == ([], 720)
+
+
 def test_a_run_that_timed_out_killed_its_tasks_and_took_no_branch(tmp_path):
     tries = [
         attempt("d.a", end="23:00", state="skipped", try_number=1),
@@ -268,7 +279,7 @@ def test_each_key_of_airflows_own_schema_is_known(variable):
         pytest.skip(f"{variable} does not name an Airflow's python")
     [path] = Path(os.environ[variable]).parents[1].glob("lib/*/*/airflow/serialization/schema.json")
     definitions = json.loads(path.read_text())["definitions"]
-    for name, model in (("dag", Dag), ("operator", Task), ("task_group", TaskGroup)):
+    for name, model in (("dag", Dag), ("operator", Task), ("task_group", SerializedGroup)):
         assert definitions[name]["properties"].keys() - model.known_keys() == set()
 
 

@@ -6,7 +6,7 @@ one side of a branch with its chance.
 
 from collections.abc import Sequence
 
-from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.nights import PlacedRun
 from restart_dask.formats.airflow.tasks import behind_branches
 from restart_dask.formats.airflow.timetables import YEAR
@@ -24,7 +24,7 @@ _RUNS_FOR_A_CHANCE = 60
 """The latest. More would be slow to follow a switch of sides."""
 
 
-def add_branches(launch: Launch, runs: Sequence[PlacedRun], estate: Estate) -> None:
+def add_branches(launch: DagLaunch, runs: Sequence[PlacedRun], estate: Estate) -> None:
     """Its tasks must be in the estate, as must the branches of the launches that start it."""
     dag, runs = launch.dag, runs[-YEAR:]
     if len(launch.causes) == 1:

@@ -8,9 +8,9 @@ from math import inf
 
 from restart_dask.formats.account import Account
 from restart_dask.formats.airflow.database import opened
-from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.nights import PlacedRun, place_runs
-from restart_dask.formats.airflow.runs import Attempt, read_runs
+from restart_dask.formats.airflow.runs import TaskTry, read_runs
 from restart_dask.formats.airflow.sensors import Links
 from restart_dask.formats.airflow.serialized import Task
 from restart_dask.formats.estate.entry import Entry
@@ -24,7 +24,7 @@ class HistoryReader:
     """How the runs of one database become tries of the batch that was read from it."""
 
     location: str
-    launches: Sequence[Launch]
+    launches: Sequence[DagLaunch]
     entries: Mapping[str, Entry]
     links: Links
     clock: Clock
@@ -74,11 +74,11 @@ class HistoryReader:
         }
 
 
-def _skips(indices: range, moment: float) -> list[Attempt]:
-    return [Attempt(index, 1, moment, moment, Status.SKIPPED) for index in indices]
+def _skips(indices: range, moment: float) -> list[TaskTry]:
+    return [TaskTry(index, 1, moment, moment, Status.SKIPPED) for index in indices]
 
 
-def _tries(attempts: list[Attempt], entry: Entry, placed: PlacedRun) -> Iterator[Try]:
+def _tries(attempts: list[TaskTry], entry: Entry, placed: PlacedRun) -> Iterator[Try]:
     # An input's arrival does not depend on when its DAG was scheduled.
     is_timed = placed.is_on_time and (not placed.is_moved or entry.kind == "wait")
     copies, repeats = 1 if entry.kind == "milestone" else entry.copies, placed.launch.runs_a_day > 1
@@ -100,7 +100,7 @@ def _tries(attempts: list[Attempt], entry: Entry, placed: PlacedRun) -> Iterator
             )
 
 
-def _judged(attempt: Attempt, task: Task, entry: Entry, account: Account) -> Attempt:
+def _judged(attempt: TaskTry, task: Task, entry: Entry, account: Account) -> TaskTry:
     """A timeout has no state of its own."""
     if attempt.status == Status.SKIPPED and entry.kind == "milestone":
         return attempt._replace(status=Status.SUCCESS)
@@ -114,7 +114,7 @@ def _judged(attempt: Attempt, task: Task, entry: Entry, account: Account) -> Att
     return attempt
 
 
-def _after_targets(attempts: list[Attempt], ends: list[float]) -> list[Attempt]:
+def _after_targets(attempts: list[TaskTry], ends: list[float]) -> list[TaskTry]:
     """A link's own time is what it takes to notice that the jobs it awaits have ended."""
     last = max(attempts, key=lambda each: each.end or inf)
     if last.end is None or (last.status != Status.SUCCESS and last.retries_left > 0):
@@ -125,7 +125,7 @@ def _after_targets(attempts: list[Attempt], ends: list[float]) -> list[Attempt]:
     return [last._replace(map_index=-1, number=1, start=start)]
 
 
-def _last_round(attempts: list[Attempt], *, with_earlier: bool) -> list[Attempt]:
+def _last_round(attempts: list[TaskTry], *, with_earlier: bool) -> list[TaskTry]:
     """The first tasks of a loop are charged with all its earlier rounds."""
     last = max(attempts, key=lambda each: each.start)
     start = min(each.start for each in attempts) if with_earlier else last.start

@@ -28,7 +28,7 @@ MOST_LAUNCHES = 100
 class Cause(NamedTuple):
     """A task that starts another DAG."""
 
-    launch: "Launch"
+    launch: "DagLaunch"
     task: Task
 
     @property
@@ -37,7 +37,7 @@ class Cause(NamedTuple):
 
 
 @dataclass(eq=False)
-class Launch:
+class DagLaunch:
     """A DAG as started in one way. Its entry is the container of its tasks."""
 
     dag: Dag
@@ -56,7 +56,7 @@ class Launch:
 
 
 @dataclass
-class Launcher:
+class LaunchFinder:
     """Finds the launches of DAGs, and adds their entries to the estate."""
 
     dags: Mapping[str, Dag]
@@ -64,9 +64,9 @@ class Launcher:
     producers: Mapping[str, list[tuple[str, Task]]]
     estate: Estate
     place: Place
-    _found: dict[str, list[Launch]] = field(default_factory=dict)
+    _found: dict[str, list[DagLaunch]] = field(default_factory=dict)
 
-    def launches(self) -> list[Launch]:
+    def launches(self) -> list[DagLaunch]:
         """Each comes after those that start it."""
         triggers: dict[str, list[tuple[str, Task]]] = {}
         for dag in self.dags.values():
@@ -100,14 +100,16 @@ class Launcher:
             order, tangled = in_order(starters)
         return order
 
-    def _launch(self, dag: Dag, triggers: list[tuple[str, Task]]) -> list[Launch]:
+    def _launch(self, dag: Dag, triggers: list[tuple[str, Task]]) -> list[DagLaunch]:
         runs, launches = self.runs.get(dag.dag_id, ()), []
         for table in by_days(dag.timetable):
             entry = Entry(dag.dag_id, self.place, "folder")
             add_timetable(entry, dag, table, runs, self.estate)
             if dag.assets and dag.is_gated:
                 entry.condition = self._updated(dag.assets[0], entry, [])
-            launches += [Launch(dag, entry, runs_a_day=len(entry.starts))] if entry.starts else []
+            launches += (
+                [DagLaunch(dag, entry, runs_a_day=len(entry.starts))] if entry.starts else []
+            )
         blank = replace(entry, starts=(), days=None, triggered=True)
         if dag.assets and not dag.is_gated:
             launches += self._on_assets(dag, blank)
@@ -124,13 +126,13 @@ class Launcher:
             self.estate.entries[entry.name] = entry
         return launches
 
-    def _from_outside(self, dag: Dag, entry: Entry) -> Launch:
+    def _from_outside(self, dag: Dag, entry: Entry) -> DagLaunch:
         made = [run.created for run in self.runs.get(dag.dag_id, ()) if run.kind != "backfill"]
         if add_habit(entry, made, is_certain=False):
             how = "a DAG that is started from outside starts as it lately has"
             self.estate.account.approximated(how, self.place, dag.dag_id)
             entry.unsupported.append("a trigger from outside Airflow")
-        return Launch(dag, entry, runs_a_day=len(entry.starts) or 1)
+        return DagLaunch(dag, entry, runs_a_day=len(entry.starts) or 1)
 
     def _causes(self, tasks: Sequence[tuple[str, Task]]) -> list[Cause]:
         for dag, task in tasks:
@@ -139,7 +141,7 @@ class Launcher:
                 self._report(what, f"{dag}.{task.task_id}")
         return [Cause(each, task) for dag, task in tasks for each in self._found.get(dag, ())]
 
-    def _on_assets(self, dag: Dag, blank: Entry) -> list[Launch]:
+    def _on_assets(self, dag: Dag, blank: Entry) -> list[DagLaunch]:
         causes: list[Cause] = []
         condition = self._updated(dag.assets[0], blank, causes)
         causes = list({cause.job: cause for cause in causes}.values())
@@ -149,7 +151,7 @@ class Launcher:
         if _needs_several(dag.assets[0]):
             count = min(cause.launch.runs_a_day for cause in causes)
             entry = replace(blank, condition=condition, triggered=count > 1)
-            return [Launch(dag, entry, causes, count)]
+            return [DagLaunch(dag, entry, causes, count)]
         runs = (run for run in self.runs.get(dag.dag_id, ()) if run.kind != "scheduled")
         by_day = Counter(run.created // DAY for run in runs)
         updates = sum(cause.launch.runs_a_day for cause in causes)
@@ -177,12 +179,12 @@ class Launcher:
         self.estate.account.unsupported(what, self.place, name)
 
 
-def _caused(dag: Dag, blank: Entry, causes: list[Cause]) -> Launch:
+def _caused(dag: Dag, blank: Entry, causes: list[Cause]) -> DagLaunch:
     ends = every(
         Completed(cause.job, "passes" if len(causes) > 1 else "blocks") for cause in causes
     )
     entry = replace(blank, condition=ends, unsupported=list(blank.unsupported))
-    return Launch(dag, entry, causes, max(cause.launch.runs_a_day for cause in causes))
+    return DagLaunch(dag, entry, causes, max(cause.launch.runs_a_day for cause in causes))
 
 
 def _parts(condition: Any) -> list[Any] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from restart_dask.formats.airflow.database import Database
-from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.nights import PlacedRun
 from restart_dask.formats.airflow.occupancy import Span, by_pool, peak_load, recent_spans, width
 from restart_dask.formats.airflow.serialized import Task
@@ -23,7 +23,7 @@ def read_pools(database: Database, estate: Estate) -> set[str]:
 
 
 def add_limits(
-    runs: Mapping[Launch, Sequence[PlacedRun]], counting_deferred: set[str], estate: Estate
+    runs: Mapping[DagLaunch, Sequence[PlacedRun]], counting_deferred: set[str], estate: Estate
 ) -> None:
     """Give each task its needs. Sensors must have been settled."""
     missing = 0 if _DEFAULT_POOL in estate.pool_sizes else _UNLIMITED
@@ -58,7 +58,9 @@ def add_limits(
         estate.account.assumed(remark, entry.place, entry.name)
 
 
-def _add_needs(entry: Entry, task: Task, launch: Launch, runs_at_once: int, estate: Estate) -> None:
+def _add_needs(
+    entry: Entry, task: Task, launch: DagLaunch, runs_at_once: int, estate: Estate
+) -> None:
     dag, sizes = launch.dag, estate.pool_sizes
     # Airflow 2 limits the tasks of all runs of a DAG together, and Airflow 3 those of each.
     name, runs = (dag.dag_id, 1) if dag.version == 1 else (launch.entry.name, runs_at_once)
@@ -94,7 +96,7 @@ def _defer(entry: Entry, counting_deferred: set[str], estate: Estate) -> None:
 
 
 def _runs_at_once(
-    launch: Launch, recent: Sequence[PlacedRun], estate: Estate, *, is_wide: bool
+    launch: DagLaunch, recent: Sequence[PlacedRun], estate: Estate, *, is_wide: bool
 ) -> int:
     """For how many runs a limit on each must make room."""
     dag, entry = launch.dag, launch.entry

@@ -9,7 +9,7 @@ from restart_dask.formats.airflow.database import Database, opened
 from restart_dask.formats.airflow.deadlines import add_deadlines, read_alerts
 from restart_dask.formats.airflow.history import HistoryReader
 from restart_dask.formats.airflow.keys import NEWEST_VERSION
-from restart_dask.formats.airflow.launches import Launch, Launcher, read_producers
+from restart_dask.formats.airflow.launches import DagLaunch, LaunchFinder, read_producers
 from restart_dask.formats.airflow.limits import add_limits, read_pools
 from restart_dask.formats.airflow.nights import PlacedRun, place_runs
 from restart_dask.formats.airflow.runs import DagRun, read_runs
@@ -40,7 +40,7 @@ def read(location: str, known: Known) -> Source:
     by_dag: dict[str, list[DagRun]] = {}
     for run in runs:
         by_dag.setdefault(run.dag.dag_id, []).append(run)
-    launches = Launcher(dags, by_dag, producers, estate, place).launches()
+    launches = LaunchFinder(dags, by_dag, producers, estate, place).launches()
     for launch in launches:
         add_deadlines(launch.entry, launch.dag, alerts, estate)
         _account_for(launch, estate)
@@ -48,7 +48,7 @@ def read(location: str, known: Known) -> Source:
 
     dial = BatchClock.of(estate, known)
     placed = place_runs(runs, launches, dial.clock, estate.account)
-    runs_of: dict[Launch, list[PlacedRun]] = {launch: [] for launch in launches}
+    runs_of: dict[DagLaunch, list[PlacedRun]] = {launch: [] for launch in launches}
     for each in sorted(placed, key=lambda each: (each.date, each.repeat)):
         runs_of[each.launch].append(each)
     # Of two tasks with one priority, that of the earlier run goes first.
@@ -78,7 +78,7 @@ def _current_dags(database: Database, estate: Estate, place: Place) -> dict[str,
     return {dag.dag_id: dag for dag in current or dags}
 
 
-def _account_for(launch: Launch, estate: Estate) -> None:
+def _account_for(launch: DagLaunch, estate: Estate) -> None:
     dag, entry = launch.dag, launch.entry
     estate.account.modelled("DAGs", entry.name == dag.dag_id)
     estate.check_keys(entry, dag.unread, ())
@@ -91,11 +91,11 @@ def _account_for(launch: Launch, estate: Estate) -> None:
         estate.account.approximated(how, entry.place, entry.name)
 
 
-def _first_due(launch: Launch, dial: BatchClock) -> tuple[bool, float]:
+def _first_due(launch: DagLaunch, dial: BatchClock) -> tuple[bool, float]:
     return not launch.entry.starts, dial.timing(launch.entry, Timing(dial.opening)).not_before
 
 
-def _switch_off(launches: Sequence[Launch], runs: Sequence[DagRun], estate: Estate) -> None:
+def _switch_off(launches: Sequence[DagLaunch], runs: Sequence[DagRun], estate: Estate) -> None:
     """Paused DAGs and those that nothing starts do not run, unless no DAG would be left."""
     running = list(launches)
     paused = {each for each in launches if each.dag.is_paused}

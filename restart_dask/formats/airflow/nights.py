@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from restart_dask.formats.account import Account
-from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.runs import CLOCK_SKEW, DagRun
 from restart_dask.formats.airflow.timetables import date_of, time_of_day, zone_of
 from restart_dask.formats.estate.days import EVERY_DAY
@@ -24,7 +24,7 @@ class PlacedRun:
     """A run in its place in the batch."""
 
     run: DagRun
-    launch: Launch
+    launch: DagLaunch
     date: dt.date
     repeat: int
     """Which of the day's runs it is, from 0."""
@@ -36,28 +36,28 @@ class PlacedRun:
     """Whether it was due at a time that the DAG no longer has."""
 
 
-class _Event(NamedTuple):
+class _Signal(NamedTuple):
     """A task has triggered a DAG or updated an asset."""
 
     time: float
-    launch: Launch
+    launch: DagLaunch
     source: PlacedRun
     is_trigger: bool
 
 
 def place_runs(
-    runs: Sequence[DagRun], launches: Sequence[Launch], clock: Clock, account: Account
+    runs: Sequence[DagRun], launches: Sequence[DagLaunch], clock: Clock, account: Account
 ) -> list[PlacedRun]:
     """`runs` are in the order in which they were made, so each comes after its cause."""
-    of_dag: dict[str, list[Launch]] = {}
-    started_by: dict[Launch, list[tuple[str, Launch]]] = {}
+    of_dag: dict[str, list[DagLaunch]] = {}
+    started_by: dict[DagLaunch, list[tuple[str, DagLaunch]]] = {}
     for launch in launches:
         of_dag.setdefault(launch.dag.dag_id, []).append(launch)
         for cause in launch.causes:
             started_by.setdefault(cause.launch, []).append((cause.task.task_id, launch))
     regular = {run.dag.dag_id for run in runs if run.kind not in _BY_HAND}
-    events: dict[str, list[_Event]] = {name: [] for name in of_dag}
-    placed: dict[tuple[Launch, dt.date, int], PlacedRun] = {}
+    events: dict[str, list[_Signal]] = {name: [] for name in of_dag}
+    placed: dict[tuple[DagLaunch, dt.date, int], PlacedRun] = {}
     for run in runs:
         name, place = run.dag.dag_id, launches[0].entry.place
         if event := _take_cause(run, events[name]):
@@ -77,17 +77,17 @@ def place_runs(
     return list(placed.values())
 
 
-def _events(source: PlacedRun, started: Sequence[tuple[str, Launch]]) -> Iterator[_Event]:
+def _events(source: PlacedRun, started: Sequence[tuple[str, DagLaunch]]) -> Iterator[_Signal]:
     for task_id, launch in started:
         is_trigger = source.run.dag.by_id[task_id].trigger_dag_id == launch.dag.dag_id
         for attempt in source.run.attempts.get(task_id, ()):
             if is_trigger:
-                yield _Event(attempt.start, launch, source, True)
+                yield _Signal(attempt.start, launch, source, True)
             elif attempt.status == Status.SUCCESS and attempt.end:
-                yield _Event(attempt.end, launch, source, False)
+                yield _Signal(attempt.end, launch, source, False)
 
 
-def _take_cause(run: DagRun, events: list[_Event]) -> _Event | None:
+def _take_cause(run: DagRun, events: list[_Signal]) -> _Signal | None:
     """The latest event before a run that has not started another."""
     if run.kind in ("scheduled", "backfill"):
         return None
@@ -100,7 +100,7 @@ def _take_cause(run: DagRun, events: list[_Event]) -> _Event | None:
     return cause
 
 
-def _after(event: _Event, run: DagRun) -> PlacedRun:
+def _after(event: _Signal, run: DagRun) -> PlacedRun:
     launch, source = event.launch, event.source
     repeat = source.repeat if source.launch.runs_a_day == launch.runs_a_day else 0
     calendar_date = source.calendar_date if launch.caller else source.date
@@ -109,7 +109,7 @@ def _after(event: _Event, run: DagRun) -> PlacedRun:
     )
 
 
-def _by_the_clock(run: DagRun, launches: Sequence[Launch], clock: Clock) -> PlacedRun:
+def _by_the_clock(run: DagRun, launches: Sequence[DagLaunch], clock: Clock) -> PlacedRun:
     """As the run of the nearest start time among the launches of its DAG."""
     if not (timed := [launch for launch in launches if launch.entry.starts]):
         date = clock.day_at(dt.datetime.fromtimestamp(run.created, dt.UTC)).date

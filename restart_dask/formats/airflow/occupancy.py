@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.nights import PlacedRun
 from restart_dask.formats.estate.entry import Entry, Estate
 from restart_dask.model.graph import Floats
@@ -22,7 +22,7 @@ class Span(NamedTuple):
 
 
 def recent_spans(
-    runs: Mapping[Launch, Sequence[PlacedRun]], estate: Estate, *, days: int
+    runs: Mapping[DagLaunch, Sequence[PlacedRun]], estate: Estate, *, days: int
 ) -> Iterator[Span]:
     """The tries of the latest days with clock times."""
     timed = [each for own in runs.values() for each in own if each.is_on_time]
@@ -65,7 +65,7 @@ def peak_load(spans: Sequence[Span], pool: str | None = None) -> int:
     return int(load(spans, [span.start for span in spans], pool).max(initial=0))
 
 
-def width(launch: Launch, estate: Estate) -> int:
+def width(launch: DagLaunch, estate: Estate) -> int:
     """At most so many tasks of one run are active: one of each chain that covers the DAG."""
     chains: dict[str, int] = {}
     for task_id, before in launch.dag.upstream.items():

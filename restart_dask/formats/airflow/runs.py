@@ -35,7 +35,7 @@ _OF_A_TRY = (
 )
 
 
-class Attempt(NamedTuple):
+class TaskTry(NamedTuple):
     """One try of one instance of a task."""
 
     map_index: int
@@ -61,7 +61,7 @@ class DagRun:
     due: float | None
     queued: float | None
     timed_out: bool
-    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    attempts: dict[str, list[TaskTry]] = field(default_factory=dict)
     skipped: dict[str, float | None] = field(default_factory=dict)
     """When each task was skipped of which no instance ran."""
     widths: dict[str, int] = field(default_factory=dict)
@@ -147,7 +147,7 @@ def _first_checks(database: Database, since: float | None) -> dict[object, float
 def _add_task(
     run: DagRun, task_id: str, rows: list[tuple[Any, bool]], first_checks: Mapping[object, float]
 ) -> None:
-    instances: dict[int, list[Attempt]] = {}
+    instances: dict[int, list[TaskTry]] = {}
     skips = []
     # Where a try has two rows, the archived one says how it ended.
     for row, is_latest in sorted(rows, key=lambda each: (each[1], each[0].try_number or 0)):
@@ -165,27 +165,34 @@ def _add_task(
         if row.state == "skipped":
             skips.append(seconds(row.end_date))
         if tries and tries[-1].status in (Status.FAILED, Status.KILLED):
-            is_over = row.state in ("failed", *_NOT_RUN)
-            left = 0 if is_over else max(tries[-1].retries_left, 1)
-            tries[-1] = tries[-1]._replace(retries_left=left)
+            tries[-1:] = _after_failure(tries[-1], row)
     if attempts := [each for tries in instances.values() for each in _numbered(tries)]:
         run.attempts[task_id] = attempts
     elif skips and not run.timed_out:
         run.skipped[task_id] = skips[0]
 
 
-def _is_same(one: Attempt, other: Attempt) -> bool:
+def _after_failure(failed: TaskTry, latest: Any) -> list[TaskTry]:
+    """A last try that failed, and what the task's present state makes of it."""
+    if latest.state == "success":
+        at = max(seconds(latest.end_date) or 0.0, failed.end or failed.start)
+        return [failed, TaskTry(failed.map_index, failed.number + 1, at, at, Status.SKIPPED)]
+    is_over = latest.state in ("failed", *_NOT_RUN)
+    return [failed._replace(retries_left=0 if is_over else max(failed.retries_left, 1))]
+
+
+def _is_same(one: TaskTry, other: TaskTry) -> bool:
     return one.start == other.start or 0 < one.number == other.number
 
 
-def _numbered(tries: list[Attempt]) -> Iterator[Attempt]:
+def _numbered(tries: list[TaskTry]) -> Iterator[TaskTry]:
     for position, attempt in enumerate(sorted(tries, key=lambda each: each.start), 1):
         yield attempt if attempt.number else attempt._replace(number=position)
 
 
 def _attempt(
     row: Any, index: int, first_check: float | None, run: DagRun, *, is_latest: bool
-) -> Attempt | None:
+) -> TaskTry | None:
     """None for a row that stands for no try."""
     start, end, number = seconds(row.start_date), seconds(row.end_date), row.try_number or 0
     queued = seconds(row.queued_dttm)
@@ -198,24 +205,24 @@ def _attempt(
         # It has run if it was a sensor that failed softly, or `dagrun_timeout` cut it off.
         if not (start and end and number and end - start > START_UP_SECONDS):
             return None
-        return Attempt(
+        return TaskTry(
             index, number, start, end, Status.KILLED if run.timed_out else Status.SUCCESS
         )
     status = _STATUSES.get(row.state if row.state or is_latest else "failed")
     is_resuming = is_latest and row.state in _PENDING and (row.next_method or first_check)
     if start and (status == Status.RUNNING or is_resuming):
-        return Attempt(index, number, start, None, Status.RUNNING, deferred=deferred)
+        return TaskTry(index, number, start, None, Status.RUNNING, deferred=deferred)
     left = max(row.max_tries - number + 1, 0) if (row.max_tries or 0) > 0 else -1
     last_seen = end or seconds(row.updated_at)
     if status is not None and start and (end is None or end > start or (end == start and number)):
-        return Attempt(
+        return TaskTry(
             index, number, start, last_seen and max(start, last_seen), status, left, deferred
         )
     if row.state not in ("success", "failed"):
         return None
     # It was marked by hand, or it failed in the queue.
     at = last_seen or start or run.queued or run.due or 0.0
-    return Attempt(
+    return TaskTry(
         index, number, at, at, Status.FAILED if row.state == "failed" else Status.SKIPPED, left
     )
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.nights import PlacedRun
 from restart_dask.formats.airflow.serialized import Task
 from restart_dask.formats.estate.conditions import Completed, every
@@ -35,7 +35,7 @@ _STEADIER = 2
 
 
 def add_sensors(
-    launches: Sequence[Launch], runs: Mapping[Launch, Sequence[PlacedRun]], estate: Estate
+    launches: Sequence[DagLaunch], runs: Mapping[DagLaunch, Sequence[PlacedRun]], estate: Estate
 ) -> Links:
     """Settle the kind of each task that waits. All tasks must be in the estate."""
     first = {launch.dag.dag_id: launch for launch in reversed(launches)}
@@ -65,7 +65,7 @@ def _call(caller: Entry, called: Entry) -> None:
     caller.condition = Completed(called.name)
 
 
-def _targets(task: Task, other: Launch) -> list[str]:
+def _targets(task: Task, other: DagLaunch) -> list[str]:
     """The tasks that an `ExternalTaskSensor` awaits; none if some are not in their DAG."""
     dag = other.dag
     if group := task.external_task_group_id:
@@ -75,7 +75,7 @@ def _targets(task: Task, other: Launch) -> list[str]:
     return (named or list(dag.by_id)) if all(name in dag.by_id for name in named) else []
 
 
-def _can_pair(task: Task, launch: Launch, other: Launch) -> bool:
+def _can_pair(task: Task, launch: DagLaunch, other: DagLaunch) -> bool:
     """A task in the midst of a repeating DAG can only await the other's run of the same number."""
     is_first = not launch.dag.upstream[task.task_id]
     return is_first or launch.runs_a_day == 1 or other.runs_a_day in (1, launch.runs_a_day)
@@ -84,7 +84,7 @@ def _can_pair(task: Task, launch: Launch, other: Launch) -> bool:
 def _sense(
     sensor: Entry,
     task: Task,
-    other: Launch,
+    other: DagLaunch,
     targets: list[str],
     estate: Estate,
     *,
@@ -122,7 +122,7 @@ def _passes_before(
 
 
 def _classify(
-    entry: Entry, task: Task, launch: Launch, runs: Sequence[PlacedRun], estate: Estate
+    entry: Entry, task: Task, launch: DagLaunch, runs: Sequence[PlacedRun], estate: Estate
 ) -> None:
     entry.unsupported.append(f"the condition of its {task.operator or 'sensor'}")
     if task.external_dag_id:

@@ -140,7 +140,7 @@ class Task(_Serialized):
         return not self.is_sensor and (self.can_skip or any(w in self.operator for w in words))
 
 
-class TaskGroup(_Serialized):
+class SerializedGroup(_Serialized):
     """A group of tasks, which may be mapped or be a loop."""
 
     inert = keys.INERT_IN_GROUP
@@ -151,10 +151,14 @@ class TaskGroup(_Serialized):
     loop: Any = None
 
     @cached_property
-    def groups(self) -> list["TaskGroup"]:
+    def groups(self) -> list["SerializedGroup"]:
         """Those inside it, at any depth."""
         inner = (child for kind, child in self.children.values() if kind != "operator")
-        return [each for own in map(TaskGroup.model_validate, inner) for each in (own, *own.groups)]
+        return [
+            each
+            for own in map(SerializedGroup.model_validate, inner)
+            for each in (own, *own.groups)
+        ]
 
     @property
     def task_ids(self) -> list[str]:
@@ -186,7 +190,7 @@ class Dag(_Serialized):
     dag_id: str = _either("dag_id", "_dag_id", default=...)
     version: int = 1
     tasks: list[Task] = []
-    task_group: TaskGroup | None = _either("task_group", "_task_group")
+    task_group: SerializedGroup | None = _either("task_group", "_task_group")
     timetable: Timetable
     timezone: Any = None
     assets: list[Any] = []
@@ -226,7 +230,7 @@ class Dag(_Serialized):
         return {task.task_id: task for task in self.tasks}
 
     @property
-    def groups(self) -> list[TaskGroup]:
+    def groups(self) -> list[SerializedGroup]:
         return self.task_group.groups if self.task_group else []
 
     @cached_property

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.nights import PlacedRun
 from restart_dask.formats.airflow.occupancy import (
     Span,
@@ -33,7 +33,7 @@ _USUAL_LAG = (5.0, 60.0)
 """Its bounds in seconds, since on a full site most waits are no lags."""
 
 
-def add_site_limits(runs: Mapping[Launch, Sequence[PlacedRun]], estate: Estate) -> None:
+def add_site_limits(runs: Mapping[DagLaunch, Sequence[PlacedRun]], estate: Estate) -> None:
     """Add a pool for the site, and one for each queue, where they can run short."""
     groups: dict[str, set[Entry]] = {SITE: set()}
     for launch in runs:

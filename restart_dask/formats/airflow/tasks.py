@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf, prod
 from statistics import mean, median
 
-from restart_dask.formats.airflow.launches import Launch
+from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.runs import START_UP_SECONDS, DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, unwrapped
 from restart_dask.formats.airflow.timetables import lifetime
@@ -27,7 +27,7 @@ _AFTER_ALL = ("all_success", "none_skipped", "all_done_min_one_success")
 _AT_ONCE = ("always", "dummy")
 
 
-def add_tasks(launch: Launch, runs: Sequence[DagRun], estate: Estate) -> None:
+def add_tasks(launch: DagLaunch, runs: Sequence[DagRun], estate: Estate) -> None:
     """`runs` are those of this launch, oldest first."""
     dag, recent = launch.dag, runs[-RECENT_RUNS:]
     conditions, weights = _conditions(launch, runs), total_weights(dag)
@@ -69,7 +69,7 @@ def add_tasks(launch: Launch, runs: Sequence[DagRun], estate: Estate) -> None:
             estate.entries[launch.job(task_id)].unsupported.append(f"the loop '{group.group_id}'")
 
 
-def borrow_runtimes(launch: Launch, runs: Sequence[DagRun], estate: Estate) -> None:
+def borrow_runtimes(launch: DagLaunch, runs: Sequence[DagRun], estate: Estate) -> None:
     """For a launch that has never happened, from the other runs of its DAG."""
     for task_id in launch.dag.by_id:
         if lengths := _successes(task_id, runs[-RECENT_RUNS:]):
@@ -98,7 +98,7 @@ def behind_branches(dag: Dag) -> set[str]:
     return set(_reached(sides, {task.task_id: task.downstream for task in dag.tasks}))
 
 
-def _conditions(launch: Launch, runs: Sequence[DagRun]) -> dict[str, Condition]:
+def _conditions(launch: DagLaunch, runs: Sequence[DagRun]) -> dict[str, Condition]:
     dag = launch.dag
     recoveries = (task.task_id for task in dag.tasks if task.trigger_rule in _AFTER_FAILURE)
     downstream = {task.task_id: task.downstream for task in dag.tasks}

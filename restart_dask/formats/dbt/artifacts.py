@@ -153,7 +153,7 @@ class _Arguments(_Checked):
     exclude_resource_types: list[str] | None = None
 
 
-class Invocation(_Checked):
+class RunResults(_Checked):
     """A `run_results.json`: what one command did."""
 
     inert = keys.INERT_IN_RESULTS
@@ -191,7 +191,7 @@ class Invocation(_Checked):
         return types.difference(args.exclude_resource_types or ())
 
 
-def read_artifact(path: str) -> Manifest | Invocation:
+def read_artifact(path: str) -> Manifest | RunResults:
     """A manifest or run results, whichever the file says that it is."""
     with reporting(Path(path)):
         document = parse_json(read_text(Path(path), _LARGEST_ARTIFACT))
@@ -203,7 +203,7 @@ def read_artifact(path: str) -> Manifest | Invocation:
         try:
             if kind == "manifest":
                 return Manifest.model_validate(written | {"file": path})
-            invocation = Invocation.model_validate(written | {"file": path})
+            invocation = RunResults.model_validate(written | {"file": path})
         except ValidationError as error:
             raise first_problem(error) from None
         if (command := invocation.args.which) not in (*NODE_TYPES, "retry", "clone"):
@@ -214,7 +214,7 @@ def read_artifact(path: str) -> Manifest | Invocation:
         return invocation
 
 
-def unknowns(artifact: Manifest | Invocation) -> list[str]:
+def unknowns(artifact: Manifest | RunResults) -> list[str]:
     """What an artifact holds that this reader was not written for."""
     if isinstance(artifact, Manifest):
         kind, unread = "manifest", [key for it in artifact.all_nodes.values() for key in it.unread]

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import filterfalse
 
 from restart_dask.formats.account import Account
-from restart_dask.formats.dbt.artifacts import Invocation
-from restart_dask.formats.dbt.sequences import Command, ScriptRun
+from restart_dask.formats.dbt.artifacts import RunResults
+from restart_dask.formats.dbt.sequences import ScriptLine, ScriptRun
 from restart_dask.formats.source import Place
 from restart_dask.model.history import History, Status, Try
 
-JobNames = Mapping[Command, Mapping[str, str]]
+JobNames = Mapping[ScriptLine, Mapping[str, str]]
 """For each command of the batch, the job that each of its nodes is."""
 
 START_UP = ""
@@ -68,7 +68,7 @@ def _tries(run: ScriptRun, names: JobNames, account: Account) -> Iterator[Try]:
                 yield each._replace(job=job, date=run.date, number=number)
 
 
-def _by_node(invocations: list[Invocation], account: Account) -> dict[str, list[Try]]:
+def _by_node(invocations: list[RunResults], account: Account) -> dict[str, list[Try]]:
     """The tries of one invocation and its retries."""
     tries: dict[str, list[Try]] = {}
     done_in_part: set[str] = set()
@@ -96,7 +96,7 @@ def _by_node(invocations: list[Invocation], account: Account) -> dict[str, list[
     return tries
 
 
-def _unit_test_shifts(invocation: Invocation) -> dict[str, float]:
+def _unit_test_shifts(invocation: RunResults) -> dict[str, float]:
     """By how much to move a model's unit tests, so that they follow each other by name.
 
     `dbt build` takes them in another order each time, which would read as waits.

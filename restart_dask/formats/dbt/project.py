@@ -12,14 +12,14 @@ from restart_dask.formats.account import Account
 from restart_dask.formats.dbt import graph
 from restart_dask.formats.dbt.artifacts import (
     NODE_TYPES,
-    Invocation,
     Manifest,
     Node,
+    RunResults,
     read_artifact,
     unknowns,
 )
 from restart_dask.formats.dbt.history import START_UP, JobNames, history_of
-from restart_dask.formats.dbt.sequences import Command, real_work, script_runs, usual_script
+from restart_dask.formats.dbt.sequences import ScriptLine, real_work, script_runs, usual_script
 from restart_dask.formats.files import reporting
 from restart_dask.formats.source import Known, Place, Source
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
@@ -41,17 +41,17 @@ def read(paths: Sequence[str], known: Known, histories: Sequence[str] = ()) -> S
     by_id = {
         each.metadata.invocation_id or each.began: each
         for each in (*defining, *map(read_artifact, histories))
-        if isinstance(each, Invocation)
+        if isinstance(each, RunResults)
     }
     invocations = sorted(by_id.values(), key=lambda each: each.began)
-    artifacts: list[Manifest | Invocation] = [*filter(None, [manifest]), *invocations]
+    artifacts: list[Manifest | RunResults] = [*filter(None, [manifest]), *invocations]
     for what, file in {what: each.file for each in artifacts for what in unknowns(each)}.items():
         account.unsupported(what, Place(file))
 
     opens = parse_opening(known.opens) if known.opens else None
     clock = Clock(parse_zone(known.timezone or "UTC"), opens)
     runs = script_runs(real_work(invocations, account), clock)
-    script = usual_script(runs) if runs else [Command()]
+    script = usual_script(runs) if runs else [ScriptLine()]
     names = _job_names(_nodes(script, manifest, invocations, account))
     history = history_of(runs, names, account, is_timed=bool(opens)) if runs else History.of()
     if manifest is None:
@@ -70,11 +70,11 @@ def _latest(manifests: list[Manifest], account: Account) -> Manifest | None:
 
 
 def _nodes(
-    script: list[Command],
+    script: list[ScriptLine],
     manifest: Manifest | None,
-    invocations: list[Invocation],
+    invocations: list[RunResults],
     account: Account,
-) -> dict[Command, set[str]]:
+) -> dict[ScriptLine, set[str]]:
     """What each command lately ran, and new nodes that it is going to."""
     chosen = {
         command: {it.unique_id for each in command.invocations[-_RECENT:] for it in each.results}
@@ -123,7 +123,7 @@ def _runnable(manifest: Manifest, account: Account) -> set[str]:
     }
 
 
-def _job_names(nodes: Mapping[Command, set[str]]) -> JobNames:
+def _job_names(nodes: Mapping[ScriptLine, set[str]]) -> JobNames:
     """A node that runs again in a later command is ``NAME#2`` there."""
     seen: Counter[str] = Counter()
 
@@ -159,7 +159,7 @@ def _batch(manifest: Manifest, names: JobNames, known: Known, account: Account) 
 
 def _jobs(
     manifest: Manifest,
-    command: Command,
+    command: ScriptLine,
     names: Mapping[str, str],
     host: str,
     after: list[str],
@@ -190,7 +190,7 @@ def _jobs(
     return jobs
 
 
-def _usual_starts(command: Command) -> dict[str, float]:
+def _usual_starts(command: ScriptLine) -> dict[str, float]:
     """Nodes that are ready at the same moment keep the order in which they lately started."""
     starts: dict[str, list[float]] = {}
     for each in command.invocations[-_RECENT:]:
@@ -209,8 +209,8 @@ def _hooks(nodes: Mapping[str, Node], tag: str) -> list[str]:
 
 
 def _hosts(
-    script: list[Command], place: Place, known: Known, account: Account
-) -> tuple[dict[str, Any], dict[Command, str]]:
+    script: list[ScriptLine], place: Place, known: Known, account: Account
+) -> tuple[dict[str, Any], dict[ScriptLine, str]]:
     """The largest command's threads are the host `dbt`. Another number is a host of its own."""
     if not script[0].invocations:
         if HOST not in known.sized_hosts:

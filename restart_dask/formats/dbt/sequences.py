@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from restart_dask.formats.account import Account
-from restart_dask.formats.dbt.artifacts import Invocation
+from restart_dask.formats.dbt.artifacts import RunResults
 from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
@@ -25,17 +25,17 @@ _RECENT_DAYS = 14
 
 
 @dataclass(eq=False)
-class Command:
+class ScriptLine:
     """One line of the script: invocations of one kind with mostly the same nodes."""
 
-    invocations: list[Invocation] = field(default_factory=list)
+    invocations: list[RunResults] = field(default_factory=list)
     days: Calendar | None = None
 
     @property
     def which(self) -> str:
         return self.invocations[-1].args.which
 
-    def is_like(self, invocation: Invocation) -> bool:
+    def is_like(self, invocation: RunResults) -> bool:
         ours, theirs = self.invocations[-1].selected, invocation.selected
         return self.which == invocation.args.which and 2 * len(ours & theirs) >= len(ours | theirs)
 
@@ -45,14 +45,14 @@ class ScriptRun:
     """Commands that ran in turn, each with its invocation and then its retries."""
 
     date: dt.date
-    steps: dict[Command, list[Invocation]] = field(default_factory=dict)
+    steps: dict[ScriptLine, list[RunResults]] = field(default_factory=dict)
 
     @property
-    def invocations(self) -> list[Invocation]:
+    def invocations(self) -> list[RunResults]:
         return [invocation for own in self.steps.values() for invocation in own]
 
 
-def real_work(invocations: Sequence[Invocation], account: Account) -> list[Invocation]:
+def real_work(invocations: Sequence[RunResults], account: Account) -> list[RunResults]:
     """Without those whose times say nothing of a night's."""
     targets = Counter(each.args.target for each in invocations)
     kept = []
@@ -71,9 +71,9 @@ def real_work(invocations: Sequence[Invocation], account: Account) -> list[Invoc
     return kept
 
 
-def script_runs(invocations: Sequence[Invocation], clock: Clock) -> list[ScriptRun]:
+def script_runs(invocations: Sequence[RunResults], clock: Clock) -> list[ScriptRun]:
     """`invocations` are in the order of time."""
-    commands: list[Command] = []
+    commands: list[ScriptLine] = []
     runs: list[ScriptRun] = []
     for each in invocations:
         date = clock.day_at(dt.datetime.fromtimestamp(each.began, dt.UTC)).date
@@ -83,7 +83,7 @@ def script_runs(invocations: Sequence[Invocation], clock: Clock) -> list[ScriptR
         if earlier and _retries(each, earlier[-1], may_follow=may_follow):
             [*runs[-1].steps.values()][-1].append(each)
             continue
-        command = next((known for known in reversed(commands) if known.is_like(each)), Command())
+        command = next((known for known in reversed(commands) if known.is_like(each)), ScriptLine())
         commands += [] if command.invocations else [command]
         command.invocations.append(each)
         is_fresh = all(each.selected.isdisjoint(other.selected) for other in earlier)
@@ -93,7 +93,7 @@ def script_runs(invocations: Sequence[Invocation], clock: Clock) -> list[ScriptR
     return runs
 
 
-def _retries(invocation: Invocation, earlier: Invocation, *, may_follow: bool) -> bool:
+def _retries(invocation: RunResults, earlier: RunResults, *, may_follow: bool) -> bool:
     """`dbt retry` may record the command that it repeats in place of its own name."""
     args = invocation.args
     words = [word for word in (args.invocation_command or "").split() if not word.startswith("-")]
@@ -105,17 +105,17 @@ def _retries(invocation: Invocation, earlier: Invocation, *, may_follow: bool) -
     return may_follow and (invocation.selected <= undone or "result:" in str(args.select))
 
 
-def usual_script(runs: Sequence[ScriptRun]) -> list[Command]:
+def usual_script(runs: Sequence[ScriptRun]) -> list[ScriptLine]:
     """The longest command that runs on most days, and those that usually run with it, in order."""
     recent = sorted({run.date for run in runs})[-_RECENT_DAYS:]
-    dates: dict[Command, set[dt.date]] = {}
+    dates: dict[ScriptLine, set[dt.date]] = {}
     for run in (run for run in runs if run.date in recent):
         for command in run.steps:
             dates.setdefault(command, set()).add(run.date)
     main = max(dates, key=lambda it: (2 * len(dates[it]) >= len(recent), _usual_work(it)))
     with_main = [run for run in runs if main in run.steps]
     latest = [run for run in with_main if run.date in recent]
-    positions: dict[Command, list[int]] = {}
+    positions: dict[ScriptLine, list[int]] = {}
     for run in with_main:
         origin = list(run.steps).index(main)
         for position, command in enumerate(run.steps):
@@ -128,5 +128,5 @@ def usual_script(runs: Sequence[ScriptRun]) -> list[Command]:
     return script
 
 
-def _usual_work(command: Command) -> float:
+def _usual_work(command: ScriptLine) -> float:
     return median(sum(it.execution_time for it in each.results) for each in command.invocations)
