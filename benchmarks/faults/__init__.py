@@ -1,4 +1,4 @@
-"""Seeded faults against `run`, on a cluster of network namespaces under TLS. It needs root."""
+"""Seeded faults against `watch`, and as root against `run` in network namespaces under TLS."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import measure
-from benchmarks.faults import network
+from benchmarks.faults import network, watch
 from benchmarks.faults.promises import PROMISES
 from benchmarks.faults.scenario import KINDS, Outcome, play
 from benchmarks.faults.site import ROOT, site
@@ -25,8 +25,9 @@ def main(
     The `short` form has one night for each kind of fault.
     """
     nights = len(KINDS) if short else nights
+    watch.main(kills=4 if short else 12)
     if not network.is_allowed():
-        print("Skipped: this needs the right to make network namespaces, and iproute2.")
+        print("Skipped: the rest needs the right to make network namespaces, and iproute2.")
         return
     with ThreadPoolExecutor(side_by_side) as pool:
         outcomes = list(pool.map(_night, range(first, first + nights)))

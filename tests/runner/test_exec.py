@@ -71,6 +71,16 @@ def test_every_try_gets_the_whole_input(kind):
     assert done.stdout == data
 
 
+def test_a_command_that_enlarges_its_pipe_gets_each_byte_once():
+    script = (
+        "import fcntl, sys, time; fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, 1 << 16); time.sleep(0.2);"
+        "sys.stdout.buffer.write(sys.stdin.buffer.read())"
+    )
+    data, command = random.randbytes(200_000), [sys.executable, "-c", script]
+    wrapper = [sys.executable, "-m", "restart_dask", "exec", "--retries=1", "--"]
+    assert subprocess.check_output([*wrapper, *command], input=data, timeout=60) == data
+
+
 def shell(script):
     """Run a script in which `x` stands for ``restart-dask exec``."""
     program = f'x() {{ "{sys.executable}" -m restart_dask exec "$@"; }}; {script}'

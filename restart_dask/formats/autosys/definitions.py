@@ -221,7 +221,7 @@ class _Linker:
             if test.name != entry.name:
                 self._exclusions.append((entry.name, test.name))
             return Constant.OUTSIDE
-        if test.kind == "exitcode" or 0 < test.lookback < DAY / 2:
+        if test.kind in ("exitcode", "done") or 0 < test.lookback < DAY / 2:
             entry.unsupported.append(f"condition: {test.text}")
         if test.kind == "exitcode":
             how = f"the exit code of '{test.name}' is taken to be 0"

@@ -25,6 +25,7 @@ from restart_dask.formats.estate.days import (
     ALWAYS,
     EVERY_DAY,
     NEVER,
+    NO_DAY,
     Calendars,
     Days,
     intersection,
@@ -69,6 +70,7 @@ def steps_of(
             calendars.days(own, batch_clock.days_later(step.entry, step.timing)) if own else ALWAYS
         )
         _settle(step, days, steps, estate)
+    _flag_recoveries(estate)
     return {key: steps[key] for key in order + tangled}
 
 
@@ -196,6 +198,14 @@ def _settle(step: EstateStep, own: Days, steps: dict[str, EstateStep], estate: E
     if step.days not in (NEVER, due) and not step.is_end and not step.entry.triggered:
         remark = "a job whose predecessor is not scheduled is left out that day, with its SLAs"
         estate.account.assumed(remark, step.entry.place, step.entry.name)
+
+
+def _flag_recoveries(estate: Estate) -> None:
+    """`run` starts nothing on a failure, so it must refuse a job whose failure starts another."""
+    for entry in estate.entries.values():
+        for atom in atoms(entry.condition) if entry.days != NO_DAY else ():
+            if isinstance(atom, Failed):
+                estate.entries[atom.name].unsupported.append(f"its failure starts '{entry.name}'")
 
 
 def _days_met(condition: Condition, steps: dict[str, EstateStep]) -> Days:

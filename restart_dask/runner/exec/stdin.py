@@ -62,14 +62,13 @@ class Input:
             os.close(sink)
 
     def _replay_and_record(self, sink: int, ended: int) -> None:
-        # A pipe of one page is writable only when the command has read all that is in it.
         page = fcntl.fcntl(sink, fcntl.F_SETPIPE_SZ, 1)
         if self._recording is None:
             self._recording = _unnamed_file()
         position = 0
         while chunk := os.pread(self._recording, page, position):
             position += os.write(sink, chunk)
-            if not _await(sink, select.POLLOUT, ended):
+            if not _await_empty(sink, ended):
                 return
         with ExitStack() as stack:
             scratch = stack.enter_context(_pipe())
@@ -78,7 +77,7 @@ class Input:
                 if not (chunk := self._peek(page, scratch)):
                     return
                 os.write(sink, chunk)
-                _await(sink, select.POLLOUT, ended)
+                _await_empty(sink, ended)
                 recording.write(os.read(self._source, len(chunk) - _unread_in(sink)))
 
     def _peek(self, size: int, scratch: tuple[int, int]) -> bytes:
@@ -99,6 +98,15 @@ def _unnamed_file() -> int:
 
 def _unread_in(pipe: int) -> int:
     return int(struct.unpack("i", fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)))[0])
+
+
+def _await_empty(pipe: int, ended: int) -> bool:
+    """A pipe of one page is writable only when it is empty. A reader may enlarge it, as pv does."""
+    while _await(pipe, select.POLLOUT, ended):
+        if not _unread_in(pipe):
+            return True
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1)
+    return False
 
 
 def _await(descriptor: int, event: int, ended: int) -> bool:
