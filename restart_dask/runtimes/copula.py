@@ -54,8 +54,8 @@ class Variation(NamedTuple):
         sign = shares @ known
         tonight = shares @ np.clip(seen * STEPS_A_UNIT, known.min(axis=1), known.max(axis=1))
         slope = np.maximum(centres @ (sign - sign.mean()), 0) / (ANALOGUES * (sign.var() + 1))
-        centres += slope[:, None] * (tonight - sign).astype(np.float32)
-        return self._replace(centres=in_steps(centres / STEPS_A_UNIT))
+        centres += np.outer(slope, (tonight - sign).astype(np.float32))
+        return self._replace(centres=_rounded(centres))
 
 
 class Analogues(NamedTuple):
@@ -86,4 +86,8 @@ class Analogues(NamedTuple):
 
 
 def in_steps(values: NDArray[np.floating]) -> Centres:
-    return np.asarray(np.clip(np.rint(values * STEPS_A_UNIT), -127, 127), np.int8, order="C")
+    return _rounded(values * STEPS_A_UNIT)
+
+
+def _rounded(steps: NDArray[np.floating]) -> Centres:
+    return np.rint(steps, out=steps).clip(-127, 127, out=steps).astype(np.int8, order="C")

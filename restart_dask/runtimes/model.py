@@ -142,7 +142,16 @@ class RuntimeModel:
         return {name: row for row, name in enumerate(self.names)}
 
     def restarts(self, rows: NDArray[np.integer]) -> Restarts:
-        """How a try of each of some jobs goes after a kill."""
+        """How a try of each of some jobs goes after a kill. Re-forecasts ask for the same."""
+        if (key := rows.astype(np.intp).tobytes()) not in self._restarts:
+            self._restarts[key] = self._worked_out_restarts(rows)
+        return self._restarts[key]
+
+    @cached_property
+    def _restarts(self) -> dict[bytes, Restarts]:
+        return {}
+
+    def _worked_out_restarts(self, rows: NDArray[np.integer]) -> Restarts:
         lasting, whole = self.residuals.lasting(rows.astype(np.intp)), self.residuals.whole[rows]
         tables, of_the_night = self.variation.tables[rows], np.zeros((len(rows), ANALOGUES))
         split = np.flatnonzero(lasting.any(axis=1))
