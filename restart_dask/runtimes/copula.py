@@ -90,4 +90,4 @@ def in_steps(values: NDArray[np.floating]) -> Centres:
 
 
 def _rounded(steps: NDArray[np.floating]) -> Centres:
-    return np.rint(steps, out=steps).clip(-127, 127, out=steps).astype(np.int8, order="C")
+    return np.asarray(np.rint(steps, out=steps).clip(-127, 127, out=steps), np.int8, order="C")

@@ -19,7 +19,7 @@ _CELLS_A_BLOCK = 2**16
 _Columns = TypeVar("_Columns")
 
 
-class Decomposition(NamedTuple):
+class Components(NamedTuple):
     """``log(runtime + offset) = explained + adjusted``. Tables are ``[job, night]``."""
 
     offset: Floats
@@ -36,7 +36,7 @@ class Decomposition(NamedTuple):
     workload: Response
 
 
-def decomposed(record: Record, belongs: Flags, jobs: slice) -> Decomposition:
+def decomposed(record: Record, belongs: Flags, jobs: slice) -> Components:
     """Some rows of a record. `belongs` is `patterns_on` of its dates."""
     runtime, censored = record.runtime[jobs], record.censored[jobs]
     finest = np.fmin.reduce(np.where(runtime > 0, runtime, 1.0), axis=1, initial=1.0)
@@ -69,7 +69,7 @@ def decomposed(record: Record, belongs: Flags, jobs: slice) -> Decomposition:
         amounts -= seasonal_effects(amounts, record.dates, belongs) @ belongs.T
         workload.exponent[rows], workload.error[rows] = response(adjusted[rows], amounts)
         by_workload[rows] = workload.exponent[rows, None] * amounts
-    return Decomposition(offset, explained, adjusted, by_workload, seasonal, cpus, workload)
+    return Components(offset, explained, adjusted, by_workload, seasonal, cpus, workload)
 
 
 def blocks_of(record: Record) -> list[slice]:
