@@ -112,8 +112,11 @@ def _after(event: _Signal, run: DagRun) -> PlacedRun:
 def _by_the_clock(run: DagRun, launches: Sequence[DagLaunch], clock: Clock) -> PlacedRun:
     """As the run of the nearest start time among the launches of its DAG."""
     if not (timed := [launch for launch in launches if launch.entry.starts]):
-        date = clock.day_at(dt.datetime.fromtimestamp(run.created, dt.UTC)).date
-        return PlacedRun(run, launches[0], date, 0, date, True)
+        # A run by hand, of a DAG that tasks start, was not made when it would have been.
+        is_on_time = not (launches[0].causes and run.kind in _BY_HAND)
+        made = run.created if is_on_time else run.due or run.created
+        date = clock.day_at(dt.datetime.fromtimestamp(made, dt.UTC)).date
+        return PlacedRun(run, launches[0], date, 0, date, is_on_time)
     zone, is_scheduled = zone_of(timed[0].entry), run.kind == "scheduled"
     is_outside = not is_scheduled and not run.dag.timetable.expressions
     due = run.created if is_outside or run.due is None else run.due

@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from math import inf
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 from restart_dask.formats.account import Account
@@ -178,9 +176,8 @@ def _jobs(
     parents = {hook: [before] for hooks in (first, last) for before, hook in pairwise(hooks)}
     parents |= {name: before or first[-1:] for name, before in waits.items()}
     parents |= dict.fromkeys(last[:1], leaves)
-    starts = _usual_starts(command)
     jobs: dict[str, dict[str, Any]] = {}
-    for name in (*first, *sorted(waits, key=lambda name: starts.get(name, inf)), *last):
+    for name in (*first, *waits, *last):
         account.modelled(
             f"{nodes[name].resource_type}s".replace("operation", "hook").replace("_", " ")
         )
@@ -188,16 +185,6 @@ def _jobs(
         keys |= {"host": host} if name in waits else {}
         keys |= {"queue_priority": 1} if name in in_a_thread else {}
     return jobs
-
-
-def _usual_starts(command: ScriptLine) -> dict[str, float]:
-    """Nodes that are ready at the same moment keep the order in which they lately started."""
-    starts: dict[str, list[float]] = {}
-    for each in command.invocations[-_RECENT:]:
-        for result in each.results:
-            if result.start:
-                starts.setdefault(result.unique_id, []).append(result.start - each.began)
-    return {name: median(own) for name, own in starts.items()}
 
 
 def _hooks(nodes: Mapping[str, Node], tag: str) -> list[str]:
