@@ -25,11 +25,13 @@ from restart_dask.model.graph import Flags, Floats
 
 STAGES = ((16, 0.3), (4, 0.2), (1, 0.1))
 """One in how many of the nights each stage uses, and its temperature."""
-FEWEST_MISSES = 12
+FEWEST_MISSES = 8
 """That a stage must allow, or its nights say nothing of the confidence."""
 ROUNDS = 6
 """Of a stage. A single night yields few paths in a round, and gets `ROUNDS_ON_ONE_NIGHT`."""
 ROUNDS_ON_ONE_NIGHT = 60
+SLOW_WORK = 40_000_000
+"""Nodes times nights from which a stage has half as many rounds, and repairs are bolder."""
 RUNS = 2
 """Independent annealing runs in a round, of which the best is taken."""
 MOST_RETRIALS = 4
@@ -47,6 +49,7 @@ class LocalSearch:
         self.actions, self.savings = evaluator.scenarios.actions, Savings.of(evaluator.scenarios)
         self.cost = np.array([action.cost for action in self.actions])
         self.group = group_numbers(self.actions)
+        self.first_risk = float(np.max(evaluator.risk))
         self.paths: list[LatePaths] = []
         self.rounds, self.latest, self.least_risk = 0, NOTHING, np.ones(1)
 
@@ -71,18 +74,32 @@ class LocalSearch:
         return best and self._without_needless_queue_actions(best)
 
     def stricter(self, plan: Plan, shortfall: Floats) -> Plan | None:
-        """A plan whose chance in each row beats this one's by more than its `shortfall`."""
+        """A plan whose chance in each row should beat this one's by more than its `shortfall`."""
         score = self.evaluator.score(plan)
         risk, margin = (
             1 - score.row_chances,
             self._error * (HURRIED_ERRORS if self.limit.expired else 0.5),
         )
-        self._aim_at(
-            np.where(shortfall > 0, risk - shortfall - margin, np.maximum(risk, score.risk))
-        )
-        if replace(score, risk=self.evaluator.risk).met:
+        lower = risk * self.first_risk / (self.first_risk + shortfall.clip(0) + 1e-12) - margin
+        self._aim_at(np.where(shortfall > 0, lower, np.maximum(risk, score.risk)))
+        if (score := replace(score, risk=self.evaluator.risk)).met:
             return None
-        return self.improved(self._plan(self._taken(plan)))
+        whole = self._plan(self._taken(plan))
+        return (
+            self._repaired(plan, score) if self._is_slow and whole == plan else self.improved(whole)
+        )
+
+    @property
+    def _is_slow(self) -> bool:
+        return self.evaluator.scenarios.work * len(self.evaluator.nights) > SLOW_WORK
+
+    @property
+    def _rounds(self) -> int:
+        return (
+            ROUNDS_ON_ONE_NIGHT
+            if len(self.evaluator.nights) == 1
+            else ROUNDS // (1 + self._is_slow)
+        )
 
     @property
     def _error(self) -> float:
@@ -115,7 +132,7 @@ class LocalSearch:
 
     def improved(self, plan: Plan, temperature: float = STAGES[-1][1]) -> Plan | None:
         """A plan near this one that meets the targets, and is as cheap as can be found."""
-        best, rounds = None, ROUNDS if len(self.evaluator.nights) > 1 else ROUNDS_ON_ONE_NIGHT
+        best, rounds = None, self._rounds
         score = self._observe(plan)
         for number in range(rounds):
             if score.met:
@@ -131,21 +148,23 @@ class LocalSearch:
                 break
             plan, score = found, self._observe(found)
         if best is None or _price(plan) < _price(best):
-            repaired = self._repaired(plan, score, rounds)
+            repaired = self._repaired(plan, score)
             best = min((it for it in (best, repaired) if it is not None), key=_price, default=None)
         if best is not None:
             self.limit.report("searching", cost_of(best), tried=number + 1)
         return best
 
-    def _repaired(self, plan: Plan, score: Score, rounds: int) -> Plan | None:
+    def _repaired(self, plan: Plan, score: Score) -> Plan | None:
         """Add actions until the targets are met.
 
         Each round aims further beyond them, since other paths take the place of those it mends.
         """
-        for number in range(2 * rounds):
+        for number in range(2 * max(self._rounds, ROUNDS)):
             if score.met or self.evaluator.limit.expired:
                 break
-            beyond = (2**number - 1) / 2 if self.limit.expired else number / 4
+            beyond = (
+                2.0 ** min(number - 1, 8) if self.limit.expired or self._is_slow else number / 4
+            )
             if (found := self._anneal(plan, score, 0.0, beyond)) == plan:
                 return None
             plan, score = found, self._observe(found)

@@ -30,13 +30,13 @@ SAMPLING_ERRORS = 3.0
 """Beyond which a difference is taken to be sure."""
 CONFIRMATIONS = 6
 
-FEWEST_MISSES, USUAL_MISSES, MOST_MISSES = 50, 500, 1500
+FEWEST_MISSES, USUAL_MISSES, MOST_MISSES = 200, 500, 1500
 """A search has enough nights for its plan to miss so many."""
-SMALL_WORK, MOST_WORK = 6_000_000, 50_000_000
+SMALL_WORK, MOST_WORK = 6_000_000, 100_000_000
 """Nodes times nights up to which it takes more nights than usual, and beyond which fewer."""
 MOST_NIGHTS = 200_000
 CONFIRMING_NIGHTS = 3
-"""For each night of the search."""
+"""For each night of the search; half as many where that has its `MOST_WORK`."""
 
 _FIRST_NIGHT, _NIGHTS_APART = 2**28, 2**20
 """Far beyond the nights of any forecast, and more than a search or a confirmation takes."""
@@ -116,14 +116,15 @@ def _out_of_reach(standard: Standard, evaluator: Evaluator, nights: int) -> bool
 def _shortfall(
     standard: Standard, evaluator: Evaluator, plan: Plan, unseen: Iterator[int]
 ) -> Floats:
-    """Confirm a plan on new nights. A few are enough for one that is clearly safe."""
+    """Confirm a plan on new nights. A few are enough where the outcome is clear."""
     standard.confirming.report("confirming")
     first, few = next(unseen), len(evaluator.nights) // 4
-    nights = range(first, first + CONFIRMING_NIGHTS * len(evaluator.nights))
+    is_slow = evaluator.scenarios.work * len(evaluator.nights) >= MOST_WORK
+    nights = range(first, first + CONFIRMING_NIGHTS * len(evaluator.nights) // (1 + is_slow))
     scenarios = replace(evaluator.scenarios, actions=tuple(sorted(plan)))
     evaluator = replace(evaluator, scenarios=scenarios, limit=standard.confirming, reused=False)
     score = replace(evaluator, nights=nights[:few]).score(plan)
-    if score.chance < 1 - standard.risk + SAMPLING_ERRORS * standard_error(standard.risk, few):
+    if abs(1 - standard.risk - score.chance) < SAMPLING_ERRORS * standard_error(standard.risk, few):
         score = evaluator.scored(
             [score.late, replace(evaluator, nights=nights[few:]).score(plan).late]
         )
