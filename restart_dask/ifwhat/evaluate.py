@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from restart_dask.ifwhat.levers.actions import Action, Plan
-from restart_dask.ifwhat.scenarios import Block, ScenarioSet
+from restart_dask.ifwhat.scenarios import NightBlock, ScenarioSet
 from restart_dask.ifwhat.targets import Score
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.model.graph import Floats
@@ -37,7 +37,10 @@ class Evaluator:
     """Gives the lateness under a plan, where a plan may change which runs take place."""
 
     def map(
-        self, function: Callable[[ScenarioSet, Block, _Asked], _Value], asked: _Asked, name: str
+        self,
+        function: Callable[[ScenarioSet, NightBlock, _Asked], _Value],
+        asked: _Asked,
+        name: str,
     ) -> list[_Value]:
         """``function(scenarios, block, asked)`` for the blocks in order, and for at least one."""
         blocks = self.scenarios.blocks(self.nights)
@@ -69,15 +72,15 @@ class Evaluator:
 
 def _on_block(
     scenarios: ScenarioSet,
-    item: tuple[Callable[[ScenarioSet, Block, _Asked], _Value], _Asked, range, bool],
+    item: tuple[Callable[[ScenarioSet, NightBlock, _Asked], _Value], _Asked, range, bool],
 ) -> _Value:
     function, asked, nights, keep = item
     return function(scenarios, scenarios.draw(nights, keep=keep), asked)
 
 
-def _late(scenarios: ScenarioSet, block: Block, plan: Plan) -> Floats:
+def _late(scenarios: ScenarioSet, block: NightBlock, plan: Plan) -> Floats:
     return scenarios.schedule(block, plan).late
 
 
-def _least_late(scenarios: ScenarioSet, block: Block, actions: Sequence[Action]) -> Floats:
+def _least_late(scenarios: ScenarioSet, block: NightBlock, actions: Sequence[Action]) -> Floats:
     return scenarios.optimistic(block, actions).late

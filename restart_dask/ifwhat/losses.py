@@ -12,7 +12,7 @@ import numpy as np
 
 from restart_dask.ifwhat.evaluate import Evaluator
 from restart_dask.ifwhat.levers.actions import Action, Aspect, Plan
-from restart_dask.ifwhat.scenarios import Block, ScenarioSet, Schedule
+from restart_dask.ifwhat.scenarios import NightBlock, ScenarioSet, Schedule
 from restart_dask.ifwhat.targets import Score, is_deadline
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.model.graph import Flags, Floats
@@ -70,7 +70,7 @@ def shows_in_slack(evaluator: Evaluator, action: Action) -> bool:
     )
 
 
-def _late_without(scenarios: ScenarioSet, block: Block, asked: _Measurement) -> Floats:
+def _late_without(scenarios: ScenarioSet, block: NightBlock, asked: _Measurement) -> Floats:
     """``[action, row, night]``, after the same for the whole plan."""
     schedule = scenarios.schedule(block, asked.plan)
     tables = [Score(schedule.late, 0, asked.joint).rows]
@@ -87,7 +87,7 @@ def _late_without(scenarios: ScenarioSet, block: Block, asked: _Measurement) -> 
 
 
 def overruns(
-    scenarios: ScenarioSet, block: Block, schedule: Schedule, binding: Flags | None = None
+    scenarios: ScenarioSet, block: NightBlock, schedule: Schedule, binding: Flags | None = None
 ) -> Floats:
     """How late the worst path through each node is, along the `binding` edges or along all."""
     runtime, edges = schedule.runtime, schedule.graph.predecessors
@@ -103,7 +103,7 @@ def overruns(
 
 
 class _Slack:
-    def __init__(self, scenarios: ScenarioSet, block: Block, schedule: Schedule) -> None:
+    def __init__(self, scenarios: ScenarioSet, block: NightBlock, schedule: Schedule) -> None:
         self.scenarios, self.block, self.schedule = scenarios, block, schedule
         edges = schedule.graph.predecessors
         outright = ~schedule.graph.waits_for_first[edges.owners()]

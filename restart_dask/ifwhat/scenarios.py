@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restart_dask.ifwhat.levers.actions import Action, Aspect, Change, Plan, Variant, changes_of
+from restart_dask.ifwhat.levers.actions import Action, Aspect, NodeChange, Plan, Variant, changes_of
 from restart_dask.ifwhat.targets import is_deadline, lateness
 from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
 from restart_dask.model.overlay import Host
@@ -30,7 +30,7 @@ QUEUE_WORK = 5
 """How many times longer a node takes to simulate where it may have to wait for slots."""
 
 
-class Block(NamedTuple):
+class NightBlock(NamedTuple):
     """Some nights with no lever pulled, as ``[row, night]``."""
 
     release: Floats
@@ -63,7 +63,7 @@ class ScenarioSet:
     """None for the typical night."""
     actions: tuple[Action, ...] = ()
     """On simulated nights, all that a plan may hold."""
-    _kept: dict[range, Block] = field(default_factory=dict, init=False)
+    _kept: dict[range, NightBlock] = field(default_factory=dict, init=False)
     _shapes: dict[Plan, tuple[Problem, Flags]] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[type["ScenarioSet"], tuple[Any, ...]]:
@@ -129,27 +129,27 @@ class ScenarioSet:
         found = dict.fromkeys(each.variant for each in changes if each.variant)
         return {variant: place for place, variant in enumerate(found)}
 
-    def within(self, changes: Iterable[Change]) -> Iterable[Change]:
+    def within(self, changes: Iterable[NodeChange]) -> Iterable[NodeChange]:
         return (each for each in changes if self.row[each.node] >= 0)
 
     def blocks(self, nights: range) -> list[range]:
         size = 2 ** max((BLOCK_CELLS // max(len(self.nodes), 128)).bit_length() - 1, 4)
         return [nights[first : first + size] for first in range(0, len(nights), size)]
 
-    def draw(self, nights: range, *, keep: bool = False) -> Block:
+    def draw(self, nights: range, *, keep: bool = False) -> NightBlock:
         if self.simulation is None:
             tables = self.problem.release, self.problem.lag, self.problem.runtime
-            return Block._make([*(it[:, None] for it in tables), np.zeros((0, 1))])
+            return NightBlock._make([*(it[:, None] for it in tables), np.zeros((0, 1))])
         if (block := self._kept.get(nights)) is None:
             variants = np.empty((len(self.variants), len(nights)))
             for simulation, nodes, places in self._varied:
                 variants[places] = simulation.draws(nights, nodes).runtime
-            block = Block(*self.simulation.draws(nights, self.nodes), variants=variants)
+            block = NightBlock(*self.simulation.draws(nights, self.nodes), variants=variants)
             if keep and (len(self._kept) + 1) * block.runtime.size <= KEPT_CELLS:
                 self._kept[nights] = block
         return block
 
-    def schedule(self, block: Block, plan: Plan) -> Schedule:
+    def schedule(self, block: NightBlock, plan: Plan) -> Schedule:
         changes = [*self.within(changes_of(plan))]
         runtime = block.runtime.copy() if changes else block.runtime
         for change in changes:
@@ -162,7 +162,7 @@ class ScenarioSet:
         release = self._released(block.release, problem, changes, opening=0.0)
         return self._scheduled(problem, kept, release, block.lag, runtime)
 
-    def optimistic(self, block: Block, actions: Iterable[Action]) -> Schedule:
+    def optimistic(self, block: NightBlock, actions: Iterable[Action]) -> Schedule:
         """Each night with whichever actions suit it best, and no queues: no plan does better.
 
         It says nothing of the alarms that a faster job can raise, so those count as met.
@@ -185,7 +185,7 @@ class ScenarioSet:
                 late[:] = -np.inf
         return found
 
-    def runtime_under(self, change: Change, block: Block) -> Floats:
+    def runtime_under(self, change: NodeChange, block: NightBlock) -> Floats:
         if change.variant and self.simulation:
             return np.asarray(block.variants[self.variants[change.variant]])
         return np.asarray(block.runtime[self.row[change.node]] * change.factor)
@@ -197,7 +197,7 @@ class ScenarioSet:
         late = lateness(self.row_targets, times)
         return Schedule(problem.graph, kept, release, runtime, times, blocker, late)
 
-    def _dropping(self, changes: list[Change]) -> tuple[Problem, Flags]:
+    def _dropping(self, changes: list[NodeChange]) -> tuple[Problem, Flags]:
         part, kept = self.part, np.ones(len(self.part.graph.predecessors.nodes), np.bool_)
         if dropped := [each.edge for each in changes if each.aspect is Aspect.DEPENDENCY]:
             kept[self.edge_row[dropped]] = False
@@ -206,7 +206,7 @@ class ScenarioSet:
         return part, kept
 
     def _released(
-        self, release: Floats, problem: Problem, changes: list[Change], opening: float
+        self, release: Floats, problem: Problem, changes: list[NodeChange], opening: float
     ) -> Floats:
         """A job that is left with no dependency and no start time starts at the `opening`."""
         shifts: dict[int, float] = {}
@@ -221,7 +221,7 @@ class ScenarioSet:
             release[row] -= shift
         return release
 
-    def _reshaped(self, plan: Plan, changes: list[Change]) -> tuple[Problem, Flags]:
+    def _reshaped(self, plan: Plan, changes: list[NodeChange]) -> tuple[Problem, Flags]:
         """With the plan's dependencies and slots. Ranks in a queue follow the typical night."""
         problem, kept = self._dropping(changes)
         if not problem.queues:

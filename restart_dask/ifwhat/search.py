@@ -11,7 +11,7 @@ from restart_dask.analysis.fidelity import fidelity
 from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Proposal, Standing, Status
 from restart_dask.ifwhat.levers.actions import NOTHING, Action, Found, Plan, affordable, cost_of
 from restart_dask.ifwhat.levers.candidates import Candidates
-from restart_dask.ifwhat.levers.kinds import Restarts
+from restart_dask.ifwhat.levers.kinds import RestartPolicy
 from restart_dask.ifwhat.planner.base import Planner
 from restart_dask.ifwhat.planner.best_effort import best_effort, obstacles
 from restart_dask.ifwhat.planner.frontier import frontier
@@ -86,7 +86,7 @@ def _answer(planner: Planner) -> IfWhat:
     plan, kept = found.plan, goal
     if plan is None or not affordable(found.cost, question.budget):
         plan, kept = _best_effort(planner, goal, found)
-        if planner.figures(plan, goal).score.met and plan and not planner.searching.expired:
+        if plan and not planner.searching.expired and planner.holds(plan, goal):
             # A heuristic may miss a plan, and on simulated nights a bound may be unlucky.
             found, kept = Found(plan, found.bound if found.bound <= cost_of(plan) else 0.0), goal
     is_cut_short = planner.searching.expired
@@ -101,14 +101,18 @@ def _answer(planner: Planner) -> IfWhat:
         found, question.budget, provable=provable and (not checked or checked.reliable)
     )
     points = frontier(planner, goal, plan) if question.frontier else ()
+    unchanged = _proposal(planner, NOTHING, goal, goal, _blocked(planner, NOTHING))
     is_cut_short = planner.searching.expired if points else is_cut_short and status != "optimal"
+    is_cut_short |= (
+        bool(planner.confidence) and min(unchanged.nights, proposal.nights) < question.nights
+    )
     answer = IfWhat(
         candidates=candidates,
         status=status,
         bound=found.bound,
         confidence=planner.confidence,
         deadline=next((target.limit for target in goal if not target.name), None),
-        unchanged=_proposal(planner, NOTHING, goal, goal, _blocked(planner, NOTHING)),
+        unchanged=unchanged,
         proposal=proposal,
         frontier=points,
         blocked=stuck,
@@ -228,7 +232,7 @@ def _remarks(planner: Planner, answer: IfWhat) -> Iterator[str]:
     if unsure := [
         it.name
         for it in sorted(plan)
-        if isinstance(it, Restarts) and it.policy.fresh < SURELY_FRESH
+        if isinstance(it, RestartPolicy) and it.policy.fresh < SURELY_FRESH
     ]:
         yield (
             f"the plan allows that a slow try of {some_of(unsure, 3)} may be as slow again after a "

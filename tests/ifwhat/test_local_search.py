@@ -15,7 +15,7 @@ from restart_dask.api.if_what import if_what
 from restart_dask.ifwhat.evaluate import Evaluator
 from restart_dask.ifwhat.levers.actions import strongest
 from restart_dask.ifwhat.levers.candidates import Candidates
-from restart_dask.ifwhat.local_search.annealing import Covering, Run, annealed
+from restart_dask.ifwhat.local_search.annealing import AnnealingRun, Covering, annealed
 from restart_dask.ifwhat.local_search.late_paths import LatePaths, Savings, Tracing, traced
 from restart_dask.ifwhat.losses import losses
 from restart_dask.ifwhat.planner import confirmation
@@ -103,7 +103,7 @@ def test_annealing_finds_the_cheapest_cover_of_a_small_problem(seed):
     paths = LatePaths(sparse.csr_array(savings), need, row, night)
     covering = Covering.of(paths, row, allowed, cost, group, need.max())
     least, taken = min(
-        (annealed(covering, Run(np.zeros(8, bool), 1.0, run)) for run in range(4)),
+        (annealed(covering, AnnealingRun(np.zeros(8, bool), 1.0, run)) for run in range(4)),
         key=lambda each: each[0],
     )
     assert is_valid(taken)

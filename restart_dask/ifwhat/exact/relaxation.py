@@ -2,7 +2,7 @@
 
 Each node becomes two events, its being ready and its end. Arcs stand for start times, for
 dependencies, for run times, and for deadlines, which lead to the sink with a negative length.
-Each `Change` of an action is a mode of one arc.
+Each `NodeChange` of an action is a mode of one arc.
 
 Every plan that meets the targets is on time in the network, so its optimum is a bound. The two
 are the same problem unless slots are limited, a process has an alarm on its span, or a job that
@@ -22,7 +22,7 @@ from restart_dask.formats.files import collector_paused
 from restart_dask.ifwhat.exact.network import PRIVATE, Modes, Network, Picks, Solution
 from restart_dask.ifwhat.exact.passes import Arcs, earliest, remaining
 from restart_dask.ifwhat.exact.tighten import efficient
-from restart_dask.ifwhat.levers.actions import Action, Aspect, Change, Plan
+from restart_dask.ifwhat.levers.actions import Action, Aspect, NodeChange, Plan
 from restart_dask.ifwhat.targets import Targets, is_deadline, limits_a_span
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.schedule.problem import Problem
@@ -180,7 +180,7 @@ class _Choices:
     ) -> None:
         self.problem, self.skeleton, self.actions, self.alarms = problem, skeleton, actions, alarms
         of_hosts = {it: option for option, it in enumerate(actions) if it.owner == "host"}
-        self.at: dict[int, list[tuple[Change, float, Picks, int]]] = defaultdict(list)
+        self.at: dict[int, list[tuple[NodeChange, float, Picks, int]]] = defaultdict(list)
         for option, action in enumerate(actions):
             one, *others = action.changes
             is_shared = action.owner == "host" or any(it.given == one.given for it in others)

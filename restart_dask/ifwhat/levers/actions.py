@@ -1,6 +1,6 @@
 """A lever as it works on one night, and plans, which are sets of such actions.
 
-An action lists its `Change`s to the arrays of the `Problem`. Simulation, the exact network and
+An action lists its `NodeChange`s to the arrays of the `Problem`. Simulation, the exact network and
 the local search read only those, so none of them knows the kinds of lever.
 """
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Aspect(Enum):
-    """What a `Change` bears on."""
+    """What a `NodeChange` bears on."""
 
     RUNTIME = auto()
     RELEASE = auto()
@@ -40,7 +40,7 @@ class Variant(NamedTuple):
     scale: float = 1.0
 
 
-class Change(NamedTuple):
+class NodeChange(NamedTuple):
     """What an action does to one node."""
 
     aspect: Aspect
@@ -76,7 +76,7 @@ class Action(ABC):
     key: Key
     name: str
     lever: Lever
-    changes: tuple[Change, ...]
+    changes: tuple[NodeChange, ...]
 
     @classmethod
     @abstractmethod
@@ -186,7 +186,7 @@ def group_numbers(actions: Iterable[Action]) -> Indices:
     return np.array([numbers.setdefault(it.group, len(numbers)) for it in actions], np.int32)
 
 
-def changes_of(plan: Plan) -> Iterator[Change]:
+def changes_of(plan: Plan) -> Iterator[NodeChange]:
     """Those that hold in a plan. Of two that set the same run time, the later one counts."""
     for action in sorted(plan, key=attrgetter("key")):
         yield from (each for each in action.changes if each.given is None or each.given in plan)

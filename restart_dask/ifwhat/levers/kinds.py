@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from restart_dask.analysis.wait_or_restart import restart_now
-from restart_dask.ifwhat.levers.actions import Action, Aspect, Change, Key, Plan, Variant
+from restart_dask.ifwhat.levers.actions import Action, Aspect, Key, NodeChange, Plan, Variant
 from restart_dask.model.dependencies import names_in
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.levers import Lever
@@ -32,7 +32,7 @@ class _Speedup(_OfRuntime):
 
     @classmethod
     def offered(cls, key: Key, name: str, lever: Lever, tonight: "Candidates") -> Self | None:
-        changes: list[Change] = []
+        changes: list[NodeChange] = []
         for host in (None, *tonight.cpus_on_sale(name)) if tonight.median(name) else ():
             factor = cls._factor(name, lever, host.value if host else None, tonight)
             changes += _scaled(name, factor, tonight, given=host)
@@ -46,13 +46,13 @@ class _Speedup(_OfRuntime):
 
 def _scaled(
     name: str, factor: float, tonight: "Candidates", given: Action | None = None
-) -> Iterator[Change]:
+) -> Iterator[NodeChange]:
     """Where a try may be killed at a limit, the time over all tries must be drawn again."""
     for node in tonight.to_run(name):
         if tonight.has_limits[node]:
-            yield Change(Aspect.RUNTIME, node, factor, Variant(node, scale=factor), given=given)
+            yield NodeChange(Aspect.RUNTIME, node, factor, Variant(node, scale=factor), given=given)
         else:
-            yield Change(Aspect.RUNTIME, node, factor, given=given)
+            yield NodeChange(Aspect.RUNTIME, node, factor, given=given)
 
 
 class Cut(_Speedup):
@@ -103,7 +103,7 @@ class JobCpus(_Speedup):
 
 
 @dataclass(frozen=True, eq=False)
-class Restarts(_OfRuntime):
+class RestartPolicy(_OfRuntime):
     """The advised restart policy. It changes only the tail, so the typical night has none."""
 
     kind = "restarts"
@@ -131,7 +131,7 @@ class Restarts(_OfRuntime):
         for host in (None, *tonight.cpus_on_sale(name)) if policy else ():
             factor = tonight.by_cpus(name, None, host.value if host else None)
             changes += [
-                Change(Aspect.RUNTIME, node, factor, Variant(node, policy, factor), given=host)
+                NodeChange(Aspect.RUNTIME, node, factor, Variant(node, policy, factor), given=host)
                 for node in nodes
             ]
         return cls(key, name, lever, tuple(changes), policy) if changes else None
@@ -146,7 +146,7 @@ class Restarts(_OfRuntime):
         return {"restart_after": list(self.policy.limits)}
 
 
-class RestartNow(Restarts):
+class RestartNow(RestartPolicy):
     """Kill the running try: a policy whose limit for it is the time that it has taken so far."""
 
     kind = "restart_now"
@@ -185,7 +185,7 @@ class StartEarlier(Action):
             most = min(most, release - max([problem.now, *due]))
         elif not set(tonight.job(name).after) <= {each.drop for each in tonight.levers(name)}:
             return None
-        changes = tuple(Change(Aspect.RELEASE, node) for node in nodes)
+        changes = tuple(NodeChange(Aspect.RELEASE, node) for node in nodes)
         return cls(key, name, lever, changes).with_shift(most) if most > 0 else None
 
     @staticmethod
@@ -239,7 +239,7 @@ class Drop(Action):
                 # A gate stands for all copies of a run.
                 members = [before] if graph.names[before] else edges.of(before).tolist()
                 if {graph.names[member] for member in members} == {other}:
-                    changes.append(Change(Aspect.DEPENDENCY, node, edge=int(edge)))
+                    changes.append(NodeChange(Aspect.DEPENDENCY, node, edge=int(edge)))
         return cls(key, name, lever, tuple(changes)) if changes else None
 
     @staticmethod
@@ -298,12 +298,14 @@ class _OfQueue(Action):
         if not holders:
             return None
         factor = cls._factor(float(problem.slots.capacity[host]), lever)
-        return cls(key, name, lever, tuple(Change(Aspect.QUEUE, node, factor) for node in holders))
+        return cls(
+            key, name, lever, tuple(NodeChange(Aspect.QUEUE, node, factor) for node in holders)
+        )
 
     @staticmethod
     @abstractmethod
     def _factor(slots: float, lever: Lever) -> float:
-        """As `Change.factor`. It only guides the search, and should err on the hopeful side."""
+        """As `NodeChange.factor`. It only guides the search, and should err on the hopeful side."""
 
 
 class SlotCount(_OfQueue):

@@ -86,14 +86,14 @@ class Covering(NamedTuple):
         )
 
 
-class Run(NamedTuple):
+class AnnealingRun(NamedTuple):
     taken: Flags
     temperature: float
     """As a share of the mean cost of the actions `taken`. At 0, actions are only added."""
     seed: int
 
 
-class _State(NamedTuple):
+class _Walk(NamedTuple):
     choice: NDArray[np.int64]
     """For each group, its action or -1."""
     best: NDArray[np.int64]
@@ -107,7 +107,7 @@ class _State(NamedTuple):
     price: Floats
 
 
-def annealed(covering: Covering, run: Run) -> tuple[float, Flags]:
+def annealed(covering: Covering, run: AnnealingRun) -> tuple[float, Flags]:
     """The cheapest plan met on the way, and its cost; else the last plan, and infinity."""
     cost, rows, taken = covering.cost, len(covering.allowed), np.flatnonzero(run.taken)
     short = covering.need.copy()
@@ -128,14 +128,14 @@ def annealed(covering: Covering, run: Run) -> tuple[float, Flags]:
     # A move visits the paths of two actions twice, and busy actions are the likelier to be picked.
     sizes = np.diff(covering.paths_of.first).astype(np.float64)
     moves = min(moves, max(int(MOST_VISITS * sizes.sum() / (4 * sizes @ sizes + 1)), 300))
-    state = _State(choice, start, short, late_paths.astype(np.int32), misses, depth, price)
+    state = _Walk(choice, start, short, late_paths.astype(np.int32), misses, depth, price)
     draws = np.random.default_rng(run.seed).random((moves if useful else 0, 5))
-    least = _anneal(covering, state, draws, scale * run.temperature)
+    least = _walk(covering, state, draws, scale * run.temperature)
     return least, np.isin(np.arange(len(cost)), state.choice, kind="table")
 
 
 @lean
-def _anneal(covering: Covering, state: _State, draws: Floats, temperature: float) -> float:
+def _walk(covering: Covering, state: _Walk, draws: Floats, temperature: float) -> float:
     """Start from `state.best`, and leave the result in `state.choice`."""
     choice, group_of, growth = (
         state.choice,
@@ -182,7 +182,7 @@ def _anneal(covering: Covering, state: _State, draws: Floats, temperature: float
 
 @step
 def _proposal(
-    covering: Covering, state: _State, kind: float, draws: Floats, is_late: bool
+    covering: Covering, state: _Walk, kind: float, draws: Floats, is_late: bool
 ) -> tuple[int, int]:
     """An action to drop and one to take. Either may be -1."""
     out, path, groups, paths = _NONE, _NONE, len(state.choice), len(state.short)
@@ -217,7 +217,7 @@ def _cost(covering: Covering, action: int) -> float:
 
 
 @step
-def _penalty(covering: Covering, state: _State) -> float:
+def _penalty(covering: Covering, state: _Walk) -> float:
     """The depth of lateness shows the way where no single action would put a night on time."""
     total = 0.0
     for row in range(len(state.price)):
@@ -229,7 +229,7 @@ def _penalty(covering: Covering, state: _State) -> float:
 
 
 @step
-def _restore(covering: Covering, state: _State) -> float:
+def _restore(covering: Covering, state: _Walk) -> float:
     """Go to `state.best`, and return its cost."""
     cost = 0.0
     for group in range(len(state.choice)):
@@ -240,7 +240,7 @@ def _restore(covering: Covering, state: _State) -> float:
 
 
 @step
-def _exchange(covering: Covering, state: _State, old: int, new: int) -> None:
+def _exchange(covering: Covering, state: _Walk, old: int, new: int) -> None:
     """Give up one action and take another of its group. Either may be -1."""
     (first, paths), cap = covering.paths_of, covering.cap
     for action, sign in ((old, 1.0), (new, -1.0)):

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from restart_dask.ifwhat.levers.actions import Aspect, Plan
-from restart_dask.ifwhat.scenarios import Block, ScenarioSet, Schedule
+from restart_dask.ifwhat.scenarios import NightBlock, ScenarioSet, Schedule
 from restart_dask.ifwhat.targets import Score
 from restart_dask.model.compiled import lean, step, wide
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
@@ -109,7 +109,7 @@ class Tracing(NamedTuple):
     savings: Savings
 
 
-def traced(scenarios: ScenarioSet, block: Block, asked: Tracing) -> tuple[Floats, LatePaths]:
+def traced(scenarios: ScenarioSet, block: NightBlock, asked: Tracing) -> tuple[Floats, LatePaths]:
     """The lateness of a block of nights under a plan, and the paths behind it."""
     schedule = scenarios.schedule(block, asked.plan)
     tracer, targets = _Tracer(block, schedule, asked), scenarios.row_targets
@@ -138,7 +138,7 @@ class _Tables(NamedTuple):
 
 
 class _Tracer:
-    def __init__(self, block: Block, schedule: Schedule, asked: Tracing) -> None:
+    def __init__(self, block: NightBlock, schedule: Schedule, asked: Tracing) -> None:
         self.schedule, self.asked = schedule, asked
         self.tables = _Tables(
             schedule.graph.predecessors,

@@ -17,7 +17,7 @@ from restart_dask.ifwhat.levers.actions import (
     group_numbers,
     strongest,
 )
-from restart_dask.ifwhat.local_search.annealing import Covering, Run, annealed
+from restart_dask.ifwhat.local_search.annealing import AnnealingRun, Covering, annealed
 from restart_dask.ifwhat.local_search.late_paths import LatePaths, Savings, Tracing, traced
 from restart_dask.ifwhat.targets import Score, standard_error
 from restart_dask.ifwhat.time_limit import TimeLimit
@@ -51,7 +51,7 @@ class LocalSearch:
         self.group = group_numbers(self.actions)
         self.first_risk = float(np.max(evaluator.risk))
         self.paths: list[LatePaths] = []
-        self.rounds, self.latest, self.least_risk = 0, NOTHING, np.ones(1)
+        self.simulations, self.latest, self.least_risk = 0, NOTHING, np.ones(1)
 
     def cheapest(self, start: Plan = NOTHING) -> Plan | None:
         """The cheapest plan that is found to meet the targets, as far as any plan could."""
@@ -76,18 +76,16 @@ class LocalSearch:
     def stricter(self, plan: Plan, shortfall: Floats) -> Plan | None:
         """A plan whose chance in each row should beat this one's by more than its `shortfall`."""
         score = self.evaluator.score(plan)
-        risk, margin = (
-            1 - score.row_chances,
-            self._error * (HURRIED_ERRORS if self.limit.expired else 0.5),
-        )
+        risk = 1 - score.row_chances
+        margin = self._error * (HURRIED_ERRORS if self.limit.expired else 0.5)
         lower = risk * self.first_risk / (self.first_risk + shortfall.clip(0) + 1e-12) - margin
         self._aim_at(np.where(shortfall > 0, lower, np.maximum(risk, score.risk)))
         if (score := replace(score, risk=self.evaluator.risk)).met:
             return None
-        whole = self._plan(self._taken(plan))
-        return (
-            self._repaired(plan, score) if self._is_slow and whole == plan else self.improved(whole)
-        )
+        with_whole_shifts = self._plan(self._taken(plan))
+        if self._is_slow and with_whole_shifts == plan:
+            return self._repaired(plan, score)
+        return self.improved(with_whole_shifts)
 
     @property
     def _is_slow(self) -> bool:
@@ -95,11 +93,9 @@ class LocalSearch:
 
     @property
     def _rounds(self) -> int:
-        return (
-            ROUNDS_ON_ONE_NIGHT
-            if len(self.evaluator.nights) == 1
-            else ROUNDS // (1 + self._is_slow)
-        )
+        if len(self.evaluator.nights) == 1:
+            return ROUNDS_ON_ONE_NIGHT
+        return ROUNDS // 2 if self._is_slow else ROUNDS
 
     @property
     def _error(self) -> float:
@@ -122,9 +118,8 @@ class LocalSearch:
             if action in best and not self.limit.expired:
                 usual = self.cost
                 self.cost = np.where(self._taken(frozenset({action})), 10 * usual.sum() + 1, usual)
-                if (other := self.improved(best - {action})) is None or _price(other) > _price(
-                    best
-                ):
+                other = self.improved(best - {action})
+                if other is None or _price(other) > _price(best):
                     self.cost = usual
                 else:
                     best = other
@@ -162,9 +157,8 @@ class LocalSearch:
         for number in range(2 * max(self._rounds, ROUNDS)):
             if score.met or self.evaluator.limit.expired:
                 break
-            beyond = (
-                2.0 ** min(number - 1, 8) if self.limit.expired or self._is_slow else number / 4
-            )
+            is_bold = self.limit.expired or self._is_slow
+            beyond = 2.0 ** min(number - 1, 8) if is_bold else number / 4
             if (found := self._anneal(plan, score, 0.0, beyond)) == plan:
                 return None
             plan, score = found, self._observe(found)
@@ -179,7 +173,7 @@ class LocalSearch:
         new = [replace(it, night=it.night + at) for (_, it), at in zip(parts, firsts, strict=False)]
         known = [each.corrected(taken, score) for each in self.paths]
         self.paths, self.latest = [LatePaths.joined([*known, *new]).distinct()], plan
-        self.rounds += 1
+        self.simulations += 1
         return score
 
     def _anneal(self, plan: Plan, score: Score, temperature: float, beyond: float = 0.0) -> Plan:
@@ -190,7 +184,10 @@ class LocalSearch:
         row = paths.target * (not score.joint)
         paths = replace(paths, need=paths.need + beyond * score.row_late_by.clip(0)[row])
         covering = Covering.of(paths, row, score.allowed, self.cost, self.group, score.worst)
-        runs = [Run(self._taken(plan), temperature, self.rounds * RUNS + it) for it in range(RUNS)]
+        runs = [
+            AnnealingRun(self._taken(plan), temperature, self.simulations * RUNS + it)
+            for it in range(RUNS)
+        ]
         found = self.evaluator.executor.map(
             annealed, covering, runs, name="anneal-plan", seconds_each=0.05
         )

@@ -65,6 +65,10 @@ class Planner(ABC):
     def losses(self, plan: Plan, targets: Targets) -> dict[Action, Loss]:
         """What the rows of `figures` lose without each action that can be measured in time."""
 
+    def holds(self, plan: Plan, targets: Targets) -> bool:
+        """Whether a plan that was made for other targets surely meets these."""
+        return self.figures(plan, targets).score.met
+
     def finished(self, plan: Plan, targets: Targets) -> Plan:
         """A plan from `cheapest` as it is reported."""
         return plan

@@ -11,9 +11,9 @@ import numpy as np
 
 from restart_dask.ifwhat.exact.relaxation import relaxed
 from restart_dask.ifwhat.exact.solve import cheapest
-from restart_dask.ifwhat.levers.actions import NOTHING, Change
+from restart_dask.ifwhat.levers.actions import NOTHING, NodeChange
 from restart_dask.ifwhat.planner.confirmation import SAMPLING_ERRORS, Standard
-from restart_dask.ifwhat.scenarios import Block, ScenarioSet
+from restart_dask.ifwhat.scenarios import NightBlock, ScenarioSet
 from restart_dask.ifwhat.targets import Score, Targets, standard_error
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.parallel.executor import Executor
@@ -22,7 +22,7 @@ from restart_dask.schedule.queues import UNFINISHED
 NIGHTS = 128
 
 
-def cost_bound(standard: Standard, scenarios: ScenarioSet) -> float:
+def cost_bound(standard: Standard, scenarios: ScenarioSet, _: None, executor: Executor) -> float:
     """Only the latest nights of the least sure row are solved."""
     if standard.searching.expired:
         return 0.0
@@ -35,22 +35,23 @@ def cost_bound(standard: Standard, scenarios: ScenarioSet) -> float:
         return 0.0
     targets = scenarios.targets if standard.joint else scenarios.targets[row : row + 1]
     nights = np.argsort(-score.rows[row], kind="stable")[: excused * 3 // 2 + 1].tolist()
-    bounds = [
-        _of_night(scenarios, targets, block, night)
-        if score.missed[row, night] and not standard.searching.expired
-        else 0.0
-        for night in nights
-    ]
+    late = [night for night in nights if score.missed[row, night]]
+    shared = scenarios, targets, block
+    solved = standard.searching.map(
+        executor, _of_night, shared, late, name="bound-night", seconds_each=0.02
+    )
+    bounds = [*solved, *[0.0] * len(nights)]
     return sorted(bounds)[-1 - excused]
 
 
-def _of_night(scenarios: ScenarioSet, targets: Targets, block: Block, night: int) -> float:
+def _of_night(shared: tuple[ScenarioSet, Targets, NightBlock], night: int) -> float:
+    scenarios, targets, block = shared
     problem = scenarios.problem
     tables = np.array([problem.release, problem.lag, problem.runtime])
     tables[:, scenarios.nodes] = [it[:, night] for it in (block.release, block.lag, block.runtime)]
     release, lag, runtime = tables
 
-    def known(change: Change) -> Change:
+    def known(change: NodeChange) -> NodeChange:
         """On a known night, a restart is just another run time."""
         if not change.variant or scenarios.row[change.node] < 0:
             return change

@@ -6,9 +6,11 @@ applied as the overlay that would be saved, and must hold on the nights of `fore
 
 import math
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,8 +23,8 @@ from restart_dask.ifwhat.planner.bound import cost_bound
 from restart_dask.ifwhat.planner.components import Linked, independent
 from restart_dask.ifwhat.planner.confirmation import (
     SAMPLING_ERRORS,
-    Component,
     Standard,
+    Start,
     confirmed_plan,
 )
 from restart_dask.ifwhat.scenarios import ScenarioSet, upstream
@@ -36,6 +38,10 @@ from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import Owner, SlaConstraint
 from restart_dask.simulate.simulation import Simulation
 
+_Given = TypeVar("_Given")
+_Value = TypeVar("_Value")
+_Work = Callable[[Standard, ScenarioSet, _Given, Executor], _Value]
+
 REVISIONS = 4
 """Of a plan that is confirmed, but falls short on the nights of `forecast`."""
 RESERVE = 3.0
@@ -43,6 +49,7 @@ RESERVE = 3.0
 MOST_CASES, WORK_IN_CASES = 2000, 200_000_000
 """Plans that are tried one by one to prove a budget too small, and nodes times nights in all."""
 SECONDS_A_POLICY = 0.005
+"""About what the advice for one job takes. Nothing can interrupt it."""
 BOUND_NIGHTS = 1024
 """On which `optimistic_bound` is worked out."""
 
@@ -82,9 +89,7 @@ class ChanceConstrainedPlanner(Planner):
         if not thorough or found.bound == math.inf or not found.cost:
             return found
         paid = [it for it in components if not found.plan or cost_of(_share(found.plan, it))]
-        bounds = self.searching.map(
-            self.executor, cost_bound, self._standard, paid, name="bound-cost", seconds_each=0.1
-        )
+        bounds = self._each(cost_bound, [(each, None) for each in paid], "bound-cost")
         found = found._replace(bound=min(found.cost, math.fsum(bounds)))
         if affordable(found.cost, budget) or not affordable(found.bound, budget) or not components:
             return found
@@ -107,44 +112,30 @@ class ChanceConstrainedPlanner(Planner):
             self._forecasts[plan] = self._forecast(overlay, limit)
         return self._forecasts[plan].figures(targets, 1 - self.confidence, self._joint)
 
+    def holds(self, plan: Plan, targets: Targets) -> bool:
+        score = self.figures(plan, targets).score
+        return score.chance >= self._standard.threshold(score.nights)
+
     def restarts_suffice(self, targets: Targets) -> bool:
-        names = self.candidates.restartable
-        free = (
-            any(it.restarts and not it.cost for it in self.candidates.levers(name))
-            for name in names
-        )
-        if all(free) or self.limit.seconds_left < self._reserve + SECONDS_A_POLICY * len(names):
+        names, levers = self.candidates.restartable, self.candidates.levers
+        offered = all(any(it.restarts and not it.cost for it in levers(name)) for name in names)
+        if offered or self.limit.seconds_left < self._reserve + SECONDS_A_POLICY * len(names):
             return False
         overlay = Overlay.from_dict({"jobs": {name: {"restart_after": "auto"} for name in names}})
-        score = (
-            self._forecast(overlay, self.limit)
-            .figures(targets, 1 - self.confidence, self._joint)
-            .score
-        )
-        return score.met and not self.limit.expired
+        nights = self._forecast(overlay, self.limit)
+        score = nights.figures(targets, 1 - self.confidence, self._joint).score
+        return score.chance >= self._standard.threshold(score.nights)
 
     def optimistic_bound(self, targets: Targets) -> Score:
-        actions = tuple(self.candidates.everything())
-        return self._evaluator(targets, actions, range(BOUND_NIGHTS)).optimistic_bound(actions)
+        scenarios = self._scenarios(targets, tuple(self.candidates.everything()))
+        evaluator = self._standard.unseen(scenarios, self.executor, BOUND_NIGHTS)
+        return evaluator.optimistic_bound(scenarios.actions)
 
     def losses(self, plan: Plan, targets: Targets) -> dict[Action, Loss]:
         sets = [each for each in self._apart(targets, sorted(plan)) if each.actions]
-        nights = range(self.candidates.question.nights)
-        evaluators = [self._evaluator([targets[at] for at in own], it, nights) for own, it in sets]
-        results = (
-            self.reporting.map(
-                self.executor,
-                _losses,
-                None,
-                [replace(each, executor=Executor()) for each in evaluators],
-                name="measure-plan",
-                seconds_each=0.1,
-            )
-            if len(sets) > 1
-            else (_losses(None, each) for each in evaluators)
-        )
-        found = {}
-        for linked, own in zip(sets, results, strict=False):
+        nights, found = self.candidates.question.nights, {}
+        tasks = [(self._scenarios([targets[at] for at in own], it), nights) for own, it in sets]
+        for linked, own in zip(sets, self._each(_losses, tasks, "measure-plan"), strict=True):
             for action, loss in own.items():
                 found[action] = Loss(*np.zeros((2, 1 if self._joint else len(targets))))
                 rows = self._rows(linked.targets)
@@ -164,14 +155,14 @@ class ChanceConstrainedPlanner(Planner):
             components = self._components(targets, planned := planned | unsure)
             shortfall = np.where(score.failing, self.confidence - score.row_chances, 0.0)
             tasks = [
-                Component(each, _share(plan, each), shortfall[rows], revision)
+                (each, Start(_share(plan, each), shortfall[rows], revision, len(components) == 1))
                 for rows, each in components
                 if unsure[rows].any()
             ]
-            results = self._solved(tasks, is_whole=len(components) == 1)
+            results = self._each(confirmed_plan, tasks, "plan-component")
             if any(each.bound == math.inf for each in results):
                 return Found(None, math.inf), []
-            plan = plan.difference(*(each.plan for each in tasks))
+            plan = plan.difference(*(start.plan for _, start in tasks))
             plan = plan.union(*(it.attempt if it.plan is None else it.plan for it in results))
             if any(each.plan is None for each in results):
                 break
@@ -180,18 +171,19 @@ class ChanceConstrainedPlanner(Planner):
             unsure = score.failing
         return Found(None, 0.0, plan), [each for _, each in components]
 
-    def _solved(self, components: list[Component], *, is_whole: bool) -> list[Found]:
-        """Each is a task, but one that outweighs the rest is better off with tasks of its own."""
-        standard = self._standard
-        if not is_whole:
-            standard = standard._replace(searching=standard.searching.silent())
-        *others, largest = sorted(components, key=lambda each: each.scenarios.work)
-        outweighs = largest.scenarios.work > sum(each.scenarios.work for each in others)
-        tasks = others[::-1] if outweighs else [largest, *others[::-1]]
-        found = self.executor.map(
-            _as_a_task, standard, tasks, name="plan-component", seconds_each=0.2
-        )
-        return [*found, confirmed_plan(standard, largest, self.executor)] if outweighs else found
+    def _each(
+        self, work: _Work[_Given, _Value], parts: Sequence[tuple[ScenarioSet, _Given]], name: str
+    ) -> list[_Value]:
+        """Each component is a task, but one that outweighs the rest makes tasks of its own."""
+        total = sum(scenarios.work for scenarios, _ in parts)
+        is_task = [2 * scenarios.work <= total for scenarios, _ in parts]
+        shared = work, self._standard, self._scenarios([], ())
+        items = [(it.targets, it.actions, given) for it, given in compress(parts, is_task)]
+        done = iter(self.executor.map(_as_a_task, shared, items, name=name, seconds_each=0.2))
+        return [
+            next(done) if task else work(self._standard, replace(scenarios), given, self.executor)
+            for (scenarios, given), task in zip(parts, is_task, strict=True)
+        ]
 
     def _components(self, targets: Targets, rows: Flags) -> list[tuple[list[int], ScenarioSet]]:
         """Those that hold some rows of the score, each with all of its own rows."""
@@ -220,10 +212,6 @@ class ChanceConstrainedPlanner(Planner):
     def _scenarios(self, targets: Targets, actions: tuple[Action, ...]) -> ScenarioSet:
         return ScenarioSet(self.problem, tuple(targets), self.candidates.simulation, actions)
 
-    def _evaluator(self, targets: Targets, actions: tuple[Action, ...], nights: range) -> Evaluator:
-        scenarios, risk = self._scenarios(targets, actions), 1 - self.confidence
-        return Evaluator(scenarios, self.executor, self.reporting, nights, risk, self._joint)
-
     def _forecast(self, overlay: Overlay | None, limit: TimeLimit) -> _ForecastNights:
         question, simulation = self.candidates.question, self.candidates.simulation
         if overlay is not None or simulation is None:
@@ -249,7 +237,9 @@ class ChanceConstrainedPlanner(Planner):
     @cached_property
     def _standard(self) -> Standard:
         confirming = self.limit.leaving(self._reserve / RESERVE, GRACE / 2)
-        return Standard(1 - self.confidence, self._joint, self.searching, confirming)
+        return Standard(
+            1 - self.confidence, self._joint, self.searching, confirming, self.reporting
+        )
 
 
 def _share(plan: Plan, scenarios: ScenarioSet) -> Plan:
@@ -258,10 +248,18 @@ def _share(plan: Plan, scenarios: ScenarioSet) -> Plan:
     return frozenset(action for action in plan if action.key in keys)
 
 
-def _as_a_task(standard: Standard, component: Component) -> Found:
-    return confirmed_plan(standard, component, Executor())
+def _as_a_task(
+    shared: tuple[_Work[_Given, _Value], Standard, ScenarioSet],
+    item: tuple[tuple[SlaConstraint, ...], tuple[Action, ...], _Given],
+) -> _Value:
+    (work, standard, scenarios), (targets, actions, given) = shared, item
+    return work(standard, replace(scenarios, targets=targets, actions=actions), given, Executor())
 
 
-def _losses(_: None, evaluator: Evaluator) -> dict[Action, Loss]:
-    actions = evaluator.scenarios.actions
-    return losses(evaluator, frozenset(actions), actions)
+def _losses(
+    standard: Standard, scenarios: ScenarioSet, nights: int, executor: Executor
+) -> dict[Action, Loss]:
+    if standard.reporting.expired:
+        return {}
+    evaluator = standard.unseen(scenarios, executor, nights)
+    return losses(evaluator, frozenset(scenarios.actions), scenarios.actions)

@@ -42,14 +42,16 @@ _FIRST_NIGHT, _NIGHTS_APART = 2**28, 2**20
 """Far beyond the nights of any forecast, and more than a search or a confirmation takes."""
 
 
-class Component(NamedTuple):
-    scenarios: ScenarioSet
+class Start(NamedTuple):
+    """Where the planning of a component begins."""
+
     plan: Plan
-    """To start from."""
     shortfall: Floats
     """For each row, by how much its chance under that plan is known to be too low."""
     revision: int
     """How often the whole plan has been revised."""
+    is_whole: bool
+    """Whether there is no other component, so that its costs are worth reporting."""
 
 
 class Standard(NamedTuple):
@@ -59,11 +61,16 @@ class Standard(NamedTuple):
     joint: bool
     searching: TimeLimit
     confirming: TimeLimit
+    reporting: TimeLimit
 
     def threshold(self, nights: int) -> float:
         """The chance that a plan must show on so many new nights."""
         error = CONFIRMING_ERRORS * standard_error(self.risk, nights)
         return 1 - self.risk + max(error - TOLERANCE * self.risk, 0) - 1e-12
+
+    def unseen(self, scenarios: ScenarioSet, executor: Executor, nights: int) -> Evaluator:
+        """On the first nights of `forecast`, to which no plan is fitted."""
+        return Evaluator(scenarios, executor, self.reporting, range(nights), self.risk, self.joint)
 
     def evaluator(self, scenarios: ScenarioSet, executor: Executor, errors: float) -> Evaluator:
         """On the nights of the search, allowing so many standard errors more risk."""
@@ -76,9 +83,13 @@ class Standard(NamedTuple):
         return Evaluator(scenarios, executor, self.searching, own, risk, self.joint, reused=True)
 
 
-def confirmed_plan(standard: Standard, component: Component, executor: Executor) -> Found:
+def confirmed_plan(
+    standard: Standard, scenarios: ScenarioSet, start: Start, executor: Executor
+) -> Found:
     """The bound is infinite if no plan can meet the component's targets, and else 0."""
-    scenarios, plan, shortfall, revision = component
+    plan, shortfall, revision, is_whole = start
+    if not is_whole:
+        standard = standard._replace(searching=standard.searching.silent())
     evaluator = standard.evaluator(scenarios, executor, -SEARCHING_ERRORS)
     if standard.confirming.expired:
         return Found(None, 0.0, plan)
@@ -90,7 +101,11 @@ def confirmed_plan(standard: Standard, component: Component, executor: Executor)
     )
     for _ in range(CONFIRMATIONS):
         if (shortfall > 0).any():
-            found = search.stricter(plan, shortfall) if plan or search.rounds else search.cheapest()
+            found = (
+                search.stricter(plan, shortfall)
+                if plan or search.simulations
+                else search.cheapest()
+            )
             if found is None:
                 break
             plan = with_least_shifts(replace(search.evaluator, limit=standard.searching), found)

@@ -121,7 +121,9 @@ class TypicalPlanner(Planner):
             return fallback
         evaluator = replace(evaluator, limit=self.searching)
         found = apriori.first_to_meet(evaluator, actions, Found(None, 0.0))
-        return found if found.plan is not None else fallback._replace(bound=found.bound)
+        if found.plan is not None:
+            return found
+        return fallback._replace(bound=max(found.bound, fallback.bound))
 
     def _beyond_the_network(
         self, evaluator: Evaluator, known: Found, budget: float, thorough: bool

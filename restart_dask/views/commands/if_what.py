@@ -71,7 +71,9 @@ def _sentence(answer: IfWhat) -> str:
         verdict = "is too small" if answer.status == "infeasible" else "buys no plan that was found"
         return f"A budget of {budget} {verdict} to {goal}: {_needed(answer)}."
     if answer.status == "unknown":
-        return f"No plan was found to {goal}, but one may exist."
+        return (
+            f"No plan was {'found' if answer.unmet else 'confirmed'} to {goal}, but one may exist."
+        )
     within = "" if math.isinf(answer.bound) else f" within a budget of {budget}"
     return f"No plan can {goal}{within}."
 
