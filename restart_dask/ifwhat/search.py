@@ -126,7 +126,8 @@ def _answer(planner: Planner) -> IfWhat:
         needed = found.cost if found.plan is not None else None
         answer = replace(answer, cost_needed=needed, unmet=_unmet(proposal, planner))
     remarks = (Note("assumed", text) for text in _remarks(planner, answer))
-    notes = *candidates.day.notes, *remarks, *planner.problem.notes, *candidates.notes(plan)
+    of_levers = candidates.notes(sorted({action.name for action in plan if action.lever.cpus}))
+    notes = *candidates.day.notes, *remarks, *planner.problem.notes, *of_levers
     return replace(answer, notes=notes)
 
 

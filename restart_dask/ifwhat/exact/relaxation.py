@@ -179,7 +179,7 @@ class _Choices:
         alarms: dict[int, list[SlaConstraint]],
     ) -> None:
         self.problem, self.skeleton, self.actions, self.alarms = problem, skeleton, actions, alarms
-        of_hosts = {it: option for option, it in enumerate(actions) if it.owner == "host"}
+        of_hosts = {it.key: option for option, it in enumerate(actions) if it.owner == "host"}
         self.at: dict[int, list[tuple[NodeChange, float, Picks, int]]] = defaultdict(list)
         for option, action in enumerate(actions):
             one, *others = action.changes

@@ -11,16 +11,14 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import total_ordering
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from restart_dask.ifwhat.levers.tonight import Key, Tonight
 from restart_dask.model.graph import Indices
 from restart_dask.model.levers import Lever
 from restart_dask.restarting.policy import Policy
-
-if TYPE_CHECKING:
-    from restart_dask.ifwhat.levers.candidates import Candidates
 
 
 class Aspect(Enum):
@@ -53,12 +51,8 @@ class NodeChange(NamedTuple):
     """By which the release moves forward."""
     edge: int = -1
     """The dependency that is dropped, as a place in the graph's predecessors."""
-    given: "Action | None" = None
+    given: Key | None = None
     """It holds only if the plan has this action too, and then replaces the earlier changes."""
-
-
-Key: TypeAlias = tuple[int, int]
-"""The first node of the job, or -1 for a host, and a place among the levers there."""
 
 
 @total_ordering
@@ -80,20 +74,18 @@ class Action(ABC):
 
     @classmethod
     @abstractmethod
-    def offered(cls, key: Key, name: str, lever: Lever, tonight: "Candidates") -> Self | None:
+    def offered(cls, key: Key, name: str, lever: Lever, tonight: Tonight) -> Self | None:
         """The lever as an action, or None where it can do nothing on this night."""
 
     @abstractmethod
     def describe(self) -> str:
         """What it does, in words that can follow the name of its job or host."""
 
-    def overlay(self, tonight: "Candidates", plan: "Plan") -> dict[str, Any]:
+    def overlay(self, tonight: Tonight, plan: "Plan") -> dict[str, Any]:
         """The keys of its job or host that apply it, given the owner's other actions."""
         return {self.kind: self.value}
 
-    def correction(
-        self, tonight: "Candidates", draft: "Callable[[], Candidates]"
-    ) -> dict[str, Any]:
+    def correction(self, tonight: Tonight, draft: Callable[[], Tonight]) -> dict[str, Any]:
         """Keys that make up for what a `draft` of the plan's overlay does besides."""
         return {}
 
@@ -188,5 +180,6 @@ def group_numbers(actions: Iterable[Action]) -> Indices:
 
 def changes_of(plan: Plan) -> Iterator[NodeChange]:
     """Those that hold in a plan. Of two that set the same run time, the later one counts."""
+    given = {None, *(action.key for action in plan)}
     for action in sorted(plan, key=attrgetter("key")):
-        yield from (each for each in action.changes if each.given is None or each.given in plan)
+        yield from (each for each in action.changes if each.given in given)

@@ -4,19 +4,17 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from restart_dask.analysis.wait_or_restart import restart_now
-from restart_dask.ifwhat.levers.actions import Action, Aspect, Key, NodeChange, Plan, Variant
+from restart_dask.ifwhat.levers.actions import Action, Aspect, NodeChange, Plan, Variant
+from restart_dask.ifwhat.levers.tonight import Key, Tonight
 from restart_dask.model.dependencies import names_in
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.levers import Lever
 from restart_dask.model.units import format_duration
 from restart_dask.restarting.policy import Policy
 from restart_dask.schedule.problem import Problem
-
-if TYPE_CHECKING:
-    from restart_dask.ifwhat.levers.candidates import Candidates
 
 
 class _OfRuntime(Action):
@@ -31,21 +29,21 @@ class _Speedup(_OfRuntime):
     """Multiplies a job's run time."""
 
     @classmethod
-    def offered(cls, key: Key, name: str, lever: Lever, tonight: "Candidates") -> Self | None:
+    def offered(cls, key: Key, name: str, lever: Lever, tonight: Tonight) -> Self | None:
         changes: list[NodeChange] = []
-        for host in (None, *tonight.cpus_on_sale(name)) if tonight.median(name) else ():
-            factor = cls._factor(name, lever, host.value if host else None, tonight)
+        for host, cpus in tonight.cpus_on_sale(name).items() if tonight.median(name) else ():
+            factor = cls._factor(name, lever, cpus, tonight)
             changes += _scaled(name, factor, tonight, given=host)
         return cls(key, name, lever, tuple(changes)) if changes else None
 
     @staticmethod
     @abstractmethod
-    def _factor(name: str, lever: Lever, host_cpus: float | None, tonight: "Candidates") -> float:
+    def _factor(name: str, lever: Lever, host_cpus: float | None, tonight: Tonight) -> float:
         """On the job's run time, together with the CPUs that its host may buy."""
 
 
 def _scaled(
-    name: str, factor: float, tonight: "Candidates", given: Action | None = None
+    name: str, factor: float, tonight: Tonight, given: Key | None = None
 ) -> Iterator[NodeChange]:
     """Where a try may be killed at a limit, the time over all tries must be drawn again."""
     for node in tonight.to_run(name):
@@ -59,13 +57,13 @@ class Cut(_Speedup):
     kind = "cut"
 
     @staticmethod
-    def _factor(name: str, lever: Lever, host_cpus: float | None, tonight: "Candidates") -> float:
+    def _factor(name: str, lever: Lever, host_cpus: float | None, tonight: Tonight) -> float:
         return tonight.by_cpus(name, None, host_cpus) * (1 - (lever.cut or 0))
 
     def describe(self) -> str:
         return f"cut by {100 * self.value:.4g}%"
 
-    def overlay(self, tonight: "Candidates", plan: Plan) -> dict[str, Any]:
+    def overlay(self, tonight: Tonight, plan: Plan) -> dict[str, Any]:
         return {"scale": tonight.job(self.name).scale * (1 - self.value)}
 
 
@@ -73,19 +71,17 @@ class SetRuntime(_Speedup):
     kind = "runtime"
 
     @staticmethod
-    def _factor(name: str, lever: Lever, host_cpus: float | None, tonight: "Candidates") -> float:
+    def _factor(name: str, lever: Lever, host_cpus: float | None, tonight: Tonight) -> float:
         return (lever.runtime or 0) / tonight.median(name)
 
     def describe(self) -> str:
         return f"run in {format_duration(self.value)}"
 
-    def overlay(self, tonight: "Candidates", plan: Plan) -> dict[str, Any]:
+    def overlay(self, tonight: Tonight, plan: Plan) -> dict[str, Any]:
         is_scaled = tonight.job(self.name).scale != 1
         return {"set_runtime": self.value} | ({"scale": 1.0} if is_scaled else {})
 
-    def correction(
-        self, tonight: "Candidates", draft: "Callable[[], Candidates]"
-    ) -> dict[str, Any]:
+    def correction(self, tonight: Tonight, draft: Callable[[], Tonight]) -> dict[str, Any]:
         """The workload and the CPUs bear on `set_runtime` too."""
         median = draft().median(self.name)
         return {"scale": self.value / median} if median and median != self.value else {}
@@ -95,7 +91,7 @@ class JobCpus(_Speedup):
     kind = "cpus"
 
     @staticmethod
-    def _factor(name: str, lever: Lever, host_cpus: float | None, tonight: "Candidates") -> float:
+    def _factor(name: str, lever: Lever, host_cpus: float | None, tonight: Tonight) -> float:
         return tonight.by_cpus(name, lever.cpus, host_cpus)
 
     def describe(self) -> str:
@@ -110,7 +106,7 @@ class RestartPolicy(_OfRuntime):
     policy: Policy
 
     @classmethod
-    def offered(cls, key: Key, name: str, lever: Lever, tonight: "Candidates") -> Self | None:
+    def offered(cls, key: Key, name: str, lever: Lever, tonight: Tonight) -> Self | None:
         if not (job := tonight.job(name)).restartable and job.levers:
             why = "the `restarts` lever needs `restartable: true`, so that of {} is not used"
             tonight.skip(name, why)
@@ -125,11 +121,11 @@ class RestartPolicy(_OfRuntime):
         lever: Lever,
         policy: Policy,
         nodes: list[int],
-        tonight: "Candidates",
+        tonight: Tonight,
     ) -> Self | None:
         changes = []
-        for host in (None, *tonight.cpus_on_sale(name)) if policy else ():
-            factor = tonight.by_cpus(name, None, host.value if host else None)
+        for host, cpus in tonight.cpus_on_sale(name).items() if policy else ():
+            factor = tonight.by_cpus(name, None, cpus)
             changes += [
                 NodeChange(Aspect.RUNTIME, node, factor, Variant(node, policy, factor), given=host)
                 for node in nodes
@@ -139,7 +135,7 @@ class RestartPolicy(_OfRuntime):
     def describe(self) -> str:
         return "restart after " + some_of(map(format_duration, self.policy.limits), 3)
 
-    def overlay(self, tonight: "Candidates", plan: Plan) -> dict[str, Any]:
+    def overlay(self, tonight: Tonight, plan: Plan) -> dict[str, Any]:
         return {"restart_after": self.policy.limits}
 
     def benefit(self) -> dict[str, Any]:
@@ -152,7 +148,7 @@ class RestartNow(RestartPolicy):
     kind = "restart_now"
 
     @classmethod
-    def offered(cls, key: Key, name: str, lever: Lever, tonight: "Candidates") -> Self | None:
+    def offered(cls, key: Key, name: str, lever: Lever, tonight: Tonight) -> Self | None:
         progress, nodes = tonight.problem.progress, tonight.problem.instances.nodes_of(name)
         running = nodes[progress.running[nodes] & (progress.try_start[nodes] < progress.now)]
         if tonight.simulation is None or len(running) != 1 or not tonight.job(name).restartable:
@@ -171,7 +167,7 @@ class StartEarlier(Action):
     kind = "start_earlier"
 
     @classmethod
-    def offered(cls, key: Key, name: str, lever: Lever, tonight: "Candidates") -> Self | None:
+    def offered(cls, key: Key, name: str, lever: Lever, tonight: Tonight) -> Self | None:
         problem, instances = tonight.problem, tonight.problem.instances
         nodes = [node for node in tonight.to_run(name) if not instances.run[node]]
         if not nodes:
@@ -196,18 +192,16 @@ class StartEarlier(Action):
     def describe(self) -> str:
         return f"start {format_duration(self.shift)} earlier"
 
-    def overlay(self, tonight: "Candidates", plan: Plan) -> dict[str, Any]:
+    def overlay(self, tonight: Tonight, plan: Plan) -> dict[str, Any]:
         return self._start(tonight, 0.0)
 
-    def correction(
-        self, tonight: "Candidates", draft: "Callable[[], Candidates]"
-    ) -> dict[str, Any]:
+    def correction(self, tonight: Tonight, draft: Callable[[], Tonight]) -> dict[str, Any]:
         """A root without a `start` has its usual wait as lag, which a `start` then explains."""
         lag = tonight.lag(self.name)
         learned = lag and not tonight.job(self.name).start
         return self._start(tonight, lag - draft().lag(self.name)) if learned else {}
 
-    def _start(self, tonight: "Candidates", waited: float) -> dict[str, Any]:
+    def _start(self, tonight: Tonight, waited: float) -> dict[str, Any]:
         """A clock time where one means this moment, since it still will when the clocks change."""
         day, release = tonight.problem.day, self._release(self.changes[0].node, tonight.problem)
         seconds = (0.0 if release == -math.inf else release) + waited - self.shift
@@ -225,7 +219,7 @@ class Drop(Action):
     kind = "drop"
 
     @classmethod
-    def offered(cls, key: Key, name: str, lever: Lever, tonight: "Candidates") -> Self | None:
+    def offered(cls, key: Key, name: str, lever: Lever, tonight: Tonight) -> Self | None:
         job, other, graph = tonight.job(name), lever.drop or "", tonight.problem.graph
         if why := cls._obstacle(name, other, tonight):
             tonight.skip(name, why + ", so a lever of {} is not used")
@@ -243,7 +237,7 @@ class Drop(Action):
         return cls(key, name, lever, tuple(changes)) if changes else None
 
     @staticmethod
-    def _obstacle(name: str, other: str, tonight: "Candidates") -> str | None:
+    def _obstacle(name: str, other: str, tonight: Tonight) -> str | None:
         job = tonight.job(name)
         if other in job.after:
             follows = job.repeat and (job.repeat.with_predecessors or other in job.repeat.after)
@@ -261,7 +255,7 @@ class Drop(Action):
     def describe(self) -> str:
         return f"stop waiting for {self.value}"
 
-    def overlay(self, tonight: "Candidates", plan: Plan) -> dict[str, Any]:
+    def overlay(self, tonight: Tonight, plan: Plan) -> dict[str, Any]:
         dropped = {each.lever.drop for each in plan if each.name == self.name}
         written = tonight.day.batch.jobs[self.name].after
         return {"after": tuple(each for each in written if each not in dropped)}
@@ -273,7 +267,7 @@ class HostCpus(Action):
     owner, kind = "host", "cpus"
 
     @classmethod
-    def offered(cls, key: Key, name: str, lever: Lever, tonight: "Candidates") -> Self | None:
+    def offered(cls, key: Key, name: str, lever: Lever, tonight: Tonight) -> Self | None:
         changes = tuple(
             change
             for job in tonight.jobs_on[name]
@@ -291,7 +285,7 @@ class _OfQueue(Action):
     owner = "host"
 
     @classmethod
-    def offered(cls, key: Key, name: str, lever: Lever, tonight: "Candidates") -> Self | None:
+    def offered(cls, key: Key, name: str, lever: Lever, tonight: Tonight) -> Self | None:
         problem = tonight.problem
         host = list(problem.instances.hosts).index(name)
         holders = problem.slots.holders(host).tolist()
