@@ -6,7 +6,10 @@ import sys
 NAMES = (
     "commands",
     "if_what_exact",
+    "if_what_dense",
     "if_what_confidence",
+    "if_what_large",
+    "if_what_speed",
     "calibration",
     "simulation",
     "profiling",
