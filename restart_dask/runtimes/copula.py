@@ -26,6 +26,8 @@ _KEPT = 0.99
 """How much of its own score on the analogue a job keeps."""
 _BLEND = 0.3
 """How much of a second night is in each analogue, so that jobs meet in new combinations."""
+_WIDENING = 0.2
+"""For the error in all that was fitted. It falls with the square root of the nights remembered."""
 
 Centres = NDArray[np.int8]
 
@@ -66,6 +68,7 @@ class Analogues(NamedTuple):
     blend: Singles
     unseen: Singles
     """A score common to all jobs, for when too few nights have shown what they share."""
+    widening: float
 
     @classmethod
     def of(cls, weights: Floats) -> "Analogues":
@@ -74,14 +77,14 @@ class Analogues(NamedTuple):
         blend = rng.choice((-_BLEND, _BLEND), ANALOGUES) * nights / (nights + 10)
         unseen = score_of(rng.permutation(EVENLY)) / nights
         singles = blend.astype(np.float32), unseen.astype(np.float32)
-        return cls(main, rng.permutation(main), *singles)
+        return cls(main, rng.permutation(main), *singles, float(1 + _WIDENING / np.sqrt(nights)))
 
     def centres(self, scores: Singles, present: Floats) -> tuple[Centres, Singles]:
         """The centres and the noise, from each row's scores and the weight of its nights."""
         centres = scores.take(self.main, 1) + self.blend * scores.take(self.other, 1) + self.unseen
         centres -= centres.mean(axis=1, keepdims=True)
         kept = (_KEPT * np.sqrt(np.minimum(present, 1))).astype(np.float32)
-        centres *= (kept / (centres.std(axis=1) + 1e-6))[:, None]
+        centres *= (self.widening * kept / (centres.std(axis=1) + 1e-6))[:, None]
         return in_steps(centres), np.sqrt(1 - kept**2)
 
 
