@@ -6,7 +6,7 @@ from collections.abc import Callable
 from restart_dask.model.clock import Day
 from restart_dask.model.units import format_duration
 
-_SECONDS_MATTER = 600.0
+SECONDS_MATTER = 600.0
 """Seconds. A longer estimate is given to the minute."""
 _NEVER = 1e9
 """Seconds. The simulator puts the end of a job that fails for good beyond this."""
@@ -24,7 +24,7 @@ def clock_time(day: Day, seconds: float) -> str:
 
 def when(day: Day, seconds: float) -> str:
     """The `clock_time` of a forecast: rounded up to the minute, once seconds no longer matter."""
-    is_rough = _SECONDS_MATTER < abs(seconds) < _NEVER
+    is_rough = SECONDS_MATTER < abs(seconds) < _NEVER
     return clock_time(day, math.ceil(seconds / 60 - 1e-6) * 60 if is_rough else seconds)
 
 
@@ -34,7 +34,7 @@ def roughly(seconds: float) -> str:
     >>> roughly(10_811), roughly(-3_647), roughly(95.2), roughly(0.188423)
     ('3h', '-1h01m', '1m35s', '188ms')
     """
-    if _SECONDS_MATTER < abs(seconds) < math.inf:
+    if SECONDS_MATTER < abs(seconds) < math.inf:
         return format_duration(round(seconds / 60) * 60)
     return format_duration(seconds if abs(seconds) >= 60 else float(f"{seconds:.3g}"))
 

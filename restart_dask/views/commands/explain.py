@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from restart_dask.analysis.causes import Step
 from restart_dask.analysis.explain import Explanation
@@ -29,7 +29,7 @@ from restart_dask.views.document import (
     ReportPart,
     Table,
 )
-from restart_dask.views.words import clock_time, roughly, signed, when
+from restart_dask.views.words import SECONDS_MATTER, clock_time, roughly, signed, when
 
 CAUSES = {
     "calendar": "Calendar",
@@ -85,7 +85,7 @@ def _answer(explanation: Explanation) -> str:
     subject = f"In the batch of {day.date:%a %Y-%m-%d}, {explanation.job}"
     subject = subject if explanation.job else f"The batch of {day.date:%a %Y-%m-%d}"
     verb = "got as far as" if explanation.unfinished and not explanation.job else "ended at"
-    against = f"{format_duration(abs(lateness))} {'later' if lateness > 0 else 'earlier'} than"
+    against = f"{roughly(abs(lateness))} {'later' if lateness > 0 else 'earlier'} than"
     against = against if abs(lateness) >= 5e-4 else "just as is"
     return f"{subject} {verb} {clock_time(day, explanation.end)}, {against} typical."
 
@@ -99,27 +99,36 @@ def _caveats(explanation: Explanation) -> Iterator[str]:
         yield explanation.fidelity.caveat
 
 
+def _added(explanation: Explanation, seconds: float) -> str:
+    """Against a typical night, which is an estimate. Of a long one, parts of a second are noise."""
+    return signed(round(seconds) if explanation.end > SECONDS_MATTER else seconds, roughly)
+
+
 def _causes(explanation: Explanation) -> list[tuple[str, str, str]]:
-    rows = []
+    rows, added = [], partial(_added, explanation)
     for cause, label in CAUSES.items():
         seconds = getattr(explanation.causes, cause)
         if cause in ("calendar", "slack"):
             job = explanation.calendar_job if cause == "calendar" else ""
-            rows += [(label, signed(seconds), job or "")] if signed(seconds) else []
+            rows += [(label, added(seconds), job or "")] if added(seconds) else []
             continue
         parts = {step.job: getattr(step.causes, cause) for step in explanation.path}
         job = (max if seconds >= 0 else min)(parts, key=parts.__getitem__)
         rows.append(
-            (label, signed(seconds) or "0s", f"{job} {signed(parts[job])}" * bool(signed(seconds)))
+            (label, added(seconds) or "0s", f"{job} {added(parts[job])}" * bool(added(seconds)))
         )
-    return [*rows, ("In all", signed(explanation.lateness) or "0s", "")]
+    return [*rows, ("In all", added(explanation.lateness) or "0s", "")]
 
 
 def _path(explanation: Explanation, most: int = MOST_ROWS) -> Table:
     def row(step: Step) -> tuple[str, ...]:
         inputs, waiting, slow, failed, *_ = step.causes
         ended = clock_time(explanation.day, step.tries[-1].end)
-        return step.job, ended, *map(signed, (waiting, inputs + slow, failed))
+        return (
+            step.job,
+            ended,
+            *(_added(explanation, it) for it in (waiting, inputs + slow, failed)),
+        )
 
     path = explanation.path
     largest = sorted(path, key=lambda step: -sum(map(abs, step.causes[:-2])))[:most]
@@ -135,7 +144,11 @@ def _charts(explanation: Explanation, night: ActualChart) -> Iterator[ReportPart
         "The causes",
         caption,
         figures.causes.waterfall(
-            {label: getattr(explanation.causes, key) for key, label in CAUSES.items()}
+            {
+                label: seconds
+                for key, label in CAUSES.items()
+                if _added(explanation, seconds := getattr(explanation.causes, key))
+            }
         ),
     )
     yield night_chart(night.gantt("Critical or in trouble"))
@@ -147,7 +160,7 @@ def _every_job(explanation: Explanation, night: ActualChart) -> Iterator[ReportP
 
     def lateness(name: str) -> str:
         actual, typical = night.spans.get(name), usual.spans.get(name)
-        return signed(actual[1] - typical[1]) if actual and typical else ""
+        return _added(explanation, actual[1] - typical[1]) if actual and typical else ""
 
     columns = {
         "tries": lambda name: str(len(night.tries.get(name, ()))),

@@ -136,8 +136,10 @@ def _slas(
             yield undecided(sla, note, at_risk=True)
         elif sla.kind.endswith("_by") and time.time() - day.opening > sla.limit:
             yield undecided(sla, "overdue", at_risk=True)
+        elif row := forecast_rows.get(sla[:3]):
+            yield row._replace(note=f"forecast: {row.note}")
         else:
-            yield forecast_rows.get(sla[:3]) or undecided(sla, "open", at_risk=False)
+            yield undecided(sla, "open", at_risk=False)
 
 
 def _jobs(state: RunState, night: ActualChart) -> Table:

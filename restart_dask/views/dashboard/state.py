@@ -3,6 +3,8 @@
 from collections import deque
 from functools import cached_property
 
+import numpy as np
+
 from restart_dask.formats.attempts import Attempt
 from restart_dask.runner.progress import (
     Began,
@@ -64,14 +66,14 @@ class RunState:
     def blockers(self) -> dict[str, str]:
         """Each job that cannot end until an operator acts, and the job that holds it up."""
         graph, names = self.began.plan.graph, [step.job for step in self.began.plan.steps]
+        stuck = np.array([self.statuses.get(it) in _NEEDS_AN_OPERATOR for it in names], np.bool_)
+        is_past = [
+            self.statuses.get(it) == "running" or self.settled.get(it) == "success" for it in names
+        ]
+        waiting = graph.only(~np.array(is_past, np.bool_)[graph.predecessors.owners()])
         found: dict[int, str] = {}
-        for node, job in enumerate(names):
-            status = self.statuses.get(job)
-            if status in _NEEDS_AN_OPERATOR:
-                found[node] = job
-            elif found and status != "running" and self.settled.get(job) != "success":
-                before = [found.get(it, "") for it in graph.predecessors.of(node).tolist()]
-                if any(before) and (all(before) or not graph.waits_for_first[node]):
-                    found[node] = next(filter(None, before))
+        for node in np.flatnonzero(waiting.behind(stuck)).tolist():
+            causes = (found[it] for it in graph.predecessors.of(node).tolist() if it in found)
+            found[node] = names[node] if stuck[node] else next(causes)
         skipped = {job: job for job, status in self.statuses.items() if status == "skipped"}
         return skipped | {names[node]: by for node, by in found.items() if names[node]}

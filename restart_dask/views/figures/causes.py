@@ -8,7 +8,6 @@ from bokeh.plotting import figure
 from restart_dask.views.colours import BLUE, GREY, RED
 from restart_dask.views.figures.axes import duration_axis
 from restart_dask.views.figures.theme import RowLabel, add_rows, plot, source_of
-from restart_dask.views.words import signed
 
 
 def waterfall(causes: Mapping[str, float]) -> figure:
@@ -18,13 +17,10 @@ def waterfall(causes: Mapping[str, float]) -> figure:
     bars = [
         (y, begin, begin + seconds, *(("Later", RED) if seconds > 0 else ("Earlier", BLUE)))
         for y, (begin, seconds) in enumerate(zip(begins, causes.values(), strict=True))
-        if signed(seconds)
     ]
     bars.append((len(causes), 0.0, total, "In all", GREY))
     source = source_of(("y", "left", "right", "key", "colour"), bars)
     drawn.hbar("y", 0.56, "right", "left", color="colour", legend_field="key", source=source)
-    rows = {**causes, "In all": total}
-    captions = [RowLabel(name, signed(seconds) or "0s") for name, seconds in rows.items()]
-    add_rows(drawn, 26, captions, tooltips=False)
+    add_rows(drawn, 26, [*map(RowLabel, [*causes, "In all"])], tooltips=False)
     duration_axis(drawn.xaxis, drawn.xgrid, sign="+")
     return drawn

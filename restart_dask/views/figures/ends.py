@@ -78,7 +78,11 @@ def job_ends(compared: ComparisonChart, lines: Sequence[Line]) -> figure:
     drawn.hspan([0.5], line_color=GREY)
     kinds: tuple[tuple[bool, str, Style], ...] = (
         (False, "Job", {"size": 7, "color": BLUE, "alpha": 0.55, "line_color": None}),
-        (True, "Changed job", {"size": 12, "color": ORANGE, "line_color": INK, "marker": "square"}),
+        (
+            True,
+            "Changed job",
+            {"size": 8, "color": ORANGE, "line_color": "white", "marker": "square"},
+        ),
     )
     for is_changed, key, style in kinds:
         dots = [

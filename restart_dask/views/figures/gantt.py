@@ -23,7 +23,7 @@ _MARKS = {False: ("SLA", "white"), True: ("SLA at risk or broken", INK)}
 
 
 def gantt(chart: Gantt) -> figure:
-    drawn = plot(1, x_range=DataRange1d(range_padding=0.05))
+    drawn = plot(1, x_range=DataRange1d(range_padding=0.1))
     rows = list(enumerate(chart.rows))
     first, last = _reach(chart)
     add_rows(drawn, 24 if len(rows) > 12 else 30, [*map(row_label, chart.rows)])

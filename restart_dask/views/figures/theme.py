@@ -12,6 +12,7 @@ from bokeh.models import (
     FixedTicker,
     HoverTool,
     LinearAxis,
+    NoOverlap,
     Range1d,
     TapTool,
 )
@@ -73,6 +74,7 @@ def plot(height: int, *, x_label: str = "", y_label: str = "", **options: Any) -
     )
     drawn.toolbar.update(logo=None, autohide=True, stylesheets=[_ONLY_BUTTONS_TAKE_THE_POINTER])
     drawn.grid.grid_line_color = GRID
+    drawn.xaxis.major_label_policy = NoOverlap()
     for axis in drawn.axis:
         _style(axis)
     key = Legend(
