@@ -1,7 +1,7 @@
 """Score the stored runs of real schedulers, or record new ones first.
 
     python -m benchmarks.conformance                     # under a minute
-    python -m benchmarks.conformance --record --seed 7   # about 90 minutes, mostly asleep
+    python -m benchmarks.conformance --record --seed 7   # about 80 minutes, mostly asleep
 
 Recording takes each system whose `python` is named by `RESTART_DASK_AIRFLOW2`,
 `RESTART_DASK_AIRFLOW3` or `RESTART_DASK_DBT`, and replaces its stored results. The last needs
