@@ -32,8 +32,9 @@ from restart_dask import hedged
 WORKERS, THREADS = 4, 4
 MEDIAN = 0.06
 """Seconds, to which every kind of task is scaled."""
-LONGEST = 100
-"""Medians: the length of a hang, and where every tail is cut off."""
+HANG = 100
+LONGEST = 400
+"""Medians, at which every tail is cut off: the longest of the first-passage times."""
 REAL = {
     "first_passage": "runtime",
     "round_trips": "runtime",
@@ -62,7 +63,7 @@ def medians(kind: str, rng: random.Random, key: int, worker: int) -> float:
         return rng.choice(real_times(kind))
     usual = rng.lognormvariate(0, 0.25)
     return {
-        "hangs": LONGEST if rng.random() < 0.04 else usual,
+        "hangs": HANG if rng.random() < 0.04 else usual,
         "lognormal": rng.lognormvariate(0, 1.5),
         "pareto": rng.paretovariate(1.1) / 2 ** (1 / 1.1),
         "slow worker": usual * (20 if worker == 0 else 1),

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from restart_dask.hedging import board, link, registry, wrappers
-from restart_dask.hedging.learner import Settings
+from restart_dask.hedging.learner import HedgeSettings
 from restart_dask.hedging.report import Stragglers
 from restart_dask.model.errors import InputError
 from restart_dask.model.units import parse_fraction
@@ -62,7 +62,7 @@ def hedged(work: Any = ..., budget: float | str = 0.1) -> Any:
             f"hedged takes a function or a Dask collection, not a {type(work).__name__}; "
             "write hedged(function)(x), or @hedged(budget=0.2)"
         )
-    settings = Settings(registry.token_of(work), registry.name_of(work), share)
+    settings = HedgeSettings(registry.token_of(work), registry.name_of(work), share)
     return wrappers.with_backups(work, settings)
 
 

@@ -13,11 +13,11 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from restart_dask.hedging.learner import WINDOW, Settings
+from restart_dask.hedging.learner import WINDOW, HedgeSettings
 from restart_dask.hedging.registry import MOST_FUNCTIONS
 from restart_dask.hedging.report import Stragglers
 from restart_dask.hedging.throttles import MOST_TOKENS
-from restart_dask.hedging.tries import Counts, FunctionRecord, TryRow
+from restart_dask.hedging.tries import CallCounts, FunctionRecord, TryRow
 
 if TYPE_CHECKING:
     from distributed import Scheduler
@@ -35,13 +35,13 @@ logger = logging.getLogger(__name__)
 class Update(NamedTuple):
     """From a worker, about one function."""
 
-    settings: Settings
+    settings: HedgeSettings
     record: FunctionRecord
     """Its counts are totals, and its tries the new ones."""
     is_out: bool
     """Whether all its recent tries have been late."""
-    surplus: float
-    is_short: bool
+    tokens: float
+    """Given up; or, if negative, asked for."""
     seen: int
 
 
@@ -51,7 +51,8 @@ class Reply(NamedTuple):
     seen: int
     """How many tries the board has had, to be sent back with the next update."""
     tokens: float
-    spent_elsewhere: int
+    elsewhere: CallCounts
+    """The other workers' totals."""
     has_peers: bool
     workers: int
 
@@ -64,39 +65,40 @@ class SharedFunction:
     tries: deque[tuple[str, TryRow]] = field(default_factory=lambda: deque(maxlen=WINDOW))
     seen: int = 0
     tokens: float = 0.0
-    spent: int = 0
+    total: CallCounts = field(default_factory=CallCounts)
 
     def take(self, worker: str, update: Update) -> None:
-        before = self.latest[worker].counts.further if worker in self.latest else 0
-        self.spent += update.record.counts.further - before
+        before = self.latest[worker].counts if worker in self.latest else CallCounts()
+        self.total += update.record.counts - before
         self.latest[worker] = replace(update.record, tries=[])
         (self.out.add if update.is_out else self.out.discard)(worker)
         self.tries.extend((worker, row) for row in update.record.tries)
         self.seen += len(update.record.tries)
-        self.tokens = min(self.tokens + update.surplus, MOST_TOKENS)
+        self.tokens = min(self.tokens + max(update.tokens, 0), MOST_TOKENS)
 
-    def grant(self) -> float:
-        """Half of the spare tokens, or the last few."""
-        granted = min(self.tokens, max(self.tokens / 2, 2))
+    def grant(self, wanted: float) -> float:
+        """At most half of the spare tokens, or the last few."""
+        granted = min(wanted, self.tokens, max(self.tokens / 2, 2))
         self.tokens -= granted
         return granted
 
     def record(self, name: str) -> FunctionRecord:
         delays = [it.delay for it in self.latest.values() if it.delay]
-        counts = sum((it.counts for it in self.latest.values()), Counts())
         tries = [row for _, row in self.tries]
-        return FunctionRecord(name, statistics.median(delays) if delays else None, counts, tries)
+        return FunctionRecord(
+            name, statistics.median(delays) if delays else None, self.total, tries
+        )
 
 
-class Board:
+class TryBoard:
     def __init__(self, scheduler: "Scheduler") -> None:
         self._scheduler = scheduler
-        self._functions: OrderedDict[Settings, SharedFunction] = OrderedDict()
+        self._functions: OrderedDict[HedgeSettings, SharedFunction] = OrderedDict()
 
     def exchange(self, worker: str, updates: list[Update]) -> list[Reply]:
         return [self._reply(worker, update) for update in updates]
 
-    def choose(self, worker: str, settings: Settings, keys: list[Any]) -> str | None:
+    def choose(self, worker: str, settings: HedgeSettings, keys: list[Any]) -> str | None:
         """Another worker that is doing well, and on which Dask might have run these tasks."""
         scheduler, shared = self._scheduler, self._functions.get(settings, SharedFunction())
         peers = {it.address for it in scheduler.running} - shared.out - {worker}
@@ -123,8 +125,8 @@ class Board:
         return Reply(
             tries,
             shared.seen,
-            tokens=shared.grant() if update.is_short else 0.0,
-            spent_elsewhere=shared.spent - update.record.counts.further,
+            tokens=shared.grant(max(-update.tokens, 0)),
+            elsewhere=shared.total - update.record.counts,
             has_peers=any(it != worker and it not in shared.out for it in workers),
             workers=len(workers),
         )
@@ -134,7 +136,7 @@ def mount(dask_scheduler: "Scheduler") -> None:
     """Give a scheduler its board, and its dashboard the page that shows it."""
     if _EXTENSION in dask_scheduler.extensions:
         return
-    board = dask_scheduler.extensions[_EXTENSION] = Board(dask_scheduler)
+    board = dask_scheduler.extensions[_EXTENSION] = TryBoard(dask_scheduler)
     dask_scheduler.handlers[EXCHANGE] = _handler(board.exchange)
     dask_scheduler.handlers[CHOOSE] = _handler(board.choose)
     try:
@@ -149,7 +151,7 @@ def mount(dask_scheduler: "Scheduler") -> None:
 
 
 def records(dask_scheduler: "Scheduler") -> list[FunctionRecord]:
-    board: Board | None = dask_scheduler.extensions.get(_EXTENSION)
+    board: TryBoard | None = dask_scheduler.extensions.get(_EXTENSION)
     return board.records() if board else []
 
 

@@ -6,11 +6,11 @@ from time import monotonic
 from typing import Any
 
 from restart_dask.hedging.link import NoOtherWorkerError
-from restart_dask.hedging.race import Ending, Race
+from restart_dask.hedging.race import Race, TryEnding
 from restart_dask.hedging.task_state import task_state
 from restart_dask.hedging.tries import CallTry
 
-_losers: set[asyncio.Task[Ending]] = set()
+_losers: set[asyncio.Task[TryEnding]] = set()
 """Until they have cleaned up, since the event loop holds its tasks only weakly."""
 
 
@@ -41,18 +41,19 @@ class CoroutineRace(Race):
             await asyncio.sleep(0)  # The losers see their cancellation before the caller goes on.
         return self._value()
 
-    async def _try(self, attempt: CallTry) -> Ending:
+    async def _try(self, attempt: CallTry) -> TryEnding:
         try:
-            ending = Ending(attempt, await self._work(attempt))
+            ending = TryEnding(attempt, await self._work(attempt))
         except (Exception, asyncio.CancelledError) as error:
-            ending = Ending(attempt, error=error)
+            ending = TryEnding(attempt, error=error)
         if attempt.status == "running":
-            self._learner.end(attempt, "failed" if ending.error else "success", monotonic())
+            self._learner.end(attempt, ending.status, monotonic())
         return ending
 
     async def _work(self, attempt: CallTry) -> Any:
         if attempt.is_remote and self._link:
             with suppress(NoOtherWorkerError):
-                moved = self._link.move(self._learner, self._invocation, task_state())
+                moved = self._link.move(self._learner, self._bound, task_state())
                 return await asyncio.wrap_future(moved)
-        return await self._invocation()
+            self._stay(attempt)
+        return await self._bound()

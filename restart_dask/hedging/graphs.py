@@ -10,12 +10,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dask._task_spec import DataNode, Task, TaskRef, convert_legacy_graph
+from dask.base import tokenize
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.utils import funcname, key_split
 
-from restart_dask.hedging.invocation import SETTINGS, Invocation
-from restart_dask.hedging.learner import Settings
+from restart_dask.hedging.bound_call import SETTINGS, BoundCall
+from restart_dask.hedging.learner import HedgeSettings
 from restart_dask.hedging.registry import token_of
 from restart_dask.hedging.threads import ThreadRace
 
@@ -31,12 +32,12 @@ _SHUFFLES = re.compile(r"distributed\.shuffle|dask\..*(shuffle|:partition$)")
 class HedgedTask:
     """A callable that runs a task on the values of its dependencies, with backups."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(self, task: Task, settings: HedgeSettings) -> None:
         self._task, self.restart_dask_settings = task, settings
         self.dependencies = tuple(task.dependencies)
 
     def __call__(self, *values: Any) -> Any:
-        return ThreadRace(self.restart_dask_settings, Invocation(self, values, {})).run()
+        return ThreadRace(self.restart_dask_settings, BoundCall(self, values, {})).run()
 
     def __wrapped__(self, *values: Any) -> Any:
         return self._task(dict(zip(self.dependencies, values, strict=True)))
@@ -54,18 +55,19 @@ def with_backups(collection: Any, budget: float) -> Any:
     rebuild, arguments = collection.__dask_postpersist__()
     if not isinstance(graph, HighLevelGraph):
         return rebuild(_hedged(graph, budget), *arguments)
-    keys = graph.get_all_external_keys()
-    layers = {
-        name: MaterializedLayer(_hedged(layer, budget, keys), annotations=layer.annotations)
-        for name, layer in graph.layers.items()
-    }
-    # Culling renames layers, and the collection looks for its own by the old names.
-    dependencies = dict(graph.dependencies)
-    for name in set(collection.__dask_layers__()) - layers.keys():
-        layers[name], dependencies[name] = MaterializedLayer({}), set(graph.layers)
+    # Layers of one name must be the same, and two collections may keep different parts of one.
+    keys, top = graph.get_all_external_keys(), f"hedged-{tokenize(collection.__dask_keys__())}"
+    layers, dependencies = {}, {}
+    for name, layer in graph.layers.items():
+        tasks, renamed = _hedged(layer, budget, keys), f"{name}-{top}"
+        layers[renamed] = MaterializedLayer(tasks, annotations=layer.annotations)
+        dependencies[renamed] = {f"{it}-{top}" for it in graph.dependencies[name]}
+    is_delayed, below = isinstance(collection, Delayed), set(layers)
+    for name in [top] if is_delayed else collection.__dask_layers__():
+        layers[name], dependencies[name] = MaterializedLayer({}), below
     graph = HighLevelGraph(layers, dependencies)
-    if isinstance(collection, Delayed):
-        return Delayed(collection.key, graph, collection._length, layer=collection._layer)
+    if is_delayed:
+        return Delayed(collection.key, graph, collection._length, layer=top)
     return rebuild(graph, *arguments)
 
 
@@ -73,12 +75,23 @@ def _hedged(graph: Mapping[Any, Any], budget: float, keys: Any = None) -> dict[A
     nodes: dict[Any, Any] = convert_legacy_graph(dict(graph), keys)
     for key, task in nodes.items():
         if type(task) is Task and not task.is_coro and not _is_exempt(task):
-            # The blocks of a layer are alike, and so are the delayed calls of a function.
-            token = str(key[0]) if isinstance(key, tuple) else token_of(task.func)
-            hedged = HedgedTask(task, Settings(token, key_split(key), budget))
+            hedged = HedgedTask(task, HedgeSettings(*_kind_of(task), budget))
             references = map(TaskRef, hedged.dependencies)
             nodes[key] = Task(key, hedged, *references, _data_producer=task.data_producer)
     return nodes
+
+
+def _kind_of(task: Task) -> tuple[str, str]:
+    """The token and name of tasks that are alike: a layer's blocks, or a function's calls."""
+    if isinstance(task.key, tuple):
+        return str(task.key[0]), key_split(task.key)
+    own = (it for it in _callables(task) if not _module_of(it).startswith("dask."))
+    function = next(own, task.func)
+    return token_of(function), funcname(function)
+
+
+def _module_of(function: Any) -> str:
+    return getattr(function, "__module__", None) or ""
 
 
 def _is_exempt(task: Task) -> bool:
@@ -86,7 +99,7 @@ def _is_exempt(task: Task) -> bool:
     return _names_a_write(key_split(task.key)) or any(
         hasattr(it, SETTINGS)
         or _names_a_write(name := funcname(it))
-        or _SHUFFLES.match(f"{getattr(it, '__module__', '')}:{name}")
+        or _SHUFFLES.match(f"{_module_of(it)}:{name}")
         for it in _callables(task)
     )
 

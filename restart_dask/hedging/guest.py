@@ -14,7 +14,7 @@ from contextvars import Context, copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from restart_dask.hedging.invocation import is_async
+from restart_dask.hedging.bound_call import is_async
 from restart_dask.hedging.pool import pool
 from restart_dask.hedging.task_state import as_task
 
@@ -30,16 +30,16 @@ def new_ticket() -> str:
 
 
 async def run(ticket: str, payload: bytes, key: object, dask_worker: "Worker") -> Any:
-    """Make one try of a pickled `Invocation`, as if it were this worker's task."""
+    """Make one try of a pickled `BoundCall`, as if it were this worker's task."""
     from distributed.worker import _worker_cvar
 
     context = copy_context()
     context.run(_worker_cvar.set, dask_worker)
     state = {"key": key, "execution_state": dask_worker.execution_state, "start_time": time.time()}
-    invocation = await _on_a_thread(partial(pickle.loads, payload), context, state)
-    if not is_async(invocation.wrapper):
-        return await _on_a_thread(invocation, context, state)
-    _coroutines[ticket] = asyncio.create_task(invocation(), context=context)
+    bound = await _on_a_thread(partial(pickle.loads, payload), context, state)
+    if not is_async(bound.wrapper):
+        return await _on_a_thread(bound, context, state)
+    _coroutines[ticket] = asyncio.create_task(bound(), context=context)
     try:
         with suppress(asyncio.CancelledError):
             return await _coroutines[ticket]

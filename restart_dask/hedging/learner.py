@@ -14,8 +14,15 @@ import numpy as np
 
 from restart_dask.hedging import delays
 from restart_dask.hedging.delays import SHORTEST_DELAY, UNSEEN_TAIL, Delay
-from restart_dask.hedging.throttles import PROBE_GROWTH, Budget, Credit, OutageDetector
-from restart_dask.hedging.tries import CallTry, Counts, FunctionRecord, Outcome, TryRow
+from restart_dask.hedging.throttles import (
+    OUTAGE_CHANCE,
+    PROBE_GROWTH,
+    SUSPECT_CHANCE,
+    Budget,
+    Credit,
+    OutageDetector,
+)
+from restart_dask.hedging.tries import CallCounts, CallTry, FunctionRecord, Outcome, TryRow
 from restart_dask.model.units import format_duration
 from restart_dask.restarting.kaplan_meier import FEWEST_WITHIN_LIMIT
 
@@ -32,7 +39,7 @@ logger = logging.getLogger("restart_dask.hedging")
 Call = list[CallTry]
 
 
-class Settings(NamedTuple):
+class HedgeSettings(NamedTuple):
     """What a wrapper carries with it to find its learner in any process."""
 
     token: str
@@ -45,18 +52,20 @@ class Settings(NamedTuple):
 class Learner:
     """The delay, throttles and counts of one function, in one process or worker."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: HedgeSettings) -> None:
         self.settings = settings
         self.lock = threading.RLock()
         self.budget = Budget(settings.budget)
         self.open_calls = 0
         self.rows: deque[TryRow] = deque(maxlen=WINDOW)
-        self._counts = Counts()
+        self._counts, self._others = CallCounts(), CallCounts()
         self._credit = Credit()
         self._here, self._elsewhere = OutageDetector(), OutageDetector()
         self._window: deque[CallTry] = deque(maxlen=WINDOW)
         self._delay = BLIND
         self._completions = self._unfitted = 0
+        self._longest_vain_kill = 0.0
+        """Since the last win."""
         self._losers: dict[CallTry, tuple[float, bool]] = {}
         """Those that run on: when each one's call returned, and whether it was the first try."""
 
@@ -96,13 +105,18 @@ class Learner:
 
     @property
     def has_news(self) -> bool:
-        """Whether a call is open, or has ended since `rows` were last taken."""
-        return bool(self.open_calls or self.rows)
+        """Whether a call is open, or there are tries or tokens for the other workers."""
+        return bool(self.open_calls or self.rows or self.budget.tokens > 0)
 
     @property
     def is_out_here(self) -> bool:
         """Whether every recent try in this process or worker has been late."""
-        return self._here.is_out(self._delay.late)
+        return self._here.chance(self._delay.late) < OUTAGE_CHANCE
+
+    @property
+    def is_suspect_here(self) -> bool:
+        """Whether a backup would have a better chance on another worker."""
+        return self._here.chance(self._delay.late) < SUSPECT_CHANCE or not self.has_learned
 
     @property
     def has_learned(self) -> bool:
@@ -117,23 +131,22 @@ class Learner:
                 return None
             if not self.has_learned and self.budget.spent >= BLIND_BACKUPS:
                 return None
-            overdue = (now - call[-1 if kills else 0].start) / delay.first
+            age = now - call[-1 if kills else 0].start
             is_probe = (
                 not self.has_learned
                 or credit.backups < 1
-                or self._detector(is_remote).is_out(delay.late)
+                or self._detector(is_remote).chance(delay.late) < OUTAGE_CHANCE
             )
-            # A probe that kills loses work, so it comes early, or once the try is unlike any other.
-            is_dear = kills and 2 < overdue < PROBE_GROWTH * delay.longest / delay.first
-            if is_probe and (is_dear or overdue < credit.probe_at):
+            if is_probe and (age < credit.probe_at or (kills and self._is_dear_to_kill(age))):
                 return None
             if not self.budget.spend((now - call[-1].start) / delay.first):
                 return None
             if is_probe:
-                credit.note_probe(overdue)
+                credit.note_probe(age)
             else:
-                credit.note_backup()
-            return self.add(call, CallTry(now, is_remote=is_remote, overdue=overdue))
+                credit.note(backups=1)
+            self._longest_vain_kill = max(self._longest_vain_kill, age * kills)
+            return self.add(call, CallTry(now, is_remote=is_remote, after=age))
 
     def add(self, call: Call, further: CallTry) -> CallTry:
         """Count and log a backup or a restart."""
@@ -141,7 +154,6 @@ class Learner:
             self._window.append(further)
             self._counts.restarts += self.settings.kills
             self._counts.backups += not self.settings.kills
-            self._counts.moved += further.is_remote
         call.append(further)
         logger.info(
             "%s: %s %d after %s%s",
@@ -149,7 +161,7 @@ class Learner:
             "restart" if self.settings.kills else "backup",
             len(call) - 1,
             format_duration(round(further.start - call[0].start, 3)),
-            ", on another worker" * further.is_remote,
+            ", meant for another worker" * further.is_remote,
         )
         return further
 
@@ -176,9 +188,13 @@ class Learner:
             if len(call) > 1:
                 self._judge(call, winner, now)
 
-    def learn(self, rows: list[TryRow]) -> None:
-        """Take in other workers' tries."""
+    def learn(self, rows: list[TryRow], elsewhere: CallCounts) -> None:
+        """Take in the other workers' new tries, and their totals."""
         with self.lock:
+            before, self._others = self._others, elsewhere
+            backups, wins = elsewhere.further - before.further, elsewhere.wins - before.wins
+            self._credit.note(backups=backups, wins=wins)
+            self.budget.spent_elsewhere = elsewhere.further
             for row in rows:
                 is_complete = row.status == "success"
                 self._window.append(
@@ -195,21 +211,32 @@ class Learner:
             delay = self._current(now).first if self.has_learned and self.budget.share else None
             return FunctionRecord(self.settings.name, delay, counts, [*self.rows])
 
+    def _is_dear_to_kill(self, age: float) -> bool:
+        """A probe that kills loses work, so it comes early, or once a try is unlike any other."""
+        longest = max(self._delay.longest, PROBE_GROWTH * self._longest_vain_kill)
+        return 2 * self._delay.first < age < PROBE_GROWTH * longest
+
     def _judge(self, call: Call, winner: CallTry | None, now: float) -> None:
         first, counts = call[0], self._counts
         has_won = winner is not None and winner is not first
         if winner and self.settings.kills:
-            has_won = winner.runtime(now) < max(each.runtime(now) for each in call[:-1])
+            # A retry that is only a little quicker than a late kill is the same slow work.
+            killed = max(each.runtime(now) for each in call[:-1])
+            has_won = winner.runtime(now) < max(
+                min(killed, self._delay.first), killed / UNSEEN_TAIL
+            )
         for each in call:
+            counts.moved += each.is_remote
             if each is not winner:
                 counts.extra_time += each.runtime(now)
                 if each.status == "running":
                     self._losers[each] = (now, has_won and each is first)
         if winner and has_won:
             counts.wins += 1
-            self._credit.note_win()
+            self._longest_vain_kill = 0.0
+            self._credit.note(wins=1)
             if winner.runtime(now) <= self._delay.first:
-                self._credit.note_prompt_win(winner.overdue)
+                self._credit.note_prompt_win(winner.after)
         if winner and first.status == "killed":
             alone = UNSEEN_TAIL * first.runtime(now) if has_won else winner.runtime(now)
             counts.time_saved += first.start + alone - now
@@ -225,11 +252,11 @@ class Learner:
             if not censored.all():
                 runtime = np.array([each.runtime(now) for each in self._window])
                 *_, budget, kills = self.settings
-                self._delay = delays.fit(runtime.clip(0), censored, budget, kills=kills)
+                self._delay = delays.fit(runtime, censored, budget, kills=kills)
         return self._delay
 
 
-def _count_loser(counts: Counts, returned: float, is_first: bool, now: float) -> None:
+def _count_loser(counts: CallCounts, returned: float, is_first: bool, now: float) -> None:
     """Without its backup, a call would have lasted as long as its first try."""
     counts.extra_time += now - returned
     counts.time_saved += (now - returned) * is_first

@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any
 
 from restart_dask.hedging import board, guest
 from restart_dask.hedging.board import Reply, Update
-from restart_dask.hedging.invocation import Invocation
-from restart_dask.hedging.learner import Learner, Settings
+from restart_dask.hedging.bound_call import BoundCall
+from restart_dask.hedging.learner import HedgeSettings, Learner
 from restart_dask.hedging.registry import Learners, in_process
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Link:
         self._worker = worker
         self._is_mounted = False
         self._turn = asyncio.Lock()
-        self._replies: dict[Settings, Reply] = {}
+        self._replies: dict[HedgeSettings, Reply] = {}
         self._task = contextvars.Context().run(self._on_loop, self._keep_in_touch())
 
     def can_move(self, learner: Learner) -> bool:
@@ -56,12 +56,12 @@ class Link:
         reply = self._replies.get(learner.settings)
         return bool(reply and reply.has_peers and _is_plain(contextvars.copy_context()))
 
-    def move(self, learner: Learner, invocation: Invocation, state: dict[str, Any]) -> Future[Any]:
+    def move(self, learner: Learner, bound: BoundCall, state: dict[str, Any]) -> Future[Any]:
         """Start a try on another worker. Cancelling the future cancels a coroutine there."""
         import cloudpickle
 
         try:
-            payload = cloudpickle.dumps(invocation)
+            payload = cloudpickle.dumps(bound)
         except Exception as error:
             raise NoOtherWorkerError from error
         return self._on_loop(self._move(learner.settings, payload, state.get("key")))
@@ -78,19 +78,16 @@ class Link:
                     self._replies[update.settings] = reply
                     learner = learners[update.settings]
                     with learner.lock:
-                        learner.learn(reply.tries)
+                        learner.learn(reply.tries, reply.elsewhere)
                         learner.budget.tokens += reply.tokens
-                        learner.budget.spent_elsewhere = reply.spent_elsewhere
 
     def _update(self, learner: Learner) -> Update:
         with learner.lock:
-            record, budget = learner.record(monotonic()), learner.budget
-            reply, is_short = self._replies.get(learner.settings), budget.is_short
+            record, reply = learner.record(monotonic()), self._replies.get(learner.settings)
             learner.rows.clear()
-            budget.is_short = False
-            surplus = 0.0 if is_short else budget.surplus(is_idle=not learner.open_calls)
+            tokens = learner.budget.trade(is_idle=not learner.open_calls)
             seen = reply.seen if reply else 0
-            return Update(learner.settings, record, learner.is_out_here, surplus, is_short, seen)
+            return Update(learner.settings, record, learner.is_out_here, tokens, seen)
 
     async def _keep_in_touch(self) -> None:
         try:
@@ -114,7 +111,7 @@ class Link:
         question = pickle.dumps((self._worker.address, *arguments))
         return pickle.loads(await getattr(scheduler, handler)(question=question))
 
-    async def _move(self, settings: Settings, payload: bytes, key: object) -> Any:
+    async def _move(self, settings: HedgeSettings, payload: bytes, key: object) -> Any:
         # Dask does not tell an async task its key, so it may be any of those that are running.
         keys = [it.key for it in self._worker.state.executing] if key is None else [key]
         if not (address := await self._ask(board.CHOOSE, settings, keys)):
@@ -136,7 +133,7 @@ class Link:
         return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
 
 
-def learner_here(settings: Settings) -> tuple[Learner, Link | None]:
+def learner_here(settings: HedgeSettings) -> tuple[Learner, Link | None]:
     """A function's learner, and the link of the worker that makes this call, if one does."""
     try:
         worker = sys.modules["distributed.worker"].get_worker()

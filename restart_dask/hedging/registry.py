@@ -6,10 +6,12 @@ import uuid
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from restart_dask.hedging.learner import Learner, Settings
+from restart_dask.hedging.learner import HedgeSettings, Learner
 
 MOST_FUNCTIONS = 256
 """That a process, worker or scheduler remembers. The one unused for longest is forgotten."""
@@ -21,10 +23,10 @@ class Learners:
     """Those of one process, or of one worker."""
 
     def __init__(self) -> None:
-        self._learners: OrderedDict[Settings, Learner] = OrderedDict()
+        self._learners: OrderedDict[HedgeSettings, Learner] = OrderedDict()
         self._lock = threading.Lock()
 
-    def of(self, settings: Settings) -> Learner:
+    def of(self, settings: HedgeSettings) -> Learner:
         with self._lock:
             if settings not in self._learners:
                 self._learners[settings] = Learner(settings)
@@ -52,9 +54,15 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def token_of(function: Callable[..., Any]) -> str:
-    """The same for every wrapping of a function, and in every process that imports it."""
+    """The same for every wrapping of a function, and in every process that imports it.
+
+    Partials and lambdas are often made anew for each call, so they go by their code.
+    """
+    function = function.func if isinstance(function, partial) else function
     function = getattr(function, "__func__", function)
     module, path = getattr(function, "__module__", None), getattr(function, "__qualname__", "<>")
+    if path.endswith("<lambda>") and isinstance(function, FunctionType):
+        return f"{module}:{path}:{function.__code__.co_firstlineno}"
     if module not in (None, "__main__") and "<" not in path:
         return f"{module}:{path}"
     token = uuid.uuid4().hex

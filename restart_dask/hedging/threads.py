@@ -14,20 +14,20 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
 
+from restart_dask.hedging.bound_call import BoundCall
 from restart_dask.hedging.cpu import CpuMeter
-from restart_dask.hedging.invocation import Invocation
-from restart_dask.hedging.learner import Settings
+from restart_dask.hedging.learner import HedgeSettings
 from restart_dask.hedging.link import NoOtherWorkerError
 from restart_dask.hedging.pool import pool
-from restart_dask.hedging.race import Ending, Race
+from restart_dask.hedging.race import Race, TryEnding
 from restart_dask.hedging.task_state import as_task, task_state
 from restart_dask.hedging.tries import CallTry
 
 
 class ThreadRace(Race):
-    def __init__(self, settings: Settings, invocation: Invocation) -> None:
-        super().__init__(settings, invocation)
-        self._events: SimpleQueue[Ending | CallTry] = SimpleQueue()
+    def __init__(self, settings: HedgeSettings, bound: BoundCall) -> None:
+        super().__init__(settings, bound)
+        self._events: SimpleQueue[TryEnding | CallTry] = SimpleQueue()
         """Endings, and a try that secedes."""
         self._task_state = task_state()
         self._meters: dict[CallTry, CpuMeter] = {}
@@ -51,13 +51,13 @@ class ThreadRace(Race):
             self._settle()
         return self._value()
 
-    def _heed(self, event: Ending | CallTry) -> None:
+    def _heed(self, event: TryEnding | CallTry) -> None:
         if isinstance(event, CallTry):
             sys.modules["distributed.threadpoolexecutor"].secede()
-            while not isinstance(ending := self._events.get(), Ending) or ending.of is not event:
+            while not isinstance(ending := self._events.get(), TryEnding) or ending.of is not event:
                 pass
             self._result, self._unheard = ending, 0
-        elif event.error or self._choose(event.of):
+        elif event.error is not None or self._choose(event.of):
             self._take(event)
 
     def _back_up(self) -> None:
@@ -73,7 +73,7 @@ class ThreadRace(Race):
             try:
                 self._start(backup)
             except RuntimeError as error:  # The system has no thread to give.
-                self._end(Ending(backup, error=error))
+                self._end(TryEnding(backup, error=error))
         else:
             pool.extra.release()
 
@@ -89,22 +89,23 @@ class ThreadRace(Race):
     def _try(self, attempt: CallTry) -> None:
         try:
             with as_task(self._task_state, on_secede=partial(self._secede, attempt)):
-                ending = Ending(attempt, self._work(attempt)())
+                ending = TryEnding(attempt, self._work(attempt)())
         except BaseException as error:
-            ending = Ending(attempt, error=error)
+            ending = TryEnding(attempt, error=error)
         self._end(ending)
 
     def _work(self, attempt: CallTry) -> Callable[[], Any]:
         if attempt.is_remote and self._link:
             with suppress(NoOtherWorkerError):
-                value = self._link.move(self._learner, self._invocation, self._task_state).result()
+                value = self._link.move(self._learner, self._bound, self._task_state).result()
                 return lambda: value
+            self._stay(attempt)
         self._meters[attempt] = CpuMeter()
-        return self._invocation
+        return self._bound
 
-    def _end(self, ending: Ending) -> None:
+    def _end(self, ending: TryEnding) -> None:
         self._meters.pop(ending.of, None)
-        self._learner.end(ending.of, "failed" if ending.error else "success", monotonic())
+        self._learner.end(ending.of, ending.status, monotonic())
         with self._lock:
             # Whichever try ends first stands for the call itself. The others are extra.
             if self._ended:

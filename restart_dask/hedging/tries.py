@@ -1,6 +1,7 @@
 """The tries of a call, and what is kept of them."""
 
-from dataclasses import dataclass, field, fields
+import operator
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Outcome = Literal["running", "success", "failed", "killed"]
@@ -17,8 +18,8 @@ class CallTry:
     """Whether it was sent to another worker."""
     is_late: bool = False
     """Whether it has been seen to outlast the delay."""
-    overdue: float = 0.0
-    """How many delays its call had lasted when it started."""
+    after: float = 0.0
+    """How long the oldest try that was then running had lasted when it started."""
 
     def runtime(self, now: float) -> float:
         return (now if self.status == "running" else self.end) - self.start
@@ -33,8 +34,8 @@ class TryRow(NamedTuple):
     """One that was still running counts as killed: nobody waits for it."""
 
 
-@dataclass(slots=True)
-class Counts:
+@dataclass
+class CallCounts:
     """Totals for one function. Times are in seconds."""
 
     calls: int = 0
@@ -43,7 +44,7 @@ class Counts:
     wins: int = 0
     """Calls that a backup or restart made quicker."""
     moved: int = 0
-    """Backups that were meant for another worker."""
+    """Backups that were sent to another worker."""
     time_saved: float = 0.0
     extra_time: float = 0.0
     """Spent in tries whose result was not used."""
@@ -52,8 +53,11 @@ class Counts:
     def further(self) -> int:
         return self.backups + self.restarts
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*(getattr(self, it.name) + getattr(other, it.name) for it in fields(self)))
+    def __add__(self, other: "CallCounts") -> "CallCounts":
+        return CallCounts(*map(operator.add, vars(self).values(), vars(other).values()))
+
+    def __sub__(self, other: "CallCounts") -> "CallCounts":
+        return CallCounts(*map(operator.sub, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,6 @@ class FunctionRecord:
     name: str
     delay: float | None
     """Seconds after which a call gets its second try, where that is known."""
-    counts: Counts
+    counts: CallCounts
     tries: list[TryRow] = field(repr=False)
     """The latest, call by call."""

@@ -28,7 +28,7 @@ class Script:
     def __call__(self, key):
         number, seconds, error = self.step(key)
         self.over.wait(seconds)
-        if error:
+        if error is not None:
             raise error
         return number
 

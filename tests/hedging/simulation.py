@@ -4,7 +4,7 @@ import heapq
 import itertools
 import random
 
-from restart_dask.hedging.learner import Learner, Settings
+from restart_dask.hedging.learner import HedgeSettings, Learner
 
 
 class Stage:
@@ -12,7 +12,7 @@ class Stage:
 
     def __init__(self, draw, tasks, threads=32, budget=0.1, losers="run on", seed=0):
         self._draw, self._losers, self._seed = draw, losers, seed
-        self._learner = Learner(Settings("", "task", budget, kills=losers == "killed"))
+        self._learner = Learner(HedgeSettings("", "task", budget, kills=losers == "killed"))
         self._events, self._order, self._keys = [], itertools.count(), iter(range(tasks))
         self._calls, self.latencies, self.backups_at = {}, [], []
         for thread in range(threads):

@@ -56,6 +56,15 @@ def test_lists_delayed_functions_and_futures(client):
     assert dask.compute(*calls, hedged(dask.delayed(abs))(-3), scheduler=client) == (1, 2, 3)
 
 
+def test_delayed_calls_of_one_function_learn_together_whatever_their_keys():
+    def load(key, *, scale):
+        return key * scale
+
+    calls = [dask.delayed(load)(key, scale=2, dask_key_name=f"file_{key}") for key in range(3)]
+    assert dask.compute(*hedged(calls), scheduler="threads") == (0, 2, 4)
+    assert [(it.name, it.counts.calls) for it in stragglers().functions] == [("load", 3)]
+
+
 def test_annotations_are_kept(client):
     def where():
         from distributed import get_worker

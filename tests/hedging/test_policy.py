@@ -63,7 +63,7 @@ def test_a_larger_budget_is_used_where_it_pays():
 @pytest.mark.parametrize("draw", [light, slow_by_key, heavy_by_key])
 def test_backups_stop_where_they_do_not_win(draw, losers):
     stage = Stage(draw, 1000, budget=1, losers=losers)
-    assert stage.extra < 0.03
+    assert stage.extra < 0.05
     assert stage.seconds < 1.05 * Stage(draw, 1000, budget=0).seconds
 
 

@@ -11,13 +11,14 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, ParamSpec, TypeVar
 
-from restart_dask.hedging.invocation import SETTINGS, Invocation, is_async
-from restart_dask.hedging.learner import Call, Learner, Settings
+from restart_dask.hedging.bound_call import SETTINGS, BoundCall, is_async
+from restart_dask.hedging.learner import Call, HedgeSettings, Learner
 from restart_dask.hedging.link import learner_here
+from restart_dask.hedging.race import TryEnding
 from restart_dask.hedging.registry import name_of, token_of
 from restart_dask.hedging.tries import CallTry
 from restart_dask.restarting.policy import Policy
-from restart_dask.runner.exec.warm import Parcel, Result, WarmProcess, warm_process
+from restart_dask.runner.exec.warm import Parcel, WarmProcess, warm_process
 
 AUTO_BUDGET = 1.0
 """Restarts for each call. Unlike backups they add no load, since each replaces a try."""
@@ -31,7 +32,7 @@ def with_restarts(
 ) -> Callable[_P, _R]:
     """Without a policy, the limits are learned."""
     budget = AUTO_BUDGET if policy is None else 0.0
-    settings = Settings(token_of(function), name_of(function), budget, kills=True)
+    settings = HedgeSettings(token_of(function), name_of(function), budget, kills=True)
     if is_async(function) or inspect.isgeneratorfunction(function):
         raise TypeError(
             f"{settings.name} does its work after the call has returned, so restart_after cannot "
@@ -40,7 +41,7 @@ def with_restarts(
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        parcel = Parcel.of(settings.name, Invocation(wrapper, args, kwargs))
+        parcel = Parcel.of(settings.name, BoundCall(wrapper, args, kwargs))
         return RestartedCall(learner_here(settings)[0], policy).run(parcel, retries, grace)
 
     setattr(wrapper, SETTINGS, settings)
@@ -55,38 +56,36 @@ class RestartedCall:
         self._tries = self._restarts = 0
 
     def run(self, parcel: Parcel, retries: int, grace: float) -> Any:
-        while (result := self._until_an_end(parcel, grace)).error and retries:
-            retries -= 1
-        if result.error:
-            raise result.error
-        return result.value
+        while True:
+            ending = self._until_an_end(parcel, grace)
+            if ending.error is None:
+                return ending.value
+            if (retries := retries - 1) < 0:
+                raise ending.error
 
-    def _until_an_end(self, parcel: Parcel, grace: float) -> Result:
+    def _until_an_end(self, parcel: Parcel, grace: float) -> TryEnding:
         """Try, and restart at each limit, until a try ends by itself."""
         learner = self._learner
         call: Call = []
-        result = None
         try:
-            while result is None:
+            while True:
                 self._tries += 1
                 with warm_process(parcel, self._tries, grace) as process:
                     call = call or learner.begin(monotonic())
                     # Stopping the last try and loading this one count against no limit.
                     call[-1].start = monotonic()
                     if self._ends_in_time(process, call):
-                        ended, result = monotonic(), process.result()
-                        learner.end(call[-1], "failed" if result.error else "success", ended)
-                    else:
-                        self._restarts += 1
-                        learner.end(call[-2], "killed", monotonic())
-            return result
+                        ended, ending = monotonic(), TryEnding(call[-1], *process.result())
+                        learner.end(ending.of, ending.status, ended)
+                        return ending
+                    self._restarts += 1
+                    learner.end(call[-2], "killed", monotonic())
         finally:
             if call:
-                if call[-1].status == "running":
-                    learner.end(call[-1], "killed", monotonic())
-                learner.settle(
-                    call, call[-1] if call[-1].status == "success" else None, monotonic()
-                )
+                last = call[-1]
+                if last.status == "running":
+                    learner.end(last, "killed", monotonic())
+                learner.settle(call, last if last.status == "success" else None, monotonic())
 
     def _ends_in_time(self, process: WarmProcess, call: Call) -> bool:
         """Wait for the last try. If it is to be killed, add the next to the call."""

@@ -24,16 +24,12 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from restart_dask.hedging.invocation import Invocation
+from restart_dask.hedging.bound_call import BoundCall
 from restart_dask.runner.exec.server import Request, Server
 from restart_dask.runner.rules import Rules
 from restart_dask.runner.worker.launcher import Launcher, SupervisorLostError, supervised
 from restart_dask.runner.worker.orders import Order
-
-
-class Result(NamedTuple):
-    value: Any = None
-    error: BaseException | None = None
+from restart_dask.runner.worker.processes import require_linux
 
 
 class Parcel(NamedTuple):
@@ -46,25 +42,24 @@ class Parcel(NamedTuple):
     imports: tuple[str, ...]
 
     @classmethod
-    def of(cls, name: str, invocation: Invocation) -> "Parcel":
+    def of(cls, name: str, bound: BoundCall) -> "Parcel":
         pickler = _ImportNotingPickler(file := io.BytesIO())
         try:
-            pickler.dump(invocation)
+            pickler.dump(bound)
         except Exception as error:
             raise TypeError(
                 f"restart_after runs {name} in another process, but cannot send "
-                f"{_culprit(invocation)} there: {error}. Make it inside the function, "
+                f"{_culprit(bound)} there: {error}. Make it inside the function, "
                 "or use hedged, which stays in this process"
             ) from error
-        function = invocation.wrapper.__wrapped__
+        function = bound.wrapper.__wrapped__
         inside = _imports_in(function.__code__) if isinstance(function, FunctionType) else ()
-        return cls(
-            name, invocation.wrapper.__module__, file.getvalue(), (*pickler.modules, *inside)
-        )
+        return cls(name, bound.wrapper.__module__, file.getvalue(), (*pickler.modules, *inside))
 
 
 class WarmProcess:
     def __init__(self, name: str, launcher: Launcher, grace: float) -> None:
+        require_linux()
         self.is_reusable = False
         self._name, self._grace = name, grace
         self._socket, theirs = socket.socketpair()
@@ -97,15 +92,17 @@ class WarmProcess:
         """Wait at most so many seconds for the try to end."""
         return self._channel.poll(timeout)
 
-    def result(self) -> Result:
+    def result(self) -> tuple[Any, BaseException | None]:
+        """The value and the error of a try that has ended."""
         try:
             outcome = self._channel.recv_bytes()
             self.is_reusable = self._channel.recv()
         except (EOFError, OSError):
             code = self.stop()
             text = f"{self._name} ended its process, with exit code {code}"
-            return Result(error=ChildProcessError(text))
-        return Result(*pickle.loads(outcome))
+            return None, ChildProcessError(text)
+        value, error = pickle.loads(outcome)
+        return value, error
 
     def stop(self) -> int | None:
         """End the process and all that it started, and return its exit code."""
@@ -204,9 +201,9 @@ def _imports_in(code: CodeType) -> tuple[str, ...]:
     )
 
 
-def _culprit(invocation: Invocation) -> str:
-    numbered = dict(enumerate(invocation.args, start=1))
-    for name, value in (*numbered.items(), *invocation.kwargs.items()):
+def _culprit(bound: BoundCall) -> str:
+    numbered = dict(enumerate(bound.args, start=1))
+    for name, value in (*numbered.items(), *bound.kwargs.items()):
         try:
             cloudpickle.dumps(value)
         except Exception:

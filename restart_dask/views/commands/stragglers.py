@@ -1,7 +1,7 @@
 """What backups and restarts have done for each wrapped function."""
 
 from restart_dask.hedging.report import Stragglers
-from restart_dask.hedging.tries import Counts, FunctionRecord
+from restart_dask.hedging.tries import CallCounts, FunctionRecord
 from restart_dask.model.units import format_duration
 from restart_dask.views.document import Document, Table
 from restart_dask.views.words import counted
@@ -10,7 +10,7 @@ HEADERS = ("Function", "Calls", "Delay", "Backups", "Moved", "Restarts", "Won", 
 
 
 def document(result: Stragglers) -> Document:
-    total = sum((it.counts for it in result.functions), Counts())
+    total = sum((it.counts for it in result.functions), CallCounts())
     calls = counted(total.calls, "call")
     if not total.further:
         answer = f"No backup or restart in {calls}."
@@ -26,7 +26,7 @@ def document(result: Stragglers) -> Document:
     return Document(
         answer=answer,
         question="Stragglers",
-        remarks=["A try that was stopped is taken to have needed twice as long."]
+        remarks=["Where a try was stopped, it is taken to have needed twice as long."]
         * bool(total.wins),
         parts=[Table("Functions", HEADERS, [*map(_row, functions)])],
     )

@@ -10,7 +10,7 @@ SETTINGS = "restart_dask_settings"
 
 
 @dataclass(slots=True)
-class Invocation:
+class BoundCall:
     wrapper: Any
     """A decorated function's name leads to its wrapper, so that is what pickle can find."""
     args: tuple[Any, ...]
