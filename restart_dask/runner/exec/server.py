@@ -33,7 +33,7 @@ class Request(NamedTuple):
     imports: tuple[str, ...]
 
 
-class Server(Work):
+class CallServer(Work):
     """Its fourth stream is the socket to the caller."""
 
     def start(self, environment: Mapping[str, str], streams: Sequence[int], *, last: bool) -> int:

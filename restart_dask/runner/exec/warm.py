@@ -25,9 +25,9 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from restart_dask.hedging.bound_call import BoundCall
-from restart_dask.runner.exec.server import Request, Server
+from restart_dask.runner.exec.server import CallServer, Request
 from restart_dask.runner.rules import Rules
-from restart_dask.runner.worker.launcher import Launcher, SupervisorLostError, supervised
+from restart_dask.runner.worker.launcher import ForkServer, SupervisorLostError, supervised
 from restart_dask.runner.worker.orders import Order
 from restart_dask.runner.worker.processes import require_linux
 
@@ -58,7 +58,7 @@ class Parcel(NamedTuple):
 
 
 class WarmProcess:
-    def __init__(self, name: str, launcher: Launcher, grace: float) -> None:
+    def __init__(self, name: str, launcher: ForkServer, grace: float) -> None:
         require_linux()
         self.is_reusable = False
         self._name, self._grace = name, grace
@@ -66,7 +66,7 @@ class WarmProcess:
         self._socket.setblocking(True)  # Whatever default timeout the program has set.
         self._channel = Connection(os.dup(self._socket.fileno()))
         self._stack = ExitStack()
-        order = Order(name, Server(), Rules(restartable=True, grace=grace))
+        order = Order(name, CallServer(), Rules(restartable=True, grace=grace))
         with theirs, Path(os.devnull).open() as nothing:
             streams = (nothing.fileno(), 1, 2, theirs.fileno())
             self._supervisor = self._stack.enter_context(
@@ -131,7 +131,7 @@ class WarmPool:
 
     spec: object
     """Of the module. Reloading it makes a new one."""
-    launcher: Launcher
+    launcher: ForkServer
     idle: dict[float, list[WarmProcess]] = field(default_factory=lambda: defaultdict(list))
     """By their grace."""
 
@@ -163,7 +163,7 @@ def warm_process(parcel: Parcel, number: int, grace: float) -> Iterator[WarmProc
 
 def _pool_for(parcel: Parcel) -> WarmPool:
     spec = getattr(sys.modules.get(parcel.module), "__spec__", None)
-    launcher = Launcher(imports=(Server.__module__, *parcel.imports))
+    launcher = ForkServer(imports=(CallServer.__module__, *parcel.imports))
     pool = _pools.setdefault(parcel.module, WarmPool(spec, launcher))
     if pool.spec is not spec:
         pool = _pools[parcel.module] = WarmPool(spec, launcher)

@@ -59,7 +59,7 @@ class SupervisorHandle:
         return outcome
 
 
-class Launcher:
+class ForkServer:
     """It starts on first use, and its supervisors find `imports` already imported."""
 
     def __init__(self, imports: Sequence[str] = ()) -> None:
@@ -84,7 +84,7 @@ class Launcher:
             socket.send_fds(self._requests, [b"fork"], descriptors)
 
 
-_launcher = Launcher()
+_launcher = ForkServer()
 
 
 @contextmanager
@@ -92,7 +92,7 @@ def supervised(
     order: Order,
     streams: Sequence[int] = (),
     environment: Mapping[str, str] = os.environ,
-    launcher: Launcher = _launcher,
+    launcher: ForkServer = _launcher,
 ) -> Iterator[SupervisorHandle]:
     """Start a supervisor. Without `streams`, tries get the null device."""
     processes.require_linux()
