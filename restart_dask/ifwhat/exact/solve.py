@@ -114,6 +114,8 @@ def _prove_simplified(limit: TimeLimit, network: Network) -> Solution:
         return solution
     from restart_dask.ifwhat.exact.milp import solve_with_highs
 
+    # HiGHS looks for no plans of its own until it branches, so its start is worth more effort.
+    solution = search.improve(4 * EFFORT, limit)
     return solution.or_better(solve_with_highs(network, search.best, limit))
 
 
