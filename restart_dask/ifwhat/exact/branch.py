@@ -77,7 +77,8 @@ class BranchAndBound:
         tasks = 1
         while suits and effort > 0 and len(self.open.bounds) and not limit.expired:
             self.best, self.open = _forked(self.priced, self.best, self.open, tasks, limit)
-            effort, tasks = effort - tasks * TASK_EFFORT, min(2 * tasks, MOST_TASKS)
+            effort -= tasks * TASK_EFFORT
+            tasks = min(2 * tasks, MOST_TASKS, int(effort / TASK_EFFORT) + 1)
         return self.solution
 
 
@@ -87,7 +88,7 @@ def _forked(
     """One round: the best plan after it, and what is still open."""
     if limit.expired:
         return best, subtrees
-    if tasks == 1 or len(subtrees.bounds) == 1:
+    if tasks <= 1 or len(subtrees.bounds) == 1:
         return _explored(network, best, subtrees, TASK_EFFORT)
     halves = (Subtrees._make(column[side::2] for column in subtrees) for side in (0, 1))
     plans, left = zip(

@@ -22,10 +22,10 @@ from restart_dask.parallel.executor import Executor
 GLANCE = 200_000
 """Arcs that the branch and bound may visit before merging is tried: about a millisecond."""
 EFFORT = 20_000_000
-"""The same for improving a plan, and the least before HiGHS is called: some 25 ms."""
-GAP_THAT_DOUBLES_EFFORT = 0.02
+"""The same for improving a plan, and for a proof at a `NARROW_GAP`: some 25 ms."""
+NARROW_GAP = 0.05
 """HiGHS starts from a bound that is hardly better than ours, and each of its nodes takes far
-longer. So the wider the gap between plan and bound, the longer it pays to go on without it."""
+longer. So beyond this gap between plan and bound, the effort grows with its fourth power."""
 MOST_EFFORT = 20_000_000_000
 MOST_HUB_CASES = 64
 ALWAYS_PROVEN = 100
@@ -109,7 +109,7 @@ def _prove_simplified(limit: TimeLimit, network: Network) -> Solution:
     search.run(EFFORT // 2)
     solution = search.improve(EFFORT, limit)
     gap = 1 - solution.bound / (solution.cost or 1)
-    solution = search.prove(min(EFFORT * 2 ** (gap / GAP_THAT_DOUBLES_EFFORT), MOST_EFFORT), limit)
+    solution = search.prove(min(EFFORT * (gap / NARROW_GAP) ** 4, MOST_EFFORT), limit)
     if solution.proven or limit.expired:
         return solution
     from restart_dask.ifwhat.exact.milp import solve_with_highs
