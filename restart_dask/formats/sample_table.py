@@ -18,12 +18,12 @@ from restart_dask.formats.tables.headers import (
     STATUS,
     TRY,
     Layout,
-    is_titled,
+    mentions,
     position_of,
     quoted,
 )
 from restart_dask.formats.tables.kinds import check_one_kind
-from restart_dask.formats.tables.statuses import UNSTATED
+from restart_dask.formats.tables.statuses import UNSTATED, timed_out
 from restart_dask.formats.tables.table import SourceTable, read_table
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_GROUPS = 1000
+_FEWEST_BUCKETS = 5
+"""So many run times do not rise in equal steps by chance."""
 
 _OTHERS = {"status": STATUS, "try": TRY, "job": JOB}
 LAYOUT = Layout(
@@ -48,15 +50,17 @@ LAYOUT = Layout(
 )
 _SPANS = replace(
     LAYOUT,
-    what="it",
+    what="failing that, it",
     columns={"start": START, "end": END, **_OTHERS},
     needs=(("start", "end"),),
     lone=None,
 )
 _COUNTS = (
-    *("count", "counts", "total count", "frequency", "freq", "n", "requests", "samples", "hits"),
-    *("occurrences", "weight", "percentile", "quantile"),
+    "counts?|cnt|frequency|freq|n|requests|calls|samples|hits|occurrences|weight|cumulative|"
+    "percent(age|ile)?|quantile"
 )
+_SUMMARIES = r"le|buckets?|bins?|avg|average|mean|median|p\d\d+"
+"""Words in the header of times that are not those of single tries."""
 
 
 def read(
@@ -81,6 +85,9 @@ def read(
     status, cut_off = tries.with_cut_offs(
         table, runtime, status, groups.codes if by else jobs.codes
     )
+    lost = (status == Status.KILLED) & ~(runtime >= 0) & timed_out(table.texts("status"))
+    longest = runtime[np.isfinite(runtime)].max(initial=0)
+    runtime = np.where(lost, longest, runtime)
     # Schedulers record a job that is cancelled while it waits as ending before it starts.
     not_run = (status == Status.SKIPPED) | ((status == Status.KILLED) & (runtime < 0))
     untimed = ~not_run & np.isnan(runtime) & (status != Status.FAILED)
@@ -91,6 +98,7 @@ def read(
         check_one_kind(table, runtime, kept & (status == Status.SUCCESS))
     notes += (
         *table.note("skipped", not_run, "for a job that did not run"),
+        *table.note("assumed", lost, "timed out without a time, taken to outlast all others"),
         *table.note("skipped", untimed, "without a run time"),
         *table.note("assumed", kept & unstated, "without a status, taken as completions"),
     )
@@ -127,7 +135,7 @@ def _groups(table: SourceTable, by: Sequence[str]) -> Coded:
         if (at := position_of(title, table.cells.header)) is None:
             hint = did_you_mean(title, table.cells.header.titles)
             raise InputError(f"--by: no column is headed '{title}'{hint}", file=table.file)
-        column = table.column(at)
+        column = table.column(at).as_routes()
         column = column._replace(values=tuple(value or "(empty)" for value in column.values))
         if number:
             pairs, codes = groups.paired(column)
@@ -157,8 +165,16 @@ def _check(table: SourceTable, runtime: Floats, kept: Flags) -> None:
     table.refuse(kept & too_long, column, "is too long for a run")
     if not kept.any():
         raise InputError("the table holds no run time", file=table.file)
+    if mentions(table.header("runtime"), _SUMMARIES):
+        raise InputError(
+            f"the column {quoted(table.header('runtime'))} holds a histogram's buckets or a "
+            "summary, which hide the slow tries: give a row for each try",
+            file=table.file,
+        )
+    steps = np.diff(runtime[np.isfinite(runtime)])
+    is_grid = len(steps) >= _FEWEST_BUCKETS and steps[0] > 0 and np.allclose(steps, steps[0])
     for at, title in table.unused.items():
-        if is_titled(title, *_COUNTS) and _is_histogram(table, runtime, at):
+        if (is_grid or mentions(title, _COUNTS)) and _is_histogram(table, runtime, at):
             raise InputError(
                 f"the column {quoted(title)} makes this a histogram, whose buckets hide the order "
                 "and the exact times of the tries: give a row for each try, without that column",
@@ -169,10 +185,12 @@ def _check(table: SourceTable, runtime: Floats, kept: Flags) -> None:
 def _is_histogram(table: SourceTable, runtime: Floats, at: int) -> bool:
     """Buckets rise from row to row, or stand alone beside their counts, each of them once."""
     counts = table.cells.floats(f"TRY_CAST(c{at} AS DOUBLE)")
-    is_row_number = len(counts) > 1 and (np.diff(counts) == 1).all()
+    is_share = mentions(table.unused[at], "percent.*")
+    is_row_number = len(counts) > 1 and (np.diff(counts) == 1).all() and not is_share
     if is_row_number or not np.nanmax(counts, initial=0) > np.nanmin(counts, initial=np.inf):
         return False
-    is_rising = len(runtime) > 2 and np.mean(runtime[1:] > runtime[:-1]) > 0.75
+    is_rising = len(runtime) > 2 and bool(np.mean(runtime[1:] > runtime[:-1]) > 0.75)
+    is_rising |= is_share and bool((np.diff(runtime) >= 0).all())
     is_alone = len(table.cells.header.titles) == 2 and len(np.unique(runtime)) == len(runtime)
     return bool(is_rising or is_alone)
 

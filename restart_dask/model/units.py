@@ -15,9 +15,9 @@ LONGEST_DURATION = 1e12
 SECONDS_IN = {
     spelling: seconds
     for spellings, seconds in {
-        "ns nanosecond nanoseconds": 1e-9,
-        "us μs microsecond microseconds": 1e-6,
-        "ms msec millis millisecond milliseconds": 1e-3,
+        "ns nsec nanos nanosecond nanoseconds": 1e-9,
+        "us μs usec micros microsecond microseconds": 1e-6,
+        "ms msec msecs millis millisecond milliseconds": 1e-3,
         "s sec secs second seconds": 1.0,
         "m min mins minute minutes": 60.0,
         "h hr hrs hour hours": 3600.0,

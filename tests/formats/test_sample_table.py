@@ -87,3 +87,67 @@ def test_a_data_frame_keeps_its_types():
     )
     sample = sample_table.read(frame, Known())[""]
     assert (sample.runtime.tolist(), sample.censored.tolist()) == ([1.5, 2], [False, True])
+
+
+@pytest.mark.parametrize(
+    ("title", "quick", "slow"),
+    [
+        ("elb_status_code", "200", "504"),
+        ("status", "200 OK", "504 Gateway Timeout"),
+        ("code", "OK", "DeadlineExceeded"),
+        ("rc", "0", "124"),
+        ("is_timeout", "false", "true"),
+        ("error", "<nil>", "context deadline exceeded"),
+        ("phase,reason", "Succeeded,Completed", "Failed,DeadlineExceeded"),
+    ],
+)
+def test_a_cut_off_try_is_censored_whichever_column_tells(read, title, quick, slow):
+    sample = read(f"runtime,{title}\n1,{quick}\n2,{quick}\n30,{slow}\n")[""]
+    assert sample.status.tolist() == [Status.SUCCESS, Status.SUCCESS, Status.KILLED]
+
+
+def test_a_timeout_without_a_time_outlasts_the_others_and_a_cancellation_is_left_out(read):
+    sample = read("runtime,status\n1,200\n-1,504\n7,200\n,cancelled\n")[""]
+    assert (sample.runtime.tolist(), sample.censored.tolist()) == ([1, 7, 7], [False, True, False])
+
+
+def test_addresses_that_differ_only_in_a_number_are_one_endpoint(read):
+    rows = (f"/{'ab'[n % 2]}/{n}?page={n},{1 + 9 * (n % 2) + n / 100}\n" for n in range(60))
+    text = "path,runtime\n" + "".join(rows)
+    with pytest.raises(InputError, match=r"--where 'path=/b/{id}'"):
+        read(text)
+    assert list(read(text, ["path"])) == ["/a/{id}", "/b/{id}"]
+    assert len(read(text, where={"path": "/b/{id}"})[""]) == 30
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (log(10, "backend"), "different kinds"),
+        (log(10, "node_id"), "different kinds"),
+        ("duration,status\n143,200\n97,200\n", "--unit ms"),
+        ("duration\n429173\n381190\n", "--unit ms"),
+        ("launched,duration\n2026-03-02T10:00:00.120GMT,143\n", "--unit ms"),
+        ("le\n0.1\n0.5\n", "buckets"),
+        ("duration,builds\n" + "".join(f"{n}0,{90 // n}\n" for n in range(1, 9)), "histogram"),
+        ("Percentage served,latency_ms\n0,5\n1,5\n2,5\n3,9\n", "histogram"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_would_give_a_plausible_wrong_answer_is_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ms_elapsed\n90000\n",
+        "start,end\n02/Mar/2026:10:00:00 +0100,02/Mar/2026:10:01:30 +0100\n",
+        "start,end\nMon Mar  2 10:00:00 UTC 2026,Mon Mar  2 10:01:30 UTC 2026\n",
+        "start_ts,end_ts\n2026-03-02 10:00:00 +0000 UTC,2026-03-02 11:01:30 +0100 CET\n",
+        "StartTime,CompletionTime\n/Date(1772445600000)/,/Date(1772445690000)/\n",
+    ],
+)
+def test_times_as_other_tools_write_them(read, text):
+    assert read(text)[""].runtime.tolist() == [90]

@@ -4,6 +4,7 @@ DuckDB guesses nothing here. It is told the separator and the type of each colum
 do the same thing to millions of cells at once.
 """
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 MISSING = frozenset({"", "-", "--", "n/a", "#n/a", "na", "nan", "nat", "null", "none", "\\n"})
 """What stands for an empty cell where a number, a time or a status is expected."""
 
+_QUERY = re.compile(r"\?\S*")
+_ID = re.compile(r"(?<=/)(\d+|(?=[a-f-]*\d)[\da-f-]{8,})(?=[/\s]|$)", re.IGNORECASE)
+
 ColumnType = Literal["text", "number", "date", "local", "utc"]
 """The last two are timestamps."""
 
@@ -33,6 +37,13 @@ class Coded(NamedTuple):
 
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
+
+    def as_routes(self) -> "Coded":
+        """With the addresses of one endpoint as one value: ``/item/7?x=1`` is ``/item/{id}``."""
+        routes = (_ID.sub("{id}", _QUERY.sub("", it)) if "/" in it else it for it in self.values)
+        distinct: dict[str, int] = {}
+        recoded = [distinct.setdefault(route, len(distinct)) for route in routes]
+        return Coded(tuple(distinct), np.array(recoded, np.int32)[self.codes])
 
     def paired(self, other: "Coded") -> tuple[list[tuple[str, str]], Indices]:
         """The pairs of values that occur in a row, and each row's pair."""

@@ -13,10 +13,14 @@ from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.units import SECONDS_IN
 
 JOB = ("job name", "task", "task id", "task name", "name")
-START = ("start time", "started", "started at", "start date", "begin", "start utc")
+START = (
+    *("start time", "started", "started at", "start date", "begin", "start utc", "start ts"),
+    *("start timestamp", "run start", "start time unix nano"),
+)
 END = (
     *("end time", "ended", "ended at", "end date", "end utc", "finish", "finish time"),
-    *("finished", "finished at", "completed at"),
+    *("finished", "finished at", "completed at", "completion time", "stopped at", "stop time"),
+    *("end ts", "end timestamp", "run end", "end time unix nano"),
 )
 RUNTIME = (
     *("duration", "elapsed", "elapsed time", "latency", "response time", "execution time"),
@@ -24,7 +28,7 @@ RUNTIME = (
 )
 STATUS = (
     *("state", "result", "outcome", "conclusion", "run status", "status code", "response code"),
-    *("http status", "exit code", "exit codes", "exit status", "return code"),
+    *("http status", "exit code", "exit codes", "exit status", "return code", "rc", "exitval"),
 )
 """Of several, the first is the status, and the others say more of it."""
 TRY = ("try number", "attempt", "ntry")
@@ -145,13 +149,23 @@ def check_names(named: Mapping[str, str], layouts: Sequence[Layout]) -> None:
 
 
 def unit_in(title: str) -> str | None:
-    """The unit with which a header ends.
+    """The unit with which a header ends, or a fraction of a second anywhere in it.
 
     >>> unit_in("Elapsed (ms)"), unit_in("runtime_min"), unit_in("minutes"), unit_in("runtime")
     ('ms', 'min', 'minutes', None)
     """
-    last = "".join(_words(title)[-1:])
-    return last if last in SECONDS_IN else None
+    *others, last = _words(title) or [""]
+    fractions = (word for word in others if SECONDS_IN.get(word, 1) < 1 and word != "us")
+    return last if last in SECONDS_IN else next(fractions, None)
+
+
+def mentions(title: str, words: str) -> bool:
+    """Whether a word of a header matches the regular expression.
+
+    >>> mentions("failureReason", "error|reason"), mentions("backend", "start|end")
+    (True, False)
+    """
+    return any(re.fullmatch(words, word) for word in _words(title))
 
 
 def is_titled(title: str, *names: str) -> bool:
@@ -183,7 +197,9 @@ def _words(title: str) -> list[str]:
 def _spellings(title: str) -> set[str]:
     """A header without case or spacing, and also without its unit or a leading ``job``."""
     words = _words(title)
-    bare = words[: -2 if words[-2:-1] == ["in"] else -1] if unit_in(title) else words
+    bare = (
+        [word for word in words if word not in (unit, "in")] if (unit := unit_in(title)) else words
+    )
     return {"".join(words), "".join(bare), "".join(bare[bare[:1] == ["job"] :])} - {""}
 
 

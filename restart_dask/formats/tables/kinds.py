@@ -3,11 +3,9 @@
 A limit for the mixture would kill nearly every try of the slower kind, and its restart too.
 """
 
-import re
-
 import numpy as np
 
-from restart_dask.formats.tables.headers import position_of, quoted
+from restart_dask.formats.tables.headers import is_titled, mentions, position_of, quoted, unit_in
 from restart_dask.formats.tables.table import SourceTable
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Flags, Floats, Indices
@@ -20,12 +18,11 @@ _SMALLEST_RATIO = 1.5
 _SIGNIFICANT = 3.0
 """Standard deviations: one false alarm in about 700 columns."""
 
-_NO_KIND = re.compile(
-    r"host|machine|node|worker|thread|server|agent|runner|instance|\bpod|region|zone|cache|"
-    r"time|date|day|start|end\b|elapsed|latency|duration|connect|message|error|bytes",
-    re.IGNORECASE,
+_NO_KIND = (
+    "(host|machine|worker|thread|server|agent|runner|instance|executor|pod)(s|name|id)?|zone|"
+    "cached?|.*time|timestamp|date|.*day|start|end|elapsed|latency|duration|connect|bytes"
 )
-"""Headers of what a restart draws anew, or of what results from a try."""
+"""Words in the headers of what a restart draws anew, or of what results from a try."""
 
 
 def check_one_kind(table: SourceTable, runtime: Floats, completed: Flags) -> None:
@@ -33,14 +30,18 @@ def check_one_kind(table: SourceTable, runtime: Floats, completed: Flags) -> Non
     chosen = {position_of(title, table.cells.header) for title in table.known.where}
     times, ranks = runtime[completed], None
     for at, title in table.unused.items():
-        if at in table.outcomes or at in chosen or _NO_KIND.search(title):
+        if at in table.outcomes or at in chosen or _is_no_kind(title):
             continue
+        # Addresses differ in their numbers, so that many of them may be few endpoints.
+        text = table.cells.as_text(at)
         [(distinct,)] = table.cells.database.sql(
-            f"SELECT count(DISTINCT c{at}) FROM cells"
+            f"SELECT count(DISTINCT if(contains({text}, '/'), '/', {text})) FROM cells"
         ).fetchall()
         if not 0 < distinct * _SMALLEST_KIND <= len(times):
             continue
-        values, codes = table.column(at)
+        values, codes = table.column(at).as_routes()
+        if len(values) * _SMALLEST_KIND > len(times):
+            continue
         ranks = _ranks(times) if ranks is None else ranks
         if not _differ(ranks, codes[completed]):
             continue
@@ -56,6 +57,12 @@ def check_one_kind(table: SourceTable, runtime: Floats, completed: Flags) -> Non
                 "or --by none if a restart may be of any kind",
                 file=table.file,
             )
+
+
+def _is_no_kind(title: str) -> bool:
+    return (
+        mentions(title, _NO_KIND) or is_titled(title, "node", "node name") or bool(unit_in(title))
+    )
 
 
 def _ranks(times: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.formats.tables.cells import MISSING, CellError, Coded
+from restart_dask.formats.tables.headers import mentions
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import Status
@@ -27,18 +28,19 @@ _MEANINGS = {
         Status.SUCCESS: "success successful succeeded ok pass passed su ended_ok",
         _ENDED: "done complete completed finished ended",
         Status.FAILED: "failed failure fail error errored fa ended_not_ok not_ok abend abended "
-        "crashed up_for_retry",
+        "crashed up_for_retry ko",
         Status.KILLED: "killed terminated te timeout timed_out cancelled canceled aborted "
         "stopped restarted censored interrupted",
         Status.RUNNING: "running ru executing in_progress started active",
         Status.SKIPPED: "skipped",
         NOT_RUN: "not_run upstream_failed removed queued pending scheduled waiting inactive "
-        "on_hold on_ice",
+        "on_hold on_ice not_built manual",
     }.items()
     for word in words.split()
 }
 _TOLD = {status.name.lower(): int(status) for status in Status} | {"skipped": NOT_RUN}
 _CUT_OFF = re.compile(r"timeout|timedout|deadline|timelimit|^cancell?edby")
+_ERRORS = "errors?|err|exception"
 _CUT_OFF_EXITS = {124, 137, 143, -9, -15}
 """That of `timeout`, and those of KILL and TERM as shells and Python give them."""
 _CUT_OFF_HTTP = {408, 499, 504, 524}
@@ -69,6 +71,9 @@ def refined(
 ) -> Statuses:
     """Other columns may say how a completed try ended, or that a failed one was cut off."""
     for title, column in others:
+        if is_reason(title) and not _flags(column, title):
+            status = _explained(status, column, title)
+            continue
         meanings = _flags(column, title) or _meanings(column, title, told)
         said = np.array(meanings, np.int8)[column.codes]
         is_open = (status == _ENDED) | ((status == UNSTATED) & is_flag(title))
@@ -81,18 +86,53 @@ def refined(
 
 def is_flag(title: str) -> bool:
     """Whether a header is itself a status, as ``success`` and ``timed_out`` are."""
-    return _MEANINGS.get(_word(title)) in (Status.SUCCESS, Status.FAILED, Status.KILLED)
+    return _flagged(title) in (Status.SUCCESS, Status.FAILED, Status.KILLED)
+
+
+def is_reason(title: str) -> bool:
+    """Whether a column may say in free text why a try failed."""
+    return mentions(title, _ERRORS) or _word(title).endswith(("reason", "message", "msg"))
+
+
+def is_status(column: Coded) -> bool:
+    """Whether most rows say success, in a word or as HTTP 200."""
+    says = [
+        value == "200" or _MEANINGS.get(_word(value)) in (Status.SUCCESS, _ENDED)
+        for value in column.values
+    ]
+    return 2 * int(np.count_nonzero(np.array(says)[column.codes])) > len(column.codes)
+
+
+def timed_out(column: Coded) -> Flags:
+    """The rows that name a time limit, as against a cancellation, which may precede the start."""
+    says = [re.search("time.?out|timed.?out|deadline|^5[02]4", it, re.I) for it in column.values]
+    return np.array(says, np.bool_)[column.codes]
+
+
+def _explained(status: Statuses, column: Coded, title: str) -> Statuses:
+    """An error's text makes a failure of a try without a status, and a timeout's a kill."""
+    texts = (it.casefold() not in MISSING and re.search("[a-zA-Z]", it) for it in column.values)
+    has_text = np.array(list(texts), np.bool_)
+    # What most rows say, such as "none", is no error.
+    has_text &= 2 * np.bincount(column.codes, minlength=len(has_text)) < len(status)
+    is_open = (status == UNSTATED) & has_text[column.codes]
+    cut_off = (is_open | (status == Status.FAILED)) & timed_out(column)
+    status = np.where(is_open & mentions(title, _ERRORS), np.int8(Status.FAILED), status)
+    return np.where(cut_off, np.int8(Status.KILLED), status)
+
+
+def _flagged(title: str) -> int | None:
+    return _MEANINGS.get(re.sub("^(is|was|has)", "", _word(title)))
 
 
 def _flags(column: Coded, title: str) -> list[int]:
     """What a column of true and false says under such a header."""
-    if not is_flag(title):
+    if (meaning := _flagged(title)) is None or not is_flag(title):
         return []
-    meaning = _MEANINGS[_word(title)]
     otherwise = Status.FAILED if meaning == Status.SUCCESS else Status.SUCCESS
     flags = [_BOOLEANS.get(value.casefold()) for value in column.values]
     if any(flag is None and value for flag, value in zip(flags, column.values, strict=True)):
-        return [UNSTATED] * len(flags)
+        return [] if is_reason(title) else [UNSTATED] * len(flags)
     return [UNSTATED if flag is None else meaning if flag else otherwise for flag in flags]
 
 
@@ -106,7 +146,10 @@ def _meanings(column: Coded, title: str, told: Mapping[str, str]) -> list[int]:
         if _word(meaning) not in _TOLD:
             raise InputError(f"--status: '{meaning}' is none of {', '.join(_TOLD)}")
         given[str(value).strip().casefold()] = _TOLD[_word(meaning)]
-    are_exit_codes = re.search("exit|return", title, re.I) is not None
+    are_exit_codes = re.search("exit|return|^rc$", title, re.I) is not None
+    if "200" in column.values and not are_exit_codes:
+        # What HTTP clients write where no answer came.
+        given = dict.fromkeys(("0", "000"), int(Status.FAILED)) | given
     return [given.get(value.casefold(), _meaning(value, are_exit_codes)) for value in column.values]
 
 
@@ -114,7 +157,7 @@ def _meaning(written: str, are_exit_codes: bool) -> int:
     text = unicodedata.normalize("NFKC", written).casefold()
     if text in MISSING:
         return UNSTATED
-    if not (number := re.fullmatch(r"(-?\d{1,10})(?:\.0|:(\d{1,3}))?", text)):
+    if not (number := re.fullmatch(r"(-?\d{1,10})(?:\.0|:(\d{1,3})| [a-z -]+)?", text)):
         return _MEANINGS.get(
             _word(text), Status.KILLED if _CUT_OFF.search(_word(text)) else _UNKNOWN
         )

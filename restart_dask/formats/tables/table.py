@@ -22,6 +22,7 @@ from restart_dask.formats.tables.headers import (
     Layout,
     check_names,
     is_titled,
+    mentions,
     position_of,
     quoted,
     unit_in,
@@ -131,7 +132,9 @@ class SourceTable:
         return {
             at: title
             for at, title in self.unused.items()
-            if is_titled(title, "status", *STATUS) or statuses.is_flag(title)
+            if is_titled(title, "status", *STATUS)
+            or statuses.is_flag(title)
+            or statuses.is_reason(title)
         }
 
     def stamps(self, name: str, order: DateOrder | None = None) -> Stamps:
@@ -218,7 +221,25 @@ def read_table(source: "str | Path | pd.DataFrame", known: Known, *layouts: Layo
         it for what, lines in cells.skipped.items() for it in _note("skipped", name, lines, what)
     )
     table = SourceTable(name, known, cells, tuple(notes))
-    return _filtered(table.without(_total_row(cells), "with the total of those above"))
+    return _filtered(
+        _with_status(table.without(_total_row(cells), "with the total of those above"))
+    )
+
+
+def _with_status(table: SourceTable) -> SourceTable:
+    """Where no header is the status, one such as ``elb_status_code`` is, if its values agree."""
+    if "status" in table or "status" not in table.layout.columns or not len(table):
+        return table
+    for at, title in table.unused.items():
+        if mentions(title, "status|state|code|phase|result") and statuses.is_status(
+            table.column(at)
+        ):
+            header = table.cells.header
+            header = header._replace(positions=header.positions | {"status": at})
+            note = Note("assumed", f"{table.file}: {quoted(title)} is the status", table.file)
+            cells = replace(table.cells, header=header)
+            return replace(table, cells=cells, notes=(*table.notes, note))
+    return table
 
 
 def _note(kind: NoteKind, file: str, lines: Sequence[int], what: str) -> tuple[Note, ...]:
@@ -251,7 +272,8 @@ def _filtered(table: SourceTable) -> SourceTable:
             text = f"{table.file} has no column '{title}', so --where keeps all its rows"
             table = replace(table, notes=(*table.notes, Note("assumed", text, table.file)))
             continue
-        values, codes = table.column(at)
+        column = table.column(at)
+        values, codes = column.as_routes() if any("{id}" in it for it in wanted) else column
         kept = np.isin(codes, [code for code, value in enumerate(values) if value in wanted])
         if not kept.any():
             hint = did_you_mean(wanted[0], values) or f"; there are {some_of(map(quoted, values))}"

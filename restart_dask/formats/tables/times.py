@@ -26,6 +26,13 @@ _YEARS = range(1970, 2201)
 _ENDING = re.compile(r"(?:([ap])\.?m\.?)?\s*([a-z]*)\s*(?:([-+])(\d\d?):?(\d\d)?)?")
 _IN_FIGURES = re.compile(r"(?:[a-z]+,? )?(\d\d?)([-/.]|(?=\d{4}$)) ?(\d\d?)\2 ?(\d\d|\d{4}),?")
 """A date that does not show which of its numbers is the day."""
+_RESPELT = {
+    r"^(\d+/\pL{3}/\d{4}):": r"\1 ",  # Web servers
+    r"^(\pL{3} \pL{3} +\d+) (\d+:\d\d:\d\d.*) (\d{4})$": r"\1 \3 \2",  # date(1)
+    r"([-+]\d{4}) [A-Z]+$": r"\1",  # Go
+    r"^/Date\((\d+)[-+\d]*\)/$": r"\1",  # PowerShell
+}
+"""Timestamps that must be rewritten before they can be cut."""
 _SINCE_EPOCH = (6e8, 4.2e9)
 """Seconds, from 1989 to 2103: narrow enough for a number's size to tell its unit."""
 _NO_DATE = "is not a date: write it as 2026-01-31, and any time as 2026-01-31 22:30:00"
@@ -98,6 +105,10 @@ def read_stamps(cells: Cells, at: int, order: DateOrder | None, zone: ZoneInfo) 
 
 
 def _from_text(cells: Cells, column: str, order: DateOrder | None, zone: ZoneInfo) -> Stamps:
+    first = cells.first_row(f"{column} IS NOT NULL") or 0
+    for pattern, plain in _RESPELT.items():
+        if cells.text(first, f"regexp_extract({column}, '{pattern}')"):
+            column = f"regexp_replace({column}, '{pattern}', '{plain}')"
     parts = cells.derived(_cut(column))
     midnight = _midnights(parts.coded("day"), order)
     clock = parts.floats("clock")

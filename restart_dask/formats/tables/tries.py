@@ -19,6 +19,9 @@ from restart_dask.model.units import SECONDS_IN
 
 _SLOW_REQUEST = 5.0
 """Seconds. A median latency above this is more likely a number of milliseconds."""
+_IN_MILLISECONDS = re.compile(r"1[3-9]\d{11}(\d{3}){0,2}")
+"""Or finer: a timestamp, counted from 1970."""
+_WITH_MILLISECONDS = re.compile(r".*\d\d:\d\d:\d\d[.,]\d{3}(\D.*)?")
 _HHMMSS_BY_CHANCE = 12
 """So many different run times in seconds all read as HHMMSS less than once in 400 times."""
 
@@ -63,12 +66,18 @@ def _doubt(table: SourceTable, numbers: Floats) -> str:
         )
         if is_usual or len(np.unique(numbers[numbers % 100 > 0] // 100)) >= _HHMMSS_BY_CHANCE:
             return "HHMMSS, as in SQL Server Agent: pass --unit hhmmss"
-    is_request = is_titled(title, "latency", "latencies", "response time")
+    is_latency = is_titled(title, "latency", "latencies", "response time")
+    is_request = is_latency or "200" in table.texts("status").values
     # Tools that stamp their rows in milliseconds count durations in them too.
-    first_row = (table.cells.text(0, table.cells.as_text(at)) for at in table.cells.types)
-    is_stamped = is_whole and any(re.fullmatch(r"1[3-9]\d{11}", cell) for cell in first_row)
-    if is_stamped or (is_request and np.median(numbers) > _SLOW_REQUEST):
-        return "milliseconds: pass --unit ms"
+    first_row = [table.cells.text(0, table.cells.as_text(at)) for at in table.cells.types]
+    is_stamped = any(map(_IN_MILLISECONDS.fullmatch, first_row)) or (
+        table.layout.is_sample and any(map(_WITH_MILLISECONDS.fullmatch, first_row))
+    )
+    median = np.median(numbers)
+    if (is_whole and (is_stamped or is_latency or median > DAY)) or (
+        is_request and median > _SLOW_REQUEST
+    ):
+        return "milliseconds: pass --unit ms (or us, or ns)"
     return ""
 
 
