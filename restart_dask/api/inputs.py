@@ -157,8 +157,21 @@ class Reading:
             notes=(*self._account(sources, whole), *idle_parts(whole), *remarks),
         )
         if as_of is not None and as_of.strip().casefold() == "now":
-            return replace(night, as_of=night.day.seconds_at(dt.datetime.now(dt.UTC)))
-        return replace(night, as_of=parsed("as_of", night.day.seconds, as_of))
+            night = replace(night, as_of=night.day.seconds_at(dt.datetime.now(dt.UTC)))
+        else:
+            night = replace(night, as_of=parsed("as_of", night.day.seconds, as_of))
+        return self.as_operated(night)
+
+    def as_operated(self, night: BatchDay) -> BatchDay:
+        """The night with the holds, releases and skips that operators had made by its `as_of`."""
+        if night.as_of is None:
+            return night
+        now = night.day.opening + night.as_of
+        changes: dict[str, dict[str, Any]] = {}
+        for it in (each for source in self.sources for each in source.interventions):
+            if it.date == night.date and it.time <= now and it.job in night.batch.jobs:
+                changes.setdefault(it.job, {}).update(it.keys)
+        return night.with_scenario(Overlay.from_dict({"jobs": changes})) if changes else night
 
     def scenario(self, night: BatchDay, scenario: Batches | None) -> BatchDay:
         """The night under what was given as ``--with``."""

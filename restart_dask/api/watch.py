@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 from restart_dask.api.inputs import BatchOptions, Location, reading
-from restart_dask.formats import journal
+from restart_dask.formats.readers import JOURNAL, NATIVE
 from restart_dask.formats.source import Source
 from restart_dask.history.clean import clean
 from restart_dask.model.batch_day import BatchDay
@@ -20,9 +20,11 @@ from restart_dask.model.options import (
     Parsed,
     Seconds,
     option_group,
+    parsed,
     takes,
 )
 from restart_dask.model.units import parse_duration
+from restart_dask.runner.control import read_status
 from restart_dask.watching.alert import Alert
 from restart_dask.watching.channels import AlertOptions
 from restart_dask.watching.outbox import Outbox
@@ -30,8 +32,6 @@ from restart_dask.watching.watcher import Snapshot, Watcher
 
 STALE_LOOKS = 10
 """Looks without a renewed file, by default. An export every five minutes must not be stale."""
-RETRY_PAUSES = (1.0, 2.0)
-"""Seconds between the tries to deliver, where there is no later look."""
 
 
 @option_group
@@ -98,11 +98,7 @@ def watch(options: WatchOptions) -> list[Alert]:
     )
     if options.once:
         alerts = watcher.look()
-        for pause in RETRY_PAUSES:
-            if outbox.undelivered:
-                time.sleep(pause)
-                outbox.deliver()
-        if outbox.undelivered and not options.state:
+        if not outbox.flush() and not options.state:
             raise InputError(
                 "an alert was not delivered; with --state the next look would retry it"
             )
@@ -133,11 +129,29 @@ class _Rereader:
             return Snapshot(replace(day, history=tonight))
         as_of = None if str(self._options.as_of).casefold() == "now" else self._options.as_of
         with reading(self._options) as inputs:
-            day = inputs.night(self._options.batch, as_of=as_of, open_now=True)
+            day = inputs.night(self._options.batch, open_now=True)
+        day = replace(day, as_of=parsed("as_of", day.day.seconds, as_of))
         past = [source for source in inputs.sources if len(source.history) or source.reread]
         if past and all(source.reread for source in past):
             self._whole = dates, day, past
-        files = [Path(file) for source in past if not source.reread for file in source.files]
-        if not files or any(map(journal.recognises, files)) or any(it.reread for it in past):
+        if any(source.reread for source in past):
             return Snapshot(day)
-        return Snapshot(day, max(file.stat().st_mtime for file in files))
+        if journals := [Path(it.files[0]) for it in inputs.sources if it.reader == JOURNAL.name]:
+            fault = next(filter(None, map(_why_stopped, journals)), None)
+            return Snapshot(day, fault=fault, as_operated=inputs.as_operated)
+        # Tonight's table may have no row yet.
+        files = [file for it in inputs.sources if it.reader != NATIVE.name for file in it.files]
+        if not (files or past):
+            return Snapshot(day, fault="Nothing shows tonight's runs: pass --history.")
+        return Snapshot(day, max((Path(file).stat().st_mtime for file in files), default=None))
+
+
+def _why_stopped(journal: Path) -> str | None:
+    try:
+        status = read_status(journal if journal.is_dir() else journal.parent)
+    except InputError:  # Only `exec` has written to it.
+        return None
+    if status.is_finished or not (status.run == "died" or status.stopped):
+        return None
+    how = f"has stopped: {status.stopped}" if status.stopped else "has died"
+    return f"The run of {status.day.date} {how}. No job starts until `run --resume`."

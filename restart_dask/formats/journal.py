@@ -1,5 +1,6 @@
 """The journal's file, and its tries as history. `docs/journal.md` gives the format."""
 
+import datetime as dt
 import sqlite3
 from bisect import bisect
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from restart_dask.formats.files import reporting
-from restart_dask.formats.source import Known, Source
+from restart_dask.formats.source import Intervention, Known, Source
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.history import History, Status, Try
 from restart_dask.model.notes import Note
@@ -66,8 +67,44 @@ AS_HISTORY = {
     "success": Status.SUCCESS,
     "failed": Status.FAILED,
     "running": Status.RUNNING,
-    **dict.fromkeys(("stuck", "timeout", "restarted", "stopped", "aborted"), Status.KILLED),
+    "passed": Status.SKIPPED,
+    **dict.fromkeys(("stuck", "timeout", "restarted", "stopped", "aborted", "lost"), Status.KILLED),
 }
+RETRIES_LEFT = {"failed": 0, "unknown": 0, "waiting": 1, "running": 1}
+"""After a job's last try, by the job's status. `retries` cannot tell after a kill or a rerun."""
+_AS_KEYS: dict[str, dict[str, object]] = {
+    "hold": {"hold": True},
+    **{mark: {"hold": False} for mark in ("release", "start")},
+    **{mark: {"hold": False, "set_runtime": 0} for mark in ("skip", "success")},
+}
+
+# A job that an operator passed after a failure gets a last try that is skipped.
+_TRIES = """
+WITH steps AS (
+    SELECT run, job, number, status, start, CASE status WHEN 'lost' THEN start ELSE "end" END "end",
+        host, cpus, workload FROM tries
+    UNION ALL
+    SELECT run, job, max(number) + 1, 'passed', made, made, host, cpus, workload
+    FROM marks JOIN tries USING (run, job)
+    WHERE mark IN ('success', 'skip') AND start < made GROUP BY marks.rowid
+)
+SELECT coalesce(instance_of, job), start + move(run), "end" + move(run), steps.status,
+    CASE WHEN number = max(number) OVER (PARTITION BY run, job) THEN jobs.status END,
+    date, NULL, number, workload, cpus, coalesce(host, ''),
+    CASE WHEN date IN (
+        SELECT date FROM runs WHERE id IN (SELECT run FROM tries) GROUP BY date HAVING count(*) > 1
+    ) THEN '' || run ELSE '' END,
+    coalesce(instance, 0)
+FROM steps JOIN runs ON run = id LEFT JOIN jobs USING (run, job) ORDER BY id, start
+"""
+_MARKS = """
+SELECT date, made + move(run), coalesce(instance_of, job), mark
+FROM marks JOIN runs ON run = id LEFT JOIN jobs USING (run, job)
+WHERE run IN (SELECT max(id) FROM runs GROUP BY date)
+    AND (mark IN ('hold', 'release', 'start') OR jobs.status IN ('success', 'skipped')
+        AND NOT instance AND (run, job) NOT IN (SELECT run, job FROM tries))
+ORDER BY made
+"""
 
 
 def read(location: str | Path, known: Known) -> Source:
@@ -76,26 +113,23 @@ def read(location: str | Path, known: Known) -> Source:
     with copied(path / FILE_NAME if path.is_dir() else path) as database:
         moves = _moves(database)
         database.create_function("move", 1, lambda run: moves.get(run, 0))
-        rows = database.execute(
-            """
-            SELECT coalesce(instance_of, job), start + move(run), "end" + move(run), tries.status,
-                date, NULL, number, workload, cpus, coalesce(host, ''),
-                CASE WHEN date IN (
-                    SELECT date FROM runs WHERE id IN (SELECT run FROM tries)
-                    GROUP BY date HAVING count(*) > 1
-                ) THEN '' || run ELSE '' END,
-                coalesce(instance, 0)
-            FROM tries JOIN runs ON run = id LEFT JOIN jobs USING (run, job) ORDER BY id, start
-            """
-        ).fetchall()
+        rows, marks = (database.execute(query).fetchall() for query in (_TRIES, _MARKS))
     history = History.of(
-        Try(job, start, end, AS_HISTORY[status], *rest)
-        for job, start, end, status, *rest in rows
-        if status != "lost"
+        Try(job, start, end, AS_HISTORY[status], *rest)._replace(
+            retries_left=RETRIES_LEFT.get(outcome, -1)
+        )
+        for job, start, end, status, outcome, *rest in rows
+        if status != "lost" or outcome == "unknown"
+    )
+    interventions = tuple(
+        Intervention(dt.date.fromisoformat(date), made, job, _AS_KEYS[mark])
+        for date, made, job, mark in marks
+        if mark in _AS_KEYS
     )
     lost = tuple(dict.fromkeys(job for job, _, _, status, *_ in rows if status == "lost"))
     note = Note("skipped", f"tries whose end was lost, of {some_of(lost)}", str(path), jobs=lost)
-    return Source(history=history, notes=(note,) if lost else (), name=str(path))
+    notes = (note,) if lost else ()
+    return Source(history=history, notes=notes, name=str(path), interventions=interventions)
 
 
 def _moves(database: sqlite3.Connection) -> dict[int, float]:

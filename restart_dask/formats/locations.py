@@ -9,6 +9,8 @@ NOTIFY_VARIABLE = "RESTART_DASK_NOTIFY"
 
 _URL = re.compile(r"[a-z][\w+.:-]+:/", re.IGNORECASE)
 _SQLITE = re.compile(r"sqlite(?:\+\w+)?:///", re.IGNORECASE)
+_OF_A_SERVICE = re.compile(r"(?!\w*sql|postg|maria|oracle|tcp|tls)[a-z]\w+://", re.IGNORECASE)
+"""Neither a database's nor a scheduler's. Any part of a URL for alerts may be its token."""
 _IN_QUERY = re.compile(r"(?<=[?&])(\w*password|pwd)=([^&]*)&?", re.IGNORECASE)
 # Up to the last @, since people do not escape the passwords that they paste.
 _BEFORE_HOST = re.compile(r"([^/]*/+[^:/]*):(.*)@", re.DOTALL)
@@ -49,6 +51,8 @@ def shown(location: str) -> str:
     >>> shown("host=db password=s3cret"), shown("postgresql//ann:s3cret@db")
     ('host=db password=***', 'postgresql//ann:***@db')
     """
+    if service := _OF_A_SERVICE.match(location):
+        return f"{service[0]}***"
     public = split_password(location)[0] if is_url(location) else location
     return _SECRET.sub(_starred, public)
 

@@ -20,6 +20,16 @@ class Place(NamedTuple):
     line: int | None = None
 
 
+class Intervention(NamedTuple):
+    """What an operator did to a job of one night, as the keys that have the same effect."""
+
+    date: dt.date
+    time: float
+    """Seconds since the epoch."""
+    job: str
+    keys: Mapping[str, Any]
+
+
 def _filters(given: Mapping[str, Any] | Sequence[str]) -> dict[str, tuple[str, ...]]:
     """The values that each column may have. A value may hold ``=``, as a URL does."""
     filters: dict[str, tuple[str, ...]] = {}
@@ -90,3 +100,4 @@ class Source:
     """All that was read for it. A URL here still has its password."""
     reread: Callable[[dt.date], History] | None = field(default=None, repr=False)
     """Reads the tries of one batch day again, at little cost. Only a live database has it."""
+    interventions: tuple[Intervention, ...] = ()

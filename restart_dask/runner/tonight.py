@@ -33,6 +33,7 @@ def so_far(
 ) -> BatchDay:
     """The night as of `now`, with these as its only tries and holds. Times are since the epoch."""
     night, rows = with_earlier_runs(began.night, began.state), []
+    bypassed: set[str] = set()
     for name in tries.keys() | settled.keys():
         step = began.plan.jobs[name]
         marked = Try(step.instance_of, now, now, date=night.date, instance=step.instance)
@@ -43,15 +44,21 @@ def so_far(
             for it in tries.get(name, ())
             if it.status != "lost"
         ]
-        if settled.get(name) == "success" and not (own and own[-1].status == Status.SUCCESS):
+        outcome = settled.get(name, "running")
+        if outcome != "success" and own:
+            own[-1] = own[-1]._replace(retries_left=journals.RETRIES_LEFT.get(outcome, -1))
+        elif outcome == "success" and not (tries.get(name) or step.instance):
+            # A try would say that all before it is over, and its successors still wait for that.
+            bypassed.add(name)
+        elif outcome == "success" and not (own and own[-1].status == Status.SUCCESS):
             own = [marked]
         rows += own
     on_hold = {began.plan.jobs[name].instance_of for name in held}
     start = {"start": None} if began.plan.now else {}
     changes = {
-        name: {"hold": name in on_hold, **start}
+        name: {"hold": name in on_hold, **start, **({"set_runtime": 0} if name in bypassed else {})}
         for name, job in night.batch.jobs.items()
-        if start or job.hold != (name in on_hold)
+        if start or name in bypassed or job.hold != (name in on_hold)
     }
     batch = night.batch.overlaid({"jobs": changes}) if changes else night.batch
     history, _ = clean(History.joined([night.history.before(night.date), History.of(rows)]), batch)

@@ -55,6 +55,12 @@ class Recorded(NamedTuple):
 
         done, succeeded = np.full(size, np.nan), status[rows] == Status.SUCCESS
         np.fmin.at(done, nodes[succeeded], end[rows[succeeded]])
+        kills, failures = (
+            np.bincount(nodes[status[rows] == it], minlength=size).astype(np.int32)
+            for it in (Status.KILLED, Status.FAILED)
+        )
+        # A report may show only the last try. Its number tells how many failed before.
+        failures[recorded] += np.maximum(tries.number[last] - np.bincount(nodes)[recorded], 0)
         return cls._make(
             (
                 by_node(start[first], np.nan),
@@ -64,10 +70,8 @@ class Recorded(NamedTuple):
                 by_node(status[last], _NO_TRY),
                 by_node(tries.retries_left[last], -1),
                 np.bincount(nodes, tries.runtime[rows], size),
-                *(
-                    np.bincount(nodes[status[rows] == it], minlength=size).astype(np.int32)
-                    for it in (Status.KILLED, Status.FAILED)
-                ),
+                kills,
+                failures,
             )
         )
 

@@ -1,5 +1,6 @@
 """An alert: what is wrong, how likely, why, and what to do by when."""
 
+import datetime as dt
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -38,3 +39,13 @@ class Alert:
         unset = {key for key in ("job", "process", "sla") if getattr(self, key) is None}
         keys = {key: it for key, it in vars(self).items() if key not in unset}
         return keys | {"jobs": [*self.jobs]}
+
+
+def stale_alert(fault: str, now: dt.datetime) -> Alert:
+    return Alert(
+        event="stale",
+        title="Stale: the source",
+        cause=fault,
+        advice="Until that is mended, silence does not mean safe: look at the scheduler itself.",
+        time=now.isoformat(timespec="seconds"),
+    )

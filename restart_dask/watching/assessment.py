@@ -63,7 +63,8 @@ class NightWatch:
             yield f"start {labels[node]}", Recovery("It has started.")
         for node in np.flatnonzero(progress.ended).tolist():
             yield f"end {labels[node]}", Recovery("It has ended.")
-            yield f"failed {night.problem.graph.names[node]}", Recovery("It has succeeded.")
+        for node in np.flatnonzero(progress.begun & ~progress.given_up).tolist():
+            yield f"failed {night.problem.graph.names[node]}", Recovery("It was tried again.")
         for job in night.forecast.blocked:
             if job.reason == "failed" and not job.slas:
                 yield f"failed {job.job}", Trouble("blocked", partial(night.blocked_job, job))

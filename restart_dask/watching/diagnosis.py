@@ -60,13 +60,19 @@ class Diagnosis:
         return np.where(waits, self.forecast.times.start, ready)
 
     @cached_property
+    def awaited(self) -> Flags:
+        """The nodes whose end the source has yet to show. It never shows a milestone's."""
+        problem, progress = self.problem, self.problem.progress
+        takes_time = (problem.median > 0) | progress.begun | ~np.isnan(problem.waits_from)
+        is_over = progress.ended | progress.overtaken(problem.instances.graph)
+        return np.asarray(takes_time & ~is_over & (problem.branches.chance == 1))
+
+    @cached_property
     def overrun(self) -> Floats:
         """Seconds by which each node is behind: running past its median, or not yet started."""
         problem, progress = self.problem, self.problem.progress
         due = np.where(progress.begun, progress.try_start + problem.median, self.ready)
-        is_open = problem.graph.is_job & ~(progress.ended | progress.given_up | progress.held)
-        is_open &= ~progress.overtaken(problem.instances.graph) & (problem.branches.chance == 1)
-        return np.where(is_open, problem.now - due, 0)
+        return np.where(self.awaited & ~(progress.given_up | progress.held), problem.now - due, 0)
 
     @cached_property
     def before_risks(self) -> Flags:
@@ -84,6 +90,7 @@ class Diagnosis:
         sla, jobs = self.forecast.slas[place], self.forecast.blocked_by[place]
         if_rerun = chance(self.forecast.chances_if_rerun[place])
         first = self.blocked_job(jobs[0])
+        when = "That gives" if first.advice.endswith("at once.") else "At once, that gives"
         return self._alert(
             "blocked",
             sla,
@@ -91,7 +98,7 @@ class Diagnosis:
             cause=" ".join(f"{it.job} {_BLOCKAGES[it.reason][0]}." for it in jobs[:MOST_JOBS]),
             jobs=tuple(it.job for it in jobs),
             act_by=first.act_by,
-            advice=f"{first.advice} At once, that gives a chance of {if_rerun}.",
+            advice=f"{first.advice} {when} a chance of {if_rerun}.",
         )
 
     def blocked_job(self, job: Blocked) -> Alert:
@@ -111,7 +118,9 @@ class Diagnosis:
         jobs = tuple(dict.fromkeys(problem.graph.names[node] for node in behind))
         if not (cause := " ".join(map(self._state_of, behind))):
             jobs = self._to_blame(place)
-            cause = f"Most of the delay is in {some_of(jobs)}." if jobs else "It is due too early."
+            is_late = self.forecast.late_by[place] > 0
+            cause = "It is due too early." if is_late else "Some nights never get that far."
+            cause = f"Most of the delay is in {some_of(jobs)}." if jobs else cause
         pending = [node for job in jobs for node in self._unfinished(job)]
         is_lost = problem.progress.ended[sla.nodes].all() or (
             sla.kind.endswith("_by") and problem.now > sla.limit

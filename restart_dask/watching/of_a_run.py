@@ -14,9 +14,9 @@ from restart_dask.runner.progress import Began, Ended, Event, Notice, Observer
 from restart_dask.runner.tonight import so_far
 from restart_dask.views.dashboard.publisher import CPU_SHARE
 from restart_dask.views.dashboard.state import RunState
-from restart_dask.watching.alert import Alert
+from restart_dask.watching.alert import Alert, stale_alert
 from restart_dask.watching.channels import Channel
-from restart_dask.watching.incidents import Recovery, Trouble
+from restart_dask.watching.incidents import SOURCE, Recovery, Trouble
 from restart_dask.watching.outbox import Outbox
 
 if TYPE_CHECKING:
@@ -58,11 +58,11 @@ class RunAlerts:
                 self._thread = threading.Thread(target=self._follow, name="alerts")
                 self._thread.start()
             return
-        if self._thread and isinstance(event, Ended):
-            self._ended.set()
-            self._thread.join()
-        elif self._thread:
+        if self._thread:
             self._events.append(event)
+            if isinstance(event, Ended):
+                self._ended.set()
+                self._thread.join()
         self._observer(event)
 
     def _follow(self) -> None:
@@ -73,6 +73,8 @@ class RunAlerts:
             pause = min(max(EVERY, (time.thread_time() - began) / CPU_SHARE), MARGIN)
         if self._is_asked_for:
             self._look()
+            if not self._outbox.flush():
+                logger.warning("the run has ended, and an alert was not delivered")
 
     def _look(self) -> None:
         while self._events:
@@ -98,8 +100,11 @@ class RunAlerts:
         for job, status in state.statuses.items():
             if status in stuck:
                 findings[f"outcome {job}"] = Trouble("blocked", partial(self._stuck, job, now))
-            elif status == "success":
-                findings[f"outcome {job}"] = Recovery("It has succeeded.")
+            elif status in ("running", "success"):
+                findings[f"outcome {job}"] = Recovery("It was tried again.")
+        if state.stopped:
+            cause = f"The run has stopped: {state.stopped}. No job starts until `run --resume`."
+            findings[SOURCE] = Trouble("stale", partial(stale_alert, cause, now))
         return findings
 
     def _stuck(self, job: str, now: dt.datetime) -> Alert:

@@ -6,6 +6,7 @@ So an alert survives the loss of the process. One that was being sent just then 
 import datetime as dt
 import json
 import logging
+import time
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,6 +23,8 @@ FILE_NAME = "alerts.json"
 FORMAT_VERSION = 1
 MOST_UNDELIVERED = 10_000
 """Beyond these, the oldest are given up, so that a dead channel cannot fill the memory."""
+RETRY_PAUSES = (1.0, 2.0)
+"""Seconds between the tries to deliver, where there is no later look."""
 
 logger = logging.getLogger(__name__)
 
@@ -38,11 +41,11 @@ class Outbox:
                 state.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._load(state / FILE_NAME)
 
-    def report(self, findings: Findings, time: dt.datetime) -> list[Alert]:
+    def report(self, findings: Findings, now: dt.datetime) -> list[Alert]:
         """Raise the alerts that the findings call for, and deliver them and any earlier ones."""
         before = dict(self.incidents)
         alerts = []
-        for alert in update(self.incidents, findings, time.isoformat(timespec="seconds")):
+        for alert in update(self.incidents, findings, now.isoformat(timespec="seconds")):
             self.undelivered.append((alert, []))
             alerts.append(alert)
         if self.incidents != before:
@@ -68,6 +71,14 @@ class Outbox:
                 self._failing.add(name)
         while self.undelivered and self._channels.keys() <= set(self.undelivered[0][1]):
             self.undelivered.popleft()
+
+    def flush(self) -> bool:
+        """Try a little longer. Returns whether all is delivered."""
+        for pause in RETRY_PAUSES:
+            if self.undelivered:
+                time.sleep(pause)
+                self.deliver()
+        return not self.undelivered
 
     def forget_before(self, date: dt.date) -> None:
         self.incidents = {

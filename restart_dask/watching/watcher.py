@@ -9,12 +9,14 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
 from restart_dask.model.instances import Instances
 from restart_dask.schedule.slas import slas_of
 from restart_dask.views.words import roughly
-from restart_dask.watching.alert import Alert
+from restart_dask.watching.alert import Alert, stale_alert
 from restart_dask.watching.assessment import NightWatch
 from restart_dask.watching.channels import CommandError, run_in_shell
 from restart_dask.watching.diagnosis import Diagnosis
@@ -33,6 +35,9 @@ class Snapshot(NamedTuple):
     """Its date and `as_of` are those that the options give."""
     renewed: float | None = None
     """When its files of past runs were last written, where it is files that must be renewed."""
+    fault: str | None = None
+    """Why it will not be renewed."""
+    as_operated: Callable[[BatchDay], BatchDay] = lambda night: night
 
 
 class Watcher:
@@ -59,6 +64,7 @@ class Watcher:
         self._reading: Future[Snapshot] | None = None
         self._watches: dict[dt.date, NightWatch] = {}
         self._dates: list[dt.date] = []
+        self._began = clock()
         self._ahead = 0.0
         """Seconds by which ``--as-of`` has set our clock."""
         self._was_stale = True
@@ -73,13 +79,14 @@ class Watcher:
             if dates and dates != self._dates:
                 # A new night is fitted to the whole history, which is now read anew.
                 nights = self._open_nights(self._snapshot().day)
+            self._check_not_emptied(nights, is_suspect=fault is not None)
             for day in nights:
-                findings |= self._assess(day)
+                findings |= self._assess(snapshot.as_operated(day))
             self.looked_at = self._clock()
-            fault = fault or self._not_renewed(snapshot.renewed)
+            fault = fault or snapshot.fault or self._not_renewed(snapshot.renewed)
         except Exception as error:
             why = error if isinstance(error, InputError | TimeoutError) else repr(error)
-            fault = f"The source cannot be read or forecast: {why}."
+            fault = fault or f"The source cannot be read or forecast: {why}."
         if fault:
             # On old data every job looks overdue.
             findings = {key: it for key, it in findings.items() if it[0] != "overdue"}
@@ -88,12 +95,12 @@ class Watcher:
         if fault is None:
             findings[SOURCE] = Recovery("It is up to date again.")
         elif self._was_stale:
-            findings[SOURCE] = Trouble("stale", partial(_stale, fault, now))
+            findings[SOURCE] = Trouble("stale", partial(stale_alert, fault, now))
         self._was_stale = fault is not None
         try:
             return self.outbox.report(findings, now)
         except Exception as error:
-            alert = partial(_stale, f"An alert cannot be made: {error!r}.", now)
+            alert = partial(stale_alert, f"An alert cannot be made: {error!r}.", now)
             return self.outbox.report({SOURCE: Trouble("stale", alert)}, now)
 
     def _refreshed(self) -> str | None:
@@ -121,51 +128,56 @@ class Watcher:
             reading.set_exception(error)
 
     def _open_nights(self, given: BatchDay) -> list[BatchDay]:
-        """Tonight, and the night before until its last deadline has been seen to pass."""
+        """Tonight, and before it the last night if that is still open."""
         is_first = not self._dates
         if is_first and given.as_of is not None:
             self._ahead = given.day.opening + given.as_of - self._clock()
         now = dt.datetime.fromtimestamp(self._clock() + self._ahead, dt.UTC)
         date = given.date if is_first else max(given.batch.clock.day_at(now).date, self._dates[-1])
         before, tonight = (replace(given, date=it) for it in (date - _DAY, date))
-        limits = [
-            it.limit for it in slas_of(before, Instances.of(before)) if it.kind.endswith("_by")
-        ]
-        since = (self.looked_at or self._clock()) + self._ahead - before.day.opening
-        is_open = max(limits, default=0) >= since and len(before.history.on(before.date)) > 0
-        nights = [before, tonight] if is_open else [tonight]
+        nights = [before, tonight] if self._is_open(before) else [tonight]
         self._dates = [night.date for night in nights]
         self._watches = {date: it for date, it in self._watches.items() if date in self._dates}
         self.nights = [it for it in self.nights if it.day.date in self._dates]
         self.outbox.forget_before(self._dates[0])
         return [replace(night, as_of=night.day.seconds_at(now)) for night in nights]
 
+    def _is_open(self, night: BatchDay) -> bool:
+        """Until its last deadline has been seen to pass, or while it is the only one at work."""
+        since, tries = (self.looked_at or self._clock()) + self._ahead, night.tonight
+        is_latest = len(night.history) > 0 and night.history.date.max() <= np.datetime64(night.date)
+        lately = self._clock() + self._ahead - self._stale_after
+        if is_latest and (np.isnan(tries.runtime) | (tries.end >= lately)).any():
+            return True
+        slas = slas_of(night, Instances.of(night))
+        last = max((it.limit for it in slas if it.kind.endswith("_by")), default=0)
+        was_due = is_latest or night.date in self._dates or len(tries) > 0
+        return bool(was_due and night.day.opening + last >= since)
+
+    def _check_not_emptied(self, nights: list[BatchDay], *, is_suspect: bool) -> None:
+        """An export that is caught half written, or has failed, looks like a night not begun."""
+        had_tries = any(len(it.day.tonight) for it in self.nights)
+        if (is_suspect or had_tries) and not any(len(it.tonight) for it in nights):
+            raise InputError("tonight's runs are gone from it")
+
     def _assess(self, day: BatchDay) -> dict[str, Trouble | Recovery]:
         if day.date not in self._watches:
-            self._watches[day.date] = self._new_night(day)
+            # A night that is still open would pass for one that never ended.
+            ended = day.history.before(self._dates[0])
+            self._watches[day.date] = self._new_night(replace(day, history=ended))
         night, findings = self._watches[day.date].look(day)
         self.nights = [*(it for it in self.nights if it.day.date != day.date), night]
         return findings
 
     def _not_renewed(self, renewed: float | None) -> str | None:
         """Files need no renewing before the first job is due, or after the last has ended."""
-        if renewed is None or self._ahead:
+        if renewed is None:
             return None
         for night in self.nights:
-            progress, is_job = night.problem.progress, night.problem.graph.is_job
-            if (is_job & ~progress.ended).any():
-                first = night.day.day.opening + night.ready[is_job].min()
+            if night.awaited.any():
+                first = night.day.day.opening + night.ready[night.problem.graph.is_job].min()
+                first = max(first - self._ahead, self._began if self._ahead else 0)
                 if self._clock() - max(renewed, first) > self._stale_after:
                     age = roughly(self._clock() - renewed)
                     return f"The files of tonight's runs were last written {age} ago."
         return None
-
-
-def _stale(fault: str, now: dt.datetime) -> Alert:
-    return Alert(
-        event="stale",
-        title="Stale: the source",
-        cause=fault,
-        advice="Until that is mended, silence does not mean safe: look at the scheduler itself.",
-        time=now.isoformat(timespec="seconds"),
-    )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from restart_dask import InputError, job, status
+from restart_dask import InputError, forecast, job, status, watch
 from restart_dask.runner.progress import Waiting
 from tests.runner.rig import (
     COUNT,
@@ -198,3 +198,39 @@ def test_old_logs_are_pruned_and_their_tries_stay(run, monkeypatch):
     assert (old.output.exists(), recent.log("x", 1).exists()) == (False, True)
     assert status(state="state", date="2026-01-01").jobs["x"].status == "success"
     assert len([*Path("state/output").iterdir()]) == 2
+
+
+def test_forecasts_and_alerts_know_what_an_operator_did(start):
+    due = {"command": "true", "runtime": "1m", "sla": {"end_by": "+47h"}}
+    jobs = {
+        "long": PAYMENT | {"runtime": "1h", "retries": 3},
+        "bad": due | {"command": "false"},
+        "huge": {"command": "true", "runtime": "99h", "after": ["long"]},
+        "last": due | {"after": ["huge"], "hold": True},
+    }
+
+    def tonight():
+        night = forecast({"jobs": jobs}, history="state", as_of="now")
+        return {it.job: it.reason for it in night.blocked}, night.chances.tolist()
+
+    start(jobs)
+    until_it_is("bad", "failed")
+    until(lambda: journalled("long"))
+    assert tonight() == ({"bad": "failed", "last": "hold"}, [0, 0])
+    for action, name in [("skip", "bad"), ("skip", "huge"), ("release", "last")]:
+        do(action, name)
+    assert tonight() == ({}, [1, 1])
+    do("kill", "long")
+    until_it_is("long", "failed")
+    assert tonight() == ({"long": "failed"}, [1, 0])
+
+
+def test_a_watch_tells_at_once_that_the_run_has_died(spawn):
+    jobs = {"long": STRAGGLER | {"runtime": "1h"}}
+    process = start_run(spawn, jobs)
+    until(lambda: pids("long") and journalled("long"))
+    assert watch({"jobs": jobs}, history="state", once=True) == []
+    process.kill()
+    process.wait()
+    [alert] = watch({"jobs": jobs}, history="state", once=True)
+    assert (alert.event, "has died" in alert.cause) == ("stale", True)

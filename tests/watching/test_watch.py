@@ -30,6 +30,7 @@ BATCH = {
         "report": {"runtime": "1h", "after": "price", "sla": {"end_by": "04:00"}},
     },
 }
+HEAD = "job,start,end,status"
 EXTRACTED = "extract,2026-03-02 22:00,2026-03-02 23:00,success"
 PRICING = "price,2026-03-02 23:00,,running"
 FAILED = "price,2026-03-02 23:00,2026-03-02 23:30,failed"
@@ -37,9 +38,9 @@ FAILED = "price,2026-03-02 23:00,2026-03-02 23:30,failed"
 
 @pytest.fixture
 def look(cli, write):
-    def look(as_of, *rows, options=(), batch=BATCH):
-        history = write("tonight.csv", "\n".join(["job,start,end,status", *rows]))
-        night = ["--history", history, "--date", "2026-03-02", "--as-of", as_of]
+    def look(as_of, *rows, options=(), batch=BATCH, date="2026-03-02", head=HEAD):
+        history = write("tonight.csv", "\n".join([head, *rows]))
+        night = ["--history", history, "--date", date, "--as-of", as_of]
         done = cli(
             "watch", write("b.yaml", batch), *night, "--once", "--state=st", "--json", *options
         )
@@ -95,6 +96,37 @@ def test_a_job_that_waits_for_a_slot_is_not_overdue(look):
     assert look("23:00:30", EXTRACTED, batch=batch) == []
 
 
+def test_a_milestone_needs_no_record(look):
+    jobs = {"extract": {"runtime": "1h"}, "done": {"runtime": 0, "after": "extract"}}
+    assert look("23:30", EXTRACTED, batch={"opens": "22:00", "jobs": jobs}) == []
+
+
+def test_a_rerun_that_fails_is_news_where_no_sla_needs_it(look):
+    batch = BATCH | {"jobs": {name: BATCH["jobs"][name] for name in ("extract", "price")}}
+    rows = EXTRACTED, FAILED, "price,2026-03-02 23:40,2026-03-02 23:50,failed"
+    seen = [events(look(at, *rows, batch=batch)) for at in ("23:31", "23:45", "23:51")]
+    assert seen == [[("blocked", "price")], [("recovered", "price")], [("blocked", "price")]]
+
+
+def test_a_report_of_the_last_try_alone_shows_that_no_retry_is_left(look):
+    price = BATCH["jobs"]["price"] | {"retries": 2}
+    night = {"batch": BATCH | {"jobs": BATCH["jobs"] | {"price": price}}, "head": f"{HEAD},try"}
+    assert look("23:31", f"{EXTRACTED},1", f"{FAILED},2", **night) == []
+    [alert] = look("23:31", f"{EXTRACTED},1", f"{FAILED},3", **night)
+    assert alert["event"] == "blocked"
+
+
+def test_a_night_past_midnight_is_followed_and_is_not_taken_for_a_lost_one(look):
+    jobs = {
+        "extract": {"runtime": "1h", "start": "+22h"},
+        "price": {"runtime": "2h", "after": "extract", "sla": {"max_run": "3h"}},
+    }
+    night = {"batch": {"jobs": jobs}, "date": "2026-03-03"}
+    assert look("+20m", EXTRACTED, PRICING, **night) == []
+    [alert] = look("+31m", EXTRACTED, "price,2026-03-02 23:00,2026-03-03 00:30,failed", **night)
+    assert (alert["event"], alert["date"]) == ("blocked", "2026-03-02")
+
+
 def spread(sigma, **more):
     price = {"after": "extract", "runtime": {"dist": "lognorm", "s": sigma, "scale": "2h"}}
     return BATCH | {"jobs": BATCH["jobs"] | {"price": price | more}}
@@ -128,14 +160,15 @@ def test_a_source_that_cannot_be_read_is_one_alert(look):
 
 
 def test_a_refresh_that_fails_is_an_alert(look):
-    [alert] = look("23:30", EXTRACTED, PRICING, options=["--refresh", "echo noise; exit 3"])
+    refresh = f"echo noise; echo {HEAD} > tonight.csv; exit 3"
+    [alert] = look("03:00", EXTRACTED, PRICING, options=["--refresh", refresh])
     assert (alert["event"], "status 3" in alert["cause"]) == ("stale", True)
 
 
 def test_an_alert_that_a_webhook_refused_is_sent_again_and_its_url_is_kept_secret(
     look, webhook, monkeypatch
 ):
-    monkeypatch.setattr("restart_dask.api.watch.RETRY_PAUSES", ())
+    monkeypatch.setattr("restart_dask.watching.outbox.RETRY_PAUSES", ())
     monkeypatch.setenv("RESTART_DASK_NOTIFY", webhook.url)
     webhook.status, command = 503, ["--on-alert", "cat >> heard; env >> environment"]
     assert len(look("23:31", EXTRACTED, FAILED, options=command)) == 1
@@ -157,6 +190,31 @@ def test_a_url_that_is_no_use_is_refused_unseen(cli, write):
     assert ("--notify" in error, "SECRET" in error) == (True, False)
 
 
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_url_that_lacks_its_option_is_kept_secret(cli, write, webhook, place):
+    arguments = ["--once"]
+    arguments.insert(place, webhook.url)
+    done = cli("watch", write("b.yaml", BATCH), *arguments)
+    assert ("http://***" in (said := done.stdout + done.stderr), "SECRET" in said) == (True, False)
+
+
+def test_a_watch_without_a_source_of_runs_says_so():
+    [alert] = rd.watch(BATCH, date="2026-03-02", as_of="22:00", once=True)
+    assert (alert.event, "--history" in alert.cause) == ("stale", True)
+
+
+def test_an_export_that_is_caught_empty_repeats_no_alert(write):
+    def day_of(*rows):
+        history = write("tonight.csv", "\n".join([HEAD, *rows]))
+        with reading(InputOptions(history=history, date="2026-03-02")) as inputs:
+            return inputs.night(BATCH, as_of="01:30")
+
+    days = [whole := day_of(EXTRACTED, FAILED), day_of(), whole]
+    settings = {"confidence": 0.95, "every": 60, "stale_after": 600}
+    watcher = Watcher(lambda _: Snapshot(days.pop(0)), Outbox({}), **settings)
+    assert [len(watcher.look()) for _ in range(3)] == [1, 0, 0]
+
+
 def test_it_goes_on_to_the_next_night_and_fits_once_for_each(write, monkeypatch):
     history = write("tonight.csv", "\n".join(["job,start,end,status", EXTRACTED, FAILED]))
     with reading(InputOptions(history=history, date="2026-03-02")) as inputs:
@@ -168,7 +226,7 @@ def test_it_goes_on_to_the_next_night_and_fits_once_for_each(write, monkeypatch)
     now = [day.day.opening]
     settings = {"confidence": 0.95, "every": 60, "stale_after": 600, "clock": lambda: now[0]}
     watcher, seen = Watcher(lambda _: Snapshot(day), Outbox({}), **settings), []
-    for hours in (2, 3, 24.5, 24.6):
+    for hours in (2, 3, 7, 24.5, 24.6):
         now[0] = day.day.opening + hours * HOUR
         seen += [(it.date, it.event, it.job) for it in watcher.look()]
     # The second night has learned from the first, which never ended.
