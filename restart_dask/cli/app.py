@@ -64,6 +64,7 @@ def _set_up_process() -> None:
     # A command makes millions of objects and few cycles: collect seldom, and not at all at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    sys.stdout = sys.stdout or io.StringIO()  # There is none after ``>&-``.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("restart_dask.model.compiled")

@@ -131,6 +131,17 @@ def test_open_descriptors_reach_the_command():
     assert sorted(done.stdout.split()) == ["4", "a", "b"]
 
 
+def test_every_try_gets_the_whole_of_other_inputs():
+    script = "cat $0 - <&7; test $RESTART_DASK_TRY = 2"
+    done = shell(f"echo b > file; x --retries 1 -- sh -c '{script}' <(echo a) 7<file")
+    assert (done.returncode, done.stdout.split()) == (0, ["a", "b"])
+
+
+def test_a_script_as_people_write_it_keeps_all_its_output():
+    Path("script").write_text("exec bash -c 'exec > >(sleep 0.2; cat); echo rows'")
+    assert shell("chmod +x script; x --retries 1 --grace 30s -- ./script").stdout == "rows\n"
+
+
 def test_lost_output_changes_the_exit_status():
     done = shell("x --restart-after 1h -- echo rows > /dev/full")
     assert (done.returncode, "No space left" in done.stderr) == (125, True)

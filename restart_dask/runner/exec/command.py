@@ -9,7 +9,7 @@ from pathlib import Path
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.restarting.policy import Policy
-from restart_dask.runner.exec.stdin import Input
+from restart_dask.runner.exec.stdin import Input, is_read_only
 from restart_dask.runner.exec.stdout import HeldOutput
 from restart_dask.runner.rules import Rules
 from restart_dask.runner.signals import handling
@@ -65,16 +65,22 @@ class _Repeatable(Work):
 
     def __init__(self, command: Command, holds_output: bool) -> None:
         self._command, self._holds_output = command, holds_output
-        self._input: Input | None = None
+        self._inputs: dict[int, Input] = {}
+        """By their place among the streams."""
         self._output: HeldOutput | None = None
         self._feeding = ExitStack()
 
     def start(self, environment: Mapping[str, str], streams: Sequence[int], *, last: bool) -> int:
-        self._input = self._input or Input(streams[0], streams[2])
+        self._inputs = self._inputs or {
+            place: Input(stream, streams[2])
+            for place, stream in enumerate(streams)
+            if place == 0 or (place > 2 and is_read_only(stream))
+        }
         self._output = HeldOutput() if self._holds_output and not last else None
-        stdin = self._feeding.enter_context(self._input.for_a_try())
-        stdout = self._output.sink if self._output else streams[1]
-        return self._command.start(environment, (stdin, stdout, *streams[2:]), last=last)
+        own = [streams[0], self._output.sink if self._output else streams[1], *streams[2:]]
+        for place, source in self._inputs.items():
+            own[place] = self._feeding.enter_context(source.for_a_try())
+        return self._command.start(environment, own, last=last)
 
     def finish(self, streams: Sequence[int], *, decides: bool) -> None:
         self._feeding.close()

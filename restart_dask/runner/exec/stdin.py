@@ -23,7 +23,7 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class Input:
-    """The caller's standard input, as each try in turn is to see it."""
+    """One of the caller's inputs, as each try in turn is to see it."""
 
     def __init__(self, source: int, errors: int) -> None:
         self._source, self._errors = source, errors
@@ -88,6 +88,10 @@ class Input:
         if copied < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return os.read(scratch[0], copied)
+
+
+def is_read_only(descriptor: int) -> bool:
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
 
 
 def _unnamed_file() -> int:

@@ -1,10 +1,11 @@
 """What a supervisor is asked to do."""
 
+import errno
 import math
 import os
 import signal
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from restart_dask.formats.attempts import Attempt
@@ -54,6 +55,12 @@ class Command(Work):
                 setpgroup=0,
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these.
             )
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            # A script without ``#!``, which a shell runs itself.
+            script = replace(self, arguments=("/bin/sh", "-c", 'exec "$0" "$@"', *self.arguments))
+            return script.start(environment, streams, last=last)
         finally:
             for copy in copies:
                 os.close(copy)

@@ -108,6 +108,9 @@ class Supervisor:
         attempt = attempt._replace(status=status, end=attempt.start + lease_clock() - began)
         if status == "failed" and not order.rules.restartable and self._is_due_a_try(attempt):
             self._outwait_tree()
+        if order.rules.restartable and status in ("success", "failed"):
+            # Such as the `tee` of ``exec > >(tee log)``, which still has output to write.
+            self._outwait_within_grace()
         if order.rules.restartable or self._aborted:
             self._kill_tree(attempt)
         self._tries.append(attempt._replace(exit_code=self._exit_code))
@@ -161,18 +164,21 @@ class Supervisor:
         while self._reap() and not self._aborted:
             self._listen(until=math.inf)
 
-    def _kill_tree(self, attempt: Attempt) -> None:
-        if not self._reap():
-            return
-        tree = processes.descendants()
-        processes.send(signal.SIGTERM, tree)
-        processes.send(signal.SIGCONT, tree)
+    def _outwait_within_grace(self) -> None:
         end_of_grace = lease_clock() + self._order.rules.grace
         while self._reap():
             until = min(end_of_grace, self._lease + LONGEST_GRACE_OUT_OF_TOUCH)
             if lease_clock() >= until:
                 break
             self._listen(until)
+
+    def _kill_tree(self, attempt: Attempt) -> None:
+        if not self._reap():
+            return
+        tree = processes.descendants()
+        processes.send(signal.SIGTERM, tree)
+        processes.send(signal.SIGCONT, tree)
+        self._outwait_within_grace()
         stuck_at = lease_clock() + STUCK_AFTER
         while self._reap():
             processes.send(signal.SIGKILL, processes.descendants())
