@@ -189,7 +189,8 @@ def _hosts(batch: Batch) -> set[str]:
 
 def _host(batch: Batch, name: str) -> str:
     if name not in (hosts := _hosts(batch)):
-        raise InputError(f"unknown host '{name}'{did_you_mean(name, hosts)}")
+        others = f"; there are {some_of(sorted(hosts))}" if hosts else ""
+        raise InputError(f"unknown host '{name}'{did_you_mean(name, hosts) or others}")
     return name
 
 

@@ -41,6 +41,8 @@ class Wanted:
         if not (restarts or hedges):
             reasons = {f"{it.why} {it.next_step}" for it in each.values()}
             ask = "Ask without --for to see why."
+            if jobs and not any(job.restartable for job in jobs.values()):
+                ask = "No job is `restartable`: mark those that are safe to kill, in an overlay."
             remarks = [f"There is nothing to set. {reasons.pop() if len(reasons) == 1 else ask}"]
         return cls(jobs=jobs, restarts=restarts, hedges=hedges, remarks=remarks)
 

@@ -474,3 +474,9 @@ def test_the_public_reports(shared, write):
     history = night_of(batch, history=shared / "samples/autosys_autorep").history
     assert history.job_names == ("filter_data", "test_job4_run", "p2_job1")
     assert list(history.status) == [Status.SUCCESS, Status.RUNNING, Status.SUCCESS]
+
+
+def test_a_range_of_weekdays_is_those_days(write):
+    job = 'insert_job: a\ndate_conditions: 1\nstart_times: "22:00"\ndays_of_week: '
+    ranged, listed = (load(write("x.jil", job + days)) for days in ("fr-mo,we", "mo,we,fr,sa,su"))
+    assert ranged.jobs["a"].days == listed.jobs["a"].days

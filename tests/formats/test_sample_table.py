@@ -151,3 +151,9 @@ def test_what_would_give_a_plausible_wrong_answer_is_refused(read, text, message
 )
 def test_times_as_other_tools_write_them(read, text):
     assert read(text)[""].runtime.tolist() == [90]
+
+
+def test_a_column_that_may_be_the_status_is_read_or_named(read):
+    assert read("runtime,result_state\n1,SUCCESS\n2,FAILED\n")[""].status[1] == Status.FAILED
+    [note] = read("runtime,ended_status\n1,16\n2,32\n")[""].notes
+    assert "--column 'status=ended_status'" in note.text

@@ -24,6 +24,8 @@ LONGEST_VALUE = 100_000
 """Characters, in a line too. AutoSys allows some thousands."""
 
 _KEY = re.compile(r"\s*([A-Za-z_]\w*)\s*:[ \t]*")
+_PLAIN = re.compile(r'([a-z_]+): ([^:"*<]*|"[^"\\]*")')
+"""Most lines: one attribute, with nothing in its value that could begin another or a comment."""
 _MARK = re.compile(r'\\.|"[^"]*"|(?<!\S)/\*|(?<=\s)([A-Za-z_]\w*):')
 _STATEMENT = re.compile(r"\s*(?:insert|update|delete)_job\s*:", re.IGNORECASE)
 _BLOB = "<auto_blobt>"
@@ -115,7 +117,12 @@ def _set(statement: Statement, key: str, attribute: Attribute) -> None:
 def _pairs(lines: _Lines) -> Iterator[tuple[int, str, str]]:
     """Line, key and value. The key is empty for text that goes on from the line before."""
     for number, rest in lines:
+        if not rest:
+            continue
         _check_length(rest, number)
+        if plain := _PLAIN.fullmatch(rest):
+            yield number, plain[1], plain[2].strip()
+            continue
         while (rest := rest.strip()) and rest[0] != "#":
             if rest.startswith("/*"):
                 number, rest = _past("*/", number, rest[2:], lines, "comment")

@@ -121,10 +121,19 @@ def _switch(text: str) -> bool:
 def _weekdays(text: str) -> Calendar:
     numbers = {name[:2]: [number] for number, name in enumerate(WEEKDAYS)}
     numbers["al"] = list(range(len(WEEKDAYS)))
-    for day in _items(text) or [text]:
+    days = _items(re.sub(r"([a-z]+)-([a-z]+)", _day_range, text.lower()))
+    for day in days or [text]:
         if day[:2] not in numbers or not day.isalpha():
             raise InputError(f"'{day:.40}' is none of mo, tu, we, th, fr, sa, su and all")
-    return on_weekdays(number for day in _items(text) for number in numbers[day[:2]])
+    return on_weekdays(number for day in days for number in numbers[day[:2]])
+
+
+def _day_range(match: re.Match[str]) -> str:
+    """``fr-mo`` as ``fr,sa,su,mo``."""
+    week, first, last = [name[:2] for name in WEEKDAYS] * 2, match[1][:2], match[2][:2]
+    if first not in week or last not in week:
+        return match[0]
+    return ",".join(week[(at := week.index(first)) : week.index(last, at) + 1])
 
 
 def _clock_time(text: str, hours: int = 24) -> int:

@@ -88,9 +88,13 @@ def either(parts: Iterable[Condition]) -> Condition:
 
 
 def atoms(condition: Condition) -> list[Atom]:
-    if isinstance(condition, GROUPS):
-        return [atom for part in condition.parts for atom in atoms(part)]
-    return [] if isinstance(condition, Constant) else [condition]
+    found: list[Atom] = []
+    for part in condition.parts if isinstance(condition, GROUPS) else (condition,):
+        if isinstance(part, (Completed, Failed)):
+            found.append(part)
+        elif isinstance(part, GROUPS):
+            found += atoms(part)
+    return found
 
 
 def awaited(condition: Condition) -> list[str]:

@@ -119,7 +119,11 @@ def _is_inexact(cycle: Cycle, repeat: Repeat) -> bool:
 
 
 def _in_order(steps: dict[str, EstateStep]) -> tuple[list[str], list[str]]:
-    return loops.in_order({key: awaited(_waits(step)) for key, step in steps.items()})
+    return loops.in_order({key: _before(step) for key, step in steps.items()})
+
+
+def _before(step: EstateStep) -> list[str]:
+    return [step.opening, *awaited(step.condition)] if step.opening else awaited(step.condition)
 
 
 def _waits(step: EstateStep) -> Condition:

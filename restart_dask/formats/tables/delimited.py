@@ -160,7 +160,20 @@ def _data_rows(
 ) -> Iterator[TextRow]:
     width, ours = len(header.titles), sorted(header.positions.values())
     titles = [header.titles[at] for at in ours]
-    for line, written in rows:
+    is_delimited = width > 1 and bool(separator.strip(" "))
+    for row in rows:
+        line, written = row
+        # Most rows are plainly data, and this test is much quicker than those below.
+        if (
+            is_delimited
+            and len(written) == width
+            and line > header.line
+            and written[0][:1].isalnum()
+            and written[1].strip()
+            and titles[0] not in written[ours[0]]
+        ):
+            yield row
+            continue
         cells = [cell.strip() for cell in written] + [""] * (width - len(written))
         if line <= header.line or not any(cells) or _DECORATION.fullmatch("".join(cells)):
             continue

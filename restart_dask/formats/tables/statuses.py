@@ -95,11 +95,13 @@ def is_reason(title: str) -> bool:
 
 
 def is_status(column: Coded) -> bool:
-    """Whether most rows say success, in a word or as HTTP 200."""
+    """Whether most rows say success or 200, or some do and the rest are statuses too."""
     says = [
         value == "200" or _MEANINGS.get(_word(value)) in (Status.SUCCESS, _ENDED)
         for value in column.values
     ]
+    if any(says) and _UNKNOWN not in _meanings(column, "", {}):
+        return True
     return 2 * int(np.count_nonzero(np.array(says)[column.codes])) > len(column.codes)
 
 

@@ -230,16 +230,23 @@ def _with_status(table: SourceTable) -> SourceTable:
     """Where no header is the status, one such as ``elb_status_code`` is, if its values agree."""
     if "status" in table or "status" not in table.layout.columns or not len(table):
         return table
+    notes = table.notes
     for at, title in table.unused.items():
-        if mentions(title, "status|state|code|phase|result") and statuses.is_status(
-            table.column(at)
-        ):
+        if not mentions(title, "status|state|code|phase|result"):
+            continue
+        if statuses.is_status(column := table.column(at)):
             header = table.cells.header
             header = header._replace(positions=header.positions | {"status": at})
             note = Note("assumed", f"{table.file}: {quoted(title)} is the status", table.file)
             cells = replace(table.cells, header=header)
             return replace(table, cells=cells, notes=(*table.notes, note))
-    return table
+        if len(column.values) > 1 and mentions(title, "status|state|result"):
+            text = (
+                f"{table.file}: {quoted(title)} is not read, so failures may count as run times. "
+                f"If it says how a try ended, pass --column 'status={title}'"
+            )
+            notes += (Note("assumed", text, table.file),)
+    return replace(table, notes=notes)
 
 
 def _note(kind: NoteKind, file: str, lines: Sequence[int], what: str) -> tuple[Note, ...]:
