@@ -76,12 +76,18 @@ class LiveAdvice(BatchAdvice):
     as_of: float
     running: Mapping[str, RestartDecision]
     """The most urgent first."""
+    blocked: tuple[str, ...] = ()
+    """The jobs that have failed for good or are on hold, for which no wait helps."""
 
     def _answer(self) -> dict[str, Any]:
         running = {
             name: {"sla": None} | decision.to_json() for name, decision in self.running.items()
         }
-        return super()._answer() | {"as_of": self.as_of, "running": running}
+        return super()._answer() | {
+            "as_of": self.as_of,
+            "running": running,
+            "blocked": [*self.blocked],
+        }
 
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd

@@ -169,6 +169,7 @@ def _for_batch(day: BatchDay, options: RestartsOptions, executor: Executor) -> B
     from restart_dask.runtimes.medians import Medians
     from restart_dask.runtimes.model import RuntimeModel
     from restart_dask.runtimes.restart_advice import advise_batch
+    from restart_dask.schedule.blocked import blocked
     from restart_dask.simulate.simulation import Simulation
 
     seed = abs(options.seed)
@@ -183,6 +184,7 @@ def _for_batch(day: BatchDay, options: RestartsOptions, executor: Executor) -> B
         day=day.day,
         as_of=day.as_of,
         running={it.job: it for it in wait_or_restart(day, simulation, executor=executor)},
+        blocked=tuple(it.job for it in blocked(simulation.problem)),
         notes=tuple(dict.fromkeys((*advice.notes, *simulation.problem.notes))),
     )
 

@@ -86,3 +86,10 @@ def test_auto_spares_a_try_whose_kill_would_lose_the_night(history):
     assert chance("01:16", restart_after="auto") == chance("01:16") > 0.965
     assert chance("01:16", restart_after=policy.limits) < chance("01:16") - 0.02
     assert chance("00:50", restart_after="auto") > chance("00:50") + 0.04
+
+
+def test_a_blocked_night_is_named(history, cli, write):
+    held = write("held.yaml", {"jobs": {"report": {"hold": True}}})
+    night = "--history", history, "--date", TONIGHT.date(), "--as-of", "00:05"
+    done = cli("restarts", write("batch.yaml", batch("09:00")), held, *night)
+    assert "blocked by report" in " ".join(done.stdout.split())

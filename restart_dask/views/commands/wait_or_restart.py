@@ -2,6 +2,7 @@
 
 from restart_dask.analysis.wait_or_restart import WORTH_A_KILL, LiveAdvice, RestartDecision
 from restart_dask.model.clock import Day
+from restart_dask.model.errors import some_of
 from restart_dask.views.document import Document, Listing
 from restart_dask.views.words import chance, clock_time, counted
 
@@ -9,7 +10,7 @@ from restart_dask.views.words import chance, clock_time, counted
 def document(advice: LiveAdvice) -> Document:
     day, decisions = advice.day, [*advice.running.values()]
     now = clock_time(day, advice.as_of)
-    answer = f"No job is running at {now}. `forecast --as-of` shows what is waiting or blocked."
+    answer = f"No job is running at {now}."
     caveats = []
     if decisions and (first := decisions[0]).action != "wait":
         answer = f"{first.job}: {in_words(day, first)}"
@@ -20,6 +21,11 @@ def document(advice: LiveAdvice) -> Document:
             )
     elif decisions:
         answer = f"Restart none of the {counted(len(decisions), 'job')} running at {now}."
+    if advice.blocked:
+        caveats.append(
+            f"The night is blocked by {some_of(advice.blocked)}, failed or on hold: "
+            "`forecast --as-of` says by when to act."
+        )
     return Document(
         answer=answer,
         caveats=caveats,
