@@ -26,7 +26,8 @@ import psutil
 from benchmarks.measure import table, target, timed
 from restart_dask import hedged, restart_after
 
-REQUESTS = 25_000 if "--full" in sys.argv else 5000
+IS_FULL = "--full" in sys.argv
+REQUESTS = 20_000 if IS_FULL else 4000
 RATE = 1000
 """Requests in a second, whatever the answers do."""
 MEDIAN, LONGEST = 0.02, 100
@@ -176,13 +177,19 @@ print(time.perf_counter() - began, *set(sys.modules) - before)
 
 
 def megabytes_gained() -> float:
-    """Over a million calls, from the 10,000th."""
-    call, process = hedged(lambda: None), psutil.Process()
-    sizes = []
-    for calls in (10_000, 990_000):
-        for _ in range(calls):
-            call()
-        sizes.append(process.memory_info().rss / 1e6)
+    """Over a million calls, after 10,000. Without `--full`, four in five of them are async."""
+    plain, coroutine, sizes = hedged(nothing), hedged(nothing_async), []
+
+    async def call(calls: int) -> None:
+        for number in range(calls):
+            if IS_FULL or number % 5 == 0:
+                plain()
+            else:
+                await coroutine()
+
+    for calls in (10_000, 1_000_000):
+        asyncio.run(call(calls))
+        sizes.append(psutil.Process().memory_info().rss / 1e6)
     return sizes[1] - sizes[0]
 
 

@@ -3,9 +3,10 @@
 Tasks sleep, as reads that wait do. The nth try of a task takes the same time for every contender.
 Both peers get more than Dask would give them: they see each task's true start, and their backups
 jump the queue. Spark's backups avoid the first try's worker, and its losers are killed. Cubed's
-run through its own `async_map_unordered` too, and its quicker form counts.
+start when its own `should_launch_backup` says.
 
-`--full` adds stages of up to 5,000 tasks, and takes about half an hour.
+`--full` runs each kind at 200, 1,000 and 5,000 tasks, adds plain Dask, and lets Cubed's own
+`async_map_unordered` count where it is quicker. It takes over an hour.
 """
 
 import asyncio
@@ -29,6 +30,8 @@ from distributed import Client, Future, get_worker
 from benchmarks.measure import SHARED, table, target
 from restart_dask import hedged
 
+IS_FULL = "--full" in sys.argv
+SEED = 0
 WORKERS, THREADS = 4, 4
 MEDIAN = 0.06
 """Seconds, to which every kind of task is scaled."""
@@ -198,10 +201,6 @@ def measure(client: Client, kind: str, size: int, run: Callable[[Stage], None]) 
     return measured
 
 
-SEED = 0
-IS_FULL = "--full" in sys.argv
-
-
 def stages() -> Iterator[tuple[str, int]]:
     kinds = ["hangs", "lognormal", "pareto", "slow worker", *(REAL if SHARED.is_dir() else ())]
     for at, kind in enumerate(kinds):
@@ -257,4 +256,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # By its module's name a task pickles as a reference, and not with all its code.
+    from benchmarks import hedging_stages
+
+    hedging_stages.main()

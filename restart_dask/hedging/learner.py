@@ -57,6 +57,8 @@ class Learner:
         self.lock = threading.RLock()
         self.budget = Budget(settings.budget)
         self.open_calls = 0
+        self.was_due = False
+        """Whether a call has asked for another try since this was last reset."""
         self.rows: deque[TryRow] = deque(maxlen=WINDOW)
         self._counts, self._others = CallCounts(), CallCounts()
         self._credit = Credit()
@@ -109,6 +111,11 @@ class Learner:
         return bool(self.open_calls or self.rows or self.budget.tokens > 0)
 
     @property
+    def needs_others(self) -> bool:
+        """Whether the other workers' tries, wins and tokens matter now."""
+        return self.has_news and (self.was_due or self._completions < _SETTLED)
+
+    @property
     def is_out_here(self) -> bool:
         """Whether every recent try in this process or worker has been late."""
         return self._here.chance(self._delay.late) < OUTAGE_CHANCE
@@ -127,6 +134,7 @@ class Learner:
         """Add a try to a call that `is_due` one, unless a throttle refuses it."""
         with self.lock:
             delay, credit, kills = self._delay, self._credit, self.settings.kills
+            self.was_due = True
             if kills and self._completions < FEWEST_WITHIN_LIMIT:
                 return None
             if not self.has_learned and self.budget.spent >= BLIND_BACKUPS:
@@ -245,8 +253,8 @@ class Learner:
         return self._elsewhere if is_remote else self._here
 
     def _current(self, now: float) -> Delay:
-        """The delay, fitted again whenever an eighth of its evidence is new."""
-        if self._unfitted > min(self._completions, WINDOW) / 8:
+        """The delay, fitted again whenever a quarter of its evidence is new."""
+        if self._unfitted > min(self._completions, WINDOW) / 4:
             self._unfitted = 0
             censored = np.array([each.status != "success" for each in self._window])
             if not censored.all():

@@ -12,8 +12,11 @@ import logging
 import pickle
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import count
+from operator import attrgetter
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
 INTERVAL = 0.1
 """Seconds between exchanges, on a small cluster."""
+QUIET_INTERVALS = 5
+"""Between exchanges about a function that needs nothing from the others."""
 MOST_EXCHANGES = 100
 """In a second, for all workers together."""
 _PAUSE_AFTER_FAILURE = 30.0
@@ -66,13 +71,12 @@ class Link:
             raise NoOtherWorkerError from error
         return self._on_loop(self._move(learner.settings, payload, state.get("key")))
 
-    async def exchange(self, *, everything: bool = False) -> None:
+    async def exchange(self, is_wanted: Callable[[Learner], bool]) -> None:
         """Send what is new, and take in what the other workers have seen."""
         async with self._turn:
             learners = {it.settings: it for it in self.learners.all()}
             self._replies = {key: it for key, it in self._replies.items() if key in learners}
-            changed = [it for it in learners.values() if everything or it.has_news]
-            if updates := [*map(self._update, changed)]:
+            if updates := [*map(self._update, filter(is_wanted, learners.values()))]:
                 replies = await self._ask(board.EXCHANGE, updates)
                 for update, reply in zip(updates, replies, strict=True):
                     self._replies[update.settings] = reply
@@ -85,15 +89,20 @@ class Link:
         with learner.lock:
             record, reply = learner.record(monotonic()), self._replies.get(learner.settings)
             learner.rows.clear()
+            learner.was_due = False
             tokens = learner.budget.trade(is_idle=not learner.open_calls)
             seen = reply.seen if reply else 0
             return Update(learner.settings, record, learner.is_out_here, tokens, seen)
 
     async def _keep_in_touch(self) -> None:
         try:
-            while self._worker.status.name not in ("closing", "closed", "failed"):
+            for turn in count():
+                if self._worker.status.name in ("closing", "closed", "failed"):
+                    return
                 try:
-                    await self.exchange()
+                    await self.exchange(
+                        attrgetter("needs_others" if turn % QUIET_INTERVALS else "has_news")
+                    )
                     workers = max((it.workers for it in self._replies.values()), default=1)
                     pause = max(INTERVAL, workers / MOST_EXCHANGES)
                 except Exception:
@@ -147,7 +156,7 @@ def learner_here(settings: HedgeSettings) -> tuple[Learner, Link | None]:
 async def flush(dask_worker: "Worker") -> None:
     """Bring the scheduler's board up to date with this worker."""
     if link := _links.get(dask_worker):
-        await link.exchange(everything=True)
+        await link.exchange(lambda _: True)
 
 
 def _checked(response: dict[str, Any]) -> Any:
