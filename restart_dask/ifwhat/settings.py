@@ -28,7 +28,8 @@ def plan_settings(answer: IfWhat, target: Target) -> Settings:
         if it.action.kind not in _WRITTEN
     ]
     if not answer.reached:
-        remarks.insert(0, "This is the best effort: the plan does not reach its goal.")
+        why = "Ask without --for to see what stands in the way."
+        remarks.insert(0, f"This is the best effort: the plan does not reach its goal. {why}")
     elif not actions:
         remarks.append("There is nothing to set: the goal is met as things are.")
     if restarts:

@@ -39,9 +39,17 @@ class InputError(ValueError):
 
 
 def did_you_mean(name: str, known: Iterable[str], *, likeness: float = 0.6) -> str:
-    """The tail of a message that suggests the nearest known name, or nothing."""
+    """The tail of a message that suggests the nearest known name, or nothing.
+
+    >>> did_you_mean("orders", ["model.jaffle_shop.orders"])
+    "; did you mean 'model.jaffle_shop.orders'?"
+    """
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=likeness)
+    # People leave out the DAG, folder or package before a job's name.
+    endings = (f".{name.casefold()}", f"/{name.casefold()}")
+    nearest = [folded for folded in by_folded if folded.endswith(endings)] or get_close_matches(
+        name.casefold(), by_folded, n=1, cutoff=likeness
+    )
     return f"; did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
 
 

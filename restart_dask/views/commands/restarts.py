@@ -121,8 +121,9 @@ def _batch(advice: BatchAdvice) -> Document:
     step = "Mark the jobs that are safe to kill `restartable: true`, and ask again."
     if restarted:
         step = "To apply this, give a job `restart_after: auto`, or ask --for your scheduler."
+    found = f"restarts pay for {restarted or 'none'} of {jobs}"
     return Document(
-        answer=f"On {advice.date}, restarts pay for {restarted or 'none'} of {jobs}.",
+        answer=f"On {advice.date}, {found if advice.jobs else 'no job is restartable'}.",
         caveats=[*_doubts(advice.jobs)],
         remarks=[step] if restarted or not advice.jobs else [],
         parts=_several(advice.jobs, "job"),
