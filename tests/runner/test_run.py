@@ -255,7 +255,7 @@ def test_worker_of_another_system_is_refused(run, monkeypatch):
 
 
 def test_worker_that_cannot_start_a_supervisor_stops_the_run(run, monkeypatch):
-    monkeypatch.setattr("restart_dask.runner.worker.launcher._launcher", None)
+    monkeypatch.setattr("restart_dask.runner.worker.launcher.ForkServer.fork", None)
     assert "cannot start or record jobs" in run({"x": {"command": COUNT}}).stopped
 
 
