@@ -132,14 +132,15 @@ def test_with_no_time_a_search_with_slots_does_little_and_claims_nothing(monkeyp
 
 
 def test_the_components_of_a_plan_are_tasks_and_the_same_on_a_cluster(client):
-    batch = estates.uncertain(270, seed=1)
-    for job in batch["jobs"].values():
-        job["after"] = [name for name in job["after"] if name.startswith(job["process"])]
-    batch["processes"] = {f"p{number}": {"sla": {"end_by": "+3h"}} for number in range(3)}
+    job = {"runtime": {"dist": "lognorm", "s": 0.3, "scale": 1000}}
+    jobs = dict.fromkeys("abc", job)
+    jobs |= {f"{name}2": job | {"after": name, "sla": {"end_by": "+2000s"}} for name in "abc"}
+    batch = {"jobs": jobs, "prices": [{"levers": [{"cut": 0.5, "cost": 2}]}]}
     options = {"meet_slas": True, "confidence": 0.8, "nights": 2000, "date": "2026-01-05"}
     with get_task_stream(client) as stream:
         there = if_what(batch, client=client, **options)
     assert there.to_json() == if_what(batch, **options).to_json()
+    assert there.cost == 6
     assert sum("plan-component" in str(task["key"]) for task in stream.data) >= 3
 
 
