@@ -218,3 +218,26 @@ def test_the_frontier_marks_the_advice_and_each_of_its_plans_can_be_saved(cli, w
     assert "3 (advised)" in text
     assert "ends 10s sooner" in text
     assert ", ".join(f"{name}: cut by 50%" for name in "abcd") in text
+
+
+@pytest.mark.parametrize(
+    ("lever", "words"),
+    [
+        ({"runtime": 900}, "run in 15m"),
+        ({"cpus": 16}, "16 CPUs"),
+        ({"start_earlier": "1h"}, "start 10m earlier"),
+        ({"drop": "a"}, "stop waiting for a"),
+    ],
+)
+def test_each_kind_of_lever_is_put_in_words_and_in_the_table(lever, words):
+    first = {"runtime": "2h" if "drop" in lever else 1}
+    second = {"runtime": "1h", "after": "a", "cpus": 4, "start": "19:00"}
+    jobs = {"a": first, "b": second | {"levers": [lever | {"cost": 3}]}}
+    answer = if_what({"opens": "18:00", "jobs": jobs}, shorten="10m")
+    assert [each.action.describe() for each in answer.actions] == [words]
+    assert answer.to_pandas()[["name", "lever", "cost"]].values.tolist() == [["b", *lever, 3]]
+
+
+def test_a_plan_that_raises_an_alarm_says_so():
+    answer = if_what({"jobs": {"a": {"runtime": 60, "sla": {"min_run": 50}}}}, shorten=20, cut=0.5)
+    assert any("may break min_run of a" in note.text for note in answer.notes)

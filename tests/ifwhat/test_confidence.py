@@ -177,3 +177,9 @@ def test_no_plan_of_the_frontier_is_less_sure_than_a_cheaper_one(monkeypatch):
     for cheaper, dearer in pairwise(points):
         assert cheaper.probability < dearer.probability
         assert "probability" in dearer.better
+
+
+def test_a_start_moves_only_as_far_as_the_confidence_needs():
+    batch = {"jobs": {"a": varying(levers=[{"start_earlier": "1h", "cost": 1}])}}
+    (action,) = if_what(batch, finish_by="+900s").actions
+    assert 0.948 <= lognorm.cdf(900 + action.lever.start_earlier, 0.3, scale=1000) <= 0.958
