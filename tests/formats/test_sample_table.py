@@ -157,3 +157,7 @@ def test_a_column_that_may_be_the_status_is_read_or_named(read):
     assert read("runtime,result_state\n1,SUCCESS\n2,FAILED\n")[""].status[1] == Status.FAILED
     [note] = read("runtime,ended_status\n1,16\n2,32\n")[""].notes
     assert "--column 'status=ended_status'" in note.text
+
+
+def test_a_numerical_error_is_no_failure(read):
+    assert not read("runtime,error\n1,1e-5\n2,3e-6\n3,0.1\n")[""].status.any()

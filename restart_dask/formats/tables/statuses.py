@@ -113,7 +113,7 @@ def timed_out(column: Coded) -> Flags:
 
 def _explained(status: Statuses, column: Coded, title: str) -> Statuses:
     """An error's text makes a failure of a try without a status, and a timeout's a kill."""
-    texts = (it.casefold() not in MISSING and re.search("[a-zA-Z]", it) for it in column.values)
+    texts = (it.casefold() not in MISSING and re.search("[a-zA-Z]{2}", it) for it in column.values)
     has_text = np.array(list(texts), np.bool_)
     # What most rows say, such as "none", is no error.
     has_text &= 2 * np.bincount(column.codes, minlength=len(has_text)) < len(status)
