@@ -278,3 +278,10 @@ def test_a_run_raises_the_same_alerts(webhook, monkeypatch, known):
     rd.run({"jobs": jobs}, state="state", now=True)
     assert [(it["event"], it["jobs"]) for it in webhook.alerts] == [("blocked", ["load"])]
     assert "SECRET" not in Path("environment").read_text()
+
+
+def test_a_run_that_stops_early_raises_an_alert(webhook, monkeypatch):
+    monkeypatch.setattr("restart_dask.runner.worker.launcher.ForkServer.fork", None)
+    rd.run({"jobs": {"load": {"command": "true"}}}, state="state", now=True, notify=webhook.url)
+    [alert] = webhook.alerts
+    assert (alert["event"], "has stopped" in alert["cause"]) == ("stale", True)
