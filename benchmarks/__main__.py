@@ -4,24 +4,28 @@ import subprocess
 import sys
 
 NAMES = (
+    "against_release",
     "commands",
+    "calibration",
+    "conformance",
+    "simulation",
+    "profiling",
     "if_what_exact",
     "if_what_dense",
     "if_what_confidence",
     "if_what_large",
-    "if_what_speed",
-    "calibration",
-    "simulation",
-    "profiling",
     "restart_times",
     "restart_advice",
+    "restart_doubt",
+    "restart_settings",
     "hedging_stages",
     "hedging_calls",
+    "alerts",
     "running",
+    "faults",
     "fork_join",
     "importing",
     "reports",
-    "faults",
 )
 
 for name in NAMES:
