@@ -18,10 +18,13 @@ import datetime as dt, time
 from airflow import DAG
 from airflow.operators.python import PythonOperator
 
+def nap(seconds):
+    time.sleep(seconds)
+
 first = dt.datetime.fromisoformat("{1}")
 with DAG("night", schedule="{0:%M %H} * * *", start_date=first, catchup=False):
-    load = PythonOperator(task_id="load", python_callable=time.sleep, op_args=[600])
-    load >> PythonOperator(task_id="report", python_callable=time.sleep, op_args=[60])
+    load = PythonOperator(task_id="load", python_callable=nap, op_args=[600])
+    load >> PythonOperator(task_id="report", python_callable=nap, op_args=[60])
 """
 
 
