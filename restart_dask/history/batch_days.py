@@ -34,6 +34,15 @@ _CLEARLY_SOONER = 0.6
 """How soon roots must start after an evening hour, against after the best morning hour."""
 _HARDLY_MERGED = 0.95
 """The share of (job, night) pairs that must stay apart when days are cut at that hour."""
+_NOON = 12
+"""Hours into a day. Nights that begin sooner end within it, as a rule."""
+_EARLY_IN_THE_DAY = 0.25
+"""If this share of tries start before noon, the batch begins on the opening. Only then is a root
+that starts just before the opening early, and not the day's own late work."""
+_TOO_EARLY = 18 * HOUR
+"""A root that starts this long before its time is the day before's, and late."""
+_CLOCK_SKEW = 1.0
+"""Seconds by which a try may seem to start before the end of the one that set it off."""
 
 Days = NDArray[np.int64]
 """Since the epoch."""
@@ -103,7 +112,7 @@ def _turn_of_day(tries: History, is_root: Flags, clock: Clock) -> dt.time | None
     roots = np.bincount(hour[is_root], minlength=24)
     waited = np.array([np.roll(roots, -begin) @ np.arange(24) for begin in range(24)])
     begin = int(waited.argmin())
-    if begin < 12 or waited[begin] > _CLEARLY_SOONER * waited[:12].min():
+    if begin < _NOON or waited[begin] > _CLEARLY_SOONER * waited[:_NOON].min():
         return None
     late = hour < begin - _LEAD
     night = day - late
@@ -124,7 +133,7 @@ def _shifts_of_roots(
         if job and job.start is not None:
             release[at] = any_day.seconds(job.start)
     due = release[tries.job]
-    begins_on_opening = np.mean(since < 12 * HOUR) >= 0.25
+    begins_on_opening = np.mean(since < _NOON * HOUR) >= _EARLY_IN_THE_DAY
     early = is_root & (since >= 24 * HOUR + np.minimum(due - EARLIEST, 0))
     early &= (due < 0) | begins_on_opening
     if early.any():
@@ -132,7 +141,7 @@ def _shifts_of_roots(
         night = night_keys(tries.job, day)
         has_own = np.isin(night[early] + 1, night[is_root & ~early])
         early[early] = ~(has_own & (tries.status[early] == Status.SUCCESS))
-    return early.astype(np.int64) - (is_root & (since < due - 18 * HOUR))
+    return early.astype(np.int64) - (is_root & (since < due - _TOO_EARLY))
 
 
 def _near_another_night(tries: History, day: Days) -> Flags:
@@ -173,7 +182,7 @@ def _follow(
                 low, high = (middle + 1, high) if start[middle] <= start[row] else (low, middle)
             # Its last try may be the next night's, and still running.
             for before in range(max(low - 2, first[other]), low):
-                if done[before] and latest < end[before] <= start[row] + 1:
+                if done[before] and latest < end[before] <= start[row] + _CLOCK_SKEW:
                     cause, latest = before, end[before]
         if cause >= 0 and not (row > first[own] and done[row - 1] and day[row - 1] >= day[cause]):
             day[row] = day[cause]

@@ -74,18 +74,22 @@ def _by_name(tries: History, done: Flags, plain: Flags) -> tuple[NDArray[Any], I
 def _by_graph(
     tries: History, done: Flags, opens: Flags, is_root: Flags
 ) -> tuple[NDArray[Any], Integers]:
-    """Where most jobs succeed more than once in a day, each new start of the roots begins a run."""
+    """Where most jobs succeed more than once in a day, each new start of the roots begins a run.
+
+    So it does on every day, if most days are like that: the last run may have failed or just begun.
+    """
     cell, day = np.cumsum(opens) - 1, (tries.date - tries.date.min()).astype(np.intp)
     earlier = _counted(done, opens) - done
     successes = np.bincount(cell, done)[cell]
     most_do = (
         np.bincount(day, opens & (successes > 1)) > np.bincount(day, opens & (successes > 0)) / 2
     )
-    runs = np.zeros(len(most_do))
-    np.maximum.at(runs, day[is_root], successes[is_root])
+    most_do |= most_do.sum() > len(np.unique(day)) / 2
+    begun, runs = successes + ~done[np.roll(opens, -1)][cell], np.zeros(len(most_do))
+    np.maximum.at(runs, day[is_root], begun[is_root])
     split = (most_do & (runs > 1))[day]
     run = np.where(split, np.minimum(earlier, runs[day] - 1), 0).astype(np.intp)
-    timed, in_every_run = split & ~np.isnan(tries.start), successes == runs[day]
+    timed, in_every_run = split & ~np.isnan(tries.start), begun == runs[day]
     leads = np.flatnonzero(timed & is_root & in_every_run)
     if not len(leads):
         return tries.date, run

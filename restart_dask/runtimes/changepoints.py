@@ -45,6 +45,21 @@ _COMPARED = 128
 _NOISE_QUANTILE, _NOISE_TO_SD = 0.7, 1.466
 """Of the steps between runs: high enough to take a second mode for noise, if that is common."""
 
+_LEAST_JUMP, _JUMP_IN_A_TREND = 1e-4, 0.1
+"""A smaller shift is rounding; or, as a share of a neighbouring trend's rise, where that bends."""
+_SPARE_PAIRS, _PAIRS_BEYOND_CHANCE = 1.5, 3
+"""Slow runs come in spells if they pair up this many times as often as by chance, and then some."""
+_WORTH_PROPOSING = 0.5
+"""The share of the penalty that a step must save in one interval. It may save more among others."""
+_NARROWEST = 40
+"""No interval is shorter than the runs divided by this, which bounds the number of proposals."""
+_FEW_RUNS, _MOST_FOR_PERSISTENCE = 100, 2.0
+"""Full persistence doubles the penalties of this many runs, and at most triples those of fewer."""
+_LEAST_NOISE = 0.01
+"""The share of the noise that no model can remove, so that a perfect fit has a finite cost."""
+_WAY_BACK = 0.5
+"""A short piece is a spell if less than this share of its shift is left afterwards."""
+
 Cuts = NDArray[np.intp]
 """Where each piece starts, and then the number of runs."""
 
@@ -79,7 +94,7 @@ def pieces_of(value: Floats, job: Integers, day: Floats, jobs: int) -> Pieces:
     whole_drift = np.abs(drift[np.roll(opens, -1)])
     bend = np.maximum(whole_drift[piece], whole_drift[piece - 1])
     noise = MAD_TO_SD * medians(np.abs(value - level), job, jobs)[job]
-    least = np.where(bend > 0, np.maximum(noise, bend / 10), 1e-4)
+    least = np.where(bend > 0, np.maximum(noise, bend * _JUMP_IN_A_TREND), _LEAST_JUMP)
     return Pieces(opens, slope, level, jump * (opens & ~opens_group(job) & (np.abs(jump) > least)))
 
 
@@ -138,7 +153,7 @@ def _restore_spells(values: Floats, winsorized: Floats) -> bool:
         far[at] = values[at] > winsorized[at]
         count += far[at]
         pairs += far[at] and far[at - 1]
-    in_spells = pairs > 1.5 + 3 * count * count / len(values)
+    in_spells = pairs > _SPARE_PAIRS + _PAIRS_BEYOND_CHANCE * count * count / len(values)
     for at in range(len(values)):
         if in_spells and far[at] and (far[at - 1] or far[at + 1]):
             winsorized[at] = values[at]
@@ -157,7 +172,7 @@ def _cut(
             totals[at + 1, column] = totals[at, column] + term
         noise += (winsorized[at] - winsorized[max(at - 1, 0)]) ** 2 / (2 * count)
     penalty = _CUT_PENALTY + _CUT_PENALTY_GROWTH * math.log(count)
-    candidates = _candidates(totals, 0.5 * penalty * noise)
+    candidates = _candidates(totals, _WORTH_PROPOSING * penalty * noise)
     best, best_bar = _ends(count), np.inf
     least = _cost(totals, best, best_bar, penalty, noise)
     price = _LOWEST_PRICE * noise
@@ -206,7 +221,7 @@ def _candidates(totals: Floats, least_gain: float) -> Flags:
     found = np.zeros(count + 1, np.bool_)
     found[0] = found[count] = True
     width = count
-    while width >= max(2 * SHORTEST, count // 40):
+    while width >= max(2 * SHORTEST, count // _NARROWEST):
         for begin in range(0, count - width + width // 2, width // 2):
             a = min(begin, count - width)
             whole = totals[a + width, 1] - totals[a, 1]
@@ -264,8 +279,8 @@ def _cost(totals: Floats, cuts: Cuts, bar: float, penalty: float, noise: float) 
         least = min(least, squares - 2 * weight * along + weight * weight * recent_squares)
         persistence = max(persistence, weight)
     # Every cut hides some of the persistence of what it is cut from, most of all in few runs.
-    charged *= 1 + persistence * min(100 / count, 2.0)
-    return count * math.log(max(least, 0.0) / count + 0.01 * noise) + charged
+    charged *= 1 + persistence * min(_FEW_RUNS / count, _MOST_FOR_PERSISTENCE)
+    return count * math.log(max(least, 0.0) / count + _LEAST_NOISE * noise) + charged
 
 
 @compiled
@@ -298,7 +313,7 @@ def _spell(totals: Floats, cuts: Cuts, length: int) -> int:
         before = _line(totals, max(cuts[piece - 1], a - length), a, np.inf)[1]
         after = _line(totals, b, min(cuts[piece + 2], b + length), np.inf)[1]
         during = _line(totals, a, b, np.inf)[1]
-        if b - a < length and abs(after - before) < 0.5 * abs(during - before):
+        if b - a < length and abs(after - before) < _WAY_BACK * abs(during - before):
             return piece
     return 0
 

@@ -11,6 +11,9 @@ from restart_dask.model.history import Status
 from restart_dask.runtimes.copula import ANALOGUES, EVENLY
 from restart_dask.runtimes.record import ABSENT, Record
 
+_BY_CHANCE = 0.001
+"""A streak of lost nights that is rarer than this at the job's earlier rate is a lasting fault."""
+
 
 class Failures(NamedTuple):
     """For each job, the failures after which the night went on."""
@@ -57,13 +60,13 @@ def failures_of(record: Record, level: Floats, retries: Indices) -> Failures:
 def lost_nights(record: Record) -> NDArray[np.int8]:
     """``[job, analogue]``: the status in which a job is left for good, and else `SUCCESS`.
 
-    Every past night has an equal share, and jobs that were lost together are so here. A job that
-    is running on the last night may yet end, and a kill at its `timeout` is simulated as such.
+    Jobs that were lost together are so here. A job that is running on the last night may yet end,
+    and a kill at its `timeout` is simulated as such.
     """
     left = np.where(record.unended, record.outcome, Status.SUCCESS).astype(np.int8)
     left[(left == Status.KILLED) & record.censored] = Status.SUCCESS
     left[left[:, -1] == Status.RUNNING, -1] = Status.SUCCESS
-    night = (EVENLY * len(record.dates)).astype(np.intp)
+    night = np.cumsum(_shares(left != Status.SUCCESS))[:-1].searchsorted(EVENLY, "right")
     lost = np.zeros((len(left), ANALOGUES), np.int8)
     for job in np.flatnonzero(left.any(axis=1)):
         ran = record.outcome[job] != ABSENT
@@ -71,3 +74,19 @@ def lost_nights(record: Record) -> NDArray[np.int8]:
         lost[job] = left[job, night]
         lost[job, gaps] = own[np.arange(gaps.sum()) * len(own) // max(gaps.sum(), 1)]
     return lost
+
+
+def _shares(lost: Flags) -> Floats:
+    """Of each night: equal, unless a job has been lost on each of the last few, beyond chance.
+
+    Such a streak goes on with the chance that Laplace's rule of succession gives.
+    """
+    nights, lost = lost.shape[1], lost[lost[:, -1]]
+    streak = lost[:, ::-1].argmin(axis=1)
+    rate = (lost.sum(axis=1) - streak + 1) / (nights - streak + 2)
+    shares = np.full(nights, 1 / nights)
+    if len(lasting := streak[(streak > 1) & (rate**streak < _BY_CHANCE)]):
+        last = lasting.min()
+        shares /= last + 1
+        shares[-last:] += 1 / (last + 1)
+    return shares

@@ -1,5 +1,6 @@
 """Fitting the distributions of tonight's run times and waits, a block of jobs at a time."""
 
+import datetime as dt
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,13 @@ from numpy.typing import NDArray
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.runtimes.copula import Analogues, Variation
 from restart_dask.runtimes.decomposition import decomposed
-from restart_dask.runtimes.levels import Memory, memory_of, shifts_to_tonight
-from restart_dask.runtimes.quantiles import MEDIAN, Singles, learned
+from restart_dask.runtimes.levels import NEAR, Memory, idle, memory_of, shifts_to_tonight
+from restart_dask.runtimes.quantiles import MEDIAN, THIN, Singles, learned
 from restart_dask.runtimes.record import Record
 from restart_dask.runtimes.responses import Cpus, Response
 from restart_dask.runtimes.seasonality import seasonal_effects
 from restart_dask.runtimes.series import MAD_TO_SD, extremes, medians, without_gaps
+from restart_dask.runtimes.trends import furthest_ahead, growth_to_tonight
 
 _ROOM_BY_LEVEL, _ROOM_BY_CALENDAR = 0.1, 0.7
 """How far past its record a value may be moved: in the logarithm, or as a share of a wait."""
@@ -32,19 +34,32 @@ class Evidence(NamedTuple):
     """``[night, pattern]``."""
     tonight: Flags
     """The patterns that tonight belongs to."""
+    age: Floats | None
+    """Of each night, in days; None if tonight is near enough for the levels to follow growth."""
     memory: Memory
     analogues: Analogues
 
     @classmethod
     def of(
-        cls, record: Record, waits: Floats, is_arrival: Flags, belongs: Flags, horizon: int
+        cls, record: Record, waits: Floats, is_arrival: Flags, belongs: Flags, date: dt.date
     ) -> "Evidence":
         """`belongs` has a last row for tonight."""
         series = _overall(record)[None]
         series -= seasonal_effects(series, record.dates, belongs[:-1]) @ belongs[:-1].T
+        age = (np.datetime64(date) - record.dates).astype(np.float64)
+        horizon = _horizon(age)
+        if is_far := horizon > 1 and age[-1] > NEAR:
+            series += growth_to_tonight(series, age)
         memory = memory_of(series[0], horizon)
         analogues = Analogues.of(memory.weights)
-        return cls(record, waits, is_arrival, belongs[:-1], belongs[-1], memory, analogues)
+        ahead = age if is_far else None
+        return cls(record, waits, is_arrival, belongs[:-1], belongs[-1], ahead, memory, analogues)
+
+    @property
+    def too_far_ahead(self) -> bool:
+        """Whether tonight is further from the history than growth is carried."""
+        age = self.age
+        return age is not None and len(age) > THIN and bool(age[-1] > furthest_ahead(age))
 
 
 class Fitted(NamedTuple):
@@ -67,7 +82,9 @@ class Fitted(NamedTuple):
 def fit_block(evidence: Evidence, jobs: slice) -> Fitted:
     record, parts = evidence.record, decomposed(evidence.record, evidence.belongs, jobs)
     tonight, offset = parts.seasonal @ evidence.tonight, parts.offset[:, None]
-    logs, shifts = _as_tonight(parts.adjusted, parts.seasonal, evidence, np.ones(len(offset)))
+    logs, shifts = _as_tonight(
+        parts.adjusted, parts.seasonal, evidence, np.ones(len(offset)), idle(parts.adjusted)
+    )
     runtime, runtimes = _variation(np.exp(logs) - offset, evidence, np.zeros(len(logs)))
     level = np.log(runtime[:, None] + offset)
     by_workload, rows = np.zeros(shifts.shape, np.float32), parts.workload.exponent != 0
@@ -82,7 +99,7 @@ def fit_block(evidence: Evidence, jobs: slice) -> Fitted:
     if (rows := longest > _SHORT_WAIT).any():
         seasonal[rows] = seasonal_effects(waits[rows], record.dates, evidence.belongs)
         waits[rows] -= seasonal[rows] @ evidence.belongs.T
-    waits = _as_tonight(waits, seasonal, evidence, longest)[0]
+    waits = _as_tonight(waits, seasonal, evidence, longest, np.zeros(waits.shape, np.bool_))[0]
     return Fitted(
         runtime,
         runtimes,
@@ -97,24 +114,34 @@ def fit_block(evidence: Evidence, jobs: slice) -> Fitted:
     )
 
 
+def _horizon(age: Floats) -> int:
+    """How many nights after the last one tonight is, where a usual break counts as one."""
+    usual = max(int(np.quantile(-np.diff(age), 0.9)), 1) if len(age) > 1 else 1
+    return max(int(age[-1]) // usual, 1)
+
+
 def _overall(record: Record) -> Floats:
     """The logarithm of each completed night's end; without times of day, of all its work."""
-    series = record.finish
-    if np.isnan(series).any():
-        usual = medians(record.runtime)[:, None]
-        series = np.nansum(np.where(np.isnan(record.runtime), usual, record.runtime), axis=0)
-    return np.log(np.where(record.unended.any(axis=0) | (series <= 0), np.nan, series))
+    usual = medians(record.runtime)[:, None]
+    work = np.nansum(np.where(np.isnan(record.runtime), usual, record.runtime), axis=0)
+    series = work if np.isnan(record.finish).any() else record.finish
+    left_out = record.unended.any(axis=0) | (series <= 0) | idle(np.log(work[None] + 1e-9))[0]
+    return np.log(np.where(left_out, np.nan, series))
 
 
 def _as_tonight(
-    adjusted: Floats, seasonal: Floats, evidence: Evidence, unit: Floats
+    adjusted: Floats, seasonal: Floats, evidence: Evidence, unit: Floats, is_idle: Flags
 ) -> tuple[Floats, Floats]:
     """Past values as they would be tonight, a column for each weight; and the shifts of level.
 
     A pattern may only say how often a job has work to do, and then it must not multiply an unusual
     night. So it takes no value past the row's record, unless tonight's usual range goes past it.
     """
-    shifts = shifts_to_tonight(adjusted, evidence.memory, _ROOM_BY_LEVEL * unit)
+    busy, growth = np.where(is_idle, np.nan, adjusted), np.zeros(adjusted.shape)
+    if evidence.age is not None:
+        growth = growth_to_tonight(busy, evidence.age)
+    shifts = shifts_to_tonight(busy + growth, evidence.memory, _ROOM_BY_LEVEL * unit)
+    shifts[is_idle], adjusted = 0, adjusted + growth
     recent = len(evidence.memory.recent)
     values = np.hstack((adjusted + shifts, adjusted[:, adjusted.shape[1] - recent :]))
     if (rows := seasonal.any(axis=1)).any():
@@ -125,7 +152,7 @@ def _as_tonight(
         values[rows] = np.minimum(
             own, np.clip(usual, record, record + _ROOM_BY_CALENDAR * unit[rows])[:, None]
         )
-    return values, shifts
+    return values, shifts + growth
 
 
 def _variation(seconds: Floats, evidence: Evidence, least: Floats) -> tuple[Floats, Variation]:

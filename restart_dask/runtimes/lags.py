@@ -23,6 +23,10 @@ LONG_LAG = 900.0
 _RECENT_RUNS = 30
 """Those that show a start time."""
 
+_HABIT, _ALWAYS_LONG, _NEXT_TO_NONE = 3, 0.75, 0.25
+"""A wait has been edited away if there were this many long ones, the shortest of them near their
+median, and all since are a small share of that one. A queue that comes and goes varies more."""
+
 
 class Waits(NamedTuple):
     """Rows are those of the record."""
@@ -74,10 +78,10 @@ def _as_first_written(night: BatchDay) -> list[Job]:
 
 def _since_any_edit(lag: Floats) -> Floats:
     """Less the waits that were long without fail, where the latest nights have next to none."""
-    rows = np.flatnonzero((lag > LONG_LAG).sum(axis=1) >= 3)
+    rows = np.flatnonzero((lag > LONG_LAG).sum(axis=1) >= _HABIT)
     before = np.logical_or.accumulate(lag[rows, ::-1] > LONG_LAG, axis=1)[:, ::-1]
     least, usual, _ = _recent(np.where(before, lag[rows], np.nan))
     since = _recent(np.where(before, np.nan, lag[rows]))[2]
-    is_over = (least > 0.75 * usual) & (since < 0.25 * least)
+    is_over = (least > _ALWAYS_LONG * usual) & (since < _NEXT_TO_NONE * least)
     lag[rows] = np.where(before & is_over[:, None], np.nan, lag[rows])
     return lag

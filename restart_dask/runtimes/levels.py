@@ -14,7 +14,7 @@ import numpy as np
 
 from restart_dask.history.groups import Integers
 from restart_dask.model.compiled import lean
-from restart_dask.model.graph import Floats
+from restart_dask.model.graph import Flags, Floats
 from restart_dask.runtimes.quantiles import THIN
 from restart_dask.runtimes.series import extremes, medians, without_gaps
 
@@ -29,6 +29,8 @@ RECENT_HALF_LIVES = (3.0, 8.0)
 """Nights after which a night counts half, if it is carried and if it is taken as it was."""
 RECENT_NIGHTS = 40
 """Five of the longer half-life."""
+NEAR = 14
+"""Up to so many nights ahead, growth shows in the usual error. Further off, a step would too."""
 
 _LEAST_SHARE = 0.15
 """Of the longest memory, which knows rare nights, and of the recent nights, which know that a jump
@@ -46,6 +48,9 @@ _FAR = 2.5
 """Mean absolute errors: two standard deviations. A smoother believes no more of one value."""
 _SCALE_GAIN = 0.1
 """The mean absolute error is that of about the last ten values."""
+_IDLE, _LONGEST_IDLE = 0.05, 10
+"""A run below this share of the median had nothing to do, unless more than so many come in a row.
+That is longer than a break for holidays, and so a new level."""
 
 
 class Memory(NamedTuple):
@@ -98,6 +103,16 @@ def memory_of(series: Floats, horizon: int) -> Memory:
     )
 
 
+def idle(logs: Floats) -> Flags:
+    """``[row, night]``: the nights with nothing to do. They recur, but say nothing of the level."""
+    low = logs < medians(logs)[:, None] + np.log(_IDLE)
+    rows = np.flatnonzero(low.any(axis=1))
+    own, busy = low[rows], ~low[rows] & ~np.isnan(logs[rows])
+    spell = np.cumsum(busy, axis=1) + (logs.shape[1] + 1) * np.arange(len(rows))[:, None]
+    low[rows] = own & (np.bincount(spell.ravel(), own.ravel())[spell] <= _LONGEST_IDLE)
+    return np.asarray(low)
+
+
 def shifts_to_tonight(table: Floats, memory: Memory, room: Floats) -> Floats:
     """``[row, night]``: what carries each value to tonight's level.
 
@@ -113,7 +128,7 @@ def shifts_to_tonight(table: Floats, memory: Memory, room: Floats) -> Floats:
     odds = _odds(_OWN_SAY * own + np.maximum(memory.evidence, -_MOST_AGAINST)[:, None])
     level = np.einsum("sr,srn->rn", BLENDS.T @ odds, smoothed)
     foreseen = _foreseen(level, memory.horizon)
-    errors = table[:, last] - foreseen[:, last]
+    errors = table[:, last] - _foreseen(level, min(memory.horizon, NEAR), last)
     drift = without_gaps(medians(errors))
     least, most = extremes(table)
     most += np.fmin(_FAR * medians(np.abs(errors)), room)

@@ -19,11 +19,11 @@ from restart_dask.runtimes.failures import Failures, failures_of, lost_nights
 from restart_dask.runtimes.fit import Evidence, fit_block
 from restart_dask.runtimes.instance_factors import InstanceFactors
 from restart_dask.runtimes.lags import Waits
-from restart_dask.runtimes.quantiles import THIN, chance_below, learned, with_borrowed_spread
+from restart_dask.runtimes.quantiles import chance_below, learned, with_borrowed_spread
 from restart_dask.runtimes.record import Attempts, Record
 from restart_dask.runtimes.responses import Cpus, Response
 from restart_dask.runtimes.restarted import Residuals, Restarts
-from restart_dask.runtimes.seasonality import Dates, patterns_on
+from restart_dask.runtimes.seasonality import patterns_on
 from restart_dask.runtimes.series import latest
 
 NIGHTS_KEPT = 400
@@ -92,8 +92,7 @@ class RuntimeModel:
         is_arrival = arrived.any(axis=1)
         waits.lag[is_arrival] = np.where(arrived[is_arrival], record.end[is_arrival], np.nan)
         belongs = patterns_on(np.append(record.dates, np.datetime64(night.date)), batch.runs_on)
-        horizon = _horizon(record.dates, night.date)
-        evidence = Evidence.of(record, waits.lag, is_arrival, belongs, horizon)
+        evidence = Evidence.of(record, waits.lag, is_arrival, belongs, night.date)
         blocks = blocks_of(record)
         seconds = 3e-7 * record.runtime.size / len(blocks)
         fitted = joined(
@@ -113,7 +112,7 @@ class RuntimeModel:
         night_of = np.append(nights, nights[len(nights) - len(memory.recent) :])
         return cls(
             names=names,
-            too_far_ahead=memory.horizon < horizon and len(nights) > THIN,
+            too_far_ahead=evidence.too_far_ahead,
             runs=runs,
             runtime=fitted.runtime,
             calendar=fitted.calendar,
@@ -197,13 +196,6 @@ def _latest_nights(record: Record) -> Record:
         kept = replace(kept, runtime=kept.runtime.copy())
         kept.runtime[rare, 0] = latest(record.runtime[rare])
     return kept
-
-
-def _horizon(dates: Dates, date: dt.date) -> int:
-    """How many nights after the last one the date is, where a usual break counts as one."""
-    gaps = np.diff(dates).astype(np.int64)
-    usual = max(int(np.quantile(gaps, 0.9)), 1) if len(gaps) else 1
-    return max(int((np.datetime64(date) - dates[-1]).astype(np.int64)) // usual, 1)
 
 
 def _longest_cut_short(tries: Attempts, jobs: int) -> Floats:

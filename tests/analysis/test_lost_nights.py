@@ -2,9 +2,9 @@
 
 import pytest
 
-from restart_dask import forecast, what_if
+from restart_dask import explain, forecast, what_if
 from restart_dask.model.history import History, Status
-from tests.analysis.histories import ran
+from tests.analysis.histories import day, ran
 
 SLA = {"sla": {"end_by": "+1h"}}
 CHAIN = {"a": {}, "b": {"after": "a"} | SLA}
@@ -33,6 +33,20 @@ def test_jobs_that_were_lost_on_the_same_nights_lose_no_more_nights():
     usual = [*((name, 0, 100) for name in "wxyz"), ("b", 100, 200)]
     history = nights(usual, [(name, 0, 50, Status.FAILED) for name in "wxyz"])
     assert chance(jobs, history) == pytest.approx(0.9, abs=0.01)
+
+
+@pytest.mark.parametrize(("streak", "expected"), [(1, 0.99), (3, 0.25)])
+def test_a_job_that_was_lost_on_the_last_nights_is_expected_to_be_lost_again(streak, expected):
+    sound = [ran(job, n, at, at + 100) for n in range(100) for job, at in (("a", 0), ("b", 100))]
+    lost = [ran("a", 100 + n, 0, 50, Status.KILLED) for n in range(streak)]
+    assert chance(CHAIN, History.of(sound + lost)) == pytest.approx(expected, abs=0.02)
+
+
+def test_a_night_that_never_ended_is_not_explained_as_early():
+    history = nights([("a", 0, 100), ("b", 100, 200)], [("a", 0, 50, Status.KILLED)], count=14)
+    headline = str(explain({"jobs": CHAIN}, history=history))
+    assert "never ended" in headline
+    assert "earlier" not in headline
 
 
 def test_more_retries_rescue_failures_but_not_kills():
@@ -78,6 +92,20 @@ def test_eighteen_builds_in_a_day_are_eighteen_nights():
     ]
     found = forecast({"jobs": CHAIN}, history=History.of(tries))
     assert (found.end, found.end_quantiles[0.95], found.chances[0]) == (260, 260, 1)
+
+
+@pytest.mark.parametrize("earlier_runs", [1, 2])
+@pytest.mark.parametrize("status", [Status.FAILED, Status.RUNNING])
+def test_a_run_that_has_only_begun_is_told_from_the_days_earlier_ones(status, earlier_runs):
+    runs = [(n, 600 * run) for n in range(5) for run in range(3)][: 12 + earlier_runs]
+    steps = ("a", 0), ("b", 100)
+    tries = [ran(job, n, at + off, at + off + 100) for n, at in runs for job, off in steps]
+    begun = 600 * earlier_runs
+    tries.append(ran("a", 4, begun, begun + 10 if status == Status.FAILED else None, status))
+    history, now = History.of(tries), f"+{begun + 20}s"
+    found = forecast({"jobs": CHAIN}, history=history, date=day(4), as_of=now)
+    expected = (begun + 220, 1) if status == Status.FAILED else (begun + 200, 0)
+    assert (found.end, len(found.at_risk)) == expected
 
 
 def test_a_kill_at_the_timeout_is_lost_once_and_cured_by_a_longer_one():

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+import restart_dask
 from restart_dask.analysis.forecast import forecast
 from restart_dask.examples.bank import bank_batch
 from restart_dask.parallel.clusters import local_cluster
@@ -145,3 +146,13 @@ def test_the_answer_is_the_same_on_threads_and_on_a_cluster_at_any_grain():
     assert forecast(night, 1500, executor=Executor(grain=1)).to_json() == expected
     with local_cluster(2, dashboard=False) as client:
         assert forecast(night, 1500, executor=Executor(client, 2)).to_json() == expected
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+@pytest.mark.parametrize("shape", [0.05, 0.01])
+def test_a_very_heavy_tail_gives_the_right_chance(shape, slots):
+    """Its draws pass any histogram's range, and the greatest number of single precision."""
+    heavy = {"runtime": {"dist": "pareto", "b": shape, "scale": 60}, "sla": {"end_by": "+10h"}}
+    jobs = {"heavy": heavy | {"host": "h"}, "next": {"runtime": 5, "after": "heavy", "host": "h"}}
+    found = restart_dask.forecast({"jobs": jobs, "hosts": {"h": {"slots": slots}}})
+    assert found.chances[0] == pytest.approx(1 - 600**-shape, abs=0.02)

@@ -164,6 +164,26 @@ def test_nights_with_nothing_to_do_hardly_move_p95(noise, idle):
     assert quantile(fitted(runtimes), 0.95) == pytest.approx(4000, rel=0.15)
 
 
+@pytest.mark.parametrize(("idle", "level"), [(3, 3600), (7, 3600), (25, 3)])
+def test_nights_with_nothing_to_do_are_a_new_level_only_if_they_last(noise, idle, level):
+    model = fitted(noise[:90] * np.where(NIGHT[:90] < 90 - idle, 3600, 3))
+    assert model.runtime[0] == pytest.approx(level, rel=0.1)
+
+
+@pytest.mark.parametrize("ago", [15, 30, 50])
+def test_a_step_is_not_taken_again_a_month_ahead(noise, ago):
+    model = fitted(600 * noise[:100] * np.where(NIGHT[:100] < 100 - ago, 1, 2), ahead=30)
+    assert quantile(model, 0.5) == pytest.approx(1200, rel=0.1)
+    assert quantile(model, 0.95) < 1.15 * 1200 * noise[:100].max()
+
+
+@pytest.mark.parametrize(("nights", "flat"), [(64, 0), (120, 0), (365, 290)])
+def test_steady_growth_lifts_the_whole_range_a_month_ahead(noise, nights, flat):
+    level = 600 * 1.006 ** np.maximum(np.arange(nights + 30) - flat, 0)
+    model = fitted(level[:nights] * noise[:nights] ** 0.25, ahead=30)
+    assert quantile(model, [0.05, 0.5, 0.95]) == pytest.approx(level[-1], rel=0.09)
+
+
 def test_a_step_is_followed_and_not_taken_again(noise):
     model = fitted(600 * noise[:60] * np.where(NIGHT[:60] < 48, 1, 3))
     assert quantile(model, [0.1, 0.5, 0.95]) == pytest.approx(1800, rel=0.2)

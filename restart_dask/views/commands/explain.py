@@ -84,10 +84,14 @@ def _answer(explanation: Explanation) -> str:
     day, lateness = explanation.day, explanation.lateness
     subject = f"In the batch of {day.date:%a %Y-%m-%d}, {explanation.job}"
     subject = subject if explanation.job else f"The batch of {day.date:%a %Y-%m-%d}"
-    verb = "got as far as" if explanation.unfinished and not explanation.job else "ended at"
+    if explanation.unfinished and not explanation.job:
+        behind = f", by then {roughly(lateness)} later than typical" if lateness >= 5e-4 else ""
+        return (
+            f"{subject} never ended: it got to {clock_time(day, explanation.end)}{behind}."
+        )
     against = f"{roughly(abs(lateness))} {'later' if lateness > 0 else 'earlier'} than"
     against = against if abs(lateness) >= 5e-4 else "just as is"
-    return f"{subject} {verb} {clock_time(day, explanation.end)}, {against} typical."
+    return f"{subject} ended at {clock_time(day, explanation.end)}, {against} typical."
 
 
 def _caveats(explanation: Explanation) -> Iterator[str]:
