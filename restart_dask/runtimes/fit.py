@@ -4,6 +4,7 @@ import datetime as dt
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from restart_dask.model.graph import Flags, Floats
@@ -21,6 +22,9 @@ _ROOM_BY_LEVEL, _ROOM_BY_CALENDAR = 0.1, 0.7
 """How far past its record a value may be moved: in the logarithm, or as a share of a wait."""
 _SHORT_WAIT = 60.0
 """Seconds. Where no wait was longer than this, a calendar pattern is not worth seeking."""
+_LIGHT, _MONTH = 2 / 3, 31
+"""A light night has less than this share of the median work of so many nights up to it. A job that
+becomes quick on a fuller night was mended, not idle."""
 
 
 class Evidence(NamedTuple):
@@ -30,6 +34,8 @@ class Evidence(NamedTuple):
     waits: Floats
     """``[job, night]``: the lag, or the arrival of an external job's input."""
     is_arrival: Flags
+    is_light: Flags
+    """The nights on which jobs may have had nothing to do."""
     belongs: Flags
     """``[night, pattern]``."""
     tonight: Flags
@@ -44,7 +50,9 @@ class Evidence(NamedTuple):
         cls, record: Record, waits: Floats, is_arrival: Flags, belongs: Flags, date: dt.date
     ) -> "Evidence":
         """`belongs` has a last row for tonight."""
-        series = _overall(record)[None]
+        usual = medians(record.runtime)[:, None]
+        work = np.nansum(np.where(np.isnan(record.runtime), usual, record.runtime), axis=0)
+        series, is_light = _overall(record, work)[None], _is_light(work)
         series -= seasonal_effects(series, record.dates, belongs[:-1]) @ belongs[:-1].T
         age = (np.datetime64(date) - record.dates).astype(np.float64)
         horizon = _horizon(age)
@@ -53,7 +61,9 @@ class Evidence(NamedTuple):
         memory = memory_of(series[0], horizon)
         analogues = Analogues.of(memory.weights)
         ahead = age if is_far else None
-        return cls(record, waits, is_arrival, belongs[:-1], belongs[-1], ahead, memory, analogues)
+        return cls(
+            record, waits, is_arrival, is_light, belongs[:-1], belongs[-1], ahead, memory, analogues
+        )
 
     @property
     def too_far_ahead(self) -> bool:
@@ -82,9 +92,8 @@ class Fitted(NamedTuple):
 def fit_block(evidence: Evidence, jobs: slice) -> Fitted:
     record, parts = evidence.record, decomposed(evidence.record, evidence.belongs, jobs)
     tonight, offset = parts.seasonal @ evidence.tonight, parts.offset[:, None]
-    logs, shifts = _as_tonight(
-        parts.adjusted, parts.seasonal, evidence, np.ones(len(offset)), idle(parts.adjusted)
-    )
+    is_idle, unit = idle(parts.adjusted) & evidence.is_light, np.ones(len(offset))
+    logs, shifts = _as_tonight(parts.adjusted, parts.seasonal, evidence, unit, is_idle)
     runtime, runtimes = _variation(np.exp(logs) - offset, evidence, np.zeros(len(logs)))
     level = np.log(runtime[:, None] + offset)
     by_workload, rows = np.zeros(shifts.shape, np.float32), parts.workload.exponent != 0
@@ -120,10 +129,13 @@ def _horizon(age: Floats) -> int:
     return max(int(age[-1]) // usual, 1)
 
 
-def _overall(record: Record) -> Floats:
+def _is_light(work: Floats) -> Flags:
+    months = sliding_window_view(np.pad(work, (_MONTH - 1, 0), constant_values=np.nan), _MONTH)
+    return work < _LIGHT * medians(np.ascontiguousarray(months))
+
+
+def _overall(record: Record, work: Floats) -> Floats:
     """The logarithm of each completed night's end; without times of day, of all its work."""
-    usual = medians(record.runtime)[:, None]
-    work = np.nansum(np.where(np.isnan(record.runtime), usual, record.runtime), axis=0)
     series = work if np.isnan(record.finish).any() else record.finish
     left_out = record.unended.any(axis=0) | (series <= 0) | idle(np.log(work[None] + 1e-9))[0]
     return np.log(np.where(left_out, np.nan, series))

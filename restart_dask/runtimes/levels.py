@@ -51,6 +51,8 @@ _SCALE_GAIN = 0.1
 _IDLE, _LONGEST_IDLE = 0.05, 10
 """A run below this share of the median had nothing to do, unless more than so many come in a row.
 That is longer than a break for holidays, and so a new level."""
+_BUSY = 0.25
+"""A run above this share of the median ends such a spell. Noise about `_IDLE` must not."""
 
 
 class Memory(NamedTuple):
@@ -105,11 +107,12 @@ def memory_of(series: Floats, horizon: int) -> Memory:
 
 def idle(logs: Floats) -> Flags:
     """``[row, night]``: the nights with nothing to do. They recur, but say nothing of the level."""
-    low = logs < medians(logs)[:, None] + np.log(_IDLE)
+    share = np.exp(logs - medians(logs)[:, None])
+    low = share < _IDLE
     rows = np.flatnonzero(low.any(axis=1))
-    own, busy = low[rows], ~low[rows] & ~np.isnan(logs[rows])
+    own, busy = share[rows] <= _BUSY, share[rows] > _BUSY
     spell = np.cumsum(busy, axis=1) + (logs.shape[1] + 1) * np.arange(len(rows))[:, None]
-    low[rows] = own & (np.bincount(spell.ravel(), own.ravel())[spell] <= _LONGEST_IDLE)
+    low[rows] &= np.bincount(spell.ravel(), own.ravel())[spell] <= _LONGEST_IDLE
     return np.asarray(low)
 
 

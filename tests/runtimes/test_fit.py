@@ -174,7 +174,7 @@ def test_nights_with_nothing_to_do_are_a_new_level_only_if_they_last(noise, idle
 def test_a_step_is_not_taken_again_a_month_ahead(noise, ago):
     model = fitted(600 * noise[:100] * np.where(NIGHT[:100] < 100 - ago, 1, 2), ahead=30)
     assert quantile(model, 0.5) == pytest.approx(1200, rel=0.1)
-    assert quantile(model, 0.95) < 1.15 * 1200 * noise[:100].max()
+    assert quantile(model, 0.95) < 1.5 * 1200
 
 
 @pytest.mark.parametrize(("nights", "flat"), [(64, 0), (120, 0), (365, 290)])

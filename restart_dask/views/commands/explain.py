@@ -86,9 +86,7 @@ def _answer(explanation: Explanation) -> str:
     subject = subject if explanation.job else f"The batch of {day.date:%a %Y-%m-%d}"
     if explanation.unfinished and not explanation.job:
         behind = f", by then {roughly(lateness)} later than typical" if lateness >= 5e-4 else ""
-        return (
-            f"{subject} never ended: it got to {clock_time(day, explanation.end)}{behind}."
-        )
+        return f"{subject} never ended: it got to {clock_time(day, explanation.end)}{behind}."
     against = f"{roughly(abs(lateness))} {'later' if lateness > 0 else 'earlier'} than"
     against = against if abs(lateness) >= 5e-4 else "just as is"
     return f"{subject} ended at {clock_time(day, explanation.end)}, {against} typical."
