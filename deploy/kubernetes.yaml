@@ -32,7 +32,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: scheduler
-          image: registry.example.com/restart-dask:0.1.0
+          image: registry.example.com/restart-dask:0.2.0
           args: [dask, scheduler, --host, 0.0.0.0, --port, "8786", --dashboard-address, "127.0.0.1:8787"]
           ports: [{name: dask, containerPort: 8786}]
           resources:
@@ -82,7 +82,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: registry.example.com/restart-dask:0.1.0
+          image: registry.example.com/restart-dask:0.2.0
           args:
             - keep-worker.sh
             - tls://restart-dask-scheduler:8786

@@ -26,11 +26,11 @@ def plan_of(**keys):
 
 
 def test_no_try_is_killed_where_that_would_lower_the_chance_of_an_sla():
-    """Left alone, a slow second try ends within 450 s. A third, 110 s later, may be slow too."""
+    """Left alone, a slow second try ends within 490 s. A slow third, 117 s later, does not."""
     plan = plan_of(sla={"end_by": "+10000s"})
     rules, opening = plan.jobs["x"].rules, plan.day.opening
     killed = [Attempt(1, "restarted", 0, 110)]
-    assert rules.limit_after(killed, opening + 10_000 - 450) is None
+    assert rules.limit_after(killed, opening + 10_000 - 490) is None
     assert rules.limit_after(killed, opening) == pytest.approx(110, abs=15)
 
 
