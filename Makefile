@@ -3,6 +3,10 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 RELEASE := 7ac1793
+# The parts that lean on Dask, and the manual's examples for the other libraries.
+ON_OLDEST := tests/parallel/test_clusters.py tests/parallel/test_executor.py tests/parallel/test_forkjoin.py \
+	tests/hedging/test_cluster.py tests/hedging/test_collections.py tests/runner/test_graph.py \
+	tests/runner/test_placement.py tests/runner/test_run.py tests/watching tests/test_docs.py
 
 .PHONY: demo test test-oldest lint baseline benchmark
 
@@ -13,7 +17,7 @@ test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-oldest: .venv/oldest/.dev
-	NUMBA_CACHE_DIR=$(CURDIR)/.venv/oldest/numba .venv/oldest/bin/pytest --numprocesses 2 --dist loadfile
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/oldest/numba .venv/oldest/bin/pytest --numprocesses 2 --dist loadfile $(ON_OLDEST)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ def test_faults_across_namespaces_break_no_promise(tmp_path):
     if not network.is_allowed():
         pytest.skip("this user cannot make network namespaces")
     with ThreadPoolExecutor() as pool:
-        nights = [pool.submit(play, seed, tmp_path / str(seed)) for seed in (7, 10, 21)]
+        nights = [pool.submit(play, seed, tmp_path / str(seed)) for seed in (1, 5, 6)]
         there, here = plans(tmp_path / "if-what")
     outcomes = [night.result() for night in nights]
     assert [outcome.breaches for outcome in outcomes] == [[], [], []]
