@@ -26,7 +26,9 @@ SYNTHETIC = (
     Habits(common=0.1, spell=0.6, patterns=0.35, shifts=0.5, growth=0.4, stragglers=0.005),
 )
 NIGHTS_OF_REAL, NIGHTS_OF_SYNTHETIC, EARLIER = 120, 60, 30
-THRESHOLDS = np.array([0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05])
+THRESHOLDS = np.array(
+    [0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.001]
+)
 MARGINS = np.linspace(-0.1, 0.5, 31)
 """Shares of the time from the first start to the deadline."""
 
@@ -91,7 +93,7 @@ def judge(title, nights):
     ours, rival, misses = scores(missed, ours), scores(missed, on_means), int(missed.sum())
     # The margin with the best F1 score on these very nights, which favours the rival.
     best = int((rival[0] / (misses + rival[0] + rival[1])).argmax())
-    level = int((ours[1] <= rival[1][best]).argmax())
+    level = min(int((ours[1] > rival[1][best]).sum()), len(THRESHOLDS) - 1)
 
     def row(label, figures, at):
         return [label, int(figures[0][at]), int(figures[1][at]), float(figures[2][at])]
@@ -103,13 +105,13 @@ def judge(title, nights):
             ["At the deadline", 0, 0, 0],
             row(f"Mean run times, best margin ({MARGINS[best]:.0%})", rival, best),
             *(
-                row(f"Chance below {THRESHOLDS[at]:.0%}", ours, at)
+                row(f"Chance below {THRESHOLDS[at]:.1%}", ours, at)
                 for at in sorted({0, 2, 5, level})
             ),
         ],
     )
     ratio = ours[2][level] / rival[2][best]
-    claim = f"twice the warning at no more false alarms ({ratio:.2f}x, at {THRESHOLDS[level]:.0%})"
+    claim = f"twice the warning at no more false alarms ({ratio:.2f}x, at {THRESHOLDS[level]:.1%})"
     target(claim, ratio >= 2 and ours[1][level] <= rival[1][best])
 
 
