@@ -101,7 +101,7 @@ def _postgresql(url: str) -> Iterator[Database]:
         import psycopg
         from psycopg.conninfo import conninfo_to_dict
     except ImportError:
-        raise InputError("PostgreSQL needs: pip install 'restart-dask[postgres]'") from None
+        raise InputError("PostgreSQL needs a driver: pip install 'psycopg[binary]'") from None
     try:
         settings: dict[str, Any] = {
             "connect_timeout": _CONNECT_SECONDS,
