@@ -1,7 +1,7 @@
 """Whole commands on a real-sized estate, side by side with release 0.1.0, and on two workers.
 
-Name the parts to run, by default all: commands, functions, workers, compiling. Inputs come from a
-fresh seed each time, which is printed; pass it to repeat a run.
+Name the parts to run, by default all: commands, slots, functions, workers, compiling. Inputs come
+from a fresh seed each time, which is printed; pass it to repeat a run.
 """
 
 import json
@@ -62,7 +62,8 @@ PLAIN = (
     Case("`backtest --last 20`, 2,700 jobs", "backtest", 10, {"last": 20}, 5),
     Case("`forecast`, 2,700 jobs", "forecast", 10, {}, 3),
 )
-CASES = (*PLAIN, *(it._replace(label=f"{it.label}, slots", slots=True) for it in PLAIN))
+WITH_SLOTS = tuple(it._replace(label=f"{it.label}, slots", slots=True) for it in PLAIN[1:])
+"""With slots, the search of 0.1.0 overruns its time limit by minutes: see `if_what_large`."""
 
 
 def write_inputs(seed: int) -> None:
@@ -79,11 +80,11 @@ def write_inputs(seed: int) -> None:
         (folder / "slots.yaml").write_text(json.dumps(overlay))
 
 
-def commands() -> None:
+def commands(cases: tuple[Case, ...] = PLAIN) -> None:
     missed = []
 
     def rows() -> Iterator[list[object]]:
-        for case in CASES:
+        for case in cases:
             for python in (baseline(), sys.executable):
                 command(*case.line(regions=1), python=python)
             old, new = command(*case.line(), python=baseline()), command(*case.line())
@@ -98,13 +99,17 @@ def commands() -> None:
     target(f"each speed-up, in under 1 GB{_except(missed)}", not missed)
 
 
+def slots() -> None:
+    commands(WITH_SLOTS)
+
+
 def functions() -> None:
     def seconds(python: str, case: Case) -> float:
         calls = map(json.dumps, (case.call(), case.call(regions=1)))
         return float(subprocess.check_output([python, "-P", "-c", _TIME_A_CALL, case.verb, *calls]))
 
     def rows() -> Iterator[list[object]]:
-        for case in CASES:
+        for case in PLAIN:
             old, new = seconds(baseline(), case), seconds(sys.executable, case)
             yield [case.label, old, new, old / new, case.speedup]
 
@@ -159,7 +164,7 @@ def _except(labels: list[str]) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (commands, functions, workers, compiling)}
+    parts = {part.__name__: part for part in (commands, slots, functions, workers, compiling)}
     seed = next((int(it) for it in sys.argv[1:] if it.isdigit()), secrets.randbelow(10**6))
     print(f"Seed {seed}")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):

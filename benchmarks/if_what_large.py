@@ -65,7 +65,7 @@ def overrun(batch: Path, *options: str, limit: float = 3.0) -> tuple[str, float,
 
 
 def main() -> None:
-    ask(estates.uncertain(90, 0), 1e4)  # The first run ever compiles the kernels.
+    compared(90, 0)  # The first run ever compiles the kernels.
     rows = [compared(jobs, seed) for jobs, seed in [(1530, 13), (1530, 15), (2700, 11)]]
     headers = ["Seconds", "Cost", "On time, %"]
     table("Beside 0.1.0", ["Jobs", *headers, *(f"0.1.0: {it}" for it in headers)], rows)

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
+import threadpoolctl
 from dask.callbacks import Callback
 from dask.utils import key_split
 from hypothesis import given, settings
@@ -72,6 +73,17 @@ def test_a_task_maps_in_a_loop_and_may_fork(place):
     with task_names(place) as names:
         assert Executor(place).map(nested, None, [3], name="outer", seconds_each=1) == [([8], 3)]
     assert set(names) - {"shared-data"} == ({"outer", "abs"} if place else {"outer"})
+
+
+def blas_threads(*_):
+    found = threadpoolctl.threadpool_info()
+    return min(it["num_threads"] for it in found if it["user_api"] == "blas")
+
+
+def test_blas_has_one_thread_in_a_task_and_its_own_again_afterwards(place):
+    with threadpoolctl.threadpool_limits(2):
+        assert Executor(place).map(blas_threads, None, [0, 1], name="x", seconds_each=1) == [1, 1]
+        assert blas_threads() == 2
 
 
 def test_shared_data_is_sent_once_and_again_when_it_changes(client):
