@@ -10,6 +10,7 @@ import dask.config
 import pytest
 from distributed import Client, LocalCluster
 
+import restart_dask
 from restart_dask import run, to_delayed
 from restart_dask.runner.client.launches import LEASE
 from restart_dask.runner.progress import Began
@@ -124,3 +125,10 @@ def test_a_stalled_scheduler_delays_no_lease(cluster):
         assert stalled("local").succeeded
         assert remote.result().succeeded
     assert ran("local") == ran("remote") == [1]
+
+
+def test_a_predecessors_task_that_never_ends_holds_up_no_job(client, monkeypatch):
+    never = client.submit(abs, -1, workers=["tcp://127.0.0.1:0"], pure=False)
+    monkeypatch.setattr("restart_dask.runner.client.tasks.JobTasks._edges", lambda *_: [never])
+    monkeypatch.setattr("restart_dask.runner.client.tasks.EDGES_FOR", 0.2)
+    assert restart_dask.run({"jobs": {"x": {"command": "true"}}}, client=client, now=True).succeeded

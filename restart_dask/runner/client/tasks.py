@@ -9,7 +9,7 @@ import itertools
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -32,6 +32,9 @@ MOST_UNCLAIMED = 32
 MOST_ERRORS = 3
 """Before a job is claimed. A worker that cannot run it may take it until a poll has found out."""
 _RESUBMIT_AFTER = 1.0
+EDGES_FOR = 5.0
+"""Seconds after which a task is submitted again without its edges, which only draw the graph. A
+predecessor's task may never end, if its worker was lost while the scheduler was cut off."""
 _AHEAD_OF_ANALYSIS = 100
 _MOST_LABELS = 500
 """The scheduler looks at every group whenever a task is submitted."""
@@ -139,7 +142,8 @@ class JobTasks:
             new = [node for node in nodes if node not in kept]
             # A scheduler that was restarted has forgotten us.
             self._is_subscribed &= before.keys().isdisjoint(new)
-            self._unclaimed |= self._send({node: self._call(node) for node in new}, allowed)
+            calls = {node: self._call(node) for node in new}
+            self._unclaimed |= self._send(calls, allowed, without_edges=before.keys())
 
     def _call(self, node: int) -> tuple[Any, ...]:
         order = self._dispatcher.order(node)
@@ -152,14 +156,18 @@ class JobTasks:
         return run_job, JobCall(order, self._spool, claim, self._client.id)
 
     def _send(
-        self, calls: dict[int, tuple[Any, ...]], allowed: list[str] | None
+        self,
+        calls: dict[int, tuple[Any, ...]],
+        allowed: list[str] | None,
+        without_edges: Container[int] = (),
     ) -> dict[int, Submission]:
         """Submit a task for each node: a function, with its arguments."""
         ticket, self._ticket = self._ticket, self._ticket + 1
         keys = {node: task_key(self._plan, node, self._session, ticket) for node in calls}
         spreads = len(self._pool.contacts) != 1
+        edges = {node: [] if node in without_edges else self._edges(node) for node in calls}
         graph = {
-            key: job_task(key, *calls[node], *self._edges(node), spreads=spreads)
+            key: job_task(key, *calls[node], *edges[node], spreads=spreads)
             for node, key in keys.items()
         }
         conditions, again = (allowed, self._pool.losses), self._inbox.now + _RESUBMIT_AFTER
@@ -174,8 +182,9 @@ class JobTasks:
             return {node: Submission(ticket, None, conditions, again) for node in calls}
         for node, future in zip(calls, futures, strict=True):
             future.add_done_callback(partial(self._on_done, node, ticket))
+        impatient = self._inbox.now + EDGES_FOR
         return {
-            node: Submission(ticket, future, conditions)
+            node: Submission(ticket, future, conditions, impatient if edges[node] else math.inf)
             for node, future in zip(calls, futures, strict=True)
         }
 
