@@ -4,32 +4,15 @@ Tasks already use every core. BLAS's own threads would spin beside them between 
 calls, which doubles the CPU time of a fit.
 """
 
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
-_lock = threading.Lock()
-_limits = ExitStack()
-_holders: set[object] = set()
 
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so it lasts until the last thread leaves this block."""
-    holder = object()
-    with _lock:
-        if not _holders:
-            _limits.enter_context(_libraries().limit(limits=1, user_api="blas"))
-        _holders.add(holder)
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders.remove(holder)
-            if not _holders:
-                _limits.close()
+def one_blas_thread() -> AbstractContextManager[object]:
+    """The limit is the whole process's, and the thread that sets it must be the one to lift it."""
+    limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
+    return limit
 
 
 @cache

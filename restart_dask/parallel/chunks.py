@@ -6,7 +6,6 @@ from functools import partial
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-from restart_dask.parallel.blas import one_blas_thread
 from restart_dask.parallel.context import in_task
 
 if TYPE_CHECKING:
@@ -25,8 +24,7 @@ class Chunk(Generic[_Item]):
     def apply(self, function: Callable[[Any, _Item], _Value], shared: object) -> "Chunk[_Value]":
         token = in_task.set(True)
         try:
-            with one_blas_thread():
-                return Chunk(self.number, [function(shared, item) for item in self.items])
+            return Chunk(self.number, [function(shared, item) for item in self.items])
         finally:
             in_task.reset(token)
 

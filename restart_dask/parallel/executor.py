@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from restart_dask.model.errors import InputError
 from restart_dask.model.options import Parsed, option_group, takes
+from restart_dask.parallel.blas import one_blas_thread
 from restart_dask.parallel.chunks import Chunk, TaskGroup, fused
 from restart_dask.parallel.context import FORKS_IN_FLIGHT, in_task
 from restart_dask.parallel.where import ClusterOptions, cores
@@ -110,7 +111,7 @@ class Executor:
         size = self.grain or math.ceil(worthwhile / max(seconds_each, 1e-7))
         window = max(1, in_flight or TASKS_A_THREAD * self.threads)
         timeout = timeout if timeout is None or timeout < threading.TIMEOUT_MAX else None
-        with closing(self._tasks(function, shared, name, timeout)) as tasks:
+        with closing(self._tasks(function, shared, name, timeout)) as tasks, one_blas_thread():
             for chunk in _flow(tasks, fused(items, size), window, ordered):
                 yield from enumerate(chunk.items, chunk.number * size)
 

@@ -11,6 +11,7 @@ import cloudpickle
 from distributed import Client, Future, as_completed
 
 from restart_dask import __version__
+from restart_dask.parallel.blas import one_blas_thread
 from restart_dask.parallel.chunks import Chunk, Finished
 from restart_dask.parallel.errors import cluster_errors
 from restart_dask.parallel.frames import Frame, Lineage
@@ -91,5 +92,5 @@ def _work(
     shared: Chunk[object],
 ) -> Chunk[_Value]:
     require_version(version)
-    with Frame.of_this_task(lineage).entered():
+    with Frame.of_this_task(lineage).entered(), one_blas_thread():
         return chunk.apply(function, shared.items[0])
