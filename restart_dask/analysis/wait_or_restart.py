@@ -174,11 +174,8 @@ def _restart_at(simulation: Simulation, node: int, time: float) -> Policy:
 
 def _slas_behind(simulation: Simulation, node: int) -> Flags:
     """Those of the job and of all that wait for it, or with limited slots those of any job."""
-    problem, successors = simulation.problem, simulation.problem.graph.successors
-    reached, pending = np.zeros(len(problem.graph), np.bool_), [node]
-    while pending:
-        reached[pending] = True
-        pending = list({it for at in pending for it in successors.of(at) if not reached[it]})
+    problem = simulation.problem
+    reached = problem.graph.successors.reachable([node])
     behind = np.array([reached[sla.nodes].any() for sla in problem.slas], np.bool_)
     return behind if behind.any() or not problem.queues else ~behind
 

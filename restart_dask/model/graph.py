@@ -1,6 +1,6 @@
 """A batch's dependencies as arrays, in topological order."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -39,6 +39,14 @@ class Edges(NamedTuple):
     def only(self, kept: Flags) -> "Edges":
         """Without the edges that are not `kept`."""
         return Edges(_row_starts(kept)[self.first], self.nodes[kept])
+
+    def reachable(self, nodes: Iterable[int]) -> Flags:
+        """These nodes, and all to which edges lead from them."""
+        reached, pending = np.zeros(len(self.first) - 1, np.bool_), list(nodes)
+        while pending:
+            reached[pending] = True
+            pending = list({it for at in pending for it in self.of(at) if not reached[it]})
+        return reached
 
     def reversed(self) -> "Edges":
         counts = np.bincount(self.nodes, minlength=len(self.first) - 1)

@@ -213,14 +213,7 @@ class Diagnosis:
         return [int(node) for node in nodes[~self.problem.progress.ended[nodes]][:1]]
 
     def _ancestors(self, nodes: Indices) -> Flags:
-        graph = self.problem.graph
-        reached, pending = np.zeros(len(graph), np.bool_), nodes.tolist()
-        while pending:
-            reached[pending] = True
-            pending = [
-                *{it for at in pending for it in graph.predecessors.of(at) if not reached[it]}
-            ]
-        return reached
+        return self.problem.graph.predecessors.reachable(nodes.tolist())
 
     def _state_of(self, node: int) -> str:
         problem, label = self.problem, self.problem.instances.labels[node]

@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from restart_dask.model.errors import InputError
+from restart_dask.runner.limits import written_slas
 from restart_dask.runner.progress import Began, Ended, Event, Notice, Observer
 from restart_dask.runner.tonight import so_far
 from restart_dask.views.dashboard.publisher import CPU_SHARE
@@ -49,11 +50,7 @@ class RunAlerts:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Began):
             self._observer(event)
-            batch = event.night.scheduled
-            slas = [it.sla for it in batch.jobs.values()] + [
-                it.sla for it in batch.processes.values()
-            ]
-            if any(slas) or self._is_asked_for:
+            if written_slas(event.night.scheduled) or self._is_asked_for:
                 self._state = RunState(event)
                 self._thread = threading.Thread(target=self._follow, name="alerts")
                 self._thread.start()
