@@ -104,7 +104,7 @@ _READ = """
 import sys, time
 from restart_dask.formats import history_table, source
 began = time.perf_counter()
-history_table.read(sys.argv[1], source.Known())
+history_table.read(sys.argv[1], source.ReadContext())
 seconds = time.perf_counter() - began
 print(seconds, next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
 """

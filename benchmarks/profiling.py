@@ -10,7 +10,7 @@ from benchmarks.measure import SHARED, command, table, target, timed
 from benchmarks.series import STATIONARY, change_points
 from restart_dask.api.example import example
 from restart_dask.formats import history_table
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 
 SERIES = 1000
 PLANTED = {"quality_control_1": [144], "quality_control_2": [97], "quality_control_5": []}
@@ -35,7 +35,7 @@ def speed():
             explained = command("explain", batch, "--history", history, "--json")
             assert (done.status, explained.status) == (0, 0)
             read = timed(
-                lambda: history_table.read(history, Known()), repeats=1, warm_up=regions == 1
+                lambda: history_table.read(history, ReadContext()), repeats=1, warm_up=regions == 1
             )
         jobs = len(json.loads(done.stdout)["jobs"])
         seconds[jobs] = done.seconds

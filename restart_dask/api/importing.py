@@ -6,7 +6,7 @@ from typing import Annotated
 
 from restart_dask.api.inputs import Batches, InputOptions, Location, reading
 from restart_dask.formats import imported
-from restart_dask.formats.account import in_full
+from restart_dask.formats.import_log import with_slas
 from restart_dask.formats.imported import Imported
 from restart_dask.model.batch import Batch
 from restart_dask.model.options import Flag, option_group, takes
@@ -43,7 +43,7 @@ def import_batch(options: ImportOptions) -> Imported:
         batch = _with_default(night.batch, night.default_runtime)
         files = [file for each in inputs.sources for file in each.files]
         history_file = imported.write(batch, night.history, output, files)
-    account = in_full([note for each in inputs.sources for note in each.notes], batch)
+    account = with_slas([note for each in inputs.sources for note in each.notes], batch)
     remarks = (note for note in night.notes if note.kind in ("assumed", "skipped"))
     return Imported(
         batch=batch,

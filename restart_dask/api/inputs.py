@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from restart_dask.formats.account import accounted
 from restart_dask.formats.files import collector_paused
+from restart_dask.formats.import_log import summarised
 from restart_dask.formats.locations import without_passwords
 from restart_dask.formats.places import add_place
-from restart_dask.formats.source import Known, Source, TableOptions
+from restart_dask.formats.source import ReadContext, Source, TableOptions
 from restart_dask.formats.sources import read_scenario, read_sources
 from restart_dask.history.clean import clean
 from restart_dask.model.batch import Batch
@@ -80,9 +80,11 @@ class InputOptions(TableOptions):
     opens: str | None = None
     strict: bool = False
 
-    def known(self) -> Known:
+    def read_context(self) -> ReadContext:
         """What the options tell a reader."""
-        return Known(timezone=self.timezone, opens=self.opens, **vars(narrowed(self, TableOptions)))
+        return ReadContext(
+            timezone=self.timezone, opens=self.opens, **vars(narrowed(self, TableOptions))
+        )
 
 
 @option_group
@@ -134,7 +136,7 @@ class Reading:
         """With `open_now` or `as_of`, the default date is the batch day that is open now."""
         histories = as_sources(self.options.history)
         sources = read_sources(
-            as_sources(batch), histories, self.options.known(), needs_jobs=needs_jobs
+            as_sources(batch), histories, self.options.read_context(), needs_jobs=needs_jobs
         )
         # One try shows that a source has history. All of them would double the memory in use.
         self.sources += [replace(it, history=it.history.head(1)) for it in sources]
@@ -177,7 +179,7 @@ class Reading:
         """The night under what was given as ``--with``."""
         if not (given := as_sources(scenario)):
             return night
-        sources = read_scenario(given, self.sources, self.options.known())
+        sources = read_scenario(given, self.sources, self.options.read_context())
         self.sources += sources
         changed = night.with_scenario(*(source.overlay for source in sources))
         notes = *night.notes, *self._account(sources, changed.batch), *idle_parts(changed.batch)
@@ -195,7 +197,7 @@ class Reading:
 
     def _account(self, sources: Sequence[Source], batch: Batch) -> tuple[Note, ...]:
         notes = [note for source in sources for note in source.notes]
-        return accounted(notes, batch, strict=self.options.strict)
+        return summarised(notes, batch, strict=self.options.strict)
 
     def _clock(self) -> Overlay:
         overlay = Overlay()

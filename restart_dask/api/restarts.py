@@ -46,7 +46,7 @@ from restart_dask.restarting.hedging import (
 )
 from restart_dask.restarting.question import RestartQuestion
 from restart_dask.targets import settings_for
-from restart_dask.targets.draft import Wanted
+from restart_dask.targets.draft import ChangeSet
 
 _R = TypeVar("_R", bound=Result)
 
@@ -219,7 +219,7 @@ def _exported(
 ) -> _R:
     if options.target is None:
         return result
-    return replace(result, settings=settings_for(options.target, Wanted.of(each, jobs)))
+    return replace(result, settings=settings_for(options.target, ChangeSet.of(each, jobs)))
 
 
 def _distribution(dist: object) -> Distribution:
@@ -242,7 +242,7 @@ def _understood(options: RestartsOptions) -> Distribution | Sample | _Groups | B
     if status is not None:
         raise InputError("`status` goes with an array of run times; a table has a column for it")
     if table is not None:
-        samples = sample_table.read(table, options.known(), job=job, by=options.by)
+        samples = sample_table.read(table, options.read_context(), job=job, by=options.by)
         return _Groups(samples, (table,) if isinstance(table, str) else ())
     return from_scipy(source) if hasattr(source, "cdf") else cast("Sample | Batches", source)
 
@@ -253,7 +253,9 @@ def _table(source: Any, options: InputOptions) -> Any:
         return source
     path = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
     is_path = isinstance(path, str | os.PathLike)
-    return os.fspath(path) if is_path and is_sample(os.fspath(path), options.known()) else None
+    return (
+        os.fspath(path) if is_path and is_sample(os.fspath(path), options.read_context()) else None
+    )
 
 
 def _is_array(source: object) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.formats.files import write_text
-from restart_dask.formats.source import Known, Source
+from restart_dask.formats.source import ReadContext, Source
 from restart_dask.formats.tables import tries
 from restart_dask.formats.tables.cells import Coded
 from restart_dask.formats.tables.headers import (
@@ -60,8 +60,8 @@ _KINDS = (
 """Rows of one name that differ in such a column are not runs of one job."""
 
 
-def read(path: str | Path, known: Known) -> Source:
-    return from_table(read_table(path, known, LAYOUT))
+def read(path: str | Path, context: ReadContext) -> Source:
+    return from_table(read_table(path, context, LAYOUT))
 
 
 def from_table(table: SourceTable) -> Source:
@@ -130,7 +130,7 @@ def from_table(table: SourceTable) -> Source:
 def _jobs(table: SourceTable) -> Coded:
     """Each row's job: ``dag.task`` or ``FOLDER/JOB`` where the batch has that name."""
     jobs, header = table.texts("job"), table.cells.header
-    chosen = {position_of(title, header) for title in table.known.where}
+    chosen = {position_of(title, header) for title in table.context.where}
     for at, title in table.unused.items():
         if is_titled(title, *_KINDS):
             jobs = _qualified(table, jobs, at, may_pool=at in chosen)
@@ -138,7 +138,7 @@ def _jobs(table: SourceTable) -> Coded:
 
 
 def _qualified(table: SourceTable, jobs: Coded, at: int, *, may_pool: bool) -> Coded:
-    (pairs, codes), known = jobs.paired(table.column(at)), table.known.jobs
+    (pairs, codes), known = jobs.paired(table.column(at)), table.context.jobs
     names = [
         next(filter(known.__contains__, (f"{kind}.{job}", f"{kind}/{job}")), job)
         for job, kind in pairs

@@ -10,7 +10,7 @@ from typing import Any
 from restart_dask.formats.autosys import job_runs
 from restart_dask.formats.files import reporting
 from restart_dask.formats.readers import head_of
-from restart_dask.formats.source import Known, Place, Source
+from restart_dask.formats.source import Place, ReadContext, Source
 from restart_dask.formats.tables.headers import JOB, RUNTIME, Layout, TextRow, find_header
 from restart_dask.formats.tables.table import SourceTable, read_table
 from restart_dask.model.errors import InputError, some_of
@@ -54,24 +54,24 @@ _DAY_ZERO = re.compile(r"^(?:1899-12-3[01]|1900-01-0[01])[ T]")
 """What a spreadsheet puts before a time that has no date."""
 
 
-def recognises(path: Path, known: Known) -> bool:
+def recognises(path: Path, context: ReadContext) -> bool:
     """Whether a table names dependencies. Of text, which may be huge, only the start is read."""
     head = head_of(path)
     if head.raw.startswith(b"PK"):
         try:
-            return read_table(path, known, LAYOUT).layout is LAYOUT
+            return read_table(path, context, LAYOUT).layout is LAYOUT
         except InputError:
             return False
     lines = [] if head.is_json else head.text.splitlines()[:50]
     rows = [TextRow(number, re.split(r"[,;\t|]", line)) for number, line in enumerate(lines, 1)]
-    named = {name: title for name, title in known.columns.items() if name in ("job", "after")}
+    named = {name: title for name, title in context.columns.items() if name in ("job", "after")}
     with reporting(path):
         return find_header(rows, [LAYOUT], named) is not None
 
 
-def read(path: str, known: Known) -> Source:
+def read(path: str, context: ReadContext) -> Source:
     """A table of past runs may stand among the definitions too."""
-    table = read_table(path, known, LAYOUT, _PAST_RUNS, _WITHOUT_DEPENDENCIES)
+    table = read_table(path, context, LAYOUT, _PAST_RUNS, _WITHOUT_DEPENDENCIES)
     return job_runs.from_table(table) if table.layout is _PAST_RUNS else _from_table(table)
 
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from restart_dask.formats.files import reporting
-from restart_dask.formats.source import Intervention, Known, Source
+from restart_dask.formats.source import Intervention, ReadContext, Source
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.history import History, Status, Try
 from restart_dask.model.notes import Note
@@ -107,8 +107,8 @@ ORDER BY made
 """
 
 
-def read(location: str | Path, known: Known) -> Source:
-    """Every try, as history. Its times are absolute, so nothing `known` bears on them."""
+def read(location: str | Path, context: ReadContext) -> Source:
+    """Every try, as history. Its times are absolute, so the `context` has no bearing."""
     path = Path(location)
     with copied(path / FILE_NAME if path.is_dir() else path) as database:
         moves = _moves(database)

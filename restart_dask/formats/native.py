@@ -13,14 +13,14 @@ import yaml
 from restart_dask.formats import wfformat
 from restart_dask.formats.documents import parse_json, parse_yaml
 from restart_dask.formats.files import read_text, write_text
-from restart_dask.formats.source import Known, Source
+from restart_dask.formats.source import ReadContext, Source
 from restart_dask.model.errors import InputError
 from restart_dask.model.overlay import Overlay
 
 _SPELLER: Any = yaml.SafeDumper(io.StringIO())
 
 
-def read(location: str, known: Known) -> Source:
+def read(location: str, context: ReadContext) -> Source:
     """Read a batch file, or an instance of WfFormat, which is told from one only by its keys."""
     text = read_text(Path(location))
     document = parse_json(text) if location.casefold().endswith(".json") else parse_yaml(text)

@@ -1,7 +1,7 @@
 """The registry of readers. A new source is one module, and one entry in `READERS`.
 
-A reader's module has ``read(location, known) -> Source``. Where a source is several files that
-name each other, it is ``read(locations, known, past)``. It is imported only when it is needed.
+A reader's module has ``read(location, context) -> Source``. Where a source is several files that
+name each other, it is ``read(locations, context, past)``. It is imported only when it is needed.
 """
 
 import re
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from restart_dask.formats import journal
 from restart_dask.formats.files import as_utf8, reporting
 from restart_dask.formats.locations import is_url, shown
-from restart_dask.formats.source import Known, Source
+from restart_dask.formats.source import ReadContext, Source
 
 _HEAD = 2**18
 """The bytes by which a file is recognised."""
@@ -59,12 +59,17 @@ class Reader:
     """Whether it puts a folder or the like before the names of jobs."""
 
     def read(
-        self, locations: Sequence[str], known: Known, past: Sequence[str], *, as_history: bool
+        self,
+        locations: Sequence[str],
+        context: ReadContext,
+        past: Sequence[str],
+        *,
+        as_history: bool,
     ) -> Source:
         module = import_module(
             f"{__package__}.{self.history_module if as_history else self.module}"
         )
-        given = (locations, known, past) if self.together else (locations[0], known)
+        given = (locations, context, past) if self.together else (locations[0], context)
         source: Source = module.read(*given)
         return source
 

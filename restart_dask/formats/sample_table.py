@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.formats.tables import tries
 from restart_dask.formats.tables.cells import Coded
 from restart_dask.formats.tables.headers import (
@@ -65,7 +65,7 @@ _SUMMARIES = r"le|buckets?|bins?|avg|average|mean|median|p\d\d+"
 
 def read(
     source: "str | Path | pd.DataFrame",
-    known: Known,
+    context: ReadContext,
     *,
     job: str | None = None,
     by: Sequence[str] = (),
@@ -75,7 +75,7 @@ def read(
     Without `by` there is one, named "", and rows of different kinds are refused.
     ``none`` pools them.
     """
-    table = read_table(source, known, LAYOUT, _SPANS)
+    table = read_table(source, context, LAYOUT, _SPANS)
     table, status = tries.tried(table if job is None else _of_job(table, job))
     is_pooled = [title.casefold() for title in by] == ["none"]
     groups, jobs = _groups(table, () if is_pooled else by), table.texts("job")

@@ -73,7 +73,7 @@ class TableOptions:
 
 
 @option_group
-class Known(TableOptions):
+class ReadContext(TableOptions):
     """What options and other files say of the things that a file leaves open."""
 
     timezone: str | None = None

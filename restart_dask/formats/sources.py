@@ -24,7 +24,7 @@ from restart_dask.formats.readers import (
     head_of,
     reader_of,
 )
-from restart_dask.formats.source import Known, Source
+from restart_dask.formats.source import ReadContext, Source
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Overlay
@@ -44,7 +44,7 @@ class _Input:
 def read_sources(
     definitions: Sequence[str | Source],
     histories: Sequence[str | Source],
-    known: Known,
+    context: ReadContext,
     *,
     needs_jobs: bool = True,
 ) -> list[Source]:
@@ -56,43 +56,43 @@ def read_sources(
         defining = _joined(list(_inputs(definitions, NATIVE)))
         for each in defining:
             if each.reader is NATIVE and each.source is None:
-                each.source = _read(each, known)
-        known = _told(known, [each.source for each in defining if each.source])
+                each.source = _read(each, context)
+        context = _told(context, [each.source for each in defining if each.source])
         past = _once(_inputs([*_own_histories(defining), *histories], TABLE), defining)
         past = _joined(_without_past(past, defining))
         for each in sorted(defining, key=lambda each: not each.reader.sets_clock):
-            each.source = each.source or _read(each, known)
-            known = _told(known, [each.source])
+            each.source = each.source or _read(each, context)
+            context = _told(context, [each.source])
         sources = [each.source for each in defining if each.source]
         _check_full_names(sources)
         if needs_jobs:
             _check_defined(sources)
-        return sources + [each.source or _read_history(each, known) for each in past]
+        return sources + [each.source or _read_history(each, context) for each in past]
 
 
 def read_scenario(
-    scenario: Sequence[str | Source], earlier: Sequence[Source], known: Known
+    scenario: Sequence[str | Source], earlier: Sequence[Source], context: ReadContext
 ) -> list[Source]:
     """Read what was given as ``--with``. An export is applied on top of the batch's own."""
-    known = _told(known, earlier)
+    context = _told(context, earlier)
     sources = []
     with collector_paused():
         for each in _joined(list(_inputs(scenario, NATIVE))):
             base = next((old for old in earlier if old.reader == each.reader.name), None)
             if base is None or not each.reader.together:
-                sources.append(each.source or _read(each, known))
+                sources.append(each.source or _read(each, context))
                 continue
             files = [file for file in base.files if file not in each.locations]
             names = each.reader.name, each.reader.past
             own = [old for old in _inputs(files, NATIVE) if old.reader.name in names]
-            changed = _read(_joined([*own, each])[0], known)
+            changed = _read(_joined([*own, each])[0], context)
             overlay = changes(base.overlay, changed.overlay)
             sources.append(replace(changed, overlay=overlay))
     _check_full_names([*earlier, *sources])
     return sources
 
 
-def is_sample(given: str, known: Known) -> bool:
+def is_sample(given: str, context: ReadContext) -> bool:
     """Whether an input is a table of run times, and not the definition of a batch."""
     path = Path(as_path_if_local(given))
     if given != "-" and (is_url(given) or path.is_dir()):
@@ -103,7 +103,7 @@ def is_sample(given: str, known: Known) -> bool:
     from restart_dask.formats import job_table
 
     return (reader is TABLE or _is_other_json(path, reader)) and not job_table.recognises(
-        path, known
+        path, context
     )
 
 
@@ -210,26 +210,26 @@ def _once(past: Iterator[_Input], defining: list[_Input]) -> list[_Input]:
     return fresh
 
 
-def _told(known: Known, sources: Sequence[Source]) -> Known:
+def _told(context: ReadContext, sources: Sequence[Source]) -> ReadContext:
     """Options outrank files, and a later file an earlier one."""
     overlays = [source.overlay for source in reversed(sources)]
 
     def said(key: str) -> str | None:
         values = (getattr(each, key) for each in overlays if key in each.model_fields_set)
-        return getattr(known, key) or next(values, None)
+        return getattr(context, key) or next(values, None)
 
     for key in ("timezone", "opens"):
         try:
-            Overlay.from_dict({key: getattr(known, key)})
+            Overlay.from_dict({key: getattr(context, key)})
         except InputError as error:
             raise InputError(f"--{key}: {error.cause}") from None
     sized = {name for each in overlays for name, host in each.hosts.items() if host and host.slots}
     return replace(
-        known,
+        context,
         timezone=said("timezone"),
         opens=said("opens"),
-        sized_hosts=known.sized_hosts | sized,
-        jobs=known.jobs.union(*(each.jobs for each in overlays)),
+        sized_hosts=context.sized_hosts | sized,
+        jobs=context.jobs.union(*(each.jobs for each in overlays)),
     )
 
 
@@ -243,19 +243,19 @@ def _check_defined(sources: list[Source]) -> None:
         )
 
 
-def _read_history(given: _Input, known: Known) -> Source:
-    source = _read(given, known, as_history=True)
+def _read_history(given: _Input, context: ReadContext) -> Source:
+    source = _read(given, context, as_history=True)
     notes = tuple(note for note in source.notes if note.kind in ("assumed", "skipped"))
     return replace(source, overlay=Overlay(), notes=notes) if source.overlay.jobs else source
 
 
-def _read(given: _Input, known: Known, *, as_history: bool = False) -> Source:
+def _read(given: _Input, context: ReadContext, *, as_history: bool = False) -> Source:
     reader, name = given.reader, shown(given.locations[0])
     if as_history and not reader.history_module:
         cause = "this is no history: past runs are a table, a report or a journal"
         raise InputError(cause, file=name)
     try:
-        source = reader.read(given.locations, known, given.past, as_history=as_history)
+        source = reader.read(given.locations, context, given.past, as_history=as_history)
     except InputError as error:
         error.file = error.file or name
         raise

@@ -8,7 +8,7 @@ from restart_dask.model.settings import Settings, Target
 from restart_dask.runtimes.restart_advice import advise_job
 from restart_dask.schedule.build import build_problem
 from restart_dask.targets import settings_for
-from restart_dask.targets.draft import Wanted
+from restart_dask.targets.draft import ChangeSet
 
 _WRITTEN = ("restarts", "slots", "order", "start_earlier")
 """The kinds of lever that some target has a setting for."""
@@ -37,7 +37,7 @@ def plan_settings(answer: IfWhat, target: Target) -> Settings:
             "The plan's chance holds for limits under `exec`, which spares the last try."
         )
     jobs = planned.batch.jobs
-    wanted = Wanted(
+    changes = ChangeSet(
         jobs=jobs,
         restarts=restarts,
         slots={it.name: it.lever.slots for it in actions if it.lever.slots},
@@ -45,7 +45,7 @@ def plan_settings(answer: IfWhat, target: Target) -> Settings:
         starts={it.name: jobs[it.name].start or "" for it in actions if it.lever.start_earlier},
         remarks=remarks,
     )
-    return settings_for(target, wanted)
+    return settings_for(target, changes)
 
 
 def _queue(answer: IfWhat, planned: BatchDay, host: str) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from restart_dask.formats import journal as journals
 from restart_dask.formats.attempts import Attempt
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.history.clean import clean
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.history import History, Status, Try
@@ -20,7 +20,7 @@ def with_earlier_runs(night: BatchDay, state: Path) -> BatchDay:
     """The night, with the journal's earlier nights added to its history."""
     if not journals.recognises(state):
         return night
-    own = journals.read(state, Known()).history.before(night.date)
+    own = journals.read(state, ReadContext()).history.before(night.date)
     return replace(night, history=clean(History.joined([night.history, own]), night.batch)[0])
 
 

@@ -2,7 +2,7 @@
 
 from restart_dask.model.settings import Settings, Target
 from restart_dask.targets import airflow, autosys, controlm, dbt, grpc
-from restart_dask.targets.draft import Draft, Wanted
+from restart_dask.targets.draft import ChangeSet, Draft
 
 _WRITERS = {
     "airflow": airflow.write,
@@ -13,9 +13,9 @@ _WRITERS = {
 }
 
 
-def settings_for(target: Target, wanted: Wanted) -> Settings:
+def settings_for(target: Target, changes: ChangeSet) -> Settings:
     """The changes as far as the target can express them, and remarks on the rest."""
-    draft = Draft(wanted, [*wanted.remarks])
+    draft = Draft(changes, [*changes.remarks])
     text = _WRITERS[target](draft)
     timeouts = {name: timeout.to_json() for name, timeout in draft.timeouts.items()}
     return Settings(target, text, tuple(draft.remarks), timeouts)

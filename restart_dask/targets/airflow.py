@@ -29,17 +29,17 @@ def dag_policy(dag):
 
 
 def write(draft: Draft) -> str:
-    wanted = draft.wanted
+    changes = draft.changes
     tasks = {
-        name: _arguments(timeout, wanted.jobs.get(name, Job()))
+        name: _arguments(timeout, changes.jobs.get(name, Job()))
         for name, timeout in draft.choose_timeouts(_MOST_RETRIES, LATENCY).items()
     }
-    for queue in wanted.queues.values():
+    for queue in changes.queues.values():
         for weight, name in enumerate(reversed(queue), start=1):
             priority = {"priority_weight": str(weight), "weight_rule": repr("absolute")}
             tasks[name] = tasks.get(name, {}) | priority
-    dags = {it.removeprefix(_DAG): n for it, n in wanted.slots.items() if it.startswith(_DAG)}
-    for pool, slots in wanted.slots.items():
+    dags = {it.removeprefix(_DAG): n for it, n in changes.slots.items() if it.startswith(_DAG)}
+    for pool, slots in changes.slots.items():
         if not pool.startswith(_DAG):
             draft.say(
                 "", f"resize a pool: airflow pools set -- {shlex.quote(pool)} {slots} DESCRIPTION"

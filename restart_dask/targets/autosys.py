@@ -10,8 +10,8 @@ _CLOCK = re.compile(r"\d\d:\d\d")
 
 
 def write(draft: Draft) -> str:
-    wanted = draft.wanted
-    if wanted.restarts:
+    changes = draft.changes
+    if changes.restarts:
         why = "`n_retrys` does not retry a job that `term_run_time` killed, so `exec` restarts it."
         draft.say("", why)
     jobs: dict[str, list[str]] = {}
@@ -20,18 +20,18 @@ def write(draft: Draft) -> str:
             jobs[name] = ["command: " + command.replace(":", "\\:")]
         else:
             draft.say(name, f"JIL cannot hold this command, so put it in a script: {command}")
-    for name, start in wanted.starts.items():
-        if _CLOCK.fullmatch(start) and wanted.jobs[name].process is None:
+    for name, start in changes.starts.items():
+        if _CLOCK.fullmatch(start) and changes.jobs[name].process is None:
             jobs.setdefault(name, []).append(f'start_times: "{start}"')
         else:
             draft.say(name, f"start it at {start}, by the `start_times` of the job or of its box.")
-    for host, queue in wanted.queues.items():
+    for host, queue in changes.queues.items():
         draft.say(host, "`priority` orders only jobs that have a `job_load` or `resources`.")
         for rank, name in enumerate(queue, start=1):
             jobs.setdefault(name, []).append(f"priority: {rank}")
     statements = [("update_job", name, lines) for name, lines in jobs.items()]
-    machines = {job.host for job in wanted.jobs.values()}
-    for host, slots in wanted.slots.items():
+    machines = {job.host for job in changes.jobs.values()}
+    for host, slots in changes.slots.items():
         kind, size = ("machine", "max_load") if host in machines else ("resource", "amount")
         statements.append((f"update_{kind}", host, [f"{size}: {slots}"]))
     code = []

@@ -10,18 +10,18 @@ _CLOCK = re.compile(r"\d\d:\d\d")
 
 
 def write(draft: Draft) -> str:
-    wanted = draft.wanted
-    changes = [(name, "Command", it) for name, it in draft.wrapped_commands().items()]
-    for name, start in wanted.starts.items():
+    changes = draft.changes
+    edits = [(name, "Command", it) for name, it in draft.wrapped_commands().items()]
+    for name, start in changes.starts.items():
         if _CLOCK.fullmatch(start):
-            changes.append((name, "$.When.FromTime", start.replace(":", "")))
+            edits.append((name, "$.When.FromTime", start.replace(":", "")))
         else:
             draft.say(name, f"start it at {start}, by its own `FromTime` or its folder's.")
-    for pool, slots in wanted.slots.items():
+    for pool, slots in changes.slots.items():
         draft.say("", f"resize a pool: ctm run resource::update SERVER {shlex.quote(pool)} {slots}")
     draft.by_hand(slots=False, starts=False)
     rules = []
-    for name, key, value in changes:
+    for name, key, value in edits:
         # The reader puts the folder before a name that several jobs have.
         if "/" in name:
             draft.say(name, f"other jobs have this name, so set `{key}` by hand to: {value}")

@@ -7,16 +7,16 @@ from restart_dask.targets.draft import Draft
 
 
 def write(draft: Draft) -> str:
-    wanted = draft.wanted
-    for name in wanted.restarts:
+    changes = draft.changes
+    for name in changes.restarts:
         # A node is named like model.PROJECT.NAME.
         node = shlex.quote(name.split(".", 2)[-1] or "MODEL")
         command = f"{draft.wrapped(name).partition(' -- ')[0]} -- dbt build --select {node}"
         draft.say(name, f"dbt has no timeout or retry for a node. Build it alone: {command}")
-    for host in wanted.slots.keys() - {HOST}:
-        draft.say(host, f"give it {wanted.slots[host]} slots; dbt has no setting for it.")
+    for host in changes.slots.keys() - {HOST}:
+        draft.say(host, f"give it {changes.slots[host]} slots; dbt has no setting for it.")
     draft.by_hand(slots=False)
-    if HOST not in wanted.slots:
+    if HOST not in changes.slots:
         return "\n".join([*draft.comments(), ""])
     draft.say("", "put this in the target of profiles.yml, or give it as --threads.")
-    return "\n".join([*draft.comments(), f"threads: {wanted.slots[HOST]}", ""])
+    return "\n".join([*draft.comments(), f"threads: {changes.slots[HOST]}", ""])

@@ -17,7 +17,7 @@ _SIMPLE_COMMAND = re.compile(r"(?!(cd|\.|source|exec)\s|\S*=)[^;&|<>()`\n]+")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wanted:
+class ChangeSet:
     """Changes to make, by the name of the job, host or group. A lone sample's name is empty."""
 
     jobs: Mapping[str, Job] = field(default_factory=dict)
@@ -31,7 +31,7 @@ class Wanted:
     remarks: Sequence[str] = ()
 
     @classmethod
-    def of(cls, each: Mapping[str, Advice | HedgeAdvice], jobs: Mapping[str, Job]) -> "Wanted":
+    def of(cls, each: Mapping[str, Advice | HedgeAdvice], jobs: Mapping[str, Job]) -> "ChangeSet":
         """The changes that some advice calls for."""
         restarts = {name: it for name, it in each.items() if isinstance(it, Advice) and it.policy}
         hedges = {
@@ -51,7 +51,7 @@ class Wanted:
 class Draft:
     """The changes, and what a writer has to say of them so far."""
 
-    wanted: Wanted
+    changes: ChangeSet
     remarks: list[str]
     timeouts: dict[str, Timeout] = field(default_factory=dict)
 
@@ -68,8 +68,8 @@ class Draft:
 
     def choose_timeouts(self, most_retries: int, latency: float = 0.0) -> dict[str, Timeout]:
         """For each job that restarts help, the best single timeout, if there is a safe one."""
-        for name, advice in self.wanted.restarts.items():
-            delay = self.wanted.jobs.get(name, Job()).retry_delay
+        for name, advice in self.changes.restarts.items():
+            delay = self.changes.jobs.get(name, Job()).retry_delay
             found = best_timeout(
                 advice, most_retries=most_retries, retry_delay=delay, latency=latency
             )
@@ -96,32 +96,32 @@ class Draft:
     def wrapped_commands(self) -> dict[str, str]:
         """For each job that restarts help and whose command is known, that command in `exec`."""
         commands = {}
-        for name in self.wanted.restarts:
-            if self.wanted.jobs.get(name, Job()).command:
+        for name in self.changes.restarts:
+            if self.changes.jobs.get(name, Job()).command:
                 commands[name] = self.wrapped(name)
             else:
                 self.say(name, f"change the command by hand to: {self.wrapped(name)}")
-        if self.wanted.restarts:
+        if self.changes.restarts:
             self.say("", "under `exec` the last try has no limit, so no run uses up its retries.")
-        if not all(advice.retries.trusted for advice in self.wanted.restarts.values()):
+        if not all(advice.retries.trusted for advice in self.changes.restarts.values()):
             risk = f"if slow stays slow, no mean rises by more than {MOST_LOSS:.0%}"
             self.say("", f"the gain assumes that a new try is a fresh draw; {risk}.")
         return commands
 
     def wrapped(self, name: str) -> str:
         """The job's command under `exec`, with the advised limits."""
-        command = self.wanted.jobs.get(name, Job()).command or "COMMAND"
+        command = self.changes.jobs.get(name, Job()).command or "COMMAND"
         if not _SIMPLE_COMMAND.fullmatch(command):
             command = f"sh -c {shlex.quote(command)}"
-        limits = ",".join(map(format_duration, self.wanted.restarts[name].restart_after))
+        limits = ",".join(map(format_duration, self.changes.restarts[name].restart_after))
         return f"restart-dask exec --restart-after {limits} -- {command}"
 
     def by_hand(self, *, slots: bool = True, queues: bool = True, starts: bool = True) -> None:
         """Name the changes of these kinds as having no setting in the file."""
         missing = "this file has no setting for it"
-        for host, count in self.wanted.slots.items() if slots else ():
+        for host, count in self.changes.slots.items() if slots else ():
             self.say(host, f"give it {count} slots; {missing}.")
-        for host in self.wanted.queues if queues else ():
+        for host in self.changes.queues if queues else ():
             self.say(host, f"start its most critical jobs first; {missing}, but `run` does it.")
-        for job, start in self.wanted.starts.items() if starts else ():
+        for job, start in self.changes.starts.items() if starts else ():
             self.say(job, f"start it at {start}; {missing}.")

@@ -10,8 +10,8 @@ from restart_dask.targets.draft import Draft
 
 
 def write(draft: Draft) -> str:
-    methods, hedges = [], draft.wanted.hedges
-    for name in draft.wanted.restarts:
+    methods, hedges = [], draft.changes.hedges
+    for name in draft.changes.restarts:
         draft.say(name, f"gRPC cannot kill and restart a try. Instead, use: {draft.wrapped(name)}")
     if hedges:
         draft.say("", "gRPC cannot kill one try of a call, so this sends backups beside slow ones.")

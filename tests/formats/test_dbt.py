@@ -11,7 +11,7 @@ from restart_dask.api.inputs import load
 from restart_dask.formats.dbt import graph
 from restart_dask.formats.dbt import project as dbt
 from restart_dask.formats.dbt.artifacts import Manifest, read_artifact, unknowns
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.model.errors import InputError
 from tests.formats.exports import night_of, told
 
@@ -262,7 +262,7 @@ def test_what_is_not_known_is_reported(project):
     newer = invocation(BUILD | {"model.c": (0, 1, "parked")}, warp=True, use_colors=True)
     newer["metadata"]["dbt_schema_version"] = "https://schemas.getdbt.com/dbt/run-results/v7.json"
     newer["results"][0]["queued_for"] = 5
-    source = dbt.read([*map(str, project(CHAIN, newer))], Known())
+    source = dbt.read([*map(str, project(CHAIN, newer))], ReadContext())
     reported = [note.text for note in source.notes if note.kind == "unsupported"]
     assert len(reported) == 4
     assert all(word in str(reported) for word in ("warp", "v7", "queued_for", "parked"))

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from restart_dask.formats import history_table
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History, Status, Try
 
@@ -17,7 +17,7 @@ COUNTS = ("run", "instance", "retries_left")
 
 @pytest.fixture
 def read(write):
-    return lambda text, **known: history_table.read(write("h.csv", text), Known(**known))
+    return lambda text, **context: history_table.read(write("h.csv", text), ReadContext(**context))
 
 
 def test_each_row_is_kept_or_reported(read):
@@ -134,7 +134,7 @@ def tries(draw):
 def test_what_is_written_reads_back_the_same(tmp_path_factory, rows):
     path, written = tmp_path_factory.mktemp("history") / "h.csv", History.of(rows)
     history_table.write(path, written)
-    source = history_table.read(path, Known(timezone="Asia/Tokyo"))
+    source = history_table.read(path, ReadContext(timezone="Asia/Tokyo"))
     assert (source.history.job_names, source.notes) == (written.job_names, ())
     assert [source.history.host_names[at] for at in source.history.host] == [r.host for r in rows]
     for column in ("job", "status", "date", "runtime", "number", "workload", "cpus", *COUNTS):
@@ -151,7 +151,7 @@ def test_a_name_stays_text_in_a_spreadsheet():
 def test_reading_does_not_import_pandas(write):
     path = write("h.csv", "job,start,end\n\na,1/31/2026 9:00,1/31/2026 9:30\n,,\n")
     code = (
-        "import sys; from restart_dask.formats.history_table import Known, read;"
-        "print(len(read(sys.argv[1], Known()).history), 'pandas' in sys.modules)"
+        "import sys; from restart_dask.formats.history_table import ReadContext, read;"
+        "print(len(read(sys.argv[1], ReadContext()).history), 'pandas' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "1 False\n"

@@ -3,7 +3,7 @@ import datetime as dt
 import pytest
 
 from restart_dask.api.inputs import load
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.formats.sources import is_sample
 from restart_dask.model.batch import Batch
 from restart_dask.model.errors import InputError
@@ -41,7 +41,7 @@ def test_a_workbook_with_times_as_times(tmp_path):
     book.active.append(["c", "a; b b", dt.timedelta(minutes=5), None, dt.time(2)])
     book.save(tmp_path / "jobs.xlsx")
     assert load(tmp_path / "jobs.xlsx", opens="18:00").jobs == _jobs(EXPECTED)
-    assert not is_sample(str(tmp_path / "jobs.xlsx"), Known())
+    assert not is_sample(str(tmp_path / "jobs.xlsx"), ReadContext())
 
 
 def test_jobs_and_dependencies_may_be_two_tables(write):
@@ -51,7 +51,10 @@ def test_jobs_and_dependencies_may_be_two_tables(write):
     c = night.batch.jobs["c"]
     assert (c.runtime, c.after[0].any) == (3, ("a", "b"))
     assert "owner" in told(night, "skipped")
-    assert (is_sample(str(jobs), Known()), is_sample(str(edges), Known())) == (True, False)
+    assert (is_sample(str(jobs), ReadContext()), is_sample(str(edges), ReadContext())) == (
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,15 @@ import pandas as pd
 import pytest
 
 from restart_dask.formats import sample_table
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
 
 
 @pytest.fixture
 def read(write):
-    return lambda text, by=(), **known: sample_table.read(
-        write("s.csv", text), Known(**known), by=by
+    return lambda text, by=(), **context: sample_table.read(
+        write("s.csv", text), ReadContext(**context), by=by
     )
 
 
@@ -85,7 +85,7 @@ def test_a_data_frame_keeps_its_types():
     frame = pd.DataFrame(
         {"elapsed": pd.to_timedelta([1.5, 2], "s"), "status": [200, 504], "tags": [{}, "x"]}
     )
-    sample = sample_table.read(frame, Known())[""]
+    sample = sample_table.read(frame, ReadContext())[""]
     assert (sample.runtime.tolist(), sample.censored.tolist()) == ([1.5, 2], [False, True])
 
 

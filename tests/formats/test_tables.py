@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.formats.tables.headers import RUNTIME, START, STATUS, Layout
 from restart_dask.formats.tables.statuses import NOT_RUN, UNSTATED
 from restart_dask.formats.tables.table import read_table
@@ -32,10 +32,10 @@ NAN = float("nan")
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, **known):
+    def read(content, **context):
         path = tmp_path / "runs [1].csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, Known(**known), RUNS)
+        return read_table(path, ReadContext(**context), RUNS)
 
     return read
 
@@ -238,7 +238,7 @@ def test_cells_and_lines_agree_with_the_csv_module(tmp_path_factory, names, sepa
     csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
     path = tmp_path_factory.mktemp("table") / "t.csv"
     path.write_text(text.getvalue())
-    table = read_table(path, Known(), RUNS)
+    table = read_table(path, ReadContext(), RUNS)
     assert table.strings("job") == [name.strip() for name in names]
     assert table.lines.tolist() == np.cumsum([2, *(n.count("\n") + 1 for n in names[:-1])]).tolist()
 
@@ -308,4 +308,4 @@ def test_parquet_columns_keep_their_types(read):
 def test_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"1\nx\n")))
     with pytest.raises(InputError, match="standard input, line 2: 'x'"):
-        read_table("-", Known(), RUNS).durations("runtime")
+        read_table("-", ReadContext(), RUNS).durations("runtime")

@@ -9,7 +9,7 @@ import pytest
 from restart_dask import status
 from restart_dask.formats import journal as journal_files
 from restart_dask.formats.attempts import Attempt
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.model.batch import Batch
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import Status
@@ -33,7 +33,7 @@ def version_1():
 @pytest.mark.parametrize("path", [FILE, FILE.parent])
 def test_version_1_reads_as_history(version_1, path):
     assert journal_files.recognises(path)
-    source = journal_files.read(path, Known())
+    source = journal_files.read(path, ReadContext())
     history = source.history
     assert [history.job_names[job] for job in history.job] == [
         *("load", "load", "pay", "load", "load", "backup")
@@ -55,7 +55,7 @@ def test_a_series_of_dates_in_one_sitting_shows_no_waiting(monkeypatch, days, de
             attempt = Attempt(1, "success", today.opening + 40_000, today.opening + 40_005)
             journal.record(entry, "x", attempt, journals.JobSettings())
         journal.commit()
-    starts = journal_files.read(FILE, Known()).history.start - today.opening
+    starts = journal_files.read(FILE, ReadContext()).history.start - today.opening
     assert starts.tolist() == [86_400 * offset or delay for offset in days]
 
 
@@ -67,17 +67,17 @@ def test_version_1_shows_its_status_and_is_left_as_it_is(version_1):
         "load": "success",
         "pay": "unknown",
     }
-    journal_files.read(FILE, Known())
+    journal_files.read(FILE, ReadContext())
     assert FILE.read_bytes() == before
 
 
 def test_version_1_is_migrated_and_resumes(version_1, run):
-    earlier = len(journal_files.read(FILE, Known()).history)
+    earlier = len(journal_files.read(FILE, ReadContext()).history)
     jobs = {"load": {"command": COUNT}, "pay": {"command": COUNT, "after": "load"}}
     assert statuses(run(jobs, resume=True)) == {"load": "success", "pay": "unknown"}
     assert run(jobs, resume=True, mark={"pay": "rerun"}).succeeded
     assert (ran("load"), ran("pay")) == ([], [2])
-    assert len(journal_files.read(FILE, Known()).history) == earlier + 1
+    assert len(journal_files.read(FILE, ReadContext()).history) == earlier + 1
     assert status(state="state").counts == {"success": 2}
 
 
@@ -94,7 +94,7 @@ def test_unusable_journal_is_refused_and_left_alone(version_1, run, damage, mess
     damage()
     before = FILE.read_bytes()
     with pytest.raises(InputError, match=message):
-        journal_files.read(FILE.parent, Known())
+        journal_files.read(FILE.parent, ReadContext())
     with pytest.raises(InputError, match=message):
         run({"x": {"command": COUNT}})
     assert (FILE.read_bytes(), ran("x")) == (before, [])

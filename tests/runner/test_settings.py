@@ -11,7 +11,7 @@ import yaml
 from restart_dask import InputError, Job, status, to_delayed
 from restart_dask import run as run_batch
 from restart_dask.formats import journal
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from tests.runner.rig import (
     COUNT,
     LEAVES_A_CHILD,
@@ -99,7 +99,7 @@ def test_each_instance_runs_once_and_is_history_of_its_job(run):
     Path("mended").touch()
     assert run(jobs, batch=hosts, resume=True, mark={"part#2": "rerun"}).succeeded
     assert lines("order") == ["part1", "part2", "load1", "load2", "part2"]
-    history = journal.read(Path("state"), Known()).history
+    history = journal.read(Path("state"), ReadContext()).history
     assert [history.job_names[job] for job in history.job] == [name[:-1] for name in lines("order")]
     assert history.instance.tolist() == [1, 2, 1, 2, 2]
 

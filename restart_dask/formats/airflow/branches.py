@@ -57,7 +57,7 @@ def add_branches(launch: DagLaunch, runs: Sequence[PlacedRun], estate: Estate) -
             entry.days = on_all([entry.days or EVERY_DAY, choice])
         elif not outcomes and chooser:
             how = "no run shows which way a branch goes, so each side is taken to run"
-            estate.account.approximated(how, entry.place, entry.name)
+            estate.log.approximated(how, entry.place, entry.name)
         if choice is not None:
             learned[task_id] = outcomes, choice
         if choice is not None or task_id in skippable:
@@ -68,21 +68,21 @@ class _Sides:
     """The sides of a DAG's branches that have been found so far."""
 
     def __init__(self, estate: Estate) -> None:
-        self._account = estate.account
+        self._log = estate.log
         self._taken: dict[str, list[tuple[Outcomes, Branch]]] = {}
 
     def choice(self, entry: Entry, chooser: str, outcomes: Outcomes) -> Calendar | Branch:
         recent = list(outcomes.values())[-_RUNS_FOR_A_CHANCE:]
         if days := calendar_of([(each.calendar_date, ran) for each, ran in outcomes.items()]):
             remark = "the `days` of tasks that are often skipped are those that history shows"
-            self._account.assumed(remark, entry.place, entry.name)
+            self._log.assumed(remark, entry.place, entry.name)
             return days
         if not any(recent):
             how = f"a task that was skipped in each of its last {len(recent)} runs is left out"
-            self._account.approximated(how, entry.place, entry.name)
+            self._log.approximated(how, entry.place, entry.name)
             return NO_DAY
         remark = "tasks that are skipped on no set days run as often as history shows"
-        self._account.assumed(remark, entry.place, entry.name)
+        self._log.assumed(remark, entry.place, entry.name)
         rivals = self._taken.setdefault(chooser, [])
         for theirs, side in rivals:
             if theirs == outcomes:

@@ -26,7 +26,7 @@ def read_alerts(database: Database) -> dict[str, Any]:
 
 def add_deadlines(entry: Entry, dag: Dag, alerts: Mapping[str, Any], estate: Estate) -> None:
     """Give a DAG's entry its SLAs. It must have its timetable."""
-    account, allowed = estate.account, []
+    log, allowed = estate.log, []
     for written in dag.deadline:
         alert = alerts.get(written.replace("-", "")) if isinstance(written, str) else written
         keys = unwrapped(alert) if isinstance(unwrapped(alert), dict) else {}
@@ -37,17 +37,17 @@ def add_deadlines(entry: Entry, dag: Dag, alerts: Mapping[str, Any], estate: Est
         elif isinstance(interval, int | float) and "LogicalDate" in reference:
             after_start = interval - _age_when_due(entry, dag, estate)
         if after_start > 0:
-            account.modelled("deadlines")
+            log.modelled("deadlines")
             allowed.append(after_start)
         else:
             what = "a deadline that is no fixed time after the start of the run is left out"
-            account.unsupported(what, entry.place, entry.name)
+            log.unsupported(what, entry.place, entry.name)
     entry.end_by = (Due(min(allowed), on_clock=False),) if allowed else ()
     if dag.dagrun_timeout and len(entry.starts) < 2:
         entry.max_run = dag.dagrun_timeout
     if dag.dagrun_timeout:
         fate = "is an SLA on the length of the run" if entry.max_run else "is left out"
-        account.approximated(f"`dagrun_timeout` {fate}; it ends no task", entry.place, entry.name)
+        log.approximated(f"`dagrun_timeout` {fate}; it ends no task", entry.place, entry.name)
         entry.unsupported.append(f"dagrun_timeout={dag.dagrun_timeout:g}s")
 
 
@@ -60,5 +60,5 @@ def _age_when_due(entry: Entry, dag: Dag, estate: Estate) -> float:
     lengths = [later - due for due, later in pairwise(dues)] or [0.0]
     if len(set(lengths)) > 1:
         how = "a deadline after the logical date counts from the usual length of the interval"
-        estate.account.approximated(how, entry.place, entry.name)
+        estate.log.approximated(how, entry.place, entry.name)
     return median_high(lengths)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.airflow.database import opened
 from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.nights import PlacedRun, place_runs
@@ -15,6 +14,7 @@ from restart_dask.formats.airflow.sensors import Links
 from restart_dask.formats.airflow.serialized import Task
 from restart_dask.formats.estate.entry import Entry
 from restart_dask.formats.estate.times import DAY
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.model.clock import Clock
 from restart_dask.model.history import History, Status, Try
 
@@ -32,19 +32,19 @@ class HistoryReader:
     def __call__(self, date: dt.date) -> History:
         """Read the tries of one batch day again, and no DAG or older run."""
         dags = {launch.dag.dag_id: launch.dag for launch in self.launches}
-        since, account = self.clock.day(date).opening - DAY / 2, Account()
+        since, log = self.clock.day(date).opening - DAY / 2, ImportLog()
         with opened(self.location) as database:
-            runs = read_runs(database, dags, account, self.launches[0].entry.place, since)
-        return self.history(place_runs(runs, self.launches, self.clock, account), account).on(date)
+            runs = read_runs(database, dags, log, self.launches[0].entry.place, since)
+        return self.history(place_runs(runs, self.launches, self.clock, log), log).on(date)
 
-    def history(self, runs: Sequence[PlacedRun], account: Account) -> History:
+    def history(self, runs: Sequence[PlacedRun], log: ImportLog) -> History:
         ends = self._awaited_ends(runs)
         tries: list[Try] = []
         for each in runs:
             launch = each.launch
             if each.is_moved or not each.is_on_time:
                 remark = "runs made late, or on an earlier schedule, give no clock times"
-                account.assumed(remark, launch.entry.place, launch.entry.name)
+                log.assumed(remark, launch.entry.place, launch.entry.name)
             for task_id, attempts in each.run.attempts.items():
                 entry, task = self.entries[launch.job(task_id)], launch.dag.by_id[task_id]
                 if entry.name in self.links:
@@ -52,7 +52,7 @@ class HistoryReader:
                 elif task_id in launch.dag.looped:
                     is_first = launch.dag.looped.isdisjoint(launch.dag.upstream[task_id])
                     attempts = _last_round(attempts, with_earlier=is_first)
-                judged = [_judged(attempt, task, entry, account) for attempt in attempts]
+                judged = [_judged(attempt, task, entry, log) for attempt in attempts]
                 if entry.copy_chances and entry.name not in self.links:
                     absent = range(each.run.widths.get(task_id, 1), entry.copies)
                     judged += _skips(absent, min(attempt.start for attempt in attempts))
@@ -100,16 +100,16 @@ def _tries(attempts: list[TaskTry], entry: Entry, placed: PlacedRun) -> Iterator
             )
 
 
-def _judged(attempt: TaskTry, task: Task, entry: Entry, account: Account) -> TaskTry:
+def _judged(attempt: TaskTry, task: Task, entry: Entry, log: ImportLog) -> TaskTry:
     """A timeout has no state of its own."""
     if attempt.status == Status.SKIPPED and entry.kind == "milestone":
         return attempt._replace(status=Status.SUCCESS)
     if attempt.status == Status.SKIPPED:
         remark = "successes without a start or an end give no run time"
-        account.skipped(remark, entry.place, entry.name)
+        log.skipped(remark, entry.place, entry.name)
     if attempt.status == Status.FAILED and attempt.length >= (task.execution_timeout or inf):
         remark = "a failed try as long as its `execution_timeout` was killed by it"
-        account.assumed(remark, entry.place, entry.name)
+        log.assumed(remark, entry.place, entry.name)
         return attempt._replace(status=Status.KILLED)
     return attempt
 

@@ -130,7 +130,7 @@ class LaunchFinder:
         made = [run.created for run in self.runs.get(dag.dag_id, ()) if run.kind != "backfill"]
         if add_habit(entry, made, is_certain=False):
             how = "a DAG that is started from outside starts as it lately has"
-            self.estate.account.approximated(how, self.place, dag.dag_id)
+            self.estate.log.approximated(how, self.place, dag.dag_id)
             entry.unsupported.append("a trigger from outside Airflow")
         return DagLaunch(dag, entry, runs_a_day=len(entry.starts) or 1)
 
@@ -147,7 +147,7 @@ class LaunchFinder:
         causes = list({cause.job: cause for cause in causes}.values())
         if not causes:
             return []
-        self.estate.account.modelled("DAGs on assets")
+        self.estate.log.modelled("DAGs on assets")
         if _needs_several(dag.assets[0]):
             count = min(cause.launch.runs_a_day for cause in causes)
             entry = replace(blank, condition=condition, triggered=count > 1)
@@ -157,7 +157,7 @@ class LaunchFinder:
         updates = sum(cause.launch.runs_a_day for cause in causes)
         if len(causes) > 1 and by_day and median_high(by_day.values()) < updates:
             how = "history has fewer runs than updates of its assets, so it runs after the last"
-            self.estate.account.approximated(how, self.place, dag.dag_id)
+            self.estate.log.approximated(how, self.place, dag.dag_id)
             return [_caused(dag, blank, causes)]
         return [_caused(dag, blank, [cause]) for cause in causes]
 
@@ -176,7 +176,7 @@ class LaunchFinder:
         return either(Completed(cause.job) for cause in own) if own else Constant.OUTSIDE
 
     def _report(self, what: str, name: str) -> None:
-        self.estate.account.unsupported(what, self.place, name)
+        self.estate.log.unsupported(what, self.place, name)
 
 
 def _caused(dag: Dag, blank: Entry, causes: list[Cause]) -> DagLaunch:

@@ -45,7 +45,7 @@ def add_limits(
                 _defer(entry, counting_deferred, estate)
             elif is_link and (is_wide or task.pool != _DEFAULT_POOL):
                 how = "the slot that a task holds while it pokes for another DAG is left out"
-                estate.account.approximated(how, entry.place, entry.name)
+                estate.log.approximated(how, entry.place, entry.name)
             if is_link:
                 entry.pools = {}
             elif defers is None:
@@ -55,7 +55,7 @@ def add_limits(
     for entry in (entry for entry in unsure if overrun.intersection(entry.pools)):
         _defer(entry, counting_deferred, estate)
         remark = "tasks that ran beyond their limits are taken to defer"
-        estate.account.assumed(remark, entry.place, entry.name)
+        estate.log.assumed(remark, entry.place, entry.name)
 
 
 def _add_needs(
@@ -87,7 +87,7 @@ def _defers(task: Task, runs: Sequence[PlacedRun]) -> bool | None:
 
 
 def _defer(entry: Entry, counting_deferred: set[str], estate: Estate) -> None:
-    estate.account.modelled("deferred tasks")
+    estate.log.modelled("deferred tasks")
     entry.pools = {
         pool: amount
         for pool, amount in entry.pools.items()
@@ -104,7 +104,7 @@ def _runs_at_once(
     if entry.max_runs == 1 or not binds:
         return entry.max_runs
     how = "a limit on each run is shared by as many runs as lately overlapped"
-    estate.account.approximated(how, entry.place, entry.name)
+    estate.log.approximated(how, entry.place, entry.name)
     runs = (each.run for each in recent if each.is_on_time)
     ends = ((run.began, max(run.began, *map(run.end_of, run.attempts))) for run in runs)
     return max(peak_load([Span(entry, start, start, end) for start, end in ends]), 1)

@@ -22,19 +22,19 @@ from restart_dask.formats.estate.entry import Estate
 from restart_dask.formats.estate.lowering import lower
 from restart_dask.formats.estate.times import DAY, BatchClock, Timing
 from restart_dask.formats.locations import shown
-from restart_dask.formats.source import Known, Place, Source
+from restart_dask.formats.source import Place, ReadContext, Source
 from restart_dask.model.errors import InputError
 
 _LATELY = 7 * DAY
 """A paused DAG that has run within this time is on hold, and not retired."""
 
 
-def read(location: str, known: Known) -> Source:
+def read(location: str, context: ReadContext) -> Source:
     """The batch and the history in the database at a path or a URL."""
     place, estate = Place(shown(location)), Estate(repeated_hour="second")
     with opened(location) as database:
         dags = _current_dags(database, estate, place)
-        runs = read_runs(database, dags, estate.account, place)
+        runs = read_runs(database, dags, estate.log, place)
         producers, alerts = read_producers(database, dags), read_alerts(database)
         counting_deferred = read_pools(database, estate)
     by_dag: dict[str, list[DagRun]] = {}
@@ -46,8 +46,8 @@ def read(location: str, known: Known) -> Source:
         _account_for(launch, estate)
     _switch_off(launches, runs, estate)
 
-    dial = BatchClock.of(estate, known)
-    placed = place_runs(runs, launches, dial.clock, estate.account)
+    dial = BatchClock.of(estate, context)
+    placed = place_runs(runs, launches, dial.clock, estate.log)
     runs_of: dict[DagLaunch, list[PlacedRun]] = {launch: [] for launch in launches}
     for each in sorted(placed, key=lambda each: (each.date, each.repeat)):
         runs_of[each.launch].append(each)
@@ -63,8 +63,8 @@ def read(location: str, known: Known) -> Source:
     add_site_limits(runs_of, estate)
 
     reader = HistoryReader(location, launches, estate.entries, links, dial.clock)
-    history = reader.history(placed, estate.account)
-    return replace(lower(estate, known, dial), history=history, reread=reader)
+    history = reader.history(placed, estate.log)
+    return replace(lower(estate, context, dial), history=history, reread=reader)
 
 
 def _current_dags(database: Database, estate: Estate, place: Place) -> dict[str, Dag]:
@@ -74,13 +74,13 @@ def _current_dags(database: Database, estate: Estate, place: Place) -> dict[str,
         raise InputError("the database holds no serialized DAG with tasks")
     if current := [dag for dag in dags if not dag.is_gone]:
         for dag in filter(lambda dag: dag.is_gone, dags):
-            estate.account.skipped("DAGs whose files are gone are left out", place, dag.dag_id)
+            estate.log.skipped("DAGs whose files are gone are left out", place, dag.dag_id)
     return {dag.dag_id: dag for dag in current or dags}
 
 
 def _account_for(launch: DagLaunch, estate: Estate) -> None:
     dag, entry = launch.dag, launch.entry
-    estate.account.modelled("DAGs", entry.name == dag.dag_id)
+    estate.log.modelled("DAGs", entry.name == dag.dag_id)
     estate.check_keys(entry, dag.unread, ())
     if dag.version > NEWEST_VERSION:
         what = f"serialization version {dag.version} is read as version {NEWEST_VERSION}"
@@ -88,7 +88,7 @@ def _account_for(launch: DagLaunch, estate: Estate) -> None:
     entry.unsupported += ["fail_fast=True"] * dag.fail_fast
     if dag.max_active_runs == 1 and entry.name != dag.dag_id:
         how = "`max_active_runs` does not keep apart runs that different tasks start"
-        estate.account.approximated(how, entry.place, entry.name)
+        estate.log.approximated(how, entry.place, entry.name)
 
 
 def _first_due(launch: DagLaunch, dial: BatchClock) -> tuple[bool, float]:
@@ -103,7 +103,7 @@ def _switch_off(launches: Sequence[DagLaunch], runs: Sequence[DagRun], estate: E
     for idle, state in ((paused, "paused"), (unstarted, "without a schedule")):
         if idle.issuperset(running):
             remark = f"all DAGs are {state}, but are taken to run"
-            estate.account.assumed(remark, running[0].entry.place, *(e.entry.name for e in running))
+            estate.log.assumed(remark, running[0].entry.place, *(e.entry.name for e in running))
             for each in running:
                 each.entry.unsupported.append(f"the DAG is {state}")
         else:
@@ -115,6 +115,6 @@ def _switch_off(launches: Sequence[DagLaunch], runs: Sequence[DagRun], estate: E
         if launch not in unstarted and is_awaited and dag.dag_id in lately:
             entry.hold = True
             remark = "paused DAGs that have SLAs and ran lately are on hold"
-            estate.account.assumed(remark, entry.place, entry.name)
+            estate.log.assumed(remark, entry.place, entry.name)
         else:
             entry.days = NO_DAY

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.runs import CLOCK_SKEW, DagRun
 from restart_dask.formats.airflow.timetables import date_of, time_of_day, zone_of
 from restart_dask.formats.estate.days import EVERY_DAY
 from restart_dask.formats.estate.times import DAY, HOUR
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.model.clock import Clock
 from restart_dask.model.history import Status
 
@@ -46,7 +46,7 @@ class _Signal(NamedTuple):
 
 
 def place_runs(
-    runs: Sequence[DagRun], launches: Sequence[DagLaunch], clock: Clock, account: Account
+    runs: Sequence[DagRun], launches: Sequence[DagLaunch], clock: Clock, log: ImportLog
 ) -> list[PlacedRun]:
     """`runs` are in the order in which they were made, so each comes after its cause."""
     of_dag: dict[str, list[DagLaunch]] = {}
@@ -63,7 +63,7 @@ def place_runs(
         if event := _take_cause(run, events[name]):
             own = _after(event, run)
         elif run.kind in _BY_HAND and name in regular:
-            account.skipped("manual runs and backfills are left out", place, name)
+            log.skipped("manual runs and backfills are left out", place, name)
             continue
         else:
             own = _by_the_clock(run, of_dag[name], clock)
@@ -71,7 +71,7 @@ def place_runs(
         if earlier is not own and len(own.launch.causes) > 1:
             placed[own.launch, own.date, own.repeat] = own
         if earlier is not own:
-            account.skipped("runs beyond those that the batch has are left out", place, name)
+            log.skipped("runs beyond those that the batch has are left out", place, name)
         for event in _events(own, started_by.get(own.launch, ())):
             events[event.launch.dag.dag_id].append(event)
     return list(placed.values())

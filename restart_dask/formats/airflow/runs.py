@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.airflow.database import Database, seconds
 from restart_dask.formats.airflow.serialized import Dag
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place
 from restart_dask.model.history import Status
 
@@ -87,12 +87,12 @@ class DagRun:
 def read_runs(
     database: Database,
     dags: Mapping[str, Dag],
-    account: Account,
+    log: ImportLog,
     place: Place,
     since: float | None = None,
 ) -> list[DagRun]:
     """The runs in which something has happened, in the order in which they were made."""
-    runs = dict(_dag_runs(database, dags, account, place, since))
+    runs = dict(_dag_runs(database, dags, log, place, since))
     first_checks = _first_checks(database, since)
     rows: dict[tuple[DagRun, str], list[tuple[Any, bool]]] = {}
     # Airflow 2.9 keeps earlier tries only in `task_fail`; 3.4 keeps all in `task_instance`.
@@ -107,7 +107,7 @@ def read_runs(
         for row, _ in own:
             if row.state not in (*_STATUSES, *_PENDING, *_NOT_RUN):
                 what = f"tries in the unknown state '{row.state}' are left out"
-                account.unsupported(what, place, f"{row.dag_id}.{task_id}")
+                log.unsupported(what, place, f"{row.dag_id}.{task_id}")
         _add_task(run, task_id, own, first_checks)
     for run in runs.values():
         _complete_ends(run)
@@ -115,7 +115,7 @@ def read_runs(
 
 
 def _dag_runs(
-    database: Database, dags: Mapping[str, Dag], account: Account, place: Place, since: float | None
+    database: Database, dags: Mapping[str, Dag], log: ImportLog, place: Place, since: float | None
 ) -> Iterator[tuple[tuple[str, str], DagRun]]:
     dates = ("run_after", "data_interval_end", "logical_date execution_date", "queued_at")
     columns = ("dag_id", "run_id", "run_type", "state", "start_date", "end_date", *dates)
@@ -124,7 +124,7 @@ def _dag_runs(
             continue
         if row.run_type not in _RUN_TYPES:
             what = f"runs of the unknown type '{row.run_type}' are taken as manual"
-            account.unsupported(what, place, dag.dag_id)
+            log.unsupported(what, place, dag.dag_id)
         kind = row.run_type if row.run_type in _RUN_TYPES else "manual"
         # Under an interval timetable a run is due at the end of its interval.
         scheduled = row.run_after if kind == "scheduled" else None

@@ -104,7 +104,7 @@ def _sense(
         names = [other.entry.name] if is_whole else map(other.job, targets)
         # Where two DAGs sense each other, the earlier one must mean an earlier night.
         sensor.condition = every([sensor.condition, *(Completed(n, "passes", 1) for n in names)])
-    estate.account.approximated(how, sensor.place, sensor.name)
+    estate.log.approximated(how, sensor.place, sensor.name)
 
 
 def _passes_before(
@@ -127,7 +127,7 @@ def _classify(
     entry.unsupported.append(f"the condition of its {task.operator or 'sensor'}")
     if task.external_dag_id:
         what = f"what it awaits in '{task.external_dag_id}' cannot be told, so it is an input"
-        estate.account.unsupported(what, entry.place, entry.name)
+        estate.log.unsupported(what, entry.place, entry.name)
     before = (launch.dag.by_id[name] for name in launch.dag.upstream[task.task_id])
     if _FIXED_WAIT.search(task.operator):
         entry.fixed = True
@@ -136,10 +136,10 @@ def _classify(
     elif all(each.is_sensor for each in before) or not _watches_own_work(task, runs):
         entry.kind = "wait"
         remark = "these sensors wait for inputs that arrive by the clock; see `external`"
-        estate.account.assumed(remark, entry.place, entry.name)
+        estate.log.assumed(remark, entry.place, entry.name)
     else:
         remark = "these sensors follow work that the batch set off; see `external`"
-        estate.account.assumed(remark, entry.place, entry.name)
+        estate.log.assumed(remark, entry.place, entry.name)
 
 
 def _watches_own_work(task: Task, runs: Sequence[PlacedRun]) -> bool:

@@ -62,7 +62,7 @@ def add_site_limits(runs: Mapping[DagLaunch, Sequence[PlacedRun]], estate: Estat
         for entry in entries:
             entry.pools[pool] = 1
         remark = f"the site's limits are not stored; the host '{pool}' has {size} slots: {why}"
-        estate.account.assumed(remark, next(iter(runs)).entry.place)
+        estate.log.assumed(remark, next(iter(runs)).entry.place)
 
 
 def _midst(span: Span) -> float:

@@ -50,7 +50,7 @@ def add_tasks(launch: DagLaunch, runs: Sequence[DagRun], estate: Estate) -> None
         if (task.start_date, task.end_date) != (dag.start_date, dag.end_date):
             days = lifetime(launch.entry, dag, task, last_due)
             entry.days = None if days == EVERY_DAY else days
-        estate.account.modelled("sensors" if task.is_sensor else "tasks")
+        estate.log.modelled("sensors" if task.is_sensor else "tasks")
         _add_retries(entry, task, recent, estate)
         _add_past(entry, task, recent, estate)
         _account_for(entry, task, estate)
@@ -64,7 +64,7 @@ def add_tasks(launch: DagLaunch, runs: Sequence[DagRun], estate: Estate) -> None
                 if group.loop
                 else "in a mapped group, a task waits for every instance of the one before it"
             )
-            estate.account.approximated(how, launch.entry.place, *map(launch.job, group.task_ids))
+            estate.log.approximated(how, launch.entry.place, *map(launch.job, group.task_ids))
         for task_id in filter(dag.by_id.__contains__, group.task_ids if group.loop else ()):
             estate.entries[launch.job(task_id)].unsupported.append(f"the loop '{group.group_id}'")
 
@@ -178,7 +178,7 @@ def _add_retries(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estat
     if entry.retries and task.retry_exponential_backoff:
         entry.retry_delay = min(2 * task.retry_delay, task.max_retry_delay or inf)
         how = "under exponential backoff, each retry waits as long as the first may"
-        estate.account.approximated(how, entry.place, entry.name)
+        estate.log.approximated(how, entry.place, entry.name)
     if task.execution_timeout and not task.is_sensor:
         # A try's recorded time includes its start-up, and its timeout does not.
         lengths, allowed = _successes(task.task_id, runs), task.execution_timeout + START_UP_SECONDS
@@ -199,14 +199,14 @@ def _add_past(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) 
         last and last.status in (Status.FAILED, Status.KILLED) and not last.retries_left
     )
     fate = "holds the task, as its last run failed" if entry.hold else "is taken to be met"
-    estate.account.approximated(f"`{setting}` {fate}", entry.place, entry.name)
+    estate.log.approximated(f"`{setting}` {fate}", entry.place, entry.name)
 
 
 def _add_copies(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) -> None:
     counts = [run.widths[task.task_id] for run in runs if task.task_id in run.widths]
     if not (task.is_mapped or (runs and task.task_id in runs[-1].widths)):
         return
-    estate.account.modelled("mapped tasks")
+    estate.log.modelled("mapped tasks")
     entry.unsupported.append("the arguments of each mapped instance")
     if written := _written_count(task):
         entry.copies = written
@@ -215,7 +215,7 @@ def _add_copies(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate
         entry.copy_chances = tuple(round(mean(n > index for n in counts), 3) for index in optional)
     else:
         how = "no run shows how many instances a mapped task has, so it has one"
-        estate.account.approximated(how, entry.place, entry.name)
+        estate.log.approximated(how, entry.place, entry.name)
 
 
 def _written_count(task: Task) -> int:

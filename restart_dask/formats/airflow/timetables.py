@@ -80,7 +80,7 @@ def add_timetable(
     entry: Entry, dag: Dag, table: Timetable, runs: Sequence[DagRun], estate: Estate
 ) -> None:
     """Give a DAG's entry its zone, starts and days."""
-    account = estate.account
+    log = estate.log
     written = table.timezone or dag.timezone or "UTC"
     entry.zone = _zone_name(written)
     if entry.zone is None:
@@ -90,12 +90,12 @@ def add_timetable(
         return
     anchor = dues[-1] if dues else dag.next_due or dag.start_date
     if table.kind in _CRON and _add_cron(entry, table.expressions):
-        account.modelled("cron schedules")
+        log.modelled("cron schedules")
     elif table.kind.startswith("Delta") and anchor and _add_delta(entry, table, anchor):
         how = "an interval is kept on the wall clock of its last run, also when the clocks change"
-        account.approximated(how, entry.place, entry.name)
+        log.approximated(how, entry.place, entry.name)
     elif table.kind == "EventsTimetable" and _add_events(entry, table):
-        account.modelled("event timetables")
+        log.modelled("event timetables")
     else:
         if not add_habit(entry, dues, is_certain=True):
             _add_cron(entry, table.expressions)

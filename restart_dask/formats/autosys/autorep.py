@@ -11,10 +11,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.autosys.calendars import calendar_date
 from restart_dask.formats.files import read_text, reporting
-from restart_dask.formats.source import Known, Place, Source
+from restart_dask.formats.import_log import ImportLog
+from restart_dask.formats.source import Place, ReadContext, Source
 from restart_dask.model.clock import parse_zone
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History, Status, Try
@@ -55,19 +55,19 @@ class _ReportRow:
     events: list[_Event] = field(default_factory=list)
 
 
-def read(path: str, known: Known) -> Source:
-    return Reports([path], known).as_source()
+def read(path: str, context: ReadContext) -> Source:
+    return Reports([path], context).as_source()
 
 
 class Reports:
     """The rows of some files of reports."""
 
-    def __init__(self, paths: Sequence[str], known: Known) -> None:
-        self._account = Account()
+    def __init__(self, paths: Sequence[str], context: ReadContext) -> None:
+        self._log = ImportLog()
         self._rows: list[_ReportRow] = []
         for path in paths:
             with reporting(Path(path)):
-                self._rows += _rows(read_text(Path(path)), known, self._account, path)
+                self._rows += _rows(read_text(Path(path)), context, self._log, path)
 
     def states(self) -> dict[str, tuple[str, Place]]:
         """The jobs whose latest row has them on ice, on hold or bypassed."""
@@ -96,20 +96,20 @@ class Reports:
             found = [] if row.name in boxes else list(_tries(row))
             if not found:
                 why = "are of boxes" if row.name in boxes else "show no run, or a bypassed one"
-                self._account.skipped(f"rows of the report that {why}", row.place, row.name)
+                self._log.skipped(f"rows of the report that {why}", row.place, row.name)
             for each in found:
                 if each.status != Status.RUNNING or (each.job, each.start) not in tries:
                     tries[each.job, each.start] = each
-        return Source(history=History.of(tries.values()), notes=self._account.notes())
+        return Source(history=History.of(tries.values()), notes=self._log.notes())
 
 
-def _rows(text: str, known: Known, account: Account, path: str) -> list[_ReportRow]:
+def _rows(text: str, context: ReadContext, log: ImportLog, path: str) -> list[_ReportRow]:
     rows: list[_ReportRow] = []
     report = 0
     for number, line in enumerate(text.replace("\N{NO-BREAK SPACE}", " ").split("\n"), 1):
         try:
             if row := _ROW.fullmatch(line):
-                start, end = (row[key] and _moment(row[key], known) for key in ("start", "end"))
+                start, end = (row[key] and _moment(row[key], context) for key in ("start", "end"))
                 fields = (
                     start or None,
                     end or None,
@@ -122,12 +122,12 @@ def _rows(text: str, known: Known, account: Account, path: str) -> list[_ReportR
             elif line.lstrip().lower().startswith("job name"):
                 report = number
             elif rows and (event := _EVENT.match(line)):
-                at = _moment(event["at"], known)
+                at = _moment(event["at"], context)
                 rows[-1].events.append(_Event(event["state"], at, int(event["number"])))
             elif rows and not _DECORATION.match(line) and re.search(r"\s\d+[/.-]\d", line):
                 raise InputError("this is not a whole row of the report; is the file cut short?")
             elif not _DECORATION.match(line):
-                account.skipped("lines that are no rows of the report", Place(path, number))
+                log.skipped("lines that are no rows of the report", Place(path, number))
         except InputError as error:
             raise InputError(error.cause, line=number) from None
     if not rows:
@@ -135,14 +135,14 @@ def _rows(text: str, known: Known, account: Account, path: str) -> list[_ReportR
     return rows
 
 
-def _moment(text: str, known: Known) -> float:
+def _moment(text: str, context: ReadContext) -> float:
     date, clock = text.split()
     try:
         time = dt.time.fromisoformat(clock.zfill(len(clock) + (clock[1] == ":")))
     except ValueError:
         raise InputError(f"'{clock}' is not a time") from None
-    zone = parse_zone(known.timezone or "UTC")
-    return dt.datetime.combine(calendar_date(date, known.date_order), time, zone).timestamp()
+    zone = parse_zone(context.timezone or "UTC")
+    return dt.datetime.combine(calendar_date(date, context.date_order), time, zone).timestamp()
 
 
 def _tries(row: _ReportRow) -> Iterator[Try]:

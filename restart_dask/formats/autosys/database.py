@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.autosys.attributes import CALENDAR_VERBS
 from restart_dask.formats.autosys.jil import Statement
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.model.errors import InputError, did_you_mean
 
 _WITHOUT_EFFECT = re.compile(r"[a-z]+_(?:global|xinst|monbro|job_type|blob|glob|connectionprofile)")
@@ -14,7 +14,7 @@ _WITHOUT_EFFECT = re.compile(r"[a-z]+_(?:global|xinst|monbro|job_type|blob|glob|
 
 @dataclass
 class JilDatabase:
-    account: Account
+    log: ImportLog
     jobs: dict[str, Statement] = field(default_factory=dict)
     calendars: list[Statement] = field(default_factory=list)
     capacities: dict[tuple[str, str, str], Statement] = field(default_factory=dict)
@@ -48,14 +48,14 @@ class JilDatabase:
         earlier = self.jobs.get(job.name)
         if earlier and earlier.place.file == job.place.file:
             what = "a job is inserted twice; the duplicate is left out, as AutoSys refuses it"
-            self.account.unsupported(what, job.place, job.name)
+            self.log.unsupported(what, job.place, job.name)
             return
         if earlier:
-            self.account.assumed("a later file's job replaces an earlier one", job.place, job.name)
+            self.log.assumed("a later file's job replaces an earlier one", job.place, job.name)
         self.jobs[job.name] = job
 
     def _change(self, change: Statement) -> None:
-        self.account.modelled(change.verb)
+        self.log.modelled(change.verb)
         if change.name not in self.jobs:
             # Scripts often delete a job before they insert it.
             if change.verb == "update_job":

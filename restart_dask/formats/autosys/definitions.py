@@ -31,7 +31,7 @@ from restart_dask.formats.estate.lowering import lower
 from restart_dask.formats.estate.pools import keep_apart
 from restart_dask.formats.estate.times import DAY, BatchClock
 from restart_dask.formats.files import read_text, reporting
-from restart_dask.formats.source import Known, Place, Source
+from restart_dask.formats.source import Place, ReadContext, Source
 from restart_dask.model.errors import InputError, did_you_mean
 
 _MOST_TO_SUGGEST_FROM = 300
@@ -45,35 +45,35 @@ _NOT_FOLLOWED = {
 }
 
 
-def read(paths: Sequence[str], known: Known, reports: Sequence[str] = ()) -> Source:
+def read(paths: Sequence[str], context: ReadContext, reports: Sequence[str] = ()) -> Source:
     """Only `reports` tell which jobs an operator has put on ice or on hold."""
     estate = Estate(repeated_hour="second")
-    database = JilDatabase(estate.account)
+    database = JilDatabase(estate.log)
     for path in paths:
         with reporting(Path(path)):
             database.apply(statements(read_text(Path(path)), path))
     if not database.jobs:
         raise InputError("this defines no job; give it with the JIL of the jobs", file=paths[-1])
-    _add_entries(database, estate, known)
-    batch_clock = BatchClock.of(estate, known)
-    past = autorep.Reports(reports, replace(known, timezone=batch_clock.zone))
+    _add_entries(database, estate, context)
+    batch_clock = BatchClock.of(estate, context)
+    past = autorep.Reports(reports, replace(context, timezone=batch_clock.zone))
     states = {name: job.get("status").upper() for name, job in database.jobs.items()}
     for name, (state, place) in past.states().items():
         if name in states and state != states[name]:
             states[name] = state
-            estate.account.assumed(f"jobs stay {state}, as last reported", place, name)
+            estate.log.assumed(f"jobs stay {state}, as last reported", place, name)
     _add_states(states, estate)
     _Linker(database.jobs, states, estate).link()
-    source, history = lower(estate, known, batch_clock), past.as_source()
+    source, history = lower(estate, context, batch_clock), past.as_source()
     return replace(source, history=history.history, notes=source.notes + history.notes)
 
 
-def _add_entries(database: JilDatabase, estate: Estate, known: Known) -> None:
-    calendars = read_calendars(database.calendars, known.date_order)
+def _add_entries(database: JilDatabase, estate: Estate, context: ReadContext) -> None:
+    calendars = read_calendars(database.calendars, context.date_order)
     for job in database.jobs.values():
         entry = estate.entries[job.name] = _entry(job, database.jobs, estate)
         add_schedule(entry, job, calendars, estate)
-        add_load(entry, job, database, estate, known.sized_hosts)
+        add_load(entry, job, database, estate, context.sized_hosts)
         add_execution(entry, job)
         _add_timeout(entry, job, estate)
         _account_for_the_rest(entry, job, estate)
@@ -82,7 +82,7 @@ def _add_entries(database: JilDatabase, estate: Estate, known: Known) -> None:
         if statement.name in estate.entries:
             estate.unsupported(what, estate.entries[statement.name], statement.place)
         else:
-            estate.account.unsupported(what, statement.place, statement.name)
+            estate.log.unsupported(what, statement.place, statement.name)
 
 
 def _kind(job: Statement) -> Kind:
@@ -91,7 +91,7 @@ def _kind(job: Statement) -> Kind:
 
 def _entry(job: Statement, jobs: dict[str, Statement], estate: Estate) -> Entry:
     entry = Entry(job.name, job.place, _kind(job), job.get("box_name") or None)
-    estate.account.modelled({"box": "boxes", "wait": "file watchers"}.get(entry.kind, "jobs"))
+    estate.log.modelled({"box": "boxes", "wait": "file watchers"}.get(entry.kind, "jobs"))
     if entry.parent and entry.parent not in jobs:
         what = f"the box '{entry.parent}' is not in the export, so nothing holds its jobs back"
         estate.unsupported(what, entry, job.attributes["box_name"].place)
@@ -101,7 +101,7 @@ def _entry(job: Statement, jobs: dict[str, Statement], estate: Estate) -> Entry:
     entry.machine, entry.hold = job.get("machine") or None, is_on(job, "auto_hold")
     if entry.hold:
         remark = "jobs with `auto_hold` wait for an operator; `hold: false` in an overlay frees one"
-        estate.account.assumed(remark, job.attributes["auto_hold"].place, job.name)
+        estate.log.assumed(remark, job.attributes["auto_hold"].place, job.name)
     entry.retries = parsed(job, "n_retrys", whole_number) or 0
     entry.runtime = parsed(job, "avg_runtime", minutes)
     entry.max_run = parsed(job, "max_run_alarm", minutes)
@@ -124,7 +124,7 @@ def _account_for_the_rest(entry: Entry, job: Statement, estate: Estate) -> None:
             estate.unsupported(f"unknown attribute `{key}`", entry, attribute.place)
         elif key in _NOT_FOLLOWED and (job.get(key) if key == "box_failure" else is_on(job, key)):
             how = f"`{key}` is ignored: {_NOT_FOLLOWED[key]}"
-            estate.account.approximated(how, attribute.place, job.name)
+            estate.log.approximated(how, attribute.place, job.name)
             entry.unsupported.append(f"{key}: {job.get(key):.80}")
 
 
@@ -150,7 +150,7 @@ class _Linker:
         self, jobs: dict[str, Statement], states: Mapping[str, str], estate: Estate
     ) -> None:
         self._jobs, self._states = jobs, states
-        self._estate, self._account = estate, estate.account
+        self._estate, self._log = estate, estate.log
         self._has_schedule = any(entry.starts for entry in estate.entries.values())
         self._setters: dict[tuple[str, str], list[str]] = {}
         for name, job in jobs.items():
@@ -177,14 +177,14 @@ class _Linker:
         if isinstance(entry.condition, Constant):
             if entry.condition is not Constant.UNMET and not entry.starts:
                 remark = "jobs that no time or other job starts begin when the day opens"
-                self._account.assumed(remark, entry.place, entry.name)
+                self._log.assumed(remark, entry.place, entry.name)
                 if self._has_schedule and entry.days is None and not entry.unsupported:
                     entry.unsupported.append("no time or condition starts it: it is run by hand")
         elif (
             sum(isinstance(it, Completed) and it.lasts >= DAY for it in atoms(entry.condition)) > 1
         ):
             remark = "a condition without a lookback waits for tonight's run, not an earlier one"
-            self._account.assumed(remark, entry.place, entry.name)
+            self._log.assumed(remark, entry.place, entry.name)
 
     def _override_end(self, box: Entry) -> None:
         if (condition := self._condition(box, "box_success")) is None:
@@ -193,7 +193,7 @@ class _Linker:
         if awaited(condition):
             box.ends_when = condition
             how = "the box ends as soon as `box_success` holds"
-            self._account.approximated(how, place, box.name)
+            self._log.approximated(how, place, box.name)
         else:
             what = "`box_success` names no job of the export, so the box ends with its last job"
             self._estate.unsupported(what, box, place)
@@ -210,11 +210,11 @@ class _Linker:
     def _meaning(self, entry: Entry, box: str | None, place: Place, test: Test) -> Condition:
         if test.kind == "value" and (setters := self._setters.get((test.name, test.value))):
             how = f"v({test.name}) waits for tonight's run of a job whose command sets it"
-            self._account.approximated(how, place, entry.name)
+            self._log.approximated(how, place, entry.name)
             entry.unsupported.append(f"condition: {test.text}")
             return either(Completed(name, "passes", DAY) for name in setters)
         if test.kind == "value" or test.name not in self._jobs:
-            self._account.unsupported(self._outside(test), place, entry.name)
+            self._log.unsupported(self._outside(test), place, entry.name)
             entry.unsupported.append(f"condition: {test.text}")
             return Constant.OUTSIDE if test.is_normal else Constant.UNMET
         if test.kind == "notrunning":
@@ -225,9 +225,9 @@ class _Linker:
             entry.unsupported.append(f"condition: {test.text}")
         if test.kind == "exitcode":
             how = f"the exit code of '{test.name}' is taken to be 0"
-            self._account.approximated(how, place, entry.name)
+            self._log.approximated(how, place, entry.name)
         else:
-            self._account.modelled(f"conditions on {test.kind}")
+            self._log.modelled(f"conditions on {test.kind}")
         if not test.is_normal:
             return Failed(test.name)
         if self._states[test.name] == "ON_ICE":
@@ -237,12 +237,12 @@ class _Linker:
     def _end_of(self, test: Test, entry: Entry, box: str | None, place: Place) -> Completed:
         if test.lookback < math.inf:
             how = f"the lookback on '{test.name}' is taken to mean tonight's run"
-            self._account.approximated(how, place, entry.name)
+            self._log.approximated(how, place, entry.name)
         if self._outermost[test.name] == box:
             return Completed(test.name)
         if test.lookback == math.inf and (entry.parent or entry.starts):
             how = "a condition on a job outside the box means tonight's run, if that is due first"
-            self._account.approximated(how, place, entry.name)
+            self._log.approximated(how, place, entry.name)
         # A lookback of 0 is met by any end since this job's own, so in a loop by last night's.
         return Completed(
             test.name, "passes" if test.lookback >= DAY else "blocks", test.lookback or 1

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from restart_dask.formats import history_table
-from restart_dask.formats.source import Known, Source
+from restart_dask.formats.source import ReadContext, Source
 from restart_dask.formats.tables.table import SourceTable, read_table
 
 _USUAL = history_table.LAYOUT.columns
@@ -24,14 +24,14 @@ _STATUSES = dict.fromkeys(map(str, range(20)), "skipped") | {
 }
 
 
-def read(path: str, known: Known) -> Source:
-    return from_table(read_table(path, known, LAYOUT))
+def read(path: str, context: ReadContext) -> Source:
+    return from_table(read_table(path, context, LAYOUT))
 
 
 def from_table(table: SourceTable) -> Source:
     """Only beside `run_num` and `ntry` is a numbered status known to be one of AutoSys."""
     if "run_num" in table and "try" in table and table.header("status").casefold() == "status":
         table = replace(
-            table, known=replace(table.known, statuses=_STATUSES | table.known.statuses)
+            table, context=replace(table.context, statuses=_STATUSES | table.context.statuses)
         )
     return history_table.from_table(table)

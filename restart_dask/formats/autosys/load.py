@@ -38,7 +38,7 @@ def add_load(
             entry.pools[pool] = load
     elif load:
         remark = "`job_load` without `priority` holds no job back"
-        estate.account.assumed(remark, job.attributes["job_load"].place, job.name)
+        estate.log.assumed(remark, job.attributes["job_load"].place, job.name)
 
 
 def _max_load(machine: Statement) -> int:
@@ -69,7 +69,7 @@ def _add_resource(
         estate.unsupported(what, entry, job.attributes["resources"].place)
     elif kind == "T":
         # A threshold is only compared with: jobs take none of it.
-        estate.account.modelled("thresholds")
+        estate.log.modelled("thresholds")
         entry.hold |= amount > (size or 0)
     elif amount:
         entry.pools[pool] = amount

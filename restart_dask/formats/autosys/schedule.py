@@ -47,15 +47,15 @@ def minutes(text: str) -> float:
 def add_schedule(
     entry: Entry, job: Statement, calendars: Mapping[str, RunCalendar], estate: Estate
 ) -> None:
-    account = estate.account
+    log = estate.log
     written = [key for key in job.attributes if key in TIMES and job.get(key)]
     if not is_on(job, "date_conditions"):
         if written:
             remark = "times and days without `date_conditions: 1` are ignored, as AutoSys does"
-            account.assumed(remark, job.attributes[written[0]].place, job.name)
+            log.assumed(remark, job.attributes[written[0]].place, job.name)
         return
     for key in written:
-        account.modelled(key)
+        log.modelled(key)
     for one, other in (("start_times", "start_mins"), ("run_calendar", "days_of_week")):
         if one in written and other in written:
             what = f"AutoSys refuses `{other}` together with `{one}`; both are applied"
@@ -72,11 +72,11 @@ def add_schedule(
     if window := parsed(job, "run_window", _window):
         _add_window(entry, *window)
         how = "`run_window` holds a job back until it opens, but never makes it skip a night"
-        account.approximated(how, job.attributes["run_window"].place, job.name)
+        log.approximated(how, job.attributes["run_window"].place, job.name)
         entry.unsupported.append(f"run_window: {job.get('run_window')}")
     if len(entry.starts) > 1 and job.get("condition") and not entry.parent:
         how = "a start time that passes while the job waits for its condition is made up later"
-        account.approximated(how, job.attributes["condition"].place, job.name)
+        log.approximated(how, job.attributes["condition"].place, job.name)
         entry.unsupported.append("several start times beside a condition")
     if zone := job.get("timezone"):
         entry.zone = zone_named(zone)

@@ -15,14 +15,14 @@ from restart_dask.formats.estate.lowering import lower
 from restart_dask.formats.estate.pools import add_lock
 from restart_dask.formats.files import reporting
 from restart_dask.formats.readers import head_of
-from restart_dask.formats.source import Known, Source
+from restart_dask.formats.source import ReadContext, Source
 from restart_dask.model.errors import InputError
 
 _CONSTRUCTS = {"folder": "folders", "wait": "file watchers", "milestone": "dummy and SLA jobs"}
 
 
-def read(paths: Sequence[str], known: Known, past: Sequence[str] = ()) -> Source:
-    return lower(_estate(paths), known)
+def read(paths: Sequence[str], context: ReadContext, past: Sequence[str] = ()) -> Source:
+    return lower(_estate(paths), context)
 
 
 def _estate(paths: Sequence[str]) -> Estate:
@@ -34,7 +34,7 @@ def _estate(paths: Sequence[str]) -> Estate:
     for item in export.items:
         settle_command(item)
         item.entry.cycle = None if item.stops_cycle else item.entry.cycle
-    _schedule(export, estate, link(export.items, estate.account))
+    _schedule(export, estate, link(export.items, estate.log))
     _lock(export.items, estate)
     for item in export.items:
         entry = estate.entries[item.entry.name] = item.entry
@@ -46,10 +46,10 @@ def _estate(paths: Sequence[str]) -> Estate:
             remark = (
                 "jobs wait for an operator's confirmation; `hold: false` in an overlay gives it"
             )
-            estate.account.assumed(remark, entry.place, entry.name)
-        estate.account.modelled(_CONSTRUCTS.get(entry.kind, "jobs"))
+            estate.log.assumed(remark, entry.place, entry.name)
+        estate.log.modelled(_CONSTRUCTS.get(entry.kind, "jobs"))
         for is_unsupported, text, place in item.doubts:
-            note = estate.account.unsupported if is_unsupported else estate.account.approximated
+            note = estate.log.unsupported if is_unsupported else estate.log.approximated
             note(text, place, entry.name)
     return estate
 
@@ -67,7 +67,7 @@ def _merged(paths: Sequence[str], estate: Estate) -> Export:
                 kept.append(item)
             elif not item.folder:
                 remark = "folders that a later file replaces"
-                estate.account.skipped(remark, item.entry.place, item.title)
+                estate.log.skipped(remark, item.entry.place, item.title)
         whole = Export(
             kept + export.items, whole.calendars | export.calendars, whole.rules | export.rules
         )
@@ -110,18 +110,18 @@ def _schedule(export: Export, estate: Estate, forced: Container[Item]) -> None:
             item.unsupported(problem)
         if any(word.isdigit() for word in item.when.weekdays):
             remark = "weekday 1 is Monday, though a site may count otherwise"
-            estate.account.assumed(remark, entry.place, entry.name)
+            estate.log.assumed(remark, entry.place, entry.name)
         if any(each in forced for each in item.lineage):
             continue
         if item.is_unscheduled:
             entry.days = NO_DAY
         elif item.is_manual:
             remark = "folders without automatic ordering are ordered on the days of their jobs"
-            estate.account.assumed(remark, entry.place, entry.name)
+            estate.log.assumed(remark, entry.place, entry.name)
             entry.unsupported.append(f"the folder '{item.title}' is ordered by hand")
         elif not item.is_dated and not entry.is_container:
             remark = "jobs without scheduling criteria run every day"
-            estate.account.assumed(remark, entry.place, entry.name)
+            estate.log.assumed(remark, entry.place, entry.name)
             entry.unsupported += ["it has no scheduling criteria"] * item.lacks_days
 
 

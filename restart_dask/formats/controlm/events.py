@@ -3,7 +3,6 @@
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.controlm.items import DatedEvent, Item, Outcome
 from restart_dask.formats.controlm.when import When
 from restart_dask.formats.estate.conditions import (
@@ -17,6 +16,7 @@ from restart_dask.formats.estate.conditions import (
     left_to_right,
 )
 from restart_dask.formats.estate.times import DAY
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.model.errors import InputError
 
 
@@ -26,7 +26,7 @@ class _Producer(NamedTuple):
     outcome: Outcome
 
 
-def link(items: Sequence[Item], account: Account) -> Container[Item]:
+def link(items: Sequence[Item], log: ImportLog) -> Container[Item]:
     """Set the condition of each item's entry, and return those that run when they are forced."""
     producers: dict[str, list[_Producer]] = {}
     for item in items:
@@ -34,9 +34,7 @@ def link(items: Sequence[Item], account: Account) -> Container[Item]:
             producers.setdefault(event.name, []).append(_Producer(item, event.date, outcome))
     forced = _forced(items)
     for item in items:
-        account.modelled(
-            "waits for events", sum(isinstance(each, DatedEvent) for each in item.waits)
-        )
+        log.modelled("waits for events", sum(isinstance(each, DatedEvent) for each in item.waits))
         flows = (_end_of(before, item) for before in item.follows)
         ordered = either(forced[item]) if item in forced else Constant.MET
         used_up = (each.name in item.deletes for each in item.waits if isinstance(each, DatedEvent))

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import filterfalse
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.dbt.artifacts import RunResults
 from restart_dask.formats.dbt.sequences import ScriptLine, ScriptRun
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place
 from restart_dask.model.history import History, Status, Try
 
@@ -25,7 +25,7 @@ _NOT_RUN = ("skipped", "no-op")
 
 
 def history_of(
-    runs: Sequence[ScriptRun], names: JobNames, account: Account, *, is_timed: bool
+    runs: Sequence[ScriptRun], names: JobNames, log: ImportLog, *, is_timed: bool
 ) -> History:
     """dbt has no schedule. Until the day's opening is known, its clock times would mean nothing."""
     main = max(names, key=lambda command: len(names[command]))
@@ -35,15 +35,15 @@ def history_of(
     for run in own:
         seen[run.date] += 1
         label = str(seen[run.date]) if max(counts.values()) > 1 else ""
-        tries += [each._replace(run=label) for each in _tries(run, names, account)]
+        tries += [each._replace(run=label) for each in _tries(run, names, log)]
     if max(counts.values()) > 1:
         remark = "dbt ran several times in a day; the batch is one such run"
-        account.assumed(remark, Place(own[-1].invocations[0].file))
+        log.assumed(remark, Place(own[-1].invocations[0].file))
     measured = {each.job for each in tries if each.status == Status.SUCCESS}
     for run in filterfalse(set(own).__contains__, runs):
         remark = "runs apart from the usual commands only give run times that those lack"
-        account.skipped(remark, Place(run.invocations[0].file))
-        others = _tries(run, {command: {} for command in run.steps}, account)
+        log.skipped(remark, Place(run.invocations[0].file))
+        others = _tries(run, {command: {} for command in run.steps}, log)
         tries += [
             each._replace(start=None, end=None, run=f"at {run.invocations[0].began:.0f}")
             for each in others
@@ -52,23 +52,23 @@ def history_of(
     return History.of(each if is_timed else each._replace(start=None, end=None) for each in tries)
 
 
-def _tries(run: ScriptRun, names: JobNames, account: Account) -> Iterator[Try]:
+def _tries(run: ScriptRun, names: JobNames, log: ImportLog) -> Iterator[Try]:
     ended = None
     for command, invocations in run.steps.items():
         if command not in names:
             remark = "commands that seldom run are left out"
-            account.skipped(remark, Place(invocations[0].file), *sorted(invocations[0].selected))
+            log.skipped(remark, Place(invocations[0].file), *sorted(invocations[0].selected))
         elif ended is not None and START_UP in names[command]:
             began = max(ended, invocations[0].began)
             yield Try(names[command][START_UP], ended, began, date=run.date, runtime=began - ended)
         ended = invocations[-1].ended
-        for node, tries in _by_node(invocations, account).items() if command in names else ():
+        for node, tries in _by_node(invocations, log).items() if command in names else ():
             job = names[command].get(node, node)
             for number, each in enumerate(tries, 1):
                 yield each._replace(job=job, date=run.date, number=number)
 
 
-def _by_node(invocations: list[RunResults], account: Account) -> dict[str, list[Try]]:
+def _by_node(invocations: list[RunResults], log: ImportLog) -> dict[str, list[Try]]:
     """The tries of one invocation and its retries."""
     tries: dict[str, list[Try]] = {}
     done_in_part: set[str] = set()
@@ -77,7 +77,7 @@ def _by_node(invocations: list[RunResults], account: Account) -> dict[str, list[
         for result in invocation.results:
             node, runtime = result.unique_id, result.execution_time
             if result.status not in _STATUSES:
-                report = account.skipped if result.status in _NOT_RUN else account.unsupported
+                report = log.skipped if result.status in _NOT_RUN else log.unsupported
                 report(f"results with the status '{result.status}' have no run time", place, node)
                 continue
             own = tries.setdefault(node, [])

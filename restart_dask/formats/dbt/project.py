@@ -6,7 +6,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.dbt import graph
 from restart_dask.formats.dbt.artifacts import (
     NODE_TYPES,
@@ -19,7 +18,8 @@ from restart_dask.formats.dbt.artifacts import (
 from restart_dask.formats.dbt.history import START_UP, JobNames, history_of
 from restart_dask.formats.dbt.sequences import ScriptLine, real_work, script_runs, usual_script
 from restart_dask.formats.files import reporting
-from restart_dask.formats.source import Known, Place, Source
+from restart_dask.formats.import_log import ImportLog
+from restart_dask.formats.source import Place, ReadContext, Source
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
 from restart_dask.model.history import History
 from restart_dask.model.overlay import Overlay
@@ -31,11 +31,11 @@ _RECENT = 3
 """A command has the nodes of so many of its latest invocations, as one may be cut short."""
 
 
-def read(paths: Sequence[str], known: Known, histories: Sequence[str] = ()) -> Source:
+def read(paths: Sequence[str], context: ReadContext, histories: Sequence[str] = ()) -> Source:
     """Run results tell what the batch is, so those given as `histories` count here too."""
-    account = Account()
+    log = ImportLog()
     defining = [read_artifact(path) for path in paths]
-    manifest = _latest([each for each in defining if isinstance(each, Manifest)], account)
+    manifest = _latest([each for each in defining if isinstance(each, Manifest)], log)
     by_id = {
         each.metadata.invocation_id or each.began: each
         for each in (*defining, *map(read_artifact, histories))
@@ -44,26 +44,26 @@ def read(paths: Sequence[str], known: Known, histories: Sequence[str] = ()) -> S
     invocations = sorted(by_id.values(), key=lambda each: each.began)
     artifacts: list[Manifest | RunResults] = [*filter(None, [manifest]), *invocations]
     for what, file in {what: each.file for each in artifacts for what in unknowns(each)}.items():
-        account.unsupported(what, Place(file))
+        log.unsupported(what, Place(file))
 
-    opens = parse_opening(known.opens) if known.opens else None
-    clock = Clock(parse_zone(known.timezone or "UTC"), opens)
-    runs = script_runs(real_work(invocations, account), clock)
+    opens = parse_opening(context.opens) if context.opens else None
+    clock = Clock(parse_zone(context.timezone or "UTC"), opens)
+    runs = script_runs(real_work(invocations, log), clock)
     script = usual_script(runs) if runs else [ScriptLine()]
-    names = _job_names(_nodes(script, manifest, invocations, account))
-    history = history_of(runs, names, account, is_timed=bool(opens)) if runs else History.of()
+    names = _job_names(_nodes(script, manifest, invocations, log))
+    history = history_of(runs, names, log, is_timed=bool(opens)) if runs else History.of()
     if manifest is None:
-        return Source(history=history, notes=account.notes())
+        return Source(history=history, notes=log.notes())
     with reporting(Path(manifest.file)):
-        overlay = _batch(manifest, names, known, account)
+        overlay = _batch(manifest, names, context, log)
     places = dict.fromkeys(overlay.jobs, Place(manifest.file))
-    return Source(overlay, history, account.notes(), places=places)
+    return Source(overlay, history, log.notes(), places=places)
 
 
-def _latest(manifests: list[Manifest], account: Account) -> Manifest | None:
+def _latest(manifests: list[Manifest], log: ImportLog) -> Manifest | None:
     latest = max(reversed(manifests), key=lambda each: each.metadata.generated_at, default=None)
     for other in (each for each in manifests if each is not latest):
-        account.skipped("of several manifests only the latest is used", Place(other.file))
+        log.skipped("of several manifests only the latest is used", Place(other.file))
     return latest
 
 
@@ -71,7 +71,7 @@ def _nodes(
     script: list[ScriptLine],
     manifest: Manifest | None,
     invocations: list[RunResults],
-    account: Account,
+    log: ImportLog,
 ) -> dict[ScriptLine, set[str]]:
     """What each command lately ran, and new nodes that it is going to."""
     chosen = {
@@ -81,37 +81,37 @@ def _nodes(
     if manifest is None:
         return chosen
     nodes, place = manifest.all_nodes, Place(manifest.file)
-    runnable = _runnable(manifest, account)
+    runnable = _runnable(manifest, log)
     results = (it for each in invocations for it in each.results if it.status != "no-op")
     ran = {result.unique_id for result in results}
     if strangers := sorted(ran - nodes.keys()):
-        account.skipped("results of nodes that the manifest does not have", place, *strangers)
+        log.skipped("results of nodes that the manifest does not have", place, *strangers)
     left = runnable.difference(*chosen.values())
     for command, own in chosen.items():
         if len({each.selected for each in command.invocations[-_RECENT:]}) > 1:
-            account.approximated("the runs selected different nodes; the batch has them all", place)
+            log.approximated("the runs selected different nodes; the batch has them all", place)
         types = command.invocations[-1].whole_types if command.invocations else NODE_TYPES["build"]
         new = {name for name in left if nodes[name].resource_type in types}
         if unrun := sorted(new - ran) if invocations else []:
-            account.approximated("nodes without results need a run time", place, *unrun)
+            log.approximated("nodes without results need a run time", place, *unrun)
         hooks = {name for name in own & nodes.keys() if nodes[name].resource_type == "operation"}
         chosen[command], left = own & runnable | new | hooks, left - new
     if left:
         how = "nodes that the usual runs do not select are left out"
-        account.approximated(how, place, *sorted(left))
+        log.approximated(how, place, *sorted(left))
     return chosen
 
 
-def _runnable(manifest: Manifest, account: Account) -> set[str]:
+def _runnable(manifest: Manifest, log: ImportLog) -> set[str]:
     nodes, place = manifest.all_nodes, Place(manifest.file)
-    account.modelled("ephemeral models", sum(node.is_ephemeral for node in nodes.values()))
+    log.modelled("ephemeral models", sum(node.is_ephemeral for node in nodes.values()))
     for name, node in nodes.items():
         config, kind = node.config, node.resource_type
         if kind not in (*NODE_TYPES["build"], *_NEVER_QUEUED):
-            account.unsupported(f"nodes of the type '{kind}' are left out", place, name)
+            log.unsupported(f"nodes of the type '{kind}' are left out", place, name)
         if config.incremental_strategy == "microbatch" and config.concurrent_batches is not False:
             how = "a microbatch model takes one thread, though its batches may take more"
-            account.approximated(how, place, name)
+            log.approximated(how, place, name)
     return {
         name
         for name, node in nodes.items()
@@ -135,16 +135,16 @@ def _job_names(nodes: Mapping[ScriptLine, set[str]]) -> JobNames:
     return names
 
 
-def _batch(manifest: Manifest, names: JobNames, known: Known, account: Account) -> Overlay:
-    hosts, host_of = _hosts(list(names), Place(manifest.file), known, account)
+def _batch(manifest: Manifest, names: JobNames, context: ReadContext, log: ImportLog) -> Overlay:
+    hosts, host_of = _hosts(list(names), Place(manifest.file), context, log)
     jobs: dict[str, dict[str, Any]] = {}
     last: list[str] = []
     for command, own in names.items():
         added: dict[str, dict[str, Any]] = {}
         if START_UP in own:
-            account.modelled("commands that follow another")
+            log.modelled("commands that follow another")
             added[own[START_UP]] = {"after": last, "runtime": 0.0, "levers": []}
-        added |= _jobs(manifest, command, own, host_of[command], [*added], account)
+        added |= _jobs(manifest, command, own, host_of[command], [*added], log)
         awaited = {name for keys in added.values() for name in keys["after"]}
         last = [name for name in added if name not in awaited]
         days = command.days and command.days.model_dump(exclude_unset=True)
@@ -161,7 +161,7 @@ def _jobs(
     names: Mapping[str, str],
     host: str,
     after: list[str],
-    account: Account,
+    log: ImportLog,
 ) -> dict[str, dict[str, Any]]:
     """The keys of one command's jobs: hooks, then nodes on its threads, then hooks."""
     nodes = {name: manifest.all_nodes[name] for name in names if name != START_UP}
@@ -178,9 +178,7 @@ def _jobs(
     parents |= dict.fromkeys(last[:1], leaves)
     jobs: dict[str, dict[str, Any]] = {}
     for name in (*first, *waits, *last):
-        account.modelled(
-            f"{nodes[name].resource_type}s".replace("operation", "hook").replace("_", " ")
-        )
+        log.modelled(f"{nodes[name].resource_type}s".replace("operation", "hook").replace("_", " "))
         keys = jobs[names[name]] = {"after": [names[it] for it in parents.get(name, ())] or after}
         keys |= {"host": host} if name in waits else {}
         keys |= {"queue_priority": 1} if name in in_a_thread else {}
@@ -196,12 +194,12 @@ def _hooks(nodes: Mapping[str, Node], tag: str) -> list[str]:
 
 
 def _hosts(
-    script: list[ScriptLine], place: Place, known: Known, account: Account
+    script: list[ScriptLine], place: Place, context: ReadContext, log: ImportLog
 ) -> tuple[dict[str, Any], dict[ScriptLine, str]]:
     """The largest command's threads are the host `dbt`. Another number is a host of its own."""
     if not script[0].invocations:
-        if HOST not in known.sized_hosts:
-            account.unsupported(f"the number of threads is unknown: give '{HOST}' `slots`", place)
+        if HOST not in context.sized_hosts:
+            log.unsupported(f"the number of threads is unknown: give '{HOST}' `slots`", place)
         return {}, dict.fromkeys(script, HOST)
     latest = {command: command.invocations[-1] for command in script}
     given = {
@@ -219,7 +217,7 @@ def _hosts(
         remark = (
             f"dbt has {seen} threads, the slots of the host '{HOST}': so many are in its results"
         )
-        account.assumed(remark, Place(unsaid[0].file))
+        log.assumed(remark, Place(unsaid[0].file))
     threads = {command: given[command] or seen for command in script}
     usual = threads[max(script, key=lambda command: len(latest[command].results))]
     host_of = {it: HOST if count == usual else f"{HOST}:{count}" for it, count in threads.items()}

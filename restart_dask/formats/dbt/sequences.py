@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.dbt.artifacts import RunResults
 from restart_dask.formats.estate.patterns import calendar_of
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.clock import Clock
@@ -52,7 +52,7 @@ class ScriptRun:
         return [invocation for own in self.steps.values() for invocation in own]
 
 
-def real_work(invocations: Sequence[RunResults], account: Account) -> list[RunResults]:
+def real_work(invocations: Sequence[RunResults], log: ImportLog) -> list[RunResults]:
     """Without those whose times say nothing of a night's."""
     targets = Counter(each.args.target for each in invocations)
     kept = []
@@ -67,7 +67,7 @@ def real_work(invocations: Sequence[RunResults], account: Account) -> list[RunRe
         else:
             kept.append(each)
         if what:
-            account.skipped(f"{what} are left out", Place(each.file))
+            log.skipped(f"{what} are left out", Place(each.file))
     return kept
 
 

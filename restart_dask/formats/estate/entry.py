@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from restart_dask.formats.account import Account
 from restart_dask.formats.estate.conditions import Condition, Constant
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError
@@ -101,7 +101,7 @@ class Entry:
 class Estate:
     """All the entries of an export, in its order."""
 
-    account: Account = field(default_factory=Account)
+    log: ImportLog = field(default_factory=ImportLog)
     entries: dict[str, Entry] = field(default_factory=dict)
     pool_sizes: dict[str, int] = field(default_factory=dict)
     order_dates: bool = False
@@ -120,7 +120,7 @@ class Estate:
 
     def unsupported(self, what: str, entry: Entry, place: Place | None = None) -> None:
         """Report a construct that neither a forecast nor `run` honours."""
-        self.account.unsupported(what, place or entry.place, entry.name)
+        self.log.unsupported(what, place or entry.place, entry.name)
         entry.unsupported.append(what)
 
     def check_keys(

@@ -22,7 +22,7 @@ from restart_dask.formats.estate.entry import Entry, Estate
 from restart_dask.formats.estate.pools import Precedence, as_hosts, hold_oversized, placement
 from restart_dask.formats.estate.steps import EstateStep, steps_of
 from restart_dask.formats.estate.times import BatchClock
-from restart_dask.formats.source import Known, Source
+from restart_dask.formats.source import ReadContext, Source
 from restart_dask.model.dependencies import AllOf, AnyOf, Dependency
 from restart_dask.model.job import Job, Repeat, Sla
 from restart_dask.model.levers import MOST_RESTARTS
@@ -44,14 +44,14 @@ class _Gate(NamedTuple):
     repeat: Repeat | None
 
 
-def lower(estate: Estate, known: Known, batch_clock: BatchClock | None = None) -> Source:
-    batch_clock = batch_clock or BatchClock.of(estate, known)
+def lower(estate: Estate, context: ReadContext, batch_clock: BatchClock | None = None) -> Source:
+    batch_clock = batch_clock or BatchClock.of(estate, context)
     calendars = Calendars()
     steps = steps_of(estate, batch_clock, calendars)
-    hold_oversized(estate, known.sized_hosts)
+    hold_oversized(estate, context.sized_hosts)
     gates = _gates(steps)
     waits = {key: Precedence(gate.after, gate.repeat) for key, gate in gates.items()}
-    hosts, pools = as_hosts(estate, known.sized_hosts, waits)
+    hosts, pools = as_hosts(estate, context.sized_hosts, waits)
     shown = _with_jobs(estate, steps, gates)
     process_of, processes = _processes(estate, steps, shown)
     jobs: dict[str, Job | None] = {}
@@ -69,11 +69,11 @@ def lower(estate: Estate, known: Known, batch_clock: BatchClock | None = None) -
         jobs[name] = Job(**_given(keys), **_own_keys(step))
     _account_for_idle(estate, steps)
     promised = sum(bool(job and job.sla) for job in jobs.values()) + len(processes)
-    estate.account.modelled("jobs and containers with SLAs", promised)
+    estate.log.modelled("jobs and containers with SLAs", promised)
     parts = {"timezone": batch_clock.zone, "opens": batch_clock.opens, "calendars": calendars.named}
     overlay = Overlay(**_given(parts | {"hosts": hosts, "processes": processes, "jobs": jobs}))
     places = {name: entry.place for name, entry in estate.entries.items()}
-    return Source(overlay, notes=estate.account.notes(estate.inside), places=places)
+    return Source(overlay, notes=estate.log.notes(estate.inside), places=places)
 
 
 def _given(keys: dict[str, Any]) -> dict[str, Any]:
@@ -211,7 +211,7 @@ def _processes(
         inner, *outer = [each for each in chain if each.name in slas] or chain[-1:]
         for container in outer:
             how = f"its SLA leaves out the jobs of '{inner.name}', which has one of its own"
-            estate.account.approximated(how, container.place, container.name)
+            estate.log.approximated(how, container.place, container.name)
         return inner.name
 
     entries = (estate.entries[name] for name in shown)
@@ -224,9 +224,9 @@ def _account_for_idle(estate: Estate, steps: dict[str, EstateStep]) -> None:
         if steps[name].days != NEVER:
             continue
         remark = "jobs that run only after a failure, or are switched off, have `days: never`"
-        estate.account.assumed(remark, entry.place, name)
+        estate.log.assumed(remark, entry.place, name)
         box = steps[entry.parent] if entry.parent else None
         is_held = box and box.entry.kind == "box" and box.days != NEVER and not box.entry.ends_when
         if box and is_held and entry.days is None:
             how = "a member that never starts would keep its box running; here the box ends"
-            estate.account.approximated(how, entry.place, name, box.entry.name)
+            estate.log.approximated(how, entry.place, name, box.entry.name)

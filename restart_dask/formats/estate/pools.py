@@ -46,7 +46,7 @@ def keep_apart(estate: Estate, pairs: Iterable[tuple[str, str]]) -> None:
         add_lock(estate, name, [estate.entries[name]], others)
         for entry in (entry for entry in others if name not in avoided_by.get(entry.name, ())):
             how = "one-sided exclusion is taken as mutual"
-            estate.account.approximated(how, entry.place, entry.name)
+            estate.log.approximated(how, entry.place, entry.name)
 
 
 def hold_oversized(estate: Estate, sized: Set[str]) -> None:
@@ -55,7 +55,7 @@ def hold_oversized(estate: Estate, sized: Set[str]) -> None:
         for pool, amount in entry.pools.items():
             if pool not in sized and amount > (size := estate.pool_sizes.get(pool, amount)):
                 how = f"a job that needs more than the {size} slots of '{pool}' is on hold"
-                estate.account.approximated(how, entry.place, entry.name)
+                estate.log.approximated(how, entry.place, entry.name)
                 entry.hold, entry.pools[pool] = True, 1
 
 
@@ -74,13 +74,13 @@ def as_hosts(
     room = dict.fromkeys(sized, 0.0)
     for pool, entries in users.items():
         if (size := estate.pool_sizes.get(pool)) is not None:
-            estate.account.modelled("pools and locks")
+            estate.log.modelled("pools and locks")
             if _greatest_demand(pool, entries, waits) > size:
                 hosts[pool] = Host(slots=max(size, 1))
                 room.setdefault(pool, size)
         elif room.setdefault(pool, inf):
             what = f"the size of the pool '{pool}' is not in the export: give that host `slots`"
-            estate.account.unsupported(what, entries[0].place, *(it.name for it in entries))
+            estate.log.unsupported(what, entries[0].place, *(it.name for it in entries))
             for entry in entries:
                 entry.unsupported.append(what)
     return hosts, room

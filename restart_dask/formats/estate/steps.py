@@ -96,20 +96,20 @@ def _account_for_times(
 ) -> None:
     if timing.start and timing.not_before >= batch_clock.opening + DAY:
         how = "a start time before that of its box is taken to mean the next day"
-        estate.account.approximated(how, entry.place, entry.name)
+        estate.log.approximated(how, entry.place, entry.name)
     if entry.cycle and timing.repeat and _is_inexact(entry.cycle, timing.repeat):
         how = "the runs of this cycle are counted or spaced as if each took no time"
-        estate.account.approximated(how, entry.place, entry.name)
+        estate.log.approximated(how, entry.place, entry.name)
     spans_midnight = len({start < batch_clock.opening for start in entry.starts}) > 1
     if spans_midnight and entry.days not in (None, EVERY_DAY) and not estate.order_dates:
         how = "runs after midnight take place on the days of the night's first run"
-        estate.account.approximated(how, entry.place, entry.name)
+        estate.log.approximated(how, entry.place, entry.name)
     if estate.order_dates and timing.not_before + entry.window > batch_clock.opening + DAY:
         how = "a window that spans New Day is taken to open only at its start time"
-        estate.account.approximated(how, entry.place, entry.name)
+        estate.log.approximated(how, entry.place, entry.name)
     if (entry.start_by and not timing.start_by) or (entry.end_by and not timing.end_by):
         what = "a deadline that counts from a start without a fixed time is left out"
-        estate.account.unsupported(what, entry.place, entry.name)
+        estate.log.unsupported(what, entry.place, entry.name)
 
 
 def _is_inexact(cycle: Cycle, repeat: Repeat) -> bool:
@@ -142,7 +142,7 @@ def _release_by_last_night(step: EstateStep, steps: dict[str, EstateStep], estat
         if lead <= 0 or atom.lasts < DAY - lead:
             return atom
         how = f"'{atom.name}' is due later in the night, so its previous run meets the condition"
-        estate.account.approximated(how, step.entry.place, step.entry.name)
+        estate.log.approximated(how, step.entry.place, step.entry.name)
         step.entry.unsupported.append(f"the wait for the previous run of '{atom.name}'")
         return Constant.MET
 
@@ -167,7 +167,7 @@ def _cut_loops(tangled: list[str], steps: dict[str, EstateStep], estate: Estate)
         )
         how = "a wait that closes a loop is taken to refer to an earlier run"
         step.entry.unsupported.append("a wait for an earlier run")
-        estate.account.approximated(how, step.entry.place, step.entry.name)
+        estate.log.approximated(how, step.entry.place, step.entry.name)
 
 
 def _settle(step: EstateStep, own: Days, steps: dict[str, EstateStep], estate: Estate) -> None:
@@ -191,7 +191,7 @@ def _settle(step: EstateStep, own: Days, steps: dict[str, EstateStep], estate: E
     except OverflowError:
         step.days = limits[1] if own == ALWAYS else own
         how = "too many calendars meet here, so only the job's own decides its days"
-        estate.account.approximated(how, step.entry.place, step.entry.name)
+        estate.log.approximated(how, step.entry.place, step.entry.name)
         return
     for atom in atoms(step.condition):
         is_carried = isinstance(atom, Completed) and atom.if_absent == "passes" and atom.lasts
@@ -201,7 +201,7 @@ def _settle(step: EstateStep, own: Days, steps: dict[str, EstateStep], estate: E
             )
     if step.days not in (NEVER, due) and not step.is_end and not step.entry.triggered:
         remark = "a job whose predecessor is not scheduled is left out that day, with its SLAs"
-        estate.account.assumed(remark, step.entry.place, step.entry.name)
+        estate.log.assumed(remark, step.entry.place, step.entry.name)
 
 
 def _flag_recoveries(estate: Estate) -> None:

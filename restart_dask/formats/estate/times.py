@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from restart_dask.formats.estate.conditions import Constant, awaited
 from restart_dask.formats.estate.entry import Cycle, Due, Entry, Estate
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.job import Repeat
@@ -82,11 +82,11 @@ class BatchClock:
     repeated_hour: str = "first"
 
     @classmethod
-    def of(cls, estate: Estate, known: Known) -> "BatchClock":
+    def of(cls, estate: Estate, context: ReadContext) -> "BatchClock":
         """Takes what is known, infers what can be read only one way, and asks for the rest."""
         timed = [entry for entry in estate.entries.values() if _uses_clock(entry)]
-        zone = parse_zone(known.timezone).key if known.timezone else _sole_zone(timed, estate)
-        opens = known.opens or (_evident_opening(timed, zone, estate) if timed else None)
+        zone = parse_zone(context.timezone).key if context.timezone else _sole_zone(timed, estate)
+        opens = context.opens or (_evident_opening(timed, zone, estate) if timed else None)
         return cls(zone, opens, estate.order_dates, estate.repeated_hour)
 
     @property
@@ -226,10 +226,10 @@ def _sole_zone(timed: Sequence[Entry], estate: Estate) -> str | None:
         raise _asking(cause, [*zones.values()][-1])
     if None in zones:
         remark = "the export names no time zone, so its clocks never change: pass --timezone"
-        estate.account.assumed(remark, timed[0].place._replace(line=None))
+        estate.log.assumed(remark, timed[0].place._replace(line=None))
     elif unzoned := [entry for entry in timed if entry.zone is None]:
         remark = "the server's time zone is that of the boxes; see --timezone"
-        estate.account.assumed(remark, unzoned[0].place, *(entry.name for entry in unzoned))
+        estate.log.assumed(remark, unzoned[0].place, *(entry.name for entry in unzoned))
     return next(iter(zones), None)
 
 
@@ -256,5 +256,5 @@ def _evident_opening(timed: Sequence[Entry], zone: str | None, estate: Estate) -
             at[last],
         )
     remark = f"the batch day opens at {clock_text(first)}, the earliest start; see --opens"
-    estate.account.assumed(remark, timed[0].place._replace(line=None))
+    estate.log.assumed(remark, timed[0].place._replace(line=None))
     return clock_text(first)

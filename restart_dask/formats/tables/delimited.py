@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.formats.source import Known
+from restart_dask.formats.source import ReadContext
 from restart_dask.formats.tables.cells import Cells, ColumnType, connect, literal
 from restart_dask.formats.tables.headers import (
     HEADER_WITHIN,
@@ -98,14 +98,16 @@ def rows_in(content: bytes, separator: str) -> Iterator[TextRow]:
 
 
 def read_plain(
-    path: Path, opening: str, separator: str, header: Header, known: Known
+    path: Path, opening: str, separator: str, header: Header, context: ReadContext
 ) -> Cells | None:
     """The rows of a file that begins with `opening`, if each line below the header is one."""
     lines = _count_lines(path) - header.line
     first = next((row for row in first_rows(opening, separator) if row.line > header.line), None)
     if lines < 1 or first is None or len(first.cells) != len(header.titles):
         return None
-    cells = _load(path, header.line, separator, header, first.cells, _has_points(separator, known))
+    cells = _load(
+        path, header.line, separator, header, first.cells, _has_points(separator, context)
+    )
     if cells is None or len(cells) != lines:
         return None
     # An empty row, a comment, a ruler or the header again.
@@ -131,7 +133,9 @@ def _count_lines(path: Path) -> int:
     return 0 if quotes % 2 else count + 1 - last.count(b"\n", len(last.rstrip()))
 
 
-def read_rows(rows: Iterable[TextRow], header: Header, known: Known, separator: str = "") -> Cells:
+def read_rows(
+    rows: Iterable[TextRow], header: Header, context: ReadContext, separator: str = ""
+) -> Cells:
     """The rows of data below the header. Without a `separator`, numbers have a decimal point."""
     skipped: dict[str, list[int]] = {}
     lines: list[int] = []
@@ -144,15 +148,15 @@ def read_rows(rows: Iterable[TextRow], header: Header, known: Known, separator: 
                 first = first if lines else row.cells
                 lines.append(row.line)
                 writer.writerow(row.cells)
-        cells = _load(path, 0, ",", header, first, _has_points(separator, known))
+        cells = _load(path, 0, ",", header, first, _has_points(separator, context))
     if cells is None or len(cells) != len(lines):
         raise InputError("the rows cannot be told apart: check the quotes and the separators")
     return replace(cells, lines=np.array(lines, np.int64), separator=separator, skipped=skipped)
 
 
-def _has_points(separator: str, known: Known) -> bool:
+def _has_points(separator: str, context: ReadContext) -> bool:
     """Whether ``1.234`` is surely a fraction. Semicolons go with a decimal comma."""
-    return not separator or (known.decimal or ("," if separator == ";" else ".")) == "."
+    return not separator or (context.decimal or ("," if separator == ";" else ".")) == "."
 
 
 def _data_rows(

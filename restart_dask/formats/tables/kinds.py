@@ -27,7 +27,7 @@ _NO_KIND = (
 
 def check_one_kind(table: SourceTable, runtime: Floats, completed: Flags) -> None:
     """Refuse a table in which an unread column tells slow rows from quick ones."""
-    chosen = {position_of(title, table.cells.header) for title in table.known.where}
+    chosen = {position_of(title, table.cells.header) for title in table.context.where}
     times, ranks = runtime[completed], None
     for at, title in table.unused.items():
         if at in table.outcomes or at in chosen or _is_no_kind(title):

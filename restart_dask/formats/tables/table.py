@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.formats.files import reporting
-from restart_dask.formats.source import DateOrder, Known
+from restart_dask.formats.source import DateOrder, ReadContext
 from restart_dask.formats.tables import parquet, statuses
 from restart_dask.formats.tables.cells import CellError, Cells, Coded
 from restart_dask.formats.tables.files import read_cells
@@ -47,7 +47,7 @@ class SourceTable:
     """The rows of a table. A column that it lacks reads as empty."""
 
     file: str
-    known: Known
+    context: ReadContext
     cells: Cells
     notes: tuple[Note, ...] = ()
     """The rows that were left out."""
@@ -76,7 +76,7 @@ class SourceTable:
 
     @property
     def zone(self) -> ZoneInfo:
-        return parse_zone(self.known.timezone or "UTC")
+        return parse_zone(self.context.timezone or "UTC")
 
     def header(self, name: str) -> str:
         """The table's own name for a column."""
@@ -101,11 +101,11 @@ class SourceTable:
         if name not in self:
             return self._filled(np.nan)
         with self._reading(name):
-            return read_numbers(self.cells, self._at(name), self.known.decimal)
+            return read_numbers(self.cells, self._at(name), self.context.decimal)
 
     def durations(self, name: str) -> Floats:
         """Seconds, which may be negative or infinite."""
-        unit = (self.known.unit or unit_in(self.header(name)) or "s").strip().casefold()
+        unit = (self.context.unit or unit_in(self.header(name)) or "s").strip().casefold()
         if unit not in (*SECONDS_IN, "hhmmss"):
             hint = did_you_mean(unit, SECONDS_IN) or ": write ms, s, min, h or hhmmss"
             raise InputError(f"--unit: '{unit}' is not a unit of time{hint}")
@@ -116,15 +116,17 @@ class SourceTable:
             self.refuse(np.isinf(seconds), name, "is not a duration as HHMMSS")
             return seconds
         with self._reading(name):
-            return read_durations(self.cells, self._at(name), self.known.decimal, SECONDS_IN[unit])
+            return read_durations(
+                self.cells, self._at(name), self.context.decimal, SECONDS_IN[unit]
+            )
 
     def statuses(self) -> NDArray[np.int8]:
         """Each a `Status`, `NOT_RUN` or `UNSTATED`."""
-        told = self.known.statuses
+        told = self.context.statuses
         with self._reading("status"):
             status = statuses.read_statuses(self.texts("status"), self.header("status"), told)
         others = [(title, self.column(at)) for at, title in self.outcomes.items()]
-        return statuses.refined(status, [] if "status" in self.known.columns else others, told)
+        return statuses.refined(status, [] if "status" in self.context.columns else others, told)
 
     @property
     def outcomes(self) -> dict[int, str]:
@@ -141,7 +143,7 @@ class SourceTable:
         """`order` is that of the column's dates, where its header tells."""
         if name not in self or not len(self):
             return Stamps.of(self._filled(np.nan))
-        order, day = self.known.date_order or order, self.cells.header.dates.get(name)
+        order, day = self.context.date_order or order, self.cells.header.dates.get(name)
         with self._reading(name):
             stamps = (name != "date" and self._compact_clock(name)) or read_stamps(
                 self.cells, self._at(name), order, self.zone
@@ -208,19 +210,21 @@ class SourceTable:
             raise self.error(error.row, column, error.complaint) from None
 
 
-def read_table(source: "str | Path | pd.DataFrame", known: Known, *layouts: Layout) -> SourceTable:
+def read_table(
+    source: "str | Path | pd.DataFrame", context: ReadContext, *layouts: Layout
+) -> SourceTable:
     """Read a file of any form, as its content tells, or a data frame. ``-`` is standard input."""
-    check_names(known.columns, layouts)
+    check_names(context.columns, layouts)
     if isinstance(source, str | Path):
         name = "standard input" if str(source) == "-" else str(source)
         with reporting(Path(name)):
-            cells = read_cells(str(source), layouts, known)
+            cells = read_cells(str(source), layouts, context)
     else:
-        name, cells = "the data frame", parquet.read_frame(source, layouts, known.columns)
+        name, cells = "the data frame", parquet.read_frame(source, layouts, context.columns)
     notes = (
         it for what, lines in cells.skipped.items() for it in _note("skipped", name, lines, what)
     )
-    table = SourceTable(name, known, cells, tuple(notes))
+    table = SourceTable(name, context, cells, tuple(notes))
     return _filtered(
         _with_status(table.without(_total_row(cells), "with the total of those above"))
     )
@@ -271,7 +275,7 @@ def _total_row(cells: Cells) -> Flags:
 
 def _filtered(table: SourceTable) -> SourceTable:
     """The rows that ``--where`` chooses. It may be meant for another table of the same call."""
-    for title, wanted in table.known.where.items():
+    for title, wanted in table.context.where.items():
         if (at := position_of(title, table.cells.header)) is None:
             hint = did_you_mean(title, table.cells.header.titles)
             if hint or table.layout.is_sample:

@@ -36,7 +36,7 @@ def tried(table: SourceTable) -> tuple[SourceTable, Statuses]:
 def stated_runtimes(table: SourceTable) -> Floats:
     """The run times in seconds. Where a wrong unit would go unnoticed, it is asked for."""
     runtime, title = table.durations("runtime"), table.header("runtime")
-    if "runtime" not in table or "end" in table or table.known.unit or unit_in(title):
+    if "runtime" not in table or "end" in table or table.context.unit or unit_in(title):
         return runtime
     is_bare = ~np.isnan(
         table.cells.floats(f"TRY_CAST(c{table.cells.header.positions['runtime']} AS DOUBLE)")
@@ -85,7 +85,7 @@ def with_cut_offs(
     table: SourceTable, runtime: Floats, status: Statuses, job: Indices
 ) -> tuple[Statuses, tuple[Note, ...]]:
     """Failures that are heaped at one duration count as killed, unless the user has named them."""
-    if "failed" in table.known.statuses.values():
+    if "failed" in table.context.statuses.values():
         return status, ()
     heaped = heaped_failures(runtime, status, job)
     what = "failed at one duration, and so taken as cut off by a time limit"
@@ -131,9 +131,9 @@ def _on_batch_day(table: SourceTable, start: Stamps, date: NDArray[np.datetime64
     if table.layout.is_sample:
         return start.on(np.zeros(len(table)))
     table.refuse(start.lacks_date & np.isnat(date), "start", "has no date")
-    if table.known.opens is None:
+    if table.context.opens is None:
         complaint = "has no date, so it needs to know when the batch day begins: pass --opens"
         raise table.error(int(start.lacks_date.argmax()), "start", complaint)
-    opens = parse_opening(table.known.opens)
+    opens = parse_opening(table.context.opens)
     days = date.astype(np.int64) + (start.wall < 3600 * opens.hour + 60 * opens.minute)
     return start.on(days.astype(np.float64) * DAY)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from restart_dask.formats.account import tally
+from restart_dask.formats.import_log import tally
 from restart_dask.formats.imported import Imported
 from restart_dask.model.batch import Batch
 from restart_dask.model.errors import some_of

@@ -22,7 +22,7 @@ MOST_IN_SUMMARY = 50
 _DOUBTS = ("unsupported", "approximated")
 
 
-class Account:
+class ImportLog:
     """Collects a reader's notes. Their texts name no job, so that like ones can be counted."""
 
     def __init__(self) -> None:
@@ -61,10 +61,10 @@ class Account:
         return tuple(replace(note, of_import=True) for note in (*modelled, *doubts, *remarks))
 
 
-def accounted(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> tuple[Note, ...]:
+def summarised(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> tuple[Note, ...]:
     """The short account that every command shows: like notes merged, the weightiest first."""
     alike: dict[tuple[str, str], list[Note]] = {}
-    for note in in_full(notes, batch, strict=strict):
+    for note in with_slas(notes, batch, strict=strict):
         if note.kind in _DOUBTS:
             alike.setdefault((note.kind, note.text), []).append(note)
     others = [note for note in notes if note.kind not in (*_DOUBTS, "modelled")]
@@ -82,7 +82,7 @@ def accounted(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> t
     )
 
 
-def in_full(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> tuple[Note, ...]:
+def with_slas(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> tuple[Note, ...]:
     """Each note with the SLAs that it could affect. `strict` refuses all but the modelled."""
     doubts = [note for kind in _DOUBTS for note in notes if note.kind == kind]
     if not doubts:
