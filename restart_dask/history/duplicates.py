@@ -30,14 +30,15 @@ def merged_by_start(tries: History, copied: Flags) -> Merged:
     if tries.instance.any():
         order = order[np.lexsort((tries.instance[order], tries.start[order] // 1))]
     if not np.isnat(tries.date).any():  # Spares a second sort, where nights overlap.
-        order = order[np.argsort(tries.date[order], kind="stable")]
+        order = order.take(np.argsort(tries.date.view(np.int64).take(order), kind="stable"))
     narrow = np.uint16 if len(tries.job_names) < 2**16 else np.int32  # Sorted in linear time.
-    order = order[np.argsort(tries.job[order].astype(narrow), kind="stable")]
-    job, start = tries.job[order], tries.start[order]
-    close = np.flatnonzero((job[1:] == job[:-1]) & (np.abs(np.diff(start)) < 1))
-    one, other = tries.select(order[close]), tries.select(order[close + 1])
+    order = order.take(np.argsort(tries.job.astype(narrow).take(order), kind="stable"))
+    ordered = tries.reordered(order)
+    close = np.flatnonzero(np.diff(ordered.start) < 1)
+    close = close[ordered.job[close] == ordered.job[close + 1]]
+    one, other = ordered.select(close), ordered.select(close + 1)
     rounded = (one.start % 1 == 0) | (other.start % 1 == 0)
-    same = rounded | (np.abs(other.start - one.start) < 1e-3)
+    same = np.abs(other.start - one.start) < np.where(rounded, 1, 1e-3)
     same &= (one.number == other.number) | (one.number == 0) | (other.number == 0)
     unsaid = (one.instance == 0) | (other.instance == 0)
     same &= np.where(
@@ -48,6 +49,8 @@ def merged_by_start(tries: History, copied: Flags) -> Merged:
     same &= (one.date == other.date) | np.isnat(one.date) | np.isnat(other.date)
     # A try that fails at once is followed by the next within the same second.
     same &= (one.status == other.status) | ~(_failed_at_once(one) | _failed_at_once(other))
+    if not same.any():
+        return Merged(ordered, tries.job[:0], tries.job[:0])
     is_new = np.ones(len(order), np.bool_)
     is_new[close[same] + 1] = False
     return _merged(tries, order, is_new)
@@ -118,8 +121,6 @@ def _failed_at_once(tries: History) -> Flags:
 
 def _merged(tries: History, order: Integers, is_new: Flags) -> Merged:
     """Of each run of rows in `order`, the last one given that has ended, with its gaps filled."""
-    if is_new.all():
-        return Merged(tries.select(order), tries.job[:0], tries.job[:0])
     group, starts = np.cumsum(is_new) - 1, np.flatnonzero(is_new)
     rank = order + len(tries) * (tries.status[order] != Status.RUNNING)
 

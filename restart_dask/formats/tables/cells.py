@@ -150,7 +150,7 @@ class Cells:
         return replace(self, lines=self.lines[~rows])
 
     def _column(self, sql: str) -> NDArray[Any]:
-        found = self.database.execute(f"SELECT {sql} AS value FROM {self.table}")
+        found = self.database.sql(f"SELECT {sql} AS value FROM {self.table}")
         return np.asarray(found.fetchnumpy()["value"])
 
     def _one(self, query: str) -> Any:

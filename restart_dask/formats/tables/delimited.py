@@ -102,12 +102,12 @@ def read_plain(
 ) -> Cells | None:
     """The rows of a file that begins with `opening`, if each line below the header is one."""
     lines = _count_lines(path) - header.line
-    first = next((row for row in first_rows(opening, separator) if row.line > header.line), None)
-    if lines < 1 or first is None or len(first.cells) != len(header.titles):
+    rows = [row.cells for row in first_rows(opening, separator) if row.line > header.line]
+    if lines < 1 or not rows or len(rows[0]) != len(header.titles):
         return None
-    cells = _load(
-        path, header.line, separator, header, first.cells, _has_points(separator, context)
-    )
+    whole = (row for row in rows if len(row) == len(header.titles))
+    first = [next(filter(None, column), "") for column in zip(*whole, strict=True)]
+    cells = _load(path, header.line, separator, header, first, _has_points(separator, context))
     if cells is None or len(cells) != lines:
         return None
     # An empty row, a comment, a ruler or the header again.
@@ -117,7 +117,7 @@ def read_plain(
         is not None
     ):
         return None
-    return replace(cells, lines=cells.lines + header.line + 1)
+    return cells
 
 
 def _count_lines(path: Path) -> int:
@@ -208,10 +208,10 @@ def _load(
                 f"""CREATE TABLE cells AS FROM read_csv(
                     {literal(glob.escape(str(path.absolute())))}, delim = {literal(separator)},
                     columns = {columns}, skip = {skip}, header = false, auto_detect = false,
-                    quote = '"', escape = '"', compression = 'none', buffer_size = {2**22},
+                    quote = '"', escape = '"', compression = 'none', buffer_size = {2**24},
                     dateformat = '%Y-%m-%d', timestampformat = '{pattern}')"""
             ).fetchall()
-            return Cells(database, header, np.arange(count), types, separator)
+            return Cells(database, header, np.arange(skip + 1, skip + 1 + count), types, separator)
     return None
 
 

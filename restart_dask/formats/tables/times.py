@@ -66,6 +66,8 @@ class Stamps(NamedTuple):
         is_local = np.isnan(self.offset)
         if is_local.all():
             return localise(self.wall, zone, fold)
+        if not self.offset.any():
+            return self.wall
         instants = self.wall - self.offset
         instants[is_local] = localise(self.wall[is_local], zone, fold)
         return instants

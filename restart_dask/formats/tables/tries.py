@@ -104,7 +104,7 @@ def times(
         end = end.on((start.wall // DAY + (end.wall < start.wall % DAY)) * DAY)
         table.refuse(end.lacks_date, "end", "has no date")
     began, ended = start.instants(table.zone), end.instants(table.zone)
-    if table.zone.key == "UTC" or not np.isnan(start.offset + end.offset).any():
+    if table.zone.key == "UTC" or not (np.isnan(start.offset) | np.isnan(end.offset)).any():
         return began, ended, ()
     began_later, ended_later = start.instants(table.zone, 1), end.instants(table.zone, 1)
     twice = (began_later > began) | (ended_later > ended)
