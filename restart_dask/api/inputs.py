@@ -3,10 +3,11 @@
 import datetime as dt
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from restart_dask.api.warm_up import warming_up
 from restart_dask.formats.files import collector_paused
 from restart_dask.formats.import_log import summarised
 from restart_dask.formats.locations import without_passwords
@@ -32,6 +33,7 @@ from restart_dask.model.options import (
 from restart_dask.model.overlay import Overlay
 from restart_dask.model.result import Result
 from restart_dask.model.units import parse_duration
+from restart_dask.parallel.executor import ExecutorOptions
 from restart_dask.restarting.question import FreshTriesOptions
 
 Location = str | os.PathLike[str]
@@ -135,9 +137,11 @@ class Reading:
     ) -> BatchDay:
         """With `open_now` or `as_of`, the default date is the batch day that is open now."""
         histories = as_sources(self.options.history)
-        sources = read_sources(
-            as_sources(batch), histories, self.options.read_context(), needs_jobs=needs_jobs
-        )
+        will_fit = histories and isinstance(self.options, ExecutorOptions)
+        with warming_up() if will_fit else nullcontext():
+            sources = read_sources(
+                as_sources(batch), histories, self.options.read_context(), needs_jobs=needs_jobs
+            )
         # One try shows that a source has history. All of them would double the memory in use.
         self.sources += [replace(it, history=it.history.head(1)) for it in sources]
         layers = (*(source.overlay for source in sources), self._clock())

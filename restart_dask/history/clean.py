@@ -95,7 +95,7 @@ def _outcome_notes(tries: History, missing: Integers) -> Iterator[Note]:
         rows: Flags = tries.status == status
         return tries.job[rows]
 
-    yield from _note("skipped", tries, missing, "is missing, by the numbers of the others")
+    yield from _note("skipped", tries, missing, "is missing: the try numbers on record skip it")
     what = "was still running, so its run time is not known"
     yield from _note("assumed", tries, having(Status.RUNNING), what)
     what = "was killed: its time is a lower bound, or if it was not rerun its night was lost"

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.model.graph import Floats
-from restart_dask.runtimes.quantiles import Singles, score_of
+from restart_dask.runtimes.ranks import Singles, score_of
 
 ANALOGUES = 512
 """Simulated night n takes after analogue n modulo this."""

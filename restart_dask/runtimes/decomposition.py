@@ -8,9 +8,10 @@ import numpy as np
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import Status
 from restart_dask.restarting.kaplan_meier import impute
-from restart_dask.runtimes.record import Record
+from restart_dask.runtimes.ranks import Singles
+from restart_dask.runtimes.record import Attempts, Record
 from restart_dask.runtimes.responses import Cpus, Response, response
-from restart_dask.runtimes.seasonality import seasonal_effects
+from restart_dask.runtimes.seasonality import Dates, seasonal_effects
 from restart_dask.runtimes.series import extremes, latest, local_medians, without_gaps
 
 _CELLS_A_BLOCK = 2**16
@@ -36,26 +37,48 @@ class Components(NamedTuple):
     workload: Response
 
 
-def decomposed(record: Record, belongs: Flags, jobs: slice) -> Components:
-    """Some rows of a record. `belongs` is `patterns_on` of its dates."""
-    runtime, censored = record.runtime[jobs], record.censored[jobs]
+class Block(NamedTuple):
+    """The run times of some jobs of a `Record`: as much of it as one task needs."""
+
+    jobs: slice
+    runtime: Floats
+    censored: Flags
+    workload: Singles
+    cpus: Singles
+    attempts: Attempts
+    """With jobs counted from the block's first."""
+
+
+def blocks_of(record: Record) -> list[Block]:
+    size, tries, blocks = _CELLS_A_BLOCK // len(record.dates) + 1, record.attempts, []
+    for first in range(0, len(record.runtime) or 1, size):
+        jobs = slice(first, first + size)
+        own = tries.select((tries.job >= first) & (tries.job < jobs.stop))
+        runtimes = record.runtime[jobs], record.censored[jobs]
+        amounts = record.workload[jobs], record.cpus[jobs]
+        blocks.append(Block(jobs, *runtimes, *amounts, own._replace(job=own.job - first)))
+    return blocks
+
+
+def decomposed(block: Block, dates: Dates, belongs: Flags) -> Components:
+    """`belongs` is `patterns_on` of the record's `dates`."""
+    runtime, censored = block.runtime, block.censored
     finest = np.fmin.reduce(np.where(runtime > 0, runtime, 1.0), axis=1, initial=1.0)
     offset = np.where((runtime <= 0).any(axis=1), finest, 0.0)
     logs = np.log(runtime + offset[:, None])
     # The try that followed a kill shows what the night was like, until patterns are taken out.
-    first_tries, tries = logs.copy(), record.attempts
-    own = (tries.job >= jobs.start) & (tries.job < jobs.stop) & (tries.status == Status.SUCCESS)
-    job, night, retried = tries.job[own] - jobs.start, tries.night[own], tries.runtime[own]
+    first_tries, tries = logs.copy(), block.attempts.select(block.attempts.status == Status.SUCCESS)
+    job, night, retried = tries.job, tries.night, tries.runtime
     logs[job, night] = np.log(np.where(retried > 0, retried, runtime[job, night]) + offset[job])
 
-    recorded = record.cpus[jobs].astype(np.float64)
+    recorded = block.cpus.astype(np.float64)
     cpus = Cpus(latest(recorded), *extremes(recorded), _unknown(len(logs)))
     rows, explained = cpus.most > cpus.fewest, np.zeros(logs.shape)
     amounts = np.log(recorded[rows] / cpus.usual[rows, None])
     cpus.response.exponent[rows], cpus.response.error[rows] = response(logs[rows], amounts)
     explained[rows] = cpus.response.exponent[rows, None] * without_gaps(amounts)
 
-    seasonal = seasonal_effects(logs - explained, record.dates, belongs)
+    seasonal = seasonal_effects(logs - explained, dates, belongs)
     rows = np.asarray(seasonal.any(axis=1))
     explained[rows] += seasonal[rows] @ belongs.T
     adjusted, cut = first_tries - explained, np.flatnonzero(censored.any(axis=1))
@@ -63,19 +86,13 @@ def decomposed(record: Record, belongs: Flags, jobs: slice) -> Components:
 
     # Workload has patterns and a level of its own, whose effect the run times' already hold.
     workload, by_workload = _unknown(len(logs)), np.full(logs.shape, np.nan)
-    recorded = record.workload[jobs].astype(np.float64)
+    recorded = block.workload.astype(np.float64)
     if (rows := np.less(*extremes(recorded))).any():
         amounts = np.log(recorded[rows])
-        amounts -= seasonal_effects(amounts, record.dates, belongs) @ belongs.T
+        amounts -= seasonal_effects(amounts, dates, belongs) @ belongs.T
         workload.exponent[rows], workload.error[rows] = response(adjusted[rows], amounts)
         by_workload[rows] = workload.exponent[rows, None] * amounts
     return Components(offset, explained, adjusted, by_workload, seasonal, cpus, workload)
-
-
-def blocks_of(record: Record) -> list[slice]:
-    """The rows that are worth fitting together."""
-    size = _CELLS_A_BLOCK // len(record.dates) + 1
-    return [slice(first, first + size) for first in range(0, len(record.runtime) or 1, size)]
 
 
 def joined(parts: Sequence[_Columns]) -> _Columns:

@@ -63,7 +63,7 @@ def lost_nights(record: Record) -> NDArray[np.int8]:
     Jobs that were lost together are so here. A job that is running on the last night may yet end,
     and a kill at its `timeout` is simulated as such.
     """
-    left = np.where(record.unended, record.outcome, Status.SUCCESS).astype(np.int8)
+    left = record.outcome * record.unended
     left[(left == Status.KILLED) & record.censored] = Status.SUCCESS
     left[left[:, -1] == Status.RUNNING, -1] = Status.SUCCESS
     night = np.cumsum(_shares(left != Status.SUCCESS))[:-1].searchsorted(EVENLY, "right")

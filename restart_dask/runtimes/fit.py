@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.runtimes.copula import Analogues, Variation
-from restart_dask.runtimes.decomposition import decomposed
+from restart_dask.runtimes.decomposition import Block, decomposed
 from restart_dask.runtimes.levels import NEAR, Memory, idle, memory_of, shifts_to_tonight
-from restart_dask.runtimes.quantiles import MEDIAN, THIN, Singles, learned
+from restart_dask.runtimes.quantiles import MEDIAN, THIN, learned
+from restart_dask.runtimes.ranks import Singles
 from restart_dask.runtimes.record import Record
 from restart_dask.runtimes.responses import Cpus, Response
-from restart_dask.runtimes.seasonality import seasonal_effects
+from restart_dask.runtimes.seasonality import Dates, seasonal_effects
 from restart_dask.runtimes.series import MAD_TO_SD, extremes, medians, without_gaps
 from restart_dask.runtimes.trends import furthest_ahead, growth_to_tonight
 
@@ -30,10 +31,7 @@ becomes quick on a fuller night was mended, not idle."""
 class Evidence(NamedTuple):
     """What the blocks of one fit share."""
 
-    record: Record
-    waits: Floats
-    """``[job, night]``: the lag, or the arrival of an external job's input."""
-    is_arrival: Flags
+    dates: Dates
     is_light: Flags
     """The nights on which jobs may have had nothing to do."""
     belongs: Flags
@@ -46,12 +44,12 @@ class Evidence(NamedTuple):
     analogues: Analogues
 
     @classmethod
-    def of(
-        cls, record: Record, waits: Floats, is_arrival: Flags, belongs: Flags, date: dt.date
-    ) -> "Evidence":
+    def of(cls, record: Record, belongs: Flags, date: dt.date) -> "Evidence":
         """`belongs` has a last row for tonight."""
-        usual = medians(record.runtime)[:, None]
-        work = np.nansum(np.where(np.isnan(record.runtime), usual, record.runtime), axis=0)
+        gaps = np.isnan(record.runtime)
+        rows = np.flatnonzero(gaps.any(axis=1))
+        work = without_gaps(medians(record.runtime[rows])) @ gaps[rows]
+        work += record.runtime.sum(axis=0, where=~gaps)
         series, is_light = _overall(record, work)[None], _is_light(work)
         series -= seasonal_effects(series, record.dates, belongs[:-1]) @ belongs[:-1].T
         age = (np.datetime64(date) - record.dates).astype(np.float64)
@@ -61,9 +59,7 @@ class Evidence(NamedTuple):
         memory = memory_of(series[0], horizon)
         analogues = Analogues.of(memory.weights)
         ahead = age if is_far else None
-        return cls(
-            record, waits, is_arrival, is_light, belongs[:-1], belongs[-1], ahead, memory, analogues
-        )
+        return cls(record.dates, is_light, belongs[:-1], belongs[-1], ahead, memory, analogues)
 
     @property
     def too_far_ahead(self) -> bool:
@@ -89,8 +85,10 @@ class Fitted(NamedTuple):
     """For each of these jobs' `Attempts`, what is added to its logarithm to give its residual."""
 
 
-def fit_block(evidence: Evidence, jobs: slice) -> Fitted:
-    record, parts = evidence.record, decomposed(evidence.record, evidence.belongs, jobs)
+def fit_block(evidence: Evidence, jobs: tuple[Block, Floats, Flags]) -> Fitted:
+    """`jobs` have run times, ``[job, night]`` waits, and flags for the waits that are arrivals."""
+    (block, waits, is_arrival), dates = jobs, evidence.dates
+    parts = decomposed(block, dates, evidence.belongs)
     tonight, offset = parts.seasonal @ evidence.tonight, parts.offset[:, None]
     is_idle, unit = idle(parts.adjusted) & evidence.is_light, np.ones(len(offset))
     logs, shifts = _as_tonight(parts.adjusted, parts.seasonal, evidence, unit, is_idle)
@@ -100,24 +98,23 @@ def fit_block(evidence: Evidence, jobs: slice) -> Fitted:
     carried = parts.by_workload[rows]
     carried += shifts_to_tonight(carried, evidence.memory, np.full(len(carried), _ROOM_BY_LEVEL))
     by_workload[rows] = without_gaps(carried - medians(carried)[:, None])
-    own = (record.attempts.job >= jobs.start) & (record.attempts.job < jobs.stop)
-    cell = record.attempts.job[own] - jobs.start, record.attempts.night[own]
+    cell = block.attempts.job, block.attempts.night
 
-    waits, seasonal = evidence.waits[jobs].copy(), np.zeros(parts.seasonal.shape)
+    waits, seasonal = waits.copy(), np.zeros(parts.seasonal.shape)
     longest = extremes(np.abs(waits))[1]
     if (rows := longest > _SHORT_WAIT).any():
-        seasonal[rows] = seasonal_effects(waits[rows], record.dates, evidence.belongs)
+        seasonal[rows] = seasonal_effects(waits[rows], dates, evidence.belongs)
         waits[rows] -= seasonal[rows] @ evidence.belongs.T
     waits = _as_tonight(waits, seasonal, evidence, longest, np.zeros(waits.shape, np.bool_))[0]
     return Fitted(
         runtime,
         runtimes,
-        *_variation(waits, evidence, np.where(evidence.is_arrival[jobs], -np.inf, 0)),
+        *_variation(waits, evidence, np.where(is_arrival, -np.inf, 0)),
         np.exp(tonight),
         parts.offset,
         parts.cpus,
         parts.workload,
-        (logs[:, : len(record.dates)] - level).astype(np.float32),
+        (logs[:, : len(dates)] - level).astype(np.float32),
         by_workload,
         shifts[cell] + (tonight - level[:, 0])[cell[0]] - parts.explained[cell],
     )

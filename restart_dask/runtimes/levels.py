@@ -160,7 +160,7 @@ def _decay(count: int, half_life: float) -> Floats:
 def _foreseen(levels: Floats, horizon: int, nights: slice = slice(None)) -> Floats:
     """For each night, the level as it was known `horizon` nights before."""
     known_on = np.maximum(np.arange(levels.shape[-1] - 1) + 1 - horizon, 0)
-    return np.asarray(levels.take(known_on[nights], axis=-1))
+    return np.asarray(levels[..., known_on[nights]])
 
 
 def _losses(
@@ -177,40 +177,46 @@ def _losses(
 
 def _smoothed(table: Floats) -> Floats:
     """``[smoother, row, night]``: the level before each night, and then before tonight."""
-    table = np.ascontiguousarray(table)
     if np.isnan(first := table[:, :THIN]).any():
         first = np.where(np.cumsum(~np.isnan(table), axis=1) <= THIN, table, np.nan)
     level = medians(first)
     scale = medians(np.abs(first - level[:, None]))
-    levels = np.empty((len(SMOOTHERS), len(table), table.shape[1] + 1))
-    for out, (gain, patience) in zip(levels, SMOOTHERS, strict=True):
-        _smooth(table, level, scale, gain, patience, out)
-    return levels
+    start = np.array(np.broadcast_arrays(level, scale, THIN, 0, 0, level))
+    by_night = np.ascontiguousarray(table.T)
+    levels = np.empty((len(SMOOTHERS), len(by_night) + 1, len(table)))
+    levels[:, 0] = level
+    for own, (gain, patience) in zip(levels, SMOOTHERS, strict=True):
+        _smooth(by_night, gain, patience, start.copy(), own)
+    return levels.transpose(0, 2, 1)
 
 
 @lean
-def _smooth(
-    table: Floats, levels: Floats, scales: Floats, gain: float, patience: int, out: Floats
-) -> None:
-    """Huber's robust exponential smoothing, which restarts after a jump. Gain 0 is a plain mean."""
-    for row in range(len(table)):
-        level, scale, count = levels[row], scales[row], THIN
-        far, nearest, previous = 0, 0.0, level
-        out[row, 0] = level
-        for night in range(table.shape[1]):
-            value = table[row, night]
+def _smooth(table: Floats, gain: float, patience: int, state: Floats, levels: Floats) -> None:
+    """Huber's robust exponential smoothing, which restarts after a jump. Gain 0 is a plain mean.
+
+    Tables are ``[night, row]``, so that the inner loop is vectorised. A row's state is its level,
+    its mean absolute error, its count of values, its streak of far values (negative below the
+    level), the nearest of those, and its latest value.
+    """
+    for night in range(len(table)):
+        for row in range(table.shape[1]):
+            level, scale, count = state[0, row], state[1, row], state[2, row]
+            far, nearest, previous = state[3, row], state[4, row], state[5, row]
+            value = table[night, row]
             if value == value:
                 error, reach = value - level, _FAR * scale
-                side = (error > reach) - (error < -reach)
-                if side * far <= 0 or side * value < side * nearest:
+                side = 1.0 if error > reach else -1.0 if error < -reach else 0.0
+                if (side * far <= 0) | (side * value < side * nearest):
                     nearest = value
                 far = far + side if side * far > 0 else side
                 if abs(far) >= patience:
-                    level, count, far = nearest, patience, 0
+                    level, count, far = nearest, patience, 0.0
                     scale = max(scale, abs(value - previous))
                 else:
                     count += 1
                     level += max(gain, 1 / count) * min(max(error, -reach), reach)
                     scale += _SCALE_GAIN * (min(abs(error), reach) - scale)
                 previous = value
-            out[row, night + 1] = level
+            levels[night + 1, row] = level
+            state[0, row], state[1, row], state[2, row] = level, scale, count
+            state[3, row], state[4, row], state[5, row] = far, nearest, previous

@@ -19,7 +19,8 @@ from restart_dask.runtimes.failures import Failures, failures_of, lost_nights
 from restart_dask.runtimes.fit import Evidence, fit_block
 from restart_dask.runtimes.instance_factors import InstanceFactors
 from restart_dask.runtimes.lags import Waits
-from restart_dask.runtimes.quantiles import chance_below, learned, with_borrowed_spread
+from restart_dask.runtimes.quantiles import learned, with_borrowed_spread
+from restart_dask.runtimes.ranks import chance_below
 from restart_dask.runtimes.record import Attempts, Record
 from restart_dask.runtimes.responses import Cpus, Response
 from restart_dask.runtimes.restarted import Residuals, Restarts
@@ -92,8 +93,8 @@ class RuntimeModel:
         is_arrival = arrived.any(axis=1)
         waits.lag[is_arrival] = np.where(arrived[is_arrival], record.end[is_arrival], np.nan)
         belongs = patterns_on(np.append(record.dates, np.datetime64(night.date)), batch.runs_on)
-        evidence = Evidence.of(record, waits.lag, is_arrival, belongs, night.date)
-        blocks = blocks_of(record)
+        evidence = Evidence.of(record, belongs, night.date)
+        blocks = [(it, waits.lag[it.jobs], is_arrival[it.jobs]) for it in blocks_of(record)]
         seconds = 3e-7 * record.runtime.size / len(blocks)
         fitted = joined(
             (executor or Executor()).map(

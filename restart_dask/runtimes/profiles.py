@@ -16,7 +16,7 @@ from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import History, Status
 from restart_dask.parallel.executor import Executor
 from restart_dask.runtimes.changepoints import pieces_of
-from restart_dask.runtimes.decomposition import blocks_of, decomposed, joined
+from restart_dask.runtimes.decomposition import Block, blocks_of, decomposed, joined
 from restart_dask.runtimes.job_profile import (
     MONTH,
     CalendarEffect,
@@ -28,7 +28,7 @@ from restart_dask.runtimes.job_profile import (
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.runtimes.record import Record, nights_of
 from restart_dask.runtimes.responses import LARGEST_ERROR, Response
-from restart_dask.runtimes.seasonality import PATTERNS, WEEKDAYS, patterns_on
+from restart_dask.runtimes.seasonality import PATTERNS, WEEKDAYS, Dates, patterns_on
 from restart_dask.runtimes.series import MAD_TO_SD, latest, local_medians, medians, without_gaps
 
 _OUTLYING = 3.5
@@ -58,7 +58,7 @@ class Profiles:
         """`record` has all nights before the date."""
         column = nights_of(night.history, None, np.datetime64(night.date))[2]
         tries, column = night.history.select(column >= 0), column[column >= 0]
-        shared = record, patterns_on(record.dates, night.batch.runs_on)
+        shared = record.dates, patterns_on(record.dates, night.batch.runs_on)
         found = joined(
             executor.map(
                 _in_hindsight, shared, blocks_of(record), name="profile", seconds_each=0.03
@@ -119,11 +119,11 @@ class _Hindsight(NamedTuple):
     seasonal: Floats
 
 
-def _in_hindsight(shared: tuple[Record, Flags], jobs: slice) -> _Hindsight:
-    record, belongs = shared
-    parts = decomposed(record, belongs, jobs)
+def _in_hindsight(shared: tuple[Dates, Flags], block: Block) -> _Hindsight:
+    dates, belongs = shared
+    parts = decomposed(block, dates, belongs)
     job, night = cells = np.nonzero(~np.isnan(parts.adjusted))
-    day = record.dates.astype(np.float64)[night]
+    day = dates.astype(np.float64)[night]
     pieces = pieces_of(parts.adjusted[cells], job, day, len(parts.offset))
 
     def table(values: NDArray[Any]) -> Floats:

@@ -14,7 +14,7 @@ from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import History, Status
 from restart_dask.model.job import Job
 from restart_dask.runtimes.instance_factors import InstanceFactors, instance_factors, levelled
-from restart_dask.runtimes.quantiles import Singles
+from restart_dask.runtimes.ranks import Singles
 from restart_dask.runtimes.seasonality import Dates
 from restart_dask.runtimes.tolerance import tolerated
 from restart_dask.runtimes.waits import WaitCauses

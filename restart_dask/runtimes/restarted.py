@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from restart_dask.model.graph import Floats, Indices
 from restart_dask.runtimes.copula import Centres
-from restart_dask.runtimes.quantiles import Singles
+from restart_dask.runtimes.ranks import Singles
 from restart_dask.runtimes.series import medians, standardised, without_gaps
 
 _BEYOND_CHANCE = 16.0

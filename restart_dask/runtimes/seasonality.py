@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.model.graph import Flags, Floats
-from restart_dask.runtimes.quantiles import normal_scores, score_of
+from restart_dask.runtimes.ranks import normal_scores, score_of
 from restart_dask.runtimes.series import local_medians, medians
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")

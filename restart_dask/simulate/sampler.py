@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 from restart_dask.model.compiled import lean, step, wide
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.runtimes.copula import ANALOGUES, STEPS_A_UNIT, Centres
-from restart_dask.runtimes.quantiles import KNOTS_A_UNIT, MEDIAN, SCORES, score_of
+from restart_dask.runtimes.quantiles import KNOTS_A_UNIT, MEDIAN, SCORES
+from restart_dask.runtimes.ranks import score_of
 from restart_dask.schedule.queues import NEVER
 
 BLOCK = 256

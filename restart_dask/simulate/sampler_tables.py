@@ -15,7 +15,8 @@ from restart_dask.restarting.policy import Policy
 from restart_dask.runtimes.copula import ANALOGUES
 from restart_dask.runtimes.failures import Failures
 from restart_dask.runtimes.medians import Medians
-from restart_dask.runtimes.quantiles import MEDIAN, SCORES, score_of
+from restart_dask.runtimes.quantiles import MEDIAN, SCORES
+from restart_dask.runtimes.ranks import score_of
 from restart_dask.schedule.build import factors_by_node, job_nodes, remaining, since_first_run
 from restart_dask.schedule.problem import Problem
 from restart_dask.simulate.sampler import (

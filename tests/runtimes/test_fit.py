@@ -15,7 +15,8 @@ from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.history import History, Status
 from restart_dask.parallel.executor import Executor
 from restart_dask.runtimes.model import RuntimeModel
-from restart_dask.runtimes.quantiles import MEDIAN, SCORES, chance_below, learned, score_of
+from restart_dask.runtimes.quantiles import MEDIAN, SCORES, learned
+from restart_dask.runtimes.ranks import chance_below, score_of
 from restart_dask.runtimes.seasonality import PATTERNS, patterns_on
 
 NIGHT = np.arange(365)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from restart_dask.runtimes import levels, series
-from restart_dask.runtimes.quantiles import normal_scores, score_of
+from restart_dask.runtimes.ranks import normal_scores, score_of
 
 rows = st.lists(st.none() | st.integers(-40, 40), min_size=1, max_size=40)
 
@@ -23,11 +23,11 @@ def test_medians_and_ranks_agree_with_numpy(row):
 
 @given(st.lists(st.floats(-1, 1), min_size=1, max_size=30))
 def test_where_no_value_is_far_a_smoother_is_a_plain_one(values):
-    out, level = np.empty((1, len(values) + 1)), [0.0]
-    levels._smooth(np.array([values]), np.zeros(1), np.full(1, 1e3), 0.4, 2, out)
+    out, level = np.zeros((len(values) + 1, 1)), [0.0]
+    levels._smooth(np.array([values]).T, 0.4, 2, np.array([[0, 1e3, 10, 0, 0, 0]]).T, out)
     for value in values:
         level.append(level[-1] + 0.4 * (value - level[-1]))
-    assert out[0] == pytest.approx(level, abs=1e-12)
+    assert out[:, 0] == pytest.approx(level, abs=1e-12)
 
 
 def test_a_smoother_passes_over_a_straggler_and_jumps_after_a_step():

@@ -1,0 +1,22 @@
+"""Loading what a fit needs while its history is being read."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+
+
+@contextmanager
+def warming_up() -> Iterator[None]:
+    """numba's first kernel and Dask take 0.4 s of Python, and DuckDB reads without the GIL."""
+    with ThreadPoolExecutor(1) as aside:
+        aside.submit(_load)
+        yield
+
+
+def _load() -> None:
+    from restart_dask.parallel import on_threads  # noqa: F401
+    from restart_dask.runtimes.ranks import normal_scores
+
+    normal_scores(np.zeros((1, 1)))
