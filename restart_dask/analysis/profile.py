@@ -91,7 +91,8 @@ def profile(night: BatchDay, *, executor: Executor | None = None) -> Profile:
     ]
     events = events_of(jobs, dates)
     notes = list(night.notes)
-    if unseen := [name for name, job in jobs.items() if not job.runs]:
+    milestones = {name for name, job in night.batch.jobs.items() if job.runtime == 0}
+    if unseen := [name for name, job in jobs.items() if not job.runs and name not in milestones]:
         text = f"history has no completed run of {some_of(unseen, 3)}"
         notes.append(Note("skipped", text, jobs=tuple(unseen)))
     try:

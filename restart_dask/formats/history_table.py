@@ -28,6 +28,7 @@ from restart_dask.formats.tables.table import FORMULA, SourceTable, read_table
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import History, Status
+from restart_dask.model.notes import Note
 from restart_dask.model.units import LONGEST_DURATION
 
 LAYOUT = Layout(
@@ -67,17 +68,8 @@ def read(path: str | Path, context: ReadContext) -> Source:
 def from_table(table: SourceTable) -> Source:
     table, status = tries.tried(table)
     job_names, job = _jobs(table)
-    # Control-M writes its order dates as YYMMDD.
-    is_order_date = "date" in table and is_titled(table.header("date"), "order date", "odate")
-    is_compact = (
-        is_order_date and table.cells.types[table.cells.header.positions["date"]] == "number"
-    )
-    date, stated = table.dates("date", "ymd" if is_compact else None), tries.stated_runtimes(table)
-    start, end, notes = tries.times(table, date, stated, job)
-    runtime = np.round(end - start, 6)
-    disagree = np.abs(runtime - stated) > _ROUNDING
-    from_span = disagree | np.isnan(stated)
-    np.copyto(runtime, stated, where=~from_span)
+    date = _dates(table)
+    start, end, runtime, from_span, disagree, notes = _times(table, date, job)
     unended = np.isnan(runtime) & ~np.isnan(start)
     status[(status == UNSTATED) & unended] = Status.RUNNING
     status[status == UNSTATED] = Status.SUCCESS
@@ -85,7 +77,8 @@ def from_table(table: SourceTable) -> Source:
     if np.isnan(start).any() or np.isnan(end).any():
         start = np.where(np.isnan(start), end - runtime, start)
         end = np.where(np.isnan(end), start + runtime, end)
-    end = np.where(status == Status.RUNNING, np.nan, end)
+    if (running := status == Status.RUNNING).any():
+        end = np.where(running, np.nan, end)
     (host_names, host), (run_names, run) = table.texts("host"), table.texts("run")
     history = History(
         job_names,
@@ -125,6 +118,28 @@ def from_table(table: SourceTable) -> Source:
     )
     history = history if kept.all() else history.select(kept)
     return Source(history=history, notes=(*table.notes, *notes), name=table.file)
+
+
+def _dates(table: SourceTable) -> NDArray[np.datetime64]:
+    """Control-M writes its order dates as YYMMDD."""
+    is_order_date = "date" in table and is_titled(table.header("date"), "order date", "odate")
+    is_compact = (
+        is_order_date and table.cells.types[table.cells.header.positions["date"]] == "number"
+    )
+    return table.dates("date", "ymd" if is_compact else None)
+
+
+def _times(
+    table: SourceTable, date: NDArray[np.datetime64], job: Indices
+) -> tuple[Floats, Floats, Floats, Flags, Flags, tuple[Note, ...]]:
+    """Starts, ends and run times; where the first two gave the third, and overruled its column."""
+    stated = tries.stated_runtimes(table)
+    start, end, notes = tries.times(table, date, stated, job)
+    runtime = np.round(end - start, 6)
+    disagree = np.abs(runtime - stated) > _ROUNDING
+    from_span = disagree | np.isnan(stated)
+    np.copyto(runtime, stated, where=~from_span)
+    return start, end, runtime, from_span, disagree, notes
 
 
 def _jobs(table: SourceTable) -> Coded:

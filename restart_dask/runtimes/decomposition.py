@@ -14,8 +14,8 @@ from restart_dask.runtimes.responses import Cpus, Response, response
 from restart_dask.runtimes.seasonality import Dates, seasonal_effects
 from restart_dask.runtimes.series import extremes, latest, local_medians, without_gaps
 
-_CELLS_A_BLOCK = 2**16
-"""Few enough for a block's tables to stay in the processor's cache."""
+_CELLS_A_BLOCK = 2**18
+"""Each call of NumPy hands over the GIL. At a quarter of this, a backtest takes a fifth longer."""
 
 _Columns = TypeVar("_Columns")
 

@@ -15,6 +15,7 @@ from restart_dask.model.history import History, Status
 from restart_dask.model.job import Job
 from restart_dask.runtimes.instance_factors import InstanceFactors, instance_factors, levelled
 from restart_dask.runtimes.ranks import Singles
+from restart_dask.runtimes.repeats import as_first_runs
 from restart_dask.runtimes.seasonality import Dates
 from restart_dask.runtimes.tolerance import tolerated
 from restart_dask.runtimes.waits import WaitCauses
@@ -94,6 +95,7 @@ class Record:
         _settle_failures(record, batch, history.job_names)
         if np.isnan(record.start).all():
             return record
+        as_first_runs(night, column, record.start, record.end)
         lag = WaitCauses(
             night, days, record.origins, record.start, record.end, record.succeeded
         ).lags()

@@ -141,6 +141,23 @@ def test_a_replay_gives_each_run_its_own_time_and_leaves_out_those_that_did_not_
     assert (spans(found["jobs"]["feed"]), found["end"]) == ([(0, 100), (3600, 4000)], 4000)
 
 
+@pytest.mark.parametrize(("numbers", "lag"), [((3, 4), 7), ((1, 2), 7), ((1, 2, 3, 4), 7207)])
+def test_a_history_that_begins_in_mid_day_shows_no_lag_for_the_runs_that_it_lacks(numbers, lag):
+    opening, yesterday = OPENING - 86400, DATE - dt.timedelta(1)
+    jobs = {
+        "feed": {"start": "+0s", "repeat": {"at": ["+1h", "+2h", "+3h"]}},
+        "load": {"after": "feed", "repeat": {"with_predecessors": True}},
+    }
+    tries = [
+        Try(job, start + after, start + after + 60, date=yesterday, instance=number)
+        for job, after in (("feed", 7), ("load", 70))
+        for hour, number in enumerate(numbers, 2)
+        for start in [opening + 3600 * hour]
+    ]
+    found = answer(jobs, tries=tries)["jobs"]
+    assert (spans(found["feed"])[0], spans(found["load"])[0][0]) == ((lag, lag + 60), lag + 63)
+
+
 def test_copies_are_drawn_apart_and_their_job_ends_with_the_last():
     job = {"runtime": lognormal(0.5, 100), "copies": 5}
     ends = answer({"a": job}, 20_000)["jobs"]["a"]["end_quantiles"]

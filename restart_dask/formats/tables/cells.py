@@ -84,7 +84,7 @@ class Cells:
 
     database: "DuckDBPyConnection"
     header: Header
-    lines: NDArray[np.int64]
+    lines: Indices
     types: Mapping[int, ColumnType]
     """Of each column that was kept."""
     separator: str = ","

@@ -151,7 +151,7 @@ def read_rows(
         cells = _load(path, 0, ",", header, first, _has_points(separator, context))
     if cells is None or len(cells) != len(lines):
         raise InputError("the rows cannot be told apart: check the quotes and the separators")
-    return replace(cells, lines=np.array(lines, np.int64), separator=separator, skipped=skipped)
+    return replace(cells, lines=np.array(lines, np.int32), separator=separator, skipped=skipped)
 
 
 def _has_points(separator: str, context: ReadContext) -> bool:
@@ -211,7 +211,8 @@ def _load(
                     quote = '"', escape = '"', compression = 'none', buffer_size = {2**24},
                     dateformat = '%Y-%m-%d', timestampformat = '{pattern}')"""
             ).fetchall()
-            return Cells(database, header, np.arange(skip + 1, skip + 1 + count), types, separator)
+            lines = np.arange(skip + 1, skip + 1 + count, dtype=np.int32)
+            return Cells(database, header, lines, types, separator)
     return None
 
 

@@ -31,7 +31,7 @@ from restart_dask.formats.tables.numbers import as_hhmmss, read_durations, read_
 from restart_dask.formats.tables.times import DAY, Stamps, read_stamps
 from restart_dask.model.clock import parse_zone
 from restart_dask.model.errors import InputError, did_you_mean, some_of
-from restart_dask.model.graph import Flags, Floats
+from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.notes import Note, NoteKind
 from restart_dask.model.units import SECONDS_IN
 
@@ -63,7 +63,7 @@ class SourceTable:
         return self.cells.header.layout
 
     @property
-    def lines(self) -> NDArray[np.int64]:
+    def lines(self) -> Indices:
         """The line of the file on which each row starts."""
         return self.cells.lines
 
