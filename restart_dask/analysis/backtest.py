@@ -78,7 +78,7 @@ def _misses(nights: Sequence[JudgedNight], method: str) -> Floats:
 class Backtest(Result):
     """Past nights, each beside the forecasts that earlier nights gave."""
 
-    night: BatchDay
+    day: BatchDay
     trials: tuple[JudgedNight, ...]
     durations_only: bool = False
     """Whether ends had to be worked out from run times, and so hold no queueing or lag."""
@@ -111,7 +111,7 @@ class Backtest(Result):
 
     def _answer(self) -> dict[str, Any]:
         return {
-            "date": self.night.date.isoformat(),
+            "date": self.day.date.isoformat(),
             **_scores(self.trials),
             "durations_only": self.durations_only,
             "halfway": _scores(self.halfway) if self.halfway else None,
@@ -150,7 +150,7 @@ def _reported(trial: JudgedNight) -> dict[float, float]:
 class _Past(NamedTuple):
     """What all of a backtest's tasks share."""
 
-    night: BatchDay
+    day: BatchDay
     record: Record
     night_of_try: Indices
     first_seen: Indices
@@ -161,21 +161,21 @@ class _Past(NamedTuple):
 
     def on(self, index: int) -> BatchDay:
         """That night with its own tries alone, and without the jobs that did not yet exist."""
-        night, record = self.night, self.record
-        date, tries = record.dates[index].item(), night.history.select(self.night_of_try == index)
-        later = record.origins[index] - night.batch.clock.day(date).opening
+        day, record = self.day, self.record
+        date, tries = record.dates[index].item(), day.history.select(self.night_of_try == index)
+        later = record.origins[index] - day.batch.clock.day(date).opening
         tries = replace(tries, start=tries.start - later, end=tries.end - later, run=0 * tries.run)
         # A job's very first run has no forecast of its own; it must not count as known.
-        default = night.default_runtime or self.usual_runtime
-        night = replace(night, date=date, history=tries, default_runtime=default)
+        default = day.default_runtime or self.usual_runtime
+        day = replace(day, date=date, history=tries, default_runtime=default)
         unborn = {tries.job_names[job]: None for job in np.flatnonzero(self.first_seen > index)}
         if unborn:
-            night = replace(night, batch=night.batch.overlaid({"jobs": unborn}), usual=night.batch)
-        return night
+            day = replace(day, batch=day.batch.overlaid({"jobs": unborn}), usual=day.batch)
+        return day
 
 
 def backtest(
-    night: BatchDay,
+    day: BatchDay,
     *,
     since: dt.date | None = None,
     last: int | None = None,
@@ -184,8 +184,8 @@ def backtest(
     executor: Executor | None = None,
 ) -> Backtest:
     """Judge the completed nights before the date: those from `since`, or else the `last` 60."""
-    record, executor = Record.of(night), executor or Executor()
-    completed = np.flatnonzero(_completed(night, record))
+    record, executor = Record.of(day), executor or Executor()
+    completed = np.flatnonzero(_completed(day, record))
     chosen = np.arange(FEWEST_EARLIER, len(completed))
     if since is not None:
         chosen = chosen[record.dates[completed[chosen]] >= np.datetime64(since)]
@@ -194,12 +194,12 @@ def backtest(
         raise InputError(
             f"no night can be judged: a backtest needs a --history in which {FEWEST_EARLIER} "
             f"completed nights come before the first that is forecast, and this has "
-            f"{len(completed)} in all before {night.date}"
+            f"{len(completed)} in all before {day.date}"
         )
     past = _Past(
-        night,
+        day,
         record,
-        nights_of(night.history, None, np.datetime64(night.date))[2],
+        nights_of(day.history, None, np.datetime64(day.date))[2],
         (record.outcome != ABSENT).argmax(axis=1).astype(np.int32),
         float(np.nan_to_num(medians(record.runtime[:, completed[0]]))),
         range(nights),
@@ -207,7 +207,7 @@ def backtest(
     )
     ends, seconds = record.finish[completed], 0.01 + 3e-7 * record.runtime.size
     if (untimed := np.isnan(ends)).any():
-        shared = past, RuntimeModel.of(night, executor, record)
+        shared = past, RuntimeModel.of(day, executor, record)
         ends[untimed] = executor.map(
             _replayed_end,
             shared,
@@ -222,8 +222,8 @@ def backtest(
             trial.quantiles[method] = own
     left_out = len(record.dates) - asked[0][0] - len(asked)
     durations_only = bool(untimed[chosen].any())
-    notes = (*night.notes, *_remarks(left_out, durations_only))
-    return Backtest(night=night, trials=tuple(trials), durations_only=durations_only, notes=notes)
+    notes = (*day.notes, *_remarks(left_out, durations_only))
+    return Backtest(day=day, trials=tuple(trials), durations_only=durations_only, notes=notes)
 
 
 def _remarks(left_out: int, durations_only: bool) -> Iterator[Note]:
@@ -234,13 +234,13 @@ def _remarks(left_out: int, durations_only: bool) -> Iterator[Note]:
         yield Note("assumed", text)
 
 
-def _completed(night: BatchDay, record: Record) -> Flags:
+def _completed(day: BatchDay, record: Record) -> Flags:
     """The scheduled nights on which no job was left unended, and the usual work was done.
 
     It was not if the job that ended the night before is missing, or jobs with half of the work
     that was done then.
     """
-    batch, names, dates = night.batch, night.history.job_names, record.dates.tolist()
+    batch, names, dates = day.batch, day.history.job_names, record.dates.tolist()
     ran = (record.outcome != ABSENT) & (record.outcome != Status.SKIPPED)
     completed = ~record.unended.any(axis=0) & ran.any(axis=0)
     completed &= np.array([batch.runs_on(date) for date in dates], np.bool_)
@@ -268,20 +268,20 @@ def _replayed_end(shared: tuple[_Past, RuntimeModel], index: int) -> float:
 
 def _judged(past: _Past, asked: tuple[int, float]) -> JudgedNight:
     index, end = asked
-    night, earlier = past.on(index), past.record.select(0, index)
-    model = RuntimeModel.of(night, record=earlier)
+    day, earlier = past.on(index), past.record.select(0, index)
+    model = RuntimeModel.of(day, record=earlier)
     completed = np.where(earlier.censored, np.nan, earlier.runtime)
     with np.errstate(invalid="ignore"):
         means = np.nansum(completed, axis=1) / (~np.isnan(completed)).sum(axis=1)
 
     def judged(as_of: float | None) -> JudgedNight:
-        simulation = Simulation.of(replace(night, as_of=as_of), past.seed, model)
+        simulation = Simulation.of(replace(day, as_of=as_of), past.seed, model)
         problem, outcome = simulation.problem, simulation.outcome(past.nights, Executor())
         quantiles = {
             "forecast": np.array([outcome.end_quantile(level) for level in LEVELS]),
             "critical_path": np.full(len(LEVELS), _end_on_means(problem, model, means)),
         }
-        return JudgedNight(night.date, end, quantiles)
+        return JudgedNight(day.date, end, quantiles)
 
     found, began = judged(None), np.fmin.reduce(past.record.start[:, index])
     halfway = (began + found.quantiles["forecast"][LEVELS.index(0.5)]) / 2

@@ -76,46 +76,46 @@ class Profile(Result):
         return pd.DataFrame(rows, index=pd.Index(list(self.jobs), name="job"))
 
 
-def profile(night: BatchDay, *, executor: Executor | None = None) -> Profile:
+def profile(day: BatchDay, *, executor: Executor | None = None) -> Profile:
     """Profile the nights before the date."""
-    record, executor = Record.of(night), executor or Executor()
+    record, executor = Record.of(day), executor or Executor()
     if not len(record.dates):
-        raise InputError(_why_no_history(night))
-    model = RuntimeModel.of(night, executor, record)
-    fitted, dates = Profiles.of(night, record, model, executor), record.dates.tolist()
-    jobs = {name: fitted.jobs.get(name) or JobProfile() for name in night.batch.jobs or fitted.jobs}
+        raise InputError(_why_no_history(day))
+    model = RuntimeModel.of(day, executor, record)
+    fitted, dates = Profiles.of(day, record, model, executor), record.dates.tolist()
+    jobs = {name: fitted.jobs.get(name) or JobProfile() for name in day.batch.jobs or fitted.jobs}
     growing = [
         Growth(name, job.trend * job.level)
         for name, job in jobs.items()
         if job.level and job.trend >= LEAST_GROWTH
     ]
     events = events_of(jobs, dates)
-    notes = list(night.notes)
-    milestones = {name for name, job in night.batch.jobs.items() if job.runtime == 0}
+    notes = list(day.notes)
+    milestones = {name for name, job in day.batch.jobs.items() if job.runtime == 0}
     if unseen := [name for name, job in jobs.items() if not job.runs and name not in milestones]:
         text = f"history has no completed run of {some_of(unseen, 3)}"
         notes.append(Note("skipped", text, jobs=tuple(unseen)))
     try:
-        if (growing or events) and night.batch.jobs:
-            problem = build_problem(night, model)
+        if (growing or events) and day.batch.jobs:
+            problem = build_problem(day, model)
             growing, events = with_slack(growing, problem), by_harm_to_slas(events, problem)
     except InputError as error:
         notes.append(Note("skipped", f"slack is not worked out, as {error.cause}"))
     growing.sort(key=lambda each: (each.slack_runs_out or dt.date.max, -each.seconds_per_month))
     return Profile(
-        day=night.day,
+        day=day.day,
         dates=tuple(dates),
         jobs=jobs,
         growing=tuple(growing),
         events=tuple(events),
-        slas=sla_records(night, record),
+        slas=sla_records(day, record),
         fitted=fitted,
         notes=tuple(notes),
     )
 
 
-def _why_no_history(night: BatchDay) -> str:
-    if len(night.history):
-        return f"--date: the history begins on {night.history.date.min()}, so none is before it"
-    skipped = "".join(f" ({note.text})" for note in night.notes[-1:] if note.kind == "skipped")
+def _why_no_history(day: BatchDay) -> str:
+    if len(day.history):
+        return f"--date: the history begins on {day.history.date.min()}, so none is before it"
+    skipped = "".join(f" ({note.text})" for note in day.notes[-1:] if note.kind == "skipped")
     return f"there is no history of this batch's jobs{skipped}: pass --history"

@@ -45,10 +45,10 @@ def backtest(options: BacktestOptions) -> Backtest:
         Each night's forecast, made from earlier data only, beside simpler ways to forecast.
     """
     with reading(options) as inputs:
-        night = inputs.night(options.batch)
+        day = inputs.night(options.batch)
         with options.executor() as executor:
             found = judging.backtest(
-                night,
+                day,
                 since=options.since,
                 last=options.last,
                 nights=options.nights,

@@ -34,7 +34,7 @@ def explain(options: ExplainOptions) -> Explanation:
         The night's lateness, split into its causes along the critical path.
     """
     with reading(options) as inputs:
-        night = inputs.night(options.batch)
+        day = inputs.night(options.batch)
         if options.date is None:
-            night = replace(night, date=explaining.last_night(night))
-        return inputs.attached_to(explaining.explain(night, options.job))
+            day = replace(day, date=explaining.last_night(day))
+        return inputs.attached_to(explaining.explain(day, options.job))

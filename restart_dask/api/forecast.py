@@ -42,9 +42,9 @@ def forecast(options: ForecastOptions) -> Forecast:
     900.0
     """
     with reading(options) as inputs:
-        night = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
+        day = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
         with options.executor() as executor:
             found = forecasting.forecast(
-                night, options.nights, options.seed, executor, confidence=options.confidence
+                day, options.nights, options.seed, executor, confidence=options.confidence
             )
     return inputs.attached_to(found)

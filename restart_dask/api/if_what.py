@@ -76,10 +76,10 @@ def if_what(options: IfWhatOptions) -> IfWhat:
     ('optimal', [{'job': 'load', 'cut': 0.5, 'cost': 1.0}])
     """
     with reading(options) as inputs:
-        night = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
-        night = inputs.scenario(night, options.scenario)
-        if grown := overlays_for(night.batch, Changes(workload=options.workload)):
-            night = night.with_scenario(*grown)
+        day = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
+        day = inputs.scenario(day, options.scenario)
+        if grown := overlays_for(day.batch, Changes(workload=options.workload)):
+            day = day.with_scenario(*grown)
         if options.save_plan is not None:
             # Before the search, whose work would otherwise be lost.
             check_output(Path(options.save_plan), inputs.files)
@@ -90,9 +90,9 @@ def if_what(options: IfWhatOptions) -> IfWhat:
                 raise InputError(f"--save-frontier: there is no folder {options.save_frontier}")
         with (
             options.executor() as executor,
-            search_page(executor.client, night, options.progress, options.announce) as listener,
+            search_page(executor.client, day, options.progress, options.announce) as listener,
         ):
-            answer = search(night, question, executor, listener)
+            answer = search(day, question, executor, listener)
     if options.save_frontier is not None:
         _save_frontier(answer, Path(options.save_frontier), inputs.files)
     answer = inputs.attached_to(answer)

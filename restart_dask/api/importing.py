@@ -39,16 +39,16 @@ def import_batch(options: ImportOptions) -> Imported:
     """
     output = Path(options.output)
     with reading(options) as inputs:
-        night = inputs.night(options.source)
-        batch = _with_default(night.batch, night.default_runtime)
+        day = inputs.night(options.source)
+        batch = _with_default(day.batch, day.default_runtime)
         files = [file for each in inputs.sources for file in each.files]
-        history_file = imported.write(batch, night.history, output, files)
+        history_file = imported.write(batch, day.history, output, files)
     account = with_slas([note for each in inputs.sources for note in each.notes], batch)
-    remarks = (note for note in night.notes if note.kind in ("assumed", "skipped"))
+    remarks = (note for note in day.notes if note.kind in ("assumed", "skipped"))
     return Imported(
         batch=batch,
-        history=night.history,
-        date=night.date,
+        history=day.history,
+        date=day.date,
         file=output,
         history_file=history_file,
         inputs=inputs.files,

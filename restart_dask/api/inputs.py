@@ -152,7 +152,7 @@ class Reading:
                 whole = whole.overlaid({"jobs": vouched})
         self.batch_name = whole.name
         history, remarks = clean(History.joined([source.history for source in sources]), whole)
-        night = BatchDay(
+        day = BatchDay(
             whole,
             self.options.date
             or _default_date(whole, history, open_now=open_now or as_of is not None),
@@ -163,30 +163,30 @@ class Reading:
             notes=(*self._account(sources, whole), *idle_parts(whole), *remarks),
         )
         if as_of is not None and as_of.strip().casefold() == "now":
-            night = replace(night, as_of=night.day.seconds_at(dt.datetime.now(dt.UTC)))
+            day = replace(day, as_of=day.day.seconds_at(dt.datetime.now(dt.UTC)))
         else:
-            night = replace(night, as_of=parsed("as_of", night.day.seconds, as_of))
-        return self.as_operated(night)
+            day = replace(day, as_of=parsed("as_of", day.day.seconds, as_of))
+        return self.as_operated(day)
 
-    def as_operated(self, night: BatchDay) -> BatchDay:
+    def as_operated(self, day: BatchDay) -> BatchDay:
         """The night with the holds, releases and skips that operators had made by its `as_of`."""
-        if night.as_of is None:
-            return night
-        now = night.day.opening + night.as_of
+        if day.as_of is None:
+            return day
+        now = day.day.opening + day.as_of
         changes: dict[str, dict[str, Any]] = {}
         for it in (each for source in self.sources for each in source.interventions):
-            if it.date == night.date and it.time <= now and it.job in night.batch.jobs:
+            if it.date == day.date and it.time <= now and it.job in day.batch.jobs:
                 changes.setdefault(it.job, {}).update(it.keys)
-        return night.with_scenario(Overlay.from_dict({"jobs": changes})) if changes else night
+        return day.with_scenario(Overlay.from_dict({"jobs": changes})) if changes else day
 
-    def scenario(self, night: BatchDay, scenario: Batches | None) -> BatchDay:
+    def scenario(self, day: BatchDay, scenario: Batches | None) -> BatchDay:
         """The night under what was given as ``--with``."""
         if not (given := as_sources(scenario)):
-            return night
+            return day
         sources = read_scenario(given, self.sources, self.options.read_context())
         self.sources += sources
-        changed = night.with_scenario(*(source.overlay for source in sources))
-        notes = *night.notes, *self._account(sources, changed.batch), *idle_parts(changed.batch)
+        changed = day.with_scenario(*(source.overlay for source in sources))
+        notes = *day.notes, *self._account(sources, changed.batch), *idle_parts(changed.batch)
         return replace(changed, notes=tuple(dict.fromkeys(notes)))
 
     @property

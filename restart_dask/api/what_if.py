@@ -41,15 +41,15 @@ def what_if(options: WhatIfOptions) -> WhatIf:
     -360.0
     """
     with reading(options) as inputs:
-        night = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
-        changed = inputs.scenario(night, options.scenario)
+        day = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
+        changed = inputs.scenario(day, options.scenario)
         if flagged := overlays_for(changed.batch, options):
             changed = changed.with_scenario(*flagged)
-        if changed is night:
+        if changed is day:
             raise InputError("say what changes: pass --with OVERLAY, or a flag such as --runtime")
         with options.executor() as executor:
             found = comparing.what_if(
-                night,
+                day,
                 changed,
                 options.nights,
                 options.seed,

@@ -33,12 +33,12 @@ class Effect(NamedTuple):
 class Effects:
     """The effects of `workload`, `cpus` and `scale` on the jobs of one night."""
 
-    night: BatchDay
+    day: BatchDay
     model: RuntimeModel
 
     def tonight(self) -> tuple[Floats, list[Note]]:
         """Each job's multiplier, in the order of the file, and what had to be assumed."""
-        batch, factors = self.night.scheduled, []
+        batch, factors = self.day.scheduled, []
         assumed: dict[str | None, list[str]] = {}
         cpus_may_differ = self._cpus_may_differ()
         for name, job in batch.jobs.items():
@@ -65,18 +65,18 @@ class Effects:
 
     def _cpus_may_differ(self) -> bool:
         """From those behind the known run times: by history, by a scenario or by a later file."""
-        files = sum(bool(layer.jobs or layer.hosts) for layer in self.night.layers)
-        return bool(self.night.usual or files > 1 or (self.model.cpus.usual > 0).any())
+        files = sum(bool(layer.jobs or layer.hosts) for layer in self.day.layers)
+        return bool(self.day.usual or files > 1 or (self.model.cpus.usual > 0).any())
 
     def _cpus_tonight(
         self, name: str, own: float | None = None, of_host: float | None = None
     ) -> float | None:
         """A job's own outrank its host's, unless a later file or a scenario has lowered those."""
-        job = self.night.batch.jobs[name]
-        host = self.night.batch.hosts.get(job.host or "")
+        job = self.day.batch.jobs[name]
+        host = self.day.batch.hosts.get(job.host or "")
         own, of_host = own or job.cpus, of_host or (host.cpus if host else None)
         if host and own and of_host and of_host < own:
-            usual = (self.night.usual or self.night.batch).hosts.get(job.host or "", host)
+            usual = (self.day.usual or self.day.batch).hosts.get(job.host or "", host)
             earlier = [usual.cpus, *self._versions[1].get(job.host or "", ())]
             return of_host if of_host < max(filter(None, earlier), default=0) else own
         return own or (of_host and self._share_of_host(name, of_host))
@@ -113,7 +113,7 @@ class Effects:
 
     def _written_cpus(self, name: str, cpus: float) -> float | None:
         """The CPUs behind a job's written run time: the first that the files give it."""
-        batch = self.night.usual or self.night.batch
+        batch = self.day.usual or self.day.batch
         if name not in batch.jobs:
             return cpus
         of_jobs, of_hosts = self._versions
@@ -124,7 +124,7 @@ class Effects:
 
     @cached_property
     def _versions(self) -> list[dict[str, list[float | None]]]:
-        layers = self.night.layers
+        layers = self.day.layers
         return [
             versions((layer.jobs for layer in layers), "cpus"),
             versions((layer.hosts for layer in layers), "cpus"),

@@ -39,8 +39,8 @@ class Waits(NamedTuple):
     """Whether that time is the job's own, and so holds even if it comes to wait for others."""
 
     @classmethod
-    def of(cls, night: BatchDay, record: Record) -> "Waits":
-        jobs = _as_first_written(night)
+    def of(cls, day: BatchDay, record: Record) -> "Waits":
+        jobs = _as_first_written(day)
         untimed = np.array([not (job.start or job.external) for job in jobs], np.bool_)
         is_root = np.array([not job.after for job in jobs], np.bool_)
         # A job is also on its own on nights when its predecessors are not scheduled.
@@ -69,11 +69,11 @@ def _recent(table: Floats) -> tuple[Floats, Floats, Floats]:
     return least, medians(latest), most
 
 
-def _as_first_written(night: BatchDay) -> list[Job]:
-    jobs = dict((night.usual or night.batch).jobs)
-    for layer in reversed(night.layers):
+def _as_first_written(day: BatchDay) -> list[Job]:
+    jobs = dict((day.usual or day.batch).jobs)
+    for layer in reversed(day.layers):
         jobs |= {name: job for name, job in layer.jobs.items() if job}
-    return [jobs.get(name) or Job() for name in night.history.job_names]
+    return [jobs.get(name) or Job() for name in day.history.job_names]
 
 
 def _since_any_edit(lag: Floats) -> Floats:

@@ -53,10 +53,10 @@ class Medians:
 
     @classmethod
     def of(
-        cls, night: BatchDay, model: RuntimeModel | None = None, *, strict: bool = True
+        cls, day: BatchDay, model: RuntimeModel | None = None, *, strict: bool = True
     ) -> "Medians":
         """Without a `model`, one is fitted. Unless `strict`, an unknown run time is NaN."""
-        return _Draft(night, model or RuntimeModel.of(night), strict).finished()
+        return _Draft(day, model or RuntimeModel.of(day), strict).finished()
 
     @cached_property
     def variation(self) -> Variation:
@@ -171,13 +171,13 @@ class Medians:
 class _Draft:
     """`Medians` in the making. Its arrays are over the jobs, in the order of the file."""
 
-    night: BatchDay
+    day: BatchDay
     model: RuntimeModel
     strict: bool
     notes: list[Note] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.names, self.jobs = list(self.night.scheduled.jobs), self.night.scheduled.jobs
+        self.names, self.jobs = list(self.day.scheduled.jobs), self.day.scheduled.jobs
         self.row = np.array([self.model.row.get(name, -1) for name in self.names], np.int32)
         self.distributions: dict[int, Distribution] = {}
         self._is_set = np.array([it.set_runtime is not None for it in self.jobs.values()], np.bool_)
@@ -185,15 +185,15 @@ class _Draft:
 
     def finished(self) -> Medians:
         runtime, lag, arrival, start = self._from_history()
-        if self.model.too_far_ahead and not self.night.replay:
-            text = f"the history is too short or too old to show growth as far as {self.night.date}"
+        if self.model.too_far_ahead and not self.day.replay:
+            text = f"the history is too short or too old to show growth as far as {self.day.date}"
             self.notes.append(Note("assumed", text))
         never_completed = np.isnan(runtime)
         self._fill_in_from_the_file(runtime)
         self._outlast_the_kills(runtime, never_completed)
-        factors, assumptions = Effects(self.night, self.model).tonight()
+        factors, assumptions = Effects(self.day, self.model).tonight()
         is_arrival = ~np.isnan(arrival) & np.array(list(map(_is_arrival, self.jobs.values())), bool)
-        is_arrival &= ~np.isin(self.night.scheduled.graph.job_nodes, list(self.distributions))
+        is_arrival &= ~np.isin(self.day.scheduled.graph.job_nodes, list(self.distributions))
         lag = np.where(is_arrival, 0, self._filled_in(lag, runtime))
         return Medians(
             model=self.model,
@@ -206,7 +206,7 @@ class _Draft:
             factor=self._by_node(np.where(self._is_set, np.nan, factors), 1),
             retries=self._by_node([job.retries for job in self.jobs.values()], 0).astype(np.int32),
             finished_in=self._finished_in(),
-            replay=self.night.replay,
+            replay=self.day.replay,
             unrecorded=self.unrecorded,
             notes=(*self.notes, *assumptions, *self._long_lags(lag + np.nan_to_num(start))),
         )
@@ -216,19 +216,19 @@ class _Draft:
         model = self.model
         known = self._by_job(model.runtime, model.lag, model.arrival, model.start)
         self._keep_binding(known[3], self._by_job(model.start_always_binds)[0])
-        if not self.night.replay:
+        if not self.day.replay:
             return known
-        record = Record.of(self.night, np.array([self.night.date], "datetime64[D]"))
-        waits = Waits.of(self.night, record)
+        record = Record.of(self.day, np.array([self.day.date], "datetime64[D]"))
+        waits = Waits.of(self.day, record)
         columns = record.length[:, -1], waits.lag[:, -1], record.end[:, -1], waits.start
-        row_of = {name: row for row, name in enumerate(self.night.history.job_names)}
+        row_of = {name: row for row, name in enumerate(self.day.history.job_names)}
         rows = [row_of.get(name, -1) for name in self.names]
         recorded = np.array([np.append(it, np.nan)[rows] for it in (*columns, waits.always_binds)])
         recorded, binds = recorded[:-1], recorded[-1]
         self._keep_binding(recorded[3], binds)
         absent = np.isnan(recorded[0])
         if absent.all():
-            raise InputError(f"--replay: the history has no run on {self.night.date}")
+            raise InputError(f"--replay: the history has no run on {self.day.date}")
         awaited = np.array([job.runtime != 0 and not job.branch for job in self.jobs.values()])
         if missing := self._named(absent & awaited):
             text = f"no run of {some_of(missing, 3)} is recorded that night: usual times are used"
@@ -245,10 +245,10 @@ class _Draft:
 
     def _finished_in(self) -> Floats:
         """Only of jobs that no scenario has changed."""
-        night, took = self.night, np.full(len(self.model.names), np.nan)
-        if night.as_of is not None:
-            tries = night.tonight
-            done = (tries.status == Status.SUCCESS) & (tries.end <= night.day.opening + night.as_of)
+        day, took = self.day, np.full(len(self.model.names), np.nan)
+        if day.as_of is not None:
+            tries = day.tonight
+            done = (tries.status == Status.SUCCESS) & (tries.end <= day.day.opening + day.as_of)
             runtimes = levelled(tries, self.model.instance_factors).runtime
             for job, runtime in zip(tries.job[done].tolist(), runtimes[done], strict=True):
                 name = tries.job_names[job]
@@ -257,7 +257,7 @@ class _Draft:
         return took
 
     def _fill_in_from_the_file(self, runtime: Floats) -> None:
-        nodes, defaulted = self.night.scheduled.graph.job_nodes.tolist(), []
+        nodes, defaulted = self.day.scheduled.graph.job_nodes.tolist(), []
         for index, (name, job) in enumerate(self.jobs.items()):
             if math.isnan(runtime[index]) or self._scenario_gives_a_distribution(name, job):
                 if isinstance(job.runtime, DistributionSpec):
@@ -269,7 +269,7 @@ class _Draft:
                     defaulted.append(index)
             if job.set_runtime is not None:
                 runtime[index] = job.set_runtime
-        names, default = [self.names[index] for index in defaulted], self.night.default_runtime
+        names, default = [self.names[index] for index in defaulted], self.day.default_runtime
         if not names or (default is None and not self.strict):
             return
         if default is None:
@@ -295,7 +295,7 @@ class _Draft:
 
     def _scenario_gives_a_distribution(self, name: str, job: Job) -> bool:
         """Like a plain `runtime` in a scenario, it outranks history."""
-        was = self.night.usual.jobs.get(name, job) if self.night.usual else job
+        was = self.day.usual.jobs.get(name, job) if self.day.usual else job
         return (
             isinstance(job.runtime, DistributionSpec)
             and job is not was
@@ -314,9 +314,9 @@ class _Draft:
         names = [
             name
             for name in self._named(lag > LONG_LAG)
-            if self.jobs[name].after or self.jobs[name].start or self.night.batch.opens
+            if self.jobs[name].after or self.jobs[name].start or self.day.batch.opens
         ]
-        if not names or self.night.replay:
+        if not names or self.day.replay:
             return []
         text = (
             f"in the history, waits of over {format_duration(LONG_LAG)} before "
@@ -331,7 +331,7 @@ class _Draft:
         return np.array([np.append(values, np.nan)[self.row] for values in by_row])
 
     def _by_node(self, by_job: Floats | Indices | list[int], at_gates: float) -> Floats:
-        graph = self.night.scheduled.graph
+        graph = self.day.scheduled.graph
         values = np.full(len(graph), at_gates, np.float64)
         values[graph.job_nodes] = by_job
         return values

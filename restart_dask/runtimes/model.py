@@ -79,21 +79,21 @@ class RuntimeModel:
 
     @classmethod
     def of(
-        cls, night: BatchDay, executor: Executor | None = None, record: Record | None = None
+        cls, day: BatchDay, executor: Executor | None = None, record: Record | None = None
     ) -> "RuntimeModel":
         """Fit the history before the night's date, or the nights of a `record` of it."""
-        record = record or Record.of(night)
+        record = record or Record.of(day)
         if not len(record.dates):
-            record = Record.of(night, np.array([night.date - dt.timedelta(1)], "M8[D]"))
-        batch, names = night.usual or night.batch, night.history.job_names
+            record = Record.of(day, np.array([day.date - dt.timedelta(1)], "M8[D]"))
+        batch, names = day.usual or day.batch, day.history.job_names
         jobs = [batch.jobs.get(name) or Job() for name in names]
         whole, record = record, _latest_nights(record)
-        waits, external = Waits.of(night, record), np.array([job.external for job in jobs], bool)
+        waits, external = Waits.of(day, record), np.array([job.external for job in jobs], bool)
         arrived = external[:, None] & (record.outcome == Status.SUCCESS) & ~np.isnan(record.end)
         is_arrival = arrived.any(axis=1)
         waits.lag[is_arrival] = np.where(arrived[is_arrival], record.end[is_arrival], np.nan)
-        belongs = patterns_on(np.append(record.dates, np.datetime64(night.date)), batch.runs_on)
-        evidence = Evidence.of(record, belongs, night.date)
+        belongs = patterns_on(np.append(record.dates, np.datetime64(day.date)), batch.runs_on)
+        evidence = Evidence.of(record, belongs, day.date)
         blocks = [(it, waits.lag[it.jobs], is_arrival[it.jobs]) for it in blocks_of(record)]
         seconds = 3e-7 * record.runtime.size / len(blocks)
         fitted = joined(

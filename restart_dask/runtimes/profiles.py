@@ -53,12 +53,12 @@ class Profiles:
 
     @classmethod
     def of(
-        cls, night: BatchDay, record: Record, model: RuntimeModel, executor: Executor
+        cls, day: BatchDay, record: Record, model: RuntimeModel, executor: Executor
     ) -> "Profiles":
         """`record` has all nights before the date."""
-        column = nights_of(night.history, None, np.datetime64(night.date))[2]
-        tries, column = night.history.select(column >= 0), column[column >= 0]
-        shared = record.dates, patterns_on(record.dates, night.batch.runs_on)
+        column = nights_of(day.history, None, np.datetime64(day.date))[2]
+        tries, column = day.history.select(column >= 0), column[column >= 0]
+        shared = record.dates, patterns_on(record.dates, day.batch.runs_on)
         found = joined(
             executor.map(
                 _in_hindsight, shared, blocks_of(record), name="profile", seconds_each=0.03

@@ -75,10 +75,10 @@ class Record:
     """Run times have been divided by these."""
 
     @classmethod
-    def of(cls, night: BatchDay, dates: Dates | None = None) -> "Record":
+    def of(cls, day: BatchDay, dates: Dates | None = None) -> "Record":
         """The record of some dates, given in order; by default of all before the night's own."""
-        history, batch = night.history, night.usual or night.batch
-        days, runs, column = nights_of(history, dates, np.datetime64(night.date))
+        history, batch = day.history, day.usual or day.batch
+        days, runs, column = nights_of(history, dates, np.datetime64(day.date))
         record = _blank(history, days, runs, _origins(history, batch, days, column))
         factors = instance_factors(history, column >= 0)
         history, record = levelled(history, factors), replace(record, instance_factors=factors)
@@ -95,9 +95,9 @@ class Record:
         _settle_failures(record, batch, history.job_names)
         if np.isnan(record.start).all():
             return record
-        as_first_runs(night, column, record.start, record.end)
+        as_first_runs(day, column, record.start, record.end)
         lag = WaitCauses(
-            night, days, record.origins, record.start, record.end, record.succeeded
+            day, days, record.origins, record.start, record.end, record.succeeded
         ).lags()
         lag[record.outcome == Status.SKIPPED] = np.nan
         return replace(record, lag=lag)

@@ -36,22 +36,22 @@ class WaitCauses:
 
     def __init__(
         self,
-        night: BatchDay,
+        day: BatchDay,
         dates: Dates,
         origins: Floats,
         start: Floats,
         end: Floats,
         succeeded: Flags,
     ) -> None:
-        batch = night.usual or night.batch
+        batch = day.usual or day.batch
         self.batch, self.start, self.end, self.succeeded = batch, start, end, succeeded
-        self.history, self.origins = night.history, origins
-        self.row = {name: row for row, name in enumerate(night.history.job_names)}
+        self.history, self.origins = day.history, origins
+        self.row = {name: row for row, name in enumerate(day.history.job_names)}
         self.unknown, self.always = np.full(len(dates), np.nan), np.full(len(dates), -np.inf)
         self.done: dict[str, Floats] = {}
         days = [batch.clock.day(date) for date in dates.tolist()]
         self.released = cache(lambda time: np.array([day.seconds(time) for day in days]))
-        layers = night.layers if sum(bool(it.jobs or it.hosts) for it in night.layers) > 1 else ()
+        layers = day.layers if sum(bool(it.jobs or it.hosts) for it in day.layers) > 1 else ()
         self.afters = versions((layer.jobs for layer in layers), "after")
         self.starts = versions((layer.jobs for layer in layers), "start")
         self.slots = versions((layer.hosts for layer in layers), "slots")

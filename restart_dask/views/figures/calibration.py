@@ -39,7 +39,7 @@ def forecast_nights(backtest: Backtest) -> figure:
     drawn = plot(300, x_axis_type="datetime", y_label="End, from the opening")
     rows = []
     for trial in backtest.trials:
-        day = backtest.night.batch.clock.day(trial.date)
+        day = backtest.day.batch.clock.day(trial.date)
         low, _, high = (trial.quantiles["forecast"][LEVELS.index(it)] for it in CHANCES)
         facts = f"Ended {when(day, trial.end)}\nForecast {when(day, low)} to {when(day, high)}"
         inside = low - 1e-3 <= trial.end <= high + 1e-3
