@@ -36,7 +36,7 @@ _NO_PRIORITIES = {
     "airflow.tasks._usual_start": lambda task, runs: task.task_id,
 }
 _NO_BRANCHES = {
-    "airflow.metadata.add_branches": _nothing,
+    "airflow.reader.add_branches": _nothing,
     "airflow.history._skips": lambda *_: [],
     "airflow.tasks._can_race": lambda *_: True,
 }

@@ -7,6 +7,7 @@ and documents are put together here from the parser's events.
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,8 +35,15 @@ def parse_json(text: str) -> Any:
             raise InputError("an object has a duplicate key")
         return mapping
 
-    try:
+    with reporting_json():
         return json.loads(text, object_pairs_hook=unique)
+
+
+@contextmanager
+def reporting_json() -> Iterator[None]:
+    """Turn the errors of Python's JSON parser into ours."""
+    try:
+        yield
     except json.JSONDecodeError as error:
         cause = f"not valid JSON at column {error.colno}: {error.msg}"
         raise InputError(cause, line=error.lineno) from None

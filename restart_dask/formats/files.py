@@ -15,7 +15,7 @@ _ENCODINGS = ("utf-8", "windows-1252", "latin-1")
 
 
 @contextmanager
-def reporting(path: Path) -> Iterator[None]:
+def reporting(path: Path | str) -> Iterator[None]:
     """Name the file in each error raised while it is read or written."""
     try:
         yield
@@ -26,10 +26,10 @@ def reporting(path: Path) -> Iterator[None]:
         raise InputError((error.strerror or str(error)).lower(), file=path) from None
 
 
-def read_text(path: Path, limit: int = LARGEST_TEXT) -> str:
+def read_text(path: Path | str, limit: int = LARGEST_TEXT) -> str:
     with reporting(path):
-        check_size(path.stat().st_size, limit)
-        return as_utf8(path.read_bytes()).decode()
+        check_size(Path(path).stat().st_size, limit)
+        return as_utf8(Path(path).read_bytes()).decode()
 
 
 def check_size(size: int, limit: int) -> None:

@@ -7,12 +7,13 @@ affect is known only once all files are merged, since an overlay may add SLAs.
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partialmethod
 from itertools import chain, islice
 
 from restart_dask.formats.source import Place
 from restart_dask.model.batch import Batch
 from restart_dask.model.errors import InputError, some_of
-from restart_dask.model.job import Sla
+from restart_dask.model.grouping import grouped
 from restart_dask.model.notes import Note, NoteKind
 
 MOST_SLAS = 100
@@ -27,46 +28,37 @@ class ImportLog:
 
     def __init__(self) -> None:
         self._modelled: Counter[str] = Counter()
-        self._doubts: dict[Note, None] = {}
-        self._remarks: dict[tuple[NoteKind, str], tuple[Place, list[str]]] = {}
+        self._notes: dict[object, tuple[Note, list[str]]] = {}
 
     def modelled(self, construct: str, count: int = 1) -> None:
         self._modelled[construct] += count
 
-    def approximated(self, how: str, place: Place, *jobs: str) -> None:
-        self._doubts[Note("approximated", how, *place, jobs)] = None
+    def add(self, kind: NoteKind, text: str, place: Place, *jobs: str) -> None:
+        """What is assumed or skipped gets one note for all its jobs. Others get one each."""
+        key = (kind, text, place, jobs) if kind in _DOUBTS else (kind, text)
+        if key not in self._notes:
+            self._notes[key] = Note(kind, text, *place, of_import=True), []
+        self._notes[key][1].extend(jobs)
 
-    def unsupported(self, what: str, place: Place, *jobs: str) -> None:
-        self._doubts[Note("unsupported", what, *place, jobs)] = None
-
-    def assumed(self, what: str, place: Place, *jobs: str) -> None:
-        """For what the export leaves open. One note covers all its jobs."""
-        self._remarks.setdefault(("assumed", what), (place, []))[1].extend(jobs)
-
-    def skipped(self, what: str, place: Place, *jobs: str) -> None:
-        self._remarks.setdefault(("skipped", what), (place, []))[1].extend(jobs)
+    approximated = partialmethod(add, "approximated")
+    unsupported = partialmethod(add, "unsupported")
+    assumed = partialmethod(add, "assumed")
+    skipped = partialmethod(add, "skipped")
 
     def notes(self, inside: Callable[[str], Iterable[str]] = lambda _: ()) -> tuple[Note, ...]:
-        """A note on a container bears on the jobs `inside` it too."""
-        counts = self._modelled.items()
-        remarks = (
-            Note(kind, text, *place, _once(jobs))
-            for (kind, text), (place, jobs) in self._remarks.items()
-        )
-        doubts = (
-            replace(note, jobs=_once(job for name in note.jobs for job in (name, *inside(name))))
-            for note in self._doubts
-        )
-        modelled = (Note("modelled", f"{what}: {count:,}") for what, count in counts if count)
-        return tuple(replace(note, of_import=True) for note in (*modelled, *doubts, *remarks))
+        """What is approximated or unsupported in a container bears on the jobs `inside` it too."""
+        counts = (f"{what}: {count:,}" for what, count in self._modelled.items() if count)
+        notes = [Note("modelled", text, of_import=True) for text in counts]
+        for note, jobs in sorted(self._notes.values(), key=lambda it: it[0].kind not in _DOUBTS):
+            members = map(inside, jobs if note.kind in _DOUBTS else ())
+            notes.append(replace(note, jobs=_once(chain(jobs, *members))))
+        return tuple(notes)
 
 
 def summarised(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> tuple[Note, ...]:
     """The short account that every command shows: like notes merged, the weightiest first."""
-    alike: dict[tuple[str, str], list[Note]] = {}
-    for note in with_slas(notes, batch, strict=strict):
-        if note.kind in _DOUBTS:
-            alike.setdefault((note.kind, note.text), []).append(note)
+    doubts = (note for note in with_slas(notes, batch, strict=strict) if note.kind in _DOUBTS)
+    alike = grouped(((note.kind, note.text), note) for note in doubts)
     others = [note for note in notes if note.kind not in (*_DOUBTS, "modelled")]
     if not alike:
         return tuple(others)
@@ -91,11 +83,16 @@ def with_slas(notes: Sequence[Note], batch: Batch, *, strict: bool = False) -> t
         first = doubts[0]
         cause = f"--strict refuses {tally(doubts)}; the first is {first.kind}: {_told(first)}"
         raise InputError(cause, file=first.file, line=first.line)
-    reach = _Reach(batch)
-    return (
-        *(replace(note, slas=reach.slas_of(note.jobs)) for note in doubts),
-        *(note for note in notes if note.kind not in _DOUBTS),
-    )
+    ahead = _deadlines_ahead(batch)
+
+    def slas_of(names: Sequence[str]) -> tuple[str, ...]:
+        """A job's alarm on its run time is affected only by the job itself."""
+        known = [name for name in names if name in batch.jobs]
+        alarms = tuple(islice((name for name in known if batch.jobs[name].sla), MOST_SLAS))
+        return _nearest([alarms, *(ahead[batch.graph.node[name]] for name in known)])
+
+    others = (note for note in notes if note.kind not in _DOUBTS)
+    return (*(replace(note, slas=slas_of(note.jobs)) for note in doubts), *others)
 
 
 def tally(notes: Sequence[Note]) -> str:
@@ -127,32 +124,16 @@ def _nearest(lists: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(islice(dict.fromkeys(chain.from_iterable(filled)), MOST_SLAS))
 
 
-class _Reach:
-    """The SLAs at and after each job. A job's alarm on its run time is affected only by itself."""
-
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
-        graph = batch.graph
-        first, successors = (part.tolist() for part in graph.successors)
-        self._after: list[tuple[str, ...]] = [()] * len(graph)
-        for node in reversed(range(len(graph))):
-            later = [self._after[other] for other in successors[first[node] : first[node + 1]]]
-            self._after[node] = _nearest([self._deadlines_of(graph.names[node]), *later])
-
-    def slas_of(self, names: Sequence[str]) -> tuple[str, ...]:
-        jobs, node = self._batch.jobs, self._batch.graph.node
-        known = [name for name in names if name in jobs]
-        alarms = tuple(islice((name for name in known if jobs[name].sla), MOST_SLAS))
-        return _nearest([alarms, *(self._after[node[name]] for name in known)])
-
-    def _deadlines_of(self, name: str) -> tuple[str, ...]:
-        if not name:
-            return ()
-        job = self._batch.jobs[name]
-        process = self._batch.processes.get(job.process or "")
-        own = (name,) if _is_deadline(job.sla) else ()
-        return _once((*own, job.process)) if job.process and process and process.sla else own
-
-
-def _is_deadline(sla: Sla | None) -> bool:
-    return sla is not None and (sla.start_by is not None or sla.end_by is not None)
+def _deadlines_ahead(batch: Batch) -> list[tuple[str, ...]]:
+    """For each node, the jobs and processes with a deadline at or after it."""
+    first, successors = (part.tolist() for part in batch.graph.successors)
+    promising = {name for name, process in batch.processes.items() if process.sla}
+    ahead: list[tuple[str, ...]] = [()] * len(batch.graph)
+    for node, name in reversed(list(enumerate(batch.graph.names))):
+        own = []
+        if job := batch.jobs.get(name):
+            own += [name] if job.sla and (job.sla.start_by or job.sla.end_by) else []
+            own += [job.process] if job.process in promising else []
+        later = [ahead[other] for other in successors[first[node] : first[node + 1]]]
+        ahead[node] = _nearest([_once(own), *later])
+    return ahead

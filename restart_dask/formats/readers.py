@@ -88,8 +88,8 @@ def _is_control_m(head: Head) -> bool:
 JOURNAL = Reader(name="journal", module="journal", history_module="journal")
 AIRFLOW = Reader(
     name="airflow",
-    module="airflow.metadata",
-    history_module="airflow.metadata",
+    module="airflow.reader",
+    history_module="airflow.reader",
     recognises=lambda head: head.raw.startswith(_SQLITE),
     suffixes=(".db", ".sqlite", ".sqlite3"),
     sets_clock=True,
@@ -106,7 +106,7 @@ DBT = Reader(
 )
 CONTROL_M = Reader(
     name="control-m",
-    module="controlm.definitions",
+    module="controlm.reader",
     recognises=_is_control_m,
     suffixes=(".xml",),
     together=True,
@@ -121,7 +121,7 @@ AUTOREP = Reader(
 )
 AUTOSYS = Reader(
     name="autosys",
-    module="autosys.definitions",
+    module="autosys.reader",
     recognises=lambda head: head.has(
         r"(?i)^[ \t]*(?:/\*.*\*/[ \t]*)?(?:(?:insert|update|delete|override)_"
         r"(?:job|box|machine|resource|global)|(?:ext_|extended_)?calendar|start_date)[ \t]*:"
@@ -179,8 +179,8 @@ def reader_by_name(path: Path) -> Reader | None:
     return next((reader for reader in READERS if path.suffix.casefold() in reader.suffixes), None)
 
 
-def head_of(path: Path) -> Head:
-    with path.open("rb") as file:
+def head_of(path: Path | str) -> Head:
+    with Path(path).open("rb") as file:
         raw = file.read(_HEAD)
     is_binary = raw.startswith((_SQLITE, *_BINARY_TABLES))
-    return Head(path, raw, "" if is_binary else as_utf8(raw).decode())
+    return Head(Path(path), raw, "" if is_binary else as_utf8(raw).decode())

@@ -1,10 +1,12 @@
 """What a reader is told, and what it returns."""
 
 import datetime as dt
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
+from restart_dask.model.errors import InputError
 from restart_dask.model.history import History
 from restart_dask.model.notes import Note
 from restart_dask.model.options import Flag, NamedValues, Parsed, named_values, option_group, pairs
@@ -18,6 +20,18 @@ class Place(NamedTuple):
 
     file: str
     line: int | None = None
+
+    def error(self, cause: str) -> InputError:
+        return InputError(cause, file=self.file, line=self.line)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Give this line to each error that has none."""
+        try:
+            yield
+        except InputError as error:
+            error.line = error.line or self.line
+            raise
 
 
 class Intervention(NamedTuple):

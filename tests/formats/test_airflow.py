@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from restart_dask.formats.airflow import metadata
+from restart_dask.formats.airflow import reader
 from restart_dask.formats.airflow.database import opened
 from restart_dask.formats.airflow.serialized import Dag, SerializedGroup, Task
 from restart_dask.formats.source import ReadContext
@@ -244,7 +244,7 @@ def test_a_second_read_takes_only_the_recent_runs(either_database):
     for night, run in enumerate(runs[:-1]):
         run["end_date"] = moment("22:10", night)
     location = either_database(dag("d", a={}), tries=tries, dag_run=runs)
-    source, tonight = metadata.read(location, ReadContext()), FIRST_NIGHT + dt.timedelta(4)
+    source, tonight = reader.read(location, ReadContext()), FIRST_NIGHT + dt.timedelta(4)
     assert list(source.reread(tonight).start) == list(source.history.on(tonight).start) != []
     with opened(location) as database:
         since = moment("12:00", 3).timestamp()
@@ -266,7 +266,7 @@ def test_what_is_not_known_is_reported_and_keeps_run_from_starting(tmp_path):
     )
     reported = [
         note.text
-        for note in metadata.read(location, ReadContext()).notes
+        for note in reader.read(location, ReadContext()).notes
         if note.kind == "unsupported"
     ]
     words = ("gpus", "jitter", "curfew", "serial", "version 4", "most_done", "QuotaDep")

@@ -14,15 +14,20 @@ from restart_dask.formats.airflow.database import Database
 from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, unwrapped
 from restart_dask.formats.airflow.timetables import add_habit, add_timetable, by_days, lifetime
-from restart_dask.formats.estate.conditions import Completed, Condition, Constant, either, every
-from restart_dask.formats.estate.days import EVERY_DAY, on_all
-from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.conditions import OUTSIDE, Completed, Condition, all_of, any_of
+from restart_dask.formats.estate.definitions import Estate, JobDefinition
 from restart_dask.formats.estate.loops import in_order
 from restart_dask.formats.estate.times import DAY
 from restart_dask.formats.source import Place
+from restart_dask.model.grouping import grouped
 
+RECENT_RUNS = 30
+"""Settings change, so what history must tell of them is taken from so many runs."""
 MOST_LAUNCHES = 100
 """Of one DAG. Triggers that fan out through several levels would multiply without end."""
+
+Producers = dict[str, list[tuple[str, Task]]]
+"""The tasks that update each asset or alias, with their DAGs."""
 
 
 class Cause(NamedTuple):
@@ -32,18 +37,25 @@ class Cause(NamedTuple):
     task: Task
 
     @property
-    def job(self) -> str:
-        return self.launch.job(self.task.task_id)
+    def name(self) -> str:
+        return self.launch.name_of(self.task.task_id)
 
 
-@dataclass(eq=False)
-class DagLaunch:
-    """A DAG as started in one way. Its entry is the container of its tasks."""
+@dataclass(eq=False, kw_only=True)
+class DagLaunch(JobDefinition):
+    """A DAG as started in one way: the container of its tasks."""
 
     dag: Dag
-    entry: Entry
-    causes: list[Cause] = field(default_factory=list)
+    causes: Sequence[Cause] = ()
     runs_a_day: int = 1
+    jobs: dict[str, JobDefinition] = field(default_factory=dict)
+    """By the id of their task."""
+    runs: list[DagRun] = field(default_factory=list)
+    """Oldest first."""
+
+    @property
+    def recent(self) -> list[DagRun]:
+        return self.runs[-RECENT_RUNS:]
 
     @property
     def caller(self) -> Cause | None:
@@ -51,17 +63,17 @@ class DagLaunch:
         waiting = (cause for cause in self.causes if cause.task.wait_for_completion is True)
         return next((c for c in waiting if c.task.trigger_dag_id == self.dag.dag_id), None)
 
-    def job(self, task_id: str) -> str:
-        return f"{self.entry.name}.{task_id}"
+    def name_of(self, task_id: str) -> str:
+        return f"{self.name}.{task_id}"
 
 
 @dataclass
 class LaunchFinder:
-    """Finds the launches of DAGs, and adds their entries to the estate."""
+    """Finds the launches of DAGs, and adds them to the estate."""
 
     dags: Mapping[str, Dag]
     runs: Mapping[str, Sequence[DagRun]]
-    producers: Mapping[str, list[tuple[str, Task]]]
+    producers: Producers
     estate: Estate
     place: Place
     _found: dict[str, list[DagLaunch]] = field(default_factory=dict)
@@ -71,13 +83,12 @@ class LaunchFinder:
         triggers: dict[str, list[tuple[str, Task]]] = {}
         for dag in self.dags.values():
             for task in map(dag.by_id.__getitem__, dag.upstream):
-                target, job = task.trigger_dag_id, f"{dag.dag_id}.{task.task_id}"
+                target, name = task.trigger_dag_id, f"{dag.dag_id}.{task.task_id}"
                 if target and target not in self.dags:
-                    self._report(f"the DAG '{target}' that it triggers is not known", job)
+                    self._report(f"the DAG '{target}' that it triggers is not known", name)
                 elif target and task.is_mapped:
-                    self._report(
-                        f"of the runs of '{target}' that it triggers, one at most is modelled", job
-                    )
+                    what = f"of the runs of '{target}' that it triggers, one at most is modelled"
+                    self._report(what, name)
                 # The time of a mapped trigger that waits covers all its runs.
                 if target in self.dags and not (task.is_mapped and task.wait_for_completion):
                     triggers.setdefault(target, []).append((dag.dag_id, task))
@@ -90,7 +101,7 @@ class LaunchFinder:
         starters: dict[str, list[str]] = {}
         for name, dag in self.dags.items():
             updates = (
-                each for it in _asset_names(dag.assets) for each in self.producers.get(it, ())
+                task for it in _asset_names(dag.assets) for task in self.producers.get(it, ())
             )
             starters[name] = [other for other, _ in (*triggers.get(name, ()), *updates)]
         order, tangled = in_order(starters)
@@ -102,37 +113,29 @@ class LaunchFinder:
 
     def _launch(self, dag: Dag, triggers: list[tuple[str, Task]]) -> list[DagLaunch]:
         runs, launches = self.runs.get(dag.dag_id, ()), []
+        plain = DagLaunch(dag.dag_id, self.place, "folder", dag=dag)
         for table in by_days(dag.timetable):
-            entry = Entry(dag.dag_id, self.place, "folder")
-            add_timetable(entry, dag, table, runs, self.estate)
+            timed = replace(plain, unrunnable=[])
+            add_timetable(timed, dag, table, runs, self.estate.log)
             if dag.assets and dag.is_gated:
-                entry.condition = self._updated(dag.assets[0], entry, [])
-            launches += (
-                [DagLaunch(dag, entry, runs_a_day=len(entry.starts))] if entry.starts else []
-            )
-        blank = replace(entry, starts=(), days=None, triggered=True)
+                timed.condition = self._updated(dag.assets, timed, [])
+            launches += [replace(timed, runs_a_day=len(timed.starts))] if timed.starts else []
+        untimed = replace(timed, starts=(), days=None, triggered=True)
         if dag.assets and not dag.is_gated:
-            launches += self._on_assets(dag, blank)
-        launches += [_caused(dag, blank, [cause]) for cause in self._causes(triggers)]
+            launches += self._on_assets(dag, untimed)
+        launches += [_caused(untimed, [cause]) for cause in self._causes(triggers)]
         if len(launches) > MOST_LAUNCHES:
             self._report(f"runs beyond {MOST_LAUNCHES} triggers are left out", dag.dag_id)
-        launches = launches[:MOST_LAUNCHES] or [self._from_outside(dag, entry)]
-        last_due = max((run.due or run.began for run in runs), default=None)
+        launches = launches[:MOST_LAUNCHES] or [_from_outside(timed, runs)]
         for number, launch in enumerate(launches, 1):
-            entry = launch.entry
-            entry.name += f"#{number}" * (number > 1)
-            entry.max_runs = max(min(dag.max_active_runs, launch.runs_a_day), 1)
-            entry.days = on_all([entry.days or EVERY_DAY, lifetime(entry, dag, dag, last_due)])
-            self.estate.entries[entry.name] = entry
+            launch.name += f"#{number}" * (number > 1)
+            launch.max_runs = max(min(dag.max_active_runs, launch.runs_a_day), 1)
+            launch.limit_days(lifetime(launch, dag, dag, runs))
+            # So far the launches of a DAG have shared these.
+            launch.notes, launch.unrunnable = [*launch.notes], [*launch.unrunnable]
+            launch.jobs, launch.runs = {}, []
+            self.estate.jobs[launch.name] = launch
         return launches
-
-    def _from_outside(self, dag: Dag, entry: Entry) -> DagLaunch:
-        made = [run.created for run in self.runs.get(dag.dag_id, ()) if run.kind != "backfill"]
-        if add_habit(entry, made, is_certain=False):
-            how = "a DAG that is started from outside starts as it lately has"
-            self.estate.log.approximated(how, self.place, dag.dag_id)
-            entry.unsupported.append("a trigger from outside Airflow")
-        return DagLaunch(dag, entry, runs_a_day=len(entry.starts) or 1)
 
     def _causes(self, tasks: Sequence[tuple[str, Task]]) -> list[Cause]:
         for dag, task in tasks:
@@ -141,50 +144,55 @@ class LaunchFinder:
                 self._report(what, f"{dag}.{task.task_id}")
         return [Cause(each, task) for dag, task in tasks for each in self._found.get(dag, ())]
 
-    def _on_assets(self, dag: Dag, blank: Entry) -> list[DagLaunch]:
+    def _on_assets(self, dag: Dag, untimed: DagLaunch) -> list[DagLaunch]:
         causes: list[Cause] = []
-        condition = self._updated(dag.assets[0], blank, causes)
-        causes = list({cause.job: cause for cause in causes}.values())
+        condition = self._updated(dag.assets, untimed, causes)
+        causes = list({cause.name: cause for cause in causes}.values())
         if not causes:
             return []
         self.estate.log.modelled("DAGs on assets")
-        if _needs_several(dag.assets[0]):
+        if _needs_several(dag.assets):
             count = min(cause.launch.runs_a_day for cause in causes)
-            entry = replace(blank, condition=condition, triggered=count > 1)
-            return [DagLaunch(dag, entry, causes, count)]
+            launch = replace(untimed, causes=causes, runs_a_day=count, triggered=count > 1)
+            return [replace(launch, condition=condition)]
         runs = (run for run in self.runs.get(dag.dag_id, ()) if run.kind != "scheduled")
         by_day = Counter(run.created // DAY for run in runs)
         updates = sum(cause.launch.runs_a_day for cause in causes)
         if len(causes) > 1 and by_day and median_high(by_day.values()) < updates:
             how = "history has fewer runs than updates of its assets, so it runs after the last"
-            self.estate.log.approximated(how, self.place, dag.dag_id)
-            return [_caused(dag, blank, causes)]
-        return [_caused(dag, blank, [cause]) for cause in causes]
+            untimed.approximated(how)
+            return [_caused(untimed, causes)]
+        return [_caused(untimed, [cause]) for cause in causes]
 
-    def _updated(self, condition: Any, entry: Entry, causes: list[Cause]) -> Condition:
+    def _updated(self, condition: Any, job: JobDefinition, causes: list[Cause]) -> Condition:
         """When a condition on assets is first met. The tasks that update them join `causes`."""
         if (parts := _parts(condition)) is not None:
-            join = either if _is_any(condition) else every
-            return join([self._updated(part, entry, causes) for part in parts])
+            join = any_of if _is_any(condition) else all_of
+            return join([self._updated(part, job, causes) for part in parts])
         names = _asset_names(condition)
         tasks = next((self.producers[name] for name in names if name in self.producers), [])
         own = self._causes(tasks)
         causes += own
         if not own:
             asset = next(iter(names), "?")
-            self.estate.unsupported(f"no task updates '{asset}', so it holds no DAG back", entry)
-        return either(Completed(cause.job) for cause in own) if own else Constant.OUTSIDE
+            job.unsupported(f"no task updates '{asset}', so it holds no DAG back")
+        return any_of(Completed(cause.name) for cause in own) if own else OUTSIDE
 
     def _report(self, what: str, name: str) -> None:
         self.estate.log.unsupported(what, self.place, name)
 
 
-def _caused(dag: Dag, blank: Entry, causes: list[Cause]) -> DagLaunch:
-    ends = every(
-        Completed(cause.job, "passes" if len(causes) > 1 else "blocks") for cause in causes
-    )
-    entry = replace(blank, condition=ends, unsupported=list(blank.unsupported))
-    return DagLaunch(dag, entry, causes, max(cause.launch.runs_a_day for cause in causes))
+def _caused(untimed: DagLaunch, causes: list[Cause]) -> DagLaunch:
+    ends = all_of(Completed(it.name, "passes" if len(causes) > 1 else "blocks") for it in causes)
+    runs_a_day = max(cause.launch.runs_a_day for cause in causes)
+    return replace(untimed, condition=ends, causes=causes, runs_a_day=runs_a_day)
+
+
+def _from_outside(launch: DagLaunch, runs: Sequence[DagRun]) -> DagLaunch:
+    if add_habit(launch, [run.created for run in runs if run.kind != "backfill"], is_certain=False):
+        launch.approximated("a DAG that is started from outside starts as it lately has")
+        launch.unrunnable.append("a trigger from outside Airflow")
+    return replace(launch, runs_a_day=len(launch.starts) or 1)
 
 
 def _parts(condition: Any) -> list[Any] | None:
@@ -212,21 +220,14 @@ def _asset_names(condition: Any) -> list[str]:
     return [str(keys[key]) for key in ("uri", "name") if keys.get(key)]
 
 
-def read_producers(
-    database: Database, dags: Mapping[str, Dag]
-) -> dict[str, list[tuple[str, Task]]]:
-    """The tasks that update each asset or alias, with their DAGs."""
-    outlets: dict[tuple[str, str], set[str]] = {}
-    for dag, task, name in _outlet_rows(database):
-        outlets.setdefault((dag, task), set()).add(name)
-    producers: dict[str, list[tuple[str, Task]]] = {}
-    for dag_id, own in dags.items():
-        for each in map(own.by_id.__getitem__, own.upstream):
-            for name in outlets.get((dag_id, each.task_id), set()).union(
-                _asset_names(each.outlets)
-            ):
-                producers.setdefault(name, []).append((dag_id, each))
-    return producers
+def read_producers(database: Database, dags: Mapping[str, Dag]) -> Producers:
+    outlets = grouped(((dag, task), name) for dag, task, name in _outlet_rows(database))
+    return grouped(
+        (name, (dag_id, task))
+        for dag_id, dag in dags.items()
+        for task in map(dag.by_id.__getitem__, dag.upstream)
+        for name in {*outlets.get((dag_id, task.task_id), ()), *_asset_names(task.outlets)}
+    )
 
 
 def _outlet_rows(database: Database) -> Iterator[tuple[str, str, str]]:

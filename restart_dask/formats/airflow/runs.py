@@ -1,8 +1,9 @@
 """DAG runs and their tries, as the database records them."""
 
+import datetime as dt
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from restart_dask.formats.airflow.database import Database, seconds
@@ -24,6 +25,7 @@ _STATUSES = {
 }
 _PENDING = (None, "scheduled", "queued")
 _NOT_RUN = ("skipped", "upstream_failed", "removed")
+_STATES = frozenset({*_STATUSES, *_PENDING, *_NOT_RUN})
 _RUN_TYPES = (
     *("scheduled", "manual", "backfill", "operator_triggered"),
     *("dataset_triggered", "asset_triggered", "asset_materialization"),
@@ -68,6 +70,16 @@ class DagRun:
     """How many instances each mapped task was expanded to."""
     settings: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
     """The `max_tries` and `priority_weight` that each task was given."""
+    date: dt.date = dt.date.min
+    """Its batch day. `place_runs` sets this and the rest."""
+    repeat: int = 0
+    """Which of the day's runs it is, from 0."""
+    calendar_date: dt.date = dt.date.min
+    """The date on which its launch's `days` are consulted."""
+    is_on_time: bool = True
+    """Whether it ran when it was due, so that its clock times mean something."""
+    is_moved: bool = False
+    """Whether it was due at a time that the DAG no longer has."""
 
     @cached_property
     def began(self) -> float:
@@ -100,14 +112,14 @@ def read_runs(
     for table in (archive, "task_instance"):
         for row in database.rows(table, *_KEY, *_OF_A_TRY, since=since):
             run = runs.get((row.dag_id, row.run_id))
-            if run is not None and row.task_id in run.dag.by_id:
-                is_latest = table == "task_instance" and not row.archived_reason
-                rows.setdefault((run, row.task_id), []).append((row, is_latest))
-    for (run, task_id), own in rows.items():
-        for row, _ in own:
-            if row.state not in (*_STATUSES, *_PENDING, *_NOT_RUN):
+            if run is None or row.task_id not in run.dag.by_id:
+                continue
+            if row.state not in _STATES:
                 what = f"tries in the unknown state '{row.state}' are left out"
-                log.unsupported(what, place, f"{row.dag_id}.{task_id}")
+                log.unsupported(what, place, f"{row.dag_id}.{row.task_id}")
+            is_latest = table == "task_instance" and not row.archived_reason
+            rows.setdefault((run, row.task_id), []).append((row, is_latest))
+    for (run, task_id), own in rows.items():
         _add_task(run, task_id, own, first_checks)
     for run in runs.values():
         _complete_ends(run)
@@ -155,7 +167,10 @@ def _add_task(
         tries = instances.setdefault(index, [])
         first_check = first_checks.get(row.task_instance_id) or first_checks.get(row[: len(_KEY)])
         attempt = _attempt(row, index, first_check, run, is_latest=is_latest)
-        if attempt and not any(_is_same(attempt, other) for other in tries):
+        known = (
+            it.start == attempt.start or 0 < it.number == attempt.number for it in tries if attempt
+        )
+        if attempt and not any(known):
             tries.append(attempt)
         if not is_latest:
             continue
@@ -181,10 +196,6 @@ def _after_failure(failed: TaskTry, latest: Any) -> list[TaskTry]:
     return [failed._replace(retries_left=0 if is_over else max(failed.retries_left, 1))]
 
 
-def _is_same(one: TaskTry, other: TaskTry) -> bool:
-    return one.start == other.start or 0 < one.number == other.number
-
-
 def _numbered(tries: list[TaskTry]) -> Iterator[TaskTry]:
     for position, attempt in enumerate(sorted(tries, key=lambda each: each.start), 1):
         yield attempt if attempt.number else attempt._replace(number=position)
@@ -201,30 +212,25 @@ def _attempt(
     deferred = row.state == "deferred" or resumed
     if first_check and not (start and start < first_check):
         start = first_check
+    attempt = partial(TaskTry, index, number)
     if row.state == "skipped":
         # It has run if it was a sensor that failed softly, or `dagrun_timeout` cut it off.
         if not (start and end and number and end - start > START_UP_SECONDS):
             return None
-        return TaskTry(
-            index, number, start, end, Status.KILLED if run.timed_out else Status.SUCCESS
-        )
+        return attempt(start, end, Status.KILLED if run.timed_out else Status.SUCCESS)
     status = _STATUSES.get(row.state if row.state or is_latest else "failed")
     is_resuming = is_latest and row.state in _PENDING and (row.next_method or first_check)
     if start and (status == Status.RUNNING or is_resuming):
-        return TaskTry(index, number, start, None, Status.RUNNING, deferred=deferred)
+        return attempt(start, None, Status.RUNNING, deferred=deferred)
     left = max(row.max_tries - number + 1, 0) if (row.max_tries or 0) > 0 else -1
     last_seen = end or seconds(row.updated_at)
     if status is not None and start and (end is None or end > start or (end == start and number)):
-        return TaskTry(
-            index, number, start, last_seen and max(start, last_seen), status, left, deferred
-        )
+        return attempt(start, last_seen and max(start, last_seen), status, left, deferred)
     if row.state not in ("success", "failed"):
         return None
     # It was marked by hand, or it failed in the queue.
     at = last_seen or start or run.queued or run.due or 0.0
-    return TaskTry(
-        index, number, at, at, Status.FAILED if row.state == "failed" else Status.SKIPPED, left
-    )
+    return attempt(at, at, Status.FAILED if row.state == "failed" else Status.SKIPPED, left)
 
 
 def _complete_ends(run: DagRun) -> None:

@@ -5,15 +5,15 @@ its time from the start, so a delay before it is passed on.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 from restart_dask.formats.airflow.launches import DagLaunch
-from restart_dask.formats.airflow.nights import PlacedRun
+from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Task
-from restart_dask.formats.estate.conditions import Completed, every
-from restart_dask.formats.estate.days import EVERY_DAY, NO_DAY, on_all
-from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.conditions import Completed, all_of
+from restart_dask.formats.estate.days import NO_DAY
+from restart_dask.formats.estate.definitions import JobDefinition
 from restart_dask.formats.estate.times import DAY
 from restart_dask.model.history import Status
 
@@ -34,35 +34,31 @@ _STEADIER = 2
 """How many times steadier a sensor's length or its end must be for history to decide."""
 
 
-def add_sensors(
-    launches: Sequence[DagLaunch], runs: Mapping[DagLaunch, Sequence[PlacedRun]], estate: Estate
-) -> Links:
-    """Settle the kind of each task that waits. All tasks must be in the estate."""
+def add_sensors(launches: Sequence[DagLaunch]) -> Links:
+    """Settle the kind of each task that waits. All launches must have their jobs."""
     first = {launch.dag.dag_id: launch for launch in reversed(launches)}
     links: Links = {}
     for launch in launches:
         if caller := launch.caller:
-            _call(estate.entries[caller.job], launch.entry)
-            links[caller.job] = list(map(launch.job, launch.dag.by_id))
-        for task in launch.dag.tasks:
-            if not (task.is_sensor or _BY_A_PERSON.search(task.operator)):
-                continue
-            entry, other = estate.entries[launch.job(task.task_id)], first.get(task.external_dag_id)
+            _call(caller.launch, caller.launch.jobs[caller.task.task_id], launch)
+            links[caller.name] = list(map(launch.name_of, launch.dag.by_id))
+        for task in (
+            it for it in launch.dag.tasks if it.is_sensor or _BY_A_PERSON.search(it.operator)
+        ):
+            job, other = launch.jobs[task.task_id], first.get(task.external_dag_id)
             if other and (targets := _targets(task, other)) and _can_pair(task, launch, other):
-                links[entry.name] = list(map(other.job, targets))
-                is_earlier = _passes_before(task, runs[launch], targets, runs[other])
-                _sense(entry, task, other, targets, estate, is_earlier=is_earlier)
+                links[job.name] = list(map(other.name_of, targets))
+                _link(task, launch, targets, other)
             else:
-                _classify(entry, task, launch, runs[launch], estate)
+                _classify(job, task, launch)
     return links
 
 
-def _call(caller: Entry, called: Entry) -> None:
+def _call(launch: DagLaunch, caller: JobDefinition, called: DagLaunch) -> None:
     """A DAG that is awaited takes the place of the task that triggers it."""
-    called.parent, called.condition, called.triggered = caller.parent, caller.condition, False
-    called.days = on_all([called.days or EVERY_DAY, caller.days or EVERY_DAY])
-    caller.kind, caller.fixed = "milestone", True
-    caller.condition = Completed(called.name)
+    called.parent, called.condition, called.triggered = launch, caller.condition, False
+    called.limit_days(caller.days)
+    caller.kind, caller.fixed, caller.condition = "milestone", True, Completed(called.name)
 
 
 def _targets(task: Task, other: DagLaunch) -> list[str]:
@@ -81,73 +77,51 @@ def _can_pair(task: Task, launch: DagLaunch, other: DagLaunch) -> bool:
     return is_first or launch.runs_a_day == 1 or other.runs_a_day in (1, launch.runs_a_day)
 
 
-def _sense(
-    sensor: Entry,
-    task: Task,
-    other: DagLaunch,
-    targets: list[str],
-    estate: Estate,
-    *,
-    is_earlier: bool,
-) -> None:
-    dag = other.dag.dag_id
+def _link(task: Task, launch: DagLaunch, targets: list[str], other: DagLaunch) -> None:
+    """Make a sensor wait for its `targets` in the `other` DAG."""
+    sensor, dag = launch.jobs[task.task_id], other.dag.dag_id
     sensor.kind, sensor.fixed = "milestone", True
-    if is_earlier:
+    ends = {run.date: max(map(run.end_of, targets)) for run in other.runs[::-1] if run.is_on_time}
+    passes = ((it.end_of(task.task_id), ends.get(it.date)) for it in launch.runs if it.is_on_time)
+    early = [passed < ended for passed, ended in passes if passed and ended]
+    if 2 * sum(early) > len(early):
         how = f"history shows that the sensor awaits an earlier night of '{dag}'"
-    elif other.entry.days == NO_DAY:
+    elif other.days == NO_DAY:
         how, sensor.hold = f"the sensor awaits '{dag}', which does not run, so it is held", True
     else:
         how = f"`execution_delta` is not stored; the sensor awaits '{dag}' on the nights it runs"
-        is_whole = not (
-            task.external_task_ids or task.external_task_id or task.external_task_group_id
-        )
-        names = [other.entry.name] if is_whole else map(other.job, targets)
+        is_partial = task.external_task_ids or task.external_task_id or task.external_task_group_id
+        names = map(other.name_of, targets) if is_partial else [other.name]
         # Where two DAGs sense each other, the earlier one must mean an earlier night.
-        sensor.condition = every([sensor.condition, *(Completed(n, "passes", 1) for n in names)])
-    estate.log.approximated(how, sensor.place, sensor.name)
+        sensor.condition = all_of([sensor.condition, *(Completed(n, "passes", 1) for n in names)])
+    sensor.approximated(how)
 
 
-def _passes_before(
-    task: Task, runs: Sequence[PlacedRun], targets: list[str], others: Sequence[PlacedRun]
-) -> bool:
-    """Whether on most nights the sensor was done before its targets first were."""
-    ends = {
-        each.date: max(map(each.run.end_of, targets)) for each in others[::-1] if each.is_on_time
-    }
-    passes = (
-        (each.run.end_of(task.task_id), ends.get(each.date)) for each in runs if each.is_on_time
-    )
-    early = [passed < ended for passed, ended in passes if passed and ended]
-    return 2 * sum(early) > len(early)
-
-
-def _classify(
-    entry: Entry, task: Task, launch: DagLaunch, runs: Sequence[PlacedRun], estate: Estate
-) -> None:
-    entry.unsupported.append(f"the condition of its {task.operator or 'sensor'}")
+def _classify(job: JobDefinition, task: Task, launch: DagLaunch) -> None:
+    job.unrunnable.append(f"the condition of its {task.operator or 'sensor'}")
     if task.external_dag_id:
         what = f"what it awaits in '{task.external_dag_id}' cannot be told, so it is an input"
-        estate.log.unsupported(what, entry.place, entry.name)
+        job.note("unsupported", what)
     before = (launch.dag.by_id[name] for name in launch.dag.upstream[task.task_id])
     if _FIXED_WAIT.search(task.operator):
-        entry.fixed = True
+        job.fixed = True
     elif task.external_dag_id or _BY_THE_CLOCK.search(task.operator):
-        entry.kind = "wait"
-    elif all(each.is_sensor for each in before) or not _watches_own_work(task, runs):
-        entry.kind = "wait"
+        job.kind = "wait"
+    elif all(each.is_sensor for each in before) or not _watches_own_work(task, launch.runs):
+        job.kind = "wait"
         remark = "these sensors wait for inputs that arrive by the clock; see `external`"
-        estate.log.assumed(remark, entry.place, entry.name)
+        job.assumed(remark)
     else:
         remark = "these sensors follow work that the batch set off; see `external`"
-        estate.log.assumed(remark, entry.place, entry.name)
+        job.assumed(remark)
 
 
-def _watches_own_work(task: Task, runs: Sequence[PlacedRun]) -> bool:
+def _watches_own_work(task: Task, runs: Sequence[DagRun]) -> bool:
     """As the sensor's start varies, either its length stays the same or its end does."""
     spans = [
         (tries[0].start - each.date.toordinal() * DAY, tries[-1].end - tries[0].start)
         for each in runs
-        if each.is_on_time and not each.repeat and (tries := each.run.attempts.get(task.task_id))
+        if each.is_on_time and not each.repeat and (tries := each.attempts.get(task.task_id))
         if tries[-1].end and tries[-1].status == Status.SUCCESS
     ]
     if len(spans) >= _FEWEST_RUNS:

@@ -5,22 +5,16 @@ import zlib
 from collections.abc import Iterator
 from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import (
-    AliasChoices,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+import pydantic
+from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, model_validator
 
 from restart_dask.formats.airflow import keys
 from restart_dask.formats.airflow.database import Database, document, seconds
 from restart_dask.formats.files import LARGEST_TEXT
 from restart_dask.model.errors import InputError
+from restart_dask.model.grouping import grouped
 from restart_dask.model.overlay import first_problem
 
 DEFAULT_LIMIT = 16
@@ -36,16 +30,13 @@ def _either(*names: str, default: Any = None) -> Any:
     return Field(default, validation_alias=AliasChoices(*names))
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
+_T = TypeVar("_T")
+_Listed = Annotated[list[_T], BeforeValidator(lambda it: it if isinstance(it, list) else [it])]
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Timestamp = Annotated[float, Field(ge=-6e10, le=2.6e11)]
 
 
-class _Serialized(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+class _Serialized(pydantic.BaseModel, defer_build=True):
     inert: ClassVar[frozenset[str]]
 
     unread: list[str] = []
@@ -87,7 +78,7 @@ class Task(_Serialized):
     sla: Seconds | None = None
     depends_on_past: bool = False
     wait_for_downstream: bool = False
-    outlets: Annotated[list[Any], BeforeValidator(_listed)] = []
+    outlets: _Listed[Any] = []
 
     retries: int | None = None
     retry_delay: Seconds = 300.0
@@ -118,7 +109,7 @@ class Task(_Serialized):
     deferrable: bool | str = _either("deferrable", "start_from_trigger", default=False)
     external_dag_id: str = ""
     external_task_id: str = ""
-    external_task_ids: Annotated[list[str], BeforeValidator(_listed)] = []
+    external_task_ids: _Listed[str] = []
     external_task_group_id: str = ""
     trigger_dag_id: str = ""
     wait_for_completion: bool | str = False
@@ -154,11 +145,8 @@ class SerializedGroup(_Serialized):
     def groups(self) -> list["SerializedGroup"]:
         """Those inside it, at any depth."""
         inner = (child for kind, child in self.children.values() if kind != "operator")
-        return [
-            each
-            for own in map(SerializedGroup.model_validate, inner)
-            for each in (own, *own.groups)
-        ]
+        own = map(SerializedGroup.model_validate, inner)
+        return [each for group in own for each in (group, *group.groups)]
 
     @property
     def task_ids(self) -> list[str]:
@@ -173,9 +161,7 @@ class Timetable(_Serialized):
 
     kind: str = ""
     """The name of its class."""
-    expressions: Annotated[list[str], BeforeValidator(_listed)] = _either(
-        "expressions", "expression", default=[]
-    )
+    expressions: _Listed[str] = _either("expressions", "expression", default=[])
     timezone: Any = None
     delta: Any = None
     interval: Any = 0
@@ -193,7 +179,7 @@ class Dag(_Serialized):
     task_group: SerializedGroup | None = _either("task_group", "_task_group")
     timetable: Timetable
     timezone: Any = None
-    assets: list[Any] = []
+    assets: Any = None
     """Its condition on assets, if it has one."""
     is_gated: bool = False
     """Whether the assets hold the timetable's runs back, and start none of their own."""
@@ -204,7 +190,7 @@ class Dag(_Serialized):
     )
     max_active_runs: int = _either("max_active_runs", "site_runs", default=DEFAULT_LIMIT)
     dagrun_timeout: Seconds | None = None
-    deadline: Annotated[list[Any], BeforeValidator(_listed)] = []
+    deadline: _Listed[Any] = []
     fail_fast: bool = False
     is_subdag: bool = False
     is_gone: bool = False
@@ -215,10 +201,8 @@ class Dag(_Serialized):
     @cached_property
     def upstream(self) -> dict[str, list[str]]:
         """The tasks that each waits for. Each comes after them."""
-        upstream: dict[str, list[str]] = {task.task_id: [] for task in self.tasks}
-        for task in self.tasks:
-            for later in filter(upstream.__contains__, task.downstream):
-                upstream[later].append(task.task_id)
+        waits = grouped((later, task.task_id) for task in self.tasks for later in task.downstream)
+        upstream = {name: waits.get(name, []) for name in self.by_id}
         try:
             return {name: upstream[name] for name in TopologicalSorter(upstream).static_order()}
         except CycleError as error:
@@ -244,24 +228,24 @@ def latest_dags(database: Database) -> Iterator[Dag]:
     columns = ("dag_id", "data", "data_compressed", "created_at last_updated")
     latest: dict[str, Any] = {}
     for row in database.rows("serialized_dag", *columns):
-        earlier = latest.setdefault(row.dag_id, row)
-        if (seconds(row.created_at) or 0) >= (seconds(earlier.created_at) or 0):
+        if (seconds(row.created_at) or 0) >= (seconds(latest.get(row.dag_id, row).created_at) or 0):
             latest[row.dag_id] = row
     states = _states(database)
     for name, row in sorted(latest.items()):
         try:
-            dag = Dag.model_validate(
-                _flattened(row.data, row.data_compressed) | states.get(name, {})
-            )
+            dag = Dag.model_validate(_flattened(row) | states.get(name, {}))
             _ = dag.groups
-        except ValidationError as error:
-            problem = str(first_problem(error))
-        except (zlib.error, ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            problem = "it is not the JSON of a DAG"
-        else:
-            yield dag
-            continue
-        raise InputError(f"the serialized DAG '{name}' cannot be read: {problem}")
+        except (
+            zlib.error,
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+            RecursionError,
+        ) as error:
+            problem = first_problem(error) if isinstance(error, ValidationError) else "it is no DAG"
+            raise InputError(f"the serialized DAG '{name}' cannot be read: {problem}") from None
+        yield dag
 
 
 def _states(database: Database) -> dict[str, dict[str, Any]]:
@@ -280,11 +264,10 @@ def _states(database: Database) -> dict[str, dict[str, Any]]:
     }
 
 
-def _flattened(data: Any, compressed: bytes | None) -> dict[str, Any]:
+def _flattened(row: Any) -> dict[str, Any]:
     """The keys of a `Dag`, from wherever each release has them."""
-    if compressed:
-        data = zlib.decompressobj().decompress(compressed, LARGEST_TEXT)
-    whole = document(data)
+    packed = row.data_compressed
+    whole = document(zlib.decompressobj().decompress(packed, LARGEST_TEXT) if packed else row.data)
     dag, defaults = whole["dag"], (whole.get("client_defaults") or {}).get("tasks", {})
     outer = dag.get("timetable") or _as_timetable(dag.get("schedule_interval"))
     own = dict(outer.get("__var") or {})
@@ -293,7 +276,8 @@ def _flattened(data: Any, compressed: bytes | None) -> dict[str, Any]:
     found = {
         "version": whole.get("__version"),
         "timetable": inner["__var"] | {"kind": inner.get("__type", "").rpartition(".")[2]},
-        "assets": [each for each in (*conditions, dag.get("dataset_triggers")) if each][:1],
+        # The envelope keeps the condition's own, which says whether it is an `any` or an `all`.
+        "assets": {"__var": next(filter(None, (*conditions, dag.get("dataset_triggers"))), None)},
         "is_gated": "AndTime" in outer.get("__type", ""),
         "tasks": [
             defaults | unwrapped(task) | {"pulls_xcom": _pulls_xcom(unwrapped(task))}

@@ -1,20 +1,19 @@
-"""The tasks of a DAG as entries: trigger rules, priorities, retries and mapped instances."""
+"""The tasks of a DAG as jobs: trigger rules, priorities, retries and mapped instances."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from math import inf, prod
+from operator import or_
 from statistics import mean, median
 
-from restart_dask.formats.airflow.launches import DagLaunch
+from restart_dask.formats.airflow.launches import RECENT_RUNS, DagLaunch
 from restart_dask.formats.airflow.runs import START_UP_SECONDS, DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, unwrapped
 from restart_dask.formats.airflow.timetables import lifetime
-from restart_dask.formats.estate.conditions import Completed, Condition, Failed, either, every
-from restart_dask.formats.estate.days import EVERY_DAY
-from restart_dask.formats.estate.entry import Due, Entry, Estate
+from restart_dask.formats.estate.conditions import Completed, Condition, Failed, all_of, any_of
+from restart_dask.formats.estate.definitions import Deadline, Estate, JobDefinition
+from restart_dask.model.grouping import grouped
 from restart_dask.model.history import Status
-
-RECENT_RUNS = 30
-"""Settings change, so what history must tell of them is taken from so many runs."""
 
 _AFTER_FAILURE = ("one_failed", "all_failed")
 _AFTER_THE_FIRST = ("one_success", "one_done")
@@ -27,53 +26,42 @@ _AFTER_ALL = ("all_success", "none_skipped", "all_done_min_one_success")
 _AT_ONCE = ("always", "dummy")
 
 
-def add_tasks(launch: DagLaunch, runs: Sequence[DagRun], estate: Estate) -> None:
-    """`runs` are those of this launch, oldest first."""
-    dag, recent = launch.dag, runs[-RECENT_RUNS:]
-    conditions, weights = _conditions(launch, runs), total_weights(dag)
-    last_due = max((run.due or run.began for run in runs), default=None)
+def add_tasks(launch: DagLaunch, runs_of_dag: Sequence[DagRun], estate: Estate) -> None:
+    """A launch that has never happened takes its run times from the other `runs_of_dag`."""
+    dag, recent = launch.dag, launch.recent
+    conditions, weights = _conditions(launch), total_weights(dag)
     # Airflow leaves ties to its database, which tends to break them as it did before.
     for task in sorted(dag.tasks, key=lambda task: _usual_start(task, recent)):
-        name = launch.job(task.task_id)
         is_empty = task.is_empty or task.operator in ("EmptyOperator", "DummyOperator")
-        entry = estate.entries[name] = Entry(
-            name,
-            launch.entry.place,
-            "milestone" if is_empty else "work",
-            launch.entry.name,
-            conditions[task.task_id],
-            zone=launch.entry.zone,
-            end_by=(Due(task.sla, on_clock=False),) if task.sla else (),
-            queue_priority=weights.get(task.task_id) or _recorded_weight(task, recent),
-            user=task.run_as_user,
-        )
+        job = JobDefinition(launch.name_of(task.task_id), launch.place, parent=launch)
+        estate.jobs[job.name] = launch.jobs[task.task_id] = job
+        job.kind, job.condition = "milestone" if is_empty else "work", conditions[task.task_id]
+        job.zone, job.user = launch.zone, task.run_as_user
+        job.end_by = (Deadline(task.sla, on_clock=False),) if task.sla else ()
+        job.queue_priority = weights.get(task.task_id) or _recorded_weight(task, recent)
         if (task.start_date, task.end_date) != (dag.start_date, dag.end_date):
-            days = lifetime(launch.entry, dag, task, last_due)
-            entry.days = None if days == EVERY_DAY else days
+            job.days = lifetime(launch, dag, task, launch.runs)
+        if not recent and (lengths := _successes(task.task_id, runs_of_dag[-RECENT_RUNS:])):
+            job.runtime = median(lengths)
         estate.log.modelled("sensors" if task.is_sensor else "tasks")
-        _add_retries(entry, task, recent, estate)
-        _add_past(entry, task, recent, estate)
-        _account_for(entry, task, estate)
-        if task.task_id not in dag.looped:
-            _add_copies(entry, task, recent, estate)
+        _add_retries(job, task, recent)
+        _add_past(job, task, recent)
+        _note_settings(job, task)
+        is_mapped = task.is_mapped or (recent and task.task_id in recent[-1].widths)
+        if is_mapped and task.task_id not in dag.looped:
+            estate.log.modelled("mapped tasks")
+            _add_copies(job, task, recent)
     for group in dag.groups:
-        estate.check_keys(launch.entry, group.unread, ())
-        if group.is_mapped or group.loop:
-            how = (
-                "the first tasks of a loop stand for all its rounds but the last"
-                if group.loop
-                else "in a mapped group, a task waits for every instance of the one before it"
-            )
-            estate.log.approximated(how, launch.entry.place, *map(launch.job, group.task_ids))
-        for task_id in filter(dag.by_id.__contains__, group.task_ids if group.loop else ()):
-            estate.entries[launch.job(task_id)].unsupported.append(f"the loop '{group.group_id}'")
-
-
-def borrow_runtimes(launch: DagLaunch, runs: Sequence[DagRun], estate: Estate) -> None:
-    """For a launch that has never happened, from the other runs of its DAG."""
-    for task_id in launch.dag.by_id:
-        if lengths := _successes(task_id, runs[-RECENT_RUNS:]):
-            estate.entries[launch.job(task_id)].runtime = median(lengths)
+        launch.unknown_settings(group.unread)
+        names = map(launch.name_of, group.task_ids)
+        if group.loop:
+            how = "the first tasks of a loop stand for all its rounds but the last"
+            estate.log.approximated(how, launch.place, *names)
+            for job in filter(None, map(launch.jobs.get, group.task_ids)):
+                job.unrunnable.append(f"the loop '{group.group_id}'")
+        elif group.is_mapped:
+            how = "in a mapped group, a task waits for every instance of the one before it"
+            estate.log.approximated(how, launch.place, *names)
 
 
 def _successes(task_id: str, runs: Sequence[DagRun]) -> list[float]:
@@ -98,28 +86,25 @@ def behind_branches(dag: Dag) -> set[str]:
     return set(_reached(sides, {task.task_id: task.downstream for task in dag.tasks}))
 
 
-def _conditions(launch: DagLaunch, runs: Sequence[DagRun]) -> dict[str, Condition]:
-    dag = launch.dag
+def _conditions(launch: DagLaunch) -> dict[str, Condition]:
+    dag, runs = launch.dag, launch.runs
     recoveries = (task.task_id for task in dag.tasks if task.trigger_rule in _AFTER_FAILURE)
     downstream = {task.task_id: task.downstream for task in dag.tasks}
-    through_recoveries = {
-        name: dag.upstream.get(name, []) for name in _reached(recoveries, downstream)
-    }
+    through_recoveries = {it: dag.upstream.get(it, []) for it in _reached(recoveries, downstream)}
     skippable = behind_branches(dag)
 
     def condition(rule: str, before: list[str]) -> Condition:
         if not before or rule in _AT_ONCE:
-            return every(())
+            return all_of(())
         if rule in _AFTER_FAILURE:
-            return either(Failed(launch.job(name)) for name in before)
+            return any_of(Failed(launch.name_of(name)) for name in before)
         if rule in _AFTER_THE_FIRST and _can_race(before, skippable, runs):
-            return either(Completed(launch.job(name)) for name in before)
+            return any_of(Completed(launch.name_of(name)) for name in before)
         if rule in (*_DESPITE_SKIPS, *_AFTER_THE_FIRST):
             # A recovery task is skipped only once all that it watches has ended.
-            return every(
-                Completed(launch.job(n), "met") for n in _reached(before, through_recoveries)
-            )
-        return every(Completed(launch.job(name)) for name in before)
+            watched = _reached(before, through_recoveries)
+            return all_of(Completed(launch.name_of(name), "met") for name in watched)
+        return all_of(Completed(launch.name_of(name)) for name in before)
 
     return {t.task_id: condition(t.trigger_rule, dag.upstream[t.task_id]) for t in dag.tasks}
 
@@ -135,11 +120,8 @@ def total_weights(dag: Dag) -> dict[str, int]:
     """Each task's own weight plus those of all tasks after it, or before it, by its rule."""
     order = list(dag.upstream)
     bit = {name: 1 << at for at, name in enumerate(order)}
-    with_weight: dict[int, int] = {}
-    for task in dag.tasks:
-        with_weight[task.priority_weight] = (
-            with_weight.get(task.priority_weight, 0) | bit[task.task_id]
-        )
+    weighing = grouped((task.priority_weight, bit[task.task_id]) for task in dag.tasks)
+    with_weight = {weight: reduce(or_, bits) for weight, bits in weighing.items()}
     relatives = {rule: dict(bit) for rule in ("absolute", "upstream", "downstream")}
     for name in order:
         for before in dag.upstream[name]:
@@ -168,77 +150,71 @@ def _usual_start(task: Task, runs: Sequence[DagRun]) -> float:
     return median([tries[0].start - run.began for tries, run in own if tries] or [inf])
 
 
-def _add_retries(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) -> None:
+def _add_retries(job: JobDefinition, task: Task, runs: Sequence[DagRun]) -> None:
     # The site's default is not serialized. Clearing a task raises its `max_tries`.
     given = (run.settings.get(task.task_id, (None, None))[0] for run in runs[-3:])
     recorded = min((tries for tries in given if tries is not None), default=0)
-    entry.retries = max(recorded if task.retries is None else task.retries, 0)
-    if entry.retries:
-        entry.retry_delay = task.retry_delay
-    if entry.retries and task.retry_exponential_backoff:
-        entry.retry_delay = min(2 * task.retry_delay, task.max_retry_delay or inf)
+    job.retries = max(recorded if task.retries is None else task.retries, 0)
+    if job.retries:
+        job.retry_delay = task.retry_delay
+    if job.retries and task.retry_exponential_backoff:
+        job.retry_delay = min(2 * task.retry_delay, task.max_retry_delay or inf)
         how = "under exponential backoff, each retry waits as long as the first may"
-        estate.log.approximated(how, entry.place, entry.name)
+        job.approximated(how)
     if task.execution_timeout and not task.is_sensor:
         # A try's recorded time includes its start-up, and its timeout does not.
-        lengths, allowed = _successes(task.task_id, runs), task.execution_timeout + START_UP_SECONDS
-        entry.timeout = max(
-            [task.execution_timeout, *(int(at) + 1 for at in lengths if at < allowed)]
+        limit, lengths = task.execution_timeout, _successes(task.task_id, runs)
+        job.timeout = max(
+            [limit, *(int(at) + 1 for at in lengths if at < limit + START_UP_SECONDS)]
         )
 
 
-def _add_past(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) -> None:
+def _add_past(job: JobDefinition, task: Task, runs: Sequence[DagRun]) -> None:
     if not (task.depends_on_past or task.wait_for_downstream):
         return
     setting = "wait_for_downstream" if task.wait_for_downstream else "depends_on_past"
-    entry.unsupported.append(f"{setting}=True")
-    last = next(
-        (r.attempts[task.task_id][-1] for r in runs[::-1] if task.task_id in r.attempts), None
+    job.unrunnable.append(f"{setting}=True")
+    lasts = [run.attempts[task.task_id][-1] for run in runs if task.task_id in run.attempts][-1:]
+    job.hold = any(
+        it.status in (Status.FAILED, Status.KILLED) and not it.retries_left for it in lasts
     )
-    entry.hold = bool(
-        last and last.status in (Status.FAILED, Status.KILLED) and not last.retries_left
-    )
-    fate = "holds the task, as its last run failed" if entry.hold else "is taken to be met"
-    estate.log.approximated(f"`{setting}` {fate}", entry.place, entry.name)
+    fate = "holds the task, as its last run failed" if job.hold else "is taken to be met"
+    job.approximated(f"`{setting}` {fate}")
 
 
-def _add_copies(entry: Entry, task: Task, runs: Sequence[DagRun], estate: Estate) -> None:
+def _add_copies(job: JobDefinition, task: Task, runs: Sequence[DagRun]) -> None:
     counts = [run.widths[task.task_id] for run in runs if task.task_id in run.widths]
-    if not (task.is_mapped or (runs and task.task_id in runs[-1].widths)):
-        return
-    estate.log.modelled("mapped tasks")
-    entry.unsupported.append("the arguments of each mapped instance")
+    job.unrunnable.append("the arguments of each mapped instance")
     if written := _written_count(task):
-        entry.copies = written
+        job.copies = written
     elif counts:
-        entry.copies, optional = max(counts), range(min(counts), max(counts))
-        entry.copy_chances = tuple(round(mean(n > index for n in counts), 3) for index in optional)
+        job.copies, optional = max(counts), range(min(counts), max(counts))
+        job.copy_chances = tuple(round(mean(n > index for n in counts), 3) for index in optional)
     else:
         how = "no run shows how many instances a mapped task has, so it has one"
-        estate.log.approximated(how, entry.place, entry.name)
+        job.approximated(how)
 
 
 def _written_count(task: Task) -> int:
     """The number of instances; 0 unless the DAG lists their arguments."""
-    value = (
-        unwrapped(task.expand_input.get("value")) if isinstance(task.expand_input, dict) else None
-    )
+    given = task.expand_input if isinstance(task.expand_input, dict) else {}
+    value = unwrapped(given.get("value"))
     lists = [unwrapped(each) for each in value.values()] if isinstance(value, dict) else [value]
     return prod(len(each) if isinstance(each, list) else 0 for each in lists)
 
 
-def _account_for(entry: Entry, task: Task, estate: Estate) -> None:
+def _note_settings(job: JobDefinition, task: Task) -> None:
     rule = task.trigger_rule
     if rule not in (*_AFTER_FAILURE, *_AFTER_THE_FIRST, *_DESPITE_SKIPS, *_AFTER_ALL, *_AT_ONCE):
-        estate.unsupported(f"the trigger rule '{rule}' is taken as all_success", entry)
+        job.unsupported(f"the trigger rule '{rule}' is taken as all_success")
     elif rule not in ("all_success", "one_success", *_AT_ONCE):
-        entry.unsupported.append(f"trigger_rule={rule}")
+        job.unrunnable.append(f"trigger_rule={rule}")
     if task.has_retry_policy:
-        estate.unsupported("a `retry_policy` is left out", entry)
+        job.unsupported("a `retry_policy` is left out")
     for dep in task.deps:
         if not dep.startswith("airflow.ti_deps."):
-            estate.unsupported(f"the dependency rule {dep} is taken to be met", entry)
-    estate.check_keys(entry, task.unread, ())
+            job.unsupported(f"the dependency rule {dep} is taken to be met")
+    job.unknown_settings(task.unread)
     placement = ("executor", "executor_config", "resources")
-    entry.unsupported += [key for key in placement if getattr(task, key)]
-    entry.unsupported += [f"queue={task.queue}"] * (task.queue != "default")
+    job.unrunnable += [key for key in placement if getattr(task, key)]
+    job.unrunnable += [f"queue={task.queue}"] * (task.queue != "default")

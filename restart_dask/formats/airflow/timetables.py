@@ -12,11 +12,13 @@ from cronsim import CronSim, CronSimError
 from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, Timetable
 from restart_dask.formats.estate.days import EVERY_DAY, cron, on_any, on_weekdays
-from restart_dask.formats.estate.entry import Entry, Estate
+from restart_dask.formats.estate.definitions import JobDefinition
 from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.formats.estate.times import DAY, HOUR, zone_named
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.clock import parse_zone
+from restart_dask.model.grouping import grouped
 
 YEAR = 366
 
@@ -52,9 +54,9 @@ _HABITUAL_DAYS = 14
 """The latest days with runs, from which their usual times are taken."""
 
 
-def zone_of(entry: Entry) -> ZoneInfo:
-    """The zone of a DAG's entry."""
-    return parse_zone(entry.zone or "UTC")
+def zone_of(job: JobDefinition) -> ZoneInfo:
+    """The zone of a DAG's container."""
+    return parse_zone(job.zone or "UTC")
 
 
 def time_of_day(moment: float, zone: ZoneInfo) -> int:
@@ -69,40 +71,36 @@ def date_of(moment: float, zone: ZoneInfo) -> dt.date:
 
 def by_days(table: Timetable) -> list[Timetable]:
     """One timetable for each set of days among several cron expressions."""
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for expression in table.expressions:
-        days = _PRESETS.get(expression, expression).split()[2:5]
-        groups.setdefault(tuple(days), []).append(expression)
+    groups = grouped((tuple(_PRESETS.get(it, it).split()[2:5]), it) for it in table.expressions)
     return [table.model_copy(update={"expressions": own}) for own in groups.values()] or [table]
 
 
 def add_timetable(
-    entry: Entry, dag: Dag, table: Timetable, runs: Sequence[DagRun], estate: Estate
+    job: JobDefinition, dag: Dag, table: Timetable, runs: Sequence[DagRun], log: ImportLog
 ) -> None:
-    """Give a DAG's entry its zone, starts and days."""
-    log = estate.log
+    """Give a DAG's container its zone, starts and days."""
     written = table.timezone or dag.timezone or "UTC"
-    entry.zone = _zone_name(written)
-    if entry.zone is None:
-        estate.unsupported(f"the time zone '{written}' is not known, and is taken as UTC", entry)
+    job.zone = _zone_name(written)
+    if job.zone is None:
+        job.unsupported(f"the time zone '{written}' is not known, and is taken as UTC")
     dues = sorted(run.due for run in runs if run.kind == "scheduled" and run.due)
     if table.kind in _UNTIMED:
         return
     anchor = dues[-1] if dues else dag.next_due or dag.start_date
-    if table.kind in _CRON and _add_cron(entry, table.expressions):
+    if table.kind in _CRON and _add_cron(job, table.expressions):
         log.modelled("cron schedules")
-    elif table.kind.startswith("Delta") and anchor and _add_delta(entry, table, anchor):
+    elif table.kind.startswith("Delta") and anchor and _add_delta(job, table, anchor):
         how = "an interval is kept on the wall clock of its last run, also when the clocks change"
-        log.approximated(how, entry.place, entry.name)
-    elif table.kind == "EventsTimetable" and _add_events(entry, table):
+        job.approximated(how)
+    elif table.kind == "EventsTimetable" and _add_events(job, table):
         log.modelled("event timetables")
     else:
-        if not add_habit(entry, dues, is_certain=True):
-            _add_cron(entry, table.expressions)
-        fate = "it starts as it lately has" if entry.starts else "no run shows when it starts"
-        estate.unsupported(f"the timetable {table.expressions or table.kind}: {fate}", entry)
+        if not add_habit(job, dues, is_certain=True):
+            _add_cron(job, table.expressions)
+        fate = "it starts as it lately has" if job.starts else "no run shows when it starts"
+        job.unsupported(f"the timetable {table.expressions or table.kind}: {fate}")
         return
-    estate.check_keys(entry, table.unread, ())
+    job.unknown_settings(table.unread)
 
 
 def _zone_name(written: object) -> str | None:
@@ -112,7 +110,7 @@ def _zone_name(written: object) -> str | None:
     return zone_named(_FIXED_OFFSETS.get(hours, f"GMT{-hours:+g}"))
 
 
-def _add_cron(entry: Entry, expressions: list[str]) -> bool:
+def _add_cron(job: JobDefinition, expressions: list[str]) -> bool:
     starts, days = set(), []
     for expression in expressions:
         try:
@@ -127,55 +125,53 @@ def _add_cron(entry: Entry, expressions: list[str]) -> bool:
         except (CronSimError, ValueError):
             return False
         starts |= {hour * HOUR + 60 * minute for hour in times.hours for minute in times.minutes}
-    entry.starts, entry.days = tuple(sorted(starts)), on_any(days) if days else None
+    job.starts, job.days = tuple(sorted(starts)), on_any(days) if days else None
     return bool(starts)
 
 
-def _add_delta(entry: Entry, table: Timetable, anchor: float) -> bool:
+def _add_delta(job: JobDefinition, table: Timetable, anchor: float) -> bool:
     """`anchor` is the time at which some run is due."""
-    delta, zone = table.delta, zone_of(entry)
+    delta, zone = table.delta, zone_of(job)
     date, start = date_of(anchor, zone), time_of_day(anchor, zone)
     if delta == {"months": 1}:
-        entry.starts, entry.days = (start,), cron(str(date.day))
+        job.starts, job.days = (start,), cron(str(date.day))
         return True
     if isinstance(delta, dict) and delta.keys() <= _UNITS.keys():
         delta = sum(_UNITS[unit] * count for unit, count in delta.items())
     if not isinstance(delta, int | float) or delta < 60 or (DAY % delta and delta % DAY):
         return False
     step, days = int(delta), int(delta // DAY)
-    entry.starts = tuple(range(start % step, DAY, step))
+    job.starts = tuple(range(start % step, DAY, step))
     if days == 7:
-        entry.days = on_weekdays([date.isoweekday() % 7])
+        job.days = on_weekdays([date.isoweekday() % 7])
     elif days > 1:
         offsets = range(-(YEAR // days) * days, YEAR + days, days)
-        entry.days = Calendar(dates=tuple(date + dt.timedelta(offset) for offset in offsets))
+        job.days = Calendar(dates=tuple(date + dt.timedelta(offset) for offset in offsets))
     return True
 
 
-def _add_events(entry: Entry, table: Timetable) -> bool:
-    zone, moments = zone_of(entry), [event.timestamp() for event in table.event_dates]
+def _add_events(job: JobDefinition, table: Timetable) -> bool:
+    zone, moments = zone_of(job), [event.timestamp() for event in table.event_dates]
     starts = {time_of_day(moment, zone) for moment in moments}
-    entry.days = Calendar(dates=tuple(sorted({date_of(moment, zone) for moment in moments})))
-    entry.starts = tuple(starts) if len(starts) == 1 else ()
-    return bool(entry.starts)
+    job.days = Calendar(dates=tuple(sorted({date_of(moment, zone) for moment in moments})))
+    job.starts = tuple(starts) if len(starts) == 1 else ()
+    return bool(job.starts)
 
 
-def add_habit(entry: Entry, moments: Sequence[float], *, is_certain: bool) -> bool:
+def add_habit(job: JobDefinition, moments: Sequence[float], *, is_certain: bool) -> bool:
     """Take the starts and days from when runs were made, and say whether they show any.
 
     Unless it `is_certain` that there will be more, they must come at steady times on most days.
     """
     if not moments:
         return False
-    zone = zone_of(entry)
+    zone = zone_of(job)
     times = sorted(time_of_day(moment, zone) for moment in moments)
     # Days are cut in the longest pause, so that runs around midnight stay together.
     pause, begins = max((later - at, at) for at, later in pairwise([*times, times[0] + DAY]))
     cut = (begins + pause // 2) % DAY
-    by_day: dict[dt.date, list[int]] = {}
-    for moment in sorted(moments):
-        after_cut = (time_of_day(moment, zone) - cut) % DAY
-        by_day.setdefault(date_of(moment - after_cut, zone), []).append(cut + after_cut)
+    after_cut = ((moment, (time_of_day(moment, zone) - cut) % DAY) for moment in sorted(moments))
+    by_day = grouped((date_of(moment - since, zone), cut + since) for moment, since in after_cut)
     recent = list(by_day.values())[-_HABITUAL_DAYS:]
     count = median_high(map(len, recent))
     columns = list(zip(*(day for day in recent if len(day) == count), strict=True))
@@ -188,36 +184,37 @@ def add_habit(entry: Entry, moments: Sequence[float], *, is_certain: bool) -> bo
     is_frequent = days is not None or 2 * sum(ran for _, ran in outcomes) > len(outcomes)
     if not is_certain and not (is_steady and is_frequent and len(by_day) >= _FEWEST_HABITUAL_DAYS):
         return False
-    entry.starts = tuple(sorted({at % DAY // 60 * 60 for at in usual}))
-    entry.days = days or entry.days
+    job.starts = tuple(sorted({at % DAY // 60 * 60 for at in usual}))
+    job.days = days or job.days
     return True
 
 
-def dues_after(entry: Entry, moment: float) -> Iterator[float]:
+def dues_after(job: JobDefinition, moment: float) -> Iterator[float]:
     """When the runs of the next year are due."""
-    zone = zone_of(entry)
+    zone = zone_of(job)
     for offset in range(YEAR + 1):
         date = date_of(moment, zone) + dt.timedelta(offset)
-        if date in (entry.days or EVERY_DAY):
+        if date in (job.days or EVERY_DAY):
             midnight = dt.datetime.combine(date, dt.time(), zone)
-            times = ((midnight + dt.timedelta(seconds=at)).timestamp() for at in entry.starts)
+            times = ((midnight + dt.timedelta(seconds=at)).timestamp() for at in job.starts)
             yield from (due for due in times if due > moment)
 
 
-def lifetime(entry: Entry, dag: Dag, owner: Dag | Task, last_due: float | None) -> Calendar:
+def lifetime(job: JobDefinition, dag: Dag, owner: Dag | Task, runs: Sequence[DagRun]) -> Calendar:
     """The days between the `start_date` and the `end_date` of a DAG or of one of its tasks.
 
     Both bound the logical date, so under an interval timetable they act one run later. A start
     that has passed is left out: many DAGs move it forward whenever they are parsed.
     """
-    zone, starts, now = zone_of(entry), entry.starts or (0,), last_due or time.time()
+    zone, starts = zone_of(job), job.starts or (0,)
+    now = max((run.due or run.began for run in runs), default=time.time())
     is_interval = "DataInterval" in dag.timetable.kind
     first, last = owner.start_date, owner.end_date
     bounds = {}
     if first is not None and now < first < now + 100 * YEAR * DAY:
-        first = next(islice(dues_after(entry, first - 1), is_interval, None), first)
+        first = next(islice(dues_after(job, first - 1), is_interval, None), first)
         bounds["since"] = date_of(first, zone)
     if last is not None and 0 < last < now + 100 * YEAR * DAY:
-        last = next(dues_after(entry, last), last) if is_interval else last
+        last = next(dues_after(job, last), last) if is_interval else last
         bounds["until"] = date_of(last - min(starts), zone)
     return Calendar.model_validate(bounds)

@@ -15,9 +15,6 @@ TIMES = frozenset({
 LISTS = TIMES | {"condition", "box_success", "box_failure", "resources", "permission", "machine"}
 """Their values may go on over several lines, as free text may."""
 
-REPEATABLE = frozenset({"envvars", "condition", "start_date", "end_date", "max_load"})
-"""A statement may have several of these, and each counts."""
-
 NOT_RUNNABLE = frozenset({
     "profile", "chk_files", "ulimit", "shell", "elevated", "interactive", "job_class", "blob_input",
     "blob_file",
@@ -43,11 +40,11 @@ PREFIXES_WITHOUT_EFFECT = (
     *("watch_", "notification_", "svcdesk_", "ftp_", "scp_", "sap_", "ps_", "oracle_", "sp_"),
     *("i5_", "zos_", "j2ee_", "ws_", "monitor_", "trigger_", "text_file_"),
 )
-_KNOWN = MODELLED | NOT_RUNNABLE | WITHOUT_EFFECT
+KNOWN = MODELLED | NOT_RUNNABLE | WITHOUT_EFFECT
 
 
 def is_known(key: str) -> bool:
-    return key in _KNOWN or key.startswith(PREFIXES_WITHOUT_EFFECT)
+    return key in KNOWN or key.startswith(PREFIXES_WITHOUT_EFFECT)
 
 
 def is_verb(key: str) -> bool:

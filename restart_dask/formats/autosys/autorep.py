@@ -7,12 +7,10 @@ import datetime as dt
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-from pathlib import Path
-from typing import NamedTuple
+from math import inf
 
 from restart_dask.formats.autosys.calendars import calendar_date
-from restart_dask.formats.files import read_text, reporting
+from restart_dask.formats.files import read_text
 from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place, ReadContext, Source
 from restart_dask.model.clock import parse_zone
@@ -34,40 +32,33 @@ _ENDINGS = {"SUCCESS": Status.SUCCESS, "FAILURE": Status.FAILED, "TERMINATED": S
 _STATES = {"OI": "ON_ICE", "NE": "ON_NOEXEC", "OH": "ON_HOLD"}
 
 
-class _Event(NamedTuple):
-    state: str
-    at: float
-    number: int
-
-
 @dataclass
 class _ReportRow:
     name: str
     place: Place
-    report: int
-    """The line of the header above it."""
-    depth: int
-    start: float | None
-    end: float | None
     state: str
     run: int
     number: int
-    events: list[_Event] = field(default_factory=list)
+    start: float | None
+    end: float | None
+    events: list[tuple[str, float, int]] = field(default_factory=list)
+    """In a detailed report: the state, its time, and the number of the try."""
 
 
 def read(path: str, context: ReadContext) -> Source:
-    return Reports([path], context).as_source()
+    log = ImportLog()
+    return Source(history=Reports([path], context, log).history(), notes=log.notes())
 
 
 class Reports:
     """The rows of some files of reports."""
 
-    def __init__(self, paths: Sequence[str], context: ReadContext) -> None:
-        self._log = ImportLog()
+    def __init__(self, paths: Sequence[str], context: ReadContext, log: ImportLog) -> None:
+        self._context, self._log = context, log
         self._rows: list[_ReportRow] = []
+        self._boxes: set[str] = set()
         for path in paths:
-            with reporting(Path(path)):
-                self._rows += _rows(read_text(Path(path)), context, self._log, path)
+            self._add_rows(path)
 
     def states(self) -> dict[str, tuple[str, Place]]:
         """The jobs whose latest row has them on ice, on hold or bypassed."""
@@ -77,83 +68,68 @@ class Reports:
             after = {"OI": 1, "NE": 1, "OH": 3}.get(row.state, 2)
             return row.run, 0 if row.state[:2] in _STATUSES else after
 
-        latest = {row.name: row for row in sorted(self._rows, key=recency)}
-        return {
-            name: (_STATES[row.state], row.place)
-            for name, row in latest.items()
-            if row.state in _STATES
-        }
+        latest = {row.name: row for row in sorted(self._rows, key=recency)}.values()
+        return {it.name: (_STATES[it.state], it.place) for it in latest if it.state in _STATES}
 
-    def as_source(self) -> Source:
-        boxes = {
-            row.name
-            for row, below in pairwise(self._rows)
-            if below.depth > row.depth
-            and (below.report, below.place.file) == (row.report, row.place.file)
-        }
+    def history(self) -> History:
         tries: dict[tuple[str, float | None], Try] = {}
         for row in self._rows:
-            found = [] if row.name in boxes else list(_tries(row))
+            found = [] if row.name in self._boxes else list(_tries(row))
             if not found:
-                why = "are of boxes" if row.name in boxes else "show no run, or a bypassed one"
+                why = (
+                    "are of boxes" if row.name in self._boxes else "show no run, or a bypassed one"
+                )
                 self._log.skipped(f"rows of the report that {why}", row.place, row.name)
             for each in found:
                 if each.status != Status.RUNNING or (each.job, each.start) not in tries:
                     tries[each.job, each.start] = each
-        return Source(history=History.of(tries.values()), notes=self._log.notes())
+        return History.of(tries.values())
 
-
-def _rows(text: str, context: ReadContext, log: ImportLog, path: str) -> list[_ReportRow]:
-    rows: list[_ReportRow] = []
-    report = 0
-    for number, line in enumerate(text.replace("\N{NO-BREAK SPACE}", " ").split("\n"), 1):
-        try:
+    def _add_rows(self, path: str) -> None:
+        rows: list[_ReportRow] = []
+        depth = inf
+        for number, line in enumerate(read_text(path).replace("\xa0", " ").split("\n"), 1):
+            place = Place(path, number)
             if row := _ROW.fullmatch(line):
-                start, end = (row[key] and _moment(row[key], context) for key in ("start", "end"))
-                fields = (
-                    start or None,
-                    end or None,
-                    row["state"],
-                    int(row["run"]),
-                    int(row["number"]),
-                )
-                place = Place(path, number)
-                rows.append(_ReportRow(row["name"], place, report, len(row["indent"]), *fields))
+                # The members of a box are indented below it.
+                self._boxes |= {rows[-1].name} if len(row["indent"]) > depth else set()
+                depth, counts = len(row["indent"]), (int(row["run"]), int(row["number"]))
+                start, end = (self._moment(row[key], place) or None for key in ("start", "end"))
+                rows.append(_ReportRow(row["name"], place, row["state"], *counts, start, end))
             elif line.lstrip().lower().startswith("job name"):
-                report = number
+                depth = inf
             elif rows and (event := _EVENT.match(line)):
-                at = _moment(event["at"], context)
-                rows[-1].events.append(_Event(event["state"], at, int(event["number"])))
+                at = self._moment(event["at"], place)
+                rows[-1].events.append((event["state"], at, int(event["number"])))
             elif rows and not _DECORATION.match(line) and re.search(r"\s\d+[/.-]\d", line):
-                raise InputError("this is not a whole row of the report; is the file cut short?")
+                raise place.error("this is not a whole row of the report; is the file cut short?")
             elif not _DECORATION.match(line):
-                log.skipped("lines that are no rows of the report", Place(path, number))
-        except InputError as error:
-            raise InputError(error.cause, line=number) from None
-    if not rows:
-        raise InputError("this report has no row of a job")
-    return rows
+                self._log.skipped("lines that are no rows of the report", place)
+        if not rows:
+            raise InputError("this report has no row of a job", file=path)
+        self._rows += rows
 
-
-def _moment(text: str, context: ReadContext) -> float:
-    date, clock = text.split()
-    try:
-        time = dt.time.fromisoformat(clock.zfill(len(clock) + (clock[1] == ":")))
-    except ValueError:
-        raise InputError(f"'{clock}' is not a time") from None
-    zone = parse_zone(context.timezone or "UTC")
-    return dt.datetime.combine(calendar_date(date, context.date_order), time, zone).timestamp()
+    def _moment(self, text: str | None, place: Place) -> float:
+        """Seconds since the epoch, and 0 where there is no time."""
+        if not text:
+            return 0.0
+        (date, clock), zone = text.split(), parse_zone(self._context.timezone or "UTC")
+        try:
+            time = dt.time.fromisoformat(clock.zfill(len(clock) + (clock[1] == ":")))
+            day = calendar_date(date, self._context.date_order)
+        except ValueError as error:
+            raise place.error(getattr(error, "cause", f"'{clock}' is not a time")) from None
+        return dt.datetime.combine(day, time, zone).timestamp()
 
 
 def _tries(row: _ReportRow) -> Iterator[Try]:
     """Earlier tries are in the events of a detailed report. The row itself is the last."""
     began: dict[int, float] = {}
-    for event in row.events:
-        if event.state == "RUNNING":
-            began[event.number] = event.at
-        elif event.state in _ENDINGS and event.number in began and event.number != row.number:
-            start = began[event.number]
-            yield Try(row.name, start, event.at, _ENDINGS[event.state], number=event.number)
+    for state, at, number in row.events:
+        if state == "RUNNING":
+            began[number] = at
+        elif state in _ENDINGS and number in began and number != row.number:
+            yield Try(row.name, began[number], at, _ENDINGS[state], number=number)
     status = _STATUSES.get(row.state)
     if row.start is None or status is None:
         return

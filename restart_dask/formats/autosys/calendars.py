@@ -2,11 +2,12 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
-from restart_dask.formats.autosys.jil import Attribute, Statement
+from restart_dask.formats.autosys.jil import Statement
 from restart_dask.formats.estate.conditions import Operator, left_to_right
 from restart_dask.formats.estate.days import (
     EVERY_DAY,
@@ -29,27 +30,14 @@ from restart_dask.model.errors import InputError
 _DATE = re.compile(r"(\d{1,4})[/.-](\d\d?)[/.-](\d{1,4})(?:\s+(\d\d?):(\d\d)(?::\d\d)?)?", re.ASCII)
 _OPERATORS: dict[str, Operator] = {"&": "and", "and": "and", "|": "or", "or": "or", ",": "or"}
 _OPERATORS |= {"(": "(", "{": "(", ")": ")", "}": ")"}
-_SHORTHANDS = {
-    "fom": "mnthd#1",
-    "eom": "mnthd#l",
-    "fomwork": "workd#1",
-    "eomwork": "workd#l",
-    "fomweek": "weekdays#1",
-    "eomweek": "weekdays#l",
-    "daily": "mnthd",
-    "workdays": "workd",
+_SHORTHANDS = {"daily": "mnthd", "workdays": "workd"} | {
+    f"{end}{suffix}": f"{days}#{place}"
+    for end, place in (("fom", "1"), ("eom", "l"))
+    for suffix, days in (("", "mnthd"), ("work", "workd"), ("week", "weekdays"))
 }
+"""The first and last of the month, as ``fomwork`` and ``eom``."""
 _RULE = re.compile(r"([a-z]+?)(?:([#mx])(\d{1,3}|l))?")
-_KEYS = {
-    "description",
-    "workday",
-    "non_workday",
-    "holiday",
-    "holcal",
-    "cyccal",
-    "adjust",
-    "condition",
-}
+_KEYS = {"description", "workday", "non_workday", "holiday", "holcal", "cyccal", "adjust"}
 
 
 class RunCalendar(NamedTuple):
@@ -72,13 +60,13 @@ def calendar_date(text: str, order: DateOrder | None) -> dt.date:
 
 
 def read_calendars(
-    statements: Iterable[Statement], order: DateOrder | None
+    statements: Sequence[Statement], order: DateOrder | None
 ) -> dict[str, RunCalendar]:
     """Those that can be modelled, by name."""
-    listed = list(statements)
-    calendars = {it.name: _standard(it, order) for it in listed if it.verb == "calendar"}
-    cycles = {it.name: _periods(it, order) for it in listed if it.verb == "cycle"}
-    for statement in (it for it in listed if it.verb not in ("calendar", "cycle")):
+    date = partial(calendar_date, order=order)
+    calendars = {it.name: _standard(it, date) for it in statements if it.verb == "calendar"}
+    cycles = {it.name: _periods(it, date) for it in statements if it.verb == "cycle"}
+    for statement in (it for it in statements if it.verb not in ("calendar", "cycle")):
         holcal, cyccal = statement.get("holcal"), statement.get("cyccal")
         with suppress(KeyError, ValueError):  # Each job that uses it reports it as missing.
             holidays = calendars[holcal].days if holcal else NO_DAY
@@ -87,28 +75,18 @@ def read_calendars(
     return calendars
 
 
-def _standard(statement: Statement, order: DateOrder | None) -> RunCalendar:
-    dates = tuple(_date(row, order) for row in statement.rows)
-    rows = filter(None, (_DATE.fullmatch(row.value) for row in statement.rows))
-    times = [3600 * int(row[4] or 0) + 60 * int(row[5] or 0) for row in rows]
-    return RunCalendar(Calendar(dates=dates), max(times, default=0))
+def _standard(calendar: Statement, date: Callable[[str], dt.date]) -> RunCalendar:
+    rows = filter(None, calendar.each("date", _DATE.fullmatch))
+    time = max((3600 * int(row[4] or 0) + 60 * int(row[5] or 0) for row in rows), default=0)
+    return RunCalendar(Calendar(dates=tuple(calendar.each("date", date))), time)
 
 
-def _periods(cycle: Statement, order: DateOrder | None) -> list[list[dt.date]]:
-    firsts, lasts = (
-        [_date(it, order) for it in cycle.every(f"{end}_date")] for end in ("start", "end")
-    )
+def _periods(cycle: Statement, date: Callable[[str], dt.date]) -> list[list[dt.date]]:
+    bounds = zip(cycle.each("start_date", date), cycle.each("end_date", date), strict=False)
     return [
         [first + dt.timedelta(day) for day in range(min((last - first).days, 365) + 1)]
-        for first, last in zip(firsts, lasts, strict=False)
+        for first, last in bounds
     ]
-
-
-def _date(row: Attribute, order: DateOrder | None) -> dt.date:
-    try:
-        return calendar_date(row.value, order)
-    except InputError as error:
-        raise row.error(error.cause) from None
 
 
 class _Extended:
@@ -117,22 +95,19 @@ class _Extended:
     def __init__(
         self, statement: Statement, holidays: Calendar, periods: list[list[dt.date]]
     ) -> None:
-        if statement.attributes.keys() - _KEYS:
+        if statement.attributes.keys() - _KEYS - {"condition"}:
             raise KeyError
         self._statement, self._holidays, self._periods = statement, holidays, periods
         self._no_holiday = EVERY_DAY if holidays == NO_DAY else not_on(holidays)
         self._workdays = on_all([_workdays(statement.get("workday").lower()), self._no_holiday])
 
     def days(self) -> Calendar:
-        lines = filter(None, (it.value.lower() for it in self._statement.every("condition")))
+        lines = self._statement.each("condition", str.lower)
         ways = [left_to_right(self._tokens(line), on_all, on_any) for line in lines]
         days = on_any(ways) if ways else EVERY_DAY
         holiday, other = (self._statement.get(key).lower() for key in ("holiday", "non_workday"))
-        parts = [
-            self._acted_on(
-                on_all([days, self._no_holiday]) if holiday or not other else days, other
-            )
-        ]
+        ordinary = on_all([days, self._no_holiday]) if holiday or not other else days
+        parts = [self._acted_on(ordinary, other)]
         if holiday:
             on_holidays = on_all([days, self._holidays])
             own = moved(on_holidays, 1) if holiday == "n" else self._acted_on(on_holidays, holiday)
@@ -175,9 +150,8 @@ class _Extended:
         among = {"cycle": "mnthd", "cycl": "mnthd", "cwrk": "workd"}.get(name, name[1:])
         days = self._in_month(among, 0)
         held = ([day for day in period if day in days] for period in self._periods)
-        return Calendar(
-            dates=tuple(day for it in held for day in (it[index:][:1] if place else it))
-        )
+        chosen = (day for days in held for day in (days[index:][:1] if place else days))
+        return Calendar(dates=tuple(chosen))
 
 
 def _workdays(text: str) -> Calendar:

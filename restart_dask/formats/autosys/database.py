@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from restart_dask.formats.autosys.attributes import CALENDAR_VERBS
 from restart_dask.formats.autosys.jil import Statement
 from restart_dask.formats.import_log import ImportLog
-from restart_dask.model.errors import InputError, did_you_mean
+from restart_dask.model.errors import did_you_mean
 
 _WITHOUT_EFFECT = re.compile(r"[a-z]+_(?:global|xinst|monbro|job_type|blob|glob|connectionprofile)")
 
@@ -31,17 +31,13 @@ class JilDatabase:
             elif statement.verb in CALENDAR_VERBS:
                 self.calendars.append(statement)
             elif subject in ("machine", "resource"):
-                self._set_capacity(action, subject, statement)
+                key = subject, statement.name, statement.get("machine") * (subject == "resource")
+                if (earlier := self.capacities.pop(key, None)) and action == "update":
+                    statement.attributes = earlier.attributes | statement.attributes
+                if action != "delete":
+                    self.capacities[key] = statement
             elif not _WITHOUT_EFFECT.fullmatch(statement.verb):
                 self.ignored.append(statement)
-
-    def _set_capacity(self, action: str, subject: str, statement: Statement) -> None:
-        key = subject, statement.name, statement.get("machine") if subject == "resource" else ""
-        earlier = self.capacities.pop(key, None)
-        if earlier and action == "update":
-            statement.attributes = earlier.attributes | statement.attributes
-        if action != "delete":
-            self.capacities[key] = statement
 
     def _insert(self, job: Statement) -> None:
         """A later file replaces a job, as an overlay would."""
@@ -56,30 +52,19 @@ class JilDatabase:
 
     def _change(self, change: Statement) -> None:
         self.log.modelled(change.verb)
-        if change.name not in self.jobs:
-            # Scripts often delete a job before they insert it.
-            if change.verb == "update_job":
-                hint = did_you_mean(change.name, self.jobs) or "; give the file that does first"
-                cause = f"`update_job` names '{change.name}', which nothing has inserted{hint}"
-                raise InputError(cause, file=change.place.file, line=change.place.line)
-        elif change.verb == "update_job":
-            job = self.jobs[change.name]
-            job.attributes |= change.attributes
-            job.earlier = [it for it in job.earlier if it[0] not in change.attributes]
-            job.earlier += change.earlier
-        else:
+        if change.verb != "update_job":
             self._delete(change.name, with_members=change.verb == "delete_box")
+        elif change.name in self.jobs:
+            self.jobs[change.name].attributes |= change.attributes
+        else:
+            hint = did_you_mean(change.name, self.jobs) or "; give the file that does first"
+            cause = f"`update_job` names '{change.name}', which nothing has inserted{hint}"
+            raise change.place.error(cause)
 
     def _delete(self, name: str, *, with_members: bool) -> None:
-        doomed = [self.jobs.pop(name)]
-        for job in doomed:
-            if not is_box(job):
-                continue
-            for member in [each for each in self.jobs.values() if each.get("box_name") == job.name]:
+        """Scripts often delete a job before they insert it."""
+        doomed = [self.jobs.pop(name)] if name in self.jobs else []
+        for box in filter(lambda job: job.is_box, doomed):
+            for member in [job for job in self.jobs.values() if job.get("box_name") == box.name]:
                 del member.attributes["box_name"]
-                if with_members:
-                    doomed.append(self.jobs.pop(member.name))
-
-
-def is_box(job: Statement) -> bool:
-    return job.get("job_type").lower() in ("b", "box")
+                doomed += [self.jobs.pop(member.name)] if with_members else []

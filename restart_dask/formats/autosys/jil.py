@@ -5,18 +5,12 @@ part of it, unless what follows is plainly an attribute or a comment.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from sys import intern
+from typing import TypeVar
 
-from restart_dask.formats.autosys.attributes import (
-    FREE_TEXT,
-    LISTS,
-    REPEATABLE,
-    WITHOUT_EFFECT,
-    is_known,
-    is_verb,
-)
+from restart_dask.formats.autosys.attributes import FREE_TEXT, KNOWN, LISTS, is_known, is_verb
 from restart_dask.formats.source import Place
 from restart_dask.model.errors import InputError
 
@@ -24,81 +18,95 @@ LONGEST_VALUE = 100_000
 """Characters, in a line too. AutoSys allows some thousands."""
 
 _KEY = re.compile(r"\s*([A-Za-z_]\w*)\s*:[ \t]*")
-_PLAIN = re.compile(r'([a-z_]+): ([^:"*<]*|"[^"\\]*")')
+_PLAIN = re.compile(r'([a-z_]+): ([^:"*<]{,4096}|"[^"\\]{,4096}")')
 """Most lines: one attribute, with nothing in its value that could begin another or a comment."""
 _MARK = re.compile(r'\\.|"[^"]*"|(?<!\S)/\*|(?<=\s)([A-Za-z_]\w*):')
 _STATEMENT = re.compile(r"\s*(?:insert|update|delete)_job\s*:", re.IGNORECASE)
 _BLOB = "<auto_blobt>"
 
 _Lines = Iterator[tuple[int, str]]
-
-
-class Attribute(NamedTuple):
-    text: str
-    file: str
-    line: int
-
-    @property
-    def place(self) -> Place:
-        return Place(self.file, self.line)
-
-    @property
-    def value(self) -> str:
-        """The text, without the quotes around it or the escapes of its colons."""
-        text = self.text
-        if text[:1] == '"' == text[-1:] and text.replace('\\"', "").count('"') <= 2:
-            text = text[1:-1].replace('\\"', '"')
-        return text.replace("\\:", ":")
-
-    def error(self, cause: str) -> InputError:
-        return InputError(cause, file=self.file, line=self.line)
+_T = TypeVar("_T")
 
 
 @dataclass(slots=True)
 class Statement:
+    """Such as ``insert_job: load``. Of several values of one attribute, the last usually counts."""
+
     verb: str
     name: str
     place: Place
-    attributes: dict[str, Attribute] = field(default_factory=dict)
-    rows: list[Attribute] = field(default_factory=list)
-    """The dates of a calendar."""
-    earlier: list[tuple[str, Attribute]] = field(default_factory=list)
-    """The attributes that a later one of the same key follows."""
+    attributes: dict[str, list[tuple[str, str, int]]] = field(default_factory=dict)
+    """Each value with its file and line. The rows of a calendar are those of `date`."""
 
     def get(self, key: str) -> str:
-        return self.attributes[key].value.strip() if key in self.attributes else ""
+        return self.attributes[key][-1][0] if key in self.attributes else ""
 
-    def every(self, key: str) -> list[Attribute]:
-        last = [self.attributes[key]] if key in self.attributes else []
-        return [*(attribute for own, attribute in self.earlier if own == key), *last]
+    def at(self, key: str) -> Place:
+        return Place(*self.attributes[key][-1][1:])
+
+    def parsed(self, key: str, parse: Callable[[str], _T]) -> _T | None:
+        """An attribute's value; None where it is missing or empty."""
+        given = self.attributes.get(key)
+        return self._parsed(key, parse, *given[-1]) if given and given[-1][0] else None
+
+    def each(self, key: str, parse: Callable[[str], _T]) -> list[_T]:
+        """All the values of an attribute that may be repeated."""
+        return [self._parsed(key, parse, *it) for it in self.attributes.get(key, ()) if it[0]]
+
+    def is_on(self, key: str) -> bool:
+        return self.parsed(key, _switch) or False
+
+    @property
+    def is_box(self) -> bool:
+        return self.get("job_type").lower() in ("b", "box")
+
+    def _parsed(self, key: str, parse: Callable[[str], _T], text: str, file: str, line: int) -> _T:
+        try:
+            return parse(text)
+        except InputError as error:
+            raise Place(file, line).error(f"`{key}` of '{self.name}': {error.cause}") from None
+
+
+def whole_number(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise InputError(f"'{text:.40}' is not a whole number")
+    return int(text)
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("1", "y", "yes", "true", "0", "n", "no", "false"):
+        raise InputError(f"'{text:.40}' is neither 1 nor 0")
+    return text.lower()[0] in "1yt"
 
 
 def statements(text: str, file: str) -> list[Statement]:
     found: list[Statement] = []
-    key, is_calendar = "", False
+    key, written, began = "", "", 0
     for line, new_key, value in _pairs(enumerate(text.split("\n"), 1)):
-        key = new_key or key
-        if found and key in WITHOUT_EFFECT and (new_key or key in FREE_TEXT) and not is_calendar:
-            continue
-        attribute = Attribute(value, file, line)
-        if new_key and is_verb(key):
-            if not attribute.value:
-                raise attribute.error(f"`{key}` has no name; is the file cut short?")
-            found.append(Statement(key, attribute.value, attribute.place))
-            is_calendar = key == "calendar"
+        if new_key not in KNOWN and is_verb(new_key):
+            found.append(Statement(key := new_key, _unquoted(value), Place(file, line)))
+            if not found[-1].name:
+                raise InputError(f"`{key}` has no name; is the file cut short?", line=line)
         elif not found:
-            raise attribute.error(f"expected `insert_job`, but found '{new_key or value:.40}'")
-        elif new_key:
-            _set(found[-1], key, attribute)
-        elif is_calendar:
-            found[-1].rows.append(attribute)
+            raise InputError(
+                f"expected `insert_job`, but found '{new_key or value:.40}'", line=line
+            )
+        elif new_key or found[-1].verb == "calendar":
+            key, written, began = new_key or "date", value, line
+            found[-1].attributes.setdefault(key, []).append((_unquoted(value), file, line))
         elif key in LISTS or key in FREE_TEXT:
-            so_far = found[-1].attributes[key]
-            _check_length(so_far.text, so_far.line)
-            found[-1].attributes[key] = so_far._replace(text=f"{so_far.text} {value}".lstrip())
+            _check_length(written := f"{written} {value}".lstrip(), began)
+            found[-1].attributes[key][-1] = _unquoted(written), file, began
         else:
-            raise attribute.error(f"expected `attribute: value`, but found '{value:.40}'")
+            raise InputError(f"expected `attribute: value`, but found '{value:.40}'", line=line)
     return found
+
+
+def _unquoted(text: str) -> str:
+    """Without the quotes around it or the escapes of its colons."""
+    if text[:1] == '"' == text[-1:] and text.replace('\\"', "").count('"') <= 2:
+        text = text[1:-1].replace('\\"', '"').strip()
+    return text.replace("\\:", ":")
 
 
 def _check_length(text: str, line: int) -> None:
@@ -108,21 +116,15 @@ def _check_length(text: str, line: int) -> None:
         )
 
 
-def _set(statement: Statement, key: str, attribute: Attribute) -> None:
-    if key in REPEATABLE and key in statement.attributes:
-        statement.earlier.append((key, statement.attributes[key]))
-    statement.attributes[key] = attribute
-
-
 def _pairs(lines: _Lines) -> Iterator[tuple[int, str, str]]:
     """Line, key and value. The key is empty for text that goes on from the line before."""
     for number, rest in lines:
         if not rest:
             continue
-        _check_length(rest, number)
         if plain := _PLAIN.fullmatch(rest):
-            yield number, plain[1], plain[2].strip()
+            yield number, intern(plain[1]), plain[2].strip()
             continue
+        _check_length(rest, number)
         while (rest := rest.strip()) and rest[0] != "#":
             if rest.startswith("/*"):
                 number, rest = _past("*/", number, rest[2:], lines, "comment")

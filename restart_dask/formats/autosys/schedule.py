@@ -1,139 +1,93 @@
 """The date and time attributes of a job."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import TypeVar
 
 from restart_dask.formats.autosys.attributes import TIMES
 from restart_dask.formats.autosys.calendars import RunCalendar
-from restart_dask.formats.autosys.jil import Statement
+from restart_dask.formats.autosys.jil import Statement, whole_number
 from restart_dask.formats.estate.days import EVERY_DAY, WEEKDAYS, not_on, on_all, on_weekdays
-from restart_dask.formats.estate.entry import Due, Entry, Estate
+from restart_dask.formats.estate.definitions import Deadline, JobDefinition
 from restart_dask.formats.estate.times import DAY, HOUR, zone_named
+from restart_dask.formats.import_log import ImportLog
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError
 
-_T = TypeVar("_T")
-
-
-def is_on(job: Statement, key: str) -> bool:
-    return parsed(job, key, _switch) or False
-
-
-def parsed(job: Statement, key: str, parse: Callable[[str], _T]) -> _T | None:
-    """An attribute's value; None where it is missing or empty."""
-    if key not in job.attributes or not (text := job.get(key)):
-        return None
-    try:
-        return parse(text)
-    except InputError as error:
-        raise job.attributes[key].error(f"`{key}` of '{job.name}': {error.cause}") from None
-
-
-def whole_number(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", text):
-        raise InputError(f"'{text:.40}' is not a whole number")
-    return int(text)
-
-
-def minutes(text: str) -> float:
-    """In seconds."""
-    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", text):
-        raise InputError(f"'{text:.40}' is not a number of minutes")
-    return 60 * float(text)
-
 
 def add_schedule(
-    entry: Entry, job: Statement, calendars: Mapping[str, RunCalendar], estate: Estate
+    job: JobDefinition, jil: Statement, calendars: Mapping[str, RunCalendar], log: ImportLog
 ) -> None:
-    log = estate.log
-    written = [key for key in job.attributes if key in TIMES and job.get(key)]
-    if not is_on(job, "date_conditions"):
+    written = [key for key in filter(TIMES.__contains__, jil.attributes) if jil.get(key)]
+    if not jil.is_on("date_conditions"):
         if written:
             remark = "times and days without `date_conditions: 1` are ignored, as AutoSys does"
-            log.assumed(remark, job.attributes[written[0]].place, job.name)
+            job.assumed(remark, jil.at(written[0]))
         return
     for key in written:
         log.modelled(key)
     for one, other in (("start_times", "start_mins"), ("run_calendar", "days_of_week")):
         if one in written and other in written:
             what = f"AutoSys refuses `{other}` together with `{one}`; both are applied"
-            estate.unsupported(what, entry, job.attributes[other].place)
-    entry.days = _days(entry, job, calendars, estate)
-    entry.starts = (parsed(job, "start_times", _clock_times) or ()) + (
-        parsed(job, "start_mins", _every_hour) or ()
-    )
-    if not entry.starts and (calendar := calendars.get(job.get("run_calendar"))):
-        is_prompted = not (entry.parent or job.get("condition"))
-        entry.starts = (calendar.time,) if calendar.time or is_prompted else ()
-    entry.start_by = parsed(job, "must_start_times", _deadlines) or ()
-    entry.end_by = parsed(job, "must_complete_times", _deadlines) or ()
-    if window := parsed(job, "run_window", _window):
-        _add_window(entry, *window)
+            job.unsupported(what, jil.at(other))
+    _add_days(job, jil, calendars)
+    job.starts = jil.parsed("start_times", _clock_times) or ()
+    job.starts += jil.parsed("start_mins", _every_hour) or ()
+    if not job.starts and (calendar := calendars.get(jil.get("run_calendar"))):
+        is_prompted = not (job.parent or jil.get("condition"))
+        job.starts = (calendar.time,) if calendar.time or is_prompted else ()
+    job.start_by = jil.parsed("must_start_times", _deadlines) or ()
+    job.end_by = jil.parsed("must_complete_times", _deadlines) or ()
+    if window := jil.parsed("run_window", _window):
+        _add_window(job, *window)
         how = "`run_window` holds a job back until it opens, but never makes it skip a night"
-        log.approximated(how, job.attributes["run_window"].place, job.name)
-        entry.unsupported.append(f"run_window: {job.get('run_window')}")
-    if len(entry.starts) > 1 and job.get("condition") and not entry.parent:
+        job.approximated(how, jil.at("run_window"))
+        job.unrunnable.append(f"run_window: {jil.get('run_window')}")
+    if len(job.starts) > 1 and jil.get("condition") and not job.parent:
         how = "a start time that passes while the job waits for its condition is made up later"
-        log.approximated(how, job.attributes["condition"].place, job.name)
-        entry.unsupported.append("several start times beside a condition")
-    if zone := job.get("timezone"):
-        entry.zone = zone_named(zone)
-        if entry.zone is None:
-            what = f"the time zone '{zone}' is unknown, so the batch's is used"
-            estate.unsupported(what, entry, job.attributes["timezone"].place)
+        job.approximated(how, jil.at("condition"))
+        job.unrunnable.append("several start times beside a condition")
+    job.zone = jil.parsed("timezone", zone_named)
+    if job.zone is None and (zone := jil.get("timezone")):
+        what = f"the time zone '{zone}' is unknown, so the batch's is used"
+        job.unsupported(what, jil.at("timezone"))
 
 
-def _add_window(entry: Entry, opens: int, length: int) -> None:
-    within = tuple(start for start in entry.starts if (start - opens) % DAY <= length)
+def _add_window(job: JobDefinition, opens: int, length: int) -> None:
+    within = tuple(start for start in job.starts if (start - opens) % DAY <= length)
     if not within:
-        entry.starts, entry.window = (opens,), 0 if entry.starts else length
-    elif len(entry.start_by) < 2 and len(entry.end_by) < 2:
-        entry.starts = within
+        job.starts, job.window = (opens,), 0 if job.starts else length
+    elif len(job.start_by) < 2 and len(job.end_by) < 2:
+        job.starts = within
 
 
-def _days(
-    entry: Entry, job: Statement, calendars: Mapping[str, RunCalendar], estate: Estate
-) -> Calendar:
-    limits = [parsed(job, "days_of_week", _weekdays) or EVERY_DAY]
+def _add_days(job: JobDefinition, jil: Statement, calendars: Mapping[str, RunCalendar]) -> None:
+    limits = [jil.parsed("days_of_week", _weekdays) or EVERY_DAY]
     for key in ("run_calendar", "exclude_calendar"):
-        if (name := job.get(key)) in calendars:
+        if (name := jil.get(key)) in calendars:
             days = calendars[name].days
             limits.append(days if key == "run_calendar" else not_on(days))
         elif name:
             what = f"the calendar '{name}' is missing or has rules not modelled; it limits no day"
-            estate.unsupported(what, entry, job.attributes[key].place)
-    return on_all(limits)
+            job.unsupported(what, jil.at(key))
+    job.days = on_all(limits)
 
 
 def _items(text: str) -> list[str]:
     return re.findall(r'[^\s,"]+', text.lower())
 
 
-def _switch(text: str) -> bool:
-    if text.lower() not in ("1", "y", "yes", "true", "0", "n", "no", "false"):
-        raise InputError(f"'{text:.40}' is neither 1 nor 0")
-    return text.lower()[0] in "1yt"
-
-
 @lru_cache(maxsize=256)
 def _weekdays(text: str) -> Calendar:
-    numbers = {name[:2]: [number] for number, name in enumerate(WEEKDAYS)}
-    numbers["al"] = list(range(len(WEEKDAYS)))
-    days = _items(re.sub(r"([a-z]+)-([a-z]+)", _day_range, text.lower()))
-    for day in days or [text]:
-        if day[:2] not in numbers or not day.isalpha():
-            raise InputError(f"'{day:.40}' is none of mo, tu, we, th, fr, sa, su and all")
-    return on_weekdays(number for day in days for number in numbers[day[:2]])
-
-
-def _day_range(match: re.Match[str]) -> str:
-    """``fr-mo`` as ``fr,sa,su,mo``."""
-    week, first, last = [name[:2] for name in WEEKDAYS] * 2, match[1][:2], match[2][:2]
-    if first not in week or last not in week:
-        return match[0]
-    return ",".join(week[(at := week.index(first)) : week.index(last, at) + 1])
+    """Such as ``mo,tu``, ``fr-mo`` or ``all``."""
+    week, numbers = [name[:2] for name in WEEKDAYS], list[int]()
+    for item in _items(text) or [text]:
+        span = re.fullmatch(r"(\w\w)[a-z]*(?:-(\w\w)[a-z]*)?", "su-sa" if item == "all" else item)
+        if not span or not {span[1], span[2] or span[1]} <= {*week}:
+            raise InputError(f"'{item:.40}' is none of mo, tu, we, th, fr, sa, su and all")
+        first, last = week.index(span[1]), week.index(span[2] or span[1])
+        numbers += [(first + later) % 7 for later in range((last - first) % 7 + 1)]
+    return on_weekdays(numbers)
 
 
 def _clock_time(text: str, hours: int = 24) -> int:
@@ -154,11 +108,11 @@ def _every_hour(text: str) -> tuple[int, ...]:
     return tuple(hour + 60 * minute for hour in range(0, DAY, HOUR) for minute in sorted(minutes))
 
 
-def _deadlines(text: str) -> tuple[Due, ...]:
+def _deadlines(text: str) -> tuple[Deadline, ...]:
     return tuple(
-        Due(60 * whole_number(item[1:]), on_clock=False)
+        Deadline(60 * whole_number(item[1:]), on_clock=False)
         if item.startswith("+")
-        else Due(_clock_time(item, hours=72))
+        else Deadline(_clock_time(item, hours=72))
         for item in _items(text)
     )
 

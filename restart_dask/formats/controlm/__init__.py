@@ -1,1 +1,1 @@
-"""Control-M: XML exports and Automation API JSON, which spell the same `items`."""
+"""Control-M: XML exports and Automation API JSON, which spell the same `jobs`."""

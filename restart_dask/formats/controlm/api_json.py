@@ -4,27 +4,15 @@ import datetime as dt
 import re
 import shlex
 from collections.abc import Iterator
-from itertools import pairwise
-from pathlib import Path
+from itertools import filterfalse, pairwise
 
-from restart_dask.formats.controlm import json_nodes, keys
-from restart_dask.formats.controlm.items import (
-    DatedEvent,
-    Export,
-    Force,
-    Item,
-    Outcome,
-    exit_codes,
-    interval,
-    number,
-    outcome_of,
-    shift_of,
-)
+from restart_dask.formats.controlm import jobs, json_nodes, keys
+from restart_dask.formats.controlm.jobs import ControlMJob, DatedEvent, Export, interval, number
 from restart_dask.formats.controlm.json_nodes import JsonNode
 from restart_dask.formats.controlm.when import When
 from restart_dask.formats.estate.conditions import Operator
 from restart_dask.formats.estate.days import MONTHS
-from restart_dask.formats.estate.entry import Entry, Kind
+from restart_dask.formats.estate.definitions import Kind
 from restart_dask.formats.files import read_text
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError, did_you_mean
@@ -33,34 +21,29 @@ _FOLDERS = ("Folder", "SimpleFolder", "SubFolder")
 _OPERATORS: dict[str, Operator] = {"AND": "and", "OR": "or", "(": "(", ")": ")"}
 _OS_TYPES = (*_FOLDERS, "Job", "Job:Command", "Job:Script", "Job:EmbeddedScript", "Job:Dummy")
 _ACTIONS = {"SetToOK": "ok", "SetToNotOK": "notok", "StopCyclicRun": "stop", "Rerun": "rerun"}
-_POLICIES = {
-    "": "",
-    "DoNotOrder": "",
-    "OrderAnyway": "anyway",
-    "OrderOnNextConfirmedDay": "next",
-    "OrderOnPreviousConfirmedDay": "previous",
-}
 _LIMITS = {"GreaterThan": ">", "LessThan": "<"}
 
 
 def read(path: str) -> Export:
     reader = _Reader()
-    reader.add_contents(json_nodes.parse(read_text(Path(path)), path), None, [])
+    reader.add_contents(json_nodes.parse(read_text(path), path), None, [])
     reader.follow_flows()
     return reader.export
 
 
 class _Reader:
     def __init__(self) -> None:
-        self.export = Export()
-        self._flows: list[tuple[JsonNode, Item | None]] = []
+        self.export = Export([], {}, {})
+        self._flows: list[tuple[JsonNode, ControlMJob | None]] = []
 
-    def add_contents(self, node: JsonNode, owner: Item | None, defaults: list[JsonNode]) -> None:
+    def add_contents(
+        self, node: JsonNode, owner: ControlMJob | None, defaults: list[JsonNode]
+    ) -> None:
         defaults = [*defaults, node.node("Defaults")] if node.get("Defaults") else defaults
         for name, child in node.typed():
-            try:
+            with child.place.blamed():
                 if child.type in _FOLDERS or child.type.startswith("Job"):
-                    self._add_item(name, child, owner, defaults)
+                    self._add_job(name, child, owner, defaults)
                 elif child.type == "Flow":
                     self._flows.append((child, owner))
                 elif child.type.startswith("Calendar"):
@@ -69,62 +52,53 @@ class _Reader:
                     _add_part(owner, name, child)
                 elif not child.type.startswith(keys.JSON_TYPES_WITHOUT_EFFECT):
                     raise InputError(f"'{name}' has the Type '{child.type}': no folder or calendar")
-            except InputError as error:
-                error.line = error.line or child.place.line
-                raise
 
-    def _add_item(
-        self, name: str, written: JsonNode, folder: Item | None, defaults: list[JsonNode]
+    def _add_job(
+        self, name: str, written: JsonNode, folder: ControlMJob | None, defaults: list[JsonNode]
     ) -> None:
-        if folder and not folder.entry.is_container:
+        if folder and not folder.is_container:
             raise InputError(f"'{name}' is inside the job '{folder.title}'")
         node = _with_defaults(written, defaults)
-        server = folder.server if folder else node.text("ControlmServer")
-        item = Item(Entry(name, node.place, _kind(node)), server, folder)
-        self.export.items.append(item)
-        _check_keys(item, node)
-        _set_properties(item, node)
-        _set_execution(item, node)
-        _set_reruns(item, node)
-        self.add_contents(node, item, defaults)
+        job = ControlMJob(name, node.place, _kind(node), folder, server=node.text("ControlmServer"))
+        self.export.jobs.append(job)
+        _check_keys(job, node)
+        _set_properties(job, node)
+        _set_execution(job, node)
+        _set_reruns(job, node)
+        self.add_contents(node, job, defaults)
 
     def _add_calendar(self, name: str, node: JsonNode) -> None:
         when = node.node("When")
         if node.type.startswith("Calendar:RuleBased"):
             self.export.rules[name] = _rule(when)
-        elif node.type == "Calendar:Regular":
-            years = [year for year in when.items("Years") if isinstance(year, JsonNode)]
-            if dates := tuple(date for year in years for date in _dates(year)):
-                self.export.calendars[name] = Calendar(dates=dates)
+        elif node.type == "Calendar:Regular" and (dates := tuple(_dates(when))):
+            self.export.calendars[name] = Calendar(dates=dates)
 
     def follow_flows(self) -> None:
-        by_path = {item.path: item for item in self.export.items} if self._flows else {}
+        by_path = {job.path: job for job in self.export.jobs} if self._flows else {}
         for flow, owner in self._flows:
-            scopes = [f"{item.path}/" for item in reversed(owner.lineage)] if owner else []
+            scopes = [f"{job.path}/" for job in owner.lineage] if owner else []
             chain = []
             for name in flow.texts("Sequence"):
-                paths = [scope + name.replace(":", "/") for scope in (*scopes, "")]
-                found = next((by_path[path] for path in paths if path in by_path), None)
-                if found is None:
-                    hint = did_you_mean(name, (item.title for item in self.export.items))
-                    raise InputError(
-                        f"a Flow names the unknown '{name}'{hint}", line=flow.place.line
-                    )
+                paths = (scope + name.replace(":", "/") for scope in (*scopes, ""))
+                if (found := next(filter(None, map(by_path.get, paths)), None)) is None:
+                    hint = did_you_mean(name, (job.title for job in self.export.jobs))
+                    raise flow.place.error(f"a Flow names the unknown '{name}'{hint}")
                 chain.append(found)
             for before, after in pairwise(chain):
                 after.follows.append(before)
 
 
-def _dates(year: JsonNode) -> Iterator[dt.date]:
+def _dates(calendar: JsonNode) -> Iterator[dt.date]:
     """Days are listed under their month, singly or as ``4-8``, or under `Dates` as MM/DD."""
-    for key in dict(year.pairs).keys() - {"Year", "Dates"}:
-        if key not in map(str.upper, MONTHS):
-            raise InputError(f"'{key}' in a calendar's year is no month", line=year.place.line)
-    yield from (_date(year, day) for day in year.texts("Dates"))
-    for month, name in enumerate(MONTHS, 1):
-        for days in re.findall(r"[^\s,]+", ",".join(year.texts(name.upper()))):
-            first, last = (_date(year, f"{month}/{days.split('-')[at]}") for at in (0, -1))
-            yield from (first + dt.timedelta(day) for day in range((last - first).days + 1))
+    for year in calendar.nodes("Years"):
+        for key in dict(year.pairs).keys() - {"Year", "Dates", *map(str.upper, MONTHS)}:
+            raise year.place.error(f"'{key}' in a calendar's year is no month")
+        yield from (_date(year, day) for day in year.texts("Dates"))
+        for month, name in enumerate(MONTHS, 1):
+            for days in re.findall(r"[^\s,]+", ",".join(year.texts(name.upper()))):
+                first, last = (_date(year, f"{month}/{days.split('-')[at]}") for at in (0, -1))
+                yield from (first + dt.timedelta(day) for day in range((last - first).days + 1))
 
 
 def _date(year: JsonNode, day: str) -> dt.date:
@@ -159,7 +133,7 @@ def _kind(node: JsonNode) -> Kind:
     return "wait" if node.type.startswith("Job:FileWatcher") else "work"
 
 
-def _check_keys(item: Item, node: JsonNode) -> None:
+def _check_keys(job: ControlMJob, node: JsonNode) -> None:
     """Objects that have a `Type` are checked by it. A setting that is off has no effect."""
     typed = {id(child) for _, child in node.typed()}
     written = [
@@ -170,61 +144,59 @@ def _check_keys(item: Item, node: JsonNode) -> None:
     ]
     is_plug_in = node.type not in _OS_TYPES
     own = (key for key in written if not is_plug_in or key in keys.JSON_OF_ALL_JOBS)
-    item.check_keys(own, keys.JSON, node.place)
+    job.unknown_settings(filterfalse(keys.JSON.__contains__, own), node.place)
     for key, known in keys.JSON_WITHIN.items():
         part = node.node(key)
-        item.check_keys((name for name, value in part.pairs if value != "0"), known, part.place)
-
-
-def _set_execution(item: Item, node: JsonNode) -> None:
-    entry = item.entry
-    if node.type == "Job:Script":
-        script = shlex.quote(f"{node.text('FilePath').rstrip('/')}/{node.text('FileName')}")
-        entry.command = " ".join([script, *node.texts("Arguments")])
-    elif node.type in ("Job", "Job:Command"):
-        entry.command = node.text("Command") or None
-    entry.machine, entry.user = node.text("Host") or None, node.text("RunAs") or None
-    entry.hold, entry.bypassed = node.is_on("Confirm"), node.is_on("RunAsDummy")
-    entry.unsupported += (
-        f"{key}: {node.text(key):.80}" for key in keys.JSON_NOT_RUNNABLE if node.text(key)
-    )
-    if entry.kind == "wait":
-        entry.timeout = interval(node.text("TimeLimit")) or None
-    for each in node.items("Variables"):
-        item.variables |= (
-            {key: each.text(key) for key, _ in each.pairs} if isinstance(each, JsonNode) else {}
+        job.unknown_settings(
+            (it for it, on in part.pairs if on != "0" and it not in known), part.place
         )
 
 
-def _set_reruns(item: Item, node: JsonNode) -> None:
+def _set_execution(job: ControlMJob, node: JsonNode) -> None:
+    if node.type == "Job:Script":
+        script = shlex.quote(f"{node.text('FilePath').rstrip('/')}/{node.text('FileName')}")
+        job.command = " ".join([script, *node.texts("Arguments")])
+    elif node.type in ("Job", "Job:Command"):
+        job.command = node.text("Command") or None
+    job.machine, job.user = node.text("Host") or None, node.text("RunAs") or job.user
+    job.hold, job.bypassed = node.is_on("Confirm"), node.is_on("RunAsDummy")
+    job.unrunnable += (
+        f"{key}: {node.text(key):.80}" for key in keys.JSON_NOT_RUNNABLE if node.text(key)
+    )
+    if job.kind == "wait":
+        job.timeout = interval(node.text("TimeLimit")) or None
+    job.variables = {key: it.text(key) for it in node.nodes("Variables") for key, _ in it.pairs}
+
+
+def _set_reruns(job: ControlMJob, node: JsonNode) -> None:
     cycle, sequence, limit = map(node.node, ("Rerun", "RerunIntervals", "RerunLimit"))
-    item.set_run_times(node.node("RerunSpecificTimes").texts("At"))
+    job.set_run_times(node.node("RerunSpecificTimes").texts("At"))
     if written := cycle if cycle.pairs else sequence if sequence.pairs else None:
         intervals = [*map(interval, sequence.texts("Intervals"))]
         every = interval(cycle.text("Every"), cycle.text("Units"))
         reruns = number(written.text("Times"), "Times")
-        item.set_cycle(intervals or [every], written.text("From"), reruns)
+        job.set_cycle(intervals or [every], written.text("From"), reruns)
     delay = interval(limit.text("Every") or "1", limit.text("Units"))
-    item.set_retries(number(limit.text("Times"), "RerunLimit"), delay, is_automatic=True)
+    job.set_retries(number(limit.text("Times"), "RerunLimit"), delay, is_automatic=True)
 
 
-def _set_properties(item: Item, node: JsonNode) -> None:
-    entry, when = item.entry, node.node("When")
-    item.when, item.adjusts = _when(when), node.is_on("AdjustEvents")
+def _set_properties(job: ControlMJob, node: JsonNode) -> None:
+    when = node.node("When")
+    job.set_when(_when(when), adjusts=node.is_on("AdjustEvents"))
     rules = when.node("RuleBasedCalendars").typed()
-    item.rules = {name: _rule(rule.node("When")) for name, rule in rules}
-    item.is_manual = entry.is_container and node.text("OrderMethod") == "Manual"
-    item.is_unscheduled = when.text("Schedule") == "Never" and not item.when.rules
-    item.set_window(when.text("FromTime"), when.text("ToTime"), node.text("TimeZone"))
-    item.set_priority(node.text("Priority"), is_critical=node.is_on("Critical"))
+    job.rules = {name: _rule(rule.node("When")) for name, rule in rules}
+    job.is_manual = job.is_container and node.text("OrderMethod") == "Manual"
+    job.is_unscheduled = when.text("Schedule") == "Never" and not job.when.rules
+    job.set_window(when.text("FromTime"), when.text("ToTime"), node.text("TimeZone"))
+    job.set_priority(node.text("Priority"), is_critical=node.is_on("Critical"))
     if (due := node.node("MustEnd")).pairs:
         time = f"{due.text('Hours') or 0}:{due.text('Minutes'):0>2}"
-        item.add_deadline("end_by", time, due.text("Days"), due.place)
-    entry.priority = number(node.text("ServicePriority"), "ServicePriority")
+        job.add_deadline("end_by", time, due.text("Days"), due.place)
+    job.priority = number(node.text("ServicePriority"), "ServicePriority")
     if (due := node.node("CompleteBy")).pairs:
-        item.add_deadline("end_by", due.text("Time"), due.text("Days"), due.place)
+        job.add_deadline("end_by", due.text("Time"), due.text("Days"), due.place)
     elif allowed := node.node("CompleteIn").text("Time"):
-        item.add_time_allowed(allowed)
+        job.add_time_allowed(allowed)
 
 
 def _when(when: JsonNode) -> When:
@@ -243,8 +215,8 @@ def _when(when: JsonNode) -> When:
         month_calendar=when.text("MonthDaysCalendar"),
         week_calendar=when.text("WeekDaysCalendar"),
         confirmation=confirmation.text("Calendar"),
-        policy=_POLICIES.get(policy, policy),
-        shift=shift_of(confirmation.text("ShiftBy")),
+        policy=policy,
+        shift=jobs.shift_of(confirmation.text("ShiftBy")),
         period=(when.text("StartDate"), when.text("EndDate")),
         is_active=when.text("ActivePeriod").lower() != "false",
         rules=(*included, *(f"!{name}" for name in rules.texts("Excluded"))),
@@ -257,76 +229,68 @@ def _rule(when: JsonNode) -> When:
 
 
 def _event(node: JsonNode) -> DatedEvent:
-    return DatedEvent.of(
-        node.text("Event"), node.text("Date") or node.text("OrderDate"), node.place
-    )
+    date = node.text("Date") or node.text("OrderDate")
+    return DatedEvent.of(node.text("Event"), date, node.place)
 
 
-def _add_part(item: Item, name: str, part: JsonNode) -> None:
+def _add_part(job: ControlMJob, name: str, part: JsonNode) -> None:
     if part.type in keys.JSON_OF_TYPE:
-        item.check_keys(dict(part.pairs), keys.JSON_OF_TYPE[part.type], part.place)
+        job.unknown_settings(
+            sorted(dict(part.pairs).keys() - keys.JSON_OF_TYPE[part.type]), part.place
+        )
     match part.type:
         case "WaitForEvents":
-            _add_waits(item, part)
+            _add_waits(job, part)
         case "AddEvents":
-            events = (event for event in part.items("Events") if isinstance(event, JsonNode))
-            item.adds += [(_event(event), "normal") for event in events]
+            job.adds += [(_event(event), "normal") for event in part.nodes("Events")]
         case "Resource:Pool" | "Resource:Semaphore":
             is_returned = {part.text("IfOk"), part.text("IfFail")} <= {"", "Release"}
-            item.add_pool(name, part.text("Quantity"), is_returned=is_returned)
+            job.add_pool(name, part.text("Quantity"), is_returned=is_returned)
         case "DeleteEvents":
-            events = (event for event in part.items("Events") if isinstance(event, JsonNode))
-            item.deletes.update(event.text("Event") for event in events)
+            job.deletes.update(event.text("Event") for event in part.nodes("Events"))
         case "Resource:Lock" | "Resource:Mutex":
-            item.locks[name] = "Shared" not in (part.text("LockType"), part.text("MutexType"))
+            job.locks[name] = "Shared" not in (part.text("LockType"), part.text("MutexType"))
         case "Notify:DoesNotStart":
-            item.add_deadline("start_by", part.text("By"), part.text("Days"), part.place)
+            job.add_deadline("start_by", part.text("By"), part.text("Days"), part.place)
         case "Notify:DoesNotEnd":
-            item.add_deadline("end_by", part.text("By"), part.text("Days"), part.place)
+            job.add_deadline("end_by", part.text("By"), part.text("Days"), part.place)
         case "Notify:ExecutionTime":
             limit = _LIMITS.get(part.text("Criteria"), "") + part.text("Value")
-            item.add_run_alarm(limit, part.place)
+            job.add_run_alarm(limit, part.place)
         case kind if kind.partition(":")[0] == "If":
-            _add_actions(item, part)
+            _add_actions(job, part)
         case kind if not kind.startswith(keys.JSON_TYPES_WITHOUT_EFFECT):
-            item.unsupported(f"an object of the Type '{kind}' is ignored", part.place)
+            job.unsupported(f"an object of the Type '{kind}' is ignored", part.place)
 
 
-def _add_waits(item: Item, part: JsonNode) -> None:
+def _add_waits(job: ControlMJob, part: JsonNode) -> None:
     """Neighbours with no word between them are joined by AND."""
     for written in part.items("Events"):
-        token = (
-            _event(written)
-            if isinstance(written, JsonNode)
-            else _OPERATORS.get(str(written).upper())
-        )
+        is_event = isinstance(written, JsonNode)
+        token = _event(written) if is_event else _OPERATORS.get(str(written).upper())
         if token is None:
             raise InputError(f"expected an event, AND, OR or a bracket, but found {written!r:.40}")
-        if (
-            item.waits
-            and item.waits[-1] not in ("and", "or", "(")
-            and token not in ("and", "or", ")")
-        ):
-            item.waits.append("and")
-        item.waits.append(token)
+        follows_operand = job.waits and job.waits[-1] not in ("and", "or", "(")
+        if follows_operand and token not in ("and", "or", ")"):
+            job.waits.append("and")
+        job.waits.append(token)
 
 
-def _add_actions(item: Item, rule: JsonNode) -> None:
-    outcome: Outcome = "failure"
+def _add_actions(job: ControlMJob, rule: JsonNode) -> None:
+    outcome: jobs.Outcome = "failure"
     codes = None
     if rule.type in ("If", "If:CompletionStatus"):
         test = rule.text("CompletionStatus")
-        outcome, codes = outcome_of(test), exit_codes(test)
+        outcome, codes = jobs.outcome_of(test), jobs.exit_codes(test)
     elif rule.type in ("If:Output", "If:VariableValue", "If:NumberOfExecutions"):
         outcome = "output"
     for _, action in rule.typed():
         kind = action.type.removeprefix("Action:")
         if kind == "Event:Add":
-            item.adds.append((_event(action), outcome))
+            job.adds.append((_event(action), outcome))
         elif kind == "Run":
-            force = Force(action.text("Folder"), action.text("Job"), outcome, action.place)
-            item.forces.append(force)
+            job.forces.append((action.text("Folder"), action.text("Job"), outcome, action.place))
         elif kind in _ACTIONS:
-            item.add_action(_ACTIONS[kind], codes, action.place)
+            job.add_action(_ACTIONS[kind], codes, action.place)
         elif not action.type.startswith(keys.JSON_TYPES_WITHOUT_EFFECT):
-            item.unsupported(f"the action '{action.type}' is ignored", action.place)
+            job.unsupported(f"the action '{action.type}' is ignored", action.place)

@@ -1,149 +1,118 @@
 """Dependencies, found by matching the events that jobs wait for with those that others add."""
 
 from collections.abc import Container, Sequence
-from typing import NamedTuple
 
-from restart_dask.formats.controlm.items import DatedEvent, Item, Outcome
+from restart_dask.formats.controlm.jobs import ControlMJob, DatedEvent, Outcome
 from restart_dask.formats.controlm.when import When
-from restart_dask.formats.estate.conditions import (
-    Completed,
-    Condition,
-    Constant,
-    Failed,
-    Operator,
-    either,
-    every,
-    left_to_right,
-)
+from restart_dask.formats.estate import conditions
+from restart_dask.formats.estate.conditions import Completed, Condition, Failed, all_of, any_of
 from restart_dask.formats.estate.times import DAY
 from restart_dask.formats.import_log import ImportLog
 from restart_dask.model.errors import InputError
+from restart_dask.model.grouping import grouped
+
+_Producer = tuple[ControlMJob, int | str, Outcome]
+"""A job that adds an event, with the event's date and the outcome on which it does."""
 
 
-class _Producer(NamedTuple):
-    item: Item
-    date: int | str
-    outcome: Outcome
-
-
-def link(items: Sequence[Item], log: ImportLog) -> Container[Item]:
-    """Set the condition of each item's entry, and return those that run when they are forced."""
-    producers: dict[str, list[_Producer]] = {}
-    for item in items:
-        for event, outcome in item.adds:
-            producers.setdefault(event.name, []).append(_Producer(item, event.date, outcome))
-    forced = _forced(items)
-    for item in items:
-        log.modelled("waits for events", sum(isinstance(each, DatedEvent) for each in item.waits))
-        flows = (_end_of(before, item) for before in item.follows)
-        ordered = either(forced[item]) if item in forced else Constant.MET
-        used_up = (each.name in item.deletes for each in item.waits if isinstance(each, DatedEvent))
-        item.entry.consumes = bool(item.entry.cycle and (item.follows or any(used_up)))
-        item.entry.condition = every([_waits(item, producers), *flows, ordered])
+def link(jobs: Sequence[ControlMJob], log: ImportLog) -> Container[ControlMJob]:
+    """Give each job its condition, and return those that run when they are forced."""
+    producers = grouped((it.name, (job, it.date, on)) for job in jobs for it, on in job.adds)
+    forced = _forced(jobs)
+    for job in jobs:
+        events = [token.name for token in job.waits if not isinstance(token, str)]
+        log.modelled("waits for events", len(events))
+        job.cycle = None if job.stops_cycle else job.cycle
+        job.consumes = bool(job.cycle and (job.follows or not job.deletes.isdisjoint(events)))
+        job.condition = _waits(job, producers) if job.waits else conditions.MET
+        if job.follows or job in forced:
+            flows = (_end_of(before, job) for before in job.follows)
+            job.condition = all_of(
+                [job.condition, *flows, any_of(forced.get(job, [conditions.MET]))]
+            )
     return forced
 
 
-def _waits(item: Item, producers: dict[str, list[_Producer]]) -> Condition:
-    if not item.waits:
-        return Constant.MET
-    if _is_mixed(item.waits):
-        item.approximated("AND and OR without brackets are read from left to right")
-    tokens: list[Operator | Condition] = [
-        _wait(item, token, producers.get(token.name, []))
-        if isinstance(token, DatedEvent)
-        else token
-        for token in item.waits
+def _waits(job: ControlMJob, producers: dict[str, list[_Producer]]) -> Condition:
+    def note_mix() -> None:
+        job.approximated("AND and OR without brackets are read from left to right")
+
+    tokens: list[conditions.Operator | Condition] = [
+        it if isinstance(it, str) else _wait(job, it, producers.get(it.name, []))
+        for it in job.waits
     ]
     try:
-        return left_to_right(tokens, every, either)
+        return conditions.left_to_right(tokens, all_of, any_of, note_mix)
     except InputError as error:
-        cause = f"the conditions of '{item.title}': {error.cause}"
-        raise InputError(cause, file=item.entry.place.file, line=item.entry.place.line) from None
+        raise job.place.error(f"the conditions of '{job.title}': {error.cause}") from None
 
 
-def _is_mixed(waits: list[DatedEvent | Operator]) -> bool:
-    """Whether AND and OR stand side by side, with no bracket to say which binds first."""
-    levels: list[set[str]] = [set()]
-    for token in waits:
-        if token == "(":
-            levels.append(set())
-        elif token == ")":
-            levels = levels[:-1] or levels
-        elif isinstance(token, str):
-            levels[-1].add(token)
-            if len(levels[-1]) > 1:
-                return True
-    return False
-
-
-def _wait(item: Item, event: DatedEvent, producers: list[_Producer]) -> Condition:
+def _wait(job: ControlMJob, event: DatedEvent, producers: list[_Producer]) -> Condition:
     """Whichever producer comes first adds the event."""
-    dated = [each for each in producers if _nights_ago(event, each) is not None]
-    local = [each for each in dated if each.item.server == item.server] or [
-        each for each in dated if not (each.item.server and item.server)
-    ]
-    if not local:
+    dated = [each for each in producers if _nights_ago(event.date, each[1]) >= 0]
+    local = [each for each in dated if each[0].server == job.server]
+    if not (local := local or [each for each in dated if not (each[0].server and job.server)]):
         who = "only another server" if dated else "no job of the export"
         what = f"{who} adds the condition '{event.name}', so it holds no job back"
-        item.unsupported(what, event.place)
-        return Constant.OUTSIDE
+        job.unsupported(what, event.place)
+        return conditions.OUTSIDE
     if "%%" in event.name:
-        item.approximated(f"the variable in '{event.name}' is matched as text", event.place)
-    return either(_added_by(producer, item, event) for producer in local)
+        job.approximated(f"the variable in '{event.name}' is matched as text", event.place)
+    ways = [_added_by(*producer, job, event) for producer in local]
+    return any_of(ways) if len(ways) > 1 else ways[0]
 
 
-def _nights_ago(event: DatedEvent, producer: _Producer) -> int | None:
-    """Which run of the producer adds the event with the date that is awaited, if any does."""
-    if isinstance(event.date, int) and isinstance(producer.date, int):
-        nights = producer.date - event.date
-        return nights if nights >= 0 else None
-    return 0 if event.date in ("any", producer.date) else None
+def _nights_ago(awaited: int | str, added: int | str) -> int:
+    """Which run of a producer adds an event with the awaited date; negative if none does."""
+    if isinstance(awaited, int) and isinstance(added, int):
+        return added - awaited
+    return 0 if awaited in ("any", added) else -1
 
 
-def _added_by(producer: _Producer, item: Item, event: DatedEvent) -> Condition:
-    name = producer.item.entry.name
-    if producer.outcome == "failure":
-        return Failed(name)
-    if producer.outcome == "output":
-        what = f"'{event.name}' depends on a job's output, and is taken to be added"
-        item.unsupported(what, event.place)
-    if _nights_ago(event, producer):
-        how = f"'{event.name}' of an earlier order date is taken to be there"
-        item.approximated(how, event.place)
-        item.entry.unsupported.append(f"the condition '{event.name}' of an earlier order date")
-        return Constant.MET
-    if isinstance(event.date, str):
-        how = f"'{event.name}' has no order date; it is taken to be added tonight, not earlier"
-        item.approximated(how, event.place)
-        return Completed(name, "passes", DAY)
-    return _end_of(producer.item, item)
+def _added_by(
+    producer: ControlMJob, date: int | str, outcome: Outcome, job: ControlMJob, event: DatedEvent
+) -> Condition:
+    name, awaited, place = event
+    if outcome == "failure":
+        return Failed(producer.name)
+    if outcome == "output":
+        job.unsupported(f"'{name}' depends on a job's output, and is taken to be added", place)
+    if _nights_ago(awaited, date):
+        job.approximated(f"'{name}' of an earlier order date is taken to be there", place)
+        job.unrunnable.append(f"the condition '{name}' of an earlier order date")
+        return conditions.MET
+    if isinstance(awaited, str):
+        how = f"'{name}' has no order date; it is taken to be added tonight, not earlier"
+        job.approximated(how, place)
+        return Completed(producer.name, "passes", DAY)
+    return _end_of(producer, job)
 
 
-def _end_of(before: Item, item: Item) -> Completed:
+def _end_of(before: ControlMJob, job: ControlMJob) -> Completed:
     """Only a folder that holds both can adjust the event of a job that is not scheduled."""
-    adjusted = any(folder.adjusts and folder in before.folders for folder in item.folders)
-    if adjusted and before.when not in (item.when, When()):
-        item.approximated("an adjusted condition keeps the order: it waits for the jobs before")
-    return Completed(before.entry.name, "passes" if adjusted else "blocks")
+    if job.adjusted_by is None or job.adjusted_by is not before.adjusted_by:
+        return Completed(before.name)
+    if before.when not in (job.when, When()):
+        job.approximated("an adjusted condition keeps the order: it waits for the jobs before")
+    return Completed(before.name, "passes")
 
 
-def _forced(items: Sequence[Item]) -> dict[Item, list[Condition]]:
-    """What orders each item that is not ordered by the calendar."""
-    forcing = [(item, force) for item in items for force in item.forces]
-    if not forcing:
-        return {}
-    targets = {(each.lineage[0].title, each.title if each.folder else ""): each for each in items}
-    forced: dict[Item, list[Condition]] = {}
-    for item, force in forcing:
-        target = targets.get((force.folder, force.job))
-        name = "/".join(filter(None, (force.folder, force.job)))
-        if target is None or (target.is_dated and not target.is_on_demand):
-            say = item.approximated if force.outcome == "failure" else item.unsupported
-            say(f"the extra run of '{name}' that it forces is left out", force.place)
+def _forced(jobs: Sequence[ControlMJob]) -> dict[ControlMJob, list[Condition]]:
+    """What orders each job that is not ordered by the calendar."""
+    forcing = [(job, *force) for job in jobs for force in job.forces]
+    targets = {(it.lineage[-1].title, it.title * bool(it.parent)): it for it in jobs if forcing}
+    forced: dict[ControlMJob, list[Condition]] = {}
+    for job, folder, title, outcome, place in forcing:
+        target, name = targets.get((folder, title)), "/".join(filter(None, (folder, title)))
+        on_demand = target and any(it.is_manual or it.is_unscheduled for it in target.lineage)
+        if target is None or (target.is_dated and not on_demand):
+            say = job.approximated if outcome == "failure" else job.unsupported
+            say(f"the extra run of '{name}' that it forces is left out", place)
             continue
-        item.approximated(f"'{name}' runs only when it is forced", force.place)
-        if force.outcome == "output":
+        job.approximated(f"'{name}' runs only when it is forced", place)
+        if outcome == "output":
             target.unsupported("a job's output decides whether it is forced; it is taken to be")
-        ended = Failed if force.outcome == "failure" else Completed
-        forced.setdefault(target, []).append(ended(item.entry.name))
+        forced.setdefault(target, []).append(
+            (Failed if outcome == "failure" else Completed)(job.name)
+        )
     return forced

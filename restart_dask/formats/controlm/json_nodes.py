@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from restart_dask.formats.documents import reporting_json
 from restart_dask.formats.source import Place
 from restart_dask.model.errors import InputError
 from restart_dask.model.overlay import DEEPEST_NESTING, TOO_DEEP
@@ -31,6 +32,9 @@ class JsonNode:
     def items(self, key: str) -> list[Any]:
         value = self.get(key)
         return value if isinstance(value, list) else [] if value is None else [value]
+
+    def nodes(self, key: str) -> list["JsonNode"]:
+        return [item for item in self.items(key) if isinstance(item, JsonNode)]
 
     def texts(self, key: str) -> tuple[str, ...]:
         values = (item for item in self.items(key) if isinstance(item, str | int))
@@ -58,13 +62,10 @@ class JsonNode:
 
 def parse(text: str, file: str) -> JsonNode:
     lines = iter(_lines_of_objects(text))
-    try:
+    with reporting_json():
         top = json.loads(
             text, object_pairs_hook=lambda pairs: JsonNode(pairs, Place(file, next(lines, None)))
         )
-    except json.JSONDecodeError as error:
-        cause = f"not valid JSON at column {error.colno}: {error.msg}"
-        raise InputError(cause, line=error.lineno) from None
     return top if isinstance(top, JsonNode) else JsonNode([("Folders", top)], Place(file, 1))
 
 

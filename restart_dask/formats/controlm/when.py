@@ -20,6 +20,13 @@ from restart_dask.formats.estate.days import (
 )
 from restart_dask.model.calendars import Calendar
 
+_POLICIES = {
+    **dict.fromkeys(("", "ignorejob", "donotorder"), "skip"),
+    **dict.fromkeys(("nextday", "orderonnextconfirmedday"), "next"),
+    **dict.fromkeys(("prevday", "orderonpreviousconfirmedday"), "previous"),
+    **dict.fromkeys(("noconfcal", "orderanyway"), "anyway"),
+}
+
 
 class When(NamedTuple):
     """All words are in lower case, but for the names of calendars."""
@@ -34,7 +41,7 @@ class When(NamedTuple):
     week_calendar: str = ""
     confirmation: str = ""
     policy: str = ""
-    """For a day that is not confirmed: next, previous or anyway. By default there is no run."""
+    """What happens on a day that is not confirmed, as either format spells it."""
     shift: int = 0
     """Confirmed days by which every run is then moved."""
     period: tuple[str, str] = ("", "")
@@ -47,8 +54,8 @@ class When(NamedTuple):
 
     @property
     def names_days(self) -> bool:
-        lists = (self.month_days, self.weekdays, self.dates)
-        return any(lists) or bool(self.month_calendar or self.week_calendar)
+        lists = self.month_days or self.weekdays or self.dates
+        return bool(lists or self.month_calendar or self.week_calendar)
 
 
 class Schedules:
@@ -62,19 +69,15 @@ class Schedules:
     def days(self, when: When, rules: Mapping[str, When]) -> tuple[Calendar, list[str]]:
         """The order dates, and what is unsupported in them."""
         own, problems = self._own(when)
-        problems = list(problems)
-        included: list[Calendar] = []
-        excluded: list[Calendar] = []
+        included, excluded = list[Calendar](), list[Calendar]()
         for written in when.rules:
-            name = written.removeprefix("!")
-            if name in rules:
+            if (name := written.removeprefix("!")) in rules:
                 days, more = self._own(rules[name])
+            else:
+                days, more = EVERY_DAY, [_missing(name)] * (name != "*")
+            if name in rules or name == written:
                 (included if name == written else excluded).append(days)
-                problems += more
-            elif name != "*":
-                problems.append(_missing(name))
-            if name not in rules and name == written:
-                included.append(EVERY_DAY)
+            problems = problems + more
         if included:
             is_either = when.names_days and not when.needs_rules_too
             own = (on_any if is_either else on_all)([own, on_any(included)])
@@ -93,32 +96,26 @@ class Schedules:
         return on_all([self._confirmed(days, when), not_on(period) if is_inactive else period])
 
     def _recurring(self, when: When) -> Calendar:
-        lists = [
-            self._listed(words, calendar, kind)
-            for words, calendar, kind in (
-                (when.month_days, when.month_calendar, "day of the month"),
-                (when.weekdays, when.week_calendar, "day of the week"),
-            )
-            if calendar or words not in ((), ("none",))
-        ]
-        days = (on_all if when.needs_both and lists else on_any)(lists)
+        lists = []
+        if when.month_calendar or when.month_days not in ((), ("none",)):
+            lists.append(self._listed(when.month_days, when.month_calendar, "day of the month"))
+        if when.week_calendar or when.weekdays not in ((), ("none",)):
+            lists.append(self._listed(when.weekdays, when.week_calendar, "day of the week"))
+        days = (on_all if not when.names_days or (when.needs_both and lists) else on_any)(lists)
         months = cron(months=",".join(when.months)) if when.months else NO_DAY
-        return on_all(
-            [days if when.names_days else EVERY_DAY, EVERY_DAY if when.months == MONTHS else months]
-        )
+        return days if when.months == MONTHS else on_all([days, months])
 
     def _confirmed(self, days: Calendar, when: When) -> Calendar:
         confirmed = self._named(when.confirmation)
-        if when.policy not in ("", "next", "previous", "anyway") or (
-            when.policy == "anyway" and when.shift
-        ):
+        policy = _POLICIES.get(when.policy.lower().replace(" ", ""))
+        if policy is None or (policy == "anyway" and when.shift):
             self._problems.append(f"the shift of runs by the policy '{when.policy}' is ignored")
-        elif when.policy != "anyway":
-            kept = days if when.policy else on_all([days, confirmed])
-            if not when.policy and not when.shift:
-                return kept
-            return rolled(kept, confirmed, forward=when.policy != "previous", shift=when.shift)
-        return days
+        if policy in (None, "anyway"):
+            return days
+        kept = on_all([days, confirmed]) if policy == "skip" else days
+        if policy == "skip" and not when.shift:
+            return kept
+        return rolled(kept, confirmed, forward=policy != "previous", shift=when.shift)
 
     def _active(self, first: str, last: str) -> Calendar:
         try:
@@ -148,9 +145,8 @@ class Schedules:
             if days or sign != "-":
                 by_sign[sign].append(days or EVERY_DAY)
         plain, added, removed, later, earlier = by_sign.values()
-        shifted = [
-            rolled(on_any(it), working, forward=it is later) for it in (later, earlier) if it
-        ]
+        moves = ((later, True), (earlier, False))
+        shifted = [rolled(on_any(it), working, forward=forward) for it, forward in moves if it]
         usual = on_any(plain) if plain or shifted or (added and not calendar) else EVERY_DAY
         return on_all([on_any([on_all([usual, working]), *shifted, *added]), not_on(*removed)])
 

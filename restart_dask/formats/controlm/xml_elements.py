@@ -1,8 +1,8 @@
 """XML elements that keep their lines. Entities and deep nesting are refused."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 from xml.parsers import expat
 
 from restart_dask.formats.files import check_size
@@ -15,18 +15,18 @@ _LARGEST_EXPORT = 256 * 2**20
 _ROOTS = ("DEFTABLE", "DEFJOB", "DEFCAL", "WORKSPACE")
 
 
-class Element(NamedTuple):
+@dataclass(slots=True)
+class Element:
     tag: str
     attributes: dict[str, str]
     place: Place
     children: list["Element"]
 
-    def get(self, *keys: str) -> str:
+    def get(self, key: str, *others: str) -> str:
         """The first of the attributes that has a value."""
-        for key in keys:
-            if value := self.attributes.get(key):
-                return value.strip()
-        return ""
+        if value := self.attributes.get(key):
+            return value.strip()
+        return self.get(*others) if others else ""
 
     def is_on(self, key: str) -> bool:
         return self.get(key).upper() not in ("", "0", "N", "NO", "FALSE")

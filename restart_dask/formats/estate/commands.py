@@ -3,7 +3,7 @@
 import math
 import re
 
-from restart_dask.formats.estate.entry import Entry
+from restart_dask.formats.estate.definitions import JobDefinition
 
 EXIT_CODES = range(256)
 
@@ -21,13 +21,13 @@ _ASSIGNED = re.compile(
 """A statement that sets a variable. ``A=1 job $A`` and ``job A=$A`` set none."""
 
 
-def check_variables(entry: Entry) -> None:
+def check_variables(job: JobDefinition) -> None:
     """Keep `run` from turning ``$STAGE/tmp`` into ``/tmp``: the agent's profile is not there."""
-    if entry.command and "$" in entry.command:
-        text = _LITERAL.sub(r"\1", entry.command)
-        set_from = dict.fromkeys((*_ALWAYS_SET, *entry.env), 0)
+    if job.command and "$" in job.command:
+        text = _LITERAL.sub(r"\1", job.command)
+        set_from = dict.fromkeys((*_ALWAYS_SET, *job.env), 0)
         for statement in _ASSIGNED.finditer(text):
             set_from.setdefault(statement[1] or statement[2], statement.end())
         unset = (it[1] for it in _USED.finditer(text) if it.start() < set_from.get(it[1], math.inf))
         for name in dict.fromkeys(unset):
-            entry.unsupported.append(f"${name} in the command, which the export does not set")
+            job.unrunnable.append(f"${name} in the command, which the export does not set")

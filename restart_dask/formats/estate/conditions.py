@@ -1,168 +1,145 @@
-"""What an entry waits for: a Boolean expression over the outcomes of other entries."""
+"""What a job waits for: a Boolean expression over the outcomes of other jobs."""
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal, TypeAlias, TypeVar
+from typing import Final, Literal, NamedTuple, TypeAlias, TypeVar
 
 from restart_dask.model.errors import InputError
 
 DEEPEST_CONDITION = 20
 
+COMPARISONS = {"=": operator.eq, "!=": operator.ne, ">": operator.gt, ">=": operator.ge}
+COMPARISONS |= {"<": operator.lt, "<=": operator.le}
+"""For tests of an exit code."""
+
 _T = TypeVar("_T")
 
-
-class Constant(Enum):
-    """A condition that does not depend on tonight's jobs."""
-
-    MET = "met"
-    UNMET = "unmet"
-    OUTSIDE = "outside"
-    """Met at a time that the export does not give. It neither delays a job nor releases it."""
+Constant = Enum("Constant", ["MET", "UNMET", "OUTSIDE"])
+"""A condition that does not depend on tonight's jobs."""
+MET: Final = Constant.MET
+UNMET: Final = Constant.UNMET
+OUTSIDE: Final = Constant.OUTSIDE
+"""Met at a time that the export does not give. It neither delays a job nor releases it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Completed:
-    """An entry has ended in the way that it does on a normal night."""
+class Completed(NamedTuple):
+    """A job has ended in the way that it does on a normal night."""
 
     name: str
     if_absent: Literal["blocks", "passes", "met"] = "blocks"
-    """`passes` where the entry is not scheduled; `met` even where it never runs."""
+    """`passes` where the job is not scheduled; `met` even where it never runs."""
     lasts: float = 0.0
     """Seconds for which an earlier night's outcome still counts."""
 
 
-@dataclass(frozen=True, slots=True)
-class Failed:
-    """An entry has ended in a way that it does not on a normal night."""
+class Failed(NamedTuple):
+    """A job has ended in a way that it does not on a normal night."""
 
     name: str
 
 
 @dataclass(frozen=True, slots=True)
-class Every:
+class And:
     parts: tuple["Condition", ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Either:
+class Or:
     parts: tuple["Condition", ...]
 
 
-Atom: TypeAlias = Completed | Failed
-Condition: TypeAlias = Constant | Atom | Every | Either
-GROUPS = (Every, Either)
+Condition: TypeAlias = Constant | Completed | Failed | And | Or
 Operator = Literal["and", "or", "(", ")"]
 
 
 def conjuncts(condition: Condition) -> tuple[Condition, ...]:
-    return condition.parts if isinstance(condition, Every) else (condition,)
+    return condition.parts if isinstance(condition, And) else (condition,)
 
 
-def every(parts: Iterable[Condition]) -> Condition:
+def all_of(parts: Iterable[Condition]) -> Condition:
     waits: list[Condition] = []
-    otherwise = Constant.MET
+    otherwise: Condition = MET
     for part in parts:
-        if isinstance(part, Every):
-            waits += part.parts
-        elif not isinstance(part, Constant):
-            waits.append(part)
-        elif part is not Constant.MET and otherwise is not Constant.UNMET:
+        if not isinstance(part, Constant):
+            waits += part.parts if isinstance(part, And) else (part,)
+        elif part is not MET and otherwise is not UNMET:
             otherwise = part
-    if otherwise is Constant.UNMET or not waits:
+    if otherwise is UNMET or not waits:
         return otherwise
-    return Every(tuple(waits)) if len(waits) > 1 else waits[0]
+    return And(tuple(waits)) if len(waits) > 1 else waits[0]
 
 
-def either(parts: Iterable[Condition]) -> Condition:
-    ways: list[Condition] = []
-    for part in parts:
-        if part is not Constant.UNMET:
-            ways += part.parts if isinstance(part, Either) else (part,)
-    if len(ways) < 2:
-        return ways[0] if ways else Constant.UNMET
-    distinct = tuple(dict.fromkeys(ways))
-    if Constant.MET in distinct:
-        return Constant.MET
-    return Either(distinct) if len(distinct) > 1 else distinct[0]
+def any_of(parts: Iterable[Condition]) -> Condition:
+    flat = (way for part in parts for way in (part.parts if isinstance(part, Or) else (part,)))
+    ways = tuple({way: None for way in flat if way is not UNMET}) or (UNMET,)
+    return ways[0] if len(ways) == 1 else MET if MET in ways else Or(ways)
 
 
-def atoms(condition: Condition) -> list[Atom]:
-    found: list[Atom] = []
-    for part in condition.parts if isinstance(condition, GROUPS) else (condition,):
-        if isinstance(part, (Completed, Failed)):
+def outcomes(condition: Condition) -> list[Completed | Failed]:
+    """The leaves of the expression that name a job."""
+    found = []
+    for part in condition.parts if isinstance(condition, (And, Or)) else (condition,):
+        if isinstance(part, tuple):
             found.append(part)
-        elif isinstance(part, GROUPS):
-            found += atoms(part)
+        elif not isinstance(part, Constant):
+            found += outcomes(part)
     return found
 
 
 def awaited(condition: Condition) -> list[str]:
-    """The entries whose normal end it asks for."""
-    return [atom.name for atom in atoms(condition) if isinstance(atom, Completed)]
+    """The jobs whose normal end it asks for."""
+    return [it.name for it in outcomes(condition) if isinstance(it, Completed)]
 
 
-def rewritten(condition: Condition, meaning: Callable[[Atom], Condition]) -> Condition:
-    """The condition with each atom replaced, simplified."""
-    if isinstance(condition, GROUPS):
-        join = every if isinstance(condition, Every) else either
-        return join([rewritten(part, meaning) for part in condition.parts])
-    return condition if isinstance(condition, Constant) else meaning(condition)
+def rewritten(
+    condition: Condition, meaning: Callable[[Completed], Condition], *, may_fail: bool = True
+) -> Condition:
+    """The condition with each `Completed` replaced. Unless jobs `may_fail`, no `Failed` is met."""
+    if isinstance(condition, (And, Or)):
+        join = all_of if isinstance(condition, And) else any_of
+        return join([rewritten(part, meaning, may_fail=may_fail) for part in condition.parts])
+    if isinstance(condition, Completed):
+        return meaning(condition)
+    return condition if may_fail or isinstance(condition, Constant) else UNMET
 
 
 def left_to_right(
     tokens: Iterable[Operator | _T],
     both: Callable[[list[_T]], _T],
-    one_of: Callable[[list[_T]], _T],
+    either: Callable[[list[_T]], _T],
+    on_mix: Callable[[], object] = lambda: None,
 ) -> _T:
-    """Join operands as AutoSys does, where ``a or b and c`` means ``(a or b) and c``."""
-    joins = {"and": both, "or": one_of}
-    rest = iter(tokens)
+    """Join operands as AutoSys does, where ``a or b and c`` means ``(a or b) and c``.
 
-    def operand(depth: int) -> tuple[_T, int]:
-        token = next(rest, ")")
+    `on_mix` is called wherever that rule decides.
+    """
+    parts: list[_T] = []
+    join, depth, wants_operand, brackets = both, 0, True, []
+    for token in tokens:
+        word = token if isinstance(token, str) else ""
+        if (word in ("", "(")) != wants_operand:
+            raise InputError("an operand is missing" if wants_operand else "AND or OR is missing")
+        wants_operand = word not in ("", ")")
         if not isinstance(token, str):
-            return token, depth
-        if token != "(":
-            raise InputError("an operand is missing")
-        return group(_deeper(depth), closed=True)
-
-    def group(depth: int, *, closed: bool) -> tuple[_T, int]:
-        first, deepest = operand(depth)
-        parts, operator = [first], "and"
-        for token in rest:
-            if token == ")" and closed:
-                return joins[operator](parts), deepest
-            if not isinstance(token, str) or token not in joins:
-                raise InputError(
-                    "a bracket is not opened" if token == ")" else "AND or OR is missing"
-                )
-            if token != operator and len(parts) > 1:
-                parts, deepest = [joins[operator](parts)], _deeper(deepest)
-            operator = token
-            part, reached = operand(depth)
-            parts.append(part)
-            deepest = max(deepest, reached)
-        if closed:
-            raise InputError("a bracket is not closed")
-        return joins[operator](parts), deepest
-
-    return group(0, closed=False)[0]
-
-
-def _deeper(depth: int) -> int:
-    if depth == DEEPEST_CONDITION:
-        raise InputError(f"it is nested deeper than the limit of {DEEPEST_CONDITION} levels")
-    return depth + 1
-
-
-def accepts_exit_zero(comparison: str, code: int) -> bool:
-    """Whether a test of the exit code holds on a normal night."""
-    return {
-        "=": code == 0,
-        "!=": code != 0,
-        ">": code < 0,
-        ">=": code <= 0,
-        "<": code > 0,
-        "<=": code >= 0,
-    }[comparison]
+            parts.append(token)
+        elif word == "(":
+            brackets.append((parts, join, depth))
+            parts, depth = [], len(brackets)
+        elif word == ")" and not brackets:
+            raise InputError("a bracket is not opened")
+        elif word == ")":
+            inner, (parts, join, outer_depth) = join(parts), brackets.pop()
+            parts.append(inner)
+            depth = max(depth, outer_depth)
+        else:
+            earlier, join = join, both if word == "and" else either
+            if join is not earlier and len(parts) > 1:
+                parts, depth = [earlier(parts)], depth + 1
+                on_mix()
+        if depth > DEEPEST_CONDITION:
+            raise InputError(f"it is nested deeper than the limit of {DEEPEST_CONDITION} levels")
+    if wants_operand or brackets:
+        raise InputError("an operand is missing" if wants_operand else "a bracket is not closed")
+    return join(parts)

@@ -1,11 +1,10 @@
-"""The days on which an entry runs, which depend on those of the entries that it waits for.
+"""The days on which a job runs, which depend on those of the jobs that it waits for.
 
 A job that needs a monthly job runs monthly, and one that needs a failure runs on no normal night.
 Such days are kept as a union of intersections of calendars, which stays small along a chain.
 """
 
 from collections.abc import Iterable
-from functools import reduce
 from itertools import product
 from typing import Literal
 
@@ -84,15 +83,11 @@ def on_weekdays(numbers: Iterable[int]) -> Calendar:
     return cron(weekdays=",".join(names) if len(names) < len(WEEKDAYS) else "*")
 
 
-def intersection(parts: Iterable[Days]) -> Days:
-    return reduce(_both, parts, ALWAYS)
-
-
 def union(parts: Iterable[Days]) -> Days:
     return _simplest(frozenset().union(*parts))
 
 
-def _both(one: Days, other: Days) -> Days:
+def both(one: Days, other: Days) -> Days:
     if one in (ALWAYS, other):
         return other
     if other == ALWAYS:

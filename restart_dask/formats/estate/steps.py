@@ -5,40 +5,32 @@ and the end waits for them.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 from restart_dask.formats.estate import loops
 from restart_dask.formats.estate.conditions import (
-    GROUPS,
-    Atom,
+    MET,
+    OUTSIDE,
+    UNMET,
+    And,
     Completed,
     Condition,
-    Constant,
-    Every,
     Failed,
-    atoms,
+    Or,
+    all_of,
     awaited,
     conjuncts,
-    every,
+    outcomes,
     rewritten,
 )
-from restart_dask.formats.estate.days import (
-    ALWAYS,
-    EVERY_DAY,
-    NEVER,
-    NO_DAY,
-    Calendars,
-    Days,
-    intersection,
-    union,
-)
-from restart_dask.formats.estate.entry import Cycle, Entry, Estate
+from restart_dask.formats.estate.days import ALWAYS, NEVER, NO_DAY, Calendars, Days, both, union
+from restart_dask.formats.estate.definitions import Estate, JobDefinition
 from restart_dask.formats.estate.times import DAY, BatchClock, Timing
-from restart_dask.model.job import Repeat
 
 
 @dataclass(slots=True, eq=False)
 class EstateStep:
-    entry: Entry
+    job: JobDefinition
     timing: Timing
     opening: str | None
     """The step that opens its container."""
@@ -47,177 +39,121 @@ class EstateStep:
     days: Days = ALWAYS
 
 
-def opening_of(container: str) -> str:
-    return f"{container}\0"
+Steps = dict[str, EstateStep]
 
 
-def steps_of(
-    estate: Estate, batch_clock: BatchClock, calendars: Calendars
-) -> dict[str, EstateStep]:
+def steps_of(estate: Estate, clock: BatchClock, calendars: Calendars) -> Steps:
     """Each step comes after those that it awaits, unless it is on a true cycle."""
-    steps = _written_steps(estate, batch_clock)
-    for step in steps.values():
-        if step.timing.is_prompted and not estate.order_dates and not step.is_end:
-            _release_by_last_night(step, steps, estate)
+    steps = _written_steps(estate, clock)
+    for step in () if estate.order_dates else steps.values():
+        if step.timing.is_prompted and not step.is_end:
+            _release_by_last_night(step, steps)
     order, tangled = _in_order(steps)
     if tangled:
-        _cut_loops(tangled, steps, estate)
+        _cut_loops(tangled, steps, order_dates=estate.order_dates)
         order, tangled = _in_order(steps)
-    for key in order + tangled:
-        step = steps[key]
-        own = None if step.is_end else step.entry.days
-        days = (
-            calendars.days(own, batch_clock.days_later(step.entry, step.timing)) if own else ALWAYS
-        )
-        _settle(step, days, steps, estate)
-    _flag_recoveries(estate)
-    return {key: steps[key] for key in order + tangled}
-
-
-def _written_steps(estate: Estate, batch_clock: BatchClock) -> dict[str, EstateStep]:
-    steps: dict[str, EstateStep] = {}
-    top = Timing(batch_clock.opening)
-    for entry in sorted(estate.entries.values(), key=lambda entry: len(estate.ancestors(entry))):
-        opening = None if entry.parent is None else opening_of(entry.parent)
-        timing = batch_clock.timing(entry, steps[opening].timing if opening else top)
-        _account_for_times(entry, timing, batch_clock, estate)
-        key = opening_of(entry.name) if entry.is_container else entry.name
-        steps[key] = EstateStep(entry, timing, opening, entry.condition)
-        if entry.is_container:
-            members = (Completed(name, "met") for name in estate.members.get(entry.name, ()))
-            ends_when = entry.ends_when or every(members)
-            ending = timing._replace(start=None, repeat=None)
-            steps[entry.name] = EstateStep(entry, ending, key, ends_when, True)
+    steps = {key: steps[key] for key in order + tangled}
+    for step in steps.values():
+        own = None if step.is_end else step.job.days
+        days = calendars.days(own, clock.days_later(step.job, step.timing)) if own else ALWAYS
+        _settle(step, days, steps)
+    # `run` starts nothing on a failure, so it must refuse a job whose failure starts another.
+    for job in estate.jobs.values():
+        for outcome in outcomes(job.condition):
+            if isinstance(outcome, Failed) and job.days != NO_DAY:
+                estate.jobs[outcome.name].unrunnable.append(f"its failure starts '{job.name}'")
     return steps
 
 
-def _account_for_times(
-    entry: Entry, timing: Timing, batch_clock: BatchClock, estate: Estate
-) -> None:
-    if timing.start and timing.not_before >= batch_clock.opening + DAY:
-        how = "a start time before that of its box is taken to mean the next day"
-        estate.log.approximated(how, entry.place, entry.name)
-    if entry.cycle and timing.repeat and _is_inexact(entry.cycle, timing.repeat):
-        how = "the runs of this cycle are counted or spaced as if each took no time"
-        estate.log.approximated(how, entry.place, entry.name)
-    spans_midnight = len({start < batch_clock.opening for start in entry.starts}) > 1
-    if spans_midnight and entry.days not in (None, EVERY_DAY) and not estate.order_dates:
-        how = "runs after midnight take place on the days of the night's first run"
-        estate.log.approximated(how, entry.place, entry.name)
-    if estate.order_dates and timing.not_before + entry.window > batch_clock.opening + DAY:
-        how = "a window that spans New Day is taken to open only at its start time"
-        estate.log.approximated(how, entry.place, entry.name)
-    if (entry.start_by and not timing.start_by) or (entry.end_by and not timing.end_by):
-        what = "a deadline that counts from a start without a fixed time is left out"
-        estate.log.unsupported(what, entry.place, entry.name)
+def _written_steps(estate: Estate, clock: BatchClock) -> Steps:
+    steps: Steps = {}
+    top = Timing(clock.opening)
+    for job in sorted(estate.jobs.values(), key=lambda job: len(job.lineage)):
+        opening = f"{job.parent.name}\0" if job.parent else None
+        timing = clock.timing(job, steps[opening].timing if opening else top)
+        key = f"{job.name}\0" if job.is_container else job.name
+        steps[key] = EstateStep(job, timing, opening, job.condition)
+        if key != job.name:
+            members = (Completed(name, "met") for name in estate.members.get(job.name, ()))
+            ending = timing._replace(start=None, repeat=None)
+            steps[job.name] = EstateStep(job, ending, key, job.ends_when or all_of(members), True)
+    return steps
 
 
-def _is_inexact(cycle: Cycle, repeat: Repeat) -> bool:
-    if repeat.every is None:
-        return cycle.from_end
-    return cycle.reruns is not None or (repeat.every > 0 and not cycle.from_end)
+def _in_order(steps: Steps) -> tuple[list[str], list[str]]:
+    waits = ((key, step.opening, awaited(step.condition)) for key, step in steps.items())
+    return loops.in_order({key: [box, *others] if box else others for key, box, others in waits})
 
 
-def _in_order(steps: dict[str, EstateStep]) -> tuple[list[str], list[str]]:
-    return loops.in_order({key: _before(step) for key, step in steps.items()})
-
-
-def _before(step: EstateStep) -> list[str]:
-    return [step.opening, *awaited(step.condition)] if step.opening else awaited(step.condition)
-
-
-def _waits(step: EstateStep) -> Condition:
-    return every([Completed(step.opening), step.condition]) if step.opening else step.condition
-
-
-def _release_by_last_night(step: EstateStep, steps: dict[str, EstateStep], estate: Estate) -> None:
+def _release_by_last_night(step: EstateStep, steps: Steps) -> None:
     """A status lasts until its job is next due, so one that is due later does not hold us up."""
 
-    def meaning(atom: Atom) -> Condition:
-        if not isinstance(atom, Completed) or not atom.lasts:
-            return atom
-        other = steps[atom.name].entry
-        outermost = [other, *estate.ancestors(other)][-1]
-        lead = steps[outermost.name].timing.not_before - step.timing.not_before
-        if lead <= 0 or atom.lasts < DAY - lead:
-            return atom
-        how = f"'{atom.name}' is due later in the night, so its previous run meets the condition"
-        estate.log.approximated(how, step.entry.place, step.entry.name)
-        step.entry.unsupported.append(f"the wait for the previous run of '{atom.name}'")
-        return Constant.MET
+    def meaning(wait: Completed) -> Condition:
+        if not wait.lasts:
+            return wait
+        lead = steps[steps[wait.name].job.lineage[-1].name].timing.not_before - not_before
+        if lead <= 0 or wait.lasts < DAY - lead:
+            return wait
+        how = f"'{wait.name}' is due later in the night, so its previous run meets the condition"
+        step.job.approximated(how)
+        step.job.unrunnable.append(f"the wait for the previous run of '{wait.name}'")
+        return MET
 
+    not_before = step.timing.not_before
     step.condition = rewritten(step.condition, meaning)
 
 
-def _cut_loops(tangled: list[str], steps: dict[str, EstateStep], estate: Estate) -> None:
-    def carried(key: str, atom: Completed) -> bool:
+def _cut_loops(tangled: list[str], steps: Steps, *, order_dates: bool) -> None:
+    def carried(key: str, wait: Completed) -> bool:
         step = steps[key]
-        if step.is_end or atom.name == step.opening:
+        if step.is_end or wait.name == step.opening:
             return False
-        is_prompted = step.timing.is_prompted or estate.order_dates
-        chain = (step.entry, *estate.ancestors(step.entry))
-        repeats = any(each.cycle for each in chain)
-        return repeats or (is_prompted and atom.lasts > 0)
+        repeats = any(each.cycle for each in step.job.lineage)
+        return repeats or ((step.timing.is_prompted or order_dates) and wait.lasts > 0)
 
-    by_time = sorted(tangled, key=lambda key: steps[key].timing.not_before)
-    for key, waits in loops.cuts({key: _waits(steps[key]) for key in by_time}, carried).items():
+    waits = {}
+    for key in sorted(tangled, key=lambda key: steps[key].timing.not_before):
+        opening = steps[key].opening
+        waits[key] = all_of([Completed(opening) if opening else MET, steps[key].condition])
+    for key, left in loops.cuts(waits, carried).items():
         step = steps[key]
-        step.condition = every(
-            part for part in conjuncts(waits) if part != Completed(step.opening or "")
-        )
-        how = "a wait that closes a loop is taken to refer to an earlier run"
-        step.entry.unsupported.append("a wait for an earlier run")
-        estate.log.approximated(how, step.entry.place, step.entry.name)
+        step.condition = all_of(it for it in conjuncts(left) if it != Completed(step.opening or ""))
+        step.job.approximated("a wait that closes a loop is taken to refer to an earlier run")
+        step.job.unrunnable.append("a wait for an earlier run")
 
 
-def _settle(step: EstateStep, own: Days, steps: dict[str, EstateStep], estate: Estate) -> None:
+def _settle(step: EstateStep, own: Days, steps: Steps) -> None:
     """Take out of a condition what does not happen on a normal night, and find its days."""
 
-    def normally(atom: Atom) -> Condition:
-        if isinstance(atom, Failed):
-            return Constant.UNMET
-        if steps[atom.name].days == NEVER:
-            return Constant.MET if atom.if_absent == "met" else Constant.UNMET
-        return atom
+    def normally(wait: Completed) -> Condition:
+        if steps[wait.name].days == NEVER:
+            return MET if wait.if_absent == "met" else UNMET
+        return wait
 
-    step.condition = rewritten(step.condition, normally)
-    limits = [own, steps[step.opening].days if step.opening else ALWAYS]
+    job, inherited = step.job, steps[step.opening].days if step.opening else ALWAYS
+    step.condition = rewritten(step.condition, normally, may_fail=False)
     try:
-        due = intersection(limits)
-        limits.append(_days_met(step.condition, steps))
-        if step.entry.triggered and not step.is_end and (triggers := awaited(step.condition)):
-            limits.append(union(steps[name].days for name in triggers))
-        step.days = intersection(limits)
+        due = both(own, inherited)
+        step.days = both(due, _days_met(step.condition, steps))
+        if job.triggered and not step.is_end and (triggers := awaited(step.condition)):
+            step.days = both(step.days, union(steps[name].days for name in triggers))
     except OverflowError:
-        step.days = limits[1] if own == ALWAYS else own
-        how = "too many calendars meet here, so only the job's own decides its days"
-        estate.log.approximated(how, step.entry.place, step.entry.name)
+        step.days = inherited if own == ALWAYS else own
+        job.approximated("too many calendars meet here, so only the job's own decides its days")
         return
-    for atom in atoms(step.condition):
-        is_carried = isinstance(atom, Completed) and atom.if_absent == "passes" and atom.lasts
-        if is_carried and union([step.days, days := steps[atom.name].days]) != days:
-            step.entry.unsupported.append(
-                f"the wait for '{atom.name}' on days when it does not run"
-            )
-    if step.days not in (NEVER, due) and not step.is_end and not step.entry.triggered:
-        remark = "a job whose predecessor is not scheduled is left out that day, with its SLAs"
-        estate.log.assumed(remark, step.entry.place, step.entry.name)
+    for wait in outcomes(step.condition):
+        is_carried = isinstance(wait, Completed) and wait.if_absent == "passes" and wait.lasts
+        if is_carried and union([step.days, days := steps[wait.name].days]) != days:
+            job.unrunnable.append(f"the wait for '{wait.name}' on days when it does not run")
+    if step.days not in (NEVER, due) and not step.is_end and not job.triggered:
+        job.assumed("a job whose predecessor is not scheduled is left out that day, with its SLAs")
 
 
-def _flag_recoveries(estate: Estate) -> None:
-    """`run` starts nothing on a failure, so it must refuse a job whose failure starts another."""
-    for entry in estate.entries.values():
-        for atom in atoms(entry.condition) if entry.days != NO_DAY else ():
-            if isinstance(atom, Failed):
-                estate.entries[atom.name].unsupported.append(f"its failure starts '{entry.name}'")
-
-
-def _days_met(condition: Condition, steps: dict[str, EstateStep]) -> Days:
+def _days_met(condition: Condition, steps: Steps) -> Days:
     if isinstance(condition, Completed):
         return steps[condition.name].days if condition.if_absent == "blocks" else ALWAYS
-    if isinstance(condition, GROUPS):
-        join = intersection if isinstance(condition, Every) else union
-        return join(
-            _days_met(part, steps) for part in condition.parts if part is not Constant.OUTSIDE
-        )
-    return NEVER if condition is Constant.UNMET else ALWAYS
+    if isinstance(condition, Or):
+        return union(_days_met(part, steps) for part in condition.parts if part is not OUTSIDE)
+    if isinstance(condition, And):
+        return reduce(both, [_days_met(part, steps) for part in condition.parts])
+    return NEVER if condition is UNMET else ALWAYS

@@ -13,8 +13,9 @@ from functools import cache, cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from restart_dask.formats.estate.conditions import Constant, awaited
-from restart_dask.formats.estate.entry import Cycle, Due, Entry, Estate
+from restart_dask.formats.estate.conditions import MET, awaited
+from restart_dask.formats.estate.days import EVERY_DAY
+from restart_dask.formats.estate.definitions import Cycle, Deadline, Estate, JobDefinition
 from restart_dask.formats.source import ReadContext
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
 from restart_dask.model.errors import InputError, some_of
@@ -79,15 +80,14 @@ class BatchClock:
     zone: str | None
     opens: str | None
     order_dates: bool = False
-    repeated_hour: str = "first"
 
     @classmethod
     def of(cls, estate: Estate, context: ReadContext) -> "BatchClock":
         """Takes what is known, infers what can be read only one way, and asks for the rest."""
-        timed = [entry for entry in estate.entries.values() if _uses_clock(entry)]
+        timed = [job for job in estate.jobs.values() if _uses_clock(job)]
         zone = parse_zone(context.timezone).key if context.timezone else _sole_zone(timed, estate)
         opens = context.opens or (_evident_opening(timed, zone, estate) if timed else None)
-        return cls(zone, opens, estate.order_dates, estate.repeated_hour)
+        return cls(zone, opens, estate.order_dates)
 
     @property
     def clock(self) -> Clock:
@@ -99,104 +99,115 @@ class BatchClock:
         opens = parse_opening(self.opens or "00:00")
         return opens.hour * HOUR + opens.minute * 60 + opens.second
 
-    def timing(self, entry: Entry, container: Timing) -> Timing:
-        is_prompted = container.is_prompted or (bool(entry.starts) and not entry.window)
+    def timing(self, job: JobDefinition, container: Timing) -> Timing:
+        """A job's times, given those of its container."""
+        is_prompted = container.is_prompted or (bool(job.starts) and not job.window)
         timing = Timing(container.not_before, container.is_timed, is_prompted)
-        runs = [timing]
-        if entry.starts:
-            floor = self.opening if self.order_dates else container.not_before
-            runs = [Timing(self._first(at, entry, floor), True, is_prompted) for at in entry.starts]
-            first = min(runs)
-            if first.not_before > container.not_before or not container.is_timed:
-                timing = first._replace(start=self._start(first.not_before, entry.zone))
-        timing = timing._replace(repeat=self._repeat(entry, runs))
-        if not entry.start_by and not entry.end_by:
+        if not (job.starts or job.cycle or job.start_by or job.end_by):
             return timing
+        floor = self.opening if self.order_dates else container.not_before
+        runs = [Timing(self.next_time(at, job, floor), True, is_prompted) for at in job.starts]
+        if runs and (min(runs).not_before > container.not_before or not container.is_timed):
+            timing = min(runs)._replace(start=self._start(min(runs).not_before, job.zone))
+        runs = runs or [timing]
         start_by, end_by = (
-            self._deadline(self._binding(dues, runs, entry), entry, timing) if dues else None
-            for dues in (entry.start_by, entry.end_by)
+            self._deadline(self._binding(dues, runs, job), job, timing) if dues else None
+            for dues in (job.start_by, job.end_by)
         )
-        return timing._replace(start_by=start_by, end_by=end_by)
+        if timing.start and timing.not_before >= self.opening + DAY:
+            job.approximated("a start time before that of its box is taken to mean the next day")
+        spans_midnight = len({start < self.opening for start in job.starts}) > 1
+        if spans_midnight and job.days not in (None, EVERY_DAY) and not self.order_dates:
+            job.approximated("runs after midnight take place on the days of the night's first run")
+        if self.order_dates and timing.not_before + job.window > self.opening + DAY:
+            job.approximated("a window that spans New Day is taken to open only at its start time")
+        return timing._replace(start_by=start_by, end_by=end_by, repeat=self._repeat(job, runs))
 
-    def days_later(self, entry: Entry, timing: Timing) -> int:
-        """How many days after the batch's date the entry's own calendar is consulted."""
+    def days_later(self, job: JobDefinition, timing: Timing) -> int:
+        """How many days after the batch's date the job's own calendar is consulted."""
         if self.order_dates or not timing.is_timed:
             return 0
-        return int((timing.not_before + _ahead(entry.zone, self.zone)) // DAY)
+        return int((timing.not_before + _ahead(job.zone, self.zone)) // DAY)
 
-    def _repeat(self, entry: Entry, runs: list[Timing]) -> Repeat | None:
+    def _repeat(self, job: JobDefinition, runs: list[Timing]) -> Repeat | None:
         """A member of a box runs at most once in each run of the box."""
         first, *further = sorted({run.not_before for run in runs})
-        if entry.cycle:
-            return self._cycle(entry.cycle, entry, first)
-        is_member = entry.parent is not None and not self.order_dates
-        return None if is_member else self._at(further, entry)
+        if cycle := job.cycle:
+            repeat = self._cycle(cycle, job, first)
+            if repeat and not _is_exact(cycle, repeat):
+                how = "the runs of this cycle are counted or spaced as if each took no time"
+                job.approximated(how)
+            return repeat
+        is_member = job.parent is not None and not self.order_dates
+        return None if is_member else self._at(further, job)
 
-    def _cycle(self, cycle: Cycle, entry: Entry, first: float) -> Repeat | None:
+    def _cycle(self, cycle: Cycle, job: JobDefinition, first: float) -> Repeat | None:
         last: float = self.opening + DAY - 1
         if cycle.until is not None:
-            last = min(last, self._first(cycle.until, entry, first))
+            last = min(last, self.next_time(cycle.until, job, first))
         interval, *others = cycle.intervals
         if not others and cycle.reruns and interval:
             last = min(last, first + cycle.reruns * interval)
         if not others and first + interval > last:
             return None
         # Runs by the clock would pile up while the first still waits for another job.
-        if not others and (cycle.from_end or not interval or awaited(entry.condition)):
-            return Repeat(every=interval, until=self._start(last, entry.zone))
+        if not others and (cycle.from_end or not interval or awaited(job.condition)):
+            return Repeat(every=interval, until=self._start(last, job.zone))
         intervals = cycle.intervals if others else (interval,) * int((last - first) // interval)
         times = (first + offset for offset in accumulate(intervals[: cycle.reruns]))
-        return self._at([time for time in times if time <= last], entry)
+        return self._at([time for time in times if time <= last], job)
 
-    def _at(self, times: list[float], entry: Entry) -> Repeat | None:
-        at = tuple(self._start(time, entry.zone) for time in times if time < self.opening + DAY)
+    def _at(self, times: list[float], job: JobDefinition) -> Repeat | None:
+        at = tuple(self._start(time, job.zone) for time in times if time < self.opening + DAY)
         return Repeat(at=at) if at else None
 
-    def _first(self, start: int, entry: Entry, floor: float) -> float:
-        wait = (start - _ahead(entry.zone, self.zone) - floor) % DAY
-        return floor if wait + entry.window > DAY and not self.order_dates else floor + wait
+    def next_time(self, start: int, job: JobDefinition, floor: float) -> float:
+        """When a time of day next comes after `floor`: at once, within a window that is open."""
+        wait = (start - _ahead(job.zone, self.zone) - floor) % DAY
+        return floor if wait + job.window > DAY and not self.order_dates else floor + wait
 
-    def _binding(self, dues: tuple[Due, ...], runs: list[Timing], entry: Entry) -> Due:
+    def _binding(
+        self, dues: tuple[Deadline, ...], runs: list[Timing], job: JobDefinition
+    ) -> Deadline:
         """The first run's deadline. Where only the clock starts the runs, they all take as long,
         so the first stands for the one that has the least time."""
         first = min(runs.index(min(runs)), len(dues) - 1)
-        if len(dues) == len(runs) > 1 and entry.parent is None and entry.condition is Constant.MET:
+        if len(dues) == len(runs) > 1 and job.parent is None and job.condition is MET:
             allowed = [
-                self._on_clock(due, entry, run) - run.not_before if due.on_clock else due.seconds
+                self._on_clock(due, job, run) - run.not_before if due.on_clock else due.seconds
                 for due, run in zip(dues, runs, strict=True)
             ]
             if min(allowed) < allowed[first]:
-                return Due(min(allowed), on_clock=False)
+                return Deadline(min(allowed), on_clock=False)
         return dues[first]
 
-    def _on_clock(self, due: Due, entry: Entry, timing: Timing) -> float:
-        time = self.days_later(entry, timing) * DAY + due.seconds - _ahead(entry.zone, self.zone)
+    def _on_clock(self, due: Deadline, job: JobDefinition, timing: Timing) -> float:
+        time = self.days_later(job, timing) * DAY + due.seconds - _ahead(job.zone, self.zone)
         floor = self.opening if self.order_dates else timing.not_before
         return max(time, floor + (time - floor) % DAY)
 
-    def _deadline(self, due: Due, entry: Entry, timing: Timing) -> str | None:
-        """None for one that counts from a start which has no fixed time."""
+    def _deadline(self, due: Deadline, job: JobDefinition, timing: Timing) -> str | None:
         if due.on_clock:
-            return self._text(self._on_clock(due, entry, timing), entry.zone)
+            return self._text(self._on_clock(due, job, timing), job.zone)
         if self.order_dates:
             return f"+{due.seconds:.0f}s"
         if self.opens and not timing.is_timed:
+            what = "a deadline that counts from a start without a fixed time is left out"
+            job.note("unsupported", what)
             return None
         # Neither form is exact on every night. This one is, unless the clocks change before the
         # start; a clock time is, unless they change after it.
         until_change = (_CLOCKS_CHANGE_BY - self.opening) % DAY
         waited = timing.not_before - self.opening
-        if entry.zone in (None, self.zone) and (waited < until_change or not waited):
+        if job.zone in (None, self.zone) and (waited < until_change or not waited):
             return f"+{waited + due.seconds:.0f}s"
-        return self._text(timing.not_before + due.seconds, entry.zone)
+        return self._text(timing.not_before + due.seconds, job.zone)
 
     def _start(self, time: float, zone: str | None) -> str:
         if self.opens is None:
             return f"+{time:.0f}s"
         own = round(time + _ahead(zone, self.zone)) % DAY
-        waits = self.repeated_hour == "second" and _is_ever_repeated(
-            own, zone or self.zone or "UTC"
-        )
+        waits = not self.order_dates and _is_ever_repeated(own, zone or self.zone or "UTC")
         return self._text(time, zone) + " later" * waits
 
     def _text(self, time: float, zone: str | None) -> str:
@@ -205,55 +216,49 @@ class BatchClock:
         return text if zone in (None, self.zone) else f"{text} {zone}"
 
 
-def _uses_clock(entry: Entry) -> bool:
-    deadlines = entry.start_by + entry.end_by
-    has_limit = entry.cycle is not None and entry.cycle.until is not None
-    return bool(entry.starts) or has_limit or any(due.on_clock for due in deadlines)
+def _uses_clock(job: JobDefinition) -> bool:
+    has_limit = job.cycle is not None and job.cycle.until is not None
+    return (
+        bool(job.starts) or has_limit or True in [it.on_clock for it in job.start_by + job.end_by]
+    )
 
 
-def _asking(cause: str, entry: Entry) -> InputError:
-    return InputError(cause, file=entry.place.file, line=entry.place.line)
+def _is_exact(cycle: Cycle, repeat: Repeat) -> bool:
+    if repeat.every is None:
+        return not cycle.from_end
+    return cycle.reruns is None and (cycle.from_end or not repeat.every)
 
 
-def _sole_zone(timed: Sequence[Entry], estate: Estate) -> str | None:
-    def nearest(entry: Entry) -> str | None:
-        return next((each.zone for each in (entry, *estate.ancestors(entry)) if each.zone), None)
-
-    zones = {nearest(entry): entry for entry in timed}
+def _sole_zone(timed: Sequence[JobDefinition], estate: Estate) -> str | None:
+    zones = {next((it.zone for it in job.lineage if it.zone), None): job for job in timed}
     if len(zones) > 1:
         names = some_of(zone or "the server's" for zone in zones)
         cause = f"times are in several zones ({names}): pass the server's as --timezone"
-        raise _asking(cause, [*zones.values()][-1])
+        raise [*zones.values()][-1].place.error(cause)
     if None in zones:
         remark = "the export names no time zone, so its clocks never change: pass --timezone"
         estate.log.assumed(remark, timed[0].place._replace(line=None))
-    elif unzoned := [entry for entry in timed if entry.zone is None]:
-        remark = "the server's time zone is that of the boxes; see --timezone"
-        estate.log.assumed(remark, unzoned[0].place, *(entry.name for entry in unzoned))
+    for job in (job for job in timed if job.zone is None and None not in zones):
+        job.assumed("the server's time zone is that of the boxes; see --timezone")
     return next(iter(zones), None)
 
 
-def _evident_opening(timed: Sequence[Entry], zone: str | None, estate: Estate) -> str:
+def _evident_opening(timed: Sequence[JobDefinition], zone: str | None, estate: Estate) -> str:
     """The earliest start, where all come within half a day of it and before midnight."""
     if estate.order_dates:
         cause = "the night of a clock time depends on the server's New Day time: pass it as --opens"
-        raise _asking(cause, timed[0])
-    leading = [
-        entry
-        for entry in timed
-        if entry.starts and not any(outer.starts for outer in estate.ancestors(entry))
-    ]
+        raise timed[0].place.error(cause)
+    leading = [it for it in timed if it.starts and not any(box.starts for box in it.lineage[1:])]
     at = {
-        (min(entry.starts) - _ahead(entry.zone, zone)) % DAY: entry
-        for entry in [entry for entry in leading if len(entry.starts) == 1] or leading
+        (min(job.starts) - _ahead(job.zone, zone)) % DAY: job
+        for job in [job for job in leading if len(job.starts) == 1] or leading
     }
     first, last = min(at, default=0), max(at, default=0)
     if last - first >= DAY / 2:
-        raise _asking(
+        raise at[last].place.error(
             f"'{at[first].name}' starts at {clock_text(first)} and '{at[last].name}' at "
             f"{clock_text(last)}; which comes first depends on when the batch day begins: "
-            "pass --opens, such as --opens 18:00",
-            at[last],
+            "pass --opens, such as --opens 18:00"
         )
     remark = f"the batch day opens at {clock_text(first)}, the earliest start; see --opens"
     estate.log.assumed(remark, timed[0].place._replace(line=None))

@@ -1,15 +1,16 @@
 """Folders and jobs as either format gives them, before their events are matched."""
 
 import re
-import string
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from string import ascii_uppercase, digits
+from typing import Literal, NamedTuple, Self
 
 from restart_dask.formats.controlm.when import When
 from restart_dask.formats.estate.commands import EXIT_CODES
-from restart_dask.formats.estate.conditions import Operator, accepts_exit_zero
-from restart_dask.formats.estate.entry import Cycle, Due, Entry
+from restart_dask.formats.estate.conditions import COMPARISONS, Operator
+from restart_dask.formats.estate.definitions import Cycle, Deadline, JobDefinition
 from restart_dask.formats.estate.times import DAY, HOUR, zone_named
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
@@ -26,8 +27,8 @@ _DATES: dict[str, int | str] = {
     **dict.fromkeys(("****", "$$$$", "anydate"), "any"),
 }
 _COMPARISONS = {"eq": "=", "ne": "!=", "gt": ">", "ge": ">=", "lt": "<", "le": "<="}
-_PRIORITY_DIGITS = string.ascii_uppercase + string.digits
-"""AA is the lowest priority, and 99 the highest."""
+_PRIORITY_DIGITS = str.maketrans(ascii_uppercase + digits, digits + ascii_uppercase)
+"""A priority is a number in base 36, from AA for the lowest to 99 for the highest."""
 _PRIORITIES = {"VERYLOW": "AA", "LOW": "JA", "MEDIUM": "SA", "HIGH": "0A", "VERYHIGH": "99"}
 
 
@@ -42,27 +43,16 @@ class DatedEvent(NamedTuple):
     def of(cls, name: str, date: str, place: Place) -> "DatedEvent":
         if not name:
             raise InputError("a condition has no name", line=place.line)
-        is_offset = re.fullmatch(r"[+-][0-9]{1,3}", date)
+        is_offset = date[:1] in "+-" and re.fullmatch(r"[+-][0-9]{1,3}", date)
         return cls(name, int(date) if is_offset else _DATES.get(date.lower(), date), place)
-
-
-class Force(NamedTuple):
-    """An action that orders a folder, or one job of it."""
-
-    folder: str
-    job: str
-    outcome: Outcome
-    place: Place
 
 
 def exit_codes(test: str) -> set[int] | None:
     """The exit codes for which a rule's test holds; None if it tests something else."""
     word = test.lower().replace(" ", "").removeprefix("compstat").removeprefix("ended")
     if compared := re.fullmatch(r"(eq|ne|gt|ge|lt|le|[<>!]=|[<>=])?([0-9]{1,9})", word):
-        comparison = _COMPARISONS.get(compared[1], compared[1] or "=")
-        return {
-            code for code in EXIT_CODES if accepts_exit_zero(comparison, int(compared[2]) - code)
-        }
+        holds = COMPARISONS[_COMPARISONS.get(compared[1], compared[1] or "=")]
+        return {code for code in EXIT_CODES if holds(code, int(compared[2]))}
     named = {"ok": EXIT_CODES[:1], "notok": EXIT_CODES[1:], "odd": EXIT_CODES[1::2]}
     named |= {"even": EXIT_CODES[::2], **dict.fromkeys(("", "*", "any"), EXIT_CODES)}
     return set(named[word]) if word in named else None
@@ -75,6 +65,7 @@ def outcome_of(test: str) -> Outcome:
     return "failure" if test.lower().startswith(failures) else "output"
 
 
+@lru_cache
 def interval(amount: str, unit: str = "") -> float:
     """Seconds in ``15``, ``00002H`` or ``+12m``. Without a unit it is in minutes."""
     match = re.fullmatch(r"\+?([0-9]{0,6})([mhd]?)[a-z]*", (amount + unit).strip().lower())
@@ -83,6 +74,7 @@ def interval(amount: str, unit: str = "") -> float:
     return int(match[1] or 0) * {"h": HOUR, "d": DAY}.get(match[2], 60)
 
 
+@lru_cache
 def number(text: str, what: str) -> int:
     if not re.fullmatch(r"\+?[0-9]{0,9}", text.strip()):
         raise InputError(f"{what} is '{text:.40}', which is not a whole number")
@@ -103,24 +95,25 @@ def time_of_day(text: str) -> int:
 
 
 @dataclass(slots=True, eq=False)
-class Item:
-    entry: Entry
-    server: str
-    folder: "Item | None"
-    folders: list["Item"] = field(init=False)
-    """All that hold it, outermost first."""
-    title: str = field(init=False)
-    """Its name as written. That of its entry is made unique."""
+class ControlMJob(JobDefinition):
+    """A job or a folder. It inherits from its folder what it does not set itself."""
+
+    title: str = ""
+    """Its name as written. Its `name` is made unique."""
+    server: str = ""
     waits: list[DatedEvent | Operator] = field(default_factory=list)
     adds: list[tuple[DatedEvent, Outcome]] = field(default_factory=list)
     deletes: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)
     """By name, without the ``%%``."""
-    follows: list["Item"] = field(default_factory=list)
-    forces: list[Force] = field(default_factory=list)
+    follows: list[Self] = field(default_factory=list)
+    forces: list[tuple[str, str, Outcome, Place]] = field(default_factory=list)
+    """The folder and the job, if only one, that each of its actions orders."""
     locks: dict[str, bool] = field(default_factory=dict)
     """Whether each is held exclusively."""
-    when: When = field(default_factory=When)
+    when: When = When()  # noqa: RUF009
+    is_dated: bool = False
+    """Whether it or a folder of it has scheduling criteria."""
     rules: dict[str, When] = field(default_factory=dict)
     """The rule-based calendars that a folder defines."""
     lacks_days: bool = False
@@ -135,93 +128,65 @@ class Item:
     """Whether a normal run is its last."""
     adjusts: bool = False
     """Whether its jobs go on without predecessors that are not scheduled."""
-    doubts: list[tuple[bool, str, Place]] = field(default_factory=list)
-    """Whether it is unsupported, the text and the place of notes that await its final name."""
+    adjusted_by: Self | None = None
+    """The outermost folder around it that `adjusts`."""
 
     def __post_init__(self) -> None:
-        self.title = self.entry.name
-        self.folders = self.folder.lineage if self.folder else []
+        self.title = self.name
         if not self.title:
-            raise InputError("a job or folder has no name", line=self.entry.place.line)
-
-    @property
-    def lineage(self) -> list["Item"]:
-        return [*self.folders, self]
+            raise self.place.error("a job or folder has no name")
+        if folder := self.parent:
+            self.server, self.zone, self.user = folder.server, folder.zone, folder.user
+            self.queue_priority, self.is_dated = folder.queue_priority, folder.is_dated
+            self.adjusted_by = folder.adjusted_by or (folder if folder.adjusts else None)
 
     @property
     def path(self) -> str:
-        return "/".join(item.title for item in self.lineage)
+        return "/".join(job.title for job in reversed(self.lineage))
 
-    @property
-    def is_dated(self) -> bool:
-        """Whether it or a folder of it has scheduling criteria."""
-        return any(item.when.names_days or item.when.rules for item in self.lineage)
-
-    @property
-    def is_on_demand(self) -> bool:
-        return any(item.is_manual or item.is_unscheduled for item in self.lineage)
-
-    def approximated(self, how: str, place: Place | None = None) -> None:
-        self.doubts.append((False, how, place or self.entry.place))
-
-    def unsupported(self, what: str, place: Place | None = None) -> None:
-        """Report what neither a forecast nor `run` honours."""
-        self.doubts.append((True, what, place or self.entry.place))
-        self.entry.unsupported.append(what)
-
-    def check_keys(self, keys: Iterable[str], known: Container[str], place: Place) -> None:
-        """Report each key that is neither modelled nor known to have no effect."""
-        for key in keys:
-            if key not in known:
-                self.unsupported(f"unknown setting `{key}`", place)
+    def set_when(self, when: When, *, adjusts: bool) -> None:
+        self.when, self.adjusts = when, adjusts
+        self.is_dated = self.is_dated or when.names_days or bool(when.rules)
 
     def set_window(self, earliest: str, latest: str, zone: str) -> None:
         if earliest:
-            self.entry.starts = (time_of_day(earliest) % DAY,)
+            self.starts = (time_of_day(earliest) % DAY,)
         if latest not in ("", ">"):
             self.latest = time_of_day(latest) % DAY
-            self.entry.window = (self.latest - time_of_day(earliest or latest)) % DAY
+            self.window = (self.latest - time_of_day(earliest or latest)) % DAY
             self.approximated("the latest start time is not enforced: a late job still runs")
-            self.entry.unsupported.append(f"the latest start time {latest}")
-        if zone:
-            self.entry.zone = zone_named(zone)
-            if self.entry.zone:
-                self.approximated(f"the site's time zone code '{zone}' is read as an IANA name")
-            else:
-                self.unsupported(f"the time zone '{zone}' is unknown, so the batch's is used")
+            self.unrunnable.append(f"the latest start time {latest}")
+        if known := zone and zone_named(zone):
+            self.zone = known
+            self.approximated(f"the site's time zone code '{zone}' is read as an IANA name")
+        elif zone:
+            self.unsupported(f"the time zone '{zone}' is unknown, so the batch's is used")
 
     def set_priority(self, written: str, *, is_critical: bool) -> None:
         """A critical job goes before all that are not."""
-        code = re.sub(r"[\s_]", "", written.upper())
-        code = _PRIORITIES.get(code, code).rjust(2, "A")
-        base = len(_PRIORITY_DIGITS)
-        if len(code) > 2 or not {*code} <= {*_PRIORITY_DIGITS}:
+        code = written.upper().replace(" ", "").replace("_", "")
+        if code and re.fullmatch("[A-Z0-9]{1,2}", code := _PRIORITIES.get(code, code)):
+            self.queue_priority = int(code.translate(_PRIORITY_DIGITS), 36)
+        elif written:
             self.unsupported(f"the priority '{written:.40}' is not understood")
-        elif written or not self.folder:
-            self.entry.queue_priority = base * _PRIORITY_DIGITS.index(code[0])
-            self.entry.queue_priority += _PRIORITY_DIGITS.index(code[1])
-        else:
-            self.entry.queue_priority = self.folder.entry.queue_priority
-        self.entry.queue_priority += base**2 * is_critical
+        self.queue_priority += 36**2 * is_critical
 
     def set_cycle(self, intervals: Sequence[float], counted_from: str, reruns: int) -> None:
         """Call it after `set_window`. No limit of `reruns` is 0."""
         from_end = counted_from.upper().startswith("E")
-        self.entry.cycle = Cycle(tuple(intervals) or (0.0,), from_end, self.latest, reruns or None)
+        self.cycle = Cycle(tuple(intervals) or (0.0,), from_end, self.latest, reruns or None)
 
     def set_run_times(self, times: Iterable[str]) -> None:
-        self.entry.starts = tuple(time_of_day(time) % DAY for time in times) or self.entry.starts
+        self.starts = tuple(time_of_day(time) % DAY for time in times) or self.starts
 
     def set_retries(self, count: int, delay: float, *, is_automatic: bool) -> None:
-        self.entry.retries, self.entry.retry_delay = count, delay if count else 0.0
+        self.retries, self.retry_delay = count, delay if count else 0.0
         if count and not is_automatic:
             self.approximated("the most reruns allowed are taken as retries after a failure")
-            self.entry.unsupported.append(
-                "a limit of reruns without a rule that reruns any failure"
-            )
+            self.unrunnable.append("a limit of reruns without a rule that reruns any failure")
 
     def add_pool(self, name: str, quantity: str, *, is_returned: bool) -> None:
-        self.entry.pools[name] = number(quantity, "the quantity") or 1
+        self.pools[name] = number(quantity, "the quantity") or 1
         if not is_returned:
             self.unsupported(f"what the job takes of '{name}' is given back, not kept or discarded")
 
@@ -234,28 +199,26 @@ class Item:
         elif action == "stop":
             self.stops_cycle |= 0 in codes
         else:
-            success = {*self.entry.success_codes}
-            self.entry.success_codes = tuple(
-                sorted(success | codes if action == "ok" else success - codes)
-            )
-            if not self.entry.success_codes:
+            change = set.union if action == "ok" else set.difference
+            self.success_codes = tuple(sorted(change({*self.success_codes}, codes)))
+            if not self.success_codes:
                 self.unsupported("a rule fails every run, which is taken to succeed", place)
 
     def add_deadline(
         self, kind: Literal["start_by", "end_by"], time: str, days: str, place: Place
     ) -> None:
         offset = number(days, "the offset in days")
-        if getattr(self.entry, kind):
+        if getattr(self, kind):
             self.approximated("of several deadlines of one kind only the first is kept", place)
             return
         if offset:
             self.approximated("a deadline's offset in days is counted from the order date", place)
-        setattr(self.entry, kind, (Due(time_of_day(time) + offset * DAY),))
+        setattr(self, kind, (Deadline(time_of_day(time) + offset * DAY),))
 
     def add_time_allowed(self, duration: str) -> None:
         hours, _, minutes = duration.partition(":")
         seconds = HOUR * number(hours, "the hours") + 60 * number(minutes, "the minutes")
-        self.entry.end_by = (Due(seconds, on_clock=False),)
+        self.end_by = (Deadline(seconds, on_clock=False),)
 
     def add_run_alarm(self, limit: str, place: Place) -> None:
         """`limit` is minutes after ``>`` or ``<``. Other alarms refer to the job's average."""
@@ -264,15 +227,14 @@ class Item:
             return
         seconds = 60.0 * int(limit[1:])
         if limit[0] == ">":
-            self.entry.max_run = min(seconds, self.entry.max_run or seconds)
+            self.max_run = min(seconds, self.max_run or seconds)
         else:
-            self.entry.min_run = max(seconds, self.entry.min_run or seconds)
+            self.min_run = max(seconds, self.min_run or seconds)
 
 
-@dataclass
-class Export:
+class Export(NamedTuple):
     """What one file holds."""
 
-    items: list[Item] = field(default_factory=list)
-    calendars: dict[str, Calendar] = field(default_factory=dict)
-    rules: dict[str, When] = field(default_factory=dict)
+    jobs: list[ControlMJob]
+    calendars: dict[str, Calendar]
+    rules: dict[str, When]
