@@ -13,37 +13,26 @@ if TYPE_CHECKING:
 
 @contextmanager
 def cluster_client(
-    where: ClusterOptions,
-    *,
-    threads: int = 1,
-    resources: Mapping[str, float] | None = None,
-    dashboard: bool = True,
-    processes: bool = True,
+    where: ClusterOptions, *, resources: Mapping[str, float] | None = None, processes: bool = True
 ) -> Iterator["Client"]:
-    """A client on the cluster that `where` names, or else on a new local one.
+    """A client on the cluster that `where` names, or else on a new local one with `resources`.
 
-    That has a worker for each core or, without `processes`, one worker in this process. The other
-    arguments are those of `local_cluster`, and apply to local clusters alone.
+    Unless `where` gives their number, that has a worker for each core or, without `processes`,
+    one worker in this process.
     """
-    named = where.names_a_cluster()
-    if (given := where.client) is not None:
-        from restart_dask.parallel.remote import checked
-
-        yield checked(given)
-    elif (address := where.scheduler) is not None:
-        from restart_dask.parallel.remote import remote_client
-
-        with remote_client(address, where.tls) as client:
-            yield client
+    processes |= where.names_a_cluster()
+    if where.client is None and where.scheduler is None:
+        workers = where.workers or (cores() if processes else 1)
+        opening = local_cluster(workers, resources=resources, processes=processes)
     else:
-        with local_cluster(
-            where.workers or (cores() if processes else 1),
-            threads=threads,
-            resources=resources,
-            dashboard=dashboard,
-            processes=processes or named,
-        ) as client:
-            yield client
+        from restart_dask.parallel.remote import checked, remote_client
+
+        if where.client is not None:
+            yield checked(where.client)
+            return
+        opening = remote_client(str(where.scheduler), where.tls)
+    with opening as client:
+        yield client
 
 
 @contextmanager
@@ -56,11 +45,28 @@ def local_cluster(
     dashboard: bool = True,
     processes: bool = True,
 ) -> Iterator["Client"]:
-    """A client on a new cluster of `workers`, each with `threads` and Dask `resources`.
+    """A client on a new cluster that other users of the machine cannot give work.
 
-    It listens on loopback alone, and under TLS with a key made for the occasion, so other users of
-    the machine cannot give it work. Workers are processes, with `environment` added to ours, and
-    one that dies is replaced. Without `processes` they live in this one.
+    Parameters
+    ----------
+    workers
+        How many.
+    threads
+        Of each worker.
+    resources
+        Each worker's Dask resources.
+    environment
+        Variables that workers get besides ours.
+    dashboard
+        Whether to serve one, on loopback.
+    processes
+        Whether each worker is a process, which is replaced if it dies. They then connect on
+        loopback, under TLS with a key made for the occasion. Otherwise all is in this process.
+
+    Yields
+    ------
+    distributed.Client
+        The cluster ends with the ``with`` block.
     """
     with ExitStack() as stack:
         # Started first, so that its imports overlap ours.

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import dask.config
 from distributed import Client, Scheduler, Security, SpecCluster, Worker
+from distributed.comm import inproc
 
 from restart_dask.parallel.errors import ClusterError
 from restart_dask.parallel.logs import silenced
@@ -44,13 +45,11 @@ def local_client(
         origins = {ORIGINS: [f"{LOOPBACK}:{port}", f"localhost:{port}"]}
         stack.enter_context(dask.config.set(CONFIG | origins))
         private = {
-            "host": LOOPBACK,
-            "protocol": "tls://",
-            "security": Security.temporary(),
+            **(_on_loopback() if nannies else _in_process()),
             "dashboard_address": f"{LOOPBACK}:0",
             "local_directory": stack.enter_context(TemporaryDirectory(prefix="restart-dask-")),
         }
-        scheduler = {"port": 0, "dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:{port}"}
+        scheduler = {"dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:{port}"}
         scheduler["preload"] = ["restart_dask.parallel.dashboard"]
         worker = {**private, "memory_limit": 0, **worker_options}
         cluster = SpecCluster(
@@ -72,6 +71,17 @@ def local_client(
                 raise ClusterError("the workers of the local cluster exit as soon as they start")
             time.sleep(0.02)
         yield client
+
+
+def _on_loopback() -> dict[str, object]:
+    return {"host": LOOPBACK, "port": 0, "protocol": "tls://", "security": Security.temporary()}
+
+
+def _in_process() -> dict[str, object]:
+    """Messages pass through queues, so nothing listens and nothing needs a key."""
+    # Or Dask would look up this machine's public address, and put it in the dashboard's link.
+    inproc.global_manager._ip = inproc.global_manager._ip or LOOPBACK
+    return {"protocol": "inproc://", "security": Security(False, tls_ca_file=None)}
 
 
 def _free_port() -> int:

@@ -7,9 +7,11 @@ of stdin means that the owner has finished or died.
 """
 
 import asyncio
-import multiprocessing
+import multiprocessing.forkserver
+import multiprocessing.util
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
@@ -39,7 +41,7 @@ class NannyProcess:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-uWignore:resource_tracker", "-c", _PROGRAM, *map(str, sys.path)],
+            [sys.executable, "-PuWignore:resource_tracker", "-c", _PROGRAM, *map(str, sys.path)],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=STDERR,  # What a task prints must not mix with the answer.
@@ -65,6 +67,7 @@ def main() -> None:
     # Tasks and their subprocesses must not read from the pipe.
     owner = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    _start_fork_server()
     import dask.config
 
     from restart_dask.parallel.logs import silenced
@@ -78,12 +81,28 @@ def main() -> None:
         # Nobody wants the results of running tasks any more.
         for worker in multiprocessing.active_children():
             worker.kill()
+        shutil.rmtree(multiprocessing.util.get_temp_dir(), ignore_errors=True)
         os._exit(0)
 
     threading.Thread(target=leave_with_owner, daemon=True).start()
     dask.config.set(distributed=settings.config)
+    # The default method. If it were named, Dask would first import pandas for the fork server.
+    dask.config.set({"distributed.worker.multiprocessing-method": None})
     with silenced():
         asyncio.run(_serve(settings))
+
+
+def _start_fork_server() -> None:
+    """Have Dask imported once for all workers, while this process imports it too.
+
+    Windows has no fork server, and the path of its socket may be too long. Workers then spawn.
+    """
+    method = "spawn"
+    with suppress(OSError, ValueError):
+        multiprocessing.get_context("forkserver").set_forkserver_preload(["distributed", __name__])
+        multiprocessing.forkserver.ensure_running()
+        method = "forkserver"
+    multiprocessing.set_start_method(method, force=True)
 
 
 async def _serve(settings: NannySettings) -> None:
