@@ -110,11 +110,11 @@ def run(options: RunOptions) -> Run:
         kept = [each for each in _listed(options.history) if not _is_to_be(each, Path(state))]
         options = replace(options, history=cast("Histories", kept))
     with reading(options) as inputs:
-        night = inputs.night(options.batch, open_now=True)
+        day = inputs.night(options.batch, open_now=True)
         if not (options.date or options.again or options.resume):
-            night = replace(night, date=default_date(night))
+            day = replace(day, date=default_date(day))
         session = RunSession(
-            state=Path(state) if state else _default_state(options, night),
+            state=Path(state) if state else _default_state(options, day),
             where=narrowed(options, ClusterOptions),
             date=options.date,
             resume=options.resume,
@@ -128,7 +128,7 @@ def run(options: RunOptions) -> Run:
             keep_logs=options.keep_logs,
             observer=RunAlerts(BatchPage(options.observer), options.channels(), options.confidence),
         )
-        return inputs.attached_to(session.dry_run(night) if options.dry_run else session.run(night))
+        return inputs.attached_to(session.dry_run(day) if options.dry_run else session.run(day))
 
 
 @takes(StartOptions)
@@ -143,11 +143,11 @@ def to_delayed(options: StartOptions) -> "Delayed":
     from restart_dask.runner.delayed import delayed_batch
 
     with reading(options) as inputs:
-        night = inputs.night(options.batch, open_now=True)
-        night = replace(night, date=options.date or default_date(night))
-        check_jobs(night.scheduled.jobs)
-        plan = RunPlan.of(night, now=options.now, grace=options.grace)
-        return delayed_batch(plan, night.scheduled.jobs)
+        day = inputs.night(options.batch, open_now=True)
+        day = replace(day, date=options.date or default_date(day))
+        check_jobs(day.scheduled.jobs)
+        plan = RunPlan.of(day, now=options.now, grace=options.grace)
+        return delayed_batch(plan, day.scheduled.jobs)
 
 
 def _mark(text: str) -> MarkKind:
@@ -166,7 +166,7 @@ def _is_to_be(history: object, state: Path) -> bool:
     return is_state and not any(state.glob("*"))
 
 
-def _default_state(options: RunOptions, night: BatchDay) -> Path:
+def _default_state(options: RunOptions, day: BatchDay) -> Path:
     first = _listed(options.batch)[0]
     source = os.fspath(first) if isinstance(first, str | os.PathLike) else None
-    return default_state(night.batch, source, links=not options.dry_run)
+    return default_state(day.batch, source, links=not options.dry_run)

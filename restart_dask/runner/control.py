@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.journal import recognises
@@ -15,6 +15,7 @@ from restart_dask.model.errors import InputError
 from restart_dask.model.result import Result
 from restart_dask.runner import journal as journals
 from restart_dask.runner.journal import JobAction, JobRequest, Journal, RunEntry
+from restart_dask.runner.outcomes import JobRun
 from restart_dask.runner.rules import LiveStatus, Rules, how_it_ended
 from restart_dask.runner.worker.identity import own_account
 from restart_dask.runner.worker.logs import log_file
@@ -25,16 +26,6 @@ if TYPE_CHECKING:
 ANSWER_WITHIN = 30.0
 """Seconds for which `job` waits for the run."""
 _ASK_EVERY = 0.05
-
-
-class JobReport(NamedTuple):
-    """How one job instance stands. Its times are seconds since the day opens."""
-
-    status: LiveStatus
-    reason: str | None
-    attempts: tuple[Attempt, ...]
-    log: Path | None
-    """Of its latest try, if that is kept."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -48,7 +39,9 @@ class RunStatus(Result):
     stopped: str | None
     """Why it ended before the batch did."""
     is_finished: bool
-    jobs: Mapping[str, JobReport]
+    jobs: Mapping[str, JobRun]
+    logs: Mapping[str, str]
+    """The file of each job's latest try, where that is kept."""
     requests: tuple[JobRequest, ...]
     """What operators have asked, oldest first."""
     answered: JobRequest | None = None
@@ -65,14 +58,7 @@ class RunStatus(Result):
             "run": self.run,
             "stopped": self.stopped,
             "jobs": {
-                name: {
-                    "status": job.status,
-                    "reason": job.reason,
-                    "tries": len(job.attempts),
-                    "start": job.attempts[0].start if job.attempts else None,
-                    "end": job.attempts[-1].end if job.attempts else None,
-                    "log": job.log and str(job.log),
-                }
+                name: job.to_json() | {"log": self.logs.get(name)}
                 for name, job in self.jobs.items()
             },
             "requests": [
@@ -114,6 +100,8 @@ def read_status(state: Path, date: dt.date | None = None) -> RunStatus:
         has_died = is_open and not is_live
         zone = parse_zone(last.timezone if last else "UTC")
         opens = dt.datetime.fromtimestamp(run.opening, zone)
+        jobs, output = _jobs(journal, run, has_died=has_died), journal.output_folder(run)
+        logs = {name: log_file(output, name, len(job.attempts)) for name, job in jobs.items()}
         return RunStatus(
             state=state,
             batch=last.batch if last else None,
@@ -121,7 +109,8 @@ def read_status(state: Path, date: dt.date | None = None) -> RunStatus:
             run="live" if is_live else "died" if has_died else "ended",
             stopped=last.stopped if last else None,
             is_finished=run.finished is not None,
-            jobs=_jobs(journal, run, has_died=has_died),
+            jobs=jobs,
+            logs={name: str(log) for name, log in logs.items() if log.exists()},
             requests=tuple(request for it in own for request in journal.requests(it.id)),
         )
 
@@ -168,7 +157,7 @@ def _check_exists(state: Path) -> None:
         raise InputError("--state: there is no journal in this folder", file=state)
 
 
-def _jobs(journal: Journal, run: RunEntry, *, has_died: bool) -> dict[str, JobReport]:
+def _jobs(journal: Journal, run: RunEntry, *, has_died: bool) -> dict[str, JobRun]:
     tries: dict[str, list[Attempt]] = defaultdict(list)
     for job, attempt in journal.attempts(run):
         tries[job].append(attempt.since(run.opening))
@@ -183,12 +172,7 @@ def _jobs(journal: Journal, run: RunEntry, *, has_died: bool) -> dict[str, JobRe
         for mark in journal.marks(run):
             if mark.kind in ("success", "failed"):
                 standings[mark.job] = mark.kind, "marked so"
-    reports = {}
-    for job, (status, reason) in standings.items():
-        own = tuple(tries.get(job, ()))
-        log = log_file(journal.output_folder(run), job, len(own))
-        report = JobReport(status, reason, own, log if own and log.exists() else None)
+    for job, (status, _) in standings.items():
         if has_died and status == "running":
-            report = report._replace(status="unknown", reason="it was running when the run died")
-        reports[job] = report
-    return reports
+            standings[job] = "unknown", "it was running when the run died"
+    return {job: JobRun(status, why, (*tries[job],)) for job, (status, why) in standings.items()}

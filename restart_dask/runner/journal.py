@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.files import reporting
@@ -23,8 +23,13 @@ from restart_dask.model.clock import Day
 from restart_dask.model.errors import InputError
 from restart_dask.runner.rules import LiveStatus
 
+if TYPE_CHECKING:
+    from restart_dask.model.job import Job
+
 JobAction = Literal["hold", "release", "start", "skip", "kill", "rerun"]
 MarkKind = JobAction | Literal["success", "failed"]
+
+_Row = TypeVar("_Row", bound=NamedTuple)
 
 _LOCK_WITHIN = 0.5
 """Seconds. `is_live` holds the lock for an instant."""
@@ -88,14 +93,6 @@ class JobRequest(NamedTuple):
     made: float
     answered: float | None
     refusal: str | None
-
-
-class JobSettings(NamedTuple):
-    """What the batch said of a job when it ran."""
-
-    host: str | None = None
-    cpus: float | None = None
-    workload: float | None = None
 
 
 class JobEntry(NamedTuple):
@@ -164,7 +161,7 @@ class Journal:
 
     def sessions(self) -> list[SessionEntry]:
         """Oldest first."""
-        return list(map(SessionEntry._make, self._execute("SELECT * FROM sessions ORDER BY id")))
+        return self._select(SessionEntry, "sessions")
 
     def open_launch(self, run: RunEntry, launch: Launch) -> None:
         self._insert("launches", (launch.id, run.id, *launch[1:], time.time(), None))
@@ -173,15 +170,13 @@ class Journal:
         self._execute("UPDATE launches SET closed = ? WHERE id = ?", (time.time(), launch.id))
 
     def open_launches(self, run: RunEntry) -> list[Launch]:
-        rows = self._execute(
-            "SELECT id, job, spool, machine, restartable, first_try FROM launches"
-            " WHERE run = ? AND closed IS NULL",
-            (run.id,),
-        )
-        return list(map(Launch._make, rows))
+        return self._select(Launch, "launches WHERE run = ? AND closed IS NULL", run.id)
 
-    def record(self, run: RunEntry, job: str, attempt: Attempt, settings: JobSettings) -> None:
-        self._insert("tries", (run.id, job, *attempt, *settings), "INSERT OR REPLACE")
+    def record(self, run: RunEntry, name: str, attempt: Attempt, job: "Job | None" = None) -> None:
+        """With what the batch says of the `job` tonight, which its history needs."""
+        workload = job.workload if job and job.workload != 1 else None
+        settings = job and job.host, job and job.cpus, workload
+        self._insert("tries", (run.id, name, *attempt, *settings), "INSERT OR REPLACE")
 
     def attempts(self, run: RunEntry) -> Iterator[tuple[str, Attempt]]:
         rows = self._execute(
@@ -213,8 +208,7 @@ class Journal:
         self._execute("DELETE FROM jobs WHERE run = ? AND job = ?", (run.id, job))
 
     def jobs(self, run: RunEntry) -> list[JobEntry]:
-        rows = self._execute("SELECT * FROM jobs WHERE run = ? ORDER BY rowid", (run.id,))
-        return [JobEntry(*row[1:]) for row in rows]
+        return self._select(JobEntry, "jobs WHERE run = ?", run.id)
 
     def request(self, session: int, job: str, action: JobAction, user: str) -> int:
         return self._insert("requests", (None, session, job, action, user, time.time(), None, None))
@@ -227,12 +221,12 @@ class Journal:
 
     def requests(self, session: int, after: int = 0) -> list[JobRequest]:
         """Oldest first, from the one that follows the id `after`."""
-        rows = self._execute(
-            "SELECT id, job, action, user, made, answered, refusal FROM requests"
-            " WHERE session = ? AND id > ? ORDER BY id",
-            (session, after),
-        )
-        return list(map(JobRequest._make, rows))
+        return self._select(JobRequest, "requests WHERE session = ? AND id > ?", session, after)
+
+    def _select(self, kind: type[_Row], source: str, *parameters: object) -> list[_Row]:
+        """The columns that `kind` has as fields, oldest row first."""
+        query = f"SELECT {', '.join(kind._fields)} FROM {source} ORDER BY rowid"
+        return list(map(kind._make, self._execute(query, parameters)))
 
     def _insert(self, table: str, row: tuple[object, ...], verb: str = "INSERT") -> int:
         statement = f"{verb} INTO {table} VALUES ({', '.join('?' * len(row))})"

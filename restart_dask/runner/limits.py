@@ -19,20 +19,18 @@ class TonightsLimits(NamedTuple):
     notes: tuple[Note, ...]
 
     @classmethod
-    def of(cls, night: BatchDay) -> "TonightsLimits":
-        batch = night.scheduled
+    def of(cls, day: BatchDay) -> "TonightsLimits":
+        batch = day.scheduled
         if not any(job.restart_after for job in batch.jobs.values()):
             return cls({}, {}, ())
         from restart_dask.runtimes.medians import Medians
         from restart_dask.runtimes.restart_advice import tonights_policies
 
-        policies = tonights_policies(night, Medians.of(night, strict=False))
+        policies = tonights_policies(day, Medians.of(day, strict=False))
         notes = _notes(batch, policies)
         is_learned = any(batch.jobs[name].restart_after == "auto" for name in policies)
         try:
-            return cls(
-                policies, _spared(night) if is_learned and written_slas(batch) else {}, notes
-            )
+            return cls(policies, _spared(day) if is_learned and written_slas(batch) else {}, notes)
         except InputError as error:
             text = f"automatic limits ignore SLAs, for want of a forecast: {error.cause}"
             return cls(policies, {}, (*notes, Note("assumed", text, tonight=True)))
@@ -46,10 +44,10 @@ def written_slas(batch: Batch) -> list[Sla]:
     return [*filter(None, of_jobs + [process.sla for process in batch.processes.values()])]
 
 
-def _spared(night: BatchDay) -> dict[tuple[str, int], Policy]:
+def _spared(day: BatchDay) -> dict[tuple[str, int], Policy]:
     from restart_dask.simulate.simulation import Simulation
 
-    simulation = Simulation.of(night)
+    simulation = Simulation.of(day)
     instances = simulation.problem.instances
     return {
         (instances.graph.names[node], int(instances.number[node])): policy

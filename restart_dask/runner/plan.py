@@ -16,7 +16,6 @@ from restart_dask.model.instances import Instances
 from restart_dask.model.job import Job
 from restart_dask.model.notes import Note
 from restart_dask.restarting.policy import Policy
-from restart_dask.runner.journal import JobSettings
 from restart_dask.runner.limits import TonightsLimits
 from restart_dask.runner.refusals import may_be_killed
 from restart_dask.runner.rules import GRACE, Rules
@@ -56,11 +55,6 @@ class RunStep(NamedTuple):
     def command(self) -> str | None:
         return self.definition.command
 
-    @property
-    def settings(self) -> JobSettings:
-        job = self.definition
-        return JobSettings(job.host, job.cpus, job.workload if job.workload != 1 else None)
-
 
 @dataclass(frozen=True, eq=False)
 class RunPlan:
@@ -77,9 +71,9 @@ class RunPlan:
     notes: tuple[Note, ...]
 
     @classmethod
-    def of(cls, night: BatchDay, *, now: bool = False, grace: float = GRACE) -> "RunPlan":
+    def of(cls, day: BatchDay, *, now: bool = False, grace: float = GRACE) -> "RunPlan":
         """With `now`, start times and outages are ignored."""
-        instances, day, jobs = Instances.of(night), night.day, night.scheduled.jobs
+        instances, today, jobs = Instances.of(day), day.day, day.scheduled.jobs
         slots = {
             name: it.slots or math.inf
             for name, it in instances.hosts.items()
@@ -87,13 +81,13 @@ class RunPlan:
         }
         outages = {
             name: [
-                (day.opening + day.seconds(it.start), day.opening + day.seconds(it.end))
+                (today.opening + today.seconds(it.start), today.opening + today.seconds(it.end))
                 for it in host.down
             ]
             for name, host in instances.hosts.items()
             if host.down and not now
         }
-        limits, rank, gate = TonightsLimits.of(night), _ranks(night, instances), Job()
+        limits, rank, gate = TonightsLimits.of(day), _ranks(day, instances), Job()
 
         def step(node: int, name: str) -> RunStep:
             job = jobs.get(name, gate)
@@ -104,10 +98,10 @@ class RunPlan:
                 name,
                 number if instances.is_one_of_several[node] else 0,
                 job,
-                _rules(job, limits.policy(name, number), grace, day),
-                -math.inf if now else day.opening + float(instances.not_before[node]),
+                _rules(job, limits.policy(name, number), grace, today),
+                -math.inf if now else today.opening + float(instances.not_before[node]),
                 float(instances.pause[node]),
-                day.opening + float(instances.until[node]),
+                today.opening + float(instances.until[node]),
                 not name or bool(instances.due[node] == math.inf),
                 tuple((it, min(count, slots[it])) for it, count in needs.items() if it in slots),
                 int(rank[node]),
@@ -118,7 +112,7 @@ class RunPlan:
             if each.instance and each.job in jobs:
                 cause = f"this is also the name of an instance of {each.instance_of}: rename it"
                 raise InputError(cause, keys=("jobs", each.job))
-        return cls(day, instances.graph, steps, slots, outages, now, limits.notes)
+        return cls(today, instances.graph, steps, slots, outages, now, limits.notes)
 
     @cached_property
     def node(self) -> dict[str, int]:
@@ -138,10 +132,10 @@ class RunPlan:
         return f"{self.day.moment(time - self.day.opening):%Y-%m-%d %H:%M:%S}".removesuffix(":00")
 
 
-def learns_from_history(night: BatchDay) -> bool:
+def learns_from_history(day: BatchDay) -> bool:
     """Whether the plan depends on past runs."""
-    return _ranks_by_run_times(night) or any(
-        job.restart_after == "auto" for job in night.scheduled.jobs.values()
+    return _ranks_by_run_times(day) or any(
+        job.restart_after == "auto" for job in day.scheduled.jobs.values()
     )
 
 
@@ -159,17 +153,17 @@ def _rules(job: Job, policy: Policy, grace: float, day: Day) -> Rules:
     )
 
 
-def _ranks_by_run_times(night: BatchDay) -> bool:
-    return any(host.slots and host.order != "file" for host in night.batch.hosts.values())
+def _ranks_by_run_times(day: BatchDay) -> bool:
+    return any(host.slots and host.order != "file" for host in day.batch.hosts.values())
 
 
-def _ranks(night: BatchDay, instances: Instances) -> Indices:
-    if not _ranks_by_run_times(night):
+def _ranks(day: BatchDay, instances: Instances) -> Indices:
+    if not _ranks_by_run_times(day):
         return instances.rank()
     from restart_dask.schedule.build import build_problem
 
     # A forecast has only the repeats that fit its run times. Later ones rank as its last.
-    problem, rank = build_problem(night), np.zeros(len(instances.graph), np.int32)
+    problem, rank = build_problem(day), np.zeros(len(instances.graph), np.int32)
     for job in range(len(instances.jobs)):
         nodes, forecast = instances.by_job.of(job), problem.instances.by_job.of(job)
         rank[nodes] = problem.slots.rank[forecast.take(range(len(nodes)), mode="clip")]

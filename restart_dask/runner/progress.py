@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Began:
     """Always first. A resumed run then repeats what is known, as records that are not `fresh`."""
 
-    night: BatchDay
+    day: BatchDay
     plan: RunPlan
     client: "Client"
     state: Path
@@ -51,8 +51,13 @@ class Settled:
     status: JobStatus
     fresh: bool = True
     reason: str | None = field(default=None, compare=False)
-    is_done: bool = field(default=False, compare=False)
-    """Whether its successors may go on: it succeeded, or was skipped on purpose."""
+    at: float | None = field(default=None, compare=False)
+    """When it got the outcome, in seconds since the epoch. None if `--resume` may change it."""
+
+    @property
+    def is_done(self) -> bool:
+        """Whether its successors may go on: it succeeded, or was skipped on purpose."""
+        return self.at is not None and self.status in ("success", "skipped")
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.journal import AS_HISTORY, LONGEST_DAY
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
-from restart_dask.model.instances import Instances
 from restart_dask.model.result import Result
 from restart_dask.runner.limits import written_slas
+from restart_dask.runner.outcomes import JobRun, SlaOutcome, judge_slas
 from restart_dask.runner.plan import RunPlan, RunStep
-from restart_dask.runner.rules import JobStatus
+from restart_dask.runner.rules import LiveStatus
 from restart_dask.runner.tonight import with_earlier_runs
 from restart_dask.runner.worker.logs import log_file
 
@@ -27,52 +25,13 @@ if TYPE_CHECKING:
 
     from restart_dask.analysis.actual import Actual
     from restart_dask.analysis.forecast import Forecast
-    from restart_dask.schedule.slas import SlaConstraint
-
-
-@dataclass(frozen=True)
-class JobRun:
-    """How one job instance ended. Its times are seconds since the day opens."""
-
-    status: JobStatus = "skipped"
-    attempts: tuple[Attempt, ...] = ()
-    reason: str | None = None
-    settled: float | None = None
-    """When it got an outcome that `--resume` would leave as it is."""
-    blocked_by: str | None = None
-    """The failed job that kept it from starting."""
-
-    @property
-    def is_done(self) -> bool:
-        """Whether it succeeded, or an operator skipped it."""
-        return self.settled is not None and self.status in ("success", "skipped")
-
-    @property
-    def start(self) -> float | None:
-        return self.attempts[0].start if self.attempts else None
-
-    @property
-    def end(self) -> float | None:
-        return self.attempts[-1].end if self.attempts else None
-
-
-class SlaOutcome(NamedTuple):
-    sla: "SlaConstraint"
-    late_by: float | None
-    """Seconds, negative where there was time to spare. None where it is blocked."""
-    blocked_by: tuple[str, ...] = ()
-    """The jobs for want of which it cannot be met."""
-
-    @property
-    def status(self) -> str:
-        return "blocked" if self.late_by is None else "broken" if self.late_by > 0 else "met"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Run(Result):
     """How each job ended, with all its tries."""
 
-    night: BatchDay
+    day: BatchDay
     plan: RunPlan
     jobs: Mapping[str, JobRun]
     state: Path
@@ -92,7 +51,7 @@ class Run(Result):
         return all(job.is_done for job in self.jobs.values())
 
     @property
-    def counts(self) -> Counter[JobStatus]:
+    def counts(self) -> Counter[LiveStatus]:
         return Counter(job.status for job in self.jobs.values())
 
     @property
@@ -111,32 +70,8 @@ class Run(Result):
     @cached_property
     def slas(self) -> tuple[SlaOutcome, ...]:
         """Each SLA of the day: met, broken or blocked. A dry run has none."""
-        if self.would_run is not None or not written_slas(self.night.scheduled):
-            return ()
-        from restart_dask.schedule.kernel import Times
-        from restart_dask.schedule.slas import slas_of
-
-        times = Times(*np.full((2, len(self.plan.steps)), np.nan))
-        for name, job in self.jobs.items():
-            end = job.settled if job.status == "success" else None
-            node = self.plan.node[name]
-            times.start[node], times.end[node] = end if job.start is None else job.start, end
-        outcomes = []
-        for sla in slas_of(self.night, Instances.of(self.night)):
-            blockers = self._blockers(sla)
-            outcomes.append(
-                SlaOutcome(sla, None if blockers else float(sla.late_by(times)), blockers)
-            )
-        return tuple(outcomes)
-
-    def _blockers(self, sla: "SlaConstraint") -> tuple[str, ...]:
-        names = (self.plan.steps[node].job for node in sla.nodes.tolist())
-        jobs = {name: self.jobs[name] for name in names if name in self.jobs}
-        if sla.kind == "start_by" and any(job.attempts for job in jobs.values()):
-            return ()
-        has_success = any(job.status == "success" for job in jobs.values())
-        lacking = (it for it, job in jobs.items() if not (job.is_done and has_success))
-        return tuple(dict.fromkeys(jobs[name].blocked_by or name for name in lacking))
+        has_slas = self.would_run is None and written_slas(self.day.scheduled)
+        return tuple(judge_slas(self.day, self.jobs)) if has_slas else ()
 
     @cached_property
     def expected(self) -> "Forecast | None":
@@ -146,7 +81,7 @@ class Run(Result):
         if self.plan.now or (self.start or 0) > LONGEST_DAY:
             return None
         try:
-            return forecast(with_earlier_runs(self.night, self.state))
+            return forecast(with_earlier_runs(self.day, self.state))
         except InputError:
             return None
 
@@ -202,18 +137,11 @@ class Run(Result):
         return answer | {"would_run": {step.job: self._step_json(step) for step in self.would_run}}
 
     def _job_json(self, name: str, job: JobRun) -> dict[str, Any]:
-        logs = (self.log(name, attempt.number) for attempt in job.attempts)
-        return {
-            "status": job.status,
-            "tries": len(job.attempts),
-            "start": job.start,
-            "end": job.end,
-            "reason": job.reason,
-            "attempts": [
-                attempt._asdict() | {"output": log and str(log)}
-                for attempt, log in zip(job.attempts, logs, strict=True)
-            ],
-        }
+        def described(attempt: Attempt) -> dict[str, Any]:
+            log = self.log(name, attempt.number)
+            return attempt._asdict() | {"output": log and str(log)}
+
+        return job.to_json() | {"attempts": [*map(described, job.attempts)]}
 
     def _step_json(self, step: RunStep) -> dict[str, Any]:
         return {

@@ -16,12 +16,12 @@ from restart_dask.runner.rules import JobStatus
 
 
 @lru_cache(maxsize=1)
-def with_earlier_runs(night: BatchDay, state: Path) -> BatchDay:
+def with_earlier_runs(day: BatchDay, state: Path) -> BatchDay:
     """The night, with the journal's earlier nights added to its history."""
     if not journals.recognises(state):
-        return night
-    own = journals.read(state, ReadContext()).history.before(night.date)
-    return replace(night, history=clean(History.joined([night.history, own]), night.batch)[0])
+        return day
+    own = journals.read(state, ReadContext()).history.before(day.date)
+    return replace(day, history=clean(History.joined([day.history, own]), day.batch)[0])
 
 
 def so_far(
@@ -32,11 +32,11 @@ def so_far(
     held: Collection[str] = (),
 ) -> BatchDay:
     """The night as of `now`, with these as its only tries and holds. Times are since the epoch."""
-    night, rows = with_earlier_runs(began.night, began.state), []
+    day, rows = with_earlier_runs(began.day, began.state), []
     bypassed: set[str] = set()
     for name in tries.keys() | settled.keys():
         step = began.plan.jobs[name]
-        marked = Try(step.instance_of, now, now, date=night.date, instance=step.instance)
+        marked = Try(step.instance_of, now, now, date=day.date, instance=step.instance)
         own = [
             marked._replace(
                 start=it.start, end=it.end, status=journals.AS_HISTORY[it.status], number=it.number
@@ -57,9 +57,9 @@ def so_far(
     start = {"start": None} if began.plan.now else {}
     changes = {
         name: {"hold": name in on_hold, **start, **({"set_runtime": 0} if name in bypassed else {})}
-        for name, job in night.batch.jobs.items()
+        for name, job in day.batch.jobs.items()
         if start or name in bypassed or job.hold != (name in on_hold)
     }
-    batch = night.batch.overlaid({"jobs": changes}) if changes else night.batch
-    history, _ = clean(History.joined([night.history.before(night.date), History.of(rows)]), batch)
-    return replace(night, batch=batch, history=history, as_of=now - night.day.opening)
+    batch = day.batch.overlaid({"jobs": changes}) if changes else day.batch
+    history, _ = clean(History.joined([day.history.before(day.date), History.of(rows)]), batch)
+    return replace(day, batch=batch, history=history, as_of=now - day.day.opening)

@@ -50,7 +50,7 @@ class RunAlerts:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Began):
             self._observer(event)
-            if written_slas(event.night.scheduled) or self._is_asked_for:
+            if written_slas(event.day.scheduled) or self._is_asked_for:
                 self._state = RunState(event)
                 self._thread = threading.Thread(target=self._follow, name="alerts")
                 self._thread.start()
@@ -76,7 +76,7 @@ class RunAlerts:
     def _look(self) -> None:
         while self._events:
             self._state.record(self._events.popleft())
-        now = dt.datetime.now(self._state.began.night.batch.clock.zone)
+        now = dt.datetime.now(self._state.began.day.batch.clock.zone)
         try:
             self._outbox.report(self._findings(now), now)
         except Exception:
@@ -112,7 +112,7 @@ class RunAlerts:
             cause=f"{job} ended as {state.statuses[job]}: {state.reasons[job]}.",
             advice="See its log with `status`, and then use `job rerun` or `job skip`.",
             time=now.isoformat(timespec="seconds"),
-            date=state.began.night.date.isoformat(),
+            date=state.began.day.date.isoformat(),
             job=job,
             jobs=(job,),
         )

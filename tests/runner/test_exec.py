@@ -206,7 +206,7 @@ def test_auto_learns_from_the_journal_of_its_own_job():
     with journals.writing(Path("state")) as journal:
         for day, seconds in enumerate(draws.tolist(), start=1):
             attempt = Attempt(1, "success", 86400.0 * day, 86400.0 * day + seconds, 0)
-            journal.record(journal.begin(None), "x", attempt, journals.JobSettings())
+            journal.record(journal.begin(None), "x", attempt)
         journal.commit()
     command = ["sh", "-c", first_try("sleep 600")]
     execution = execute(command, restart_after="auto", state="state", job="x")

@@ -80,6 +80,21 @@ def test_slots_start_times_and_any_hold_no_thread():
     assert float(lines("at")[0]) >= start - 1e-3
 
 
+def test_a_worker_gets_no_more_jobs_at_once_than_in_a_run(client, monkeypatch):
+    monkeypatch.setattr("restart_dask.runner.client.dispatcher.MOST_JOBS_ON_A_WORKER", 1)
+    jobs = {name: {"command": "mkdir slot && sleep 0.1 && rmdir slot"} for name in "abc"}
+    assert client.compute(to_delayed({"jobs": jobs})).result(60) == dict.fromkeys(jobs, "success")
+
+
+@pytest.mark.parametrize("scheduler", [None, "sync"])
+def test_a_job_gets_the_callers_environment_without_the_alerts_url(scheduler, monkeypatch):
+    monkeypatch.setenv("DASK_MINE", "kept")
+    monkeypatch.setenv("RESTART_DASK_NOTIFY", "secret")
+    job = {"command": 'echo "$DASK_MINE$RESTART_DASK_NOTIFY" > seen'}
+    to_delayed({"jobs": {"x": job}}).compute(scheduler=scheduler)
+    assert lines("seen") == ["kept"]
+
+
 def test_host_that_no_worker_serves_is_an_error(client):
     with pytest.raises(InputError, match="no worker serves the host 'mars'"):
         client.compute(to_delayed({"jobs": {"x": {"command": COUNT, "host": "mars"}}})).result()
@@ -91,18 +106,25 @@ def test_dasks_local_schedulers_are_refused_where_they_would_ignore_slots():
         to_delayed(batch).compute(scheduler="sync")
 
 
-def test_no_job_runs_twice_when_its_worker_dies():
+def test_no_job_runs_twice_when_its_worker_dies_and_a_new_worker_takes_the_rest():
     jobs = {
         "first": {"command": COUNT},
         "pay": PAYMENT | {"after": ["first"]},
         "last": {"command": COUNT, "after": ["pay"]},
+        "next": {"command": COUNT, "after": ["first"], "host": "db"},
     }
-    with local_cluster(1, dashboard=False) as client:
-        statuses = client.compute(to_delayed({"jobs": jobs}))
+    jobs["pay"]["host"] = "db"
+    with local_cluster(1, resources={"db": 1}, dashboard=False) as client:
+        statuses = client.compute(to_delayed({"jobs": jobs, "hosts": {"db": {"slots": 1}}}))
         until(lambda: pids("pay"))
         (worker,) = client.run(os.getpid).values()
         os.kill(worker, signal.SIGKILL)
-        assert statuses.result() == {"first": "success", "pay": "unknown", "last": "skipped"}
+        assert statuses.result(60) == {
+            "first": "success",
+            "pay": "unknown",
+            "last": "skipped",
+            "next": "success",
+        }
     assert ran("first") == ran("pay") == [1]
     assert alive("pay")
     Path("go").touch()

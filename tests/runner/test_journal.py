@@ -53,7 +53,7 @@ def test_a_series_of_dates_in_one_sitting_shows_no_waiting(monkeypatch, days, de
         for offset in days:
             entry = journal.begin(Batch().clock.day(today.date + dt.timedelta(offset)), now=True)
             attempt = Attempt(1, "success", today.opening + 40_000, today.opening + 40_005)
-            journal.record(entry, "x", attempt, journals.JobSettings())
+            journal.record(entry, "x", attempt)
         journal.commit()
     starts = journal_files.read(FILE, ReadContext()).history.start - today.opening
     assert starts.tolist() == [86_400 * offset or delay for offset in days]

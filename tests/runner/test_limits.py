@@ -9,7 +9,6 @@ from restart_dask import History, Try, run
 from restart_dask.formats.attempts import Attempt
 from restart_dask.runner.client.dispatcher import Dispatcher
 from restart_dask.runner.client.run_record import RunRecord
-from restart_dask.runner.journal import in_memory
 
 DATE = dt.date(2026, 1, 1)
 
@@ -36,8 +35,8 @@ def test_no_try_is_killed_where_that_would_lower_the_chance_of_an_sla():
 
 @pytest.mark.parametrize(("last_try", "keeps_limits"), [(50, True), (400, False)])
 def test_a_slow_last_retry_lifts_the_limits_of_later_instances(last_try, keeps_limits):
-    plan, journal = plan_of(repeat={"at": ["+1h"]}), in_memory()
-    record = RunRecord(journal, journal.begin(plan.day), plan)
+    plan = plan_of(repeat={"at": ["+1h"]})
+    record = RunRecord.in_memory(plan)
     limits = plan.jobs["x#1"].rules.policy.limits
     for number, limit in enumerate(limits, 1):
         record.add_try("x#1", Attempt(number, "restarted", 1, 1 + limit))

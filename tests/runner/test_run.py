@@ -321,7 +321,7 @@ def test_an_earlier_night_can_be_mended(run):
 def test_state_may_be_named_as_history_from_the_first_night(run):
     for date in ("2026-01-01", "2026-01-02"):
         result = run({"x": {"command": "true"}}, date=date, history=["./state"])
-    assert len(result.night.history) == 1
+    assert len(result.day.history) == 1
 
 
 def test_outcome_survives_the_loss_of_its_output(run):
@@ -356,7 +356,7 @@ def test_journal_is_history_for_forecasts_and_for_auto(run):
     assert tomorrow["jobs"]["x"]["end"] - tomorrow["jobs"]["x"]["start"] == pytest.approx(
         took, 0.01
     )
-    assert run(jobs, date=dt.date(2026, 3, 3), dry_run=True).night.history.runtime == [
+    assert run(jobs, date=dt.date(2026, 3, 3), dry_run=True).day.history.runtime == [
         pytest.approx(took, 0.01)
     ]
 

@@ -12,6 +12,9 @@ from restart_dask import InputError, Job, status, to_delayed
 from restart_dask import run as run_batch
 from restart_dask.formats import journal
 from restart_dask.formats.source import ReadContext
+from restart_dask.views.charts.slas import sla_row
+from restart_dask.views.dashboard import night
+from restart_dask.views.dashboard.state import RunState
 from tests.runner.rig import (
     COUNT,
     LEAVES_A_CHILD,
@@ -115,6 +118,21 @@ def test_the_summary_names_the_slas_that_are_broken_or_blocked(run):
         *(("report", "blocked", ["bad"]), ("slow", "met", []), ("slow", "broken", []))
     ]
     assert "1 SLA is broken: slow. 1 SLA is blocked by bad: report." in repr(result)
+
+
+def test_the_live_page_judges_slas_as_the_summary_does(run):
+    """A job that was marked a success ended when it was marked, not when its try failed."""
+    jobs = {"bad": {"command": "false", "sla": {"max_run": 0.2}}}
+    run(jobs)
+    time.sleep(0.2)
+    events = []
+    result = run(jobs, resume=True, mark={"bad": "success"}, observer=events.append)
+    state = RunState(events[0])
+    for event in events:
+        state.record(event)
+    (row,) = night.parts(state, None, is_last=True)[0].rows
+    assert result.slas[0].status == "broken"
+    assert row[1] == sla_row(result.plan.day, *result.slas[0][:2]).note
 
 
 def test_no_rerun_overlaps_what_a_failed_try_left_running(run):

@@ -1,12 +1,11 @@
 """Decide which jobs are due, record how each ended, and say why the others wait.
 
-It knows nothing of Dask or of workers, so `run`, a dry run and `to_delayed` all use it.
+This is the engine of `run`, of a dry run and of `to_delayed`. It makes no call to Dask.
 """
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from typing import NamedTuple
+from itertools import islice
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.model.units import format_duration
@@ -14,21 +13,19 @@ from restart_dask.restarting.policy import Policy
 from restart_dask.runner.client.ready_queue import ReadyQueue
 from restart_dask.runner.client.run_record import RunRecord
 from restart_dask.runner.journal import JobEntry, Launch
+from restart_dask.runner.outcomes import JobRun
+from restart_dask.runner.plan import RunStep
 from restart_dask.runner.progress import Settled, Waiting
 from restart_dask.runner.rules import JobStatus, LiveStatus, how_it_ended
-from restart_dask.runner.worker.identity import Placement
+from restart_dask.runner.worker.identity import Placement, WorkerIdentity
 from restart_dask.runner.worker.orders import Command, Order
 
 MOST_LOSSES = 5
 """A restartable job that is lost this often may be what kills the workers."""
-
-
-class JobStanding(NamedTuple):
-    status: LiveStatus
-    reason: str | None = None
-
-
-_TOO_LATE = JobStanding("skipped", "it is past the job's `until`")
+MOST_JOBS_ON_A_WORKER = 500
+"""Each costs the worker a thread and a file descriptor."""
+MOST_UNCLAIMED = 32
+"""For each worker, so that each claim is answered well before its supervisor gives up."""
 
 
 class Dispatcher:
@@ -38,7 +35,9 @@ class Dispatcher:
         """The running jobs that no worker can report on."""
         self._most_losses = most_losses
         self._losses_count_after = {job: len(record.tries(job)) for job in self.plan.jobs}
-        self._published: dict[int, JobStanding] = {}
+        self._published: dict[int, tuple[LiveStatus, str | None]] = {}
+        self._claimed: dict[str, set[str]] = defaultdict(set)
+        """The jobs that each worker has claimed, by its address."""
         self._lifted: set[str] = set()
         self.rebuild()
 
@@ -104,11 +103,28 @@ class Dispatcher:
     def is_due(self, node: int) -> bool:
         return node in self.due.get(self.plan.steps[node].placement, ())
 
-    def claim(self, node: int, launch_id: int, spool: str, machine: str) -> Launch:
-        """Give a node that is due to one supervisor. It is due no more, so no other can get it."""
+    def offered(self, workers: int) -> dict[Placement, list[int]]:
+        """The first nodes that are due: as many as should have a task on so many workers."""
+        room = MOST_JOBS_ON_A_WORKER * workers - len(self.record.launches)
+        count = max(min(MOST_UNCLAIMED * workers, room), 0)
+        return {where: [*islice(nodes, count)] for where, nodes in self.due.items() if nodes}
+
+    def may_run(self, placement: Placement, worker: WorkerIdentity) -> bool:
+        """Whether a worker serves such jobs, and has room for one more."""
+        self._claimed[worker.address] &= self.record.launches.keys()
+        has_room = len(self._claimed[worker.address]) < MOST_JOBS_ON_A_WORKER
+        return has_room and worker.serves(placement)
+
+    def claim(
+        self, node: int, worker: WorkerIdentity, launch_id: int, spool: str = ""
+    ) -> Launch | None:
+        """Grant a claim, or refuse it. The node is then due no more, so no other can get it."""
         step = self.plan.steps[node]
+        if not (self.is_due(node) and self.may_run(step.placement, worker)):
+            return None
         del self.due[step.placement][node]
-        return self.record.open(step.job, launch_id, spool, machine)
+        self._claimed[worker.address].add(step.job)
+        return self.record.open(step.job, launch_id, spool, worker.machine)
 
     def verdict(self, job: str) -> JobStatus | None:
         if (verdict := self.record.verdict(job)) or job in self.record.launches:
@@ -119,71 +135,92 @@ class Dispatcher:
         )
         return "unknown" if losses >= self._most_losses else None
 
-    def standing(self, node: int) -> JobStanding:
-        """How a job stands while the run is live."""
-        step, record = self.plan.steps[node], self.record
-        job, tries = step.job, record.tries_that_count(step.job)
-        if verdict := self.verdict(job):
-            return JobStanding(verdict, self._cause_of_verdict(job))
-        if launch := record.launches.get(job):
-            if job in self.out_of_reach:
-                return JobStanding("running", f"on {launch.machine}, which is out of reach")
-            if tries and tries[-1].is_failure and step.rules.retry_delay:
-                delay = format_duration(step.rules.retry_delay)
-                return JobStanding("waiting", f"waits {delay} to retry: {how_it_ended(tries[-1])}")
-            return JobStanding("running", f"on {launch.machine}")
-        if job in record.held:
-            return JobStanding("held", "waits for `job release`")
-        if (failure := self.queue.blocked.get(node)) is not None:
-            cause = self.plan.steps[failure].job
-            fate = "failed" if self.verdict(cause) == "failed" else "ended unseen"
-            return JobStanding("skipped", f"waits for {cause}, which {fate}")
-        awaited = step.placement if self.is_due(node) else self.queue.reason(node, time.time())
-        return JobStanding("waiting", f"waits for {awaited}")
-
-    def outcome(self, node: int) -> tuple[JobStatus, str | None]:
+    def outcome(self, node: int) -> JobRun:
         """How a job is left if the run ends now."""
-        job, (status, reason) = self.plan.steps[node].job, self.standing(node)
-        if status not in ("waiting", "held", "running"):
-            return status, reason
-        if launch := self.record.launches.get(job):
-            return "unknown", f"it may still be running on {launch.machine}"
-        if tries := self.record.tries_that_count(job):
-            return "unknown" if tries[-1].status == "lost" else "failed", how_it_ended(tries[-1])
-        return "skipped", "it is held" if status == "held" else "it has not had its turn"
+        record, job = self.record, self.plan.steps[node].job
+        status, reason = self._standing(node)
+        if status in ("waiting", "held", "running"):
+            status, reason = self._if_cut_short(job)
+        failure, opening = self.queue.blocked.get(node), self.plan.day.opening
+        return JobRun(
+            status,
+            reason,
+            tuple(attempt.since(opening) for attempt in record.tries(job)),
+            record.ended(job) - opening if record.verdict(job) else None,
+            None if failure is None else self.plan.steps[failure].job,
+        )
 
     def takes_place(self, node: int) -> bool:
         return node not in self.queue.dropped
+
+    def left_to_run(self) -> list[RunStep]:
+        """The jobs without a verdict that no failure blocks, in an order that would do."""
+        return [
+            step
+            for node, step in enumerate(self.plan.steps)
+            if step.job and self.takes_place(node) and node not in self.queue.blocked
+            if not self.verdict(step.job)
+        ]
 
     def publish(self, *, fresh: bool = True) -> None:
         """Tell the journal and the observer of each job that stands otherwise than before."""
         changed, self.queue.changed = self.queue.changed, set()
         for node in sorted(changed):
             if self.plan.steps[node].job:
-                self._publish(node, self.standing, fresh=fresh)
+                self._publish(node, *self._standing(node), fresh=fresh)
 
     def publish_outcomes(self) -> None:
         for node in self.plan.node.values():
-            self._publish(node, lambda it: JobStanding(*self.outcome(it)), fresh=False)
+            outcome = self.outcome(node)
+            self._publish(node, outcome.status, outcome.reason, fresh=False)
 
-    def _publish(self, node: int, how: Callable[[int], JobStanding], *, fresh: bool) -> None:
+    def _standing(self, node: int) -> tuple[LiveStatus, str | None]:
+        """A job's status while the run is live, and the reason for it."""
         step, record = self.plan.steps[node], self.record
-        standing = how(node) if self.takes_place(node) else _TOO_LATE
-        if standing == self._published.get(node):
+        job, tries = step.job, record.tries_that_count(step.job)
+        if not self.takes_place(node):
+            return "skipped", "it is past the job's `until`"
+        if verdict := self.verdict(job):
+            return verdict, self._cause_of_verdict(job)
+        if launch := record.launches.get(job):
+            if job in self.out_of_reach:
+                return "running", f"on {launch.machine}, which is out of reach"
+            if tries and tries[-1].is_failure and step.rules.retry_delay:
+                delay = format_duration(step.rules.retry_delay)
+                return "waiting", f"waits {delay} to retry: {how_it_ended(tries[-1])}"
+            return "running", f"on {launch.machine}"
+        if job in record.held:
+            return "held", "waits for `job release`"
+        if (failure := self.queue.blocked.get(node)) is not None:
+            cause = self.plan.steps[failure].job
+            fate = "failed" if self.verdict(cause) == "failed" else "ended unseen"
+            return "skipped", f"waits for {cause}, which {fate}"
+        awaited = step.placement if self.is_due(node) else self.queue.reason(node, time.time())
+        return "waiting", f"waits for {awaited}"
+
+    def _if_cut_short(self, job: str) -> tuple[JobStatus, str | None]:
+        if launch := self.record.launches.get(job):
+            return "unknown", f"it may still be running on {launch.machine}"
+        if tries := self.record.tries_that_count(job):
+            return "unknown" if tries[-1].status == "lost" else "failed", how_it_ended(tries[-1])
+        return "skipped", "it is held" if job in self.record.held else "it has not had its turn"
+
+    def _publish(self, node: int, status: LiveStatus, reason: str | None, *, fresh: bool) -> None:
+        step, record = self.plan.steps[node], self.record
+        if (status, reason) == self._published.get(node):
             return
-        self._published[node] = standing
-        status, reason = standing
-        if standing is _TOO_LATE:
+        self._published[node] = status, reason
+        if not self.takes_place(node):
             record.journal.drop_job(record.run, step.job)
-        else:
-            entry = JobEntry(step.job, step.instance_of, step.instance, status, reason)
-            record.journal.set_job(record.run, entry)
+            record.announce(Settled(step.job, "skipped", False, reason, time.time()))
+            return
+        entry = JobEntry(step.job, step.instance_of, step.instance, status, reason)
+        record.journal.set_job(record.run, entry)
         if status in ("waiting", "held"):
             record.announce(Waiting(step.job, status, reason or ""))
         elif status != "running":
-            is_done = standing is _TOO_LATE or record.verdict(step.job) in ("success", "skipped")
-            fresh &= standing is not _TOO_LATE
-            record.announce(Settled(step.job, status, fresh, reason, is_done))
+            at = record.ended(step.job) if record.verdict(step.job) else None
+            record.announce(Settled(step.job, status, fresh, reason, at))
 
     def _review(self, node: int) -> None:
         """A node that has had its turn has ended, is running, or is due."""

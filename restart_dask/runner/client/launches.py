@@ -15,7 +15,7 @@ a job over, and the dashboard, which shares the process, could hold up a renewal
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -48,8 +48,6 @@ class LiveLaunch:
     """An open launch."""
 
     launch: Launch
-    address: str | None
-    """Of the worker that claimed it, unless that was in an earlier session."""
     expires: float
     cursor: OutputCursor
     state: LaunchState | None = None
@@ -59,7 +57,6 @@ class LiveLaunch:
 class LaunchMonitor:
     def __init__(self, record: RunRecord, pool: WorkerPool, inbox: Inbox, spool: Spool) -> None:
         self.live: dict[int, LiveLaunch] = {}
-        self.load: Counter[str | None] = Counter()
         self.forgotten: set[int] = set()
         self.command: Literal["stop", "abort"] | None = None
         """What supervisors are told in place of a new lease."""
@@ -68,13 +65,12 @@ class LaunchMonitor:
         self._lease = math.inf if spool.root else LEASE
         self._to_forget: dict[str, set[int]] = defaultdict(set)
         for launch in record.launches.values():
-            self.follow(launch, None)
+            self.follow(launch)
 
-    def follow(self, launch: Launch, address: str | None) -> None:
+    def follow(self, launch: Launch) -> None:
         """Its supervisor gets a lease with the next poll."""
         cursor = OutputCursor(launch.first_try, 0)
-        self.live[launch.id] = LiveLaunch(launch, address, self._inbox.now + LEASE, cursor)
-        self.load[address] += 1
+        self.live[launch.id] = LiveLaunch(launch, self._inbox.now + LEASE, cursor)
 
     def forget(self, spool_identity: str, launch: int) -> None:
         """Have its supervisor stopped, if there still is one, and its files removed."""
@@ -101,7 +97,6 @@ class LaunchMonitor:
     def close(self, live: LiveLaunch) -> None:
         self._record.close(live.launch)
         del self.live[live.launch.id]
-        self.load[live.address] -= 1
         self.forget(live.launch.spool, live.launch.id)
 
     def poll(self) -> None:

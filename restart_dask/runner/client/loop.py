@@ -14,7 +14,7 @@ from restart_dask.model.errors import InputError, some_of
 from restart_dask.runner.client.actions import act
 from restart_dask.runner.client.dispatcher import Dispatcher
 from restart_dask.runner.client.launches import LEASE, LaunchMonitor, LiveLaunch
-from restart_dask.runner.client.tasks import MOST_JOBS_ON_A_WORKER, JobTasks
+from restart_dask.runner.client.tasks import JobTasks
 from restart_dask.runner.client.worker_pool import CALL_TIMEOUT, HEARTBEAT, Inbox, WorkerPool
 from restart_dask.runner.journal import MarkKind
 from restart_dask.runner.progress import Notice
@@ -134,16 +134,15 @@ class RunLoop:
         contact, monitor = self._pool.contacts.get(claim.address), self._monitor
         if not contact or not (reply := contact.reply) or claim.launch in monitor.live:
             return  # It is repeated until we know the worker, and may have crossed its grant.
-        if (
+        is_valid = (
             not self.stopped
             and claim.launch not in monitor.forgotten  # Its refusal may be on its way.
             and self._tasks.is_current(claim)
             and reply.spool_identity == claim.spool_identity
-            and reply.identity.serves(self._dispatcher.plan.steps[claim.node].placement)
-            and monitor.load[claim.address] < MOST_JOBS_ON_A_WORKER
-        ):
-            place = claim.spool_identity, reply.machine
-            monitor.follow(self._dispatcher.claim(claim.node, claim.launch, *place), claim.address)
+        )
+        request = claim.node, reply.identity, claim.launch, claim.spool_identity
+        if is_valid and (launch := self._dispatcher.claim(*request)):
+            monitor.follow(launch)
             self._tasks.note_granted(claim)
         else:
             monitor.forget(claim.spool_identity, claim.launch)

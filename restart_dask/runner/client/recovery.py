@@ -13,31 +13,30 @@ EARLY_START = 3600.0
 """Seconds before the opening, within which a run is early for that day, not late for the last."""
 
 
-def default_date(night: BatchDay) -> dt.date:
-    """The date of a new run for which none is given. `night` is the day that is open now."""
-    if night.batch.opens is None:
-        return night.date
-    coming = night.batch.clock.day(night.date + dt.timedelta(1))
-    elapsed = time.time() - night.day.opening
-    roots = [job for job in night.scheduled.jobs.values() if not job.after]
-    is_yet_to_start = roots and all(night.day.seconds(it.start or "+0") > elapsed for it in roots)
-    first = [
-        coming.seconds(job.start) for job in night.batch.on(coming.date).jobs.values() if job.start
-    ]
-    is_early = time.time() >= coming.opening + min((0, *first)) - EARLY_START
-    return coming.date if is_early and not is_yet_to_start else night.date
+def default_date(day: BatchDay) -> dt.date:
+    """The date of a new run for which none is given. `day` is the one that is open now."""
+    if day.batch.opens is None:
+        return day.date
+    today, coming = day.day, day.batch.clock.day(day.date + dt.timedelta(1))
+    elapsed = time.time() - today.opening
+    roots = [job for job in day.scheduled.jobs.values() if not job.after]
+    is_yet_to_start = roots and all(today.seconds(it.start or "+0") > elapsed for it in roots)
+    jobs = day.batch.on(coming.date).jobs.values()
+    first = min((0, *(coming.seconds(job.start) for job in jobs if job.start)))
+    is_early = time.time() >= coming.opening + first - EARLY_START
+    return coming.date if is_early and not is_yet_to_start else day.date
 
 
-def check_first_run(night: BatchDay) -> None:
+def check_first_run(day: BatchDay) -> None:
     """With no journal to go by, a day whose deadlines are long past was likely run elsewhere."""
-    batch, day = night.scheduled, night.day
-    deadlines = [day.seconds(sla.end_by) for sla in written_slas(batch) if sla.end_by]
-    coming = batch.clock.day(night.date + dt.timedelta(1))
-    halfway = (coming.opening - day.opening) / 2
-    if batch.opens and deadlines and time.time() - day.opening > max(halfway, *deadlines):
+    batch, today = day.scheduled, day.day
+    deadlines = [today.seconds(sla.end_by) for sla in written_slas(batch) if sla.end_by]
+    coming = batch.clock.day(day.date + dt.timedelta(1))
+    halfway = (coming.opening - today.opening) / 2
+    if batch.opens and deadlines and time.time() - today.opening > max(halfway, *deadlines):
         raise InputError(
-            f"the batch day that is open, {night.date}, is past all its deadlines: pass "
-            f"--date {coming.date} to wait for the next, or --date {night.date} to run it late"
+            f"the batch day that is open, {day.date}, is past all its deadlines: pass "
+            f"--date {coming.date} to wait for the next, or --date {day.date} to run it late"
         )
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from restart_dask.formats.attempts import Attempt
-from restart_dask.runner.journal import JobMark, JobSettings, Journal, Launch, MarkKind, RunEntry
+from restart_dask.runner.journal import JobMark, Journal, Launch, MarkKind, RunEntry, in_memory
 from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.progress import Event, Observer, Tried
 from restart_dask.runner.rules import JobStatus
@@ -41,6 +41,12 @@ class RunRecord:
         self._lingering: set[str] = set()
         for job in self.launches:
             self.note_lingering(job)
+
+    @classmethod
+    def in_memory(cls, plan: RunPlan) -> "RunRecord":
+        """Of a new run that reaches no file."""
+        journal = in_memory()
+        return cls(journal, journal.begin(plan.day), plan)
 
     def tries(self, job: str) -> tuple[Attempt, ...]:
         return tuple(self._tries.get(job, {}).values())
@@ -99,7 +105,7 @@ class RunRecord:
         known = self._tries[job].get(attempt.number)
         if known is None or (known.is_live and known != attempt):
             step = self.plan.jobs.get(job)
-            self.journal.record(self.run, job, attempt, step.settings if step else JobSettings())
+            self.journal.record(self.run, job, attempt, step.definition if step else None)
             self._tries[job][attempt.number] = attempt
             self.changed.add(job)
             self.announce(Tried(job, attempt, log=self.log(job, attempt.number)))

@@ -5,7 +5,6 @@ waits holds no thread. Dask chooses the worker. A task is restricted only to kee
 that do not serve its job, or that have stopped answering but are still in the cluster.
 """
 
-import itertools
 import math
 import os
 from collections import Counter
@@ -19,16 +18,12 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 from distributed import Client, Future, KilledWorker
 
-from restart_dask.runner.client.dispatcher import Dispatcher
+from restart_dask.runner.client.dispatcher import MOST_UNCLAIMED, Dispatcher
 from restart_dask.runner.client.worker_pool import Inbox, WorkerPool
 from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.worker.spool import Spool
 from restart_dask.runner.worker.task import Claim, JobCall, JobFailedError, listeners, run_job
 
-MOST_JOBS_ON_A_WORKER = 500
-"""Each costs the worker a thread and a file descriptor."""
-MOST_UNCLAIMED = 32
-"""For each worker, so that the client answers each claim well before its supervisor gives up."""
 MOST_ERRORS = 3
 """Before a job is claimed. A worker that cannot run it may take it until a poll has found out."""
 _RESUBMIT_AFTER = 1.0
@@ -104,10 +99,9 @@ class JobTasks:
             self._started.clear()
 
     def is_current(self, claim: Claim) -> bool:
-        """Whether it comes from the latest task of a job that is due."""
+        """Whether it comes from its job's latest task. An earlier one has a stale order."""
         submission = self._unclaimed.get(claim.node)
-        is_latest = submission is not None and submission.ticket == claim.ticket
-        return is_latest and self._dispatcher.is_due(claim.node)
+        return submission is not None and submission.ticket == claim.ticket
 
     def note_granted(self, claim: Claim) -> None:
         self._started[claim.node] = self._unclaimed.pop(claim.node)
@@ -120,12 +114,10 @@ class JobTasks:
             if self._edges(node):
                 self._started |= self._send({node: (_gate,)}, None)
         before, self._unclaimed = self._unclaimed, {}
-        workers = max(len(self._pool.in_reach()), 1)
-        room = MOST_JOBS_ON_A_WORKER * workers - len(self._dispatcher.record.launches)
-        count = max(min(MOST_UNCLAIMED * workers, room), 0) if starts else 0
-        for placement, nodes in self._dispatcher.due.items():
-            if nodes and (allowed := self._pool.restrictions(placement)) != []:
-                self._keep_submitted([*itertools.islice(nodes, count)], allowed, before)
+        offered = self._dispatcher.offered(max(len(self._pool.in_reach()), 1)) if starts else {}
+        for placement, nodes in offered.items():
+            if (allowed := self._pool.restrictions(placement)) != []:
+                self._keep_submitted(nodes, allowed, before)
 
     def _keep_submitted(
         self, nodes: list[int], allowed: list[str] | None, before: dict[int, Submission]

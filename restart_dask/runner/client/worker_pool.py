@@ -178,7 +178,7 @@ class WorkerPool:
         if reply := contact.reply:
             self.losses += 1
             contact.reply = None
-            self._announce(Workers(len(self.in_reach()), reply.machine))
+            self._announce(Workers(len(self.in_reach()), reply.identity.machine))
 
     async def _relay(self, address: str, request: PollRequest) -> object:
         return (await self._client.run(spool.poll, request, workers=[address]))[address]

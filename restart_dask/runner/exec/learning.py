@@ -26,7 +26,7 @@ def record(state: Path, job: str, attempts: Sequence[Attempt]) -> None:
     with _only_warning("the tries were not recorded"), journals.writing(state) as journal:
         entry = journal.begin(None)
         for attempt in attempts:
-            journal.record(entry, _storable(job), attempt, journals.JobSettings())
+            journal.record(entry, _storable(job), attempt)
         journal.set_finished(entry, finished=True)
         journal.commit()
 

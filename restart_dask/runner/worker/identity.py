@@ -1,9 +1,12 @@
 """Which jobs a worker may run."""
 
 import os
-from collections.abc import Iterable
+import socket
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from distributed import Worker
 
 HOSTS_VARIABLE = "RESTART_DASK_HOSTS"
 EVERY_HOST = "*"
@@ -25,12 +28,21 @@ class WorkerIdentity(NamedTuple):
     hosts: frozenset[str]
     account: tuple[str, ...]
     """The id of the user that it runs as, and that user's name."""
+    machine: str
+    address: str
 
     @classmethod
-    def of_this_process(cls, hosts: Iterable[str]) -> "WorkerIdentity":
-        """It serves these hosts, and those that its environment lists."""
-        listed = map(str.strip, os.environ.get(HOSTS_VARIABLE, "").split(","))
-        return cls(frozenset({*listed, *hosts}), own_account())
+    def here(cls, dask_worker: "Worker | None" = None) -> "WorkerIdentity":
+        """A worker serves the hosts in its environment, its resources and its own name.
+
+        Without a worker, this process serves every host.
+        """
+        hosts = {it.strip() for it in os.environ.get(HOSTS_VARIABLE, "").split(",")}
+        if dask_worker:
+            hosts |= {*dask_worker.state.total_resources, str(dask_worker.name)}
+        address = dask_worker.address if dask_worker else ""
+        own = frozenset(hosts if dask_worker else [EVERY_HOST])
+        return cls(own, own_account(), socket.gethostname(), address)
 
     def serves(self, placement: Placement) -> bool:
         host, user = placement

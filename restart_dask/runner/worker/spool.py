@@ -96,18 +96,10 @@ class PollRequest:
 class PollReply:
     worker: str
     """Its id, which a later worker at the same address does not share."""
-    machine: str
     identity: WorkerIdentity
     spool_identity: str
     clock: float
     reports: tuple[LaunchReport, ...]
-
-
-def identity_of(dask_worker: Worker) -> WorkerIdentity:
-    """A worker serves the hosts that it has as resources, and its own name."""
-    return WorkerIdentity.of_this_process(
-        [*dask_worker.state.total_resources, str(dask_worker.name)]
-    )
 
 
 def poll(request: PollRequest, dask_worker: Worker) -> PollReply | str:
@@ -117,11 +109,15 @@ def poll(request: PollRequest, dask_worker: Worker) -> PollReply | str:
         return f"it has restart-dask {__version__}, but the client has {request.version}"
     try:
         processes.require_linux()
-        return _reply(request, dask_worker)
+        spool_identity, reports = request.spool.identity(), reports_for(request)
     except InputError as error:
         return error.cause
     except OSError as error:
         return f"its spool cannot be used (see {SPOOL_VARIABLE}): {error}"
+    if request.clear:
+        shutil.rmtree(request.spool.folder, ignore_errors=True)
+    identity = WorkerIdentity.here(dask_worker)
+    return PollReply(dask_worker.id, identity, spool_identity, processes.lease_clock(), reports)
 
 
 def reports_for(request: PollRequest) -> tuple[LaunchReport, ...]:
@@ -133,14 +129,6 @@ def reports_for(request: PollRequest) -> tuple[LaunchReport, ...]:
         SupervisorFiles(folder, launch).remove()
     share = max(_OUTPUT_EACH_POLL // max(len(request.queries), 1), _LEAST_OUTPUT_EACH_LAUNCH)
     return tuple(_report(SupervisorFiles(folder, it.launch), it, share) for it in request.queries)
-
-
-def _reply(request: PollRequest, worker: Worker) -> PollReply:
-    spool_identity, reports = request.spool.identity(), reports_for(request)
-    if request.clear:
-        shutil.rmtree(request.spool.folder, ignore_errors=True)
-    machine, clock = socket.gethostname(), processes.lease_clock()
-    return PollReply(worker.id, machine, identity_of(worker), spool_identity, clock, reports)
 
 
 def _report(files: SupervisorFiles, query: LaunchQuery, share: int) -> LaunchReport:

@@ -7,11 +7,12 @@ nothing by itself: its supervisor first claims the launch, and the client grants
 import os
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import dask.config
-from distributed import get_worker, secede
+from distributed import Worker, get_worker, secede
 from distributed.metrics import context_meter
 
 from restart_dask.formats.attempts import Attempt
@@ -74,26 +75,41 @@ def run_job(call: JobCall, *_predecessors: object) -> None:
 
 
 def supervise(
-    order: Order,
-    streams: tuple[int, ...],
-    claim: Callable[[], None] = lambda: None,
+    order: Order, streams: tuple[int, ...], claim: Callable[[], None] = lambda: None
 ) -> list[Attempt]:
-    """Wait for a supervisor without holding one of the worker's threads."""
-    with supervised(order, streams, _job_environment()) as supervisor:
-        # Or the next task would inherit our metrics' callbacks, and so on down the queue.
-        with context_meter.clear_callbacks():
-            secede()
+    """Start a supervisor and wait for its tries, without holding one of the worker's threads."""
+    worker = current_worker()
+    with supervised(order, streams, _job_environment(worker)) as supervisor:
+        if worker:
+            free_thread()
         return supervisor.wait(claim)
 
 
-def _job_environment() -> dict[str, str]:
-    """The worker's, without its Dask settings and without what its nanny imposes on it."""
-    imposed = {}
-    if get_worker().nanny:
+def free_thread() -> None:
+    """Let the worker start another task, unless this one has done so already."""
+    # Or the next task would inherit our metrics' callbacks, and so on down the queue.
+    with context_meter.clear_callbacks(), suppress(KeyError):
+        secede()
+
+
+def current_worker() -> Worker | None:
+    """None on Dask's local schedulers."""
+    try:
+        return get_worker()
+    except ValueError:
+        return None
+
+
+def _job_environment(worker: Worker | None) -> dict[str, str]:
+    """This process's, without the alerts' secret URL and what only concerns a worker's process."""
+    imposed, hidden = {}, [NOTIFY_VARIABLE]
+    if worker and not worker.address.startswith("inproc://"):
+        hidden.append("DASK_")
+    if worker and worker.nanny:
         imposed = {"PYTHONHASHSEED": _NANNY_HASH_SEED}
         imposed |= dask.config.get("distributed.nanny.pre-spawn-environ")
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("DASK_", NOTIFY_VARIABLE)) and value != str(imposed.get(name, "\0"))
+        if not name.startswith((*hidden,)) and value != str(imposed.get(name, "\0"))
     }

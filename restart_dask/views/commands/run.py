@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from restart_dask.analysis.breaches import Kept
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
+from restart_dask.runner.outcomes import SlaOutcome
 from restart_dask.runner.plan import RunStep
-from restart_dask.runner.result import Run, SlaOutcome
+from restart_dask.runner.result import Run
 from restart_dask.views.charts.actual import ActualChart
 from restart_dask.views.charts.attempts import bars_of, graph_of, on_the_clock
 from restart_dask.views.charts.forecast import ForecastChart

@@ -1,8 +1,9 @@
 """How a run stands, for `status`, and what came of an operator's request, for `job`."""
 
 from restart_dask.model.errors import some_of
-from restart_dask.runner.control import JobReport, RunStatus
+from restart_dask.runner.control import RunStatus
 from restart_dask.runner.journal import JobRequest
+from restart_dask.runner.outcomes import JobRun
 from restart_dask.runner.rules import LiveStatus
 from restart_dask.views.document import Document, Listing, Table
 from restart_dask.views.words import clock_time
@@ -29,15 +30,14 @@ def document(status: RunStatus) -> Document:
     )
     jobs = sorted(status.jobs.items(), key=lambda it: _ORDER.index(it[1].status))
 
-    def row(name: str, job: JobReport) -> tuple[str, ...]:
-        times = (job.attempts[0].start, job.attempts[-1].end) if job.attempts else (None, None)
-        clock = ("" if time is None else clock_time(day, time) for time in times)
+    def row(name: str, job: JobRun) -> tuple[str, ...]:
+        clock = ("" if time is None else clock_time(day, time) for time in (job.start, job.end))
         return name, job.status, str(len(job.attempts) or ""), *clock, job.reason or ""
 
     logs = [
-        (name, [str(job.log)])
+        (name, [status.logs[name]])
         for name, job in jobs
-        if job.log and job.status in ("failed", "unknown", "running", "waiting")
+        if name in status.logs and job.status in ("failed", "unknown", "running", "waiting")
     ]
     requests = [
         (it.job, it.action, it.user, clock_time(day, it.made - day.opening), _fate(it))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from restart_dask.model.errors import some_of
 from restart_dask.runner.progress import Began, Ended, Event, Observer
+from restart_dask.runner.rules import LiveStatus
 from restart_dask.views.dashboard.publisher import Publisher
 from restart_dask.views.dashboard.state import RunState
 from restart_dask.views.document import Document, Fact, Facts, InReport, Part
@@ -30,7 +31,7 @@ class BatchPage:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Began):
-            title = f"{event.night.batch.name or 'The batch'} of {event.plan.day.date}"
+            title = f"{event.day.batch.name or 'The batch'} of {event.plan.day.date}"
             self._state = RunState(event)
             self._publisher = Publisher(event.client, "batch", title, self.document)
         self._events.append(event)
@@ -56,7 +57,7 @@ class BatchPage:
             remarks=[*remarks, *state.notices],
             parts=[InReport(lambda: [_facts(state, counts, is_last)]), *detail],
             question=f"Times are in {day.clock.zone.key}",
-            batch=state.began.night.batch.name,
+            batch=state.began.day.batch.name,
         )
 
     def _detail(self, is_last: bool) -> tuple[list[str], list[Part]]:
@@ -86,7 +87,7 @@ def _caveats(state: RunState) -> list[str]:
     return caveats
 
 
-def _facts(state: RunState, counts: Counter[str], is_last: bool) -> Facts:
+def _facts(state: RunState, counts: Counter[LiveStatus], is_last: bool) -> Facts:
     tries = [attempt.status for own in state.tries.values() for attempt in own]
     others = ", ".join(
         f"{counts[it]:,} {it}" for it in ("unknown", "held", "skipped") if counts[it]

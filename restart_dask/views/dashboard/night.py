@@ -4,22 +4,19 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import numpy as np
-
 from restart_dask.analysis.forecast import forecast
 from restart_dask.formats.attempts import Attempt
 from restart_dask.model.errors import InputError
-from restart_dask.model.instances import Instances
 from restart_dask.model.units import format_duration
+from restart_dask.runner.outcomes import judge_slas
 from restart_dask.runner.rules import JobStatus
 from restart_dask.runner.tonight import so_far
-from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.queues import UNFINISHED
-from restart_dask.schedule.slas import SlaConstraint, slas_of
+from restart_dask.schedule.slas import SlaConstraint
 from restart_dask.views.charts.actual import ActualChart
 from restart_dask.views.charts.attempts import bars_of, graph_of, on_the_clock
 from restart_dask.views.charts.forecast import ForecastChart
-from restart_dask.views.charts.gantt import Line, Span
+from restart_dask.views.charts.gantt import Line
 from restart_dask.views.charts.slas import SlaRow, sla_label, sla_row
 from restart_dask.views.commands.shared import night_chart, spans_of
 from restart_dask.views.dashboard.publisher import pause_after
@@ -85,8 +82,7 @@ class LiveForecast:
 def parts(state: RunState, expected: ForecastChart | None, *, is_last: bool) -> list[Part]:
     day, now, blocked = on_the_clock(state.began.plan.day), time.time(), state.blockers
     tries = {job: bars_of(own, day.opening, now) for job, own in state.tries.items()}
-    spans = {job: (own[0].start, own[-1].end) for job, own in tries.items()}
-    slas = sorted(_slas(state, spans, expected), key=lambda it: not it.at_risk)
+    slas = sorted(_slas(state, expected), key=lambda it: not it.at_risk)
     night = ActualChart(
         day=day,
         jobs={job: step.definition for job, step in state.began.plan.jobs.items()},
@@ -110,27 +106,17 @@ def parts(state: RunState, expected: ForecastChart | None, *, is_last: bool) -> 
     ]
 
 
-def _slas(
-    state: RunState, spans: Mapping[str, Span], expected: ForecastChart | None
-) -> Iterator[SlaRow]:
+def _slas(state: RunState, expected: ForecastChart | None) -> Iterator[SlaRow]:
     """What has happened counts before the forecast, which is some seconds old."""
-    night = state.began.night
-    day, names = night.day, [step.job for step in state.began.plan.steps]
-    times = Times(*np.array([spans.get(job, (np.nan, np.nan)) for job in names]).reshape(-1, 2).T)
+    day, jobs = state.began.plan.day, {job: state.job_run(job) for job in state.statuses}
     forecast_rows = {row.constraint[:3]: row for row in (expected.slas if expected else ())}
 
     def undecided(sla: SlaConstraint, note: str, *, at_risk: bool) -> SlaRow:
         return SlaRow(sla, sla_label(day, sla), -UNFINISHED, at_risk, note, note)
 
-    for sla in slas_of(night, Instances.of(night)):
-        jobs = [names[node] for node in sla.nodes.tolist()]
-        ran = any(job in spans for job in jobs)
-        blockers = [state.blockers[job] for job in jobs if job in state.blockers]
-        has_ended = all(state.statuses[job] == "success" for job in jobs)
-        if ran and (has_ended or sla.kind == "start_by"):
-            yield sla_row(day, sla, float(sla.late_by(times)))
-        elif has_ended:
-            yield undecided(sla, "marked as done", at_risk=False)
+    for sla, late_by, blockers in judge_slas(state.began.day, jobs):
+        if late_by is not None:
+            yield sla_row(day, sla, late_by)
         elif blockers:
             note = f"blocked by {blockers[0]} ({state.statuses[blockers[0]]})"
             yield undecided(sla, note, at_risk=True)

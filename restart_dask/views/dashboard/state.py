@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from restart_dask.formats.attempts import Attempt
+from restart_dask.runner.outcomes import JobRun
 from restart_dask.runner.progress import (
     Began,
     Ended,
@@ -16,7 +17,7 @@ from restart_dask.runner.progress import (
     Waiting,
     Workers,
 )
-from restart_dask.runner.rules import JobStatus
+from restart_dask.runner.rules import JobStatus, LiveStatus
 
 MOST_NOTICES = 3
 _NEEDS_AN_OPERATOR = ("failed", "unknown", "held")
@@ -28,9 +29,10 @@ class RunState:
         self.tries: dict[str, list[Attempt]] = {}
         self.settled: dict[str, JobStatus] = {}
         """A job that was skipped on purpose counts as a success here."""
-        self.statuses: dict[str, str] = dict.fromkeys(began.plan.jobs, "waiting")
+        self.statuses: dict[str, LiveStatus] = dict.fromkeys(began.plan.jobs, "waiting")
         self.reasons: dict[str, str] = {}
         """Why a job waits, or ended as it did."""
+        self._settled_at: dict[str, float | None] = {}
         self.logs: dict[str, str] = {}
         self.notices: deque[str] = deque(maxlen=MOST_NOTICES)
         self.stopped: str | None = None
@@ -44,6 +46,7 @@ class RunState:
         match event:
             case Waiting(job, status, reason):
                 self.settled.pop(job, None)
+                self._settled_at.pop(job, None)
                 self.statuses[job], self.reasons[job] = status, reason
             case Tried(job, attempt, log=log):
                 earlier = [it for it in self.tries.get(job, ()) if it.number != attempt.number]
@@ -52,15 +55,21 @@ class RunState:
                     self.statuses[job], self.reasons[job] = "running", ""
             case Settled(job, "skipped", fresh=False) if self.statuses[job] == "held":
                 pass  # The run has stopped, and the hold is still why the job did not run.
-            case Settled(job, outcome, reason=reason, is_done=is_done):
+            case Settled(job, outcome, reason=reason, is_done=is_done, at=at):
                 self.statuses[job], self.settled[job] = outcome, "success" if is_done else outcome
-                self.reasons[job] = reason or ""
+                self.reasons[job], self._settled_at[job] = reason or "", at
             case Workers(in_reach, lost):
                 self.has_workers, self.lost_worker = in_reach > 0, lost
             case Ended(stopped):
                 self.stopped = stopped
             case Notice(text):
                 self.notices.append(text)
+
+    def job_run(self, job: str) -> JobRun:
+        opening, at = self.began.plan.day.opening, self._settled_at.get(job)
+        attempts = tuple(it.since(opening) for it in self.tries.get(job, ()))
+        settled = at and at - opening
+        return JobRun(self.statuses[job], None, attempts, settled, self.blockers.get(job))
 
     @cached_property
     def blockers(self) -> dict[str, str]:
