@@ -5,8 +5,11 @@ allocates nothing need count no references to its arrays, which in a call for ea
 as much as the work.
 """
 
+# mypy: allow-untyped-calls
+
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -14,6 +17,10 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic
 
 _P = ParamSpec("_P")
@@ -22,22 +29,22 @@ _R = TypeVar("_R")
 
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Compile on first use and keep the result on disk."""
-    return _jit(function, cache=True, nogil=True)
+    return _cached(_jit(function, nogil=True))
 
 
 def lean(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Like `compiled`, for a kernel that neither allocates nor returns an array."""
-    return _jit(function, cache=True, nogil=True, _nrt=False)
+    return _cached(_jit(function, nogil=True, _nrt=False))
 
 
 def step(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """For a lean function that only kernels call. A Python wrapper would double its compiling."""
-    return _jit(function, no_cpython_wrapper=True, _nrt=False)
+    """For a lean function that only kernels call. It becomes machine code only as part of them."""
+    return _jit(function, **_STEP)
 
 
 def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """For a step so short that, as a call, it would spend half its time passing arrays."""
-    return _jit(function, no_cpython_wrapper=True, _nrt=False, forceinline=True)
+    return _jit(function, **_STEP, forceinline=True)
 
 
 def _count_trailing_zeros(_typing_context: Any, word: Any) -> Any:
@@ -46,6 +53,20 @@ def _count_trailing_zeros(_typing_context: Any, word: Any) -> Any:
 
 trailing_zeros = cast("Callable[[int], int]", intrinsic(_count_trailing_zeros))
 """For kernels: the place of the lowest bit that is set, in one instruction."""
+
+
+def _cast_bits(to: Any) -> Any:
+    def reinterpret(_typing_context: Any, value: Any) -> Any:
+        return to(value), lambda context, builder, _, args: builder.bitcast(
+            args[0], context.get_value_type(to)
+        )
+
+    return intrinsic(reinterpret)
+
+
+bits_of = cast("Callable[[float], int]", _cast_bits(numba.int64))
+float_of = cast("Callable[[int], float]", _cast_bits(numba.float64))
+"""For kernels: the same 64 bits, read as the other type."""
 
 wide = cast("Callable[[Any], int]", np.int64)
 """For kernels: widens an argument, since a step is compiled anew for each type of integer."""
@@ -56,13 +77,46 @@ index = cast("Callable[[Any], int]", np.uint64)
 
 def _jit(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        kernel = numba.njit(function, **options)
-    except RuntimeError:
-        # Neither the package's folder nor the user's cache can be written.
-        options["cache"] = False
-        kernel = numba.njit(function, **options)
-    return cast("Callable[_P, _R]", kernel)
+    return cast("Callable[_P, _R]", numba.njit(function, **options))
+
+
+def _cached(kernel: Callable[_P, _R]) -> Callable[_P, _R]:
+    # It raises if neither the package's folder nor the user's cache can be written.
+    with suppress(RuntimeError):
+        vars(kernel)["_cache"] = _QuickCache(vars(kernel)["py_func"])
+    return kernel
+
+
+class _QuickCache(FunctionCache):
+    """Loads a kernel without first importing the rest of the compiler, and SciPy's BLAS with it."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+class _StepLibrary(JITCodeLibrary):
+    """Numba would optimise and assemble each step by itself, and then again in each caller."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "available_externally"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
+
+
+class _StepCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _StepLibrary(self.state.targetctx.codegen(), "step")
+        return super().define_pipelines()
+
+
+_STEP = {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": _StepCompiler}
 
 
 class _FirstUse(event.Listener):

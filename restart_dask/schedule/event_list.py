@@ -1,8 +1,8 @@
 """The event list of the discrete-event simulation: a tournament tree.
 
-Each key is an integer: a time, with its leaf's number in the lowest bits. So the tree is kept up
-without a branch, unlike a binary heap. Times that differ only in those bits, which is by
-less than a microsecond in a night of 10,000 jobs, are one instant.
+Each key is a time whose lowest bits are replaced by its leaf's number. So the tree is kept up
+without a branch, unlike a binary heap. Times that differ only in those bits, which is by less than
+a microsecond in a night of 10,000 jobs, are one instant.
 """
 
 from typing import NamedTuple
@@ -10,24 +10,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import index, inlined, wide
+from restart_dask.model.compiled import bits_of, float_of, index, inlined, wide
+from restart_dask.model.graph import Floats
 
-_NO_EVENT = np.iinfo(np.int64).max
+_LARGEST, _SMALLEST = 1e300, 1e-300
+"""They stand in for infinity and zero, whose bits could not hold a leaf's number."""
 
 
 class EventTree(NamedTuple):
-    keys: NDArray[np.int64]
-    event_at: NDArray[np.int64]
-    """For each leaf."""
-    spare_leaves: NDArray[np.uint32]
-    """Those from `Agenda.events` on are free."""
+    keys: Floats
+    leaves: NDArray[np.void]
+    """Each one's `event`. From `Agenda.events` on, the column `spare` lists the free leaves."""
 
     @classmethod
     def of(cls, most_events: int) -> "EventTree":
-        leaves = 1 << most_events.bit_length()
-        return cls(
-            np.full(2 * leaves, _NO_EVENT), np.empty(leaves, np.int64), np.empty(leaves, np.uint32)
-        )
+        leaves = np.zeros(1 << most_events.bit_length(), [("event", "u4"), ("spare", "u4")])
+        leaves["spare"] = np.arange(len(leaves))
+        return cls(np.full(2 * len(leaves), np.inf), leaves)
 
 
 class Agenda(NamedTuple):
@@ -36,46 +35,52 @@ class Agenda(NamedTuple):
     events: int
     root: int
     """Of the part of the tree that has been needed so far."""
+    next_key: float
+    last_key: float
+    """That of the event which was last taken out."""
 
 
 @inlined
-def empty_agenda(tree: EventTree, most_events: int) -> Agenda:
-    for leaf in range(most_events):
-        tree.spare_leaves[leaf] = leaf
-    return Agenda(wide(0), len(tree.event_at))
+def empty_agenda(tree: EventTree) -> Agenda:
+    return Agenda(wide(0), len(tree.leaves), np.inf, -_LARGEST)
 
 
 @inlined
-def next_instant(tree: EventTree, agenda: Agenda) -> int:
-    """A number that is the same for all events of one instant."""
-    return wide(tree.keys[index(agenda.root)] | (len(tree.event_at) - 1))
+def has_more_at_this_instant(tree: EventTree, agenda: Agenda) -> bool:
+    return (bits_of(agenda.next_key) ^ bits_of(agenda.last_key)) & -len(tree.leaves) == 0
 
 
 @inlined
 def schedule(tree: EventTree, agenda: Agenda, time: float, event: int) -> Agenda:
-    bits, leaves = wide(np.float64(time + 0.0).view(np.int64)), len(tree.event_at)
-    in_order, leaf = bits ^ ((bits >> 63) & _NO_EVENT), tree.spare_leaves[index(agenda.events)]
-    tree.event_at[leaf] = event
-    root = agenda.root >> wide(agenda.events * agenda.root >= leaves)
-    _replay(tree.keys, leaves + leaf, root, (in_order & -leaves) | leaf)
-    return Agenda(agenda.events + 1, root)
+    leaves, leaf = len(tree.leaves), tree.leaves[index(agenda.events)].spare
+    tree.leaves[leaf].event = event
+    root = agenda.root >> (agenda.events * agenda.root >= leaves)
+    key = float_of(bits_of(max(min(_LARGEST, time + _SMALLEST), -_LARGEST)) & -leaves | leaf)
+    _replay(tree.keys, leaves + leaf, root, key)
+    return Agenda(agenda.events + 1, root, min(agenda.next_key, key), agenda.last_key)
 
 
 @inlined
 def next_event(tree: EventTree, agenda: Agenda) -> tuple[int, Agenda]:
-    leaves = len(tree.event_at)
-    leaf = tree.spare_leaves[index(agenda.events - 1)] = tree.keys[index(agenda.root)] & (
-        leaves - 1
-    )
-    _replay(tree.keys, leaves + leaf, agenda.root, wide(_NO_EVENT))
-    return tree.event_at[index(leaf)], Agenda(agenda.events - 1, agenda.root)
+    leaves, left = len(tree.leaves), agenda.events - 1
+    leaf = tree.leaves[index(left)].spare = bits_of(agenda.next_key) & (leaves - 1)
+    key = _replay(tree.keys, leaves + leaf, agenda.root, np.inf)
+    return tree.leaves[index(leaf)].event, Agenda(left, agenda.root, key, agenda.next_key)
 
 
 @inlined
-def _replay(keys: NDArray[np.int64], place: int, root: int, key: int) -> None:
-    """Put a key at a leaf, and settle the matches from there to the root."""
+def reset(tree: EventTree, agenda: Agenda) -> None:
+    """Put the leaves back in order, so that no night's ties depend on the night before."""
+    for leaf in range(len(tree.leaves) // agenda.root):
+        tree.leaves[leaf].spare = leaf
+
+
+@inlined
+def _replay(keys: Floats, place: int, root: int, key: float) -> float:
+    """Put a key at a leaf, and settle the matches from there to the root. Return the winner."""
     keys[index(place)] = key
     while place > root:
         key = min(key, keys[index(place ^ 1)])
         place >>= 1
         keys[index(place)] = key
+    return key
