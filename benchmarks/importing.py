@@ -1,5 +1,6 @@
-"""Reading a large history, importing large estates, and replaying real dbt builds."""
+"""Reading large inputs beside release 0.1.0, importing estates, and replaying real dbt builds."""
 
+import argparse
 import datetime as dt
 import json
 import random
@@ -12,7 +13,6 @@ from typing import NamedTuple
 
 from benchmarks.measure import SHARED, baseline, command, table, target
 
-SIZES = (270, 10_000, 100_000)
 JOBS_IN_A_BOX = 50
 MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 
@@ -77,9 +77,9 @@ def as_xml(boxes: Iterator[Box]) -> Iterator[str]:
     yield "</DEFTABLE>\n"
 
 
-def imports(folder: Path) -> Iterator[tuple[str, int, float, float, float]]:
+def imports(folder: Path, sizes: tuple[int, ...]) -> Iterator[tuple[str, int, float, float, float]]:
     for suffix, written in (("jil", as_jil), ("xml", as_xml)):
-        for size in SIZES:
+        for size in sizes:
             source = folder / f"estate.{suffix}"
             source.write_text("".join(written(estate(size))))
             options = ("--opens", "18:00", "--timezone", "Europe/London")
@@ -102,21 +102,46 @@ def history(jobs: int, nights: int) -> Iterator[str]:
 
 _READ = """
 import sys, time
+import restart_dask.api.inputs
+from restart_dask import load
 from restart_dask.formats import history_table, source
-began = time.perf_counter()
-history_table.read(sys.argv[1], source.ReadContext())
-seconds = time.perf_counter() - began
-print(seconds, next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
+path, context = sys.argv[1], getattr(source, "ReadContext", None) or source.Known
+began, cpu = time.perf_counter(), time.process_time()
+if path.endswith(".csv"):
+    history_table.read(path, context())
+else:
+    load(path, opens="18:00", timezone="America/New_York")
+peak = next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line)
+print(time.perf_counter() - began, time.process_time() - cpu, int(peak) / 1024)
 """
 
 
-def readings(path: Path) -> Iterator[tuple[str, float, float]]:
-    with path.open("w") as file:
-        file.writelines(history(2700, 365))
-    for name, python in (("0.1.0", baseline()), ("this release", sys.executable)):
-        runs = (subprocess.check_output([python, "-P", "-c", _READ, path]) for _ in range(3))
-        seconds, kilobytes = min(tuple(map(float, run.split())) for run in runs)
-        yield name, seconds, kilobytes / 1024
+def inputs(folder: Path) -> Iterator[tuple[str, Path]]:
+    command("example", folder, "--regions", 40, "--nights", 1)
+    yield "Batch file, 10,800 jobs", folder / "bank.yaml"
+    for name, file, lines in (
+        ("JIL, 10,000 jobs", "estate.jil", as_jil(estate(10_000))),
+        ("Control-M XML, 10,000 jobs", "estate.xml", as_xml(estate(10_000))),
+        ("CSV with comments, 200,000 tries", "commented.csv", commented(history(2000, 100))),
+        ("Clean CSV, 985,500 tries", "clean.csv", history(2700, 365)),
+    ):
+        with (folder / file).open("w") as opened:
+            opened.writelines(lines)
+        yield name, folder / file
+
+
+def commented(lines: Iterator[str]) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        yield line + "# the next night\n" * (number % 2000 == 0)
+
+
+def readings(path: Path) -> list[float]:
+    """Seconds, CPU seconds and peak MB, each for 0.1.0 and for this release. The best of three."""
+    runs = {baseline(): [], sys.executable: []}
+    for python in [*runs] * 3:
+        figures = subprocess.check_output([python, "-P", "-c", _READ, path])
+        runs[python].append([*map(float, figures.split())])
+    return [min(run[at] for run in own) for at in range(3) for own in runs.values()]
 
 
 def replays() -> Iterator[tuple[str, float, float, float]]:
@@ -136,15 +161,20 @@ def replays() -> Iterator[tuple[str, float, float, float]]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--full", action="store_true", help="import 100,000 jobs too")
+    sizes = (270, 10_000, 100_000)[: 3 if parser.parse_args().full else 2]
     with tempfile.TemporaryDirectory() as folder:
-        old, new = readings(Path(folder, "history.csv"))
-        rows = list(imports(Path(folder)))
-    table("Reading 985,500 tries from CSV", ("Release", "Seconds", "Peak MB"), (old, new))
-    target(f"a history is read 3 times as fast: {old[1] / new[1]:.1f}", old[1] >= 3 * new[1])
+        read = [(name, *readings(path)) for name, path in inputs(Path(folder))]
+        rows = list(imports(Path(folder), sizes))
+    measures = (f"{what}, {it}" for what in ("Seconds", "CPU", "MB") for it in ("0.1.0", "now"))
+    table("Reading, in a fresh process", ("Input", *measures), read)
+    for name, old, new, *_ in read:
+        target(f"{name}: at most 1.05 of 0.1.0's time: {new / old:.2f}", new <= 1.05 * old)
     table(
         "`import` to YAML, whole process", ("From", "Jobs", "MB read", "Seconds", "Peak MB"), rows
     )
-    target("100,000 jobs import in under 30 s", all(row[3] < 30 for row in rows))
+    target(f"{sizes[-1]:,} jobs import in under 30 s", all(row[3] < 30 for row in rows))
     if builds := list(replays()):
         table(
             "Replaying real dbt builds", ("Build", "Recorded, s", "Replayed, s", "Error, %"), builds

@@ -32,6 +32,12 @@ def read_text(path: Path | str, limit: int = LARGEST_TEXT) -> str:
         return as_utf8(Path(path).read_bytes()).decode()
 
 
+def first_bytes(path: Path | str) -> bytes:
+    """As many as it takes to recognise a file, or to find a table's header."""
+    with Path(path).open("rb") as file:
+        return file.read(2**18)
+
+
 def check_size(size: int, limit: int) -> None:
     if size > limit:
         raise InputError(f"the file is larger than the limit of {limit // 2**20:,} MiB")

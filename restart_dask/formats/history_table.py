@@ -2,6 +2,7 @@
 
 import csv
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from restart_dask.formats.files import write_text
 from restart_dask.formats.source import ReadContext, Source
 from restart_dask.formats.tables import tries
-from restart_dask.formats.tables.cells import Coded
+from restart_dask.formats.tables.cells import Categorical
 from restart_dask.formats.tables.headers import (
     END,
     JOB,
@@ -20,15 +21,14 @@ from restart_dask.formats.tables.headers import (
     TRY,
     Layout,
     is_titled,
-    position_of,
     quoted,
 )
 from restart_dask.formats.tables.statuses import UNSTATED
 from restart_dask.formats.tables.table import FORMULA, SourceTable, read_table
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.grouping import grouped
 from restart_dask.model.history import History, Status
-from restart_dask.model.notes import Note
 from restart_dask.model.units import LONGEST_DURATION
 
 LAYOUT = Layout(
@@ -36,14 +36,14 @@ LAYOUT = Layout(
     {
         "job": JOB,
         "date": ("batch date", "business date", "order date", "odate", "run date", "night"),
-        "start": START,
+        "start": (*START, "startime"),
         "end": END,
         "runtime": RUNTIME,
         "status": STATUS,
         "try": TRY,
         "workload": (),
         "cpus": ("cores",),
-        "host": ("hostname", "machine"),
+        "host": ("hostname", "machine", "run machine"),
         "run": (),
         "instance": (),
         "retries_left": (),
@@ -59,6 +59,8 @@ _KINDS = (
     *("environment", "env", "metric", "metric name", "step", "step id", "step name", "endpoint"),
 )
 """Rows of one name that differ in such a column are not runs of one job."""
+_AUTOSYS_STATUSES = dict.fromkeys(map(str, range(20)), "skipped")
+_AUTOSYS_STATUSES |= {"4": "success", "5": "failed", "6": "killed"}
 
 
 def read(path: str | Path, context: ReadContext) -> Source:
@@ -66,14 +68,18 @@ def read(path: str | Path, context: ReadContext) -> Source:
 
 
 def from_table(table: SourceTable) -> Source:
-    table, status = tries.tried(table)
+    # Only in a copy of `ujo_job_runs` is a numbered status known to be one of AutoSys.
+    has_run_num = any(is_titled(title, "run num") for title in table.unused.values())
+    if has_run_num and "try" in table and table.header("status").casefold() == "status":
+        table.context = replace(table.context, statuses=_AUTOSYS_STATUSES | table.context.statuses)
+    status = tries.tried(table)
     job_names, job = _jobs(table)
     date = _dates(table)
-    start, end, runtime, from_span, disagree, notes = _times(table, date, job)
+    start, end, runtime, from_span, disagree = _times(table, date, job)
     unended = np.isnan(runtime) & ~np.isnan(start)
     status[(status == UNSTATED) & unended] = Status.RUNNING
     status[status == UNSTATED] = Status.SUCCESS
-    status, cut_off = tries.with_cut_offs(table, runtime, status, job)
+    tries.mark_cut_offs(table, runtime, status, job)
     if np.isnan(start).any() or np.isnan(end).any():
         start = np.where(np.isnan(start), end - runtime, start)
         end = np.where(np.isnan(end), start + runtime, end)
@@ -95,10 +101,7 @@ def from_table(table: SourceTable) -> Source:
         host,
         run_names,
         run,
-        # Elsewhere than in our own files, an instance may be a machine.
-        _counts(table, "instance", 0)
-        if _is_count(table.texts("instance"))
-        else np.array(0, np.int32),
+        _counts(table, "instance", 0),
         _counts(table, "retries_left", -1),
     )
     is_undated = np.isnat(date) & np.isnan(start)
@@ -110,14 +113,11 @@ def from_table(table: SourceTable) -> Source:
     kept = ~(not_run | untimed)
     _check(table, history, kept, from_span=from_span)
     disagreement = f"timed by start and end, which disagree with '{table.header('runtime')}'"
-    notes += (
-        *table.note("skipped", not_run, "for a job that did not run"),
-        *table.note("skipped", untimed, "without a run time"),
-        *table.note("assumed", disagree & kept, disagreement),
-        *cut_off,
-    )
+    table.note("skipped", not_run, "for a job that did not run")
+    table.note("skipped", untimed, "without a run time")
+    table.note("assumed", disagree & kept, disagreement)
     history = history if kept.all() else history.select(kept)
-    return Source(history=history, notes=(*table.notes, *notes), name=table.file)
+    return Source(history=history, notes=tuple(table.notes), name=table.file)
 
 
 def _dates(table: SourceTable) -> NDArray[np.datetime64]:
@@ -131,36 +131,31 @@ def _dates(table: SourceTable) -> NDArray[np.datetime64]:
 
 def _times(
     table: SourceTable, date: NDArray[np.datetime64], job: Indices
-) -> tuple[Floats, Floats, Floats, Flags, Flags, tuple[Note, ...]]:
+) -> tuple[Floats, Floats, Floats, Flags, Flags]:
     """Starts, ends and run times; where the first two gave the third, and overruled its column."""
     stated = tries.stated_runtimes(table)
-    start, end, notes = tries.times(table, date, stated, job)
+    start, end = tries.times(table, date, stated, job)
     runtime = np.round(end - start, 6)
     disagree = np.abs(runtime - stated) > _ROUNDING
     from_span = disagree | np.isnan(stated)
     np.copyto(runtime, stated, where=~from_span)
-    return start, end, runtime, from_span, disagree, notes
+    return start, end, runtime, from_span, disagree
 
 
-def _jobs(table: SourceTable) -> Coded:
+def _jobs(table: SourceTable) -> Categorical:
     """Each row's job: ``dag.task`` or ``FOLDER/JOB`` where the batch has that name."""
-    jobs, header = table.texts("job"), table.cells.header
-    chosen = {position_of(title, header) for title in table.context.where}
+    jobs = table.texts("job")
     for at, title in table.unused.items():
         if is_titled(title, *_KINDS):
-            jobs = _qualified(table, jobs, at, may_pool=at in chosen)
+            jobs = _qualified(table, jobs, at, may_pool=at in table.filtered_by)
     return jobs
 
 
-def _qualified(table: SourceTable, jobs: Coded, at: int, *, may_pool: bool) -> Coded:
+def _qualified(table: SourceTable, jobs: Categorical, at: int, *, may_pool: bool) -> Categorical:
     (pairs, codes), known = jobs.paired(table.column(at)), table.context.jobs
-    names = [
-        next(filter(known.__contains__, (f"{kind}.{job}", f"{kind}/{job}")), job)
-        for job, kind in pairs
-    ]
-    kinds_of: dict[str, list[str]] = {}
-    for name, (_, kind) in zip(names, pairs, strict=True):
-        kinds_of.setdefault(name, []).append(kind)
+    spellings = ((f"{kind}.{job}", f"{kind}/{job}", job) for job, kind in pairs)
+    names = [next(filter(known.__contains__, each), each[-1]) for each in spellings]
+    kinds_of = grouped(zip(names, (kind for _, kind in pairs), strict=True))
     for name, own in kinds_of.items():
         if len(own) > 1 and not may_pool and (name in known or not known):
             title = table.cells.header.titles[at]
@@ -169,12 +164,7 @@ def _qualified(table: SourceTable, jobs: Coded, at: int, *, may_pool: bool) -> C
                 f"choose with --where '{title}={own[0]}', once for each that is this job",
                 file=table.file,
             )
-    code = {name: number for number, name in enumerate(kinds_of)}
-    return Coded(tuple(code), np.array([code[name] for name in names], np.int32)[codes])
-
-
-def _is_count(column: Coded) -> bool:
-    return all(value.isdecimal() or not value for value in column.values)
+    return Categorical.of(names, codes)
 
 
 def _check(table: SourceTable, history: History, kept: Flags, *, from_span: Flags) -> None:
@@ -189,7 +179,9 @@ def _check(table: SourceTable, history: History, kept: Flags, *, from_span: Flag
 
 
 def _counts(table: SourceTable, name: str, unstated: int) -> Indices:
-    if name not in table:
+    # Elsewhere than in our own files, an instance may be a machine.
+    is_text = name == "instance" and not "".join(table.texts(name).values).isdecimal()
+    if name not in table or is_text:
         return np.array(unstated, np.int32)
     counts = table.numbers(name)
     table.refuse(

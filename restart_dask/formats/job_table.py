@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from restart_dask.formats.autosys import job_runs
+from restart_dask.formats import history_table
 from restart_dask.formats.files import reporting
 from restart_dask.formats.readers import head_of
 from restart_dask.formats.source import Place, ReadContext, Source
-from restart_dask.formats.tables.headers import JOB, RUNTIME, Layout, TextRow, find_header
+from restart_dask.formats.tables.headers import JOB, RUNTIME, HeaderSearch, Layout, TextRow
 from restart_dask.formats.tables.table import SourceTable, read_table
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.notes import Note
@@ -44,7 +44,7 @@ LAYOUT = Layout(
 )  # fmt: skip
 
 _WITHOUT_DEPENDENCIES = replace(LAYOUT, needs=(("job", "runtime"), ("job", "end_by")))
-_PAST_RUNS = replace(job_runs.LAYOUT, needs=job_runs.LAYOUT.needs[:2])
+_PAST_RUNS = replace(history_table.LAYOUT, needs=history_table.LAYOUT.needs[:2])
 
 _DURATIONS = ("runtime", "max_run", "min_run")
 _NUMBERS = ("priority", "cpus", "retries")
@@ -66,13 +66,13 @@ def recognises(path: Path, context: ReadContext) -> bool:
     rows = [TextRow(number, re.split(r"[,;\t|]", line)) for number, line in enumerate(lines, 1)]
     named = {name: title for name, title in context.columns.items() if name in ("job", "after")}
     with reporting(path):
-        return find_header(rows, [LAYOUT], named) is not None
+        return HeaderSearch([LAYOUT], named).find(rows) is not None
 
 
 def read(path: str, context: ReadContext) -> Source:
     """A table of past runs may stand among the definitions too."""
     table = read_table(path, context, LAYOUT, _PAST_RUNS, _WITHOUT_DEPENDENCIES)
-    return job_runs.from_table(table) if table.layout is _PAST_RUNS else _from_table(table)
+    return history_table.from_table(table) if table.layout is _PAST_RUNS else _from_table(table)
 
 
 def _from_table(table: SourceTable) -> Source:
@@ -92,11 +92,10 @@ def _from_table(table: SourceTable) -> Source:
     except InputError as error:
         error.line = places[str(error.keys[1])].line
         raise
-    unused = (
-        f"{table.file}: the columns {some_of(table.unused.values())} are not read; see --column"
-    )
-    notes = (Note("skipped", unused, table.file),) if table.unused else ()
-    return Source(overlay, notes=(*table.notes, *notes), places=places)
+    if unused := some_of(table.unused.values()):
+        text = f"{table.file}: the columns {unused} are not read; see --column"
+        table.notes.append(Note("skipped", text, table.file))
+    return Source(overlay, notes=tuple(table.notes), places=places)
 
 
 def _values(table: SourceTable, column: str) -> list[Any]:

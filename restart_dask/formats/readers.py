@@ -12,12 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from restart_dask.formats import journal
-from restart_dask.formats.files import as_utf8, reporting
+from restart_dask.formats.files import as_utf8, first_bytes, reporting
 from restart_dask.formats.locations import is_url, shown
 from restart_dask.formats.source import ReadContext, Source
 
-_HEAD = 2**18
-"""The bytes by which a file is recognised."""
 _SQLITE = b"SQLite format 3\0"
 _BINARY_TABLES = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
@@ -134,7 +132,7 @@ AUTOSYS = Reader(
 TABLE = Reader(
     name="table",
     module="job_table",
-    history_module="autosys.job_runs",
+    history_module="history_table",
     recognises=lambda head: (
         head.raw.startswith(_BINARY_TABLES) or head.has(r'\A\s*(?:\[\s*[-{"\d]|{.*}\s*\n{)')
     ),
@@ -180,7 +178,6 @@ def reader_by_name(path: Path) -> Reader | None:
 
 
 def head_of(path: Path | str) -> Head:
-    with Path(path).open("rb") as file:
-        raw = file.read(_HEAD)
+    raw = first_bytes(path)
     is_binary = raw.startswith((_SQLITE, *_BINARY_TABLES))
     return Head(Path(path), raw, "" if is_binary else as_utf8(raw).decode())

@@ -9,7 +9,7 @@ import numpy as np
 
 from restart_dask.formats.source import ReadContext
 from restart_dask.formats.tables import tries
-from restart_dask.formats.tables.cells import Coded
+from restart_dask.formats.tables.cells import Categorical
 from restart_dask.formats.tables.headers import (
     END,
     JOB,
@@ -19,16 +19,14 @@ from restart_dask.formats.tables.headers import (
     TRY,
     Layout,
     mentions,
-    position_of,
     quoted,
 )
 from restart_dask.formats.tables.kinds import check_one_kind
-from restart_dask.formats.tables.statuses import UNSTATED, timed_out
+from restart_dask.formats.tables.statuses import UNSTATED, Statuses, heaped_at_the_top, timed_out
 from restart_dask.formats.tables.table import SourceTable, read_table
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import Status
-from restart_dask.model.notes import Note
 from restart_dask.model.sample import Sample
 from restart_dask.model.units import LONGEST_DURATION
 
@@ -40,21 +38,12 @@ _FEWEST_BUCKETS = 5
 """So many run times do not rise in equal steps by chance."""
 
 _OTHERS = {"status": STATUS, "try": TRY, "job": JOB}
+_AMOUNTS = ("runtime", "try", "start", "end")
 LAYOUT = Layout(
-    "a sample",
-    {"runtime": RUNTIME, **_OTHERS},
-    needs=(("runtime",),),
-    lone="runtime",
-    amounts=("runtime", "try", "start", "end"),
-    is_sample=True,
+    "a sample", {"runtime": RUNTIME, **_OTHERS}, (("runtime",),), _AMOUNTS, is_sample=True
 )
-_SPANS = replace(
-    LAYOUT,
-    what="failing that, it",
-    columns={"start": START, "end": END, **_OTHERS},
-    needs=(("start", "end"),),
-    lone=None,
-)
+_SPAN_COLUMNS = {"start": START, "end": END, **_OTHERS}
+_SPANS = replace(LAYOUT, what="failing that, it", columns=_SPAN_COLUMNS, needs=(("start", "end"),))
 _COUNTS = (
     "counts?|cnt|frequency|freq|n|requests|calls|samples|hits|occurrences|weight|cumulative|"
     "percent(age|ile)?|quantile"
@@ -76,15 +65,21 @@ def read(
     ``none`` pools them.
     """
     table = read_table(source, context, LAYOUT, _SPANS)
-    table, status = tries.tried(table if job is None else _of_job(table, job))
+    if job is not None:
+        _keep_job(table, job)
+    status = tries.tried(table)
     is_pooled = [title.casefold() for title in by] == ["none"]
     groups, jobs = _groups(table, () if is_pooled else by), table.texts("job")
-    runtime, notes = _runtimes(table, jobs.codes)
-    unstated = (status == UNSTATED) & ("status" in table)
-    status[status == UNSTATED] = Status.SUCCESS
-    status, cut_off = tries.with_cut_offs(
-        table, runtime, status, groups.codes if by else jobs.codes
-    )
+    runtime = tries.stated_runtimes(table)
+    if "runtime" not in table:
+        start, end = tries.times(table, table.dates("date"), runtime, jobs.codes)
+        runtime = np.round(end - start, 6)
+    unstated = status == UNSTATED
+    status[unstated] = Status.SUCCESS
+    series = groups.codes if by else jobs.codes
+    tries.mark_cut_offs(table, runtime, status, series)
+    if unstated.all():
+        _mark_time_limits(table, runtime, status, series)
     lost = (status == Status.KILLED) & ~(runtime >= 0) & timed_out(table.texts("status"))
     longest = runtime[np.isfinite(runtime)].max(initial=0)
     runtime = np.where(lost, longest, runtime)
@@ -96,50 +91,53 @@ def read(
     _check(table, runtime, kept)
     if not by:
         check_one_kind(table, runtime, kept & (status == Status.SUCCESS))
-    notes += (
-        *table.note("skipped", not_run, "for a job that did not run"),
-        *table.note("assumed", lost, "timed out without a time, taken to outlast all others"),
-        *table.note("skipped", untimed, "without a run time"),
-        *table.note("assumed", kept & unstated, "without a status, taken as completions"),
-    )
+    table.note("skipped", not_run, "for a job that did not run")
+    table.note("assumed", lost, "timed out without a time, taken to outlast all others")
+    table.note("skipped", untimed, "without a run time")
+    if "status" in table:
+        table.note("assumed", kept & unstated, "without a status, taken as completions")
     series = jobs.paired(groups)[1] if by else jobs.codes
     whole = Sample.of(
         runtime[kept],
         status[kept],
         retry=_retries(table.numbers("try"), status == Status.KILLED, series)[kept],
         job=jobs.codes[kept] if len(jobs.values) > 1 and not is_pooled else None,
-        notes=(*table.notes, *notes, *cut_off),
+        notes=tuple(table.notes),
     )
-    samples = {
-        name: whole.select(groups.codes[kept] == code) for code, name in enumerate(groups.values)
-    }
-    return {name: sample for name, sample in samples.items() if len(sample)}
+    own = ((name, groups.codes[kept] == code) for code, name in enumerate(groups.values))
+    return {name: whole.select(rows) for name, rows in own if rows.any()}
 
 
-def _of_job(table: SourceTable, job: str) -> SourceTable:
-    if "job" not in table:
-        raise InputError(
-            "--job: no column names the job; give --column job=HEADER", file=table.file
-        )
+def _keep_job(table: SourceTable, job: str) -> None:
     names, codes = table.texts("job")
-    if job not in names:
+    if job not in names or "job" not in table:
         hint = did_you_mean(job, names) or f"; there are {some_of(names)}"
-        raise InputError(f"--job: no row is of '{job}'{hint}", file=table.file)
-    return replace(table, cells=table.cells.without(codes != names.index(job)))
+        missing = "no column names the job; give --column job=HEADER"
+        cause = f"no row is of '{job}'{hint}" if "job" in table else missing
+        raise InputError(f"--job: {cause}", file=table.file)
+    table.cells = table.cells.without(codes != names.index(job))
 
 
-def _groups(table: SourceTable, by: Sequence[str]) -> Coded:
+def _mark_time_limits(
+    table: SourceTable, runtime: Floats, status: Statuses, group: Indices
+) -> None:
+    """Where nothing says how tries ended, a heap at the longest duration is a time limit."""
+    order = group.argsort(kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
+        status[rows[heaped_at_the_top(runtime[rows])]] = Status.KILLED
+    what = "heaped at the longest duration, and so taken as cut off by a time limit"
+    table.note("assumed", status == Status.KILLED, f"{what}; if not, pass --status =success")
+
+
+def _groups(table: SourceTable, by: Sequence[str]) -> Categorical:
     """Each row's group, named by its values of the columns `by`."""
-    groups = Coded(("",), np.zeros(len(table), np.int32))
+    groups = Categorical(("",), np.zeros(len(table), np.int32))
     for number, title in enumerate(by):
-        if (at := position_of(title, table.cells.header)) is None:
-            hint = did_you_mean(title, table.cells.header.titles)
-            raise InputError(f"--by: no column is headed '{title}'{hint}", file=table.file)
-        column = table.column(at).as_routes()
+        column = table.column(table.position(title, "--by")).as_routes()
         column = column._replace(values=tuple(value or "(empty)" for value in column.values))
         if number:
             pairs, codes = groups.paired(column)
-            column = Coded(tuple(map(", ".join, pairs)), codes)
+            column = Categorical(tuple(map(", ".join, pairs)), codes)
         groups = column
     if len(groups.values) > MOST_GROUPS:
         raise InputError(
@@ -148,19 +146,11 @@ def _groups(table: SourceTable, by: Sequence[str]) -> Coded:
     return groups
 
 
-def _runtimes(table: SourceTable, job: Indices) -> tuple[Floats, tuple[Note, ...]]:
-    stated = tries.stated_runtimes(table)
-    if "runtime" in table:
-        return stated, ()
-    start, end, notes = tries.times(table, table.dates("date"), stated, job)
-    return np.round(end - start, 6), notes
-
-
 def _check(table: SourceTable, runtime: Floats, kept: Flags) -> None:
-    column, negative = (
-        ("runtime", "is negative") if "runtime" in table else ("end", "is before the start")
+    column = "runtime" if "runtime" in table else "end"
+    table.refuse(
+        kept & (runtime < 0), column, "is before the start" if column == "end" else "is negative"
     )
-    table.refuse(kept & (runtime < 0), column, negative)
     too_long = (runtime > LONGEST_DURATION) & np.isfinite(runtime)
     table.refuse(kept & too_long, column, "is too long for a run")
     if not kept.any():

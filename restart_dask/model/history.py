@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.grouping import factorized
 
 
 class Status(IntEnum):
@@ -85,10 +86,12 @@ class History:
     def of(cls, tries: Iterable[Try] = ()) -> "History":
         """The history that has these rows."""
         rows = list(tries)
-        given = {key: [row[index] for row in rows] for index, key in enumerate(Try._fields)}
+        given: dict[str, list[Any]] = {
+            key: [row[index] for row in rows] for index, key in enumerate(Try._fields)
+        }
         columns: dict[str, Any] = {}
         for key in ("job", "host", "run"):
-            columns[f"{key}_names"], columns[key] = _coded(given[key])
+            columns[f"{key}_names"], columns[key] = factorized(given[key])
         for key in ("start", "end", "runtime", "workload", "cpus"):
             columns[key] = np.array(given[key], np.float64)
         for key in ("number", "instance", "retries_left"):
@@ -109,7 +112,7 @@ class History:
         }
         for key in ("job", "host", "run"):
             names = [getattr(part, f"{key}_names") for part in parts]
-            columns[f"{key}_names"], recoded = _coded([name for own in names for name in own])
+            columns[f"{key}_names"], recoded = factorized([name for own in names for name in own])
             offsets = np.cumsum([0, *map(len, names[:-1])])
             columns[key] = recoded[columns[key] + np.repeat(offsets, list(map(len, parts)))]
         return cls(**columns)
@@ -160,9 +163,3 @@ def _put(column: NDArray[Any], places: NDArray[np.intp]) -> Any:
 
 def _is_constant(column: NDArray[Any]) -> bool:
     return len(column) > 0 and column.strides == (0,)
-
-
-def _coded(values: Sequence[Any]) -> tuple[tuple[str, ...], Indices]:
-    codes: dict[str, int] = {}
-    coded = np.array([codes.setdefault(value, len(codes)) for value in values], np.int32)
-    return tuple(codes), coded

@@ -161,3 +161,36 @@ def test_a_column_that_may_be_the_status_is_read_or_named(read):
 
 def test_a_numerical_error_is_no_failure(read):
     assert not read("runtime,error\n1,1e-5\n2,3e-6\n3,0.1\n")[""].status.any()
+
+
+def lines_of(times, title="runtime"):
+    return f"{title}\n" + "".join(f"{time}\n" for time in times)
+
+
+def test_times_heaped_at_a_limit_were_cut_off_though_no_column_says_so(read):
+    random = np.random.default_rng(0)
+    whole = random.lognormal(1, 1.5, 500)
+    text = lines_of(np.minimum(whole, 30 + random.uniform(0, 0.1, 500)).round(3))
+    sample = read(text)[""]
+    assert sample.censored.tolist() == (whole > 29.5).tolist()
+    assert "--status =success" in sample.notes[0].text
+    assert not read(text, statuses=["=success"])[""].censored.any()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [[1, 1, 1, 1, 2, 2, 3] * 20, np.linspace(0.01, 1, 500), 5 + np.arange(50) / 1000],
+    ids=["rounded", "uniform", "steady"],
+)
+def test_a_sample_that_merely_has_an_upper_end_was_not_cut_off(read, times):
+    assert not read(lines_of(times))[""].censored.any()
+
+
+@pytest.mark.parametrize("decimals", [6, 9, 17])
+def test_a_spreadsheet_s_fractions_of_a_day_are_not_taken_for_seconds(read, decimals):
+    seconds = np.array([754, 1203, 3600, 899, 4021])
+    text = lines_of((seconds / 86400).round(decimals))
+    with pytest.raises(InputError, match=r"line 2: .* fraction of a day.*--unit d"):
+        read(text)
+    assert read(text, unit="d")[""].runtime == pytest.approx(seconds, abs=0.05)
+    assert len(read(lines_of((seconds / 91237).round(decimals)))[""]) == 5

@@ -24,7 +24,7 @@ RUNS = Layout(
     "a sample",
     {"runtime": RUNTIME, "status": STATUS, "job": (), "start": START},
     needs=(("runtime",), ("start",)),
-    lone="runtime",
+    is_sample=True,
     amounts=("runtime", "start"),
 )
 NAN = float("nan")

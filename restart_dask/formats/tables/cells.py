@@ -6,7 +6,7 @@ do the same thing to millions of cells at once.
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from restart_dask.formats.tables.headers import Header
 from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.grouping import factorized
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -29,39 +30,41 @@ ColumnType = Literal["text", "number", "date", "local", "utc"]
 """The last two are timestamps."""
 
 
-class Coded(NamedTuple):
+class Categorical(NamedTuple):
     """A column of text: row r holds ``values[codes[r]]``."""
 
     values: tuple[str, ...]
     codes: Indices
 
+    @classmethod
+    def of(cls, values: Iterable[str], codes: Indices) -> "Categorical":
+        """From values that need not be distinct."""
+        distinct, recoded = factorized(values)
+        return cls(distinct, codes if len(distinct) == len(recoded) else recoded[codes])
+
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
 
-    def as_routes(self) -> "Coded":
+    def as_routes(self) -> "Categorical":
         """With the addresses of one endpoint as one value: ``/item/7?x=1`` is ``/item/{id}``."""
         routes = (_ID.sub("{id}", _QUERY.sub("", it)) if "/" in it else it for it in self.values)
-        distinct: dict[str, int] = {}
-        recoded = [distinct.setdefault(route, len(distinct)) for route in routes]
-        return Coded(tuple(distinct), np.array(recoded, np.int32)[self.codes])
+        return Categorical.of(routes, self.codes)
 
-    def paired(self, other: "Coded") -> tuple[list[tuple[str, str]], Indices]:
+    def paired(self, other: "Categorical") -> tuple[list[tuple[str, str]], Indices]:
         """The pairs of values that occur in a row, and each row's pair."""
         size = len(other.values)
-        found, codes = np.unique(
-            self.codes.astype(np.int64) * size + other.codes, return_inverse=True
-        )
+        both = self.codes.astype(np.int64) * size + other.codes
+        found, codes = np.unique(both, return_inverse=True)
         pairs = [(self.values[it // size], other.values[it % size]) for it in found.tolist()]
         return pairs, codes.astype(np.int32)
 
 
+@dataclass
 class CellError(Exception):
     """A cell cannot be read. The table adds its line, value and column."""
 
-    def __init__(self, row: int, complaint: str) -> None:
-        super().__init__(complaint)
-        self.row = row
-        self.complaint = complaint
+    row: int
+    complaint: str
 
 
 def connect() -> "DuckDBPyConnection":
@@ -114,10 +117,10 @@ class Cells:
     def flags(self, sql: str) -> Flags:
         return self._column(f"coalesce({sql}, false)")
 
-    def coded(self, sql: str) -> Coded:
+    def coded(self, sql: str) -> Categorical:
         """An expression's trimmed text, with "" for NULL. Values are in order of appearance."""
         if not len(self):
-            return Coded((), np.zeros(0, np.int32))
+            return Categorical((), np.zeros(0, np.int32))
         self.database.execute(
             f"""CREATE OR REPLACE TYPE seen AS ENUM (
                 SELECT coalesce({sql}, '') AS value FROM {self.table}
@@ -125,11 +128,7 @@ class Cells:
         )
         [(values,)] = self.database.execute("SELECT enum_range(NULL::seen)").fetchall()
         codes = self._column(f"enum_code(coalesce({sql}, '')::seen)::INTEGER")
-        distinct: dict[str, int] = {}
-        plain = (unicodedata.normalize("NFC", value).strip() for value in values)
-        recoded = [distinct.setdefault(value, len(distinct)) for value in plain]
-        is_same = len(distinct) == len(values)
-        return Coded(tuple(distinct), codes if is_same else np.array(recoded, np.int32)[codes])
+        return Categorical.of((unicodedata.normalize("NFC", it).strip() for it in values), codes)
 
     def first_row(self, sql: str) -> int | None:
         """The first row in which a condition holds."""
@@ -160,7 +159,5 @@ class Cells:
 def trimmed(cell: str) -> str:
     """SQL for a cell without the spaces around it, and NULL where that leaves nothing."""
     # Looking is several times quicker than trimming.
-    padded = " OR ".join(
-        f"{end}({cell}, '{space}')" for end in ("prefix", "suffix") for space in " \xa0"
-    )
-    return f"nullif(CASE WHEN {padded} THEN trim({cell}) ELSE {cell} END, '')"
+    tests = (f"{end}({cell}, '{space}')" for end in ("prefix", "suffix") for space in " \xa0")
+    return f"nullif(CASE WHEN {' OR '.join(tests)} THEN trim({cell}) ELSE {cell} END, '')"

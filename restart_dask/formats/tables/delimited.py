@@ -1,7 +1,7 @@
 """Tables in text, with any of the usual separators.
 
-DuckDB reads a file that has one row of data on each line. Any other goes through `csv`, which
-knows the line of each row, and is written anew in that form.
+DuckDB reads a file that has one row of data on each line. Any other is written anew in that
+form: its plain lines are copied, and the others go through `csv`, which knows the line of each row.
 """
 
 import csv
@@ -9,7 +9,7 @@ import glob
 import io
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,15 +19,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from restart_dask.formats.files import as_utf8, first_bytes
 from restart_dask.formats.source import ReadContext
 from restart_dask.formats.tables.cells import Cells, ColumnType, connect, literal
 from restart_dask.formats.tables.headers import (
     HEADER_WITHIN,
     Header,
-    Layout,
+    HeaderSearch,
     TextRow,
-    find_header,
-    header_of,
 )
 from restart_dask.model.errors import InputError
 
@@ -46,28 +45,31 @@ class Dialect(NamedTuple):
     header: Header
 
 
-def dialect(text: str, layouts: Sequence[Layout], named: Mapping[str, str]) -> Dialect | None:
+class _PlainLines(NamedTuple):
+    """Lines that are each a row of data, as they are written."""
+
+    lines: range
+    text: str
+
+
+def dialect(opening: bytes, search: HeaderSearch) -> Dialect | None:
     """The separator under which a row names the most columns, if any row names them."""
+    tried = _under_each_separator(opening).items()
     found = [
-        _with_own_separator(separator, header, rows)
-        for separator, rows in _openings(text).items()
-        if (header := find_header(rows, layouts, named))
+        _with_own_separator(it, head, rows) for it, rows in tried if (head := search.find(rows))
     ]
-    return max(
-        found, key=lambda it: (len(it.header.positions), len(it.header.titles)), default=None
-    )
+    return max(found, key=lambda it: (len(it[1].positions), len(it[1].titles)), default=None)
 
 
-def lone_dialect(text: str, layouts: Sequence[Layout], named: Mapping[str, str]) -> Dialect:
+def lone_dialect(opening: bytes, search: HeaderSearch) -> Dialect:
     """That of a table of one column. Any other gets the error that says what was sought."""
-    separator, rows = max(
-        _openings(text).items(), key=lambda it: sum(len(row.cells) for row in it[1])
-    )
-    return _with_own_separator(separator, header_of(rows, layouts, named), rows)
+    tried = _under_each_separator(opening).items()
+    separator, rows = max(tried, key=lambda it: sum(len(row.cells) for row in it[1]))
+    return _with_own_separator(separator, search.require(rows), rows)
 
 
-def _openings(text: str) -> dict[str, list[TextRow]]:
-    return {it: first_rows(text, it) for it in _SEPARATORS if it == "," or it in text}
+def _under_each_separator(text: bytes) -> dict[str, list[TextRow]]:
+    return {it: _first_rows(text, it) for it in _SEPARATORS if it == "," or it.encode() in text}
 
 
 def _with_own_separator(separator: str, header: Header, rows: list[TextRow]) -> Dialect:
@@ -78,46 +80,69 @@ def _with_own_separator(separator: str, header: Header, rows: list[TextRow]) -> 
     return Dialect(";" if in_number else separator, header)
 
 
-def first_rows(text: str, separator: str) -> list[TextRow]:
+def _first_rows(text: bytes, separator: str) -> list[TextRow]:
     rows: list[TextRow] = []
     with suppress(InputError):  # An open quote, perhaps because this is not the separator.
-        rows.extend(islice(rows_in(text.encode(), separator), HEADER_WITHIN))
+        found = (row for row in _rows_in(text, separator) if isinstance(row, TextRow))
+        rows.extend(islice(found, HEADER_WITHIN))
     return rows
 
 
-def rows_in(content: bytes, separator: str) -> Iterator[TextRow]:
-    source = io.TextIOWrapper(io.BytesIO(content), "utf-8")
-    reader, line = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True), 1
+def _rows_in(
+    content: bytes, separator: str, header: Header | None = None
+) -> Iterator[TextRow | _PlainLines]:
+    """Below a `header`, plain lines are not taken apart, which is much quicker."""
+    source, line, copied = io.BytesIO(content), 1, 0
+    reader = csv.reader(
+        map(bytes.decode, source), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    plain = header and _plain_lines(separator, header)
     try:
         for cells in reader:
             yield TextRow(line, cells)
-            line = reader.line_num + 1
+            line = reader.line_num + copied + 1
+            if (
+                header
+                and plain
+                and line > header.line
+                and (run := plain.match(content, source.tell()))
+            ):
+                source.seek(run.end())
+                copied += (count := run[0].count(b"\n"))
+                yield _PlainLines(range(line, line := line + count), run[0].decode())
     except csv.Error:
         cause = "a quoted cell is not closed where it should be, or is far too long"
         raise InputError(cause, line=line) from None
 
 
-def read_plain(
-    path: Path, opening: str, separator: str, header: Header, context: ReadContext
-) -> Cells | None:
-    """The rows of a file that begins with `opening`, if each line below the header is one."""
+def _plain_lines(separator: str, header: Header) -> re.Pattern[bytes]:
+    """Lines that begin with a word, fill two cells, are as wide as the header, and are not it."""
+    gap, title = re.escape(separator), re.escape(header.titles[0])
+    cell = rf'(?:"[^"\n]*+"|[^"{gap}\n]*+)'
+    first = rf'(?!"?{title} *"?{gap})(?="?[^\W_]){cell}(?={gap}"?[^\s"{gap}])'
+    return re.compile(rf"(?:{first}(?:{gap}{cell}){{{len(header.titles) - 1}}}\n)++".encode())
+
+
+def read(path: Path, separator: str, header: Header, context: ReadContext) -> Cells:
+    """The rows of data below the header."""
     lines = _count_lines(path) - header.line
-    rows = [row.cells for row in first_rows(opening, separator) if row.line > header.line]
-    if lines < 1 or not rows or len(rows[0]) != len(header.titles):
-        return None
-    whole = (row for row in rows if len(row) == len(header.titles))
-    first = [next(filter(None, column), "") for column in zip(*whole, strict=True)]
-    cells = _load(path, header.line, separator, header, first, _has_points(separator, context))
-    if cells is None or len(cells) != lines:
-        return None
-    # An empty row, a comment, a ruler or the header again.
-    marks = [f"c0 = {literal(header.titles[0])}", *(f"prefix(c0, '{it}')" for it in "#-=_` \ufeff")]
-    if (
-        cells.first_row(" OR ".join(["c0 IS NULL", *(marks if cells.types[0] == "text" else ())]))
-        is not None
-    ):
-        return None
-    return cells
+    cells = (
+        _load(path, header.line, separator, header, _has_points(separator, context))
+        if lines > 0
+        else None
+    )
+    if cells is not None and len(cells) == lines:
+        # An empty row, a comment, a ruler or the header again.
+        marks = [
+            f"c0 = {literal(header.titles[0])}",
+            *(f"prefix(c0, '{it}')" for it in "#-=_` \ufeff"),
+        ]
+        odd = " OR ".join(["c0 IS NULL", *(marks if cells.types[0] == "text" else ())])
+        if cells.first_row(odd) is None:
+            return cells
+    return read_rows(
+        header, _rows_in(as_utf8(path.read_bytes()), separator, header), context, separator
+    )
 
 
 def _count_lines(path: Path) -> int:
@@ -134,21 +159,22 @@ def _count_lines(path: Path) -> int:
 
 
 def read_rows(
-    rows: Iterable[TextRow], header: Header, context: ReadContext, separator: str = ""
+    header: Header, rows: Iterable[TextRow | _PlainLines], context: ReadContext, separator: str = ""
 ) -> Cells:
     """The rows of data below the header. Without a `separator`, numbers have a decimal point."""
     skipped: dict[str, list[int]] = {}
-    lines: list[int] = []
-    first = [""] * len(header.titles)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rows.csv")
-        with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            for row in _data_rows(rows, header, separator, skipped):
-                first = first if lines else row.cells
+    lines, delimiter = list[int](), separator.strip(" ") or ","
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+        for row in rows:
+            if isinstance(row, _PlainLines):
+                lines += row.lines
+                file.write(row.text)
+            elif row.line > header.line and (data := _data(row, header, separator, skipped)):
                 lines.append(row.line)
-                writer.writerow(row.cells)
-        cells = _load(path, 0, ",", header, first, _has_points(separator, context))
+                writer.writerow(data)
+        file.flush()
+        cells = _load(Path(file.name), 0, delimiter, header, _has_points(separator, context))
     if cells is None or len(cells) != len(lines):
         raise InputError("the rows cannot be told apart: check the quotes and the separators")
     return replace(cells, lines=np.array(lines, np.int32), separator=separator, skipped=skipped)
@@ -159,46 +185,32 @@ def _has_points(separator: str, context: ReadContext) -> bool:
     return not separator or (context.decimal or ("," if separator == ";" else ".")) == "."
 
 
-def _data_rows(
-    rows: Iterable[TextRow], header: Header, separator: str, skipped: dict[str, list[int]]
-) -> Iterator[TextRow]:
-    width, ours = len(header.titles), sorted(header.positions.values())
-    titles = [header.titles[at] for at in ours]
-    is_delimited = width > 1 and bool(separator.strip(" "))
-    for row in rows:
-        line, written = row
-        # Most rows are plainly data, and this test is much quicker than those below.
-        if (
-            is_delimited
-            and len(written) == width
-            and line > header.line
-            and written[0][:1].isalnum()
-            and written[1].strip()
-            and titles[0] not in written[ours[0]]
-        ):
-            yield row
-            continue
-        cells = [cell.strip() for cell in written] + [""] * (width - len(written))
-        if line <= header.line or not any(cells) or _DECORATION.fullmatch("".join(cells)):
-            continue
-        if cells[0].startswith("#") and not any(cells[at] for at in ours if at):
-            skipped.setdefault("of comment", []).append(line)
-        elif [cells[at].lstrip("\ufeff") for at in ours] == titles:
-            skipped.setdefault("with the header again", []).append(line)
-        elif any(cells[width:]):
-            fix = f": quote any value with a {separator!r} in it" if separator else ""
-            raise InputError(f"this row has more cells than the header{fix}", line=line)
-        else:
-            yield TextRow(line, cells[:width])
+def _data(row: TextRow, header: Header, separator: str, skipped: dict[str, list[int]]) -> list[str]:
+    """A row's cells, as many as the header has; none if it holds no data."""
+    width, ours = len(header.titles), header.positions.values()
+    cells = [cell.strip() for cell in row.cells] + [""] * (width - len(row.cells))
+    if not any(cells) or _DECORATION.fullmatch("".join(cells)):
+        return []
+    if cells[0].startswith("#") and not any(cells[at] for at in ours if at):
+        skipped.setdefault("of comment", []).append(row.line)
+    elif all(cells[at].lstrip("\ufeff") == header.titles[at] for at in ours):
+        skipped.setdefault("with the header again", []).append(row.line)
+    elif any(cells[width:]):
+        fix = f": quote any value with a {separator!r} in it" if separator else ""
+        raise InputError(f"this row has more cells than the header{fix}", line=row.line)
+    else:
+        return cells[:width]
+    return []
 
 
-def _load(
-    path: Path, skip: int, separator: str, header: Header, first: list[str], has_points: bool
-) -> Cells | None:
-    """Columns get the type of their `first` cell if all cells have it, which is much quicker."""
+def _load(path: Path, skip: int, separator: str, header: Header, has_points: bool) -> Cells | None:
+    """Columns get the type of their first cell if all cells have it, which is much quicker."""
     import duckdb
 
-    texts: dict[int, ColumnType] = dict.fromkeys(range(len(first)), "text")
+    texts: dict[int, ColumnType] = dict.fromkeys(range(len(header.titles)), "text")
+    rows = _first_rows(as_utf8(first_bytes(path)), separator)
+    whole = [row.cells for row in rows if row.line > skip and len(row.cells) == len(texts)]
+    first = [next((cells[at] for cells in whole if cells[at]), "") for at in texts]
     typed, pattern = _types(header, first, has_points=has_points)
     database = connect()
     for types in (texts | typed, texts):

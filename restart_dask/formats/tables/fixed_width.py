@@ -1,7 +1,7 @@
 """Reports whose columns are lined up with spaces, as databases and schedulers print them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -10,9 +10,8 @@ from restart_dask.formats.tables.delimited import ROW_COUNT, RULER
 from restart_dask.formats.tables.headers import (
     HEADER_WITHIN,
     Header,
-    Layout,
+    HeaderSearch,
     TextRow,
-    find_header,
     is_amount,
 )
 from restart_dask.model.errors import InputError
@@ -22,13 +21,13 @@ _SEPARATOR = re.compile(r"[,;|\t]")
 _LONGEST_LINE = 10_000
 
 
-def spaced_header(text: str, layouts: Sequence[Layout], named: Mapping[str, str]) -> Header | None:
+def spaced_header(text: str, search: HeaderSearch) -> Header | None:
     """The line that names the columns with spaces between them, if there is one."""
     lines = text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
     for gap in (r"\s{2,}", r"\s+"):
         words = [TextRow(at, re.split(gap, line.strip())) for at, line in enumerate(lines, 1)]
         unseparated = [row for row in words if not _SEPARATOR.search(lines[row.line - 1])]
-        header = find_header(unseparated, layouts, named)
+        header = search.find(unseparated)
         below = [line.strip() for line in lines[header.line :] if line.strip()] if header else []
         if header and len(header.titles) > 1 and below and _has_cells(below[0], header):
             return header

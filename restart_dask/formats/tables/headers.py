@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -48,12 +47,13 @@ class Layout:
     """Our name for each column, and the other headers that mean it."""
     needs: tuple[tuple[str, ...], ...]
     """The header must name all the columns of one of these."""
-    lone: str | None = None
-    """What a table of one column holds, whatever its header."""
     amounts: tuple[str, ...] = ()
     """The columns that hold numbers or times, and never names."""
     is_sample: bool = False
-    """Whether it is the only table of its call, so that every option is meant for it."""
+    """Whether it is the only table of its call, so that every option is meant for it.
+
+    A single column then holds run times, whatever its header.
+    """
 
 
 class TextRow(NamedTuple):
@@ -77,75 +77,72 @@ class Header(NamedTuple):
     """Where the date of a timestamp is, if it has a column of its own."""
 
 
-def find_header(
-    rows: Sequence[TextRow], layouts: Sequence[Layout], named: Mapping[str, str]
-) -> Header | None:
-    """`named` gives the user's own header for some of our columns."""
-    for at, row in enumerate(rows):
-        for layout in layouts if len(row.cells) <= MOST_COLUMNS else ():
-            found = _candidates(row.cells, layout, named)
-            if any(all(found[name] for name in need) for need in layout.needs):
+@dataclass(frozen=True)
+class HeaderSearch:
+    """Seeks the header of any of some layouts."""
+
+    layouts: Sequence[Layout]
+    named: Mapping[str, str]
+    """The user's own header for some of our columns."""
+
+    def check_names(self) -> None:
+        """Refuse a misspelt name. Any other may be meant for another table of the same call."""
+        ours = [name for layout in self.layouts for name in layout.columns]
+        for name in self.named:
+            if name not in ours and (hint := did_you_mean(name, ours)):
+                raise InputError(f"--column: there is no column '{name}'{hint}")
+
+    def find(self, rows: Sequence[TextRow]) -> Header | None:
+        """The first row that names the columns."""
+        for at, row in enumerate(rows):
+            for layout in self.layouts if len(row.cells) <= MOST_COLUMNS else ():
+                found = _candidates(row.cells, layout, self.named)
+                if not any(all(found[name] for name in need) for need in layout.needs):
+                    continue
                 # A title may be the name of a column too.
-                below = len(row.filled) == 1 and find_header(rows[at + 1 : at + 4], [layout], named)
+                following = rows[at + 1 : at + 4] if len(row.filled) == 1 else []
+                below = HeaderSearch([layout], self.named).find(following)
                 if below and sum(map(bool, below.titles)) > 1:
                     return below
                 titles = [cell.strip() for cell in row.cells]
                 dates = _own_dates(found, titles)
-                positions = _settled(found, titles, named, row.line)
+                positions = _settled(found, titles, self.named, row.line)
                 return Header(layout, row.line, titles, positions, dates)
-    return None
-
-
-def header_of(
-    rows: Sequence[TextRow], layouts: Sequence[Layout], named: Mapping[str, str]
-) -> Header:
-    header = find_header(rows, layouts, named) or (None if named else lone_header(rows, layouts))
-    if header is None:
-        raise no_header(rows, layouts)
-    return header
-
-
-def lone_header(rows: Sequence[TextRow], layouts: Sequence[Layout]) -> Header | None:
-    """The header of a table with one column, which ends where the numbers begin."""
-    layout = next((layout for layout in layouts if layout.lone), None)
-    rows = [row for row in rows if row.filled]
-    first = next((at for at, row in enumerate(rows) if is_amount(row.filled[0])), None)
-    if layout is None or layout.lone is None or first is None:
         return None
-    above = rows[first - 1] if first else TextRow(0, [])
-    position = rows[first].cells.index(next(filter(str.strip, rows[first].cells)))
-    is_title = above.cells[:1] != [] and not above.cells[0].startswith("#")
-    if len(above.filled if is_title else rows[first].filled) > 1:
-        return None
-    titles = [""] * position + [above.filled[0] if is_title else layout.lone]
-    return Header(layout, above.line, titles, {layout.lone: position})
 
+    def require(self, rows: Sequence[TextRow]) -> Header:
+        if header := self.find(rows) or self.lone(rows):
+            return header
+        raise self.not_found(rows)
 
-def no_header(rows: Iterable[TextRow], layouts: Sequence[Layout]) -> InputError:
-    """The error that says which columns were sought, and which were found."""
-    widest = max(rows, key=lambda row: len(row.filled), default=TextRow(0, []))
-    if not widest.filled:
-        return InputError("the table is empty")
-    layout = layouts[0]
-    found = _candidates(widest.cells, layout, {})
-    lacking = min(([name for name in need if not found[name]] for need in layout.needs), key=len)
-    wanted = "; ".join(
-        f"{each.what} needs {' or '.join(' + '.join(need) for need in each.needs)}"
-        for each in layouts
-    )
-    return InputError(
-        f"no row names the columns ({wanted}). Found {some_of(map(quoted, widest.filled), 12)}: "
-        f"name yours with --column {(lacking or layout.needs[0])[0]}=HEADER",
-        line=widest.line,
-    )
+    def lone(self, rows: Sequence[TextRow]) -> Header | None:
+        """The header of a table with one column, which ends where the numbers begin."""
+        layout, rows = self.layouts[0], [row for row in rows if row.filled]
+        first = next((at for at, row in enumerate(rows) if is_amount(row.filled[0])), None)
+        if self.named or not layout.is_sample or first is None:
+            return None
+        above = rows[first - 1] if first else TextRow(0, [])
+        position = rows[first].cells.index(next(filter(str.strip, rows[first].cells)))
+        is_title = above.cells[:1] != [] and not above.cells[0].startswith("#")
+        if len(above.filled if is_title else rows[first].filled) > 1:
+            return None
+        titles = [""] * position + [above.filled[0] if is_title else "runtime"]
+        return Header(layout, above.line, titles, {"runtime": position})
 
-
-def check_names(named: Mapping[str, str], layouts: Sequence[Layout]) -> None:
-    """Refuse a misspelt name. Any other may be meant for another table of the same call."""
-    ours = [name for layout in layouts for name in layout.columns]
-    for name in named:
-        if name not in ours and (hint := did_you_mean(name, ours)):
-            raise InputError(f"--column: there is no column '{name}'{hint}")
+    def not_found(self, rows: Iterable[TextRow]) -> InputError:
+        """The error that says which columns were sought, and which were found."""
+        widest = max(rows, key=lambda row: len(row.filled), default=TextRow(0, []))
+        if not widest.filled:
+            return InputError("the table is empty")
+        needs, found = self.layouts[0].needs, _candidates(widest.cells, self.layouts[0], {})
+        lacking = min(([name for name in need if not found[name]] for need in needs), key=len)
+        ways = ((it.what, " or ".join(map(" + ".join, it.needs))) for it in self.layouts)
+        return InputError(
+            f"no row names the columns ({'; '.join(map(' needs '.join, ways))}). "
+            f"Found {some_of(map(quoted, widest.filled), 12)}: "
+            f"name yours with --column {(lacking or needs[0])[0]}=HEADER",
+            line=widest.line,
+        )
 
 
 def unit_in(title: str) -> str | None:
@@ -175,9 +172,13 @@ def is_titled(title: str, *names: str) -> bool:
 
 def position_of(title: str, header: Header) -> int | None:
     """Where the column is that an option names, by its own header or by our name for it."""
-    exact = (at for at, own in enumerate(header.titles) if own == title.strip())
-    alike = (at for at, own in enumerate(header.titles) if _words(own) == _words(title) != [])
-    return next(chain(exact, alike), header.positions.get(title.strip().casefold()))
+    return next(iter(_titled(title, header.titles)), header.positions.get(title.strip().casefold()))
+
+
+def _titled(title: str, cells: Sequence[str]) -> list[int]:
+    """The cells that are the title; failing that, those that have its words."""
+    exact = [at for at, cell in enumerate(cells) if cell.strip() == title.strip()]
+    return exact or [at for at, cell in enumerate(cells) if _words(cell) == _words(title) != []]
 
 
 def quoted(text: str) -> str:
@@ -197,9 +198,8 @@ def _words(title: str) -> list[str]:
 def _spellings(title: str) -> set[str]:
     """A header without case or spacing, and also without its unit or a leading ``job``."""
     words = _words(title)
-    bare = (
-        [word for word in words if word not in (unit, "in")] if (unit := unit_in(title)) else words
-    )
+    unit = unit_in(title)
+    bare = [word for word in words if not (unit and word in (unit, "in"))]
     return {"".join(words), "".join(bare), "".join(bare[bare[:1] == ["job"] :])} - {""}
 
 
@@ -208,11 +208,7 @@ def _candidates(
 ) -> dict[str, list[int]]:
     """For each column, the cells that name it: as the user says, else as we do, else otherwise."""
     spellings = [_spellings(cell) for cell in cells]
-    chosen = {
-        name: [at for at, cell in enumerate(cells) if cell.strip() == title.strip()]
-        or [at for at, cell in enumerate(cells) if _words(cell) == _words(title) != []]
-        for name, title in named.items()
-    }
+    chosen = {name: _titled(title, cells) for name, title in named.items()}
     taken = {at for positions in chosen.values() for at in positions}
 
     def meaning(*titles: str) -> list[int]:
@@ -227,9 +223,7 @@ def _candidates(
         is_vague = any(_words(cells[at]) == ["run", "time"] for at in own)
         return own if own and not is_vague else own + meaning(*others)
 
-    return {
-        name: chosen.get(name) or usual(name, others) for name, others in layout.columns.items()
-    }
+    return {it: chosen.get(it) or usual(it, others) for it, others in layout.columns.items()}
 
 
 def _own_dates(found: dict[str, list[int]], titles: list[str]) -> dict[str, int]:
@@ -246,18 +240,13 @@ def _settled(
     found: dict[str, list[int]], titles: list[str], named: Mapping[str, str], line: int
 ) -> dict[str, int]:
     for name, positions in found.items():
-        own = [titles[at] for at in positions]
+        own, asked = [titles[at] for at in positions], named.get(name)
         if len(own) > 1:
             fix = f"choose with --column {name}=HEADER" if len(set(own)) > 1 else "rename one"
-            raise InputError(
-                f"the columns {some_of(map(quoted, own))} could each be '{name}': {fix}", line=line
-            )
+            cause = f"the columns {some_of(map(quoted, own))} could each be '{name}': {fix}"
+            raise InputError(cause, line=line)
         # With our own name in the header, the option may be meant for another file.
-        if name in named and not (
-            own and (_words(own[0]) == _words(named[name]) or name in _spellings(own[0]))
-        ):
-            raise InputError(
-                f"--column: no column is headed '{named[name]}'{did_you_mean(named[name], titles)}",
-                line=line,
-            )
+        if asked is not None and not (own and (_titled(asked, own) or name in _spellings(own[0]))):
+            cause = f"--column: no column is headed '{asked}'{did_you_mean(asked, titles)}"
+            raise InputError(cause, line=line)
     return {name: positions[0] for name, positions in found.items() if positions}

@@ -3,9 +3,11 @@
 A limit for the mixture would kill nearly every try of the slower kind, and its restart too.
 """
 
+from functools import cache
+
 import numpy as np
 
-from restart_dask.formats.tables.headers import is_titled, mentions, position_of, quoted, unit_in
+from restart_dask.formats.tables.headers import is_titled, mentions, quoted, unit_in
 from restart_dask.formats.tables.table import SourceTable
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Flags, Floats, Indices
@@ -27,23 +29,20 @@ _NO_KIND = (
 
 def check_one_kind(table: SourceTable, runtime: Floats, completed: Flags) -> None:
     """Refuse a table in which an unread column tells slow rows from quick ones."""
-    chosen = {position_of(title, table.cells.header) for title in table.context.where}
-    times, ranks = runtime[completed], None
+    times = runtime[completed]
+    ranks = cache(lambda: _ranks(times))
     for at, title in table.unused.items():
-        if at in table.outcomes or at in chosen or _is_no_kind(title):
+        is_no_kind = mentions(title, _NO_KIND) or is_titled(title, "node", "node name")
+        if is_no_kind or unit_in(title) or at in table.outcomes or at in table.filtered_by:
             continue
         # Addresses differ in their numbers, so that many of them may be few endpoints.
         text = table.cells.as_text(at)
-        [(distinct,)] = table.cells.database.sql(
-            f"SELECT count(DISTINCT if(contains({text}, '/'), '/', {text})) FROM cells"
-        ).fetchall()
+        query = f"SELECT count(DISTINCT if(contains({text}, '/'), '/', {text})) FROM cells"
+        [(distinct,)] = table.cells.database.sql(query).fetchall()
         if not 0 < distinct * _SMALLEST_KIND <= len(times):
             continue
         values, codes = table.column(at).as_routes()
-        if len(values) * _SMALLEST_KIND > len(times):
-            continue
-        ranks = _ranks(times) if ranks is None else ranks
-        if not _differ(ranks, codes[completed]):
+        if len(values) * _SMALLEST_KIND > len(times) or not _differ(ranks(), codes[completed]):
             continue
         medians = _medians(times, codes[completed])
         quick, slow = (pick(medians, key=medians.__getitem__) for pick in (min, max))
@@ -57,12 +56,6 @@ def check_one_kind(table: SourceTable, runtime: Floats, completed: Flags) -> Non
                 "or --by none if a restart may be of any kind",
                 file=table.file,
             )
-
-
-def _is_no_kind(title: str) -> bool:
-    return (
-        mentions(title, _NO_KIND) or is_titled(title, "node", "node name") or bool(unit_in(title))
-    )
 
 
 def _ranks(times: Floats) -> Floats:
@@ -85,8 +78,7 @@ def _differ(ranks: Floats, kind: Indices) -> bool:
 
 def _medians(times: Floats, kind: Indices) -> dict[int, float]:
     counts = np.bincount(kind)
-    middle = times[np.lexsort((times, kind))][
-        np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(times) - 1)
-    ]
+    middles = np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(times) - 1)
+    middle = times[np.lexsort((times, kind))][middles]
     common = np.flatnonzero(counts >= min(_SMALLEST_KIND, counts.max()))
     return {code: float(middle[code]) for code in common.tolist()}

@@ -75,11 +75,11 @@ def _with_decimal_point(cells: Cells, column: str, decimal: str | None) -> str:
 
 
 def _decimal_mark(cells: Cells, column: str, given: str | None) -> str:
+    tests = {
+        it: f"{_fits(column, it)} AND NOT {_fits(column, other)}" for it, other in (".,", ",.")
+    }
     proof = {
-        mark: row
-        for mark, other in (".,", ",.")
-        if (row := cells.first_row(f"{_fits(column, mark)} AND NOT {_fits(column, other)}"))
-        is not None
+        mark: row for mark, test in tests.items() if (row := cells.first_row(test)) is not None
     }
     mark = given or min(proof, key=proof.__getitem__, default=None)
     if mark is None:

@@ -1,16 +1,20 @@
 """Tables with typed columns: Parquet files and data frames."""
 
 import base64
+import binascii
 import glob
 import struct
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from restart_dask.formats.tables.cells import Cells, ColumnType, connect, literal
-from restart_dask.formats.tables.headers import Header, Layout, TextRow, find_header, no_header
+from restart_dask.formats.tables.headers import (
+    Header,
+    HeaderSearch,
+    TextRow,
+)
 from restart_dask.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,24 +29,20 @@ _ARROW_DURATION = 18
 _ARROW_UNITS = ("s", "ms", "us", "ns")
 
 
-def read_parquet(path: Path, layouts: Sequence[Layout], named: Mapping[str, str]) -> Cells:
+def read_parquet(path: Path, search: HeaderSearch) -> Cells:
     import duckdb
 
     database, file = connect(), literal(glob.escape(str(path.absolute())))
     try:
-        database.execute(
-            f"CREATE VIEW stored AS FROM read_parquet({file}, hive_partitioning = false)"
-        )
+        database.sql(f"FROM read_parquet({file}, hive_partitioning = false)").to_view("stored")
         if database.sql("SELECT count(*) FROM stored").fetchall()[0][0] > MOST_ROWS:
             raise InputError(f"the table has more than the limit of {MOST_ROWS:,} rows")
-        schemas = database.sql(
-            f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'ARROW:schema'"
+        schemas = f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'ARROW:schema'"
+        units = dict(
+            it for (schema,) in database.sql(schemas).fetchall() for it in _durations(schema)
         )
-        units = {at: unit for (schema,) in schemas.fetchall() for at, unit in _durations(schema)}
-        return _loaded(database, database.view("stored").columns, units, layouts, named)
-    except (duckdb.Error, struct.error, ValueError, IndexError) as error:
-        if isinstance(error, InputError):
-            raise
+        return _loaded(database, database.view("stored").columns, units, search)
+    except (duckdb.Error, struct.error, binascii.Error, UnicodeError, IndexError) as error:
         raise InputError(f"this is not a readable Parquet file: {error}") from None
 
 
@@ -75,23 +75,19 @@ def _durations(encoded: bytes) -> list[tuple[int, str]]:
     return found
 
 
-def read_frame(frame: "pd.DataFrame", layouts: Sequence[Layout], named: Mapping[str, str]) -> Cells:
+def read_frame(frame: "pd.DataFrame", search: HeaderSearch) -> Cells:
     database = connect()
     plain = frame.set_axis([f"c{at}" for at in range(frame.shape[1])], axis=1)
     texts = {name: "string" for name, kind in plain.dtypes.items() if kind.kind not in "fiumM"}
     database.register("stored", plain.astype(texts))
-    return _loaded(database, [*map(str, frame.columns)], {}, layouts, named)
+    return _loaded(database, [*map(str, frame.columns)], {}, search)
 
 
 def _loaded(
-    database: "DuckDBPyConnection",
-    titles: list[str],
-    units: Mapping[int, str],
-    layouts: Sequence[Layout],
-    named: Mapping[str, str],
+    database: "DuckDBPyConnection", titles: list[str], units: dict[int, str], search: HeaderSearch
 ) -> Cells:
     """The view ``stored`` as cells. Its lines are its rows, counted from 1."""
-    header = _header(titles, layouts, named)
+    header = _header(titles, search)
     amounts = {at for name, at in header.positions.items() if name in header.layout.amounts}
     types: dict[int, ColumnType] = {}
     columns = []
@@ -113,12 +109,11 @@ def _loaded(
     return Cells(database, header, np.arange(1, count + 1), types, separator="")
 
 
-def _header(titles: list[str], layouts: Sequence[Layout], named: Mapping[str, str]) -> Header:
+def _header(titles: list[str], search: HeaderSearch) -> Header:
     titles = ["" if title.startswith("__index_level_") else title for title in titles]
-    if header := find_header([TextRow(0, titles)], layouts, named):
+    if header := search.find([TextRow(0, titles)]):
         return header
     own = [at for at, title in enumerate(titles) if title]
-    for layout in layouts:
-        if layout.lone and len(own) == 1 and not named:
-            return Header(layout, 0, titles, {layout.lone: own[0]})
-    raise no_header([TextRow(0, titles)], layouts)
+    if search.layouts[0].is_sample and len(own) == 1 and not search.named:
+        return Header(search.layouts[0], 0, titles, {"runtime": own[0]})
+    raise search.not_found([TextRow(0, titles)])

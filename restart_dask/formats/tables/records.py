@@ -6,16 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from restart_dask.formats.documents import reporting_json
 from restart_dask.formats.tables.headers import (
     MOST_COLUMNS,
     Header,
-    Layout,
+    HeaderSearch,
     TextRow,
-    find_header,
-    header_of,
 )
 from restart_dask.model.errors import InputError
-from restart_dask.model.overlay import TOO_DEEP
 
 _NOT_BLANK = re.compile(r"\S")
 
@@ -23,37 +21,29 @@ _Record = dict[str, Any]
 """The values of an object, by their dotted paths."""
 
 
-def read_records(
-    text: str, layouts: Sequence[Layout], named: dict[str, str]
-) -> tuple[Header, list[TextRow]]:
+def read_records(text: str, search: HeaderSearch) -> tuple[Header, list[TextRow]]:
     """The outermost list that has the columns. In a single document, a line is a row's number."""
-    try:
+    with reporting_json():
         lines, values = _documents(text)
         lists = [(lines, values)] if len(values) > 1 else [(None, it) for it in _lists(values)]
-        tables = [_table(items, own, layouts, named) for own, items in lists]
-    except RecursionError:
-        raise InputError(TOO_DEEP) from None
+        tables = [_table(items, own, search) for own, items in lists]
     for rows in tables:
-        if header := find_header(rows[:1], layouts, named):
+        if header := search.find(rows[:1]):
             return header, rows
     lone = [rows for rows in tables if len(rows[0].cells) == 1 and len(rows) > 2]
     rows = lone[0] if len(lone) == 1 else max(tables, key=lambda rows: len(rows[0].cells))
-    return header_of(rows[:2], layouts, named), rows
+    return search.require(rows[:2]), rows
 
 
 def _documents(text: str) -> tuple[list[int], list[Any]]:
     """The values that stand one after another in a text, with their lines."""
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
     lines, values, line, position = [], [], 1, 0
-    try:
-        while found := _NOT_BLANK.search(text, position):
-            lines.append(line := line + text.count("\n", position, found.start()))
-            value, position = decoder.raw_decode(text, found.start())
-            values.append(value)
-            line += text.count("\n", found.start(), position)
-    except json.JSONDecodeError as error:
-        cause = f"not valid JSON at column {error.colno}: {error.msg}"
-        raise InputError(cause, line=error.lineno) from None
+    while found := _NOT_BLANK.search(text, position):
+        lines.append(line := line + text.count("\n", position, found.start()))
+        value, position = decoder.raw_decode(text, found.start())
+        values.append(value)
+        line += text.count("\n", found.start(), position)
     return lines, values
 
 
@@ -77,26 +67,20 @@ def _flat(item: Any, prefix: str = "") -> _Record:
         return {prefix[:-1] or "value": item}
     flat: _Record = {}
     for key, value in item.items():
-        flat |= (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
+        flat |= _flat(value, f"{prefix}{key}.")
     return flat
 
 
-def _table(
-    items: list[Any], lines: list[int] | None, layouts: Sequence[Layout], named: dict[str, str]
-) -> list[TextRow]:
+def _table(items: list[Any], lines: list[int] | None, search: HeaderSearch) -> list[TextRow]:
     """The header, on line 0, and the rows. A list of run times gives a row for each."""
     records = list(map(_flat, items))
     paths = list({path: None for record in records for path in record})
     if len(paths) > MOST_COLUMNS:
         raise InputError(f"the objects have more than the limit of {MOST_COLUMNS:,} keys")
-    counts = Counter(path.rpartition(".")[2] for path in paths)
-    titles = [
-        key if counts[key := path.rpartition(".")[2]] == 1 and path not in named.values() else path
-        for path in paths
-    ]
-    header = find_header([TextRow(0, titles)], layouts, named)
+    keys = {path: path.rpartition(".")[2] for path in paths}
+    counts, named = Counter(keys.values()), search.named.values()
+    titles = [key if counts[key] == 1 and path not in named else path for path, key in keys.items()]
+    header = search.find([TextRow(0, titles)])
     times = paths[header.positions["runtime"]] if header and "runtime" in header.positions else ""
     rows = [TextRow(0, titles)]
     for at, record in enumerate(records):
@@ -108,9 +92,8 @@ def _table(
 def _unnested(cells: list[Any], times: Any) -> Iterable[Sequence[Any]]:
     if not isinstance(times, list):
         return [cells]
-    columns = (
-        it if isinstance(it, list) and len(it) == len(times) else [it] * len(times) for it in cells
-    )
+    rows = len(times)
+    columns = (it if isinstance(it, list) and len(it) == rows else [it] * rows for it in cells)
     return zip(*columns, strict=True)
 
 

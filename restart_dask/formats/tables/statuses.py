@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.formats.tables.cells import MISSING, CellError, Coded
-from restart_dask.formats.tables.headers import mentions
+from restart_dask.formats.tables.cells import MISSING, Categorical, CellError
+from restart_dask.formats.tables.headers import STATUS, is_titled, mentions
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import Status
@@ -50,24 +50,25 @@ HEAP_WIDTH = 1.02
 """Failures whose run times are within this ratio are at the same duration."""
 _SMALLEST_HEAP = 3
 _NEAR_HEAP = 1.2
+"""Run times within this ratio below a heap are its neighbours."""
+_ROUND = (1, 1.2, 1.5, 2, 2.5, 3, 4, 4.5, 5, 6, 8, 9)
+_USUAL_LIMITS = np.unique(np.outer(_ROUND, [0.01, 0.1, 1, 10, 100, 1000, 60, 600, 3600]))
+"""The seconds that people choose for a timeout."""
 
 
-def read_statuses(column: Coded, title: str, told: Mapping[str, str]) -> Statuses:
+def read_statuses(column: Categorical, title: str, told: Mapping[str, str]) -> Statuses:
     """The column that is the status. Pass the result through `refined`."""
     meanings = _meanings(column, title, told)
     if _UNKNOWN in meanings:
         code = meanings.index(_UNKNOWN)
-        raise CellError(
-            column.first_row(code),
-            "is not a known status: say what it means, "
-            f"as with --status '{column.values[code]:.60}=failed', "
-            "or success, killed, running or skipped",
-        )
+        fix = f"--status '{column.values[code]:.60}=failed', or success, killed, running or skipped"
+        complaint = f"is not a known status: say what it means, as with {fix}"
+        raise CellError(column.first_row(code), complaint)
     return np.array(meanings, np.int8)[column.codes]
 
 
 def refined(
-    status: Statuses, others: Sequence[tuple[str, Coded]], told: Mapping[str, str]
+    status: Statuses, others: Sequence[tuple[str, Categorical]], told: Mapping[str, str]
 ) -> Statuses:
     """Other columns may say how a completed try ended, or that a failed one was cut off."""
     for title, column in others:
@@ -84,6 +85,11 @@ def refined(
     return np.where(status == _ENDED, np.int8(Status.SUCCESS), status)
 
 
+def is_outcome(title: str) -> bool:
+    """Whether a column may say how a try ended."""
+    return is_titled(title, "status", *STATUS) or is_flag(title) or is_reason(title)
+
+
 def is_flag(title: str) -> bool:
     """Whether a header is itself a status, as ``success`` and ``timed_out`` are."""
     return _flagged(title) in (Status.SUCCESS, Status.FAILED, Status.KILLED)
@@ -94,24 +100,22 @@ def is_reason(title: str) -> bool:
     return mentions(title, _ERRORS) or _word(title).endswith(("reason", "message", "msg"))
 
 
-def is_status(column: Coded) -> bool:
+def is_status(column: Categorical) -> bool:
     """Whether most rows say success or 200, or some do and the rest are statuses too."""
-    says = [
-        value == "200" or _MEANINGS.get(_word(value)) in (Status.SUCCESS, _ENDED)
-        for value in column.values
-    ]
+    good = (Status.SUCCESS, _ENDED)
+    says = [value == "200" or _MEANINGS.get(_word(value)) in good for value in column.values]
     if any(says) and _UNKNOWN not in _meanings(column, "", {}):
         return True
     return 2 * int(np.count_nonzero(np.array(says)[column.codes])) > len(column.codes)
 
 
-def timed_out(column: Coded) -> Flags:
+def timed_out(column: Categorical) -> Flags:
     """The rows that name a time limit, as against a cancellation, which may precede the start."""
     says = [re.search("time.?out|timed.?out|deadline|^5[02]4", it, re.I) for it in column.values]
     return np.array(says, np.bool_)[column.codes]
 
 
-def _explained(status: Statuses, column: Coded, title: str) -> Statuses:
+def _explained(status: Statuses, column: Categorical, title: str) -> Statuses:
     """An error's text makes a failure of a try without a status, and a timeout's a kill."""
     texts = (it.casefold() not in MISSING and re.search("[a-zA-Z]{2}", it) for it in column.values)
     has_text = np.array(list(texts), np.bool_)
@@ -127,7 +131,7 @@ def _flagged(title: str) -> int | None:
     return _MEANINGS.get(re.sub("^(is|was|has)", "", _word(title)))
 
 
-def _flags(column: Coded, title: str) -> list[int]:
+def _flags(column: Categorical, title: str) -> list[int]:
     """What a column of true and false says under such a header."""
     if (meaning := _flagged(title)) is None or not is_flag(title):
         return []
@@ -142,7 +146,7 @@ def _word(text: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
 
 
-def _meanings(column: Coded, title: str, told: Mapping[str, str]) -> list[int]:
+def _meanings(column: Categorical, title: str, told: Mapping[str, str]) -> list[int]:
     given = {}
     for value, meaning in told.items():
         if _word(meaning) not in _TOLD:
@@ -160,20 +164,15 @@ def _meaning(written: str, are_exit_codes: bool) -> int:
     if text in MISSING:
         return UNSTATED
     if not (number := re.fullmatch(r"(-?\d{1,10})(?:\.0|:(\d{1,3})| [a-z -]+)?", text)):
-        return _MEANINGS.get(
-            _word(text), Status.KILLED if _CUT_OFF.search(_word(text)) else _UNKNOWN
-        )
+        word = _word(text)
+        return _MEANINGS.get(word, Status.KILLED if _CUT_OFF.search(word) else _UNKNOWN)
     # Slurm writes the signal after a colon.
     code = -int(number[2] or 0) or int(number[1])
-    if are_exit_codes:
-        return (
-            Status.KILLED if code in _CUT_OFF_EXITS else Status.FAILED if code else Status.SUCCESS
-        )
-    if not 200 <= code < 600:
+    if not are_exit_codes and not 200 <= code < 600:
         return _UNKNOWN  # A bare 0 or 1 could mean either outcome.
-    return (
-        Status.KILLED if code in _CUT_OFF_HTTP else Status.FAILED if code >= 400 else Status.SUCCESS
-    )
+    if code in (_CUT_OFF_EXITS if are_exit_codes else _CUT_OFF_HTTP):
+        return Status.KILLED
+    return Status.FAILED if (code if are_exit_codes else code >= 400) else Status.SUCCESS
 
 
 def heaped_failures(runtime: Floats, status: Statuses, job: Indices) -> Flags:
@@ -205,3 +204,21 @@ def heaped_failures(runtime: Floats, status: Statuses, job: Indices) -> Flags:
     )
     heaped[rows] = in_heap & is_limit[own]
     return heaped
+
+
+def heaped_at_the_top(runtime: Floats) -> Flags:
+    """Of tries whose outcome is not known, those that a time limit evidently ended.
+
+    They are the longest, all at one round duration, and most tries stay well under it. Rounding
+    of the times does not explain the gap below them.
+    """
+    longest = np.max(runtime, where=np.isfinite(runtime), initial=0)
+    limit = _USUAL_LIMITS[np.searchsorted(_USUAL_LIMITS, longest, "right") - 1]
+    heap = (runtime * HEAP_WIDTH >= limit) & np.isfinite(runtime)
+    near = ~heap & (runtime * _NEAR_HEAP > limit)
+    is_heap = limit <= longest <= limit * HEAP_WIDTH and heap.sum() >= _SMALLEST_HEAP * (
+        1 + near.sum()
+    )
+    step = np.diff(np.unique(runtime[runtime * _NEAR_HEAP <= limit])).min(initial=limit)
+    is_sharp = limit + step < limit * HEAP_WIDTH
+    return np.asarray(heap & (is_heap and is_sharp and 2 * heap.sum() < len(heap)))

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
@@ -15,20 +15,18 @@ from numpy.typing import NDArray
 from restart_dask.formats.files import reporting
 from restart_dask.formats.source import DateOrder, ReadContext
 from restart_dask.formats.tables import parquet, statuses
-from restart_dask.formats.tables.cells import CellError, Cells, Coded
+from restart_dask.formats.tables.cells import Categorical, CellError, Cells
 from restart_dask.formats.tables.files import read_cells
 from restart_dask.formats.tables.headers import (
-    STATUS,
+    HeaderSearch,
     Layout,
-    check_names,
-    is_titled,
     mentions,
     position_of,
     quoted,
     unit_in,
 )
 from restart_dask.formats.tables.numbers import as_hhmmss, read_durations, read_numbers
-from restart_dask.formats.tables.times import DAY, Stamps, read_stamps
+from restart_dask.formats.tables.times import DAY, Timestamps, read_stamps
 from restart_dask.model.clock import parse_zone
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
@@ -42,15 +40,15 @@ FORMULA = re.compile(r"'*[-=+@\t\r]")
 """Text that starts so is written after an apostrophe, or a spreadsheet would run it."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SourceTable:
     """The rows of a table. A column that it lacks reads as empty."""
 
     file: str
     context: ReadContext
     cells: Cells
-    notes: tuple[Note, ...] = ()
-    """The rows that were left out."""
+    notes: list[Note] = field(default_factory=list)
+    """On the rows that were left out, and on what was assumed."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -83,14 +81,14 @@ class SourceTable:
         header = self.cells.header
         return header.titles[header.positions[name]] if name in self else name
 
-    def column(self, at: int) -> Coded:
+    def column(self, at: int) -> Categorical:
         values, codes = self.cells.coded(self.cells.as_text(at))
         plain = (text[1:] if text[:1] == "'" and FORMULA.match(text) else text for text in values)
-        return Coded(tuple(plain), codes)
+        return Categorical(tuple(plain), codes)
 
-    def texts(self, name: str) -> Coded:
+    def texts(self, name: str) -> Categorical:
         if name not in self:
-            return Coded(("",), self._filled(np.int32(0)))
+            return Categorical(("",), self._filled(np.int32(0)))
         return self.column(self._at(name))
 
     def strings(self, name: str) -> list[str]:
@@ -131,18 +129,12 @@ class SourceTable:
     @property
     def outcomes(self) -> dict[int, str]:
         """The unused columns that also say how a try ended."""
-        return {
-            at: title
-            for at, title in self.unused.items()
-            if is_titled(title, "status", *STATUS)
-            or statuses.is_flag(title)
-            or statuses.is_reason(title)
-        }
+        return {at: title for at, title in self.unused.items() if statuses.is_outcome(title)}
 
-    def stamps(self, name: str, order: DateOrder | None = None) -> Stamps:
+    def stamps(self, name: str, order: DateOrder | None = None) -> Timestamps:
         """`order` is that of the column's dates, where its header tells."""
         if name not in self or not len(self):
-            return Stamps.of(self._filled(np.nan))
+            return Timestamps.of(self._filled(np.nan))
         order, day = self.context.date_order or order, self.cells.header.dates.get(name)
         with self._reading(name):
             stamps = (name != "date" and self._compact_clock(name)) or read_stamps(
@@ -160,32 +152,43 @@ class SourceTable:
         self.refuse(stamps.lacks_date, name, "has no date")
         return (stamps.wall / DAY).astype("datetime64[D]")
 
-    def without(self, rows: Flags, what: str) -> "SourceTable":
-        """The other rows, with a note that these `what`."""
-        notes = self.notes + self.note("skipped", rows, what)
-        return replace(self, cells=self.cells.without(rows), notes=notes)
+    def drop(self, rows: Flags, what: str) -> None:
+        """Leave out some rows, with a note that they `what`."""
+        self.note("skipped", rows, what)
+        self.cells = self.cells.without(rows)
 
     def error(self, row: int, column: str | int, complaint: str) -> InputError:
         """`column` is one of our names, or a position."""
         at = self.cells.header.positions.get(column) if isinstance(column, str) else column
         text = "" if at is None else self.cells.text(row, self.cells.as_text(at)).strip()
         title = str(column) if at is None else self.cells.header.titles[at]
-        return InputError(
-            f"{quoted(text) if text else 'the empty cell'} in column {quoted(title)} {complaint}",
-            file=self.file,
-            line=int(self.lines[row]),
+        cause = (
+            f"{quoted(text) if text else 'the empty cell'} in column {quoted(title)} {complaint}"
         )
+        return InputError(cause, file=self.file, line=int(self.lines[row]))
 
     def refuse(self, rows: Flags, name: str, complaint: str) -> None:
         """Raise the `error` of the first of the rows, if there are any."""
         if rows.any():
             raise self.error(int(rows.argmax()), name, complaint)
 
-    def note(self, kind: NoteKind, rows: Flags, what: str) -> tuple[Note, ...]:
-        """A note that so many rows `what`, if any do."""
-        return _note(kind, self.file, self.lines[rows].tolist(), what)
+    def note(self, kind: NoteKind, rows: Flags, what: str) -> None:
+        """Note that so many rows `what`, if any do."""
+        self.notes += _note(kind, self.file, self.lines[rows].tolist(), what)
 
-    def _compact_clock(self, name: str) -> Stamps | None:
+    def position(self, title: str, option: str) -> int:
+        """Where the column is that an option names."""
+        if (at := position_of(title, self.cells.header)) is None:
+            hint = did_you_mean(title, self.cells.header.titles)
+            raise InputError(f"{option}: no column is headed '{title}'{hint}", file=self.file)
+        return at
+
+    @property
+    def filtered_by(self) -> set[int | None]:
+        """The positions of the columns of ``--where``."""
+        return {position_of(title, self.cells.header) for title in self.context.where}
+
+    def _compact_clock(self, name: str) -> Timestamps | None:
         """Times of day as HHMMSS. Some must have five digits, or they could be HHMM."""
         if self.cells.types[self._at(name)] != "number":
             return None
@@ -193,8 +196,9 @@ class SourceTable:
         if not 10_000 <= np.nanmax(numbers, initial=0) < 240_000:
             return None
         clock = as_hhmmss(numbers)
-        self.refuse(np.isinf(clock), name, "is not a date, or a time of day as HHMMSS")
-        return Stamps.of(clock)._replace(lacks_date=~np.isnan(clock))
+        complaint = "is not a date, or a time as HHMMSS. In a spreadsheet, format it as a date"
+        self.refuse(np.isinf(clock), name, complaint)
+        return Timestamps.of(clock)._replace(lacks_date=~np.isnan(clock))
 
     def _at(self, name: str) -> int:
         return self.cells.header.positions[name]
@@ -214,43 +218,40 @@ def read_table(
     source: "str | Path | pd.DataFrame", context: ReadContext, *layouts: Layout
 ) -> SourceTable:
     """Read a file of any form, as its content tells, or a data frame. ``-`` is standard input."""
-    check_names(context.columns, layouts)
+    search = HeaderSearch(layouts, context.columns)
+    search.check_names()
     if isinstance(source, str | Path):
         name = "standard input" if str(source) == "-" else str(source)
-        with reporting(Path(name)):
-            cells = read_cells(str(source), layouts, context)
+        with reporting(name):
+            cells = read_cells(str(source), search, context)
     else:
-        name, cells = "the data frame", parquet.read_frame(source, layouts, context.columns)
-    notes = (
-        it for what, lines in cells.skipped.items() for it in _note("skipped", name, lines, what)
-    )
-    table = SourceTable(name, context, cells, tuple(notes))
-    return _filtered(
-        _with_status(table.without(_total_row(cells), "with the total of those above"))
-    )
+        name, cells = "the data frame", parquet.read_frame(source, search)
+    table = SourceTable(name, context, cells)
+    for what, lines in cells.skipped.items():
+        table.notes += _note("skipped", name, lines, what)
+    table.drop(_total_row(cells), "with the total of those above")
+    if "status" not in table and "status" in table.layout.columns and len(table):
+        _seek_status(table)
+    _filter(table)
+    return table
 
 
-def _with_status(table: SourceTable) -> SourceTable:
+def _seek_status(table: SourceTable) -> None:
     """Where no header is the status, one such as ``elb_status_code`` is, if its values agree."""
-    if "status" in table or "status" not in table.layout.columns or not len(table):
-        return table
-    notes = table.notes
+    doubts = []
     for at, title in table.unused.items():
         if not mentions(title, "status|state|code|phase|result"):
             continue
         if statuses.is_status(column := table.column(at)):
-            header = table.cells.header
-            header = header._replace(positions=header.positions | {"status": at})
-            note = Note("assumed", f"{table.file}: {quoted(title)} is the status", table.file)
-            cells = replace(table.cells, header=header)
-            return replace(table, cells=cells, notes=(*table.notes, note))
+            table.cells.header.positions["status"] = at
+            doubts = [f"{quoted(title)} is the status"]
+            break
         if len(column.values) > 1 and mentions(title, "status|state|result"):
-            text = (
-                f"{table.file}: {quoted(title)} is not read, so failures may count as run times. "
+            doubts.append(
+                f"{quoted(title)} is not read, so failures may count as run times. "
                 f"If it says how a try ended, pass --column 'status={title}'"
             )
-            notes += (Note("assumed", text, table.file),)
-    return replace(table, notes=notes)
+    table.notes += [Note("assumed", f"{table.file}: {text}", table.file) for text in doubts]
 
 
 def _note(kind: NoteKind, file: str, lines: Sequence[int], what: str) -> tuple[Note, ...]:
@@ -273,21 +274,19 @@ def _total_row(cells: Cells) -> Flags:
     return total
 
 
-def _filtered(table: SourceTable) -> SourceTable:
-    """The rows that ``--where`` chooses. It may be meant for another table of the same call."""
+def _filter(table: SourceTable) -> None:
+    """Keep the rows that ``--where`` chooses. It may be meant for another table of the call."""
+    header = table.cells.header
     for title, wanted in table.context.where.items():
-        if (at := position_of(title, table.cells.header)) is None:
-            hint = did_you_mean(title, table.cells.header.titles)
-            if hint or table.layout.is_sample:
-                raise InputError(f"--where: no column is headed '{title}'{hint}", file=table.file)
+        is_meant = table.layout.is_sample or did_you_mean(title, header.titles)
+        if position_of(title, header) is None and not is_meant:
             text = f"{table.file} has no column '{title}', so --where keeps all its rows"
-            table = replace(table, notes=(*table.notes, Note("assumed", text, table.file)))
+            table.notes.append(Note("assumed", text, table.file))
             continue
-        column = table.column(at)
+        column = table.column(table.position(title, "--where"))
         values, codes = column.as_routes() if any("{id}" in it for it in wanted) else column
         kept = np.isin(codes, [code for code, value in enumerate(values) if value in wanted])
         if not kept.any():
             hint = did_you_mean(wanted[0], values) or f"; there are {some_of(map(quoted, values))}"
             raise InputError(f"--where: no row has {title}={wanted[0]}{hint}", file=table.file)
-        table = replace(table, cells=table.cells.without(~kept))
-    return table
+        table.cells = table.cells.without(~kept)

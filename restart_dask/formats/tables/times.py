@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.formats.source import DateOrder
-from restart_dask.formats.tables.cells import MISSING, CellError, Cells, Coded, trimmed
+from restart_dask.formats.tables.cells import MISSING, Categorical, CellError, Cells, trimmed
 from restart_dask.model.graph import Flags, Floats
 
 DAY = 86400
@@ -38,7 +38,7 @@ _SINCE_EPOCH = (6e8, 4.2e9)
 _NO_DATE = "is not a date: write it as 2026-01-31, and any time as 2026-01-31 22:30:00"
 
 
-class Stamps(NamedTuple):
+class Timestamps(NamedTuple):
     """Timestamps as they are written."""
 
     wall: Floats
@@ -49,11 +49,13 @@ class Stamps(NamedTuple):
     lacks_clock: Flags
 
     @classmethod
-    def of(cls, wall: Floats, offset: float = math.nan, *, lacks_clock: bool = False) -> "Stamps":
+    def of(
+        cls, wall: Floats, offset: float = math.nan, *, lacks_clock: bool = False
+    ) -> "Timestamps":
         """Timestamps that all have a date, and are written alike."""
         return cls(*np.broadcast_arrays(wall, offset, False, lacks_clock))
 
-    def on(self, midnight: Floats) -> "Stamps":
+    def on(self, midnight: Floats) -> "Timestamps":
         """With these dates for the times that lack one."""
         if not self.lacks_date.any():
             return self
@@ -96,17 +98,17 @@ def localise(wall: Floats, zone: ZoneInfo, fold: int = 0) -> Floats:
     return wall - offset
 
 
-def read_stamps(cells: Cells, at: int, order: DateOrder | None, zone: ZoneInfo) -> Stamps:
+def read_stamps(cells: Cells, at: int, order: DateOrder | None, zone: ZoneInfo) -> Timestamps:
     kind = cells.types[at]
     if kind in ("date", "local", "utc"):
         wall = cells.floats(f"epoch(c{at})")
         if (bad := (wall < 0) | (wall > 365.25 * DAY * len(_YEARS))).any():
             raise CellError(int(bad.argmax()), _NO_DATE)
-        return Stamps.of(wall, 0.0 if kind == "utc" else math.nan, lacks_clock=kind == "date")
+        return Timestamps.of(wall, 0.0 if kind == "utc" else math.nan, lacks_clock=kind == "date")
     return _from_text(cells, trimmed(cells.as_text(at)), order, zone)
 
 
-def _from_text(cells: Cells, column: str, order: DateOrder | None, zone: ZoneInfo) -> Stamps:
+def _from_text(cells: Cells, column: str, order: DateOrder | None, zone: ZoneInfo) -> Timestamps:
     first = cells.first_row(f"{column} IS NOT NULL") or 0
     for pattern, plain in _RESPELT.items():
         if cells.text(first, f"regexp_extract({column}, '{pattern}')"):
@@ -125,7 +127,7 @@ def _from_text(cells: Cells, column: str, order: DateOrder | None, zone: ZoneInf
     has_date, has_clock = ~np.isnan(midnight), ~np.isnan(clock)
     wall = np.where(has_date | has_clock, np.nan_to_num(midnight) + np.nan_to_num(clock), counted)
     offset = np.where(np.isnan(counted), offset, 0.0)
-    return Stamps(wall, offset, has_clock & ~has_date, has_date & ~has_clock)
+    return Timestamps(wall, offset, has_clock & ~has_date, has_date & ~has_clock)
 
 
 def _cut(column: str) -> str:
@@ -165,7 +167,7 @@ def _since_epoch(counted: Floats) -> Floats:
     return seconds
 
 
-def _midnights(days: Coded, order: DateOrder | None) -> Floats:
+def _midnights(days: Categorical, order: DateOrder | None) -> Floats:
     """The whole column has one order of day, month and year. Where it could have two, ask."""
     orders: tuple[DateOrder, ...] = (order,) if order else ("dmy", "mdy", "ymd")
     readings = np.array([[_midnight(text, each) for text in days.values] for each in orders])
@@ -207,14 +209,12 @@ def _date(text: str, order: DateOrder) -> dt.datetime | None:
     except (ValueError, OverflowError):
         return None
     first = {"d": date.day, "m": date.month, "y": date.year % 100}[order[0]]
-    is_as_asked = not figures or (int(figures[1]), int(figures[3])) == (
-        first,
-        date.day if order == "mdy" else date.month,
-    )
+    second = date.day if order == "mdy" else date.month
+    is_as_asked = not figures or (int(figures[1]), int(figures[3])) == (first, second)
     return date if date == other and is_as_asked and not date.tzinfo else None
 
 
-def _endings(endings: Coded, zone: ZoneInfo) -> NDArray[np.float64]:
+def _endings(endings: Categorical, zone: ZoneInfo) -> NDArray[np.float64]:
     """For each ending, the start of its half of the day and its offset from UTC, or NaN."""
     seasons = (dt.datetime(dt.date.today().year, month, 1, tzinfo=zone) for month in (1, 7))
     named = {str(s.tzname()).casefold(): (s.utcoffset() or dt.timedelta()) for s in seasons}
@@ -224,15 +224,10 @@ def _endings(endings: Coded, zone: ZoneInfo) -> NDArray[np.float64]:
     for code, written in enumerate(endings.values):
         match = _ENDING.fullmatch(written.strip().casefold())
         if not match or not (match[3] or match[2] in offsets):
-            raise CellError(
-                endings.first_row(code),
-                "ends in an unknown time zone: write an offset such as -05:00, or none",
-            )
+            complaint = "ends in an unknown time zone: write an offset such as -05:00, or none"
+            raise CellError(endings.first_row(code), complaint)
         half, name, sign, hours, minutes = match.groups()
-        read[code, 0] = {"a": 0, "p": DAY / 2}.get(half, math.nan)
-        read[code, 1] = (
-            int(sign + "1") * (3600 * int(hours) + 60 * int(minutes or 0))
-            if sign
-            else offsets[name]
-        )
+        size = 3600 * int(hours or 0) + 60 * int(minutes or 0)
+        offset = {"+": size, "-": -size}[sign] if sign else offsets[name]
+        read[code] = {"a": 0, "p": DAY / 2}.get(half, math.nan), offset
     return read

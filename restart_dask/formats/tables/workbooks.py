@@ -5,18 +5,15 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from restart_dask.formats.tables.headers import (
     HEADER_WITHIN,
     Header,
-    Layout,
+    HeaderSearch,
     TextRow,
-    find_header,
-    lone_header,
-    no_header,
     quoted,
 )
 from restart_dask.model.errors import InputError, did_you_mean, some_of
@@ -34,22 +31,15 @@ _FORMULA = re.compile(
 
 
 def read_workbook(
-    content: bytes, layouts: Sequence[Layout], named: Mapping[str, str], sheet: str | None
+    content: bytes, search: HeaderSearch, sheet: str | None
 ) -> tuple[Header, list[TextRow]]:
     """The one sheet that has the columns."""
     sheets = _sheets(content, sheet)
     openings = {name: rows[:HEADER_WITHIN] for name, rows in sheets.items()}
-    headers = {
-        name: header
-        for name, rows in openings.items()
-        if (header := find_header(rows, layouts, named))
-    } or {
-        name: header
-        for name, rows in openings.items()
-        if not named and (header := lone_header(rows, layouts))
-    }
+    headers = {name: it for name, rows in openings.items() if (it := search.find(rows))}
+    headers = headers or {name: it for name, rows in openings.items() if (it := search.lone(rows))}
     if not headers:
-        raise no_header((row for rows in openings.values() for row in rows), layouts)
+        raise search.not_found(row for rows in openings.values() for row in rows)
     if len(headers) > 1:
         raise InputError(
             f"the sheets {some_of(map(quoted, headers))} could each be meant: choose with --sheet"
@@ -70,14 +60,9 @@ def _without_values(content: bytes, sheet: str) -> Iterator[tuple[int, int, str]
     if "xl/workbook.xml" not in archive.namelist():
         return
     book, links = (archive.read(f"xl/{it}") for it in ("workbook.xml", "_rels/workbook.xml.rels"))
-    own = next(
-        it for it in ElementTree.fromstring(book).findall(".//{*}sheet") if it.get("name") == sheet
-    )
-    target = next(
-        it.get("Target", "")
-        for it in ElementTree.fromstring(links)
-        if it.get("Id") in own.attrib.values()
-    )
+    sheets = {it.get("name"): it for it in ElementTree.fromstring(book).findall(".//{*}sheet")}
+    targets = {it.get("Id"): it.get("Target", "") for it in ElementTree.fromstring(links)}
+    [target] = {targets[key] for name, key in sheets[sheet].items() if name.endswith("}id")}
     xml = archive.read(f"xl/{target.removeprefix('/').removeprefix('xl/')}")
     # A program that writes formulas cannot compute them. It stores nothing, or 0 and this flag.
     unstored = (None, b"", b"0") if b"fullCalcOnLoad" in book else (None, b"")
@@ -104,9 +89,7 @@ def _sheets(content: bytes, sheet: str | None) -> dict[str, list[TextRow]]:
             listed = some_of(map(quoted, book.sheet_names))
             hint = did_you_mean(sheet, book.sheet_names) or f"; the sheets are {listed}"
             raise InputError(f"--sheet: there is no sheet '{sheet}'{hint}")
-        return {
-            name: _rows(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names
-        }
+        return {it: _rows(book.get_sheet_by_name(it, load_merged_cells=False)) for it in names}
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"this is not a readable workbook: {error}") from None
 
