@@ -90,7 +90,9 @@ def if_what(options: IfWhatOptions) -> IfWhat:
                 raise InputError(f"--save-frontier: there is no folder {options.save_frontier}")
         with (
             options.executor() as executor,
-            search_page(executor.client, day, options.progress, options.announce) as listener,
+            search_page(
+                executor.client, day, question, inputs.files, options.progress, options.announce
+            ) as listener,
         ):
             answer = search(day, question, executor, listener)
     if options.save_frontier is not None:

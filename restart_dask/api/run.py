@@ -113,6 +113,7 @@ def run(options: RunOptions) -> Run:
         day = inputs.night(options.batch, open_now=True)
         if not (options.date or options.again or options.resume):
             day = replace(day, date=default_date(day))
+        page = BatchPage(options.observer, inputs.files)
         session = RunSession(
             state=Path(state) if state else _default_state(options, day),
             where=narrowed(options, ClusterOptions),
@@ -126,7 +127,7 @@ def run(options: RunOptions) -> Run:
             grace=options.grace,
             patience=options.patience,
             keep_logs=options.keep_logs,
-            observer=RunAlerts(BatchPage(options.observer), options.channels(), options.confidence),
+            observer=RunAlerts(page, options.channels(), options.confidence),
         )
         return inputs.attached_to(session.dry_run(day) if options.dry_run else session.run(day))
 

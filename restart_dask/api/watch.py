@@ -89,7 +89,7 @@ def watch(options: WatchOptions) -> list[Alert]:
     channels = ({"output": options.observer} if options.observer else {}) | options.channels()
     outbox = Outbox(channels, Path(options.state) if options.state else None)
     watcher = Watcher(
-        _Rereader(options),
+        reader := _Rereader(options),
         outbox,
         confidence=options.confidence,
         every=options.every,
@@ -105,7 +105,7 @@ def watch(options: WatchOptions) -> list[Alert]:
         return alerts
     from restart_dask.watching.server import serving
 
-    with serving(watcher, options.port or 0) as address:
+    with serving(watcher, options.port or 0, lambda: reader.files) as address:
         if options.announce:
             options.announce(address)
         while True:
@@ -119,6 +119,7 @@ class _Rereader:
 
     def __init__(self, options: WatchOptions) -> None:
         self._options = options
+        self.files: tuple[str, ...] = ()
         self._whole: tuple[list[dt.date], BatchDay, list[Source]] | None = None
 
     def __call__(self, dates: list[dt.date]) -> Snapshot:
@@ -130,6 +131,7 @@ class _Rereader:
         as_of = None if str(self._options.as_of).casefold() == "now" else self._options.as_of
         with reading(self._options) as inputs:
             day = inputs.night(self._options.batch, open_now=True)
+        self.files = inputs.files
         day = replace(day, as_of=parsed("as_of", day.day.seconds, as_of))
         past = [source for source in inputs.sources if len(source.history) or source.reread]
         if past and all(source.reread for source in past):

@@ -12,22 +12,19 @@ from cyclopts import Group, Parameter
 
 from restart_dask.model.options import PYTHON_ONLY, Flag, documented, given_type, with_parameters
 
-Handler = Callable[["partial[Any]", Any], int]
-"""Gets the function with its arguments bound, and the command line's own options."""
-
 _ARGUMENTS = Group("Input", sort_key=-1)
 _CONTINUED_LINE = re.compile(r"(?m)(^    .*)\n    ")
 _REQUIRED = inspect.Parameter.empty
 _POSITIONAL, _KEYWORD = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.KEYWORD_ONLY
 
 
-def as_command(function: Any, handler: Handler, own: type) -> Callable[..., int]:
+def as_command(function: Any, own: type) -> Callable[..., int]:
     """What cyclopts calls. It has the options of `function`, and then the command line's `own`."""
     own_names = {field.name for field in dataclasses.fields(own)}
 
     def command(*args: object, **given: object) -> int:
         mine = {name: given.pop(name) for name in own_names & given.keys()}
-        return handler(partial(function, *args, **given), own(**mine))
+        return int(own(**mine)(partial(function, *args, **given)))
 
     groups = [*function.options.__mro__, *own.__mro__]
     first = next(iter(inspect.signature(function).parameters.values()))

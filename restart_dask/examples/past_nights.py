@@ -8,7 +8,7 @@ so it can judge forecasts.
 import datetime as dt
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from restart_dask.model.batch import Batch
 from restart_dask.model.graph import Floats
@@ -45,14 +45,11 @@ def past_nights(
     job, night = np.indices(shape)
     rows = np.stack([failed, np.ones(shape, np.bool_)], axis=-1)
 
-    def column(
-        of_failure: Floats | NDArray[np.int64] | int, of_success: Floats | NDArray[np.int64] | int
-    ) -> Floats:
-        both = np.broadcast_arrays(of_failure, of_success, start)[:2]
+    def column(of_failure: ArrayLike, of_success: ArrayLike) -> Floats:
+        both = [np.broadcast_to(it, shape) for it in (of_failure, of_success)]
         return np.stack(both, axis=-1)[rows].astype(np.float64)
 
     began, took = column(start - delay, start), column(lost, runtime)
-    unknown = np.full(len(began), np.nan)
     history = History(
         job_names=batch.graph.names,
         host_names=("",),
@@ -64,11 +61,6 @@ def past_nights(
         runtime=took,
         number=column(1, 1 + failed).astype(np.int32),
         workload=column(workload, workload),
-        cpus=unknown,
-        host=np.zeros(len(began), np.int32),
-        run_names=("",),
-        run=np.zeros(len(began), np.int32),
-        instance=np.zeros(len(began), np.int32),
     )
     return history.select(np.argsort(began, kind="stable"))
 

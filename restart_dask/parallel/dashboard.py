@@ -99,7 +99,7 @@ class Router(web.Application):
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
         page = self._page_at(request.path)
         if page in self._posts:
-            return self._reply(request, *self._view(page, request))
+            return self._reply(request, HTTPStatus.OK, *self._view(page, request))
         handler = self._dask.find_handler(request, **kwargs)
         self._write_menus()
         kinds = {kind.__name__ for kind in getattr(handler, "handler_class", object).__mro__}
@@ -148,8 +148,8 @@ class Router(web.Application):
             )
         pages[:], plots[:] = [*self._posts, *all_pages], all_plots
 
-    def _view(self, page: str, request: HTTPServerRequest) -> tuple[HTTPStatus, str]:
-        """The post whose token is asked for as ``of``, or else the one that began last."""
+    def _view(self, page: str, request: HTTPServerRequest) -> tuple[str, str]:
+        """The HTML and links of the post that ``of`` names, or else of the one that began last."""
         posts, now = self._posts[page], time.monotonic()
         token = request.query.removeprefix("of=")
         token = token if token in posts else next(reversed(posts))
@@ -160,20 +160,26 @@ class Router(web.Application):
         is_gone = post.client not in self._scheduler.clients or now - post.sent > SILENT_AFTER
         silent = " data-silent" if post.client and is_gone else ""
         html = post.html() if callable(post.html) else post.html
-        return HTTPStatus.OK, html.replace(NAVIGATION, f"<nav{silent}>{anchors}</nav>", 1)
+        return html, f"<nav{silent}>{anchors}</nav>"
 
-    def _reply(self, request: HTTPServerRequest, status: HTTPStatus, html: str) -> Any:
-        return self.get_handler_delegate(request, _Reply, {"status": status, "html": html})
+    def _reply(self, request: HTTPServerRequest, status: int, html: str, links: str = "") -> Any:
+        return self.get_handler_delegate(request, _Reply, {"page": (status, html, links)})
 
 
 class _Reply(web.RequestHandler):
-    def initialize(self, status: HTTPStatus, html: str) -> None:
-        self._status, self._html = status, html
+    def initialize(self, page: tuple[int, str, str]) -> None:
+        self._page = page
 
     def get(self) -> None:
-        self.set_status(self._status)
+        status, html, links = self._page
+        self.set_status(status)
         self.set_header("Cache-Control", "no-store")
-        self.write(self._html)
+        # A string keeps its hash, so an open page that asks for news costs next to nothing.
+        self.set_header("Etag", f'"{hash(self._page)}"')
+        if self.check_etag_header():
+            self.set_status(HTTPStatus.NOT_MODIFIED)
+        else:
+            self.write(html.replace(NAVIGATION, links, 1))
 
 
 def mount(dask_scheduler: "Scheduler") -> str | None:

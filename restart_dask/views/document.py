@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import compress
+from typing import TYPE_CHECKING
 
 from restart_dask.model.notes import Note
 
@@ -19,14 +20,9 @@ _WORD_COLUMNS = ("process", "host", "status", "change", "why")
 _SAMPLED_ROWS = 300
 
 
-@dataclass(frozen=True)
-class Paragraph:
-    text: str
-
-
-@dataclass(frozen=True)
+@dataclass
 class Table:
-    """A table whose first column names each row. One without rows is not shown."""
+    """A table whose first column names each row. Empty columns and tables are not shown."""
 
     title: str
     headers: Sequence[str]
@@ -41,6 +37,12 @@ class Table:
     """Where each row lies in the night. A report draws it as a bar."""
     graph: "Graph | None" = None
     """Of the jobs that the rows name. A report then lets its reader pick one."""
+
+    def __post_init__(self) -> None:
+        is_filled = [any(row[at] for row in self.rows) for at in range(len(self.headers))]
+        if not all(is_filled):
+            self.headers = [*compress(self.headers, is_filled)]
+            self.rows = [[*compress(row, is_filled)] for row in self.rows]
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -71,20 +73,6 @@ class Listing:
         return Table(self.title, ("", ""), [(it, "\n".join(lines)) for it, lines in self.entries])
 
 
-class Fact(NamedTuple):
-    """A figure that is read at a glance."""
-
-    label: str
-    value: str
-    remark: str = ""
-    is_warning: bool = False
-
-
-@dataclass(frozen=True)
-class Facts:
-    facts: Sequence[Fact]
-
-
 @dataclass(frozen=True)
 class Chart:
     title: str
@@ -92,7 +80,8 @@ class Chart:
     figure: "LayoutDOM"
 
 
-ReportPart = Paragraph | Table | Facts | Chart
+ReportPart = str | Table | Chart
+"""Plain text is a paragraph."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +91,7 @@ class InReport:
     build: Callable[[], Iterable[ReportPart]]
 
 
-Part = Paragraph | Table | Listing | InReport
+Part = str | Table | Listing | InReport
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,10 @@ def objective_name(question: RestartQuestion) -> str:
     return "the mean" if question.moment == 1 else f"moment {question.moment}"
 
 
+def objective_header(question: RestartQuestion) -> str:
+    return objective_name(question).removeprefix("the ")
+
+
 def objective_value(outcome: PolicyOutcome, question: RestartQuestion) -> str:
     if outcome.probability is not None:
         return "unknown" if math.isnan(outcome.probability) else chance(outcome.probability)

@@ -1,11 +1,14 @@
 """Times, chances and names as people read them, the same in every view."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from restart_dask.model.clock import Day
 from restart_dask.model.units import format_duration
 
+BY_URGENCY = ("failed", "unknown", "held", "running", "waiting", "skipped", "success")
+"""The statuses of the jobs of a run, in the order in which they are shown."""
 SECONDS_MATTER = 600.0
 """Seconds. A longer estimate is given to the minute."""
 _NEVER = 1e9
@@ -25,7 +28,8 @@ def clock_time(day: Day, seconds: float) -> str:
 def when(day: Day, seconds: float) -> str:
     """The `clock_time` of a forecast: rounded up to the minute, once seconds no longer matter."""
     is_rough = SECONDS_MATTER < abs(seconds) < _NEVER
-    return clock_time(day, math.ceil(seconds / 60 - 1e-6) * 60 if is_rough else seconds)
+    rounded = math.ceil(seconds / 60 - 1e-6) * 60 if is_rough else float(f"{seconds:.3g}")
+    return clock_time(day, rounded)
 
 
 def roughly(seconds: float) -> str:
@@ -52,6 +56,16 @@ def chance(probability: float) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def tally(counts: Mapping[Any, int]) -> str:
+    """How many jobs have each status.
+
+    >>> tally({"failed": 1, "held": 0, "success": 1200})
+    '1 failed, 1,200 succeeded'
+    """
+    parts = (f"{counts[status]:,} {status}" for status in BY_URGENCY if counts.get(status))
+    return ", ".join(parts).replace("success", "succeeded")
 
 
 def signed(seconds: float, text: Callable[[float], str] = format_duration) -> str:

@@ -1,7 +1,7 @@
 """The live page and the Prometheus metrics of a watch, on the loopback interface."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -31,11 +31,11 @@ _BOKEH = "/static/js/bokeh.min.js"
 
 
 @contextmanager
-def serving(watcher: Watcher, port: int) -> Iterator[str]:
-    """Gives the address. The page is at its root, and the metrics at /metrics."""
+def serving(watcher: Watcher, port: int, inputs: Callable[[], tuple[str, ...]]) -> Iterator[str]:
+    """Gives the address. The page, which names the `inputs`, is at its root; then /metrics."""
     registry = CollectorRegistry()
     registry.register(_Metrics(watcher))
-    application = partial(_respond, watcher, make_wsgi_app(registry), threading.Lock())
+    application = partial(_respond, watcher, inputs, make_wsgi_app(registry), threading.Lock())
     try:
         server = make_server(LOOPBACK, port, application, ThreadingWSGIServer, _QuietHandler)
     except (OSError, OverflowError) as error:
@@ -55,6 +55,7 @@ class _QuietHandler(WSGIRequestHandler):
 
 def _respond(
     watcher: Watcher,
+    inputs: Callable[[], tuple[str, ...]],
     metrics: Any,
     drawing: threading.Lock,
     request: dict[str, Any],
@@ -71,19 +72,25 @@ def _respond(
         start("200 OK", [("Content-Type", "text/javascript")])
         return [(files("bokeh") / f"server{_BOKEH}").read_bytes()]
     alerts = {key: it.alert for key, it in dict(watcher.outbox.incidents).items()}
+    night = next(iter(watcher.nights), None)
     with drawing:
-        page = _page(next(iter(watcher.nights), None), alerts.get(SOURCE), (*alerts.values(),))
-    start("200 OK", [("Content-Type", "text/html; charset=utf-8")])
+        page = _page(night, alerts.get(SOURCE), (*alerts.values(),), inputs())
+    if request.get("HTTP_IF_NONE_MATCH") == (version := f'"{hash(page)}"'):
+        start("304 Not Modified", [])
+        return []
+    start("200 OK", [("Content-Type", "text/html; charset=utf-8"), ("ETag", version)])
     return [page]
 
 
 @lru_cache(maxsize=1)
-def _page(night: Diagnosis | None, stale: Alert | None, alerts: tuple[Alert, ...]) -> bytes:
+def _page(
+    night: Diagnosis | None, stale: Alert | None, alerts: tuple[Alert, ...], inputs: tuple[str, ...]
+) -> bytes:
     document = forecast.document(night.forecast) if night else Document(answer="No forecast yet.")
     rows = [(it.title, [it.cause, it.advice, f"Raised at {it.time}"]) for it in alerts]
     incidents = Listing("Open alerts", rows)
     batch = night.forecast.batch.name if night else None
-    document = replace(document, parts=[incidents, *document.parts], batch=batch)
+    document = replace(document, parts=[incidents, *document.parts], batch=batch, inputs=inputs)
     if stale:
         document = replace(document, answer="This page is out of date.", caveats=[stale.cause])
     return live_page(document, "<nav hidden></nav>", is_last=False).encode()

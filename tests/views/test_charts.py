@@ -11,14 +11,8 @@ import restart_dask
 from restart_dask.views.charts.comparison import BEFORE, CHANGED, ComparisonChart
 from restart_dask.views.charts.dependencies import MOST_NODES, dependencies
 from restart_dask.views.charts.forecast import ForecastChart
-from restart_dask.views.charts.gantt import (
-    CRITICAL,
-    MOST_LEADING,
-    MOST_PROCESSES,
-    RUNNING,
-    SlaMark,
-    busy_periods,
-)
+from restart_dask.views.charts.night import MOST_LEADING, MOST_PROCESSES
+from restart_dask.views.charts.rows import CRITICAL, RUNNING, SlaMark, busy_periods
 from restart_dask.views.colours import MEANINGFUL
 from tests.views.small import BATCH, HOSTILE
 
@@ -54,7 +48,7 @@ def test_busy_periods_are_the_seconds_in_which_a_job_runs(jobs):
 
 def test_a_row_has_the_forecasts_own_figures():
     forecast = restart_dask.forecast(BATCH, nights=500)
-    row = next(row for row in ForecastChart(forecast).gantt().rows if row.name == HOSTILE)
+    row = next(row for row in ForecastChart(forecast).rows() if row.name == HOSTILE)
     job = forecast.to_json()["jobs"][HOSTILE]
     assert row.bars == [(job["start"], job["end"], CRITICAL)]
     assert row.likely_end == (job["end_quantiles"]["0.05"], job["end_quantiles"]["0.95"])
@@ -65,7 +59,7 @@ def test_a_large_batch_leads_with_what_is_at_risk_and_counts_every_job():
     jobs = {f"j{n}": {"runtime": 100 + n, "process": f"p{n % 50}"} for n in range(500)}
     jobs["j3"] |= {"sla": {"end_by": "+10s"}}
     batch = {"jobs": jobs, "processes": {"p0": {"sla": {"end_by": "+1s"}}}}
-    rows = ForecastChart(restart_dask.forecast(batch)).gantt().rows
+    rows = ForecastChart(restart_dask.forecast(batch)).rows()
     names = [row.name for row in rows]
     groups = rows[names.index("By process") + 1 :]
     assert {"j3", "j499", "p0", "30 other processes"} <= {*names}
@@ -76,7 +70,7 @@ def test_a_large_batch_leads_with_what_is_at_risk_and_counts_every_job():
 def test_a_comparison_shows_what_was_changed_added_and_removed():
     scenario = {"jobs": {"extract": {"scale": 2}, "feed": None, "new": {"runtime": 60}}}
     change = restart_dask.what_if(BATCH, scenario=scenario, nights=50)
-    rows = {row.name: row for row in ComparisonChart.of(change.before, change.after).gantt().rows}
+    rows = {row.name: row for row in ComparisonChart(change.before, change.after).rows()}
     assert [rows[it].note for it in ("extract", "feed", "new")] == ["+45m", "removed", "added"]
     assert [bar.style for bar in rows["extract"].bars] == [BEFORE, CHANGED]
 
@@ -98,7 +92,7 @@ def test_a_graph_of_any_shape_is_cut_down_to_the_critical_path(shape):
 
 
 def graph_of(forecast):
-    return dependencies(forecast.batch.graph, forecast.critical_path, ForecastChart(forecast).rows)
+    return dependencies(ForecastChart(forecast))
 
 
 def test_a_large_graph_is_drawn_by_process_even_where_processes_wait_for_each_other():
@@ -127,7 +121,7 @@ def test_in_the_night_each_job_is_done_running_failed_blocked_or_to_come(write):
     chart = ForecastChart(
         restart_dask.forecast(batch, history=tonight, date="2026-03-02", as_of="19:00")
     )
-    rows = {row.name: row for row in chart.gantt().rows}
+    rows = {row.name: row for row in chart.rows()}
     assert {name: row.note for name, row in rows.items()} == {
         **{name: name for name in jobs},
         "next": "Mon 21:00",

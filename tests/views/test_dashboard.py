@@ -28,6 +28,7 @@ from restart_dask.parallel.clusters import local_cluster
 from restart_dask.views.dashboard import batch as batch_page
 from restart_dask.views.dashboard.publisher import address
 from restart_dask.views.dashboard.search import SearchRecord
+from restart_dask.views.document import Document
 from tests.parallel.work import until
 from tests.views.browser import PHONE
 from tests.views.small import BATCH, HOSTILE, MATHS
@@ -95,7 +96,8 @@ def test_the_batch_page_follows_a_run(visit, request, tmp_path, cluster):
             page = seen.page
             expect(page.locator("h1")).to_contain_text("is running: 0 of 2")
             expect(page.locator("nav").get_by_role("link", name="Batch")).to_be_visible()
-            expect(page.locator(".facts")).to_contain_text(re.compile(r"Restarts\s*1"))
+            expect(page.locator("header")).to_contain_text("1 restart in 2 tries")
+            expect(page.locator("header")).to_contain_text("From batch.yaml")
             expect(seen.section("Every job").locator("td").first).to_have_text(HOSTILE)
             expect(seen.section("SLAs")).to_contain_text(">99.9%")
             for text in (HOSTILE, MATHS, "running (try 2)"):
@@ -140,9 +142,9 @@ def test_the_search_page_follows_a_search(visit, request, cluster):
         seen.until_in_legend("Best plan")
         may_go_on.set()
         expect(seen.page.locator("h1")).to_have_text("The search has ended.")
-        expect(seen.page.locator(".facts strong").first).to_have_text(
-            f"{search.result().cost:,.0f}"
-        )
+        header = seen.page.locator("header")
+        expect(header).to_contain_text(f"The best plan costs {search.result().cost:,.0f}.")
+        expect(header).to_contain_text("five jobs · The cheapest way to end 1h sooner on 20")
         seen.page.close()
 
 
@@ -195,6 +197,7 @@ def test_an_sla_behind_a_failure_is_blocked_during_the_run_and_after(visit, remo
         expect(report).to_contain_text("blocked by load (failed)")
         expect(seen.section("Every job").locator("output")).to_have_text("1 of 24 match")
         assert seen.page.evaluate("Bokeh.documents.length") <= 2
+        seen.page.wait_for_event("response", lambda reply: reply.status == 304)
 
 
 @pytest.mark.parametrize("cluster", ["local", "remote"])
@@ -298,8 +301,8 @@ def test_the_page_of_a_watch_shows_the_night_and_its_alerts(visit, write):
         seen = visit(watch.stderr.readline().split()[-1])
         expect(seen.section("Open alerts")).to_contain_text(HOSTILE)
         seen.until_in_legend("Running")
-        for _ in range(2):  # By the second, the page has dealt with the first.
-            seen.page.wait_for_event("response")
+        seen.page.wait_for_event("response", lambda reply: reply.status == 304)
+        assert f"From {batch}, {tonight}" in seen.page.locator("header").inner_text()
         assert "The worst SLA" in seen.page.locator("h1").inner_text()
         seen.page.close()
 
@@ -307,17 +310,17 @@ def test_the_page_of_a_watch_shows_the_night_and_its_alerts(visit, write):
 @pytest.mark.parametrize("shorten", ["1h", "10h"])
 def test_the_search_page_shows_only_costs_of_its_own_question(shorten):
     heard = []
-    record = SearchRecord(heard.append, None)
+    record = SearchRecord(heard.append, Document(answer=""))
     answer = restart_dask.if_what(
         BATCH, shorten=shorten, typical=True, frontier=True, progress=record.note
     )
     costs = [it.cost for it in heard if it.cost is not None and it.cost < math.inf]
     document = record.document(in_detail=False, is_last=True)
-    best = next(document.report_parts()).facts[0].value
+    best = document.remarks[0]
     if answer.reached:
-        assert (min(costs), best) == (answer.cost, f"{answer.cost:,.0f}")
+        assert (min(costs), best) == (answer.cost, f"The best plan costs {answer.cost:,.0f}.")
     else:
-        assert (costs, best) == ([], "no plan")
+        assert (costs, best) == ([], "No plan is known.")
         assert "without a plan" in document.answer
 
 

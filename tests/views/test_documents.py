@@ -8,7 +8,7 @@ import restart_dask
 from restart_dask.model.notes import Note
 from restart_dask.model.units import format_duration, parse_duration
 from restart_dask.views import terminal
-from restart_dask.views.document import Document, Listing
+from restart_dask.views.document import Document, Listing, Table
 from restart_dask.views.report.html import page
 from tests.views.small import BATCH, HOSTILE, history
 
@@ -37,7 +37,7 @@ def test_notes_about_tonight_come_first_and_are_never_folded(lines_with):
 def test_notes_about_the_import_take_one_line(lines_with):
     standing = [Note("unsupported", f"gate {number}", of_import=True) for number in range(12)]
     lines = lines_with((*standing, Note("skipped", "a row")))
-    assert lines[-3:] == ["", "Skipped: a row", "Unsupported: gate 0 (11 more notes on it)"]
+    assert lines[-3:] == ["", "Skipped: a row", "Unsupported: gate 0 (and 11 more on the import)"]
 
 
 def test_a_long_path_is_not_broken(lines_with):
@@ -89,3 +89,27 @@ def test_a_change_to_many_jobs_shows_each_end_before_and_after():
     figure = restart_dask.what_if({"jobs": jobs}, workload=2).figures()["How the ends move"]
     drawn = {x for it in figure.renderers for x in it.data_source.data.get("x", ())}
     assert {60, 109, 120, 218} <= drawn
+
+
+def test_a_column_without_a_cell_is_left_out():
+    table = Table("Jobs", ("job", "slack", "end"), [("a", "", "1"), ("b", "", "")])
+    assert (table.headers, table.rows) == (["job", "end"], [["a", "1"], ["b", ""]])
+
+
+def test_a_plan_without_levers_says_so_in_its_headline():
+    assert "No lever applies: pass --cut" in repr(restart_dask.if_what(ONE_JOB, shorten="1s"))
+
+
+def test_a_forecast_says_beside_its_answer_how_often_the_batch_never_ends(capsys):
+    job = {"runtime": {"dist": "uniform", "loc": 0, "scale": 100}, "timeout": 80}
+    terminal.show(forecast := restart_dask.forecast({"jobs": {"a": job}}))
+    never = forecast.simulated.outcome.unfinished_chance
+    assert never == pytest.approx(0.2, abs=0.02)
+    assert f"On {never:.1%} of nights a job fails for good" in capsys.readouterr().out
+
+
+def test_a_long_name_stays_on_one_line_where_the_output_is_piped(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    name = "model.shop." + "long_" * 14
+    terminal.show(restart_dask.forecast({"jobs": {name: {"runtime": 5}}}))
+    assert [name, "+0s", "+5s", "5s"] in map(str.split, capsys.readouterr().out.splitlines())

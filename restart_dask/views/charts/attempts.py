@@ -4,37 +4,21 @@ import datetime as dt
 from collections.abc import Iterable
 from dataclasses import replace
 
-from restart_dask.formats.attempts import Attempt, TryStatus
+from restart_dask.formats.attempts import Attempt
 from restart_dask.model.clock import Day
 from restart_dask.model.graph import Graph
 from restart_dask.runner.plan import RunPlan
-from restart_dask.views.charts.gantt import FAILED, KILLED, RUNNING, SUCCEEDED, Bar, BarStyle
-
-_STYLES: dict[TryStatus, BarStyle] = {
-    "running": RUNNING,
-    "stuck": RUNNING,
-    "success": SUCCEEDED,
-    "timeout": KILLED,
-    "restarted": KILLED,
-    "stopped": KILLED,
-    "aborted": KILLED,
-    "failed": FAILED,
-    "lost": FAILED,
-}
+from restart_dask.views.charts.actual import TRY_STYLES
+from restart_dask.views.charts.rows import Bar
 
 
-def bars_of(
-    attempts: Iterable[Attempt], opening: float = 0.0, now: float | None = None
-) -> list[Bar]:
+def bars_of(attempts: Iterable[Attempt], opening: float = 0.0, now: float = 0.0) -> list[Bar]:
     """In seconds since `opening`. A try that is still live reaches `now`."""
-    return [
-        Bar(
-            it.start - opening,
-            (max(now, it.start) if it.is_live and now else it.end or it.start) - opening,
-            _STYLES[it.status],
-        )
-        for it in attempts
-    ]
+
+    def end(attempt: Attempt) -> float:
+        return max(now, attempt.start) if attempt.is_live and now else attempt.end or attempt.start
+
+    return [Bar(it.start - opening, end(it) - opening, TRY_STYLES[it.status]) for it in attempts]
 
 
 def graph_of(plan: RunPlan) -> Graph:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from restart_dask.model.graph import Graph, Indices
-from restart_dask.views.charts.gantt import CRITICAL, NOT_RUN, BarStyle, Row, RowSelection
+from restart_dask.views.charts.night import NightChart
+from restart_dask.views.charts.rows import CRITICAL, NOT_RUN, BarStyle, Row
 from restart_dask.views.colours import MUTED, SKY
 
 MOST_NODES = 40
@@ -29,32 +30,32 @@ class Dependencies(NamedTuple):
     is_whole: bool
 
 
-def dependencies(graph: Graph, path: Sequence[str], rows: RowSelection) -> Dependencies:
+def dependencies(chart: NightChart) -> Dependencies:
     """By job where they all fit, or where no process waits for another."""
-    nodes = [graph.node[name] for name in path]
-    if len(graph) > MOST_NODES and (whole := _by_process(graph, nodes, rows)).edges:
+    graph, nodes = chart.graph, [chart.graph.node[name] for name in chart.path]
+    if len(graph) > MOST_NODES and (whole := _by_process(chart, nodes)).edges:
         return whole
     shown, edges, critical = _excerpt(graph, np.arange(len(graph), dtype=np.int32), nodes)
 
     def row(node: int) -> tuple[Row, BarStyle]:
         if not graph.names[node]:
             return Row("any of" if graph.waits_for_first[node] else "all of"), _GATE
-        own = rows.job(graph.names[node])
+        own = chart.job(graph.names[node])
         return own, own.bars[-1].style if own.bars else NOT_RUN
 
     labels, styles = zip(*map(row, shown), strict=True)
     return Dependencies(labels, styles, edges, critical, "job", len(shown) == len(graph))
 
 
-def _by_process(graph: Graph, path: Sequence[int], rows: RowSelection) -> Dependencies:
-    processes = [*rows.members]
-    place = {job: at for at, it in enumerate(processes) for job in rows.members[it]}
+def _by_process(chart: NightChart, path: Sequence[int]) -> Dependencies:
+    graph, processes = chart.graph, [*chart.members]
+    place = {job: at for at, it in enumerate(processes) for job in chart.members[it]}
     group = np.array([place.get(name, 0) for name in graph.names], np.int32)
     for gate in np.flatnonzero(~graph.is_job)[::-1].tolist():
         group[gate] = group[graph.successors.of(gate)].max(initial=0)
     shown, edges, critical = _excerpt(graph, group, path)
     on_path = set(group[path].tolist())
-    labels = [rows.process(processes[it]) for it in shown]
+    labels = [chart.process(processes[it]) for it in shown]
     styles = [CRITICAL if it in on_path else _PROCESS for it in shown]
     return Dependencies(labels, styles, edges, critical, "process", len(shown) == len(processes))
 

@@ -1,30 +1,15 @@
 """A forecast as the rows of a Gantt chart."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from restart_dask.analysis.forecast import Forecast
-from restart_dask.model.clock import Day
-from restart_dask.model.job import Job
 from restart_dask.schedule.queues import UNFINISHED
-from restart_dask.views.charts.gantt import (
-    BUSY,
-    CRITICAL,
-    FAILED,
-    RUNNING,
-    TO_COME,
-    Bar,
-    BarStyle,
-    Gantt,
-    Line,
-    Row,
-    RowSelection,
-    Span,
-)
-from restart_dask.views.charts.slas import Key, SlaRow, at_risk, by_owner, forecast_slas, with_slas
+from restart_dask.views.charts import rows
+from restart_dask.views.charts.night import NightChart
+from restart_dask.views.charts.rows import Bar, BarStyle, Line, Row, Span
+from restart_dask.views.charts.slas import forecast_slas
 from restart_dask.views.colours import GREY, ORANGE, SKY
 from restart_dask.views.words import clock_time, roughly, when
 
@@ -36,41 +21,32 @@ OFTEN = 0.2
 """The share of nights on which a job must be critical in order to lead a chart."""
 
 
-@dataclass(frozen=True)
-class ForecastChart:
-    forecast: Forecast
-    as_chances: bool = False
-    """Whether it is compared with a forecast in which run times vary."""
+class ForecastChart(NightChart):
+    """With `as_chances`, SLAs are given as chances even if no run time of this forecast varies."""
 
-    @property
-    def day(self) -> Day:
-        return self.forecast.problem.day
+    def __init__(self, forecast: Forecast, *, as_chances: bool = False) -> None:
+        self.forecast, self.day, self._now = forecast, forecast.problem.day, forecast.problem.now
+        self.jobs, self.graph = forecast.batch.jobs, forecast.batch.graph
+        self.path = forecast.critical_path
+        self.has_chances = as_chances or forecast.simulated is not None
+        self.slas = forecast_slas(forecast, as_chances=self.has_chances)
+        self._place = {name: at for at, name in enumerate(self.jobs)}
+        times = (forecast.by_job[key].tolist() for key in ("start", "end"))
+        jobs = zip(self.jobs, *times, strict=True)
+        self.spans = {name: (start, end) for name, start, end in jobs if end < UNFINISHED}
+        self.heading, self.lines, self.layers = "Critical or at risk", [], {rows.BUSY: self.spans}
+        if (now := self._now) > -np.inf:
+            spans = self.spans.items()
+            past = {name: (start, min(end, now)) for name, (start, end) in spans if start < now}
+            rest = {name: (max(start, now), end) for name, (start, end) in spans if end > now}
+            self.heading, self.layers = "Running or critical", {DONE: past, rows.TO_COME: rest}
+            self.lines = [Line(now, f"As of {clock_time(self.day, now)}")]
+        self.leading = self._most_important()
 
-    @property
-    def jobs(self) -> Mapping[str, Job]:
-        return self.forecast.batch.jobs
-
-    @property
-    def has_chances(self) -> bool:
-        return self.as_chances or self.forecast.simulated is not None
-
-    @cached_property
-    def slas(self) -> list[SlaRow]:
-        return forecast_slas(self.forecast, as_chances=self.has_chances)
-
-    @cached_property
-    def spans(self) -> dict[str, Span]:
-        """Of the jobs that finish, over all their instances."""
-        times = (self.forecast.by_job[key].tolist() for key in ("start", "end"))
-        jobs = zip(self.forecast.batch.jobs, *times, strict=True)
-        return {name: (start, end) for name, start, end in jobs if end < UNFINISHED}
-
-    @cached_property
-    def leading(self) -> list[str]:
-        """The jobs that matter most, in an order that leaves a chart room for each kind."""
+    def _most_important(self) -> list[str]:
         forecast, names = self.forecast, self.forecast.problem.graph.names
-        risky = at_risk(self.slas, "job")
-        path = [*forecast.critical_path[-1:], *self._longest_first(forecast.critical_path)]
+        risky, length = self.at_risk("job"), forecast.by_job["end"] - forecast.by_job["start"]
+        path = [*self.path[-1:], *sorted(self.path, key=lambda it: -length[self._place[it]])]
         share = forecast.simulated.criticality if forecast.simulated else np.zeros(0)
         often = [names[it] for it in np.argsort(-share)[: np.count_nonzero(share >= OFTEN)]]
         to_sla = forecast.slack.to_sla
@@ -97,26 +73,6 @@ class ForecastChart:
                 states.setdefault(names[job], state)
         return states | {names[job]: "done" for job in np.flatnonzero(has_ended).tolist()}
 
-    @cached_property
-    def rows(self) -> RowSelection:
-        layers, now = {BUSY: self.spans}, self.forecast.problem.now
-        if now > -np.inf:
-            spans = self.spans.items()
-            past = {name: (start, min(end, now)) for name, (start, end) in spans if start < now}
-            rest = {name: (max(start, now), end) for name, (start, end) in spans if end > now}
-            layers = {DONE: past, TO_COME: rest}
-        return RowSelection(self.jobs, layers, self.job_row, self.process_row)
-
-    def gantt(self) -> Gantt:
-        heading = "Running or critical" if self.lines else "Critical or at risk"
-        rows = self.rows.select(heading, self.leading, at_risk(self.slas, "process"))
-        return Gantt(self.day, rows, self.lines)
-
-    @property
-    def lines(self) -> list[Line]:
-        now = self.forecast.problem.now
-        return [] if now == -np.inf else [Line(now, f"As of {clock_time(self.day, now)}")]
-
     def slack(self, name: str, *, to_sla: bool) -> str:
         """The least over a job's instances; empty where it is endless, or the job is done."""
         seconds = self.forecast.by_job["sla_slack" if to_sla else "slack"][self._place[name]]
@@ -125,10 +81,10 @@ class ForecastChart:
         return ">=" * ((int(to_sla), name) in self._unproven) + roughly(seconds)
 
     def criticality(self, name: str) -> float:
-        return float(self.forecast.by_job["criticality"][self._place[name]])
+        simulated = self.forecast.simulated
+        return float(self.forecast.by_job["criticality"][self._place[name]]) if simulated else 0
 
     def likely_end(self, name: str, owner: str = "job") -> Span | None:
-        """P5 and P95, unless they are the same or never come."""
         simulated, job = self.forecast.simulated, self._place.get(name)
         if simulated is None:
             return None
@@ -138,61 +94,32 @@ class ForecastChart:
         is_range = ends is not None and ends[0] < ends[-1] < UNFINISHED
         return (float(ends[0]), float(ends[-1])) if ends is not None and is_range else None
 
-    def job_row(self, name: str) -> Row:
+    def _job_row(self, name: str) -> Row:
         if name not in self.spans:
-            return self._with_chances(Row(name, note="never ends"), "job")
+            return Row(name, note="never ends")
         (start, end), state = self.spans[name], self.states.get(name, "")
-        bars, now = [Bar(start, end, self._style(name))], self.forecast.problem.now
-        if state in ("running", "failed") and start < now < end:
-            so_far = Bar(start, now, RUNNING if state == "running" else FAILED)
-            bars = [so_far, bars[0]._replace(start=now)]
+        bars = [Bar(start, end, self._style(name))]
+        if state in ("running", "failed") and start < self._now < end:
+            so_far = Bar(start, self._now, rows.RUNNING if state == "running" else rows.FAILED)
+            bars = [so_far, bars[0]._replace(start=self._now)]
         facts = [f"{when(self.day, start)} to {when(self.day, end)} ({roughly(end - start)})"]
         if state != "done":
             facts.append(f"Slack: {self.slack(name, to_sla=False)}")
             if self.forecast.simulated:
                 facts.append(f"Critical on {self.criticality(name):.0%} of nights")
-        row = Row(name, bars, state or when(self.day, end), "\n".join(facts))
-        return self._with_chances(row, "job")
+        return Row(name, bars, state or when(self.day, end), "\n".join(facts))
 
-    def process_row(self, row: Row) -> Row:
-        note = when(self.day, row.bars[-1].end) if row.bars else ""
-        return self._with_chances(row._replace(note=note), "process")
-
-    def with_range(self, row: Row, owner: str) -> Row:
-        """The row of a job or a process, with the times between which it is likely to end."""
-        if not (ends := self.likely_end(row.name, owner)):
-            return row
-        low, high = ends
-        fact = f"Forecast end, P5 to P95: {when(self.day, low)} to {when(self.day, high)}"
-        return row._replace(likely_end=ends).with_facts(fact)
-
-    def _with_chances(self, row: Row, owner: str) -> Row:
-        return with_slas(self.with_range(row, owner), self._owned.get((owner, row.name), []))
+    def _process_note(self, row: Row) -> str:
+        return when(self.day, row.bars[-1].end) if row.bars else ""
 
     def _style(self, name: str) -> BarStyle:
         if self.states.get(name) == "done":
             return DONE
-        if name in self._critical:
-            return CRITICAL
+        if name in self.path:
+            return rows.CRITICAL
         return AT_RISK if self.forecast.by_job["sla_slack"][self._place[name]] < 0 else OTHER
-
-    def _longest_first(self, names: Iterable[str]) -> list[str]:
-        length = self.forecast.by_job["end"] - self.forecast.by_job["start"]
-        return sorted(names, key=lambda name: -length[self._place[name]])
-
-    @cached_property
-    def _place(self) -> dict[str, int]:
-        return {name: at for at, name in enumerate(self.jobs)}
 
     @cached_property
     def _unproven(self) -> set[tuple[int, str]]:
         names, flags = self.forecast.problem.graph.names, self.forecast.slack.unproven
         return {(kind, names[node]) for kind, node in np.argwhere(flags).tolist()}
-
-    @cached_property
-    def _critical(self) -> frozenset[str]:
-        return frozenset(self.forecast.critical_path)
-
-    @cached_property
-    def _owned(self) -> Mapping[Key, Sequence[SlaRow]]:
-        return by_owner(self.slas)

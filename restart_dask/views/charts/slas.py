@@ -1,7 +1,7 @@
 """The SLAs of a night, the worst first."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from restart_dask.analysis.forecast import Forecast
 from restart_dask.model.clock import Day
@@ -9,16 +9,10 @@ from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
-from restart_dask.views.charts.gantt import Row, SlaMark
+from restart_dask.views.charts.rows import Row, SlaMark
 from restart_dask.views.words import chance, clock_time, roughly
 
-if TYPE_CHECKING:
-    from restart_dask.analysis.breaches import Kept
-
 MOST_SLAS = 15
-
-Key = tuple[str, str]
-"""``("job", NAME)`` or ``("process", NAME)``."""
 
 
 class SlaRow(NamedTuple):
@@ -29,18 +23,19 @@ class SlaRow(NamedTuple):
     at_risk: bool
     note: str
     facts: str
-    before: float | None = None
-    """The value without a change."""
-
-    @property
-    def subject(self) -> str:
-        return f"{self.constraint.owner} {self.constraint.name}"
+    before: "SlaRow | None" = None
+    """The same SLA without a change."""
 
 
 def sla_label(day: Day, sla: SlaConstraint) -> str:
     """``risk: end by Tue 05:30``."""
     limit = clock_time(day, sla.limit) if sla.kind.endswith("_by") else format_duration(sla.limit)
     return f"{sla.name}: {sla.kind.replace('_', ' ')} {limit}"
+
+
+def sla_name(day: Day, sla: SlaConstraint) -> str:
+    """For a sentence: ``risk (end by Tue 05:30)``."""
+    return "{} ({})".format(*sla_label(day, sla).rsplit(": ", 1))
 
 
 def margin(late_by: float) -> str:
@@ -70,28 +65,14 @@ def forecast_slas(forecast: Forecast, *, as_chances: bool) -> list[SlaRow]:
     return rows
 
 
-def past_slas(day: Day, kept: "Iterable[Kept]") -> list[SlaRow]:
-    rows = (sla_row(day, constraint, UNFINISHED if by is None else by) for constraint, by in kept)
-    return sorted(rows, key=lambda row: row.value)
-
-
-def sla_row(day: Day, constraint: SlaConstraint, late_by: float) -> SlaRow:
+def sla_row(day: Day, constraint: SlaConstraint, late_by: float | None) -> SlaRow:
+    """`late_by` is None where its jobs never ended."""
+    late_by = UNFINISHED if late_by is None else late_by
     note = margin(late_by) if late_by < UNFINISHED else "never ends"
     to_spare = 0.0 if late_by < -UNFINISHED else -late_by
     return SlaRow(
         constraint, sla_label(day, constraint), to_spare, late_by > ON_TIME_WITHIN, note, note
     )
-
-
-def by_owner(slas: Iterable[SlaRow]) -> Mapping[Key, Sequence[SlaRow]]:
-    owned: dict[Key, list[SlaRow]] = {}
-    for sla in slas:
-        owned.setdefault((sla.constraint.owner, sla.constraint.name), []).append(sla)
-    return owned
-
-
-def at_risk(slas: Iterable[SlaRow], owner: str) -> list[str]:
-    return [sla.constraint.name for sla in slas if sla.at_risk and sla.constraint.owner == owner]
 
 
 def with_slas(row: Row, slas: Sequence[SlaRow]) -> Row:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from restart_dask.views.document import Document, Paragraph, Table
+from restart_dask.views.document import Document, Table
 
 _MODULES = {
     "Advice": "restarts",
@@ -34,7 +34,5 @@ def document_of(result: Any) -> Document:
     if settings := result.settings:
         lines = [[line] for line in settings.text.splitlines()]
         written = Table(f"Settings for {settings.target}", [""], lines)
-        document = replace(
-            document, parts=[*document.parts, *map(Paragraph, settings.remarks), written]
-        )
+        document = replace(document, parts=[*document.parts, *settings.remarks, written])
     return replace(document, inputs=result.inputs, batch=document.batch or result.batch_name)

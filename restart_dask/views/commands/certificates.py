@@ -3,7 +3,7 @@
 import shlex
 
 from restart_dask.parallel.certificates import Certificates
-from restart_dask.views.document import Document, Paragraph, Table
+from restart_dask.views.document import Document, Table
 
 WHO_NEEDS = {
     "ca": "every machine",
@@ -20,8 +20,8 @@ def document(result: Certificates) -> Document:
         answer=f"Wrote a cluster's certificates to {folder}, valid until {result.expires}.",
         parts=[
             Table("Copy each where it is needed", ("File", "For"), rows),
-            Paragraph("All but ca.pem are secret: they let their holder run code on the cluster."),
-            Paragraph(f"Connect with: --scheduler tls://HOST:8786 --tls {folder}"),
+            "All but ca.pem are secret: they let their holder run code on the cluster.",
+            f"Connect with: --scheduler tls://HOST:8786 --tls {folder}",
         ],
         notes=result.notes,
     )

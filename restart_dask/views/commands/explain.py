@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 
 from restart_dask.analysis.causes import Step
 from restart_dask.analysis.explain import Explanation
@@ -10,25 +10,12 @@ from restart_dask.model.errors import some_of
 from restart_dask.model.history import Status
 from restart_dask.model.units import format_duration
 from restart_dask.views import figures
-from restart_dask.views.charts.actual import ActualChart
+from restart_dask.views.charts.actual import TRY_STYLES, ActualChart
 from restart_dask.views.charts.forecast import ForecastChart
-from restart_dask.views.charts.gantt import FAILED, KILLED, RUNNING, SUCCEEDED, Bar, Line
-from restart_dask.views.charts.slas import MOST_SLAS, past_slas
-from restart_dask.views.commands.shared import (
-    graph_chart,
-    job_table,
-    night_chart,
-    sla_chart,
-    time_column,
-)
-from restart_dask.views.document import (
-    MOST_ROWS,
-    Chart,
-    Document,
-    InReport,
-    ReportPart,
-    Table,
-)
+from restart_dask.views.charts.rows import Bar, Line
+from restart_dask.views.charts.slas import MOST_SLAS, sla_row
+from restart_dask.views.commands.shared import past_night
+from restart_dask.views.document import MOST_ROWS, Chart, Document, InReport, ReportPart, Table
 from restart_dask.views.words import SECONDS_MATTER, clock_time, roughly, signed, when
 
 CAUSES = {
@@ -46,34 +33,23 @@ _FAULTS = {
     "slow_jobs": "The largest cause is {job}, which ran {time} longer than usual.",
     "failed_tries": "The largest cause is {job}, which lost {time} to failed tries.",
 }
-_STYLES = {
-    Status.SUCCESS: SUCCEEDED,
-    Status.FAILED: FAILED,
-    Status.KILLED: KILLED,
-    Status.RUNNING: RUNNING,
-}
 
 
 def document(explanation: Explanation) -> Document:
-    night = cache(lambda: _actual(explanation))
     slas = [
         (each.name, each.kind, "never ended" if by is None else format_duration(by))
         for each, by in explanation.violations
     ]
+    headers = "job or process", "SLA", "by"
     return Document(
         answer=_answer(explanation),
         caveats=list(_caveats(explanation)),
         parts=[
             Table("Why", ("cause", "adds", "most of all"), _causes(explanation)),
-            InReport(lambda: _charts(explanation, night())),
-            Table(
-                "SLAs broken",
-                ("job or process", "SLA", "by"),
-                slas,
-                is_charted=len(slas) <= MOST_SLAS,
-            ),
+            InReport(lambda: [_waterfall(explanation)]),
+            Table("SLAs broken", headers, slas, is_charted=len(slas) <= MOST_SLAS),
             _path(explanation),
-            InReport(lambda: _every_job(explanation, night())),
+            InReport(lambda: _night(explanation)),
         ],
         notes=explanation.notes,
         question=f"The end of {explanation.job or 'the batch'} on {explanation.day.date}",
@@ -84,11 +60,11 @@ def _answer(explanation: Explanation) -> str:
     day, lateness = explanation.day, explanation.lateness
     subject = f"In the batch of {day.date:%a %Y-%m-%d}, {explanation.job}"
     subject = subject if explanation.job else f"The batch of {day.date:%a %Y-%m-%d}"
+    by = _added(explanation, lateness).lstrip("+-")
     if explanation.unfinished and not explanation.job:
-        behind = f", by then {roughly(lateness)} later than typical" if lateness >= 5e-4 else ""
+        behind = f", by then {by} later than typical" if by and lateness > 0 else ""
         return f"{subject} never ended: it got to {clock_time(day, explanation.end)}{behind}."
-    against = f"{roughly(abs(lateness))} {'later' if lateness > 0 else 'earlier'} than"
-    against = against if abs(lateness) >= 5e-4 else "just as is"
+    against = f"{by} {'later' if lateness > 0 else 'earlier'} than" if by else "just as is"
     return f"{subject} ended at {clock_time(day, explanation.end)}, {against} typical."
 
 
@@ -122,74 +98,53 @@ def _causes(explanation: Explanation) -> list[tuple[str, str, str]]:
     return [*rows, ("In all", added(explanation.lateness) or "0s", "")]
 
 
-def _path(explanation: Explanation, most: int = MOST_ROWS) -> Table:
+def _path(explanation: Explanation) -> Table:
+    """A long path is shown by the jobs that explain most of it, or failing that by the longest."""
+
+    def took(step: Step) -> float:
+        return step.tries[-1].end - step.tries[0].start
+
     def row(step: Step) -> tuple[str, ...]:
         inputs, waiting, slow, failed, *_ = step.causes
         ended = clock_time(explanation.day, step.tries[-1].end)
-        return (
-            step.job,
-            ended,
-            *(_added(explanation, it) for it in (waiting, inputs + slow, failed)),
-        )
+        added = (_added(explanation, it) for it in (waiting, inputs + slow, failed))
+        return step.job, ended, roughly(took(step)), *added
 
     path = explanation.path
-    largest = sorted(path, key=lambda step: -sum(map(abs, step.causes[:-2])))[:most]
-    title = "The critical path" + (f": {most} of its {len(path):,} jobs" * (len(path) > most))
-    shown = {step.job for step in largest}
-    headers = ("job", "ended", "waiting", "slow", "failed")
-    return Table(title, headers, [row(step) for step in path if step.job in shown], most=most)
+    ranked = sorted(path, key=lambda it: (-round(sum(map(abs, it.causes[:-2])), 3), -took(it)))
+    shown = {step.job for step in ranked[:MOST_ROWS]}
+    some = f": {MOST_ROWS} of its {len(path):,} jobs" * (len(path) > MOST_ROWS)
+    headers = "job", "ended", "took", "waiting", "slow", "failed"
+    return Table(f"The critical path{some}", headers, [row(it) for it in path if it.job in shown])
 
 
-def _charts(explanation: Explanation, night: ActualChart) -> Iterator[ReportPart]:
+def _waterfall(explanation: Explanation) -> Chart:
+    causes = {label: getattr(explanation.causes, key) for key, label in CAUSES.items()}
+    felt = {label: seconds for label, seconds in causes.items() if _added(explanation, seconds)}
     caption = "What each cause added to the end, along the path that decided it."
-    yield Chart(
-        "The causes",
-        caption,
-        figures.causes.waterfall(
-            {
-                label: seconds
-                for key, label in CAUSES.items()
-                if _added(explanation, seconds := getattr(explanation.causes, key))
-            }
-        ),
+    return Chart("The causes", caption, figures.bars.waterfall(felt))
+
+
+def _night(explanation: Explanation) -> Iterator[ReportPart]:
+    day, tries, usual = explanation.day, explanation.tries, ForecastChart(explanation.expected)
+
+    def bar(start: float, end: float, status: Status) -> Bar:
+        return Bar(start, start if math.isnan(end) else end, TRY_STYLES[status.name.lower()])
+
+    night = ActualChart(
+        day=day,
+        jobs=usual.jobs,
+        graph=usual.graph,
+        tries={name: [bar(*it) for it in own] for name, own in tries.items()},
+        path=[step.job for step in explanation.path],
+        slas=[sla_row(day, *it) for it in explanation.slas],
+        notes={name: tries[name][-1].status.name.lower() for name in explanation.unfinished},
+        expected=usual,
+        lines=[Line(explanation.typical_end, f"Typical end, {when(day, explanation.typical_end)}")],
     )
-    yield night_chart(night.gantt("Critical or in trouble"))
-    yield from sla_chart(night.slas)
-
-
-def _every_job(explanation: Explanation, night: ActualChart) -> Iterator[ReportPart]:
-    day, usual = explanation.day, ForecastChart(explanation.expected)
 
     def lateness(name: str) -> str:
         actual, typical = night.spans.get(name), usual.spans.get(name)
         return _added(explanation, actual[1] - typical[1]) if actual and typical else ""
 
-    columns = {
-        "tries": lambda name: str(len(night.tries.get(name, ()))),
-        "start": time_column(day, night.spans, 0, clock_time),
-        "end": time_column(day, night.spans, 1, clock_time),
-        "against typical": lateness,
-    }
-    yield job_table(night.jobs, night.graph, night.spans, night.leading, columns)
-    yield from graph_chart(night.graph, night.path, night.rows)
-
-
-def _actual(explanation: Explanation) -> ActualChart:
-    day, tries = explanation.day, explanation.tries
-    return ActualChart(
-        day=day,
-        jobs=explanation.expected.batch.jobs,
-        graph=explanation.expected.batch.graph,
-        tries={
-            name: [
-                Bar(start, start if math.isnan(end) else end, _STYLES[status])
-                for start, end, status in own
-            ]
-            for name, own in tries.items()
-        },
-        path=[step.job for step in explanation.path],
-        slas=past_slas(day, explanation.slas),
-        notes={name: tries[name][-1].status.name.lower() for name in explanation.unfinished},
-        expected=ForecastChart(explanation.expected),
-        lines=[Line(explanation.typical_end, f"Typical end, {when(day, explanation.typical_end)}")],
-    )
+    return past_night(night, {"against typical": lateness})

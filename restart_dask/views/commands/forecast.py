@@ -1,7 +1,7 @@
 """When the batch ends, which SLAs are at risk, and what is critical."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import islice
 
@@ -13,30 +13,19 @@ from restart_dask.schedule.blocked import Blocked, Reason
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
 from restart_dask.views.charts.forecast import ForecastChart
-from restart_dask.views.charts.gantt import BarStyle, Line
-from restart_dask.views.charts.slas import MOST_SLAS, margin, sla_label
+from restart_dask.views.charts.rows import BarStyle, Line
+from restart_dask.views.charts.slas import MOST_SLAS, margin, sla_label, sla_name
 from restart_dask.views.colours import BLUE
-from restart_dask.views.commands.shared import (
-    graph_chart,
-    job_table,
-    night_chart,
-    sla_chart,
-    time_column,
-)
-from restart_dask.views.document import (
-    MOST_ROWS,
-    Chart,
-    Document,
-    InReport,
-    ReportPart,
-    Table,
-)
+from restart_dask.views.commands import shared
+from restart_dask.views.document import MOST_ROWS, Chart, Document, InReport, ReportPart, Table
 from restart_dask.views.words import chance, clock_time, counted, roughly, when
 
 _SOMETIMES = 0.05
 """The share of nights on which a job must be critical in order to be listed."""
+_OFTEN_UNFINISHED = 0.01
+"""The share of nights that must never end for that to be said beside the answer."""
 
-_REASONS: dict[Reason, str] = {
+REASONS: dict[Reason, str] = {
     "failed": "failed and is not being retried",
     "hold": "is on hold",
     "timeout": "needs longer than its timeout",
@@ -44,28 +33,22 @@ _REASONS: dict[Reason, str] = {
 
 
 def document(forecast: Forecast) -> Document:
-    day, night = forecast.problem.day, ForecastChart(forecast)
+    day, night = forecast.problem.day, cache(lambda: ForecastChart(forecast))
+    asked = partial(Document, notes=forecast.notes, question=f"Forecast for {day.date}")
     if not forecast.batch.jobs:
-        return Document(
-            answer=f"No job is scheduled on {day.date}.",
-            caveats=doubts(forecast),
-            notes=forecast.notes,
-            question=f"Forecast for {day.date}",
-        )
-    return Document(
+        return asked(answer=f"No job is scheduled on {day.date}.", caveats=doubts(forecast))
+    return asked(
         answer=ending(forecast, " on a typical night" if forecast.simulated else ""),
         caveats=warnings(forecast),
         remarks=[*_state(forecast), *_spread(forecast), *verdict(forecast)],
         parts=[
             blocked_jobs(forecast),
-            InReport(lambda: _charts(night)),
+            InReport(lambda: _charts(night())),
             _slas(forecast),
             _critical_path(forecast),
-            *_often_critical(forecast),
-            InReport(lambda: graph_chart(forecast.batch.graph, forecast.critical_path, night.rows)),
+            _often_critical(forecast),
+            InReport(lambda: shared.graph_chart(night())),
         ],
-        notes=forecast.notes,
-        question=f"Forecast for {day.date}",
     )
 
 
@@ -76,7 +59,7 @@ def ending(forecast: Forecast, rest: str, verb: str = "ends") -> str:
         return f"The batch of {day.date} {verb} at {end}{rest}."
     first, others = forecast.blocked[0], len(forecast.blocked) - 1
     more = f", and {counted(others, 'other job')} cannot end either" if others else ""
-    return f"The batch of {day.date} is blocked: {first.job} {_REASONS[first.reason]}{more}."
+    return f"The batch of {day.date} is blocked: {first.job} {REASONS[first.reason]}{more}."
 
 
 def warnings(forecast: Forecast) -> list[str]:
@@ -98,7 +81,7 @@ def _blockage(forecast: Forecast) -> Iterator[str]:
         return
     day, first = forecast.problem.day, forecast.blocked[0]
     if first.slas:
-        names = some_of((_named(forecast, at) for at in first.slas), 2)
+        names = some_of((sla_name(day, forecast.slas[at]) for at in first.slas), 2)
         yield f"That blocks {names}."
     elif forecast.slas:
         yield "No SLA depends on that."
@@ -123,12 +106,6 @@ def _latest(forecast: Forecast, job: Blocked) -> str:
     )
 
 
-def _named(forecast: Forecast, at: int) -> str:
-    """``risk (end by Tue 05:30)``."""
-    name, _, limit = sla_label(forecast.problem.day, forecast.slas[at]).rpartition(": ")
-    return f"{name} ({limit})"
-
-
 def _risk(forecast: Forecast, at: int) -> str:
     late_by, jobs = forecast.late_by[at], some_of(forecast.blame[at])
     state = (
@@ -137,13 +114,14 @@ def _risk(forecast: Forecast, at: int) -> str:
         else margin(late_by)
     )
     why = "the longest on its path" if late_by > ON_TIME_WITHIN else "most often to blame"
-    return f"The worst SLA is {_named(forecast, at)}: {state}{f'; {why}: {jobs}' if jobs else ''}."
+    name = sla_name(forecast.problem.day, forecast.slas[at])
+    return f"The worst SLA is {name}: {state}{f'; {why}: {jobs}' if jobs else ''}."
 
 
 def blocked_jobs(forecast: Forecast) -> Table:
     """Empty where the headline has said it all."""
     rows = [
-        [it.job, _REASONS[it.reason], f"{len(it.slas):,}", _latest(forecast, it)]
+        [it.job, REASONS[it.reason], f"{len(it.slas):,}", _latest(forecast, it)]
         for it in forecast.blocked
     ]
     return Table("Blocked", ["Job", "Why", "SLAs", "Start by"], rows if len(rows) > 1 else [])
@@ -153,6 +131,9 @@ def verdict(forecast: Forecast) -> list[str]:
     slas, at_risk = counted(len(forecast.slas), "SLA"), len(forecast.at_risk)
     if not forecast.slas:
         return []
+    if forecast.simulated and len(forecast.slas) == 1:
+        met = chance(forecast.all_met_chance)
+        return [] if at_risk else [f"The SLA is met on {met} of nights."]
     if forecast.simulated:
         return [
             f"Below {forecast.confidence * 100:g}%: {at_risk:,} of {slas}. "
@@ -177,117 +158,95 @@ def _state(forecast: Forecast) -> list[str]:
     ]
 
 
-def _spread(forecast: Forecast) -> list[str]:
+def _spread(forecast: Forecast) -> Iterator[str]:
     if forecast.simulated is None:
-        return []
+        return
     low, middle, high = (when(forecast.problem.day, it) for it in forecast.end_quantiles.values())
     half = "If put right at once, half" if forecast.blocked else "Half"
-    return [f"{half} of nights end by {middle}, and 9 in 10 between {low} and {high}."]
+    if low != high:
+        yield f"{half} of nights end by {middle}, and 9 in 10 between {low} and {high}."
+    if (never := forecast.simulated.outcome.unfinished_chance) >= _OFTEN_UNFINISHED:
+        yield f"On {chance(never)} of nights a job fails for good, and the batch never ends."
 
 
 def _slas(forecast: Forecast) -> Table:
-    def cells(at: int) -> list[str]:
+    def row(at: int) -> tuple[str, str, str]:
+        typical, met = margin(forecast.late_by[at]), chance(forecast.chances[at])
         if at in forecast.blocked_by:
-            jobs = some_of((it.job for it in forecast.blocked_by[at]), 1)
-            return [f"blocked by {jobs}", f"{chance(forecast.chances_if_rerun[at])} if rerun"]
-        return [margin(forecast.late_by[at]), chance(forecast.chances[at])]
+            typical = f"blocked by {some_of((it.job for it in forecast.blocked_by[at]), 1)}"
+            met = f"{chance(forecast.chances_if_rerun[at])} if rerun"
+        label = sla_label(forecast.problem.day, forecast.slas[at])
+        return label, typical, met if forecast.simulated else ""
 
-    headers = ["SLA", "Typical night", "Met"][: 3 if forecast.simulated else 2]
-    rows = [
-        [sla_label(forecast.problem.day, forecast.slas[at]), *cells(at)][: len(headers)]
-        for at in forecast.worst_first
-    ]
+    rows = [*map(row, forecast.worst_first)]
     is_charted = len(rows) <= MOST_SLAS and not forecast.blocked_by
-    return Table("SLAs", headers, rows, is_charted=is_charted)
+    return Table("SLAs", ("SLA", "Typical night", "Met"), rows, is_charted=is_charted)
+
+
+def node_rows(forecast: Forecast, nodes: Iterable[int], headers: Iterable[str]) -> list[list[str]]:
+    """The rows of a table of job instances, with the columns that `headers` name."""
+    day, (start, end), simulated = forecast.problem.day, forecast.times, forecast.simulated
+
+    def slack(node: int, to_sla: bool) -> str:
+        seconds = (forecast.slack.to_sla if to_sla else forecast.slack.to_end)[node]
+        at_least = ">=" if forecast.slack.unproven[int(to_sla), node] else ""
+        return "" if math.isinf(seconds) else at_least + roughly(seconds)
+
+    cells: dict[str, Callable[[int], str]] = {
+        "Job": lambda node: forecast.problem.instances.labels[node],
+        "Start": lambda node: when(day, start[node]),
+        "End": lambda node: when(day, end[node]),
+        "Takes": lambda node: roughly(end[node] - start[node]),
+        "Slack": lambda node: slack(node, False),
+        "SLA slack": lambda node: slack(node, True),
+        "Critical": lambda node: f"{simulated.criticality[node]:.0%}" if simulated else "",
+    }
+    return [[cells[header](node) for header in headers] for node in nodes]
 
 
 def _critical_path(forecast: Forecast) -> Table:
     """A long path is shown by its longest jobs, in their order."""
-    day, (start, end) = forecast.problem.day, forecast.times
-    has_slas = bool(forecast.slas)
-    path = np.array(forecast.critical_nodes, np.intp)
+    (start, end), path = forecast.times, np.array(forecast.critical_nodes, np.intp)
     shown = path[np.sort(np.argsort(start[path] - end[path], kind="stable")[:MOST_ROWS])]
-    rows = [
-        [
-            forecast.problem.instances.labels[node],
-            when(day, start[node]),
-            when(day, end[node]),
-            roughly(end[node] - start[node]),
-            *([_slack(forecast, node, to_sla=True)] if has_slas else []),
-            *([f"{forecast.simulated.criticality[node]:.0%}"] if forecast.simulated else []),
-        ]
-        for node in shown.tolist()
-    ]
     some = f": the {len(shown)} longest of {len(path):,} jobs" if len(shown) < len(path) else ""
-    headers = (
-        ["Job", "Start", "End", "Takes"]
-        + ["SLA slack"] * has_slas
-        + ["Critical"] * bool(forecast.simulated)
-    )
+    headers = "Job", "Start", "End", "Takes", "SLA slack", "Critical"
+    rows = node_rows(forecast, shown.tolist(), headers)
     return Table(f"Critical path{some}", headers, rows, is_charted=True)
 
 
-def _often_critical(forecast: Forecast) -> Iterator[Table]:
-    if forecast.simulated is None:
-        return
-    names, share = forecast.problem.instances.labels, forecast.simulated.criticality
-    on_path = {names[node] for node in forecast.critical_nodes}
-    often = sorted(
-        np.flatnonzero(share >= _SOMETIMES).tolist(), key=lambda node: (-share[node], names[node])
-    )
-    rows = [
-        [
-            names[node],
-            _slack(forecast, node, to_sla=False),
-            _slack(forecast, node, to_sla=True),
-            f"{share[node]:.0%}",
-        ]
-        for node in often
-        if names[node] and names[node] not in on_path
-    ]
-    yield Table("Critical on other nights", ["Job", "Slack", "SLA slack", "Critical"], rows, most=5)
-
-
-def _slack(forecast: Forecast, node: int, *, to_sla: bool) -> str:
-    seconds = (forecast.slack.to_sla if to_sla else forecast.slack.to_end)[node]
-    at_least = ">=" if forecast.slack.unproven[int(to_sla), node] else ""
-    return "" if math.isinf(seconds) else at_least + roughly(seconds)
+def _often_critical(forecast: Forecast) -> Table:
+    names = forecast.problem.instances.labels
+    share = forecast.simulated.criticality if forecast.simulated else np.zeros(0)
+    others = set(np.flatnonzero(share >= _SOMETIMES).tolist()) - set(forecast.critical_nodes)
+    often = sorted((it for it in others if names[it]), key=lambda it: (-share[it], names[it]))
+    headers = "Job", "Slack", "SLA slack", "Critical"
+    return Table("Critical on other nights", headers, node_rows(forecast, often, headers), most=5)
 
 
 def _charts(night: ForecastChart) -> Iterator[ReportPart]:
     forecast = night.forecast
-    yield from sla_chart(night.slas, forecast.confidence if forecast.simulated else None)
-    yield night_chart(night.gantt())
+    yield from shared.sla_chart(night.slas, forecast.confidence if forecast.simulated else None)
+    yield shared.gantt_chart(night)
     if (simulated := forecast.simulated) and simulated.outcome.unfinished_chance < 1:
-        p95 = forecast.end_quantiles[0.95]
+        ends, p95 = simulated.outcome.end, forecast.end_quantiles[0.95]
         lines = [Line(p95, "95% of nights end by here")]
-        figure = figures.ends.end_distribution(
-            night.day, {BarStyle("End", BLUE): simulated.outcome.end}, lines
-        )
-        nights = counted(len(simulated.outcome.end), "simulated night")
+        figure = figures.ends.end_distribution(night.day, {BarStyle("End", BLUE): ends}, lines)
+        nights = counted(len(ends), "simulated night")
         yield Chart("When it ends", f"The end of the last job on {nights}.", figure)
     yield _jobs(night)
 
 
 def _jobs(night: ForecastChart) -> Table:
-    forecast, clock = night.forecast, cache(partial(when, night.day))
-    columns: dict[str, Callable[[str], str]] = {}
-    if night.states:
-        columns["status"] = lambda name: night.states.get(name, "waiting")
-    columns["start"] = time_column(night.day, night.spans, 0)
-    columns["end"] = time_column(night.day, night.spans, 1)
-    if forecast.simulated:
-        columns["end, P5 to P95"] = lambda name: " to ".join(
-            map(clock, night.likely_end(name) or ())
-        )
-        columns["critical"] = lambda name: (
-            f"{it:.0%}" if (it := night.criticality(name)) >= 0.005 else ""
-        )
-    columns["slack"] = partial(night.slack, to_sla=False)
+    clock, states = cache(partial(when, night.day)), night.states
+    columns: shared.Columns = {
+        "status": lambda name: states.get(name, "waiting") if states else "",
+        "start": shared.time_column(night, 0),
+        "end": shared.time_column(night, 1),
+        "end, P5 to P95": lambda name: " to ".join(map(clock, night.likely_end(name) or ())),
+        "critical": lambda name: f"{it:.0%}" if (it := night.criticality(name)) >= 0.005 else "",
+        "slack": partial(night.slack, to_sla=False),
+        "SLA slack": partial(night.slack, to_sla=True),
+    }
     caption = "Slack is how late a job may be without delaying the end of the batch"
-    if forecast.slas:
-        columns["SLA slack"] = partial(night.slack, to_sla=True)
-        caption += ", and SLA slack without breaking an SLA"
-    return job_table(
-        night.jobs, forecast.batch.graph, night.spans, night.leading, columns, f"{caption}."
-    )
+    caption += ", and SLA slack without breaking an SLA" * bool(night.slas)
+    return shared.job_table(night, columns, f"{caption}.")

@@ -6,7 +6,7 @@ from restart_dask.model.units import format_duration
 from restart_dask.restarting.hedging import HedgeAdvice, HedgeOutcome
 from restart_dask.restarting.question import RestartQuestion
 from restart_dask.views.document import Document, Table
-from restart_dask.views.objectives import objective_name, objective_value
+from restart_dask.views.objectives import objective_header, objective_name, objective_value
 from restart_dask.views.words import roughly
 
 
@@ -55,20 +55,20 @@ def table(groups: Mapping[str, HedgeAdvice]) -> Table:
 def _table(
     title: str, noun: str, rows: Mapping[str, HedgeOutcome], question: RestartQuestion
 ) -> Table:
-    own = not question.is_mean and question.quantile != 0.99
-    extra = [objective_name(question).removeprefix("the ")] * own
+    has_own_column = not question.is_mean and question.quantile != 0.99
     cells = [
         [
             name,
             _delays(row.hedge_after) or "none",
-            *[objective_value(row.outcome, question)] * own,
+            objective_value(row.outcome, question) if has_own_column else "",
             roughly(row.outcome.mean),
             roughly(row.p99),
             f"{row.extra_load:.1%}",
         ]
         for name, row in rows.items()
     ]
-    return Table(title, [noun, "backups after", *extra, "mean", "P99", "extra calls"], cells)
+    headers = noun, "backups after", objective_header(question), "mean", "P99", "extra calls"
+    return Table(title, headers, cells)
 
 
 def _delays(delays: tuple[float, ...]) -> str:

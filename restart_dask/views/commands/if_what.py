@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 from restart_dask.analysis.forecast import CONFIDENCE
 from restart_dask.ifwhat.answer import IfWhat, PlannedAction, Point, Proposal, Standing
@@ -13,33 +12,20 @@ from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 from restart_dask.views import figures
 from restart_dask.views.charts.comparison import ComparisonChart
-from restart_dask.views.charts.gantt import Line
-from restart_dask.views.commands import what_if
-from restart_dask.views.document import (
-    Chart,
-    Document,
-    InReport,
-    Listing,
-    Paragraph,
-    Part,
-    Table,
-)
+from restart_dask.views.charts.rows import Line
+from restart_dask.views.commands.forecast import REASONS
+from restart_dask.views.commands.what_if import before_and_after
+from restart_dask.views.document import Chart, Document, InReport, Listing, Part, Table
 from restart_dask.views.escaping import printable
 from restart_dask.views.words import chance, clock_time, counted, money, roughly, when
 
 MOST_ACTIONS = 40
 MOST_OBSTACLES = 3
 MOST_IN_A_TOOLTIP = 12
-
-_BLOCKED = {
-    "failed": "failed with no retry left",
-    "hold": "is on hold",
-    "timeout": "needs longer than its timeout",
-}
+_NO_LEVER = "no lever applies"
 
 
 def document(answer: IfWhat) -> Document:
-    has_jobs, both = bool(answer.day.scheduled.jobs), cache(lambda: _compared(answer))
     return Document(
         answer=_sentence(answer),
         caveats=[*_caveats(answer)],
@@ -49,10 +35,9 @@ def document(answer: IfWhat) -> Document:
             *_unmet(answer),
             InReport(lambda: _frontier_chart(answer)),
             *_frontier(answer),
-            InReport(lambda: what_if.charts(both(), _lines(answer)) if has_jobs else ()),
-            InReport(lambda: [what_if.jobs(both())] if has_jobs else ()),
+            InReport(lambda: before_and_after(_compared(answer))),
         ],
-        notes=answer.notes,
+        notes=[it for it in answer.notes if not it.text.startswith(_NO_LEVER)],
         question=f"The cheapest way to {_goal(answer)}",
     )
 
@@ -82,8 +67,10 @@ def _caveats(answer: IfWhat) -> Iterator[str]:
     if answer.blocked:
         first, others = answer.blocked[0], [each.job for each in answer.blocked[1:]]
         also = f", and {some_of(others, 3)} cannot end either" if others else ""
-        yield f"{first.job} {_BLOCKED[first.reason]}{also}."
+        yield f"{first.job} {REASONS[first.reason]}{also}."
         yield "The figures below hold only if that is put right at once."
+    # Having nothing to choose from explains a failure, so it is more than a footnote.
+    yield from (f"N{it.text[1:]}." for it in answer.notes if it.text.startswith(_NO_LEVER))
     if answer.restarts_suffice:
         yield "`restart_after: auto` on the restartable jobs would meet the goal for free."
     if answer.fidelity and answer.fidelity.caveat:
@@ -174,26 +161,23 @@ def _unmet(answer: IfWhat) -> list[Part]:
         target = standing.target
         return f"{target.owner} {target.name}" if target.name else "the batch"
 
-    rows = [
-        (
-            name(each),
-            each.target.kind,
-            "blocked" if each.blocked else _late(each.late_by).removesuffix(" late"),
-        )
-        + (() if each.probability is None else (chance(each.probability),))
-        for each in answer.unmet
-    ]
-    headers = ("for", "SLA", "missed by", "chance")[: 3 + (answer.confidence is not None)]
+    def row(standing: Standing) -> tuple[str, ...]:
+        by = "blocked" if standing.blocked else _late(standing.late_by).removesuffix(" late")
+        return name(standing), standing.target.kind, by, _chance(standing.probability)
+
     obstacles = [
-        Paragraph(
-            f"With every lever, {name(each)} still waits for {_chain(each.obstacle.jobs)}, which "
-            f"cannot start before {_time(answer, each.obstacle.start)} "
-            f"and takes {roughly(each.obstacle.length)}."
-        )
+        f"With every lever, {name(each)} still waits for {_chain(each.obstacle.jobs)}, which "
+        f"cannot start before {_time(answer, each.obstacle.start)} "
+        f"and takes {roughly(each.obstacle.length)}."
         for each in answer.unmet[:MOST_OBSTACLES]
         if each.obstacle and not each.blocked
     ]
-    return [Table("Unmet", headers, rows), *obstacles]
+    headers = "for", "SLA", "missed by", "chance"
+    return [Table("Unmet", headers, [*map(row, answer.unmet)]), *obstacles]
+
+
+def _chance(probability: float | None) -> str:
+    return "" if probability is None else chance(probability)
 
 
 def _chain(jobs: tuple[str, ...]) -> str:
@@ -205,8 +189,7 @@ def _frontier(answer: IfWhat) -> list[Part]:
     """Each plan's figures, and then all of its actions."""
 
     def row(name: str, plan: Point | Proposal, why: str) -> tuple[str, ...]:
-        chances = () if plan.probability is None else (chance(plan.probability),)
-        return name, money(plan.cost), _time(answer, plan.end), *chances, why
+        return name, money(plan.cost), _time(answer, plan.end), _chance(plan.probability), why
 
     rows, entries, own = [], [], "advised" if answer.reached else "best effort"
     for number, point in enumerate(answer.frontier, 1):
@@ -218,7 +201,7 @@ def _frontier(answer: IfWhat) -> list[Part]:
     if rows and not any(point.advised for point in answer.frontier):
         place = sum(point.cost < answer.proposal.cost for point in answer.frontier)
         rows.insert(place, row(own, answer.proposal, "changes no more than it must"))
-    headers = ("plan", "cost", "end", *["on time"] * (answer.confidence is not None), "why")
+    headers = "plan", "cost", "end", "on time", "why"
     saving = "--save-frontier FOLDER writes each numbered plan as a file that --with applies."
     return [
         Table("What more or less money buys", headers, rows, most=MOST_ACTIONS, caption=saving),
@@ -239,9 +222,8 @@ def _gain(point: Point, cheaper: Sequence[Point]) -> str:
 
 def _compared(answer: IfWhat) -> ComparisonChart:
     confidence = answer.confidence or CONFIDENCE
-    return ComparisonChart.of(
-        *(replace(side, confidence=confidence) for side in (answer.before, answer.after))
-    )
+    before, after = (replace(it, confidence=confidence) for it in (answer.before, answer.after))
+    return ComparisonChart(before, after, _lines(answer))
 
 
 def _lines(answer: IfWhat) -> list[Line]:

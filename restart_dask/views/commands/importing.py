@@ -7,12 +7,7 @@ from restart_dask.formats.imported import Imported
 from restart_dask.model.batch import Batch
 from restart_dask.model.errors import some_of
 from restart_dask.model.notes import Note, NoteKind
-from restart_dask.views.document import (
-    Document,
-    InReport,
-    Listing,
-    Table,
-)
+from restart_dask.views.document import Document, InReport, Listing, Table
 from restart_dask.views.words import counted
 
 _MOST_TEXTS = 100

@@ -16,7 +16,7 @@ from restart_dask.restarting.robust import MOST_LOSS
 from restart_dask.views import figures
 from restart_dask.views.commands import hedging
 from restart_dask.views.document import Chart, Document, InReport, Listing, Part, ReportPart, Table
-from restart_dask.views.objectives import objective_name, objective_value
+from restart_dask.views.objectives import objective_header, objective_name, objective_value
 from restart_dask.views.words import counted, roughly
 
 MOST_CHOICES = 100
@@ -97,22 +97,18 @@ def _account(advice: Advice) -> Iterator[str]:
 
 def _comparison(advice: Advice) -> Table:
     question = advice.question
-    extra = (
-        []
-        if objective_name(question) == "the mean"
-        else [objective_name(question).removeprefix("the ")]
-    )
     rows = [
         [
             name,
             format_duration(policy.limits[0]) if policy else "none",
-            *(objective_value(outcome, question) for _ in extra),
+            "" if question.is_mean else objective_value(outcome, question),
             roughly(outcome.mean),
         ]
         for name, (policy, outcome) in advice.comparison.items()
     ]
-    headers = ["policy", "first limit", *extra, "mean"]
-    return Table("Compared", headers, rows if advice.try_time is not None else [])
+    title = "Compared" + ", if a new try is a fresh draw" * (not advice.retries.trusted)
+    headers = "policy", "first limit", objective_header(question), "mean"
+    return Table(title, headers, rows if advice.try_time is not None and len(rows) > 1 else [])
 
 
 def _batch(advice: BatchAdvice) -> Document:
@@ -218,7 +214,7 @@ def _percent(share: float) -> str:
 
 def _charts(advice: Advice) -> Iterator[ReportPart]:
     drawn = figures.restarts.RestartFigures(advice, figures.restarts.restart_data(advice))
-    caption = "On the left, when runs end. On the right, the share that take longer than a time."
+    caption = "Above, when runs end. Below, the share that take longer than a time."
     yield Chart("Time to finish", caption, drawn.time_to_finish())
     # Such a curve would promise a gain that the advice has found no ground for.
     if advice.verdict in ("restart", "no gain"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from restart_dask.analysis.breaches import Kept
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
 from restart_dask.runner.outcomes import SlaOutcome
@@ -11,24 +10,10 @@ from restart_dask.runner.result import Run
 from restart_dask.views.charts.actual import ActualChart
 from restart_dask.views.charts.attempts import bars_of, graph_of, on_the_clock
 from restart_dask.views.charts.forecast import ForecastChart
-from restart_dask.views.charts.slas import margin, past_slas, sla_label
-from restart_dask.views.commands.shared import (
-    graph_chart,
-    job_table,
-    night_chart,
-    sla_chart,
-    time_column,
-)
-from restart_dask.views.document import (
-    Chart,
-    Document,
-    InReport,
-    Listing,
-    Paragraph,
-    ReportPart,
-    Table,
-)
-from restart_dask.views.words import clock_time, counted
+from restart_dask.views.charts.slas import margin, sla_label, sla_row
+from restart_dask.views.commands.shared import gantt_chart, past_night
+from restart_dask.views.document import Chart, Document, InReport, Listing, ReportPart, Table
+from restart_dask.views.words import clock_time, counted, tally
 
 
 def document(run: Run) -> Document:
@@ -58,8 +43,8 @@ def document(run: Run) -> Document:
             Table("SLAs missed", ["SLA", "status", "why"], [*map(describe, missed)]),
             Table("Not done", ["job", "status", "tries", "why"], troubled),
             Table("Restarted", ["job", "tries", "took"], restarted),
-            Paragraph("\n".join(_next_steps(run))),
-            InReport(lambda: _charts(run, _actual(run)) if run.jobs else ()),
+            "\n".join(_next_steps(run)),
+            InReport(lambda: _night(run) if run.jobs else ()),
         ],
         notes=run.notes,
         question=f"Run of {run.plan.day.date}",
@@ -71,9 +56,7 @@ def _answer(run: Run) -> str:
     if not run.jobs:
         return f"No job is scheduled on {day.date}."
     if not run.succeeded:
-        words = {"success": "succeeded"}
-        tally = ", ".join(f"{n:,} {words.get(status, status)}" for status, n in run.counts.items())
-        return f"The batch of {day.date} is not complete: {tally}."
+        return f"The batch of {day.date} is not complete: {tally(run.counts)}."
     took = ""
     if run.start is not None and run.end is not None:
         took = f" in {format_duration(run.end - run.start)}"
@@ -114,15 +97,13 @@ def _dry_run(run: Run, steps: tuple[RunStep, ...]) -> Document:
 
     def describe(step: RunStep) -> tuple[str, list[str]]:
         start, rules = plan.start_time(step), step.rules
-        limits = ", ".join(map(format_duration, rules.policy.limits))
+        limits, job = ", ".join(map(format_duration, rules.policy.limits)), step.definition
         terms = [
-            "held" if step.definition.hold else "",
-            f"on {step.definition.host}" if step.definition.host else "",
+            "held" if job.hold else "",
+            f"on {job.host}" if job.host else "",
             f"from {clock_time(plan.day, start)}" if start else "",
             f"restart after {limits}" if limits else "",
-            f"timeout {format_duration(step.definition.timeout)}"
-            if step.definition.timeout
-            else "",
+            f"timeout {format_duration(job.timeout)}" if job.timeout else "",
             counted(rules.retries, "retry", "retries") if rules.retries else "",
         ]
         heading = "; ".join(filter(None, terms))
@@ -130,7 +111,7 @@ def _dry_run(run: Run, steps: tuple[RunStep, ...]) -> Document:
 
     def chart() -> Iterator[Chart]:
         if run.jobs and run.expected:
-            yield night_chart(ForecastChart(run.expected).gantt(), "The night, as forecast")
+            yield gantt_chart(ForecastChart(run.expected), "The night, as forecast")
 
     return Document(
         answer=f"{counted(len(steps), 'job')} would run on {plan.day.date}. Nothing was started.",
@@ -140,28 +121,16 @@ def _dry_run(run: Run, steps: tuple[RunStep, ...]) -> Document:
     )
 
 
-def _actual(run: Run) -> ActualChart:
+def _night(run: Run) -> Iterator[ReportPart]:
     day = on_the_clock(run.plan.day)
-    return ActualChart(
+    night = ActualChart(
         day=day,
         jobs={name: run.plan.jobs[name].definition for name in run.jobs},
         graph=graph_of(run.plan),
         tries={name: bars_of(job.attempts) for name, job in run.jobs.items() if job.attempts},
         path=run.critical_path,
-        slas=past_slas(day, [Kept(it.sla, it.late_by) for it in run.slas]),
+        slas=[sla_row(day, it.sla, it.late_by) for it in run.slas],
         notes={name: job.status for name, job in run.jobs.items() if job.status != "success"},
         expected=ForecastChart(run.expected) if run.expected else None,
     )
-
-
-def _charts(run: Run, night: ActualChart) -> Iterator[ReportPart]:
-    yield night_chart(night.gantt("Critical or in trouble"))
-    yield from sla_chart(night.slas)
-    columns = {
-        "status": lambda name: run.jobs[name].status,
-        "tries": lambda name: str(len(run.jobs[name].attempts)),
-        "start": time_column(night.day, night.spans, 0, clock_time),
-        "end": time_column(night.day, night.spans, 1, clock_time),
-    }
-    yield job_table(night.jobs, night.graph, night.spans, night.leading, columns)
-    yield from graph_chart(night.graph, night.path, night.rows)
+    return past_night(night, {"status": lambda name: run.jobs[name].status})

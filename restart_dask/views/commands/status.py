@@ -4,19 +4,9 @@ from restart_dask.model.errors import some_of
 from restart_dask.runner.control import RunStatus
 from restart_dask.runner.journal import JobRequest
 from restart_dask.runner.outcomes import JobRun
-from restart_dask.runner.rules import LiveStatus
 from restart_dask.views.document import Document, Listing, Table
-from restart_dask.views.words import clock_time
+from restart_dask.views.words import BY_URGENCY, clock_time, tally
 
-_ORDER: tuple[LiveStatus, ...] = (
-    "failed",
-    "unknown",
-    "held",
-    "running",
-    "waiting",
-    "skipped",
-    "success",
-)
 _MOST_ROWS = 200
 _STATES = {"live": "is running", "ended": "has ended", "died": "died"}
 
@@ -24,11 +14,8 @@ _STATES = {"live": "is running", "ended": "has ended", "died": "died"}
 def document(status: RunStatus) -> Document:
     if status.answered:
         return _answer_to(status, status.answered)
-    day, counts = status.day, status.counts
-    tally = ", ".join(
-        f"{counts[it]:,} {'succeeded' if it == 'success' else it}" for it in _ORDER if counts[it]
-    )
-    jobs = sorted(status.jobs.items(), key=lambda it: _ORDER.index(it[1].status))
+    day, counts = status.day, tally(status.counts)
+    jobs = sorted(status.jobs.items(), key=lambda it: BY_URGENCY.index(it[1].status))
 
     def row(name: str, job: JobRun) -> tuple[str, ...]:
         clock = ("" if time is None else clock_time(day, time) for time in (job.start, job.end))
@@ -45,7 +32,7 @@ def document(status: RunStatus) -> Document:
     ]
     headers = ["job", "status", "tries", "start", "end", "why"]
     return Document(
-        answer=f"The run of {day.date} {_STATES[status.run]}: {tally or 'it has no jobs'}.",
+        answer=f"The run of {day.date} {_STATES[status.run]}: {counts or 'it has no jobs'}.",
         caveats=_caveats(status),
         remarks=[f"State: {status.state}"],
         parts=[

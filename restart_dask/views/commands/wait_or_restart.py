@@ -3,6 +3,7 @@
 from restart_dask.analysis.wait_or_restart import WORTH_A_KILL, LiveAdvice, RestartDecision
 from restart_dask.model.clock import Day
 from restart_dask.model.errors import some_of
+from restart_dask.views.charts.slas import sla_name
 from restart_dask.views.document import Document, Listing
 from restart_dask.views.words import chance, clock_time, counted
 
@@ -20,7 +21,7 @@ def document(advice: LiveAdvice) -> Document:
                 "if you know that it is, give --fresh-tries."
             )
     elif decisions:
-        answer = f"Restart none of the {counted(len(decisions), 'job')} running at {now}."
+        answer = f"No restart helps at {now}, with {counted(len(decisions), 'job')} running."
     if advice.blocked:
         caveats.append(
             f"The night is blocked by {some_of(advice.blocked)}, failed or on hold: "
@@ -36,10 +37,10 @@ def document(advice: LiveAdvice) -> Document:
 
 
 def in_words(day: Day, decision: RestartDecision) -> str:
-    """``restart now: 41.0% becomes 88.0% for the end_by of report.``"""
+    """``restart now: 41.0% becomes 88.0% for report (end by Tue 04:00).``"""
     if decision.sla is None:
         return "wait: no SLA depends on it."
-    sla = f"the {decision.sla.kind} of {decision.sla.name}"
+    sla = sla_name(day, decision.sla)
     waiting, restarted = chance(decision.if_waiting), chance(decision.if_restarted)
     if decision.action == "restart now":
         return f"restart now: {waiting} becomes {restarted} for {sla}."
@@ -51,4 +52,4 @@ def in_words(day: Day, decision: RestartDecision) -> str:
             f"wait: it is not marked restartable. If it is safe to kill, a restart now makes "
             f"{waiting} into {restarted} for {sla}."
         )
-    return f"wait: {sla} has {waiting}, and {restarted} after a restart now."
+    return f"wait: the chance for {sla} is {waiting}, or {restarted} after a restart now."

@@ -1,15 +1,15 @@
 """The page of a running batch."""
 
 from collections import Counter, deque
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from restart_dask.model.errors import some_of
 from restart_dask.runner.progress import Began, Ended, Event, Observer
-from restart_dask.runner.rules import LiveStatus
 from restart_dask.views.dashboard.publisher import Publisher
 from restart_dask.views.dashboard.state import RunState
-from restart_dask.views.document import Document, Fact, Facts, InReport, Part
-from restart_dask.views.words import counted
+from restart_dask.views.document import Document, Part
+from restart_dask.views.words import counted, tally
 
 if TYPE_CHECKING:
     from restart_dask.views.dashboard.night import LiveForecast
@@ -24,8 +24,8 @@ class BatchPage:
     _state: RunState
     _publisher: Publisher
 
-    def __init__(self, observer: Observer | None = None) -> None:
-        self._observer = observer
+    def __init__(self, observer: Observer | None, inputs: Sequence[str]) -> None:
+        self._observer, self._inputs = observer, inputs
         self._events: deque[Event] = deque()
         self._forecast: LiveForecast | None = None
 
@@ -54,9 +54,10 @@ class BatchPage:
                 f"{counts['success']:,} of {counted(counts.total(), 'job')} succeeded."
             ),
             caveats=_caveats(state),
-            remarks=[*remarks, *state.notices],
-            parts=[InReport(lambda: [_facts(state, counts, is_last)]), *detail],
-            question=f"Times are in {day.clock.zone.key}",
+            remarks=[_progress(state), *remarks, *state.notices],
+            parts=detail,
+            question=f"Run of {day.date}, with times in {day.clock.zone.key}",
+            inputs=self._inputs,
             batch=state.began.day.batch.name,
         )
 
@@ -87,20 +88,8 @@ def _caveats(state: RunState) -> list[str]:
     return caveats
 
 
-def _facts(state: RunState, counts: Counter[LiveStatus], is_last: bool) -> Facts:
-    tries = [attempt.status for own in state.tries.values() for attempt in own]
-    others = ", ".join(
-        f"{counts[it]:,} {it}" for it in ("unknown", "held", "skipped") if counts[it]
-    )
-    return Facts(
-        [
-            Fact("Running", f"{counts['running']:,}"),
-            Fact("Not run" if is_last else "Waiting", f"{counts['waiting']:,}"),
-            Fact("Failed", f"{counts['failed']:,}", others, bool(counts["failed"] or others)),
-            Fact(
-                "Restarts",
-                f"{tries.count('restarted'):,}",
-                f"in {counted(len(tries), 'try', 'tries')}",
-            ),
-        ]
-    )
+def _progress(state: RunState) -> str:
+    others = tally(Counter(it for it in state.statuses.values() if it != "success"))
+    tries = Counter(attempt.status for own in state.tries.values() for attempt in own)
+    restarts = counted(tries["restarted"], "restart"), counted(tries.total(), "try", "tries")
+    return f"Of the rest, {others}. " * bool(others) + "{} in {}.".format(*restarts)

@@ -16,19 +16,17 @@ from restart_dask.schedule.slas import SlaConstraint
 from restart_dask.views.charts.actual import ActualChart
 from restart_dask.views.charts.attempts import bars_of, graph_of, on_the_clock
 from restart_dask.views.charts.forecast import ForecastChart
-from restart_dask.views.charts.gantt import Line
+from restart_dask.views.charts.rows import Line
 from restart_dask.views.charts.slas import SlaRow, sla_label, sla_row
-from restart_dask.views.commands.shared import night_chart, spans_of
+from restart_dask.views.commands.shared import gantt_chart, spans_of
 from restart_dask.views.dashboard.publisher import pause_after
 from restart_dask.views.dashboard.state import RunState
 from restart_dask.views.document import InReport, Part, Table
-from restart_dask.views.words import clock_time, roughly, when
+from restart_dask.views.words import BY_URGENCY, clock_time, roughly, when
 
 NIGHTS = 2_000
 MOST_JOBS = 20_000
 """For a forecast, which shares this process with the run."""
-_FIRST = ("failed", "unknown", "held", "running", "skipped", "waiting")
-"""The order of the table of jobs, by status."""
 
 
 class LiveForecast:
@@ -73,10 +71,8 @@ class LiveForecast:
         finally:
             self._due = time.monotonic() + pause_after(time.thread_time() - began)
         bad = f", and by {when(day, rest.end_quantiles[0.95])} at 95%" * bool(rest.simulated)
-        as_of = clock_time(day, now - day.opening)
-        return f"Expected end, as of {as_of}: {when(day, rest.end)}{bad}.", ForecastChart(
-            rest, True
-        )
+        end = f"Expected end, as of {clock_time(day, now - day.opening)}: {when(day, rest.end)}"
+        return f"{end}{bad}.", ForecastChart(rest, as_chances=True)
 
 
 def parts(state: RunState, expected: ForecastChart | None, *, is_last: bool) -> list[Part]:
@@ -96,12 +92,13 @@ def parts(state: RunState, expected: ForecastChart | None, *, is_last: bool) -> 
             for job, span in (expected.spans if expected else {}).items()
             if state.statuses.get(job) == "waiting" and job not in tries and job not in blocked
         },
+        leading=expected.leading if expected else (),
+        heading="Running or critical",
         lines=[] if is_last else [Line(now - day.opening, "Now")],
     )
-    chart = night.gantt("Running or critical", expected.leading if expected else ())
     return [
         Table("SLAs", ("SLA", "chance or outcome"), [(it.text, it.note) for it in slas]),
-        InReport(lambda: [night_chart(chart)]),
+        InReport(lambda: [gantt_chart(night)]),
         _jobs(state, night),
     ]
 
@@ -139,8 +136,7 @@ def _jobs(state: RunState, night: ActualChart) -> Table:
         times = clock_time(night.day, start), roughly(end - start), limit
         return job, status, str(last.number), *times, why, state.logs.get(job, "")
 
-    rank = {status: at for at, status in enumerate(_FIRST)}
-    jobs = sorted(state.statuses, key=lambda job: rank.get(state.statuses[job], len(rank)))
+    jobs = sorted(state.statuses, key=lambda job: BY_URGENCY.index(state.statuses[job]))
     headers = "job", "status", "try", "began", "ran", "limit", "why", "log"
-    spans = spans_of(jobs, {**night.to_come, **night.spans})
+    spans = spans_of(jobs, night.spans)
     return Table("Every job", headers, [*map(row, jobs)], spans=spans, graph=night.graph)

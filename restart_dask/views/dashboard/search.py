@@ -2,16 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from restart_dask.ifwhat.question import Question
 from restart_dask.ifwhat.time_limit import SearchProgress
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.units import format_duration
 from restart_dask.views import figures
-from restart_dask.views.document import Chart, Document, Fact, Facts, InReport, ReportPart
-from restart_dask.views.words import money
+from restart_dask.views.document import Chart, Document, InReport
+from restart_dask.views.words import counted, money
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -25,8 +27,10 @@ Listener = Callable[[SearchProgress], None]
 def search_page(
     client: "Client | None",
     day: BatchDay,
-    listener: Listener | None = None,
-    announce: Callable[[str], None] | None = None,
+    question: Question,
+    inputs: Sequence[str],
+    listener: Listener | None,
+    announce: Callable[[str], None] | None,
 ) -> Iterator[Listener | None]:
     """A listener that feeds the page as well as `listener`. `announce` gets the page's address."""
     if client is None:
@@ -35,7 +39,9 @@ def search_page(
     # Imported late, as it brings in Tornado and Jinja.
     from restart_dask.views.dashboard.publisher import Publisher, address
 
-    record = SearchRecord(listener, f"{day.batch.name or 'The batch'} of {day.date}")
+    asked = f"The cheapest way to {goal(question)} on {day.date}"
+    heading = Document(answer="", question=asked, batch=day.batch.name, inputs=inputs)
+    record = SearchRecord(listener, heading)
     title = f"The search of {time.strftime('%H:%M:%S')}"
     with closing(Publisher(client, "search", title, record.document)) as publisher:
         if publisher.is_served and announce:
@@ -43,11 +49,27 @@ def search_page(
         yield record.note
 
 
-class SearchRecord:
-    """Written by the search, and read by the publisher's thread."""
+def goal(question: Question) -> str:
+    """As it was asked: the deadline that it comes to is known only to the search.
 
-    def __init__(self, listener: Listener | None, batch: str | None) -> None:
-        self._listener, self._batch = listener, batch
+    >>> goal(Question(shorten="20%", meet_slas=True, confidence="90%", budget=5000))
+    'meet every SLA and end 20% sooner on 90% of nights for at most 5,000'
+    """
+    aims = ["meet every SLA"] if question.meet_slas else []
+    if cut := question.shorten:
+        by = f"{100 * cut.share:g}%" if cut.share else format_duration(cut.seconds)
+        aims.append(f"end {by} sooner")
+    aims += [f"end by {question.finish_by}"] if question.finish_by else []
+    nights = f" on {100 * question.confidence:g}% of nights" if question.confidence else ""
+    budget = f" for at most {money(question.budget)}" if question.budget < math.inf else ""
+    return " and ".join(aims) + nights + budget
+
+
+class SearchRecord:
+    """Written by the search, and read by the publisher's thread. `heading` names its subject."""
+
+    def __init__(self, listener: Listener | None, heading: Document) -> None:
+        self._listener, self._heading = listener, heading
         self._began = time.monotonic()
         self._latest = SearchProgress("starting", 0.0, None, None, 0)
         self._points = [(0.0, math.nan, math.nan)]
@@ -66,32 +88,25 @@ class SearchRecord:
             self._listener(progress)
 
     def document(self, in_detail: bool, is_last: bool) -> Document:
+        seconds, (_, cost, bound) = time.monotonic() - self._began, self._points[-1]
         if not is_last:
             answer = f"The search is running: {self._latest.stage}."
         elif self._latest.stage != "done":
             answer = "The search was abandoned."
-        elif math.isnan(self._points[-1][1]):
+        elif math.isnan(cost):
             answer = "The search has ended without a plan that reaches the goal."
         else:
             answer = "The search has ended."
-        return Document(
-            answer=answer,
-            parts=[InReport(lambda: self._parts(in_detail))],
-            question="The search for the cheapest plan",
-            batch=self._batch,
-        )
+        tried = counted(self._latest.candidates, "candidate")
+        remarks = [
+            "No plan is known." if math.isnan(cost) else f"The best plan costs {money(cost)}.",
+            *([] if math.isnan(bound) else [f"No plan costs less than {money(bound)}."]),
+            f"It has tried {tried} in {format_duration(round(seconds, 1))}.",
+        ]
+        parts = [InReport(lambda: self._chart(seconds))] if in_detail else []
+        return replace(self._heading, answer=answer, remarks=remarks, parts=parts)
 
-    def _parts(self, in_detail: bool) -> Iterator[ReportPart]:
-        seconds, (_, cost, bound) = time.monotonic() - self._began, self._points[-1]
-        yield Facts(
-            [
-                Fact("Best cost", "no plan" if math.isnan(cost) else money(cost)),
-                Fact("Bound", "none" if math.isnan(bound) else money(bound), "on any plan's cost"),
-                Fact("Candidates", f"{self._latest.candidates:,}"),
-                Fact("Time spent", format_duration(round(seconds, 1))),
-            ]
-        )
-        if in_detail:
-            points = self._points[:: len(self._points) // MOST_POINTS + 1]
-            figure = figures.search.cost_and_bound([*points, (seconds, cost, bound)])
-            yield Chart("Cost and bound", "Where the lines meet, the plan is the cheapest.", figure)
+    def _chart(self, seconds: float) -> Iterator[Chart]:
+        points = self._points[:: len(self._points) // MOST_POINTS + 1]
+        figure = figures.search.cost_and_bound([*points, (seconds, *self._points[-1][1:])])
+        yield Chart("Cost and bound", "Where the lines meet, the plan is the cheapest.", figure)

@@ -1,20 +1,15 @@
 """Axes in seconds, labelled as clock times, durations or shares at any zoom."""
 
 from collections.abc import Iterable
+from typing import Literal
 
-from bokeh.models import (
-    Axis,
-    CustomJSHover,
-    CustomJSTicker,
-    CustomJSTickFormatter,
-    DatetimeTickFormatter,
-    Grid,
-    NumeralTickFormatter,
-)
+from bokeh import models
 from bokeh.plotting import figure
 
 from restart_dask.model.clock import Day
-from restart_dask.views.figures.theme import IS_NARROW
+from restart_dask.views.charts.rows import Line
+from restart_dask.views.colours import INK
+from restart_dask.views.figures.theme import DASHED, IS_NARROW
 
 DAY = 86_400_000
 """On a date axis, which counts milliseconds."""
@@ -56,41 +51,38 @@ return new Date(Math.round(1000 * (opening + tick))).toLocaleString("en-GB", {
 """
 
 
-def clock_axis(drawn: figure, day: Day) -> None:
+def clock_axis(drawn: figure, day: Day, lines: Iterable[Line]) -> None:
     """Label x in the batch's own zone, wherever the reader is; or from the opening, without one."""
+    for time, meaning in lines:
+        drawn.vspan([time], color=INK, line_dash=DASHED, line_width=1.5, legend_label=meaning)
     if (opens := day.clock.opens) is None:
-        duration_axis(drawn.xaxis, drawn.xgrid, sign="+")
+        duration_axis(drawn, "x", sign="+")
         return
-    text = CustomJSTickFormatter(
-        args={"opening": day.opening, "zone": day.clock.zone.key}, code=_CLOCK_TIME
-    )
-    _apply(drawn.xaxis, drawn.xgrid, text, 3600 * opens.hour + 60 * opens.minute + opens.second, 9)
+    arguments = {"opening": day.opening, "zone": day.clock.zone.key}
+    text = models.CustomJSTickFormatter(args=arguments, code=_CLOCK_TIME)
+    _apply(drawn, "x", text, phase=3600 * opens.hour + 60 * opens.minute + opens.second, most=9)
 
 
-def duration_axis(
-    axes: Iterable[Axis], grids: Iterable[Grid], *, sign: str = "", most: int = 7
-) -> None:
-    _apply(axes, grids, CustomJSTickFormatter(args={"sign": sign}, code=_DURATION), 0, most)
+def duration_axis(drawn: figure, side: Literal["x", "y"], *, sign: str = "") -> None:
+    text = models.CustomJSTickFormatter(args={"sign": sign}, code=_DURATION)
+    _apply(drawn, side, text, phase=0, most=7)
 
 
-def share_text() -> NumeralTickFormatter:
-    return NumeralTickFormatter(format="0.[00]%")
-
-
-def _apply(
-    axes: Iterable[Axis], grids: Iterable[Grid], text: CustomJSTickFormatter, phase: int, most: int
-) -> None:
-    ticker = CustomJSTicker(args={"phase": phase, "most": most}, major_code=_ROUND_TIMES)
-    for axis in axes:
-        axis.update(ticker=ticker, formatter=text)
-    for grid in grids:
-        grid.ticker = ticker
+def _apply(drawn: figure, side: str, text: models.TickFormatter, *, phase: int, most: int) -> None:
+    """At most `most` ticks, at round times once `phase` seconds are added."""
+    ticker = models.CustomJSTicker(args={"phase": phase, "most": most}, major_code=_ROUND_TIMES)
+    getattr(drawn, f"{side}axis").update(ticker=ticker, formatter=text)
+    getattr(drawn, f"{side}grid").ticker = ticker
 
 
 def date_axis(drawn: figure) -> None:
     """For an x axis of whole days."""
-    drawn.xaxis.formatter = DatetimeTickFormatter(hours="", days="%d %b", months="%b %Y")
+    drawn.xaxis.formatter = models.DatetimeTickFormatter(hours="", days="%d %b", months="%b %Y")
 
 
-def duration_tooltip() -> CustomJSHover:
-    return CustomJSHover(code=f"const tick = value, sign = ''{_DURATION}")
+def share_text() -> models.TickFormatter:
+    return models.NumeralTickFormatter(format="0.[00]%")
+
+
+def duration_tooltip() -> models.CustomJSHover:
+    return models.CustomJSHover(code=f"const tick = value, sign = ''{_DURATION}")

@@ -57,7 +57,7 @@ def history(data: list[dict[str, Any]], height: int) -> tuple[figure, list[Colum
     drawn.add_tools(hover)
     hide_empty_keys(drawn)
     date_axis(drawn)
-    duration_axis(drawn.yaxis, drawn.ygrid, most=6)
+    duration_axis(drawn, "y")
     return drawn, sources
 
 

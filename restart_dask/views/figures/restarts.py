@@ -6,14 +6,7 @@ from typing import Any
 
 import numpy as np
 from bokeh.layouts import column
-from bokeh.models import (
-    AdaptiveTicker,
-    ColumnDataSource,
-    DataRange1d,
-    FixedTicker,
-    LayoutDOM,
-    Range1d,
-)
+from bokeh.models import AdaptiveTicker, ColumnDataSource, DataRange1d, LayoutDOM, Range1d
 from bokeh.plotting import figure
 
 from restart_dask.model.graph import Floats
@@ -87,7 +80,7 @@ class RestartFigures:
         self.sources = [ColumnDataSource(dict(each)) for each in data]
         self.density = _compared(*self.sources[0:2], y_label="Density")
         self.density.y_range = DataRange1d(start=0)
-        self.density.yaxis.ticker = self.density.ygrid.ticker = FixedTicker(ticks=[0])
+        self.density.yaxis.ticker, self.density.ygrid.visible = [0], False
         self.survival = _compared(*self.sources[2:4], y_label="Still running", y_axis_type="log")
         self.survival.y_range = Range1d(start=_RAREST, end=1.3)
         self.survival.yaxis.formatter = share_text()
@@ -114,7 +107,7 @@ def _compared(alone: ColumnDataSource, advised: ColumnDataSource, **options: Any
     drawn = plot(_HEIGHT, x_label="Time since the first try began", **options)
     drawn.line("x", "y", color=ORANGE, line_width=2.5, legend_label="No restart", source=alone)
     drawn.line("x", "y", color=BLUE, line_width=2, legend_label="As advised", source=advised)
-    duration_axis(drawn.xaxis, drawn.xgrid)
+    duration_axis(drawn, "x")
     return drawn
 
 
@@ -128,11 +121,11 @@ def _objective(
         drawn.yaxis.axis_label = f"Moment {question.moment}"
     else:
         drawn.yaxis.axis_label = f"P{100 * question.quantile:g}" if question.quantile else "Mean"
-        duration_axis(drawn.yaxis, drawn.ygrid)
+        duration_axis(drawn, "y")
     drawn.line("x", "y", color=ORANGE, line_width=2.5, legend_label="No restart", source=baseline)
     drawn.line("x", "y", color=BLUE, line_width=2, legend_label="With restarts", source=cost)
     drawn.scatter("x", "y", 10, color=INK, legend_label="First advised limit", source=first)
-    duration_axis(drawn.xaxis, drawn.xgrid)
+    duration_axis(drawn, "x")
     return drawn
 
 
@@ -147,5 +140,5 @@ def _limits(limits: ColumnDataSource, *approximations: ColumnDataSource) -> figu
         style: Style = {"color": colour, "line_dash": dashes, "line_width": 1.5}
         drawn.line("x", "y", legend_label=key, source=source, **style)
     drawn.xaxis.ticker = AdaptiveTicker(min_interval=1, num_minor_ticks=0)
-    duration_axis(drawn.yaxis, drawn.ygrid)
+    duration_axis(drawn, "y")
     return drawn

@@ -15,12 +15,9 @@ def cost_and_bound(points: Sequence[tuple[float, float, float]]) -> figure:
     ranges: Style = {"x_range": DataRange1d(start=0), "y_range": DataRange1d(start=0)}
     drawn = plot(300, x_label="Time spent", y_label="Cost", **ranges)
     source = source_of(("x", "cost", "bound"), points)
-    for y, key, colour in (
-        ("cost", "Best plan", BLUE),
-        ("bound", "No plan costs less", ORANGE),
-    ):
+    for y, key, colour in (("cost", "Best plan", BLUE), ("bound", "No plan costs less", ORANGE)):
         style: Style = {"color": colour, "line_width": 2.5, "legend_label": key}
         drawn.step("x", y, mode="after", source=source, **style)
-    duration_axis(drawn.xaxis, drawn.xgrid)
+    duration_axis(drawn, "x")
     drawn.yaxis.formatter = NumeralTickFormatter(format="0,0.[000]")
     return drawn

@@ -1,26 +1,16 @@
 """The appearance that all figures share."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
+from bokeh import models
 from bokeh.core.properties import field
-from bokeh.models import (
-    Axis,
-    ColumnDataSource,
-    CustomJS,
-    CustomJSTickFormatter,
-    FixedTicker,
-    HoverTool,
-    LinearAxis,
-    NoOverlap,
-    Range1d,
-    TapTool,
-)
 from bokeh.models.annotations.legends import Legend, LegendItem
 from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 from bokeh.plotting import figure
 
-from restart_dask.views.charts.gantt import Row
+from restart_dask.views.charts.rows import Row
 from restart_dask.views.colours import BAND, GREY, GRID, HIGHLIGHT, INK, MUTED, ORANGE
 from restart_dask.views.escaping import printable
 
@@ -52,6 +42,7 @@ _PICK = """
 const subject = cb_data.source.data.subject[cb_data.source.inspected.indices[0]]
 if (subject?.startsWith("job ")) dispatchEvent(new CustomEvent("pick", {detail: subject.slice(4)}))
 """
+_SHOW_IF_ANY = "item.visible = cb_obj.get_length() > 0"
 _TOOLTIP = (
     '<div style="white-space: pre-wrap; overflow-wrap: anywhere; max-width: min(30em, 55vw)">'
     "<b>@name</b><br>@facts</div>"
@@ -74,7 +65,7 @@ def plot(height: int, *, x_label: str = "", y_label: str = "", **options: Any) -
     )
     drawn.toolbar.update(logo=None, autohide=True, stylesheets=[_ONLY_BUTTONS_TAKE_THE_POINTER])
     drawn.grid.grid_line_color = GRID
-    drawn.xaxis.major_label_policy = NoOverlap()
+    drawn.xaxis.major_label_policy = models.NoOverlap()
     for axis in drawn.axis:
         _style(axis)
     key = Legend(
@@ -94,7 +85,7 @@ def plot(height: int, *, x_label: str = "", y_label: str = "", **options: Any) -
     return drawn
 
 
-def _style(axis: Axis) -> None:
+def _style(axis: models.Axis) -> None:
     axis.update(
         axis_line_color=GREY,
         major_tick_line_color=None,
@@ -109,40 +100,31 @@ def _style(axis: Axis) -> None:
     )
 
 
-def label(name: str, most: int = LONGEST_LABEL) -> str:
-    """A name on one line. A long one loses its middle, since names often differ at their ends."""
-    text = printable(name).replace("\n", r"\n")
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-
-
-def source_of(fields: Sequence[str], rows: Iterable[Sequence[Any]]) -> ColumnDataSource:
+def source_of(fields: Sequence[str], rows: Iterable[Sequence[Any]]) -> models.ColumnDataSource:
     listed = list(rows)
-    return ColumnDataSource({name: [row[at] for row in listed] for at, name in enumerate(fields)})
-
-
-def add_tooltips(drawn: figure, *renderers: "GlyphRenderer[Any]", **options: Any) -> None:
-    """Show the `name` and `facts` columns of what is pointed at. Bokeh escapes their values."""
-    hover = HoverTool(
-        renderers=[*renderers],
-        tooltips=_TOOLTIP,
-        point_policy="follow_mouse",
-        visible=False,
-        limit=3,
-        **options,
+    return models.ColumnDataSource(
+        {name: [row[at] for row in listed] for at, name in enumerate(fields)}
     )
+
+
+def add_tooltips(drawn: figure, renderer: "GlyphRenderer[Any]") -> None:
+    """Show the `name` and `facts` columns of what is pointed at. Bokeh escapes their values."""
+    hover = models.HoverTool(renderers=[renderer], tooltips=_TOOLTIP, point_policy="follow_mouse")
+    hover.update(visible=False, limit=3)
     drawn.add_tools(hover)
 
 
 def add_picking(drawn: figure, renderer: "GlyphRenderer[Any]") -> None:
     """A tap picks the job in its `subject` column, and a report selects the picked job's rows."""
     renderer.nonselection_glyph = None
-    pick = CustomJS(code=_PICK)
-    drawn.add_tools(TapTool(renderers=[renderer], behavior="inspect", callback=pick, visible=False))
+    tap = models.TapTool(renderers=[renderer], callback=models.CustomJS(code=_PICK))
+    tap.update(behavior="inspect", visible=False)
+    drawn.add_tools(tap)
 
 
 def add_picked_span(drawn: figure) -> None:
     """A band, which a report moves to the time when the picked job runs."""
-    span = ColumnDataSource({"start": [], "end": []}, name="picked")
+    span = models.ColumnDataSource({"start": [], "end": []}, name="picked")
     band: Style = {"fill_color": HIGHLIGHT, "line_color": ORANGE, "level": "underlay"}
     drawn.vstrip("start", "end", source=span, **band)
 
@@ -159,65 +141,43 @@ def hide_empty_keys(drawn: figure) -> None:
     for item in items:
         source = item.renderers[0].data_source
         item.visible = len(source.data["x"]) > 0
-        toggle = CustomJS(args={"item": item}, code="item.visible = cb_obj.get_length() > 0")
-        source.js_on_change("data", toggle)
+        source.js_on_change("data", models.CustomJS(args={"item": item}, code=_SHOW_IF_ANY))
 
 
-def add_line(drawn: figure, x: float, text: str, colour: str = INK) -> None:
-    """A dashed upright line, named in the legend."""
-    drawn.vspan(x=[x], line_color=colour, line_dash=DASHED, line_width=1.5, legend_label=text)
-
-
-class RowLabel(NamedTuple):
-    """The words of a row: to its left, to its right, and in its tooltip."""
-
-    label: str
-    note: str = ""
-    name: str = ""
-    facts: str = ""
-    is_shaded: bool = False
-    subject: str = ""
-    """``job NAME`` or ``process NAME``."""
-
-
-def add_rows(
-    drawn: figure, row_height: int, labels: Sequence[RowLabel], *, tooltips: bool = True
-) -> None:
-    """Numbered rows from the top down, in place of a figure's y axis."""
-    rows = (
-        (
-            label,
-            note,
-            printable(name),
-            printable(facts),
-            int(shade),
-            printable(of),
-            y - 0.5,
-            y + 0.5,
-        )
-        for y, (label, note, name, facts, shade, of) in enumerate(labels)
-    )
-    source = source_of((*RowLabel._fields, "top", "bottom"), rows)
-    count = max(len(labels), 1)
-    drawn.y_range, drawn.frame_height = Range1d(start=count - 0.5, end=-0.5), row_height * count
-    drawn.ygrid.visible = False
-    drawn.add_layout(notes := LinearAxis(), "right")
+def row_plot(
+    rows: Sequence[Row], row_height: int, *, longest: int = LONGEST_LABEL, **options: Any
+) -> figure:
+    """A figure with named rows from the top down in place of a y axis. Row i is at y = i."""
+    count = max(len(rows), 1)
+    drawn = plot(row_height * count, y_range=models.Range1d(start=count - 0.5, end=-0.5), **options)
+    columns: dict[str, Any] = {
+        "label": [it.name.upper() if it.is_heading else _label(it.name, longest) for it in rows],
+        "is_shaded": [int(it.is_heading) for it in rows],
+        "top": np.arange(len(rows)) - 0.5,
+        "bottom": np.arange(len(rows)) + 0.5,
+    }
+    for key in ("name", "note", "facts", "subject"):
+        columns[key] = [printable(getattr(it, key)) for it in rows]
+    source, ticker = models.ColumnDataSource(columns), models.FixedTicker(ticks=[*range(count)])
+    drawn.ygrid.update(visible=False, ticker=ticker)
+    drawn.add_layout(notes := models.LinearAxis(), "right")
     _style(notes)
-    ticker = FixedTicker(ticks=[*range(count)])
     for axis, column, width in zip(drawn.yaxis, ("label", "note"), (20, 12), strict=True):
         arguments = {"rows": source, "column": column, "width": width}
-        text = CustomJSTickFormatter(args=arguments, code=_ROW_TEXT)
+        text = models.CustomJSTickFormatter(args=arguments, code=_ROW_TEXT)
         axis.update(ticker=ticker, formatter=text, axis_line_color=None)
         axis.major_label_text_line_height = 1.05
     drawn.yaxis[0].major_label_text_color = INK
-    if tooltips:
+    if any(it.facts or it.subject for it in rows):
         shade: Style = {"color": BAND, "alpha": "is_shaded", "hover_alpha": 1, "level": "image"}
         shade |= {"selection_color": HIGHLIGHT, "selection_alpha": 1}
         strips = drawn.hstrip("top", "bottom", source=source, **shade)
         add_tooltips(drawn, strips)
         add_picking(drawn, strips)
+    return drawn
 
 
-def row_label(row: Row) -> RowLabel:
-    text = row.name.upper() if row.is_heading else label(row.name)
-    return RowLabel(text, row.note, row.name, row.facts, row.is_heading, row.subject)
+def _label(name: str, most: int) -> str:
+    """A name on one line. A long one loses its middle, since names often differ at their ends."""
+    text = printable(name).replace("\n", r"\n")
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

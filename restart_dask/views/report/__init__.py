@@ -1,1 +1,1 @@
-"""A result as one HTML file. Each command's module says which `parts` its report has."""
+"""A document as HTML: a report, a notebook's output or a live page."""

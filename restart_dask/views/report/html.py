@@ -10,7 +10,11 @@ import gzip
 import json
 import time
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from restart_dask import __version__
 from restart_dask.formats.files import collector_paused, write_text
@@ -20,7 +24,10 @@ from restart_dask.model.notes import Note
 from restart_dask.views.document import Chart, Document, ReportPart, Table
 from restart_dask.views.escaping import printable
 from restart_dask.views.report.destination import check_destination
-from restart_dask.views.report.templates import templates
+
+SHORT_TABLE = 20
+"""Rows. A longer table scrolls, and has a search box."""
+ROWS_AT_ONCE = 300
 
 
 def write(document: Document, path: Path) -> None:
@@ -43,15 +50,26 @@ def live_page(document: Document, navigation: str, *, is_last: bool) -> str:
 
 def framed(document: Document) -> str:
     """For a notebook, whose own styles and scripts must not mix with the page's."""
-    return templates().get_template("frame.html").render(page=page(document))
+    return _templates().get_template("frame.html").render(page=page(document))
 
 
-def _render(
-    template: str, document: Document, parts: Sequence[ReportPart], **values: object
-) -> str:
-    values |= {"figure": _figure, "rows": _rows, "version": __version__}
+def _render(name: str, document: Document, parts: Sequence[ReportPart], **values: object) -> str:
     values["has_jobs"] = any(isinstance(part, Table) and part.graph for part in parts)
-    return templates().get_template(template).render(document=document, parts=parts, **values)
+    return _templates().get_template(name).render(document=document, parts=parts, **values)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__, "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(short_table=SHORT_TABLE, at_once=ROWS_AT_ONCE, version=__version__)
+    templates.filters.update(printable=printable, packed_figure=_figure, packed_rows=_rows)
+    return templates
 
 
 def _bokeh_scripts(charts: Sequence[Chart]) -> list[str]:
@@ -59,24 +77,18 @@ def _bokeh_scripts(charts: Sequence[Chart]) -> list[str]:
     from bokeh.resources import Resources
 
     has_widgets = any(any(chart.figure.select({"type": Widget})) for chart in charts)
-    return Resources(
-        "inline",
-        components=["bokeh", "bokeh-widgets"] if has_widgets else ["bokeh"],
-        log_level="warn",
-    ).js_raw
+    components: list[Any] = ["bokeh", "bokeh-widgets"] if has_widgets else ["bokeh"]
+    return Resources("inline", components=components, log_level="warn").js_raw
 
 
 def _notes(notes: Sequence[Note]) -> Table:
-    """But for those about tonight, which open the page."""
-    notes = [note for note in notes if not note.tonight]
-    columns = {
-        "kind": [note.kind.capitalize() for note in notes],
-        "note": [note.text for note in notes],
-        "where": [note.place for note in notes],
-        "could affect the SLAs of": [some_of(note.slas, 3) for note in notes],
-    }
-    filled = {header: cells for header, cells in columns.items() if any(cells)}
-    return Table("Notes", tuple(filled), list(zip(*filled.values(), strict=True)))
+    """All but those about tonight, which open the page."""
+    rows = [
+        (note.kind.capitalize(), note.text, note.place, some_of(note.slas, 3))
+        for note in notes
+        if not note.tonight
+    ]
+    return Table("Notes", ("kind", "note", "where", "could affect the SLAs of"), rows)
 
 
 def _figure(chart: Chart) -> str:

@@ -12,12 +12,14 @@ from rich.text import Text
 from restart_dask.model.notes import Note
 from restart_dask.model.result import Result
 from restart_dask.views.commands import document_of
-from restart_dask.views.document import MOST_ROWS, Document, Listing, Paragraph, Table
+from restart_dask.views.document import MOST_ROWS, Document, Listing, Table
 from restart_dask.views.escaping import printable
 from restart_dask.views.words import counted
 
 MOST_NOTES = 6
 """Besides those about tonight, which are all shown."""
+_WIDEST = 500
+"""Columns."""
 
 
 def show(result: Result) -> None:
@@ -26,7 +28,7 @@ def show(result: Result) -> None:
         print(end=settings.text, flush=True)
         unsaid = [it for it in settings.remarks if it not in settings.text]
         for remark in [*unsaid, *_footnotes(result.notes)]:
-            console(stderr=True).print(line(remark))
+            console(stderr=True).print(_Prose(remark), crop=False)
         return
     console().print(*_rendered(document_of(result)), crop=False)
 
@@ -62,8 +64,8 @@ def _rendered(document: Document) -> Iterator[RenderableType]:
     yield from (_Prose(str(note)) for note in document.notes if note.tonight)
     for part in document.parts:
         match part:
-            case Paragraph(text):
-                yield _Prose(f"\n{text}")
+            case str():
+                yield _Prose(f"\n{part}")
             case Table() if part.rows:
                 yield from _table(part)
             case Listing() if part.entries:
@@ -78,6 +80,9 @@ def _table(part: Table) -> Iterator[RenderableType]:
         grid.add_column(line(header), overflow="fold", justify="left" if is_prose else "right")
     for row in part.rows[: part.most]:
         grid.add_row(*map(line, row))
+    if not (output := console()).is_terminal and sum(part.is_prose) == 1:
+        # In a file or a pipe, a name is worth more whole than folded to fit.
+        grid.width = output.measure(grid, options=output.options.update_width(_WIDEST)).maximum
     yield _Prose(f"\n{part.title}", "bold")
     yield grid
     yield from _more(len(part.rows) - part.most)
@@ -106,5 +111,5 @@ def _footnotes(notes: Sequence[Note]) -> list[str]:
         lines.append(f"and {counted(len(others) - MOST_NOTES, 'more note')}: see --json")
     if of_import := [note for note in notes if note.of_import]:
         rest = len(of_import) - 1
-        lines.append(f"{of_import[0]}" + f" ({counted(rest, 'more note')} on it)" * (rest > 0))
+        lines.append(f"{of_import[0]}" + f" (and {rest:,} more on the import)" * (rest > 0))
     return lines

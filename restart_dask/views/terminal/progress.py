@@ -19,10 +19,6 @@ def showing_progress() -> Iterator[Callable[[SearchProgress], None] | None]:
         yield lambda progress: status.update(line(progress_line(progress)))
 
 
-def announce(address: str) -> None:
-    console(stderr=True).print(line(f"Follow the search at {address}"), soft_wrap=True)
-
-
 def progress_line(progress: SearchProgress) -> str:
     figures = {"best": progress.cost, "at least": progress.bound}
     known = [f"{name} {money(cost)}" for name, cost in figures.items() if cost is not None]

@@ -1,10 +1,11 @@
-// Fetch the page again and again, and replace the parts of it that have changed.
+// Ask again and again whether the page has changed, and replace the parts of it that have changed.
 const [INTERVAL, PATIENCE] = [500, 10000]
 const main = document.querySelector("main")
 const sources = new Map()
 const queries = new Map()
 main.addEventListener("input", ({ target }) => queries.set(target.ariaLabel, target.value))
 let latest = document.cloneNode(true)
+let version
 
 // Carry over what the reader has typed or zoomed in on, and free the old figure.
 async function replace(old, part) {
@@ -53,17 +54,27 @@ async function show(isSilent) {
   shown.slice(parts.length).forEach(discard)
 }
 
-let isSilent = latest.querySelector("nav[data-silent]")
+// The server sends nothing while the version that we have is its latest.
+async function renewed() {
+  const headers = version ? { "If-None-Match": version } : {}
+  const reply = await fetch(location.href, { headers, signal: AbortSignal.timeout(PATIENCE) })
+  if (reply.status === 304) return false
+  if (!reply.ok) throw new Error(reply.statusText)
+  latest = new DOMParser().parseFromString(await reply.text(), "text/html")
+  version = reply.headers.get("ETag")
+  return true
+}
+
+let [isNew, isLost] = [true, false]
 for (;;) {
-  await show(isSilent).catch(console.error)
+  if (isNew) await show(isLost || latest.querySelector("nav[data-silent]")).catch(console.error)
   document.body.removeAttribute("aria-busy")
   await new Promise((resume) => setTimeout(resume, INTERVAL))
   try {
-    const reply = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE) })
-    const page = new DOMParser().parseFromString(await reply.text(), "text/html")
-    isSilent = page.querySelector("nav").hasAttribute("data-silent")
-    latest = page
+    isNew = await renewed()
+    isLost = false
   } catch {
-    isSilent = true
+    version = undefined
+    isNew = isLost = true
   }
 }
