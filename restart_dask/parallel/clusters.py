@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from restart_dask.parallel.nannies import NannyProcess
+from restart_dask.parallel.nannies import start_nannies
 from restart_dask.parallel.where import ClusterOptions, cores
 
 if TYPE_CHECKING:
@@ -70,9 +70,7 @@ def local_cluster(
     """
     with ExitStack() as stack:
         # Started first, so that its imports overlap ours.
-        nannies = NannyProcess(environment or {}) if processes else None
-        if nannies:
-            stack.callback(nannies.close)
+        nannies = stack.enter_context(start_nannies(environment or {})) if processes else None
         from restart_dask.parallel.local import local_client
 
         options = {"nthreads": threads, "resources": dict(resources or {})}

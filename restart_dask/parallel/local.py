@@ -1,9 +1,11 @@
 """A scheduler in this process, which only its owner can give work."""
 
+import pickle
 import socket
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from subprocess import Popen
 from tempfile import TemporaryDirectory
 
 import dask.config
@@ -12,7 +14,7 @@ from distributed.comm import inproc
 
 from restart_dask.parallel.errors import ClusterError
 from restart_dask.parallel.logs import silenced
-from restart_dask.parallel.nannies import NannyProcess, NannySettings
+from restart_dask.parallel.nannies import NannySettings
 
 LOOPBACK = "127.0.0.1"
 ORIGINS = "distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin"
@@ -34,7 +36,7 @@ CONFIG = {
 @contextmanager
 def local_client(
     workers: int,
-    nannies: NannyProcess | None,
+    nannies: Popen[bytes] | None,
     worker_options: Mapping[str, object],
     dashboard: bool,
 ) -> Iterator[Client]:
@@ -60,14 +62,14 @@ def local_client(
             security=private["security"],
         )
         stack.enter_context(cluster)
-        if nannies:
-            config = dask.config.get("distributed")
-            nannies.configure(NannySettings(cluster.scheduler_address, workers, worker, config))
-            # Before the scheduler closes, which would wait for their tasks.
-            stack.callback(nannies.close)
+        if nannies and nannies.stdin:
+            stack.push(nannies)  # They end first, or the scheduler would wait for their tasks.
+            settings = cluster.scheduler_address, workers, worker, dask.config.get("distributed")
+            with suppress(BrokenPipeError):
+                nannies.stdin.write(pickle.dumps(NannySettings(*settings)))
         client = stack.enter_context(closing(Client(cluster, set_as_default=False)))
         while len(client.nthreads()) < workers:
-            if nannies and nannies.has_exited:
+            if nannies and nannies.poll() is not None:
                 raise ClusterError("the workers of the local cluster exit as soon as they start")
             time.sleep(0.02)
         yield client

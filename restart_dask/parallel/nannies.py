@@ -36,31 +36,16 @@ class NannySettings(NamedTuple):
     """The section `distributed` of Dask's configuration."""
 
 
-class NannyProcess:
-    """Starts at once, waits for `configure`, and takes its workers with it as it ends."""
-
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-PuWignore:resource_tracker", "-c", _PROGRAM, *map(str, sys.path)],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=STDERR,  # What a task prints must not mix with the answer.
-            env=os.environ | dict(environment),
-            start_new_session=True,
-        )
-
-    def configure(self, settings: NannySettings) -> None:
-        assert self._process.stdin
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(pickle.dumps(settings))
-
-    @property
-    def has_exited(self) -> bool:
-        return self._process.poll() is not None
-
-    def close(self) -> None:
-        with self._process:
-            pass
+def start_nannies(environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    """It waits for pickled `NannySettings`. Leaving its ``with`` block ends all the workers."""
+    return subprocess.Popen(
+        [sys.executable, "-PuWignore:resource_tracker", "-c", _PROGRAM, *map(str, sys.path)],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=STDERR,  # What a task prints must not mix with the answer.
+        env=os.environ | dict(environment),
+        start_new_session=True,
+    )
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import pkgutil
-from contextlib import suppress
 
 from distributed import Client, get_worker
 
@@ -11,7 +10,7 @@ from restart_dask.model.errors import some_of
 from restart_dask.parallel.errors import ClusterError
 
 PATIENCE = 5
-"""Seconds to wait for a worker's reply. A frozen one is Dask's to deal with."""
+"""Seconds to wait for a reply. A worker that gives none is Dask's to deal with."""
 
 # The question uses the standard library alone, so that any Python can answer it.
 _QUESTION = (pkgutil.resolve_name, "restart_dask:__version__")
@@ -20,7 +19,8 @@ _QUESTION = (pkgutil.resolve_name, "restart_dask:__version__")
 def check_versions(client: Client) -> None:
     wrong: dict[str, list[str]] = {}
     for who, reply in client.sync(_ask_all, client).items():
-        if reply != restart_dask.__version__:
+        has_answered = isinstance(reply, str | ImportError | AttributeError)
+        if has_answered and reply != restart_dask.__version__:
             found = f"restart-dask {reply}" if isinstance(reply, str) else "no restart-dask"
             wrong.setdefault(found, []).append(who)
     if wrong:
@@ -43,19 +43,10 @@ def _mismatch(wrong: dict[str, list[str]], wanted: str) -> ClusterError:
 
 
 async def _ask_all(client: Client) -> dict[str, object]:
-    replies: dict[str, object] = {}
+    async def of_worker(address: str) -> object:
+        return (await client.run(*_QUESTION, workers=[address]))[address]
 
-    async def ask(worker: str) -> None:
-        with suppress(OSError, KeyError):
-            asking = client.run(*_QUESTION, workers=[worker])
-            try:
-                replies[f"the worker {worker}"] = (await asyncio.wait_for(asking, PATIENCE))[worker]
-            except (ImportError, AttributeError) as error:
-                replies[f"the worker {worker}"] = error
-
-    await asyncio.gather(*map(ask, await client.nthreads()))
-    try:
-        replies["the scheduler"] = await client.run_on_scheduler(*_QUESTION)
-    except (ImportError, AttributeError) as error:
-        replies["the scheduler"] = error
-    return replies
+    questions = {f"the worker {it}": of_worker(it) for it in await client.nthreads()}
+    questions["the scheduler"] = client.run_on_scheduler(*_QUESTION)
+    timed = (asyncio.wait_for(it, PATIENCE) for it in questions.values())
+    return dict(zip(questions, await asyncio.gather(*timed, return_exceptions=True), strict=True))

@@ -2,26 +2,22 @@
 
 import datetime as dt
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.journal import recognises
 from restart_dask.model.clock import Clock, Day, parse_zone
 from restart_dask.model.errors import InputError
-from restart_dask.model.result import Result
 from restart_dask.runner import journal as journals
 from restart_dask.runner.journal import JobAction, JobRequest, Journal, RunEntry
-from restart_dask.runner.outcomes import JobRun
-from restart_dask.runner.rules import LiveStatus, Rules, how_it_ended
+from restart_dask.runner.outcomes import JobRun, RunOutcomes
+from restart_dask.runner.rules import Rules, how_it_ended
 from restart_dask.runner.worker.identity import own_account
 from restart_dask.runner.worker.logs import log_file
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 ANSWER_WITHIN = 30.0
 """Seconds for which `job` waits for the run."""
@@ -29,27 +25,18 @@ _ASK_EVERY = 0.05
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RunStatus(Result):
+class RunStatus(RunOutcomes):
     """How a live or ended run stands."""
 
-    state: Path
     batch: str | None
     day: Day
     run: Literal["live", "ended", "died"]
-    stopped: str | None
-    """Why it ended before the batch did."""
-    is_finished: bool
-    jobs: Mapping[str, JobRun]
     logs: Mapping[str, str]
     """The file of each job's latest try, where that is kept."""
     requests: tuple[JobRequest, ...]
     """What operators have asked, oldest first."""
     answered: JobRequest | None = None
     """For `job`: its own request."""
-
-    @property
-    def counts(self) -> Counter[LiveStatus]:
-        return Counter(job.status for job in self.jobs.values())
 
     def _answer(self) -> dict[str, Any]:
         return {
@@ -73,11 +60,6 @@ class RunStatus(Result):
                 for it in self.requests
             ],
         }
-
-    def to_pandas(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame.from_dict(self._answer()["jobs"], orient="index").rename_axis("job")
 
 
 def read_status(state: Path, date: dt.date | None = None) -> RunStatus:

@@ -1,12 +1,18 @@
 """How the jobs of a run stand, and what that means for its SLAs."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from restart_dask.formats.attempts import Attempt
+from restart_dask.model.result import Result
 from restart_dask.runner.rules import LiveStatus
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from restart_dask.model.batch_day import BatchDay
     from restart_dask.schedule.slas import SlaConstraint
 
@@ -38,6 +44,29 @@ class JobRun(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         tries = {"tries": len(self.attempts), "start": self.start, "end": self.end}
         return {"status": self.status, **tries, "reason": self.reason}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RunOutcomes(Result):
+    """What `run` and `status` both say."""
+
+    state: Path
+    """The journal's folder."""
+    jobs: Mapping[str, JobRun]
+    stopped: str | None = None
+    """Why the run ended before the batch did."""
+    is_finished: bool = False
+    """Whether the journal is free for another run."""
+
+    @property
+    def counts(self) -> Counter[LiveStatus]:
+        return Counter(job.status for job in self.jobs.values())
+
+    def to_pandas(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = [job.to_json() for job in self.jobs.values()]
+        return pd.DataFrame(rows, pd.Index([*self.jobs], name="job"), [*JobRun().to_json()])
 
 
 class SlaOutcome(NamedTuple):

@@ -1,8 +1,6 @@
 """What a run did."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,36 +10,26 @@ from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.journal import AS_HISTORY, LONGEST_DAY
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
-from restart_dask.model.result import Result
 from restart_dask.runner.limits import written_slas
-from restart_dask.runner.outcomes import JobRun, SlaOutcome, judge_slas
+from restart_dask.runner.outcomes import JobRun, RunOutcomes, SlaOutcome, judge_slas
 from restart_dask.runner.plan import RunPlan, RunStep
-from restart_dask.runner.rules import LiveStatus
 from restart_dask.runner.tonight import with_earlier_runs
 from restart_dask.runner.worker.logs import log_file
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from restart_dask.analysis.actual import Actual
     from restart_dask.analysis.forecast import Forecast
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Run(Result):
+class Run(RunOutcomes):
     """How each job ended, with all its tries."""
 
     day: BatchDay
     plan: RunPlan
-    jobs: Mapping[str, JobRun]
-    state: Path
     output: Path | None = None
     """The folder with each try's output."""
-    stopped: str | None = None
-    """Why the run ended before the batch did."""
     interrupted: bool = False
-    is_finished: bool = False
-    """Whether the journal is free for another run."""
     would_run: tuple[RunStep, ...] | None = None
     """In a dry run: the jobs that are left to do, each after those that it waits for."""
 
@@ -49,10 +37,6 @@ class Run(Result):
     def succeeded(self) -> bool:
         """Whether every job succeeded, apart from those that an operator skipped."""
         return all(job.is_done for job in self.jobs.values())
-
-    @property
-    def counts(self) -> Counter[LiveStatus]:
-        return Counter(job.status for job in self.jobs.values())
 
     @property
     def start(self) -> float | None:
@@ -154,10 +138,3 @@ class Run(Result):
             "timeout": step.definition.timeout,
             "hold": step.definition.hold,
         }
-
-    def to_pandas(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        rows = [(job.status, len(job.attempts), job.start, job.end) for job in self.jobs.values()]
-        index = pd.Index(list(self.jobs), name="job")
-        return pd.DataFrame(rows, index=index, columns=["status", "tries", "start", "end"])

@@ -86,12 +86,11 @@ def test_a_worker_gets_no_more_jobs_at_once_than_in_a_run(client, monkeypatch):
     assert client.compute(to_delayed({"jobs": jobs})).result(60) == dict.fromkeys(jobs, "success")
 
 
-@pytest.mark.parametrize("scheduler", [None, "sync"])
-def test_a_job_gets_the_callers_environment_without_the_alerts_url(scheduler, monkeypatch):
+def test_on_threads_a_job_gets_the_callers_environment_without_the_alerts_url(monkeypatch):
     monkeypatch.setenv("DASK_MINE", "kept")
     monkeypatch.setenv("RESTART_DASK_NOTIFY", "secret")
     job = {"command": 'echo "$DASK_MINE$RESTART_DASK_NOTIFY" > seen'}
-    to_delayed({"jobs": {"x": job}}).compute(scheduler=scheduler)
+    to_delayed({"jobs": {"x": job}}).compute(scheduler="sync")
     assert lines("seen") == ["kept"]
 
 

@@ -29,6 +29,9 @@ from restart_dask.runner.worker.spool import LaunchReport, PollReply, PollReques
 HEARTBEAT = 0.5
 IN_REACH_FOR = 3.0
 CALL_TIMEOUT = 10.0
+"""Seconds: between polls, of silence after which a worker is lost, and to wait for any reply."""
+
+_Question = Callable[[], Awaitable[Any]]
 
 
 class Inbox:
@@ -78,10 +81,9 @@ class WorkerPool:
         self.losses = 0
         """How often a worker has dropped out."""
         self._client, self._inbox, self._announce = client, inbox, announce
-        self._client_loop: asyncio.AbstractEventLoop = client.sync(_running_loop)
+        self._client_loop = client.loop
         # A scheduler in this process shares the client's loop, so direct calls have their own.
         self._runner = LoopRunner()
-        self._own_loop = self._client_loop
         self._connections = ConnectionPool(
             connection_args=client.connection_args, timeout=IN_REACH_FOR
         )
@@ -91,7 +93,6 @@ class WorkerPool:
     def connected(self) -> Iterator[None]:
         self._runner.start()
         try:
-            self._own_loop = self._runner.run_sync(_running_loop)
             self._runner.run_sync(self._connections.start)
             yield
         finally:
@@ -146,7 +147,7 @@ class WorkerPool:
 
         contact.asked, contact.is_being_polled, contact.has_news = self._inbox.now, True, False
         if contact.is_direct:
-            self._call(self._own_loop, partial(self._ask, contact.address, request), arrive)
+            self._call(self._runner.loop, partial(self._ask, contact.address, request), arrive)
         else:
             self._call(self._client_loop, partial(self._relay, contact.address, request), arrive)
 
@@ -163,7 +164,7 @@ class WorkerPool:
         if contact.is_direct is None and not request.clear:
             contact.is_direct = False
             bare = PollRequest(request.spool, request.version)
-            self._call(self._own_loop, partial(self._ask, contact.address, bare), compare)
+            self._call(self._runner.loop, partial(self._ask, contact.address, bare), compare)
 
     def _take_addresses(self, addresses: dict[str, int] | None) -> None:
         self._next_refresh = self._inbox.now + HEARTBEAT
@@ -188,13 +189,8 @@ class WorkerPool:
         function, arguments = pickle.dumps(spool.poll), pickle.dumps((request,))
         return (await self._connections(address).run(function=function, args=arguments))["result"]
 
-    def _call(
-        self,
-        loop: asyncio.AbstractEventLoop,
-        ask: Callable[[], Awaitable[Any]],
-        then: Callable[[Any], None],
-    ) -> None:
-        """`then` gets the answer, or None whatever kept it from coming."""
+    def _call(self, loop: Any, ask: _Question, then: Callable[[Any], None]) -> None:
+        """Ask on a Tornado loop. `then` gets the answer, or None whatever kept it from coming."""
 
         async def call() -> None:
             answer = None
@@ -204,11 +200,7 @@ class WorkerPool:
             finally:
                 self._inbox.put(partial(then, answer))
 
-        if loop.is_running():
-            asyncio.run_coroutine_threadsafe(call(), loop)
+        if loop.asyncio_loop.is_running():
+            asyncio.run_coroutine_threadsafe(call(), loop.asyncio_loop)
         else:
             self._inbox.put(partial(then, None))
-
-
-async def _running_loop() -> asyncio.AbstractEventLoop:
-    return asyncio.get_running_loop()

@@ -11,26 +11,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import NamedTuple
 
 import cloudpickle
 
 from restart_dask.runner.worker import processes
-from restart_dask.runner.worker.launcher import import_quietly
+from restart_dask.runner.worker.launcher import Surroundings, import_quietly
 from restart_dask.runner.worker.orders import Work
 
 IDLE_SECONDS = 60.0
 """After which a process gives its memory back."""
-
-
-class Request(NamedTuple):
-    """The caller's surroundings at the time of a call."""
-
-    path: list[str]
-    directory: Path
-    environment: dict[str, str]
-    imports: tuple[str, ...]
 
 
 class CallServer(Work):
@@ -64,7 +53,8 @@ def _serve(descriptor: int) -> None:
         for target, output in enumerate(outputs, start=1):
             os.dup2(output, target)
             os.close(output)
-        outcome = _outcome(partial(_call, channel.recv(), channel.recv_bytes(), channel))
+        surroundings, imports = channel.recv()
+        outcome = _outcome(partial(_call, surroundings, imports, channel.recv_bytes(), channel))
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError):
                 stream.flush()
@@ -73,9 +63,14 @@ def _serve(descriptor: int) -> None:
         channel.send(not _has_children())
 
 
-def _call(request: Request, pickled: bytes, channel: Connection) -> object:
+def _call(
+    caller: Surroundings, imports: Sequence[str], pickled: bytes, channel: Connection
+) -> object:
     try:
-        _enter(request)
+        mark = os.environ[processes.MARK]
+        caller.enter()
+        os.environ[processes.MARK] = mark
+        import_quietly(imports)
         invocation = pickle.loads(pickled)
         # Or every fork would repeat the same unlucky try.
         random.seed()
@@ -84,16 +79,6 @@ def _call(request: Request, pickled: bytes, channel: Connection) -> object:
     finally:
         channel.send_bytes(b"")  # The try's clock starts.
     return invocation()
-
-
-def _enter(request: Request) -> None:
-    sys.path[:] = request.path
-    os.chdir(request.directory)
-    wanted = request.environment | {processes.MARK: os.environ[processes.MARK]}
-    for name in os.environ.keys() - wanted.keys():
-        del os.environ[name]
-    os.environ.update(wanted.items() - os.environ.items())
-    import_quietly(request.imports)
 
 
 def _outcome(call: Callable[[], object]) -> bytes:

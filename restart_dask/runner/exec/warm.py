@@ -25,9 +25,14 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from restart_dask.hedging.bound_call import BoundCall
-from restart_dask.runner.exec.server import CallServer, Request
+from restart_dask.runner.exec.server import CallServer
 from restart_dask.runner.rules import Rules
-from restart_dask.runner.worker.launcher import ForkServer, SupervisorLostError, supervised
+from restart_dask.runner.worker.launcher import (
+    ForkServer,
+    SupervisorLostError,
+    Surroundings,
+    supervised,
+)
 from restart_dask.runner.worker.orders import Order
 from restart_dask.runner.worker.processes import require_linux
 
@@ -78,10 +83,10 @@ class WarmProcess:
         """Hand over a try, and wait until it is loaded. False if the process is gone."""
         self._name, self.is_reusable = parcel.name, False
         variables = {"RESTART_DASK_JOB": parcel.name, "RESTART_DASK_TRY": str(number)}
-        request = Request(sys.path, Path.cwd(), os.environ | variables, parcel.imports)
+        surroundings = Surroundings(sys.path, Path.cwd(), os.environ | variables)
         try:
             socket.send_fds(self._socket, [b"\0"], [1, 2], socket.MSG_NOSIGNAL)
-            self._channel.send(request)
+            self._channel.send((surroundings, parcel.imports))
             self._channel.send_bytes(parcel.pickled)
             self._channel.recv_bytes()
         except (EOFError, ConnectionError):

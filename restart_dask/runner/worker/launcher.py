@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
 from restart_dask.formats.attempts import Attempt
 from restart_dask.runner.worker import processes
@@ -31,29 +32,44 @@ class SupervisorLostError(ChildProcessError):
     """The supervisor died, so nobody saw how the try ended."""
 
 
-class SupervisorHandle:
-    """Our hold on a supervisor. When it breaks, a restartable try is stopped."""
+class Surroundings(NamedTuple):
+    """What a forked process takes over from the one that it works for."""
 
-    def __init__(self, connection: Connection, order: Order, mark: str) -> None:
-        self._connection = connection
-        self._order = order
-        self._mark = mark
+    path: list[str]
+    directory: Path
+    environment: Mapping[str, str]
+
+    def enter(self) -> None:
+        sys.path[:] = self.path
+        os.chdir(self.directory)
+        for name in os.environ.keys() - self.environment.keys():
+            del os.environ[name]
+        os.environ.update(self.environment.items() - os.environ.items())
+
+
+class SupervisorHandle(NamedTuple):
+    """Our connection to a supervisor. When it breaks, a restartable try is stopped."""
+
+    connection: Connection
+    order: Order
+    mark: str
+    """In the environment of the job's processes."""
 
     def pass_on(self, signal_number: int) -> None:
         with suppress(OSError):
-            self._connection.send(signal_number)
+            self.connection.send(signal_number)
 
     def wait(self, claim: Callable[[], None] = lambda: None) -> list[Attempt]:
         """The tries, once all are over. `claim` is called each time that it asks for a lease."""
         try:
-            while (message := self._connection.recv()) is None:
+            while (message := self.connection.recv()) is None:
                 claim()
             outcome: list[Attempt] | Exception = message
         except (EOFError, ConnectionError):
-            while self._order.rules.restartable and (orphans := processes.marked(self._mark)):
+            while self.order.rules.restartable and (orphans := processes.marked(self.mark)):
                 processes.send(signal.SIGKILL, orphans)
                 time.sleep(0.05)
-            raise SupervisorLostError(f"the supervisor of {self._order.job} was killed") from None
+            raise SupervisorLostError(f"the supervisor of {self.order.job} was killed") from None
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -97,12 +113,13 @@ def supervised(
     """Start a supervisor. Without `streams`, tries get the null device."""
     processes.require_linux()
     mark = order.files.mark if order.files else os.urandom(8).hex()
+    environment = {**environment, processes.MARK: mark}
     ours, theirs = socket.socketpair()
     with Connection(ours.detach()) as connection:
         with theirs:
             launcher.fork([theirs.fileno(), *streams])
         with suppress(ConnectionError):
-            connection.send((sys.path, Path.cwd(), {**environment, processes.MARK: mark}))
+            connection.send(Surroundings(sys.path, Path.cwd(), environment))
             connection.send(order)
         yield SupervisorHandle(connection, order, mark)
 
@@ -137,10 +154,7 @@ def _supervise(descriptors: list[int]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
     try:
-        sys.path[:], directory, environment = connection.recv()
-        os.chdir(directory)
-        os.environ.clear()
-        os.environ.update(environment)
+        connection.recv().enter()
         order = connection.recv()
         outcome: list[Attempt] | Exception = Supervisor(order, connection, streams).run()
     except Exception as error:

@@ -101,15 +101,13 @@ def current_worker() -> Worker | None:
 
 
 def _job_environment(worker: Worker | None) -> dict[str, str]:
-    """This process's, without the alerts' secret URL and what only concerns a worker's process."""
-    imposed, hidden = {}, [NOTIFY_VARIABLE]
-    if worker and not worker.address.startswith("inproc://"):
-        hidden.append("DASK_")
+    """This process's, without the alerts' secret URL and a worker's own settings."""
+    imposed, hidden = {}, (NOTIFY_VARIABLE, "DASK_") if worker else NOTIFY_VARIABLE
     if worker and worker.nanny:
         imposed = {"PYTHONHASHSEED": _NANNY_HASH_SEED}
         imposed |= dask.config.get("distributed.nanny.pre-spawn-environ")
     return {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith((*hidden,)) and value != str(imposed.get(name, "\0"))
+        if not name.startswith(hidden) and value != str(imposed.get(name, "\0"))
     }
