@@ -22,7 +22,7 @@ STEPS_A_UNIT = 32
 EVENLY = (np.arange(ANALOGUES) * 317 % ANALOGUES + 0.5) / ANALOGUES
 """Shares in (0, 1), in an order in which any run is spread evenly: 317 / 512 is near golden."""
 
-_KEPT = 0.99
+KEPT = 0.99
 """How much of its own score on the analogue a job keeps."""
 _BLEND = 0.3
 """How much of a second night is in each analogue, so that jobs meet in new combinations."""
@@ -43,21 +43,6 @@ class Variation(NamedTuple):
     """For each row, the standard deviation of the fresh part of its score."""
     longest: Floats
     """The score past which each row's table goes beyond all that was seen."""
-
-    def given(self, rows: NDArray[np.intp], seen: Floats, importance: Floats) -> "Variation":
-        """The variation once some rows have been `seen` at these scores.
-
-        Every row is moved along its regression on their weighted mean. Scores are bounded by what
-        the analogues show, so one wild job cannot send the others beyond their evidence.
-        """
-        centres = self.centres.astype(np.float32)
-        shares = (importance / importance.sum()).astype(np.float32)
-        known = centres[rows]
-        sign = shares @ known
-        tonight = shares @ np.clip(seen * STEPS_A_UNIT, known.min(axis=1), known.max(axis=1))
-        slope = np.maximum(centres @ (sign - sign.mean()), 0) / (ANALOGUES * (sign.var() + 1))
-        centres += np.outer(slope, (tonight - sign).astype(np.float32))
-        return self._replace(centres=_rounded(centres))
 
 
 class Analogues(NamedTuple):
@@ -83,14 +68,11 @@ class Analogues(NamedTuple):
         """The centres and the noise, from each row's scores and the weight of its nights."""
         centres = scores.take(self.main, 1) + self.blend * scores.take(self.other, 1) + self.unseen
         centres -= centres.mean(axis=1, keepdims=True)
-        kept = (_KEPT * np.sqrt(np.minimum(present, 1))).astype(np.float32)
+        kept = (KEPT * np.sqrt(np.minimum(present, 1))).astype(np.float32)
         centres *= (self.widening * kept / (centres.std(axis=1) + 1e-6))[:, None]
         return in_steps(centres), np.sqrt(1 - kept**2)
 
 
 def in_steps(values: NDArray[np.floating]) -> Centres:
-    return _rounded(values * STEPS_A_UNIT)
-
-
-def _rounded(steps: NDArray[np.floating]) -> Centres:
+    steps = values * STEPS_A_UNIT
     return np.asarray(np.rint(steps, out=steps).clip(-127, 127, out=steps), np.int8, order="C")

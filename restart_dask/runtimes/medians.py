@@ -1,7 +1,7 @@
 """Each job's run time and lag on one night, from the model, the batch file and the scenario."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,14 +16,18 @@ from restart_dask.model.job import DistributionSpec, Job
 from restart_dask.model.notes import Note
 from restart_dask.model.units import format_duration
 from restart_dask.restarting.distributions import Distribution, distribution_of
+from restart_dask.runtimes.conditioning import Tables, given
 from restart_dask.runtimes.copula import ANALOGUES, Variation
 from restart_dask.runtimes.effects import Effects
 from restart_dask.runtimes.failures import Failures
 from restart_dask.runtimes.instance_factors import levelled
 from restart_dask.runtimes.lags import LONG_LAG, Waits
 from restart_dask.runtimes.model import RuntimeModel
-from restart_dask.runtimes.quantiles import SCORES, beyond
+from restart_dask.runtimes.quantiles import SCORES
 from restart_dask.runtimes.record import Record
+
+_WRITTEN_TAIL = 5.0
+"""The score up to which a running job is believed to follow a written distribution."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,8 +48,9 @@ class Medians:
     factor: Floats
     """By `workload`, `cpus` and `scale`; NaN where `set_runtime` replaces the time."""
     retries: Indices
-    finished_in: Floats
-    """By row: the run time of each job that had finished by ``--as-of``; else NaN."""
+    took: Floats
+    """By row: how long each job had run by ``--as-of``, or NaN."""
+    is_running: Flags
     replay: bool
     unrecorded: tuple[str, ...]
     """In a replay, the jobs for which usual times stand in."""
@@ -60,15 +65,10 @@ class Medians:
 
     @cached_property
     def variation(self) -> Variation:
-        """The model's, given how slow the jobs were that have finished tonight."""
-        variation, took = self.model.variation, self.finished_in
-        rows = np.flatnonzero(~np.isnan(took) & self._strays[: len(took)])
-        if not len(rows):
-            return variation
-        tables, took = variation.tables[rows], took[rows, None]
-        knot = ((tables < took).sum(axis=1) + (tables <= took).sum(axis=1) - 1) / 2
-        seen = np.interp(knot, np.arange(len(SCORES)), SCORES)
-        return variation.given(rows, seen, self.model.runtime[rows] + 1e-9)
+        """The model's, given how slow tonight's runs have been."""
+        model, rows = self.model, np.flatnonzero(~np.isnan(self.took))
+        nights = 1 / (model.weights**2).sum()
+        return given(model.variation, rows, self.took[rows], self.is_running[rows], nights)
 
     @cached_property
     def stretch(self) -> Floats:
@@ -128,30 +128,19 @@ class Medians:
         learned = self.runtime_varies, self.lag_varies, self.failures.first, self.lost
         return not self.replay and (bool(self.distributions) or any(it.any() for it in learned))
 
-    def runtimes_beyond(self, node: int, elapsed: float) -> Floats:
-        """The table of a try that has run this long without ending."""
-        if node in self.distributions and not self.replay:
-            written = self.distributions[node]
-            return beyond(written.at_scores(SCORES) / written.median * self.runtime[node], elapsed)
-        if self.stretch[node] > 0:
-            return self._learned_beyond(self.row[node], self.stretch[node], elapsed)
-        return np.full(len(SCORES), max(self.runtime[node], elapsed))
-
-    def lags(self, node: int) -> Floats:
-        """The table of a job's lag."""
-        if self.lag_varies[node]:
-            return self._learned_beyond(len(self.model.names) + self.row[node], 1, 0)
-        return np.full(len(SCORES), self.lag[node])
-
-    def arrivals_beyond(self, node: int, now: float) -> Floats:
-        """The table of the arrival of an input that has not come yet."""
-        if self.lag_varies[node]:
-            return self._learned_beyond(len(self.model.names) + self.row[node], 1, now)
-        return np.full(len(SCORES), max(self.arrival[node], now))
-
-    def _learned_beyond(self, row: int, stretch: float, least: float) -> Floats:
-        table = self.model.variation.tables[row].astype(np.float64) * stretch
-        return beyond(table, least, trusted=self.model.variation.longest[row])
+    def tables(self, nodes: Indices, is_wait: Flags) -> Tables:
+        """Those of some nodes' run times or, where `is_wait`, of their lags or arrivals."""
+        variation, wait = self.model.variation, np.where(self.lag > 0, self.lag, self.arrival)
+        fixed = np.where(is_wait, np.nan_to_num(wait[nodes]), self.runtime[nodes])
+        values = np.repeat(fixed[:, None], len(SCORES), axis=1)
+        learned = np.where(is_wait, self.lag_varies[nodes], self.runtime_varies[nodes])
+        rows = np.where(learned, self.row[nodes] + is_wait * len(self.model.names), -1)
+        stretch = np.where(is_wait, 1, self.stretch[nodes])
+        values[learned] = variation.tables[rows[learned]] * stretch[learned, None]
+        for at in np.flatnonzero(~is_wait & (not self.replay)).tolist():
+            if written := self.distributions.get(nodes[at]):
+                values[at] *= written.at_scores(SCORES) / written.median
+        return Tables(values, np.append(variation.longest, _WRITTEN_TAIL)[rows], rows)
 
     @cached_property
     def _strays(self) -> Flags:
@@ -195,6 +184,7 @@ class _Draft:
         is_arrival = ~np.isnan(arrival) & np.array(list(map(_is_arrival, self.jobs.values())), bool)
         is_arrival &= ~np.isin(self.day.scheduled.graph.job_nodes, list(self.distributions))
         lag = np.where(is_arrival, 0, self._filled_in(lag, runtime))
+        took, is_running = self._runs_so_far()
         return Medians(
             model=self.model,
             row=self._by_node(self.row, -1).astype(np.int32),
@@ -205,7 +195,8 @@ class _Draft:
             distributions=self.distributions,
             factor=self._by_node(np.where(self._is_set, np.nan, factors), 1),
             retries=self._by_node([job.retries for job in self.jobs.values()], 0).astype(np.int32),
-            finished_in=self._finished_in(),
+            took=took,
+            is_running=is_running,
             replay=self.day.replay,
             unrecorded=self.unrecorded,
             notes=(*self.notes, *assumptions, *self._long_lags(lag + np.nan_to_num(start))),
@@ -243,18 +234,26 @@ class _Draft:
             if job.start or (job.after and not always_binds[index]):
                 starts[index] = np.nan
 
-    def _finished_in(self) -> Floats:
-        """Only of jobs that no scenario has changed."""
-        day, took = self.day, np.full(len(self.model.names), np.nan)
-        if day.as_of is not None:
-            tries = day.tonight
-            done = (tries.status == Status.SUCCESS) & (tries.end <= day.day.opening + day.as_of)
-            runtimes = levelled(tries, self.model.instance_factors).runtime
-            for job, runtime in zip(tries.job[done].tolist(), runtimes[done], strict=True):
-                name = tries.job_names[job]
-                if name in self.model.row and name in self.jobs and _is_plain(self.jobs[name]):
-                    took[self.model.row[name]] = runtime
-        return took
+    def _runs_so_far(self) -> tuple[Floats, Flags]:
+        """Of the jobs that no scenario has changed, and of first instances only.
+
+        The copies that have ended are the quick ones, and would make the night seem quick.
+        """
+        day, rows = self.day, len(self.model.names)
+        took, is_running = np.full(rows, np.nan), np.zeros(rows, np.bool_)
+        if day.as_of is None:
+            return took, is_running
+        tries, now = day.tonight, day.day.opening + day.as_of
+        running = (tries.start <= now) & ((tries.end > now) | (tries.status == Status.RUNNING))
+        done = (tries.status == Status.SUCCESS) & (tries.end <= now)
+        so_far = replace(tries, runtime=np.where(running, now - tries.start, tries.runtime))
+        runtimes = levelled(so_far, self.model.instance_factors).runtime
+        for at in np.flatnonzero((running | done) & (tries.instance <= 1)).tolist():
+            name = tries.job_names[tries.job[at]]
+            if name in self.model.row and name in self.jobs and _is_plain(self.jobs[name]):
+                row = self.model.row[name]
+                took[row], is_running[row] = runtimes[at], running[at]
+        return took, is_running
 
     def _fill_in_from_the_file(self, runtime: Floats) -> None:
         nodes, defaulted = self.day.scheduled.graph.job_nodes.tolist(), []

@@ -13,7 +13,7 @@ from restart_dask.model.history import Status
 from restart_dask.model.job import Job
 from restart_dask.model.sample import Sample
 from restart_dask.parallel.executor import Executor
-from restart_dask.runtimes.copula import ANALOGUES, STEPS_A_UNIT, Variation, in_steps
+from restart_dask.runtimes.copula import STEPS_A_UNIT, Variation, in_steps
 from restart_dask.runtimes.decomposition import blocks_of, joined
 from restart_dask.runtimes.failures import Failures, failures_of, lost_nights
 from restart_dask.runtimes.fit import Evidence, fit_block
@@ -153,7 +153,7 @@ class RuntimeModel:
 
     def _worked_out_restarts(self, rows: NDArray[np.integer]) -> Restarts:
         lasting, whole = self.residuals.lasting(rows.astype(np.intp)), self.residuals.whole[rows]
-        tables, of_the_night = self.variation.tables[rows], np.zeros((len(rows), ANALOGUES))
+        tables, of_the_night = self.variation.tables[rows], np.zeros((len(rows), 256))
         split = np.flatnonzero(lasting.any(axis=1))
         offset, level = self.offset[rows[split], None], self.runtime[rows[split], None]
         seconds = (level + offset) * np.exp(whole[split] - lasting[split]) - offset
@@ -163,7 +163,7 @@ class RuntimeModel:
         for at, order in zip(split, np.argsort(whole[split], axis=1), strict=True):
             below = np.cumsum((self.weights * ~np.isnan(whole[at]))[order])
             nights = order[below.searchsorted(chances * below[-1])]
-            of_the_night[at] = lasting[at, nights][self.variation.centres[rows[at]] + np.int16(128)]
+            of_the_night[at] = lasting[at, nights]
         return Restarts(tables, in_steps(of_the_night))
 
     def sample(self, row: int, median: float) -> tuple[Sample, float]:

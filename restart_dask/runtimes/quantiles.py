@@ -79,18 +79,3 @@ def with_borrowed_spread(tables: Singles, runs: NDArray[np.intp]) -> Singles:
     borrowed = own[:, [MEDIAN]] * np.exp(spread * np.sqrt(1 + 1 / count) * student)
     blended[thin] = own + (THIN - count) / (THIN - 1) * (borrowed - own)
     return blended
-
-
-def beyond(table: Floats, least: float, *, trusted: float = REACH - 2) -> Floats:
-    """The table of a value that is known to exceed `least`.
-
-    Past the `trusted` score the table knows too little, and the longer something is overdue the
-    longer it is likely to go on: on average for half as long again as it is overdue.
-    """
-    if least <= table[0] or table[-1] == table[0]:
-        return np.maximum(table, least)
-    passed = float(np.interp(least, table, SCORES))
-    survival = _KNOT_CHANCES[::-1]
-    given = np.interp(-score_of(survival * chance_below(-passed)), SCORES, table)
-    overdue = least - table[MEDIAN] if passed > trusted else 0
-    return np.asarray(np.maximum(given, least - overdue / 2 * np.log(survival)))

@@ -30,7 +30,11 @@ class Restarts(NamedTuple):
 
     tables: Singles
     of_the_night: Centres
-    """``[job, analogue]``: the logarithm of that factor."""
+    """``[job, centre + 128]``: the logarithm of that factor, by where the first try stands."""
+
+    def on(self, centres: Centres) -> Centres:
+        """``[job, analogue]``: `of_the_night` where the first tries have these centres."""
+        return np.take_along_axis(self.of_the_night, centres + np.int16(128), axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,21 +1,18 @@
 """From a batch day and the run-time model to the flat `Problem`."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.errors import some_of
 from restart_dask.model.graph import Floats, Graph, Indices
 from restart_dask.model.history import History
 from restart_dask.model.instances import Instances
-from restart_dask.model.notes import Note
 from restart_dask.runtimes.medians import Medians
 from restart_dask.runtimes.model import RuntimeModel
-from restart_dask.runtimes.quantiles import MEDIAN
 from restart_dask.schedule.branches import Branches, skip
+from restart_dask.schedule.pending import from_now
 from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.progress import Progress
 from restart_dask.schedule.recorded import Recorded
@@ -133,42 +130,25 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         branches = Branches.of(day.scheduled, instances, recorded.ran, overtaken | recorded.skipped)
 
     is_arrival = ~np.isnan(arrival)
-    release = np.fmax(own, arrival)
-    notes = list(medians.notes)
-    if day.as_of is not None:
-        to_come = ((runtime > 0) | is_arrival) & ~overtaken
-        lag = np.where(to_come, np.maximum(lag - _ready_for(graph, progress, release), 0), lag)
-        release = np.where(to_come, np.maximum(release, progress.now), release)
-        overdue = []
-        under_way = progress.running | (is_arrival & to_come & ~progress.ended)
-        for node in np.flatnonzero(under_way).tolist():
-            times = remaining(medians, source[node], progress, node, later[node], own_factor[node])
-            if times[-1] <= progress.now and not progress.given_up[node]:
-                overdue.append(graph.names[node])
-            if progress.begun[node]:
-                runtime[node] = times[MEDIAN] - progress.start[node]
-            else:
-                release[node] = max(release[node], times[MEDIAN])
-        notes += _about_tonight(progress, tries.start - opening, overdue)
-        release = np.where(progress.begun, progress.start, release)
-        lag[progress.begun] = 0
-        runtime = np.where(progress.ended, progress.end - progress.start, runtime)
     timeouts = [job.timeout or np.inf for job in day.scheduled.jobs.values()]
-    return Problem(
+    problem = Problem(
         day.day,
         instances,
         progress,
         branches,
         _unsettled(graph, progress),
-        release,
+        np.fmax(own, arrival),
         lag,
         runtime,
         median,
         np.where(is_arrival & ~progress.begun, own, np.nan),
         np.array([*timeouts, np.inf])[instances.job],
         slas_of(day, instances, (branches.chance < 1) & (runtime > 0)),
-        tuple(notes),
+        medians.notes,
     )
+    if day.as_of is None:
+        return problem
+    return from_now(problem, medians, source, later, tries.start - opening)
 
 
 def factors_by_node(medians: Medians, instances: Instances) -> Floats:
@@ -186,40 +166,6 @@ def since_first_run(instances: Instances) -> Floats:
     with np.errstate(invalid="ignore"):
         later: Floats = instances.due - first[instances.job]
     return np.nan_to_num(later, posinf=0, neginf=0)
-
-
-def _ready_for(graph: Graph, progress: Progress, release: Floats) -> Floats:
-    """How long each node has had nothing to wait for, which counts towards its lag."""
-    ready, end = release.copy(), np.where(progress.ended, progress.end, np.inf)
-    np.maximum.at(ready, graph.predecessors.owners(), end[graph.predecessors.nodes])
-    return np.maximum(progress.now - ready, 0)
-
-
-def remaining(
-    medians: Medians, source: int, progress: Progress, node: int, later: float, factor: float
-) -> Floats:
-    """The quantile table of when a running try ends, or an input comes, given that it has not.
-
-    `source`, `later` and `factor` are the node's entries in `job_nodes`, `since_first_run` and
-    `factors_by_node`.
-    """
-    began = progress.try_start[node]
-    if np.isnan(medians.arrival[source]):
-        elapsed = max(progress.now - began, 0) / factor
-        return np.asarray(began + factor * medians.runtimes_beyond(source, elapsed))
-    return later + medians.arrivals_beyond(source, np.fmax(progress.now, began) - later)
-
-
-def _about_tonight(progress: Progress, starts: Floats, overdue: list[str]) -> Iterator[Note]:
-    if overdue:
-        text = f"{some_of(overdue, 3)} is overdue, and taken to end at once: the batch may be later"
-        yield Note("assumed", text, jobs=tuple(overdue), tonight=True)
-    if np.isnan(starts).any():
-        text = "tonight's runs that have no start time cannot be placed before --as-of"
-        yield Note("skipped", text, tonight=True)
-    elif progress.now > 0 and not (starts <= progress.now).any():
-        text = "the history shows no run of tonight by then, so none is taken to have started"
-        yield Note("assumed", text, tonight=True)
 
 
 def _unsettled(graph: Graph, progress: Progress) -> Graph:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,20 @@ from restart_dask.schedule.recorded import Recorded
 
 RETRY_OVERDUE = 3600.0
 """Seconds past its delay after which a retry that has not started is taken never to come."""
+
+
+class Pending(NamedTuple):
+    """The tries that are running, the inputs that are awaited, and the lags of ready jobs."""
+
+    nodes: Indices
+    source: Indices
+    """Each one's job, as a place in the arrays of `Medians`."""
+    is_wait: Flags
+    """Whether it is a lag or an arrival, and no run time."""
+    since: Floats
+    """The time from which it counts."""
+    until: Floats
+    """The time that it is known to outlast, or -inf."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +53,8 @@ class Progress:
     """On hold, and not begun. The typical night releases it at once."""
     skipped: Flags
     """Passed over by the scheduler, and so ended."""
+    pending: Pending | None = None
+    """Known once run times are: see `pending.from_now`."""
 
     @classmethod
     def of(

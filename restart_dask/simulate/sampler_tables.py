@@ -5,20 +5,23 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Floats, Indices
 from restart_dask.model.job import Job
 from restart_dask.restarting.distributions import Distribution, LogNormal
 from restart_dask.restarting.policy import Policy
-from restart_dask.runtimes.copula import ANALOGUES
+from restart_dask.runtimes.conditioning import RANK_NOISE, ranks_under_way, with_surprises
+from restart_dask.runtimes.copula import ANALOGUES, Centres
 from restart_dask.runtimes.failures import Failures
 from restart_dask.runtimes.medians import Medians
 from restart_dask.runtimes.quantiles import MEDIAN, SCORES
 from restart_dask.runtimes.ranks import score_of
-from restart_dask.schedule.build import factors_by_node, job_nodes, remaining, since_first_run
+from restart_dask.schedule.build import factors_by_node, job_nodes, since_first_run
+from restart_dask.schedule.pending import ends_of
 from restart_dask.schedule.problem import Problem
+from restart_dask.simulate.draws import Nodes
 from restart_dask.simulate.sampler import (
     RESTART,
     RETRY,
@@ -117,10 +120,10 @@ class _Layout:
     def add_history(self) -> None:
         medians, (table, size, centre, factor) = self.medians, self.sources
         variation, row = medians.variation, self._by_node(medians.row, -1)
+        centres = self._doubted(variation.centres)
         jobs = len(medians.model.names)
         self._add(variation.tables)
-        self.centres.append(variation.centres)
-        self.noise = np.append(self.noise, variation.noise)
+        self._add_centres(centres, variation.noise)
 
         stretch = self._by_node(medians.stretch, 0) * self.own_factor
         nodes = np.flatnonzero(self._by_node(medians.runtime_varies, False))
@@ -135,8 +138,7 @@ class _Layout:
             restarts = medians.model.restarts(rows)
             table[RESTART, nodes] = self._add(restarts.tables) + place
             size[RESTART, nodes] = stretch[nodes]
-            factor[RESTART, nodes] = sum(map(len, self.centres)) + place
-            self.centres.append(restarts.of_the_night)
+            factor[RESTART, nodes] = self._add_centres(restarts.on(centres[rows]), 0)[place]
 
         nodes = np.flatnonzero(self._by_node(medians.lag_varies, False) & ~self.problem.begun)
         table[WAIT, nodes], size[WAIT, nodes] = jobs + row[nodes], 1
@@ -169,28 +171,27 @@ class _Layout:
         for column in self.sources:
             np.copyto(column[RUNTIME], column[RESTART], where=instances.number > 1)
         later = since_first_run(instances)
-        for node in np.flatnonzero((later > 0) & self.is_arrival).tolist():
-            self._replace(WAIT, node, self.medians.lags(self.source[node]) + later[node])
+        nodes = np.flatnonzero((later > 0) & self.is_arrival)
+        arrivals = self.medians.tables(self.source[nodes], self.is_arrival[nodes]).values
+        self._replace(WAIT, nodes, arrivals + later[nodes, None])
 
     def add_progress(self) -> None:
         problem, progress, medians = self.problem, self.problem.progress, self.medians
-        table, size, ended = self.sources.table, self.sources.size, progress.ended
+        (table, size, centre, _), ended = self.sources, progress.ended
         table[RUNTIME, ended], size[RUNTIME, ended] = -1, problem.runtime[ended]
-        if progress.now == -np.inf:
+        if progress.pending is None:
             return
-        later = since_first_run(problem.instances)
-        awaited = self.is_arrival & (problem.release >= progress.now)
-        for node in np.flatnonzero(progress.running | awaited).tolist():
-            ends = remaining(
-                medians, self.source[node], progress, node, later[node], self.own_factor[node]
-            )
-            if awaited[node]:
-                self._replace(WAIT, node, ends)
-            else:
-                self._replace(RUNTIME, node, ends - progress.try_start[node])
-        waited = self._by_node(medians.lag, 0) - problem.lag
-        for node in np.flatnonzero((waited > 0) & (table[WAIT] >= 0)).tolist():
-            self._replace(WAIT, node, np.maximum(medians.lags(self.source[node]) - waited[node], 0))
+        nodes, (found, rows) = progress.pending.nodes, ends_of(progress.pending, problem, medians)
+        begun, is_arrival = progress.begun[nodes], self.is_arrival[nodes]
+        sources = np.where(begun, RUNTIME, WAIT)
+        origin = np.where(begun, progress.try_start[nodes], np.where(is_arrival, 0, progress.now))
+        self._replace(sources, nodes, found.tables - origin[:, None])
+
+        # A written distribution stays independent of everything.
+        is_written = begun & np.isin(self.source[nodes], list(medians.distributions))
+        own = (table[sources, nodes] >= 0) & ~is_written
+        ranks = ranks_under_way(medians.variation, rows[own], nodes[own], found.passed[own])
+        centre[sources[own], nodes[own]] = self._add_centres(self._doubted(ranks), RANK_NOISE)
 
     def tries(self) -> Tries:
         progress, of_jobs, nodes = self.problem.progress, self._of_jobs, len(self.source)
@@ -236,11 +237,21 @@ class _Layout:
     def _of_jobs(self, key: Callable[[Job], float]) -> Floats:
         return self.problem.instances.by_node(self.day.scheduled, key)
 
-    def _replace(self, source: int, node: int, table: Floats) -> None:
-        is_fixed = table[0] == table[-1]
-        self.sources.table[source, node] = -1 if is_fixed else self._add(table[None])
-        self.sources.size[source, node] = table[0] if is_fixed else 1
-        self.sources.factor[source, node] = 0
+    def _doubted(self, centres: Centres) -> Centres:
+        return with_surprises(centres) if self.problem.begun.any() else centres
+
+    def _replace(self, sources: int | Nodes, nodes: Nodes, tables: Floats) -> None:
+        varies = tables[:, 0] != tables[:, -1]
+        places = self._add(tables[varies]) + np.cumsum(varies) - 1
+        self.sources.table[sources, nodes] = np.where(varies, places, -1)
+        self.sources.size[sources, nodes] = np.where(varies, 1, tables[:, 0])
+        self.sources.factor[sources, nodes] = 0
+
+    def _add_centres(self, centres: Centres, noise: ArrayLike) -> NDArray[np.intp]:
+        """Returns their rows."""
+        self.centres.append(centres)
+        self.noise = np.append(self.noise, np.full(len(centres), noise, np.float32))
+        return np.arange(len(self.noise) - len(centres), len(self.noise))
 
     def _add(self, tables: NDArray[np.floating]) -> int:
         self.tables.append(tables)

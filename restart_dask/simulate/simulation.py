@@ -93,13 +93,14 @@ class Simulation:
     def from_medians(cls, day: BatchDay, medians: Medians, seed: int = 0) -> "Simulation":
         whole = with_every_side(day, medians)
         learned = whole.instances.by_node(day.scheduled, lambda job: job.restart_after == "auto")
+        tables = sampler_tables(day, medians, whole, seed)
         simulation = cls(
             likeliest(whole),
             seed,
-            sampler_tables(day, medians, whole, seed),
+            tables,
             {} if day.replay else _policies(day, medians, whole),
             learned > 0,
-            medians.varies,
+            medians.varies or bool((tables.sources.table[RUNTIME] >= 0).any()),
         )
         automatic = {node: it for node, it in simulation.policies.items() if learned[node]}
         return simulation.with_policies(

@@ -47,7 +47,8 @@ def decision(history, end_by, as_of, **load):
 def test_a_straggler_is_restarted_for_its_sla_as_far_as_fresh_tries_are_known(history):
     vouched = decision(history, "00:50", "00:20", fresh_tries=True)
     assert (vouched.action, vouched.sla.name) == ("restart now", "report")
-    assert (vouched.if_waiting, vouched.if_restarted) == pytest.approx((0, 7 / 8), abs=0.05)
+    assert 0.01 < vouched.if_waiting < 0.08
+    assert vouched.if_restarted == pytest.approx(7 / 8, abs=0.05)
     assert decision(history, "00:50", "00:20").if_restarted == pytest.approx(7 / 16, abs=0.05)
 
 

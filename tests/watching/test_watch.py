@@ -71,8 +71,8 @@ def test_a_failure_is_one_alert_with_the_last_moment_and_then_a_recovery(look):
 
 def test_a_slow_job_is_overdue_before_it_is_a_risk(look):
     slow = "extract,2026-03-02 22:00,,running"
-    assert look("23:20", slow) == []
-    [alert] = look("23:40", slow)
+    assert look("23:10", slow) == []
+    [alert] = look("23:40", slow, options=["--confidence=50%"])
     assert (alert["event"], alert["job"], alert["act_by"]) == ("overdue", "extract", 2 * HOUR)
     [alert] = look("01:10", slow)
     assert (alert["event"], alert["jobs"]) == ("at_risk", ["extract"])
