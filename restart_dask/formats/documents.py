@@ -7,11 +7,11 @@ and documents are put together here from the parser's events.
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import yaml
+from yaml import ScalarEvent
 
 from restart_dask.model.errors import InputError, KeyPath
 from restart_dask.model.overlay import DEEPEST_NESTING, TOO_DEEP
@@ -53,7 +53,7 @@ def reporting_json() -> Iterator[None]:
 
 def parse_yaml(text: str) -> Any:
     try:
-        return _Builder(yaml.parse(text, yaml.CBaseLoader)).document()
+        return _Builder(text).document()
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
         line = "".join(text.split("\n")[number : number + 1])
@@ -68,61 +68,54 @@ def _line(event: yaml.Event) -> int:
     return event.start_mark.line + 1 if event.start_mark else 0
 
 
-@dataclass(frozen=True)
-class _Anchored:
-    value: Any
-    size: int
+def _events(text: str) -> Iterator[Any]:
+    """What `yaml.parse` gives, without a Python frame for each."""
+    return iter(yaml.CBaseLoader(text).get_event, None)
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any]) -> None:
-        self._events = events
-        self._anchors: dict[str, _Anchored] = {}
-        self._written = 0
-        self._aliased = 0
+    def __init__(self, text: str) -> None:
+        self._events = _events(text)
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        """Each value, with the number of values in it."""
+        self._written = self._aliased = 0
 
     def document(self) -> Any:
-        documents = [
-            (event, self._value(next(self._events), 0))
-            for event in self._events
-            if type(event) is yaml.DocumentStartEvent
-        ]
-        filled = [(event, value) for event, value in documents if value is not None]
-        if len(filled) > 1:
-            raise InputError(
-                "a second document begins; give it a file of its own", line=_line(filled[1][0])
-            )
-        return filled[0][1] if filled else None
+        found = None
+        for start in (it for it in self._events if type(it) is yaml.DocumentStartEvent):
+            if (value := self._value(next(self._events), 0)) is not None and found is not None:
+                cause = "a second document begins; give it a file of its own"
+                raise InputError(cause, line=_line(start))
+            found = found if value is None else value
+        return found
 
     def _value(self, event: Any, depth: int) -> Any:
-        kind = type(event)
-        if kind is yaml.AliasEvent:
-            return self._alias(event)
-        before = self._written + self._aliased
-        self._written += 1
-        value: Any
-        if kind is yaml.ScalarEvent:
+        kind, size = type(event), 1
+        if kind is ScalarEvent:
             value = None if event.value in _NULLS and not event.style else event.value
+        elif kind is yaml.AliasEvent:
+            return self._alias(event)
         elif depth == DEEPEST_NESTING:
             raise InputError(TOO_DEEP, line=_line(event))
         else:
+            before = self._written + self._aliased
             value = (self._mapping if kind is yaml.MappingStartEvent else self._list)(depth + 1)
+            self._written += len(value)
+            size += self._written + self._aliased - before
         if event.anchor:
-            self._anchors[event.anchor] = _Anchored(value, self._written + self._aliased - before)
+            self._anchors[event.anchor] = value, size
         return value
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            cause = (
-                f"*{event.anchor} names no earlier anchor; put text that begins with * in quotes"
-            )
-            raise InputError(cause, line=_line(event))
-        anchored = self._anchors[event.anchor]
-        self._aliased += anchored.size
+            fix = "put text that begins with * in quotes"
+            raise InputError(f"*{event.anchor} names no earlier anchor; {fix}", line=_line(event))
+        value, size = self._anchors[event.anchor]
+        self._aliased += size
         if self._aliased > MOST_ALIASED_VALUES:
             cause = f"aliases expand to more than the limit of {MOST_ALIASED_VALUES:,} values"
             raise InputError(cause, line=_line(event))
-        return anchored.value
+        return value
 
     def _list(self, depth: int) -> list[Any]:
         items = []
@@ -132,24 +125,21 @@ class _Builder:
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        defaults: list[Any] = []
+        defaults: dict[str, Any] = {}
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
-            key = self._value(event, depth)
-            key = event.value if type(event) is yaml.ScalarEvent else key
-            if not isinstance(key, str):
+            is_text = type(event) is ScalarEvent and not event.anchor
+            if not isinstance(key := event.value if is_text else self._value(event, depth), str):
                 raise InputError("a key must be plain text; put it in quotes", line=_line(event))
             if key in mapping:
                 raise InputError(f"duplicate key '{key}'", line=_line(event))
-            value = self._value(next(self._events), depth)
-            if key == "<<" and not getattr(event, "style", None):
-                defaults += value if isinstance(value, list) else [value]
-                if not all(isinstance(each, dict) for each in defaults):
-                    raise InputError("<< merges mappings only", line=_line(event))
-            else:
-                mapping[key] = value
-        for each in defaults:
-            mapping = each | mapping
-        return mapping
+            mapping[key] = self._value(next(self._events), depth)
+            if key == "<<" and is_text and not event.style:
+                merged = mapping.pop(key)
+                for each in merged if isinstance(merged, list) else [merged]:
+                    if not isinstance(each, dict):
+                        raise InputError("<< merges mappings only", line=_line(event))
+                    defaults = each | defaults
+        return defaults | mapping if defaults else mapping
 
 
 def line_of(keys: KeyPath, text: str) -> int | None:
@@ -158,8 +148,8 @@ def line_of(keys: KeyPath, text: str) -> int | None:
     line, found = None, 0
     # For each open container: the index of its next item, or for a mapping, of its next half-pair.
     open_containers: list[list[int]] = []
-    try:
-        for event in yaml.parse(text.replace("\t", " "), yaml.CBaseLoader):
+    with suppress(yaml.YAMLError):
+        for event in _events(text.replace("\t", " ")):
             if isinstance(event, yaml.CollectionEndEvent):
                 open_containers.pop()
                 if len(open_containers) <= found:
@@ -176,6 +166,4 @@ def line_of(keys: KeyPath, text: str) -> int | None:
                     open_containers.append([isinstance(event, yaml.MappingStartEvent), 0])
             elif isinstance(event, yaml.NodeEvent):
                 break
-    except yaml.YAMLError:
-        pass
     return line

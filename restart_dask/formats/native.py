@@ -22,7 +22,7 @@ _SPELLER: Any = yaml.SafeDumper(io.StringIO())
 
 def read(location: str, context: ReadContext) -> Source:
     """Read a batch file, or an instance of WfFormat, which is told from one only by its keys."""
-    text = read_text(Path(location))
+    text = read_text(location)
     document = parse_json(text) if location.casefold().endswith(".json") else parse_yaml(text)
     if wfformat.recognises(document):
         return wfformat.read(document)

@@ -1,6 +1,7 @@
 """Finding the file and the line of an error that knows only its keys."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from restart_dask.formats.documents import line_of
@@ -21,10 +22,8 @@ def add_place(error: InputError, sources: Sequence[Source]) -> None:
                 error.file, error.line = place.file, place.line
             return
     if error.keys and error.file and error.line is None and Path(error.file).is_file():
-        try:
-            error.line = line_of(error.keys, read_text(Path(error.file)))
-        except InputError:
-            return
+        with suppress(InputError):
+            error.line = line_of(error.keys, read_text(error.file))
 
 
 def _depth(overlay: Overlay, keys: KeyPath) -> int:

@@ -7,14 +7,12 @@ name each other, it is ``read(locations, context, past)``. It is imported only w
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from restart_dask.formats import journal
 from restart_dask.formats.files import as_utf8, first_bytes, reporting
 from restart_dask.formats.locations import is_url, shown
-from restart_dask.formats.source import ReadContext, Source
 
 _SQLITE = b"SQLite format 3\0"
 _BINARY_TABLES = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
@@ -55,21 +53,6 @@ class Reader:
     """Whether it may name the time zone and opening that other inputs need."""
     qualifies_names: bool = False
     """Whether it puts a folder or the like before the names of jobs."""
-
-    def read(
-        self,
-        locations: Sequence[str],
-        context: ReadContext,
-        past: Sequence[str],
-        *,
-        as_history: bool,
-    ) -> Source:
-        module = import_module(
-            f"{__package__}.{self.history_module if as_history else self.module}"
-        )
-        given = (locations, context, past) if self.together else (locations[0], context)
-        source: Source = module.read(*given)
-        return source
 
 
 def _is_dbt(head: Head) -> bool:
@@ -152,15 +135,18 @@ READERS = (AIRFLOW, DBT, CONTROL_M, TABLE, NATIVE, AUTOREP, AUTOSYS)
 """The first that recognises a file reads it."""
 
 
-def reader_of(location: str) -> Reader | None:
-    """A pipe is not looked into, since it can be read only once."""
+def reader_of(location: str, *, as_history: bool = False) -> Reader | None:
+    """A pipe is not looked into, since it can be read only once.
+
+    `as_history`, JSON that defines no jobs is a log, and not a faulty batch file.
+    """
     if is_url(location):
         return AIRFLOW
     if location == "-":
         return TABLE
     path = Path(location)
     by_name = reader_by_name(path)
-    with reporting(Path(shown(location))):
+    with reporting(shown(location)):
         if journal.recognises(path):
             return JOURNAL
         if not path.is_file():
@@ -170,7 +156,9 @@ def reader_of(location: str) -> Reader | None:
     # In YAML or the title of a table, `calendar:` is no statement of JIL.
     if by_name is TABLE or (by_name is NATIVE and not head.is_json):
         return by_name
-    return next((reader for reader in READERS if reader.recognises(head)), by_name)
+    reader = next((reader for reader in READERS if reader.recognises(head)), by_name)
+    is_log = reader is NATIVE and head.is_json and not head.has(r'\b(?:jobs|workflow)"?\s*:\s*{')
+    return TABLE if is_log and as_history else reader
 
 
 def reader_by_name(path: Path) -> Reader | None:

@@ -8,28 +8,23 @@ other's jobs and calendars, and before any history, whose times may be in the zo
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from restart_dask.formats import journal
 from restart_dask.formats.changes import changes
 from restart_dask.formats.files import collector_paused, reporting
 from restart_dask.formats.locations import as_path_if_local, is_url, shown
-from restart_dask.formats.readers import (
-    DBT,
-    JOURNAL,
-    NATIVE,
-    READERS,
-    TABLE,
-    Reader,
-    head_of,
-    reader_of,
-)
+from restart_dask.formats.readers import DBT, JOURNAL, NATIVE, READERS, TABLE, Reader, reader_of
 from restart_dask.formats.source import ReadContext, Source
 from restart_dask.model.errors import InputError, some_of
+from restart_dask.model.grouping import grouped
 from restart_dask.model.notes import Note
+from restart_dask.model.options import parsed
 from restart_dask.model.overlay import Overlay
 
-_OTHER_DBT_FILES = ("catalog", "sources", "semantic_manifest", "graph_summary", "perf_info")
+_DBT_EXTRAS = ("catalog", "sources", "semantic_manifest", "graph_summary", "perf_info")
 
 
 @dataclass(eq=False)
@@ -57,24 +52,24 @@ def read_sources(
         for each in defining:
             if each.reader is NATIVE and each.source is None:
                 each.source = _read(each, context)
-        context = _told(context, [each.source for each in defining if each.source])
+        context = _updated(context, [each.source for each in defining if each.source])
         past = _once(_inputs([*_own_histories(defining), *histories], TABLE), defining)
-        past = _joined(_without_past(past, defining))
+        past = _joined(past, defining)
         for each in sorted(defining, key=lambda each: not each.reader.sets_clock):
             each.source = each.source or _read(each, context)
-            context = _told(context, [each.source])
+            context = _updated(context, [each.source])
         sources = [each.source for each in defining if each.source]
         _check_full_names(sources)
         if needs_jobs:
             _check_defined(sources)
-        return sources + [each.source or _read_history(each, context) for each in past]
+        return sources + [each.source or _read(each, context, as_history=True) for each in past]
 
 
 def read_scenario(
     scenario: Sequence[str | Source], earlier: Sequence[Source], context: ReadContext
 ) -> list[Source]:
     """Read what was given as ``--with``. An export is applied on top of the batch's own."""
-    context = _told(context, earlier)
+    context = _updated(context, earlier)
     sources = []
     with collector_paused():
         for each in _joined(list(_inputs(scenario, NATIVE))):
@@ -97,22 +92,12 @@ def is_sample(given: str, context: ReadContext) -> bool:
     path = Path(as_path_if_local(given))
     if given != "-" and (is_url(given) or path.is_dir()):
         return False
-    reader = reader_of(str(path)) or TABLE
     if given == "-" or not path.is_file():
-        return reader is TABLE
+        return reader_of(str(path)) in (TABLE, None)
     from restart_dask.formats import job_table
 
-    return (reader is TABLE or _is_other_json(path, reader)) and not job_table.recognises(
-        path, context
-    )
-
-
-def _is_other_json(path: Path, reader: Reader) -> bool:
-    """Whether a file is JSON that defines no jobs, as a log is."""
-    if reader is not NATIVE or not path.is_file():
-        return False
-    head = head_of(path)
-    return head.is_json and not head.has(r'\b(?:jobs|workflow)"?\s*:\s*{')
+    is_table = reader_of(str(path), as_history=True) in (TABLE, None)
+    return is_table and not job_table.recognises(path, context)
 
 
 def _inputs(given: Sequence[str | Source], by_default: Reader) -> Iterator[_Input]:
@@ -123,27 +108,23 @@ def _inputs(given: Sequence[str | Source], by_default: Reader) -> Iterator[_Inpu
         location = as_path_if_local(each)
         if not location:
             raise InputError("the name of an input is empty")
-        path, reader = Path(location), reader_of(location)
-        if path.is_dir() and not journal.recognises(path):
+        path, reader = Path(location), reader_of(location, as_history=by_default is TABLE)
+        if path.is_dir() and reader is not JOURNAL:
             with reporting(path):
                 yield from _folder(path, by_default)
-        elif reader is None:
-            yield _Input(TABLE if path.suffix == ".txt" else by_default, [location])
         else:
-            is_log = by_default is TABLE and _is_other_json(path, reader)
-            yield _Input(TABLE if is_log else reader, [location])
+            yield _Input(reader or (TABLE if path.suffix == ".txt" else by_default), [location])
 
 
 def _folder(folder: Path, by_default: Reader) -> Iterator[_Input]:
     """The files that are recognised. Of a folder with dbt's artifacts, only those are meant."""
     readers = {path: reader_of(str(path)) for path in _files_in(folder)}
-    taken = {
-        path: DBT for path in readers if readers[path] is DBT and path.stem not in _OTHER_DBT_FILES
-    } or {
-        path: reader
-        for path, reader in readers.items()
-        if reader and (reader is not NATIVE or by_default is NATIVE)
-    }
+    wanted = {*READERS, JOURNAL} - {NATIVE} | {by_default}
+    if DBT in readers.values():
+        # dbt fills its folder with SQL and other artifacts, which nobody would miss.
+        readers = {path: it for path, it in readers.items() if it and path.stem not in _DBT_EXTRAS}
+        wanted = {DBT} if DBT in readers.values() else wanted
+    taken = {path: reader for path, reader in readers.items() if reader and reader in wanted}
     if not taken:
         raise InputError("this folder holds no file that can be read")
     yield from (_Input(reader, [str(path)]) for path, reader in taken.items())
@@ -163,39 +144,33 @@ def _files_in(folder: Path) -> Iterator[Path]:
             yield from _files_in(path)
 
 
-def _joined(inputs: list[_Input]) -> list[_Input]:
-    """The files of one scheduler stand together, where the first of them stood."""
-    first: dict[str, _Input] = {}
+def _joined(inputs: list[_Input], defining: Sequence[_Input] = ()) -> list[_Input]:
+    """The files of one scheduler stand together, where the first of them stood.
+
+    A definition, here or among `defining`, takes the files of past runs that it reads itself.
+    """
+    first = {each.reader.name: each for each in reversed(inputs) if each.reader.together}
+    takers = {it.reader.past: it for it in first.values() if it.reader.past != it.reader.name}
+    takers |= {each.reader.past: each for each in defining}
     joined = []
     for each in inputs:
-        if each.reader.together and first.setdefault(each.reader.name, each) is not each:
+        if taker := takers.get(each.reader.name):
+            taker.past += each.locations
+        elif first.get(each.reader.name, each) is not each:
             first[each.reader.name].locations += each.locations
         else:
             joined.append(each)
-    return _without_past(joined, joined)
-
-
-def _without_past(inputs: list[_Input], defining: list[_Input]) -> list[_Input]:
-    """The inputs that remain once each definition has taken the past runs that it reads itself."""
-    takers = {each.reader.past: each for each in defining}
-    remaining = []
-    for each in inputs:
-        if (taker := takers.get(each.reader.name, each)) is each:
-            remaining.append(each)
-        else:
-            taker.past += each.locations
-    return remaining
+    return joined
 
 
 def _own_histories(defining: list[_Input]) -> Iterator[str]:
     for each in defining:
-        folder = Path(each.locations[0]).parent if each.locations else Path()
+        file = each.locations[0] if each.locations else None
         for name in each.source.overlay.history if each.source else ():
-            if not (folder / name).exists():
+            if not (path := Path(file or "").parent / name).exists():
                 cause = f"its history, {shown(name)}, is missing"
-                file = each.locations[0] if each.locations else None
                 raise InputError(cause, file=file, keys=("history",))
-            yield str((folder / name).absolute() if is_url(name) or name == "-" else folder / name)
+            yield str(path.absolute() if is_url(name) or name == "-" else path)
 
 
 def _once(past: Iterator[_Input], defining: list[_Input]) -> list[_Input]:
@@ -210,27 +185,18 @@ def _once(past: Iterator[_Input], defining: list[_Input]) -> list[_Input]:
     return fresh
 
 
-def _told(context: ReadContext, sources: Sequence[Source]) -> ReadContext:
+def _updated(context: ReadContext, sources: Sequence[Source]) -> ReadContext:
     """Options outrank files, and a later file an earlier one."""
     overlays = [source.overlay for source in reversed(sources)]
 
-    def said(key: str) -> str | None:
-        values = (getattr(each, key) for each in overlays if key in each.model_fields_set)
-        return getattr(context, key) or next(values, None)
-
+    clock: dict[str, Any] = {}
     for key in ("timezone", "opens"):
-        try:
-            Overlay.from_dict({key: getattr(context, key)})
-        except InputError as error:
-            raise InputError(f"--{key}: {error.cause}") from None
+        parsed(key, Overlay.from_dict, {key: getattr(context, key)})
+        written = (getattr(each, key) for each in overlays if key in each.model_fields_set)
+        clock[key] = getattr(context, key) or next(written, None)
     sized = {name for each in overlays for name, host in each.hosts.items() if host and host.slots}
-    return replace(
-        context,
-        timezone=said("timezone"),
-        opens=said("opens"),
-        sized_hosts=context.sized_hosts | sized,
-        jobs=context.jobs.union(*(each.jobs for each in overlays)),
-    )
+    jobs = context.jobs.union(*(each.jobs for each in overlays))
+    return replace(context, **clock, sized_hosts=context.sized_hosts | sized, jobs=jobs)
 
 
 def _check_defined(sources: list[Source]) -> None:
@@ -243,22 +209,22 @@ def _check_defined(sources: list[Source]) -> None:
         )
 
 
-def _read_history(given: _Input, context: ReadContext) -> Source:
-    source = _read(given, context, as_history=True)
-    notes = tuple(note for note in source.notes if note.kind in ("assumed", "skipped"))
-    return replace(source, overlay=Overlay(), notes=notes) if source.overlay.jobs else source
-
-
 def _read(given: _Input, context: ReadContext, *, as_history: bool = False) -> Source:
     reader, name = given.reader, shown(given.locations[0])
     if as_history and not reader.history_module:
         cause = "this is no history: past runs are a table, a report or a journal"
         raise InputError(cause, file=name)
-    try:
-        source = reader.read(given.locations, context, given.past, as_history=as_history)
-    except InputError as error:
-        error.file = error.file or name
-        raise
+    module = import_module(
+        f"{__package__}.{reader.history_module if as_history else reader.module}"
+    )
+    with reporting(name):
+        if reader.together:
+            source: Source = module.read(given.locations, context, given.past)
+        else:
+            source = module.read(given.locations[0], context)
+    if as_history and source.overlay.jobs:
+        notes = tuple(note for note in source.notes if note.kind in ("assumed", "skipped"))
+        source = replace(source, overlay=Overlay(), notes=notes)
     folders = filter(Path.is_dir, map(Path, given.locations)) if reader is JOURNAL else ()
     within = (str(path) for folder in folders for path in folder.iterdir() if path.is_file())
     files = tuple(dict.fromkeys((*given.locations, *given.past, *within, *source.files)))
@@ -273,14 +239,8 @@ def _check_full_names(sources: Sequence[Source]) -> None:
     qualifying = {reader.name for reader in READERS if reader.qualifies_names}
     exported = {name: None for it in sources if it.reader in qualifying for name in it.overlay.jobs}
     added = {name: it for it in sources for name in it.overlay.jobs if name not in exported}
-    meant: dict[str, list[str]] = {}
-    for name in exported if added else ():
-        for short in {name[part.end() :] for part in re.finditer("[./]", name)} & added.keys():
-            meant.setdefault(short, []).append(name)
-    for short, names in meant.items():
-        raise InputError(
-            f"the export has no job '{short}': write {some_of(names, 3)}, "
-            "or give a new job another name",
-            file=added[short].name or None,
-            keys=("jobs", short),
-        )
+    tails = ((it[cut.end() :], it) for it in exported if added for cut in re.finditer("[./]", it))
+    for short, names in grouped(pair for pair in tails if pair[0] in added).items():
+        fix = f"write {some_of(names, 3)}, or give a new job another name"
+        cause = f"the export has no job '{short}': {fix}"
+        raise InputError(cause, file=added[short].name or None, keys=("jobs", short))

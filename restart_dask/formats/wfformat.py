@@ -2,38 +2,26 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field
 
 from restart_dask.formats.source import Source
 from restart_dask.model.errors import InputError, did_you_mean
 from restart_dask.model.job import Job
-from restart_dask.model.overlay import Overlay, first_problem
+from restart_dask.model.overlay import Overlay, validated
 from restart_dask.model.part import Duration, Name
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True)
-
-
-class _Task(_Entry):
+class _Task(BaseModel, defer_build=True, coerce_numbers_to_str=True):
     id: Name
-    parents: list[str] = Field(default_factory=list)
-    children: list[str] = Field(default_factory=list)
+    parents: list[str] = []
+    children: list[str] = []
     runtime: Duration | None = Field(None, alias="runtimeInSeconds")
 
 
-class _Tasks(_Entry):
-    tasks: list[_Task] = Field(default_factory=list)
-
-
-class _Workflow(_Entry):
-    specification: _Tasks
-    execution: _Tasks = Field(default_factory=_Tasks)
-
-
-class _Instance(_Entry):
+class _Instance(BaseModel, defer_build=True, coerce_numbers_to_str=True):
     name: str | None = None
-    workflow: _Workflow
+    tasks: list[_Task] = Field(validation_alias=AliasPath("workflow", "specification", "tasks"))
+    runs: list[_Task] = Field([], validation_alias=AliasPath("workflow", "execution", "tasks"))
 
 
 def recognises(document: Any) -> bool:
@@ -45,28 +33,21 @@ def read(document: dict[str, Any]) -> Source:
     if isinstance(document["workflow"], dict) and "specification" not in document["workflow"]:
         version = document.get("schemaVersion", "unknown")
         raise InputError(f"WfFormat {version} has no workflow.specification; convert it to 1.5")
-    try:
-        instance = _Instance.model_validate(document)
-    except ValidationError as error:
-        raise first_problem(error) from None
-    tasks = _by_id(instance.workflow.specification, "specification")
-    runs = _by_id(instance.workflow.execution, "execution")
+    instance = validated(_Instance, document)
+    tasks, runs = _by_id(instance.tasks, "specification"), _by_id(instance.runs, "execution")
     # An edge may be written at either end.
     parents = {name: list(task.parents) for name, task in tasks.items()}
     for name, task in tasks.items():
         for child in task.children:
             parents[_known(child, tasks, f"a child of '{name}'")].append(name)
     runtimes = {_known(name, tasks, "an executed task"): run.runtime for name, run in runs.items()}
-    jobs = {
-        name: Job(after=tuple(dict.fromkeys(after)), runtime=runtimes.get(name))
-        for name, after in parents.items()
-    }
+    jobs = {it: Job(after=(*dict.fromkeys(parents[it]),), runtime=runtimes.get(it)) for it in tasks}
     return Source(Overlay(name=instance.name, jobs={**jobs}))
 
 
-def _by_id(section: _Tasks, title: str) -> dict[str, _Task]:
+def _by_id(section: list[_Task], title: str) -> dict[str, _Task]:
     tasks: dict[str, _Task] = {}
-    for index, task in enumerate(section.tasks):
+    for index, task in enumerate(section):
         if tasks.setdefault(task.id, task) is not task:
             raise InputError(f"duplicate id '{task.id}'", keys=("workflow", title, "tasks", index))
     return tasks
@@ -74,7 +55,6 @@ def _by_id(section: _Tasks, title: str) -> dict[str, _Task]:
 
 def _known(name: str, tasks: dict[str, _Task], role: str) -> str:
     if name not in tasks:
-        raise InputError(
-            f"'{name}', {role}, is not in the specification{did_you_mean(name, tasks)}"
-        )
+        hint = did_you_mean(name, tasks)
+        raise InputError(f"'{name}', {role}, is not in the specification{hint}")
     return name

@@ -7,16 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from restart_dask.model.calendars import Calendar, calendar_for
-from restart_dask.model.checks import (
-    check_branches,
-    check_calendars,
-    check_groups,
-    check_levers_and_restarts,
-    check_no_clock_times,
-    check_pools,
-    check_repeats,
-)
+from restart_dask.model.checks import Faults, clock_times, group_faults, job_faults
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
+from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Graph
 from restart_dask.model.job import Job
 from restart_dask.model.levers import Lever, Price, name_matches
@@ -52,14 +45,21 @@ class Batch:
 
     def __post_init__(self) -> None:
         _ = self.graph, self.clock
-        check_calendars(self.days, self.jobs, self.calendars)
-        check_groups(self.jobs, self.hosts, self.processes, self.prices)
-        check_pools(self.jobs, self.hosts)
-        check_branches(self.jobs)
-        check_repeats(self.jobs)
-        check_levers_and_restarts(self.jobs)
+        for cause, keys in self._faults():
+            raise InputError(cause, keys=keys)
+
+    def _faults(self) -> Faults:
+        users = {job.days: ("jobs", name) for name, job in reversed([*self.jobs.items()])}
+        for days, keys in (users | {self.days: ()}).items():
+            try:
+                _ = days is None or calendar_for(days, self.calendars)
+            except InputError as error:
+                yield error.cause, (*keys, "days")
+        yield from group_faults("host", self.hosts, self.jobs, self.prices)
+        yield from group_faults("process", self.processes, self.jobs, self.prices)
+        yield from job_faults(self.jobs, self.hosts)
         if self.opens is None:
-            check_no_clock_times(self.jobs, self.processes, self.hosts)
+            yield from clock_times(self.jobs, self.processes, self.hosts)
 
     def __repr__(self) -> str:
         return f"<Batch {self.name or 'unnamed'}: {len(self.jobs):,} jobs>"

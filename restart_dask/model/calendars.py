@@ -2,7 +2,7 @@
 
 import calendar
 import datetime as dt
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from restart_dask.model.clock import parse_date
 from restart_dask.model.errors import InputError, did_you_mean
-from restart_dask.model.part import Date, Part, Several
+from restart_dask.model.part import Date, Part, Several, checked_by
 
 _LONGEST_BREAK = 62
 """Days between working days. It ends the search past the last date of a calendar."""
@@ -40,6 +40,9 @@ def _checked_cron(days: str) -> str:
 
 @cache
 def _holidays_of(place: str) -> Container[dt.date]:
+    """Those of a market, country or region; or the one date that is written."""
+    if place[:1].isdigit():
+        return {parse_date(place)}
     import holidays
 
     markets, countries = holidays.list_supported_financial(), holidays.list_supported_countries()
@@ -52,17 +55,13 @@ def _holidays_of(place: str) -> Container[dt.date]:
     raise InputError(f"no holidays are known for '{place}'{hint}")
 
 
-def _checked_holiday(holiday: str) -> str:
-    if holiday[:1].isdigit():
-        return parse_date(holiday).isoformat()
-    _holidays_of(holiday)
-    return holiday
-
-
 def _checked_ordinal(ordinal: int) -> int:
     if ordinal == 0:
         raise InputError("days count from 1, or back from -1 for the last")
     return ordinal
+
+
+_NOT_ZERO = AfterValidator(_checked_ordinal)
 
 
 class Roll(Part):
@@ -104,12 +103,10 @@ class Calendar(Part):
 
     cron: Several[Annotated[str, AfterValidator(_checked_cron)]] | None = None
     """Cron's day of month, month and day of week, such as ``* * mon-fri`` or ``L * *``."""
-    business_day: (
-        Several[Annotated[int, Field(ge=-23, le=23), AfterValidator(_checked_ordinal)]] | None
-    ) = None
+    business_day: Several[Annotated[int, Field(ge=-23, le=23), _NOT_ZERO]] | None = None
     """The nth weekday of the month that is no holiday; -1 is the last."""
     dates: Several[Date] | None = None
-    holidays: Several[Annotated[str, AfterValidator(_checked_holiday)]] = ()
+    holidays: Several[Annotated[str, checked_by(_holidays_of)]] = ()
     """Dates, markets (``NYSE``), countries (``US``) and regions (``DE-BY``)."""
     since: Date | None = None
     until: Date | None = None
@@ -118,7 +115,7 @@ class Calendar(Part):
     """Calendars that must each hold the date too."""
     exclude: Several["Calendar"] = ()
     """Calendars whose dates are taken out."""
-    nth: Several[Annotated[int, Field(ge=-31, le=31), AfterValidator(_checked_ordinal)]] = ()
+    nth: Several[Annotated[int, Field(ge=-31, le=31), _NOT_ZERO]] = ()
     """Of the dates that the keys above hold, keeps these in each `per`; -1 is the last."""
     per: Literal["month", "week"] = "month"
     roll: Roll | None = None
@@ -135,41 +132,40 @@ class Calendar(Part):
         return any(map(self._is_chosen, self.roll.sources(date) if self.roll else [date]))
 
     def _is_chosen(self, date: dt.date) -> bool:
-        if not (holds := self._holds(date)) or not self.nth:
-            return holds
-        first = date - dt.timedelta(date.weekday() if self.per == "week" else date.day - 1)
-        length = 7 if self.per == "week" else calendar.monthrange(date.year, date.month)[1]
-        held = [day for n in range(length) if self._holds(day := first + dt.timedelta(n))]
-        return held.index(date) + 1 in self.nth or held.index(date) - len(held) in self.nth
+        return _is_nth(date, self.nth, self._holds, self.per) if self.nth else self._holds(date)
 
     def _holds(self, date: dt.date) -> bool:
         return (
             (self.since or date) <= date <= (self.until or date)
-            and (
-                date in (self.dates or ()) or (self._recurs_on(date) and not self._is_holiday(date))
-            )
+            and (date in (self.dates or ()) or (self._recurs(date) and not self._is_holiday(date)))
             and all(date in other for other in self.only)
             and not any(date in other for other in self.exclude)
         )
 
-    def _recurs_on(self, date: dt.date) -> bool:
+    def _recurs(self, date: dt.date) -> bool:
         if self.cron is None and self.business_day is None:
             return self.dates is None
-        return any(_cron_matches(days, date) for days in self.cron or ()) or any(
-            self._nth_business_day(ordinal, date) == date for ordinal in self.business_day or ()
-        )
+        if self.business_day and _is_nth(date, self.business_day, self._is_business_day):
+            return True
+        return any(_cron_matches(days, date) for days in self.cron or ())
+
+    def _is_business_day(self, date: dt.date) -> bool:
+        return date.weekday() < 5 and not self._is_holiday(date)
 
     def _is_holiday(self, date: dt.date) -> bool:
-        return any(
-            holiday == date.isoformat() if holiday[0].isdigit() else date in _holidays_of(holiday)
-            for holiday in self.holidays
-        )
+        return any(date in _holidays_of(holiday) for holiday in self.holidays)
 
-    def _nth_business_day(self, ordinal: int, month: dt.date) -> dt.date | None:
-        length = calendar.monthrange(month.year, month.month)[1]
-        dates = (month.replace(day=day) for day in range(1, length + 1))
-        working = [date for date in dates if date.weekday() < 5 and not self._is_holiday(date)]
-        return working[ordinal - (ordinal > 0)] if abs(ordinal) <= len(working) else None
+
+def _is_nth(
+    date: dt.date, places: tuple[int, ...], counts: Callable[[dt.date], bool], per: str = "month"
+) -> bool:
+    """Whether a date has one of the places among those of its month or week that count."""
+    if not counts(date):
+        return False
+    first = date - dt.timedelta(date.weekday() if per == "week" else date.day - 1)
+    length = 7 if per == "week" else calendar.monthrange(date.year, date.month)[1]
+    held = [day for n in range(length) if counts(day := first + dt.timedelta(n))]
+    return held.index(date) + 1 in places or held.index(date) - len(held) in places
 
 
 def calendar_for(days: str | Calendar, named: Mapping[str, Calendar]) -> Calendar:

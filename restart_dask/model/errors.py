@@ -23,18 +23,11 @@ class InputError(ValueError):
         keys: KeyPath = (),
     ) -> None:
         super().__init__(cause)
-        self.cause = cause
-        self.file = file
-        self.line = line
-        self.keys = keys
+        self.cause, self.file, self.line, self.keys = cause, file, line, keys
 
     def __str__(self) -> str:
-        place = [
-            str(self.file or ""),
-            f"line {self.line}" if self.line else "",
-            ".".join(map(str, self.keys)),
-        ]
-        where = ", ".join(filter(None, place))
+        line, keys = self.line and f"line {self.line}", ".".join(map(str, self.keys))
+        where = ", ".join(map(str, filter(None, (self.file, line, keys))))
         return f"{where}: {self.cause}" if where else self.cause
 
 

@@ -138,7 +138,7 @@ class Graph:
 
 def _numbered_waits(jobs: Mapping[str, Job]) -> tuple[list[list[int]], list[bool]]:
     """What each job and then each gate waits for, and which gates wait for the first."""
-    number_of = {name: number for number, name in enumerate(jobs)}
+    number_of: dict[Dependency, int] = {name: number for number, name in enumerate(jobs)}
     gate_waits: list[list[int]] = []
     gates: list[bool] = []
 
@@ -152,13 +152,10 @@ def _numbered_waits(jobs: Mapping[str, Job]) -> tuple[list[list[int]], list[bool
     waits = []
     for name, job in jobs.items():
         try:
-            waits.append([number(dependency) for dependency in dict.fromkeys(job.after)])
+            waits.append([number_of.get(it) or number(it) for it in dict.fromkeys(job.after)])
         except KeyError as error:
-            unknown = error.args[0]
-            raise InputError(
-                f"unknown job '{unknown}'{did_you_mean(unknown, jobs)}",
-                keys=("jobs", name, "after"),
-            ) from None
+            cause = f"unknown job '{error.args[0]}'{did_you_mean(error.args[0], jobs)}"
+            raise InputError(cause, keys=("jobs", name, "after")) from None
     return waits + gate_waits, gates
 
 
@@ -167,8 +164,7 @@ def _topological_order(waits: list[list[int]], names: list[str]) -> list[int]:
     placed = bytearray(len(waits))
     order = []
     for root in range(len(waits)):
-        path = {} if placed[root] else {root: iter(waits[root])}
-        trail = list(path)
+        path, trail = ({}, []) if placed[root] else ({root: iter(waits[root])}, [root])
         while trail:
             for before in path[trail[-1]]:
                 if before in path:
@@ -190,6 +186,5 @@ def _cycle_error(waiting_chain: list[str]) -> InputError:
     cycle = [first, *reversed(others), first]
     if len(cycle) > 50:
         cycle[25:-25] = [f"({len(cycle) - 50:,} more)"]
-    return InputError(
-        f"dependencies form a cycle: {' -> '.join(cycle)}", keys=("jobs", first, "after")
-    )
+    cause = f"dependencies form a cycle: {' -> '.join(cycle)}"
+    return InputError(cause, keys=("jobs", first, "after"))

@@ -29,14 +29,11 @@ def _unused(batch: Batch, key: str, groups: list[str], declared: Mapping[str, ob
         return []
     user_of = users_of(key, batch.jobs)
     unused = [group for group in groups if group not in user_of]
-    for group, job in user_of.items():
-        if group in declared:
-            continue
+    for group in (group for group in user_of if group not in declared):
         # db1 and db2 are siblings, not a slip.
         family = re.sub(r"\d", "", group)
         others = [it for it in unused[:_MOST_COMPARED] if re.sub(r"\d", "", it) != family]
         if hint := did_you_mean(group, others, likeness=0.8):
-            raise InputError(
-                f"unknown {key} '{group}'{hint} If not, declare it", keys=("jobs", job, key)
-            )
+            cause = f"unknown {key} '{group}'{hint} If not, declare it"
+            raise InputError(cause, keys=("jobs", user_of[group], key))
     return unused

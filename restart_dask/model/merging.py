@@ -16,10 +16,8 @@ def present(entries: Mapping[str, _P | None]) -> dict[str, _P]:
 
 
 def _merged(earlier: Mapping[str, _P], later: Mapping[str, _P]) -> dict[str, _P]:
-    return {**earlier} | {
-        name: earlier[name].merged(entry) if name in earlier else entry
-        for name, entry in later.items()
-    }
+    changed = {name: earlier[name].merged(later[name]) for name in earlier.keys() & later.keys()}
+    return {**earlier, **later, **changed}
 
 
 def merged_groups(
@@ -32,12 +30,10 @@ def merged_groups(
 
 def merged_jobs(earlier: Mapping[str, Job], later: Mapping[str, Job | None]) -> dict[str, Job]:
     removed = [name for name, job in later.items() if job is None]
-    for name in removed:
-        if name not in earlier:
-            hint = did_you_mean(name, earlier) or "; write {} for a job with no keys"
-            raise InputError(
-                f"null removes a job, but no earlier file has '{name}'{hint}", keys=("jobs", name)
-            )
+    for name in (name for name in removed if name not in earlier):
+        hint = did_you_mean(name, earlier) or "; write {} for a job with no keys"
+        cause = f"null removes a job, but no earlier file has '{name}'{hint}"
+        raise InputError(cause, keys=("jobs", name))
     jobs = _merged(earlier, present(later))
     return without(jobs, set(removed)) if removed else jobs
 

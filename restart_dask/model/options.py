@@ -6,20 +6,11 @@ documentation of a public function, from which `cli` derives the command's flags
 """
 
 import inspect
+import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import (
-    Annotated,
-    Any,
-    Generic,
-    ParamSpec,
-    TypeVar,
-    cast,
-    dataclass_transform,
-    get_args,
-    get_origin,
-)
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast, get_args, get_origin
 
 from restart_dask.model.errors import InputError
 from restart_dask.model.units import DurationLike
@@ -34,7 +25,7 @@ _PARAMETERS = "Parameters\n----------\n"
 _RETURNS = "Returns\n-------\n"
 
 
-@dataclass_transform(kw_only_default=True, field_specifiers=(field,))
+@typing.dataclass_transform(kw_only_default=True, field_specifiers=(field,))
 def option_group(group: type[_Options]) -> type[_Options]:
     """Make a frozen, keyword-only dataclass.
 

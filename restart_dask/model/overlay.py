@@ -1,16 +1,18 @@
 """A batch file, which may be partial: a scenario, a price list and a saved plan are all one."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.clock import parse_opening, parse_zone
 from restart_dask.model.errors import InputError
 from restart_dask.model.job import Days, Job, Priority, Sla
 from restart_dask.model.levers import HostLevers, Price, SlotOrder
-from restart_dask.model.part import Count, Name, Part, Positive, Several, Time
+from restart_dask.model.part import Count, Name, Part, Positive, Several, Time, checked_by
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 FORMAT_VERSION = 1
 DEEPEST_NESTING = 64
@@ -49,18 +51,13 @@ def _known_version(version: int) -> int:
     return version
 
 
-def _checked_opening(text: str) -> str:
-    parse_opening(text)
-    return text
-
-
 class Overlay(Part):
     """The content of one batch file. A null entry removes the earlier one of that name."""
 
     version: Annotated[int, AfterValidator(_known_version)] = FORMAT_VERSION
     name: str | None = None
     timezone: Annotated[str, AfterValidator(lambda name: parse_zone(name).key)] = "UTC"
-    opens: Annotated[str, AfterValidator(_checked_opening)] | None = None
+    opens: Annotated[str, checked_by(parse_opening)] | None = None
     days: Days | None = None
     history: Several[Name] = ()
     """Files of past runs, relative to this file."""
@@ -73,10 +70,7 @@ class Overlay(Part):
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Self:
         """Check a document shaped like the batch file, or raise `InputError`."""
-        try:
-            return cls.model_validate(document)
-        except ValidationError as error:
-            raise first_problem(error) from None
+        return validated(cls, document)
 
     def to_dict(self) -> dict[str, Any]:
         """The keys that were set, as a document that `from_dict` reads back."""
@@ -101,7 +95,15 @@ _EXPECTED = {
 }
 
 
-def first_problem(error: ValidationError) -> InputError:
+def validated(model: type[_Model], document: Any) -> _Model:
+    """A document as a model, or an `InputError` that gives the keys at fault."""
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        raise _first_problem(error) from None
+
+
+def _first_problem(error: ValidationError) -> InputError:
     """The first thing that pydantic found wrong, in our words."""
     problem = error.errors(include_url=False)[0]
     # pydantic puts the tags of our unions into the path.

@@ -1,19 +1,11 @@
 """What all parts of a batch file share: strict keys, merging, and the field types."""
 
 import datetime as dt
+from collections.abc import Callable
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainSerializer,
-    PlainValidator,
-    WithJsonSchema,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator
 
 from restart_dask.model.clock import parse_date, parse_time
 from restart_dask.model.errors import InputError, did_you_mean
@@ -23,7 +15,7 @@ from restart_dask.model.units import format_duration, parse_duration, parse_frac
 class Part(BaseModel):
     """A frozen mapping of a batch file. It remembers which keys were written."""
 
-    model_config = ConfigDict(
+    model_config = pydantic.ConfigDict(
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
@@ -31,7 +23,7 @@ class Part(BaseModel):
         defer_build=True,
     )
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _tidy_keys(cls, written: Any) -> Any:
         """Accept ``End-By`` for ``end_by``, and let null reset a key to its default."""
@@ -57,13 +49,16 @@ class Part(BaseModel):
         return self.model_copy(update={key: getattr(later, key) for key in later.model_fields_set})
 
 
+_SINGLE = (str, int, float, dict, dt.date, BaseModel)
+
+
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str | int | float | dict | dt.date | BaseModel) else value
+    return value if type(value) in (list, tuple) or not isinstance(value, _SINGLE) else [value]
 
 
-def _checked_time(text: str) -> str:
-    parse_time(text)
-    return text
+def checked_by(parse: Callable[[str], object]) -> AfterValidator:
+    """For text that must parse, and is kept as it is written."""
+    return AfterValidator(lambda text: (parse(text), text)[1])
 
 
 def _date(value: object) -> dt.date:
@@ -76,19 +71,16 @@ def _readable(seconds: float) -> str | float:
 
 
 _T = TypeVar("_T")
-_NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"], "minimum": 0})
+_NUMBER_OR_TEXT = pydantic.WithJsonSchema({"type": ["number", "string"], "minimum": 0})
 
 Several = Annotated[tuple[_T, ...], BeforeValidator(_listed)]
 """A list, of which a single item may be written without brackets."""
 
-Duration = Annotated[
-    float,
-    PlainValidator(parse_duration),
-    PlainSerializer(_readable, when_used="json"),
-    _NUMBER_OR_TEXT,
-]
+_AS_TEXT = pydantic.PlainSerializer(_readable, when_used="json")
+
+Duration = Annotated[float, PlainValidator(parse_duration), _AS_TEXT, _NUMBER_OR_TEXT]
 Fraction = Annotated[float, PlainValidator(parse_fraction), _NUMBER_OR_TEXT]
-Time = Annotated[str, AfterValidator(_checked_time)]
+Time = Annotated[str, checked_by(parse_time)]
 Date = Annotated[dt.date, BeforeValidator(_date)]
 Name = Annotated[str, Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0, le=1e9)]

@@ -1,6 +1,6 @@
 """Measured tries of one job."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -59,19 +59,12 @@ class Sample:
     @cached_property
     def censored(self) -> Flags:
         """The tries that would have taken longer than recorded."""
-        return np.asarray(
-            (self.status == int(Status.KILLED)) | (self.status == int(Status.RUNNING))
-        )
+        return np.isin(self.status, (Status.KILLED, Status.RUNNING))
 
     def select(self, rows: Flags) -> "Sample":
         job = None if self.job is None else self.job[rows]
-        return replace(
-            self,
-            runtime=self.runtime[rows],
-            status=self.status[rows],
-            retry=self.retry[rows],
-            job=job,
-        )
+        runtime, status, retry = self.runtime[rows], self.status[rows], self.retry[rows]
+        return Sample(runtime, status, retry, job, self.notes, self.dated)
 
 
 def _seconds(runtime: ArrayLike) -> Floats:

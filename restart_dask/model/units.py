@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache
 
@@ -41,10 +42,8 @@ def parse_duration(value: object) -> float:
     if isinstance(value, timedelta):
         seconds = value.total_seconds()
     else:
-        try:
-            seconds = _number(value)
-        except ValueError:
-            seconds = _seconds_in_text(str(value))
+        # Through `str`, so that True is refused and a huge integer becomes infinite.
+        seconds = value if type(value) is float else _seconds_in_text(str(value))
     if seconds < 0:
         raise InputError(f"a duration cannot be negative, but this is '{value}'")
     if not seconds <= LONGEST_DURATION:
@@ -52,13 +51,10 @@ def parse_duration(value: object) -> float:
     return seconds
 
 
-def _number(value: object) -> float:
-    # Through `str`, so that True is refused and a huge integer becomes infinite.
-    return value if type(value) is float else float(str(value))
-
-
 @lru_cache(maxsize=4096)
 def _seconds_in_text(written: str) -> float:
+    with suppress(ValueError):
+        return float(written)
     text = written.strip().casefold()
     sign = -1.0 if text.startswith("-") else 1.0
     text = text.removeprefix("-")
@@ -66,9 +62,8 @@ def _seconds_in_text(written: str) -> float:
         hours, minutes, seconds = map(float, stopwatch.groups())
         return sign * (3600 * hours + 60 * minutes + seconds)
     if re.fullmatch(r"\d+:\d\d", text):
-        raise InputError(
-            f"'{written}' could be hours or minutes: write {text}:00 or 00:{text.zfill(5)}"
-        )
+        fix = f"write {text}:00 or 00:{text.zfill(5)}"
+        raise InputError(f"'{written}' could be hours or minutes: {fix}")
     terms = _TERM.findall(text) if _TERMS.fullmatch(text) else []
     if not terms or any(unit not in SECONDS_IN for _, unit in terms):
         raise InputError(f"'{written}' is not a duration: write seconds, 90s, 1h30m or 01:30:00")

@@ -7,15 +7,14 @@ from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, ClassVar, TypeVar
 
-import pydantic
-from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
 from restart_dask.formats.airflow import keys
 from restart_dask.formats.airflow.database import Database, document, seconds
 from restart_dask.formats.files import LARGEST_TEXT
 from restart_dask.model.errors import InputError
 from restart_dask.model.grouping import grouped
-from restart_dask.model.overlay import first_problem
+from restart_dask.model.overlay import validated
 
 DEFAULT_LIMIT = 16
 """Airflow's own for a DAG's active tasks, and for its active runs."""
@@ -36,7 +35,7 @@ Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Timestamp = Annotated[float, Field(ge=-6e10, le=2.6e11)]
 
 
-class _Serialized(pydantic.BaseModel, defer_build=True):
+class _Serialized(BaseModel, defer_build=True):
     inert: ClassVar[frozenset[str]]
 
     unread: list[str] = []
@@ -145,7 +144,7 @@ class SerializedGroup(_Serialized):
     def groups(self) -> list["SerializedGroup"]:
         """Those inside it, at any depth."""
         inner = (child for kind, child in self.children.values() if kind != "operator")
-        own = map(SerializedGroup.model_validate, inner)
+        own = (validated(SerializedGroup, child) for child in inner)
         return [each for group in own for each in (group, *group.groups)]
 
     @property
@@ -233,17 +232,10 @@ def latest_dags(database: Database) -> Iterator[Dag]:
     states = _states(database)
     for name, row in sorted(latest.items()):
         try:
-            dag = Dag.model_validate(_flattened(row) | states.get(name, {}))
+            dag = validated(Dag, _flattened(row) | states.get(name, {}))
             _ = dag.groups
-        except (
-            zlib.error,
-            ValueError,
-            TypeError,
-            KeyError,
-            AttributeError,
-            RecursionError,
-        ) as error:
-            problem = first_problem(error) if isinstance(error, ValidationError) else "it is no DAG"
+        except (zlib.error, ValueError, TypeError, KeyError, AttributeError, RecursionError) as why:
+            problem = why if isinstance(why, InputError) else "it is not the JSON of a DAG"
             raise InputError(f"the serialized DAG '{name}' cannot be read: {problem}") from None
         yield dag
 

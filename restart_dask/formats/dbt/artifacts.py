@@ -3,24 +3,15 @@
 import datetime as dt
 import re
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    StringConstraints,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from restart_dask.formats.dbt import keys
 from restart_dask.formats.documents import parse_json
 from restart_dask.formats.files import read_text, reporting
 from restart_dask.model.errors import InputError
-from restart_dask.model.overlay import first_problem
+from restart_dask.model.overlay import validated
 from restart_dask.model.part import Count, Duration
 
 NODE_TYPES = {
@@ -38,11 +29,7 @@ _LARGEST_ARTIFACT = 512 * 2**20
 """Bytes. Most of a manifest is SQL, which takes little more than its size in memory."""
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-
-class _Checked(_Part):
+class _Checked(BaseModel, defer_build=True):
     inert: ClassVar[frozenset[str]]
 
     unread: list[str] = []
@@ -57,14 +44,14 @@ class _Checked(_Part):
         return written | {"unread": sorted(key for key in others if written[key])}
 
 
-class _Metadata(_Part):
+class _Metadata(BaseModel, defer_build=True):
     dbt_schema_version: str = ""
     generated_at: Moment
     invocation_id: str | None = None
     project_name: str | None = None
 
 
-class _Config(_Part):
+class _Config(BaseModel, defer_build=True):
     materialized: str | None = None
     enabled: bool = True
     incremental_strategy: str | None = None
@@ -78,7 +65,7 @@ class Node(_Checked):
 
     resource_type: str = "unit_test"
     config: _Config = Field(default_factory=_Config)
-    tags: list[str] = Field(default_factory=list)
+    tags: list[str] = []
     index: int | None = None
 
     @property
@@ -94,8 +81,8 @@ class Manifest(_Checked):
     file: str
     metadata: _Metadata
     nodes: dict[str, Node]
-    unit_tests: dict[str, Node] = Field(default_factory=dict)
-    functions: dict[str, Node] = Field(default_factory=dict)
+    unit_tests: dict[str, Node] = {}
+    functions: dict[str, Node] = {}
     parent_map: dict[str, list[str]]
 
     @cached_property
@@ -103,7 +90,7 @@ class Manifest(_Checked):
         return self.nodes | self.unit_tests | self.functions
 
 
-class _Phase(_Part):
+class _Phase(BaseModel, defer_build=True):
     started_at: Moment | None = None
     completed_at: Moment | None = None
 
@@ -114,10 +101,10 @@ class NodeResult(_Checked):
     inert = keys.INERT_IN_RESULT
 
     unique_id: str
-    status: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+    status: Annotated[str, AfterValidator(lambda status: status.strip().lower())]
     execution_time: Duration
     thread_id: str | None = None
-    timing: list[_Phase] = Field(default_factory=list)
+    timing: list[_Phase] = []
 
     @property
     def start(self) -> float | None:
@@ -193,19 +180,16 @@ class RunResults(_Checked):
 
 def read_artifact(path: str) -> Manifest | RunResults:
     """A manifest or run results, whichever the file says that it is."""
-    with reporting(Path(path)):
-        document = parse_json(read_text(Path(path), _LARGEST_ARTIFACT))
+    with reporting(path):
+        document = parse_json(read_text(path, _LARGEST_ARTIFACT))
         written = document if isinstance(document, dict) else {}
         schema = re.search(r"/dbt/([\w-]+)/v", str(written.get("metadata")))
         kind = schema[1] if schema else "artifact"
         if kind not in keys.NEWEST_VERSIONS:
             raise InputError(f"a dbt {kind} is not read; give manifest.json and run_results.json")
-        try:
-            if kind == "manifest":
-                return Manifest.model_validate(written | {"file": path})
-            invocation = RunResults.model_validate(written | {"file": path})
-        except ValidationError as error:
-            raise first_problem(error) from None
+        if kind == "manifest":
+            return validated(Manifest, written | {"file": path})
+        invocation = validated(RunResults, written | {"file": path})
         if (command := invocation.args.which) not in (*NODE_TYPES, "retry", "clone"):
             raise InputError(
                 f"these are results of `dbt {command.replace('generate', 'docs generate')}`, "
@@ -220,9 +204,8 @@ def unknowns(artifact: Manifest | RunResults) -> list[str]:
         kind, unread = "manifest", [key for it in artifact.all_nodes.values() for key in it.unread]
     else:
         kind, unread = "run-results", [key for it in artifact.results for key in it.unread]
-        unread += [
-            it for it in artifact.args.unread if not it.startswith(keys.INERT_ARGUMENT_PREFIXES)
-        ]
+        arguments = artifact.args.unread
+        unread += [it for it in arguments if not it.startswith(keys.INERT_ARGUMENT_PREFIXES)]
     found = [f"unknown setting `{key}`" for key in dict.fromkeys([*artifact.unread, *unread])]
     version = re.search(r"/v(\d{1,9})", artifact.metadata.dbt_schema_version)
     if version and int(version[1]) > (newest := keys.NEWEST_VERSIONS[kind]):

@@ -12,6 +12,7 @@ from operator import and_, or_
 
 from restart_dask.formats.dbt.artifacts import Manifest
 from restart_dask.model.errors import InputError
+from restart_dask.model.grouping import grouped
 
 Parents = dict[str, list[str]]
 
@@ -43,11 +44,9 @@ def waits(manifest: Manifest, jobs: Set[str], *, is_build: bool) -> Parents:
 
 def unit_tests_of(manifest: Manifest, jobs: Set[str]) -> Parents:
     """For each model among `jobs` that has some there."""
-    units: Parents = {}
-    for test in sorted(manifest.unit_tests.keys() & jobs):
-        for model in filter(jobs.__contains__, manifest.parent_map.get(test, [])[:1]):
-            units.setdefault(model, []).append(test)
-    return units
+    tests = sorted(manifest.unit_tests.keys() & jobs)
+    tested = ((model, test) for test in tests for model in manifest.parent_map.get(test, [])[:1])
+    return grouped((model, test) for model, test in tested if model in jobs)
 
 
 def _sorted(parents: Parents) -> list[str]:
@@ -59,10 +58,8 @@ def _sorted(parents: Parents) -> list[str]:
 
 def _add_data_tests(parents: Parents, tests: list[str]) -> None:
     """Only the first nodes behind a test get an edge. Those behind them wait anyway."""
-    children: Parents = {}
-    for name, before in parents.items():
-        for parent in () if name.startswith(("test.", "unit_test.")) else before:
-            children.setdefault(parent, []).append(name)
+    models = (name for name in parents if not name.startswith(("test.", "unit_test.")))
+    children = grouped((parent, name) for name in models for parent in parents[name])
     order = _sorted(parents)
     number = {name: at for at, name in enumerate(order)}
     behind: dict[str, int] = {}

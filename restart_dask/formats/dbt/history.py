@@ -36,9 +36,6 @@ def history_of(
         seen[run.date] += 1
         label = str(seen[run.date]) if max(counts.values()) > 1 else ""
         tries += [each._replace(run=label) for each in _tries(run, names, log)]
-    if max(counts.values()) > 1:
-        remark = "dbt ran several times in a day; the batch is one such run"
-        log.assumed(remark, Place(own[-1].invocations[0].file))
     measured = {each.job for each in tries if each.status == Status.SUCCESS}
     for run in filterfalse(set(own).__contains__, runs):
         remark = "runs apart from the usual commands only give run times that those lack"

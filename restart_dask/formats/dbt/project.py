@@ -3,18 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
-from restart_dask.formats.dbt import graph
-from restart_dask.formats.dbt.artifacts import (
-    NODE_TYPES,
-    Manifest,
-    Node,
-    RunResults,
-    read_artifact,
-    unknowns,
-)
+from restart_dask.formats.dbt import artifacts, graph
+from restart_dask.formats.dbt.artifacts import NODE_TYPES, Manifest, Node, RunResults
 from restart_dask.formats.dbt.history import START_UP, JobNames, history_of
 from restart_dask.formats.dbt.sequences import ScriptLine, real_work, script_runs, usual_script
 from restart_dask.formats.files import reporting
@@ -34,16 +26,16 @@ _RECENT = 3
 def read(paths: Sequence[str], context: ReadContext, histories: Sequence[str] = ()) -> Source:
     """Run results tell what the batch is, so those given as `histories` count here too."""
     log = ImportLog()
-    defining = [read_artifact(path) for path in paths]
+    defining = [artifacts.read_artifact(path) for path in paths]
     manifest = _latest([each for each in defining if isinstance(each, Manifest)], log)
+    given = (*defining, *map(artifacts.read_artifact, histories))
     by_id = {
-        each.metadata.invocation_id or each.began: each
-        for each in (*defining, *map(read_artifact, histories))
-        if isinstance(each, RunResults)
+        it.metadata.invocation_id or it.began: it for it in given if isinstance(it, RunResults)
     }
     invocations = sorted(by_id.values(), key=lambda each: each.began)
-    artifacts: list[Manifest | RunResults] = [*filter(None, [manifest]), *invocations]
-    for what, file in {what: each.file for each in artifacts for what in unknowns(each)}.items():
+    used: list[Manifest | RunResults] = [*filter(None, [manifest]), *invocations]
+    unknown = {what: each.file for each in used for what in artifacts.unknowns(each)}
+    for what, file in unknown.items():
         log.unsupported(what, Place(file))
 
     opens = parse_opening(context.opens) if context.opens else None
@@ -54,7 +46,7 @@ def read(paths: Sequence[str], context: ReadContext, histories: Sequence[str] = 
     history = history_of(runs, names, log, is_timed=bool(opens)) if runs else History.of()
     if manifest is None:
         return Source(history=history, notes=log.notes())
-    with reporting(Path(manifest.file)):
+    with reporting(manifest.file):
         overlay = _batch(manifest, names, context, log)
     places = dict.fromkeys(overlay.jobs, Place(manifest.file))
     return Source(overlay, history, log.notes(), places=places)
@@ -74,10 +66,8 @@ def _nodes(
     log: ImportLog,
 ) -> dict[ScriptLine, set[str]]:
     """What each command lately ran, and new nodes that it is going to."""
-    chosen = {
-        command: {it.unique_id for each in command.invocations[-_RECENT:] for it in each.results}
-        for command in script
-    }
+    lately = {command: command.invocations[-_RECENT:] for command in script}
+    chosen = {it: {one.unique_id for each in lately[it] for one in each.results} for it in script}
     if manifest is None:
         return chosen
     nodes, place = manifest.all_nodes, Place(manifest.file)
@@ -88,7 +78,7 @@ def _nodes(
         log.skipped("results of nodes that the manifest does not have", place, *strangers)
     left = runnable.difference(*chosen.values())
     for command, own in chosen.items():
-        if len({each.selected for each in command.invocations[-_RECENT:]}) > 1:
+        if len({each.selected for each in lately[command]}) > 1:
             log.approximated("the runs selected different nodes; the batch has them all", place)
         types = command.invocations[-1].whole_types if command.invocations else NODE_TYPES["build"]
         new = {name for name in left if nodes[name].resource_type in types}
@@ -105,20 +95,17 @@ def _nodes(
 def _runnable(manifest: Manifest, log: ImportLog) -> set[str]:
     nodes, place = manifest.all_nodes, Place(manifest.file)
     log.modelled("ephemeral models", sum(node.is_ephemeral for node in nodes.values()))
+    runnable = set()
     for name, node in nodes.items():
         config, kind = node.config, node.resource_type
-        if kind not in (*NODE_TYPES["build"], *_NEVER_QUEUED):
+        if kind in NODE_TYPES["build"] and config.enabled and not node.is_ephemeral:
+            runnable.add(name)
+        elif kind not in (*NODE_TYPES["build"], *_NEVER_QUEUED):
             log.unsupported(f"nodes of the type '{kind}' are left out", place, name)
         if config.incremental_strategy == "microbatch" and config.concurrent_batches is not False:
             how = "a microbatch model takes one thread, though its batches may take more"
             log.approximated(how, place, name)
-    return {
-        name
-        for name, node in nodes.items()
-        if node.resource_type in NODE_TYPES["build"]
-        and node.config.enabled
-        and not node.is_ephemeral
-    }
+    return runnable
 
 
 def _job_names(nodes: Mapping[ScriptLine, set[str]]) -> JobNames:
@@ -187,9 +174,7 @@ def _jobs(
 
 def _hooks(nodes: Mapping[str, Node], tag: str) -> list[str]:
     """Only recent releases record their times."""
-    hooks = (
-        name for name, it in nodes.items() if it.resource_type == "operation" and tag in it.tags
-    )
+    hooks = [it for it in nodes if nodes[it].resource_type == "operation" and tag in nodes[it].tags]
     return sorted(hooks, key=lambda name: (nodes[name].index or 0, name))
 
 
@@ -202,25 +187,13 @@ def _hosts(
             log.unsupported(f"the number of threads is unknown: give '{HOST}' `slots`", place)
         return {}, dict.fromkeys(script, HOST)
     latest = {command: command.invocations[-1] for command in script}
-    given = {
-        it: 1 if each.args.single_threaded else each.args.threads for it, each in latest.items()
-    }
+    given = {it: 1 if own.args.single_threaded else own.args.threads for it, own in latest.items()}
     unsaid = [each for command, each in latest.items() if not given[command]]
-    seen = (
-        max(
-            (len({it.thread_id for it in each.results} - {"main", None}) for each in unsaid),
-            default=0,
-        )
-        or 1
-    )
+    seen = max([1, *(len({it.thread_id for it in own.results} - {"main", None}) for own in unsaid)])
     if unsaid:
-        remark = (
-            f"dbt has {seen} threads, the slots of the host '{HOST}': so many are in its results"
-        )
-        log.assumed(remark, Place(unsaid[0].file))
+        remark = f"dbt has {seen} threads, the slots of the host '{HOST}'"
+        log.assumed(f"{remark}: so many are in its results", Place(unsaid[0].file))
     threads = {command: given[command] or seen for command in script}
     usual = threads[max(script, key=lambda command: len(latest[command].results))]
     host_of = {it: HOST if count == usual else f"{HOST}:{count}" for it, count in threads.items()}
-    return {
-        host_of[command]: {"slots": count, "order": "ready"} for command, count in threads.items()
-    }, host_of
+    return {host_of[it]: {"slots": threads[it], "order": "ready"} for it in script}, host_of

@@ -16,6 +16,7 @@ from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.clock import Clock
+from restart_dask.model.grouping import grouped
 
 PASSED = ("success", "pass", "warn", "no-op", "reused")
 
@@ -57,8 +58,7 @@ def real_work(invocations: Sequence[RunResults], log: ImportLog) -> list[RunResu
     targets = Counter(each.args.target for each in invocations)
     kept = []
     for each in invocations:
-        args, what = each.args, ""
-        if args.empty or args.sample or args.which == "clone":
+        if (args := each.args).empty or args.sample or args.which == "clone":
             what = "`dbt clone` and runs with `--empty` or `--sample`"
         elif args.target and 2 * targets[args.target] < max(targets.values()):
             what = f"the few runs on the target '{args.target}'"
@@ -66,8 +66,8 @@ def real_work(invocations: Sequence[RunResults], log: ImportLog) -> list[RunResu
             what = "runs that selected nothing"
         else:
             kept.append(each)
-        if what:
-            log.skipped(f"{what} are left out", Place(each.file))
+            continue
+        log.skipped(f"{what} are left out", Place(each.file))
     return kept
 
 
@@ -98,9 +98,8 @@ def _retries(invocation: RunResults, earlier: RunResults, *, may_follow: bool) -
     args = invocation.args
     words = [word for word in (args.invocation_command or "").split() if not word.startswith("-")]
     if "retry" in (args.which, *words[1:2]):
-        return invocation.began - earlier.ended < 24 * 3600 and not invocation.selected.isdisjoint(
-            earlier.selected
-        )
+        is_recent = invocation.began - earlier.ended < 24 * 3600
+        return is_recent and not invocation.selected.isdisjoint(earlier.selected)
     undone = {result.unique_id for result in earlier.results if result.status not in PASSED}
     return may_follow and (invocation.selected <= undone or "result:" in str(args.select))
 
@@ -108,18 +107,12 @@ def _retries(invocation: RunResults, earlier: RunResults, *, may_follow: bool) -
 def usual_script(runs: Sequence[ScriptRun]) -> list[ScriptLine]:
     """The longest command that runs on most days, and those that usually run with it, in order."""
     recent = sorted({run.date for run in runs})[-_RECENT_DAYS:]
-    dates: dict[ScriptLine, set[dt.date]] = {}
-    for run in (run for run in runs if run.date in recent):
-        for command in run.steps:
-            dates.setdefault(command, set()).add(run.date)
-    main = max(dates, key=lambda it: (2 * len(dates[it]) >= len(recent), _usual_work(it)))
+    dates = grouped((it, run.date) for run in runs if run.date in recent for it in run.steps)
+    main = max(dates, key=lambda it: (2 * len({*dates[it]}) >= len(recent), _usual_work(it)))
     with_main = [run for run in runs if main in run.steps]
     latest = [run for run in with_main if run.date in recent]
-    positions: dict[ScriptLine, list[int]] = {}
-    for run in with_main:
-        origin = list(run.steps).index(main)
-        for position, command in enumerate(run.steps):
-            positions.setdefault(command, []).append(position - origin)
+    orders = [list(run.steps) for run in with_main]
+    positions = grouped((it, at - own.index(main)) for own in orders for at, it in enumerate(own))
     script = []
     for command in sorted(positions, key=lambda it: (median(positions[it]), it is main)):
         command.days = calendar_of([(run.date, command in run.steps) for run in with_main])

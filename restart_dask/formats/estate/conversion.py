@@ -8,16 +8,8 @@ from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import Any
 
-from restart_dask.formats.estate.conditions import (
-    OUTSIDE,
-    And,
-    Completed,
-    Condition,
-    Or,
-    awaited,
-    conjuncts,
-    outcomes,
-)
+from restart_dask.formats.estate import conditions
+from restart_dask.formats.estate.conditions import And, Completed, Condition, Or, awaited, outcomes
 from restart_dask.formats.estate.days import NEVER, Calendars
 from restart_dask.formats.estate.definitions import Estate, JobDefinition
 from restart_dask.formats.estate.pools import Gate, as_hosts, hold_oversized, placement
@@ -112,7 +104,7 @@ def _dependencies(condition: Condition) -> tuple[Dependency, ...]:
     if isinstance(condition, And):
         return tuple({it: None for part in condition.parts for it in _dependencies(part)})
     if isinstance(condition, Or):
-        ways = [_dependencies(part) for part in condition.parts if part is not OUTSIDE]
+        ways = [_dependencies(part) for part in condition.parts if part is not conditions.OUTSIDE]
         members = tuple(way[0] if len(way) == 1 else AllOf(all=way) for way in ways)
         return ways[0] if len(ways) == 1 else (AnyOf(any=members),)
     return ()
@@ -164,7 +156,7 @@ def _follows_a_sibling(step: EstateStep, container: EstateStep, steps: Steps) ->
         isinstance(part, Completed)
         and steps[part.name].job.parent is container.job
         and (part.if_absent == "blocks" or steps[part.name].days in (container.days, step.days))
-        for part in conjuncts(step.condition)
+        for part in conditions.conjuncts(step.condition)
     )
 
 

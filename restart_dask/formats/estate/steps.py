@@ -7,22 +7,8 @@ and the end waits for them.
 from dataclasses import dataclass
 from functools import reduce
 
-from restart_dask.formats.estate import loops
-from restart_dask.formats.estate.conditions import (
-    MET,
-    OUTSIDE,
-    UNMET,
-    And,
-    Completed,
-    Condition,
-    Failed,
-    Or,
-    all_of,
-    awaited,
-    conjuncts,
-    outcomes,
-    rewritten,
-)
+from restart_dask.formats.estate import conditions, loops
+from restart_dask.formats.estate.conditions import MET, UNMET, Completed, Condition, all_of, awaited
 from restart_dask.formats.estate.days import ALWAYS, NEVER, NO_DAY, Calendars, Days, both, union
 from restart_dask.formats.estate.definitions import Estate, JobDefinition
 from restart_dask.formats.estate.times import DAY, BatchClock, Timing
@@ -59,8 +45,8 @@ def steps_of(estate: Estate, clock: BatchClock, calendars: Calendars) -> Steps:
         _settle(step, days, steps)
     # `run` starts nothing on a failure, so it must refuse a job whose failure starts another.
     for job in estate.jobs.values():
-        for outcome in outcomes(job.condition):
-            if isinstance(outcome, Failed) and job.days != NO_DAY:
+        for outcome in conditions.outcomes(job.condition):
+            if isinstance(outcome, conditions.Failed) and job.days != NO_DAY:
                 estate.jobs[outcome.name].unrunnable.append(f"its failure starts '{job.name}'")
     return steps
 
@@ -100,7 +86,7 @@ def _release_by_last_night(step: EstateStep, steps: Steps) -> None:
         return MET
 
     not_before = step.timing.not_before
-    step.condition = rewritten(step.condition, meaning)
+    step.condition = conditions.rewritten(step.condition, meaning)
 
 
 def _cut_loops(tangled: list[str], steps: Steps, *, order_dates: bool) -> None:
@@ -116,8 +102,8 @@ def _cut_loops(tangled: list[str], steps: Steps, *, order_dates: bool) -> None:
         opening = steps[key].opening
         waits[key] = all_of([Completed(opening) if opening else MET, steps[key].condition])
     for key, left in loops.cuts(waits, carried).items():
-        step = steps[key]
-        step.condition = all_of(it for it in conjuncts(left) if it != Completed(step.opening or ""))
+        step, box = steps[key], Completed(steps[key].opening or "")
+        step.condition = all_of(it for it in conditions.conjuncts(left) if it != box)
         step.job.approximated("a wait that closes a loop is taken to refer to an earlier run")
         step.job.unrunnable.append("a wait for an earlier run")
 
@@ -131,7 +117,7 @@ def _settle(step: EstateStep, own: Days, steps: Steps) -> None:
         return wait
 
     job, inherited = step.job, steps[step.opening].days if step.opening else ALWAYS
-    step.condition = rewritten(step.condition, normally, may_fail=False)
+    step.condition = conditions.rewritten(step.condition, normally, may_fail=False)
     try:
         due = both(own, inherited)
         step.days = both(due, _days_met(step.condition, steps))
@@ -141,7 +127,7 @@ def _settle(step: EstateStep, own: Days, steps: Steps) -> None:
         step.days = inherited if own == ALWAYS else own
         job.approximated("too many calendars meet here, so only the job's own decides its days")
         return
-    for wait in outcomes(step.condition):
+    for wait in conditions.outcomes(step.condition):
         is_carried = isinstance(wait, Completed) and wait.if_absent == "passes" and wait.lasts
         if is_carried and union([step.days, days := steps[wait.name].days]) != days:
             job.unrunnable.append(f"the wait for '{wait.name}' on days when it does not run")
@@ -152,8 +138,8 @@ def _settle(step: EstateStep, own: Days, steps: Steps) -> None:
 def _days_met(condition: Condition, steps: Steps) -> Days:
     if isinstance(condition, Completed):
         return steps[condition.name].days if condition.if_absent == "blocks" else ALWAYS
-    if isinstance(condition, Or):
-        return union(_days_met(part, steps) for part in condition.parts if part is not OUTSIDE)
-    if isinstance(condition, And):
+    if isinstance(condition, conditions.Or):
+        return union(_days_met(it, steps) for it in condition.parts if it is not conditions.OUTSIDE)
+    if isinstance(condition, conditions.And):
         return reduce(both, [_days_met(part, steps) for part in condition.parts])
     return NEVER if condition is UNMET else ALWAYS
