@@ -46,7 +46,7 @@ from restart_dask.restarting.hedging import (
 )
 from restart_dask.restarting.question import RestartQuestion
 from restart_dask.targets import settings_for
-from restart_dask.targets.draft import ChangeSet
+from restart_dask.targets.changes import ChangeSet
 
 _R = TypeVar("_R", bound=Result)
 

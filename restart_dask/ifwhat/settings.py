@@ -8,7 +8,7 @@ from restart_dask.model.settings import Settings, Target
 from restart_dask.runtimes.restart_advice import advise_job
 from restart_dask.schedule.build import build_problem
 from restart_dask.targets import settings_for
-from restart_dask.targets.draft import ChangeSet
+from restart_dask.targets.changes import ChangeSet
 
 _WRITTEN = ("restarts", "slots", "order", "start_earlier")
 """The kinds of lever that some target has a setting for."""

@@ -5,7 +5,7 @@ import shlex
 
 from restart_dask.model.job import Job
 from restart_dask.restarting.timeouts import Timeout
-from restart_dask.targets.draft import Draft
+from restart_dask.targets.changes import ChangeSet
 
 LATENCY = 3.0
 """Seconds from a timeout to the next try's start, besides the retry delay, on an idle site."""
@@ -28,35 +28,32 @@ def dag_policy(dag):
     dag.max_active_tasks = MAX_ACTIVE_TASKS.get(dag.dag_id, dag.max_active_tasks)"""
 
 
-def write(draft: Draft) -> str:
-    changes = draft.changes
+def write(changes: ChangeSet) -> str:
     tasks = {
-        name: _arguments(timeout, changes.jobs.get(name, Job()))
-        for name, timeout in draft.choose_timeouts(_MOST_RETRIES, LATENCY).items()
+        name: _arguments(timeout, changes.job(name))
+        for name, timeout in changes.choose_timeouts(_MOST_RETRIES, LATENCY).items()
     }
     for queue in changes.queues.values():
         for weight, name in enumerate(reversed(queue), start=1):
             priority = {"priority_weight": str(weight), "weight_rule": repr("absolute")}
             tasks[name] = tasks.get(name, {}) | priority
     dags = {it.removeprefix(_DAG): n for it, n in changes.slots.items() if it.startswith(_DAG)}
-    for pool, slots in changes.slots.items():
-        if not pool.startswith(_DAG):
-            draft.say(
-                "", f"resize a pool: airflow pools set -- {shlex.quote(pool)} {slots} DESCRIPTION"
-            )
-    draft.by_hand(slots=False, queues=False)
-    code = ["from datetime import timedelta", ""] * bool(draft.timeouts)
+    for pool in (pool for pool in changes.slots if not pool.startswith(_DAG)):
+        command = f"airflow pools set -- {shlex.quote(pool)} {changes.slots[pool]} DESCRIPTION"
+        changes.say("", f"resize a pool: {command}")
+    changes.by_hand(slots=False, queues=False)
+    code = ["from datetime import timedelta", ""] * bool(changes.timeouts)
     if "" in tasks:
-        draft.say("", "pass these arguments to the task's operator.")
-        return "\n".join([*draft.comments(), *code, f"default_args = {_dict(tasks[''])}", ""])
+        changes.say("", "pass these arguments to the task's operator.")
+        return changes.commented(*code, f"default_args = {_dict(tasks[''])}")
     if tasks:
         rows = (f"    {name!r}: {_dict(arguments)}," for name, arguments in tasks.items())
         code += ["TASKS = {", *rows, "}", _TASK_POLICY]
     if dags:
         code += ["", f"MAX_ACTIVE_TASKS = {dags!r}", _DAG_POLICY]
     if code:
-        draft.say("", "add this to airflow_local_settings.py. Tasks are named DAG.TASK.")
-    return "\n".join([*draft.comments(), *code, ""])
+        changes.say("", "add this to airflow_local_settings.py. Tasks are named DAG.TASK.")
+    return changes.commented(*code)
 
 
 def _arguments(timeout: Timeout, job: Job) -> dict[str, str]:

@@ -4,32 +4,33 @@ import json
 import re
 import shlex
 
-from restart_dask.targets.draft import Draft
+from restart_dask.targets.changes import ChangeSet
 
 _CLOCK = re.compile(r"\d\d:\d\d")
 
 
-def write(draft: Draft) -> str:
-    changes = draft.changes
-    edits = [(name, "Command", it) for name, it in draft.wrapped_commands().items()]
+def write(changes: ChangeSet) -> str:
+    edits = [(name, "Command", it) for name, it in changes.wrapped_commands().items()]
     for name, start in changes.starts.items():
         if _CLOCK.fullmatch(start):
             edits.append((name, "$.When.FromTime", start.replace(":", "")))
         else:
-            draft.say(name, f"start it at {start}, by its own `FromTime` or its folder's.")
+            changes.say(name, f"start it at {start}, by its own `FromTime` or its folder's.")
     for pool, slots in changes.slots.items():
-        draft.say("", f"resize a pool: ctm run resource::update SERVER {shlex.quote(pool)} {slots}")
-    draft.by_hand(slots=False, starts=False)
+        changes.say(
+            "", f"resize a pool: ctm run resource::update SERVER {shlex.quote(pool)} {slots}"
+        )
+    changes.by_hand(slots=False, starts=False)
     rules = []
     for name, key, value in edits:
         # The reader puts the folder before a name that several jobs have.
         if "/" in name:
-            draft.say(name, f"other jobs have this name, so set `{key}` by hand to: {value}")
+            changes.say(name, f"other jobs have this name, so set `{key}` by hand to: {value}")
         else:
             only = {"@": f"^{re.escape(name)}$", "Type": "Job:.*"}
             rules.append({"ApplyOn": only, "Property": key, "Assign": value})
     if rules:
-        draft.say(
+        changes.say(
             "",
             "apply this with `ctm deploy transform JOBS.json THIS.json`, and check the result: "
             "it changes only properties that a job has already.",

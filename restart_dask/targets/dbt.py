@@ -3,20 +3,19 @@
 import shlex
 
 from restart_dask.formats.dbt.project import HOST
-from restart_dask.targets.draft import Draft
+from restart_dask.targets.changes import ChangeSet
 
 
-def write(draft: Draft) -> str:
-    changes = draft.changes
+def write(changes: ChangeSet) -> str:
     for name in changes.restarts:
         # A node is named like model.PROJECT.NAME.
         node = shlex.quote(name.split(".", 2)[-1] or "MODEL")
-        command = f"{draft.wrapped(name).partition(' -- ')[0]} -- dbt build --select {node}"
-        draft.say(name, f"dbt has no timeout or retry for a node. Build it alone: {command}")
+        command = f"{changes.wrapped(name).partition(' -- ')[0]} -- dbt build --select {node}"
+        changes.say(name, f"dbt has no timeout or retry for a node. Build it alone: {command}")
     for host in changes.slots.keys() - {HOST}:
-        draft.say(host, f"give it {changes.slots[host]} slots; dbt has no setting for it.")
-    draft.by_hand(slots=False)
+        changes.say(host, f"give it {changes.slots[host]} slots; dbt has no setting for it.")
+    changes.by_hand(slots=False)
     if HOST not in changes.slots:
-        return "\n".join([*draft.comments(), ""])
-    draft.say("", "put this in the target of profiles.yml, or give it as --threads.")
-    return "\n".join([*draft.comments(), f"threads: {changes.slots[HOST]}", ""])
+        return changes.commented()
+    changes.say("", "put this in the target of profiles.yml, or give it as --threads.")
+    return changes.commented(f"threads: {changes.slots[HOST]}")

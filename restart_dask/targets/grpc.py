@@ -6,33 +6,37 @@ written, since with it calls of grpcio can hang for good.
 
 import json
 
-from restart_dask.targets.draft import Draft
+from restart_dask.targets.changes import ChangeSet
 
 
-def write(draft: Draft) -> str:
-    methods, hedges = [], draft.changes.hedges
-    for name in draft.changes.restarts:
-        draft.say(name, f"gRPC cannot kill and restart a try. Instead, use: {draft.wrapped(name)}")
+def write(changes: ChangeSet) -> str:
+    methods, hedges = [], changes.hedges
+    for name in changes.restarts:
+        changes.say(
+            name, f"gRPC cannot kill and restart a try. Instead, use: {changes.wrapped(name)}"
+        )
     if hedges:
-        draft.say("", "gRPC cannot kill one try of a call, so this sends backups beside slow ones.")
+        changes.say(
+            "", "gRPC cannot kill one try of a call, so this sends backups beside slow ones."
+        )
     for name, advice in hedges.items():
         delays, advised = advice.hedge_after, advice.comparison["advice"]
         policy = {"maxAttempts": len(delays) + 1, "hedgingDelay": f"{delays[0]:.6f}s"}
         methods.append({"name": [_method(name)], "hedgingPolicy": policy})
-        draft.say(
+        changes.say(
             name,
             f"if tries are fresh, backups gain {advice.gain:.0%} for {advised.extra_load:.1%} "
             f"more calls; if slow stays slow, nothing for {advised.load_if_slow_stays_slow:.1%}.",
         )
     if hedges:
-        draft.say(
+        changes.say(
             "",
             "no try is killed, so no call runs out of retries. Clients built on gRPC's C core, "
             "such as Python's, ignore `hedgingPolicy`: in Python, use `hedged`.",
         )
     if "" in hedges:
-        draft.say("", "this covers every method: narrow `name` to those that are safe to repeat.")
-    draft.by_hand()
+        changes.say("", "this covers every method: narrow `name` to those that are safe to repeat.")
+    changes.by_hand()
     return json.dumps({"methodConfig": methods}, indent=2) + "\n"
 
 

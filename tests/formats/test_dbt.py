@@ -272,3 +272,10 @@ def test_what_is_not_known_is_reported(project):
 def test_real_artifacts_hold_nothing_unknown(shared, build):
     files = (shared / "data/dbt" / build).glob("*.json")
     assert [what for file in files for what in unknowns(read_artifact(str(file)))] == []
+
+
+def test_what_dbt_compiles_into_its_folder_is_passed_over_in_silence(write, tmp_path):
+    others = {"a.sql": "select 1", "catalog.json": "{}", "slas.yaml": "jobs: {}"}
+    for name, text in {"manifest.json": json.dumps(manifest({"model.p.a": []})), **others}.items():
+        write(name, text)
+    assert told(night_of(tmp_path), "skipped").endswith("not read: slas.yaml")

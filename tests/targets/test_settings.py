@@ -146,3 +146,9 @@ def test_a_plan_for_restarts():
     jobs = batch("load", levers=[{"restarts": 3, "cost": 0}], command="load.sh")
     answer = rd.if_what(jobs, finish_by="+90m", confidence="95%", target="autosys")
     assert "command: restart-dask exec --restart-after " in answer.settings.text
+
+
+def test_a_start_time_is_the_whole_minute_before_the_plan_s():
+    job = {"runtime": "2h", "start": "22:00", "levers": [{"start_earlier": "1h", "cost": 1}]}
+    answer = rd.if_what({"opens": "18:00", "jobs": {"load": job}}, shorten=630, target="autosys")
+    assert 'start_times: "21:49"' in answer.settings.text

@@ -1,4 +1,4 @@
-"""What every target's writer is given, and the steps that they share."""
+"""The changes that every target's writer is given, and the steps that the writers share."""
 
 import re
 import shlex
@@ -16,7 +16,7 @@ _SIMPLE_COMMAND = re.compile(r"(?!(cd|\.|source|exec)\s|\S*=)[^;&|<>()`\n]+")
 """One program with its arguments, which a wrapper can simply be put before."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class ChangeSet:
     """Changes to make, by the name of the job, host or group. A lone sample's name is empty."""
 
@@ -28,15 +28,15 @@ class ChangeSet:
     queues: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each host, its jobs in the order in which they should get a slot."""
     starts: Mapping[str, str] = field(default_factory=dict)
-    remarks: Sequence[str] = ()
+    remarks: list[str] = field(default_factory=list)
+    """What there is to say of the changes. A writer adds to them, and to `timeouts`."""
+    timeouts: dict[str, Timeout] = field(default_factory=dict)
 
     @classmethod
     def of(cls, each: Mapping[str, Advice | HedgeAdvice], jobs: Mapping[str, Job]) -> "ChangeSet":
         """The changes that some advice calls for."""
         restarts = {name: it for name, it in each.items() if isinstance(it, Advice) and it.policy}
-        hedges = {
-            name: it for name, it in each.items() if isinstance(it, HedgeAdvice) and it.hedge_after
-        }
+        hedges = {n: it for n, it in each.items() if isinstance(it, HedgeAdvice) and it.hedge_after}
         remarks = []
         if not (restarts or hedges):
             reasons = {f"{it.why} {it.next_step}" for it in each.values()}
@@ -46,33 +46,25 @@ class ChangeSet:
             remarks = [f"There is nothing to set. {reasons.pop() if len(reasons) == 1 else ask}"]
         return cls(jobs=jobs, restarts=restarts, hedges=hedges, remarks=remarks)
 
-
-@dataclass
-class Draft:
-    """The changes, and what a writer has to say of them so far."""
-
-    changes: ChangeSet
-    remarks: list[str]
-    timeouts: dict[str, Timeout] = field(default_factory=dict)
-
     def say(self, name: str, remark: str) -> None:
         sentence = remark if remark.startswith("gRPC") else remark[0].upper() + remark[1:]
         self.remarks.append(f"{name}: {remark}" if name else sentence)
 
-    def comments(self) -> list[str]:
-        """The remarks as ``#`` lines, which no name can break out of."""
+    def commented(self, *code: str) -> str:
+        """A file with the remarks as ``#`` lines, which no name can break out of, and the code."""
         spelt = (
             "".join(c if c.isprintable() else repr(c)[1:-1] for c in it) for it in self.remarks
         )
-        return [f"# {line}" for line in spelt]
+        return "\n".join([*(f"# {line}" for line in spelt), *code, ""])
+
+    def job(self, name: str) -> Job:
+        return self.jobs.get(name, Job())
 
     def choose_timeouts(self, most_retries: int, latency: float = 0.0) -> dict[str, Timeout]:
         """For each job that restarts help, the best single timeout, if there is a safe one."""
-        for name, advice in self.changes.restarts.items():
-            delay = self.changes.jobs.get(name, Job()).retry_delay
-            found = best_timeout(
-                advice, most_retries=most_retries, retry_delay=delay, latency=latency
-            )
+        for name, advice in self.restarts.items():
+            waits = {"retry_delay": self.job(name).retry_delay, "latency": latency}
+            found = best_timeout(advice, most_retries=most_retries, **waits)
             if found is None:
                 why = "no timeout for every try, the last included, is both safe and a gain"
                 why += " without --fresh-tries" * (not advice.retries.trusted)
@@ -96,32 +88,32 @@ class Draft:
     def wrapped_commands(self) -> dict[str, str]:
         """For each job that restarts help and whose command is known, that command in `exec`."""
         commands = {}
-        for name in self.changes.restarts:
-            if self.changes.jobs.get(name, Job()).command:
+        for name in self.restarts:
+            if self.job(name).command:
                 commands[name] = self.wrapped(name)
             else:
                 self.say(name, f"change the command by hand to: {self.wrapped(name)}")
-        if self.changes.restarts:
+        if self.restarts:
             self.say("", "under `exec` the last try has no limit, so no run uses up its retries.")
-        if not all(advice.retries.trusted for advice in self.changes.restarts.values()):
+        if not all(advice.retries.trusted for advice in self.restarts.values()):
             risk = f"if slow stays slow, no mean rises by more than {MOST_LOSS:.0%}"
             self.say("", f"the gain assumes that a new try is a fresh draw; {risk}.")
         return commands
 
     def wrapped(self, name: str) -> str:
         """The job's command under `exec`, with the advised limits."""
-        command = self.changes.jobs.get(name, Job()).command or "COMMAND"
+        command = self.job(name).command or "COMMAND"
         if not _SIMPLE_COMMAND.fullmatch(command):
             command = f"sh -c {shlex.quote(command)}"
-        limits = ",".join(map(format_duration, self.changes.restarts[name].restart_after))
+        limits = ",".join(map(format_duration, self.restarts[name].restart_after))
         return f"restart-dask exec --restart-after {limits} -- {command}"
 
     def by_hand(self, *, slots: bool = True, queues: bool = True, starts: bool = True) -> None:
         """Name the changes of these kinds as having no setting in the file."""
         missing = "this file has no setting for it"
-        for host, count in self.changes.slots.items() if slots else ():
+        for host, count in self.slots.items() if slots else ():
             self.say(host, f"give it {count} slots; {missing}.")
-        for host in self.changes.queues if queues else ():
+        for host in self.queues if queues else ():
             self.say(host, f"start its most critical jobs first; {missing}, but `run` does it.")
-        for job, start in self.changes.starts.items() if starts else ():
+        for job, start in self.starts.items() if starts else ():
             self.say(job, f"start it at {start}; {missing}.")
