@@ -70,6 +70,7 @@ class ActualChart(NightChart):
         styles = {rows.SUCCEEDED: rows.CRITICAL} if name in self.path else {}
         bars = [it._replace(style=styles.get(it.style, it.style)) for it in tries[-MOST_TRIES:]]
         bars += [Bar(*self.to_come[name], rows.TO_COME)] if name in self.to_come else []
-        note = self.notes.get(name) or (clock_time(self.day, tries[-1].end) if tries else "not run")
+        untried = "milestone" if self.jobs[name].runtime == 0 else "not run"
+        note = self.notes.get(name) or (clock_time(self.day, tries[-1].end) if tries else untried)
         row = Row(name, bars, note + f" (try {len(tries)})" * (len(tries) > 1))
         return row.with_facts(*facts[-MOST_TRIES:])

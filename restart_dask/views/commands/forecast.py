@@ -205,13 +205,16 @@ def node_rows(forecast: Forecast, nodes: Iterable[int], headers: Iterable[str]) 
 
 
 def _critical_path(forecast: Forecast) -> Table:
-    """A long path is shown by its longest jobs, in their order."""
+    """What is left of it. A long path is shown by its longest jobs, in their order."""
     (start, end), path = forecast.times, np.array(forecast.critical_nodes, np.intp)
+    has_ended, title = forecast.problem.progress.ended[path], "Critical path"
+    if has_ended.any() and not has_ended.all():
+        path, title = path[~has_ended], "The rest of the critical path"
     shown = path[np.sort(np.argsort(start[path] - end[path], kind="stable")[:MOST_ROWS])]
     some = f": the {len(shown)} longest of {len(path):,} jobs" if len(shown) < len(path) else ""
     headers = "Job", "Start", "End", "Takes", "SLA slack", "Critical"
     rows = node_rows(forecast, shown.tolist(), headers)
-    return Table(f"Critical path{some}", headers, rows, is_charted=True)
+    return Table(title + some, headers, rows, is_charted=True)
 
 
 def _often_critical(forecast: Forecast) -> Table:

@@ -173,13 +173,13 @@ def _several(each: Mapping[str, Advice], noun: str) -> list[Part]:
             objective_value(own.baseline, own.question),
             objective_value(own.outcome, own.question),
             "" if own.gain is None else _percent(own.gain),
-            "known" if own.potential_gain is None else _percent(own.potential_gain),
+            "" if own.potential_gain is None else _percent(own.potential_gain),
             format_duration(own.worst_delay),
         ]
         for name, own in restarted.items()
     ]
     title = "".join(f"Restart: {objective_name(own.question)}" for own in [*restarted.values()][:1])
-    headers = [noun, "limits", "without", "with", "gain", "if known", "worst delay"]
+    headers = [noun, "limits", "without", "with", "gain", "if fresh", "worst delay"]
     return [
         Table(title, headers, rows),
         InReport(lambda: _any_job(restarted) if restarted else ()),

@@ -4,8 +4,10 @@ from restart_dask.analysis.wait_or_restart import WORTH_A_KILL, LiveAdvice, Rest
 from restart_dask.model.clock import Day
 from restart_dask.model.errors import some_of
 from restart_dask.views.charts.slas import sla_name
-from restart_dask.views.document import Document, Listing
+from restart_dask.views.document import Document, Table
 from restart_dask.views.words import chance, clock_time, counted
+
+_HEADERS = "job", "action", "SLA", "if left", "restarted"
 
 
 def document(advice: LiveAdvice) -> Document:
@@ -21,7 +23,8 @@ def document(advice: LiveAdvice) -> Document:
                 "if you know that it is, give --fresh-tries."
             )
     elif decisions:
-        answer = f"No restart helps at {now}, with {counted(len(decisions), 'job')} running."
+        answer = f"No restart is advised at {now}, with {counted(len(decisions), 'job')} running."
+        caveats += [f"{it.job}: {in_words(day, it)}" for it in decisions if _would_gain(it)][:1]
     if advice.blocked:
         caveats.append(
             f"The night is blocked by {some_of(advice.blocked)}, failed or on hold: "
@@ -30,10 +33,18 @@ def document(advice: LiveAdvice) -> Document:
     return Document(
         answer=answer,
         caveats=caveats,
-        parts=[Listing("Running", [(it.job, [in_words(day, it)]) for it in decisions])],
+        parts=[Table("Running", _HEADERS, [_row(day, it) for it in decisions])],
         notes=advice.notes,
         question=f"Wait or restart, as of {now}",
     )
+
+
+def _row(day: Day, decision: RestartDecision) -> tuple[str, ...]:
+    if decision.sla is None:
+        return decision.job, "wait", "none", "", ""
+    action = "wait: not restartable" if _would_gain(decision) else _action(day, decision)
+    chances = chance(decision.if_waiting), chance(decision.if_restarted)
+    return decision.job, action, decision.sla.name, *chances
 
 
 def in_words(day: Day, decision: RestartDecision) -> str:
@@ -42,14 +53,23 @@ def in_words(day: Day, decision: RestartDecision) -> str:
         return "wait: no SLA depends on it."
     sla = sla_name(day, decision.sla)
     waiting, restarted = chance(decision.if_waiting), chance(decision.if_restarted)
-    if decision.action == "restart now":
-        return f"restart now: {waiting} becomes {restarted} for {sla}."
-    if decision.at is not None:
-        until = clock_time(day, decision.at // 60 * 60 if decision.at > 600 else decision.at)
-        return f"wait until {until}, then restart: {waiting} becomes {restarted} for {sla}."
-    if not decision.restartable and decision.if_restarted >= decision.if_waiting + WORTH_A_KILL:
+    if decision.action != "wait":
+        return f"{_action(day, decision)}: {waiting} becomes {restarted} for {sla}."
+    if _would_gain(decision):
         return (
             f"wait: it is not marked restartable. If it is safe to kill, a restart now makes "
             f"{waiting} into {restarted} for {sla}."
         )
     return f"wait: the chance for {sla} is {waiting}, or {restarted} after a restart now."
+
+
+def _action(day: Day, decision: RestartDecision) -> str:
+    if decision.action == "restart now" or decision.at is None:
+        return decision.action
+    until = clock_time(day, decision.at // 60 * 60 if decision.at > 600 else decision.at)
+    return f"wait until {until}, then restart"
+
+
+def _would_gain(decision: RestartDecision) -> bool:
+    """Whether only the lack of `restartable` stands in the way of a restart."""
+    return not decision.restartable and decision.if_restarted >= decision.if_waiting + WORTH_A_KILL
