@@ -16,7 +16,7 @@ MOST_ROWS = 15
 """Of a table in the terminal, so that an answer fits about one screen."""
 _LONGEST_FIGURE = 24
 """Characters. A column with a longer cell holds words."""
-_WORD_COLUMNS = ("process", "host", "status", "change", "why", "most of all", "where", "action", "SLA")
+_WORD_COLUMNS = ("process", "host", "status", "change", "why", "most of all", "where", "action")
 _SAMPLED_ROWS = 300
 
 

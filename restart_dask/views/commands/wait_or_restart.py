@@ -24,7 +24,6 @@ def document(advice: LiveAdvice) -> Document:
             )
     elif decisions:
         answer = f"No restart is advised at {now}, with {counted(len(decisions), 'job')} running."
-        caveats += [f"{it.job}: {in_words(day, it)}" for it in decisions if _would_gain(it)][:1]
     if advice.blocked:
         caveats.append(
             f"The night is blocked by {some_of(advice.blocked)}, failed or on hold: "
@@ -33,6 +32,7 @@ def document(advice: LiveAdvice) -> Document:
     return Document(
         answer=answer,
         caveats=caveats,
+        remarks=[f"{it.job}: {in_words(day, it)}" for it in decisions if _would_gain(it)][:1],
         parts=[Table("Running", _HEADERS, [_row(day, it) for it in decisions])],
         notes=advice.notes,
         question=f"Wait or restart, as of {now}",
