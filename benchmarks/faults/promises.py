@@ -103,7 +103,8 @@ def _kept(evidence: Evidence) -> Iterator[Breach]:
         for job, outcome in evidence.answer.items()
         for attempt in outcome["attempts"]
     }
-    for lost in evidence.recorded.keys() - attempts.keys():
+    # A run that gave no answer is a breach of its own.
+    for lost in evidence.recorded.keys() - attempts.keys() if evidence.answer else ():
         yield Breach("kept", f"{lost} is no longer in the journal")
     for attempt, output in attempts.items():
         if attempt.status == "success" and not Path(output).read_text().endswith("all done\n"):

@@ -4,7 +4,7 @@ import asyncio
 import os
 import ssl
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from distributed import Client, Security, rpc
@@ -27,8 +27,11 @@ def remote_client(address: str, tls: str | os.PathLike[str] | None) -> Iterator[
     with silenced():
         _knock(address, security)
         client = Client(address, security=security, timeout=RETRY_SECONDS, set_as_default=False)
-        with closing(client):
+        try:
             yield checked(client)
+        finally:
+            with suppress(Exception):  # It raises whatever once kept it from reconnecting.
+                client.close()
 
 
 def checked(client: Client) -> Client:

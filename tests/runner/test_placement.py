@@ -127,6 +127,25 @@ def test_a_stalled_scheduler_delays_no_lease(cluster):
     assert ran("local") == ran("remote") == [1]
 
 
+def test_a_run_stops_if_its_client_fails_to_reconnect_but_can_still_call(workers):
+    address = workers(1).scheduler.address
+
+    async def fail():
+        raise ValueError("as from a handshake with a scheduler that is dying")
+
+    def cut_off(event):
+        if isinstance(event, Began):
+            client = event.client
+            client._reconnect = fail
+            client.loop.add_callback(client.scheduler_comm.comm.abort)
+            until(client.scheduler_comm.closed)
+
+    jobs = {"x": {"command": COUNT}}
+    result = run({"jobs": jobs}, state="state", scheduler=address, observer=cut_off, patience=0.3)
+    assert "the scheduler is gone" in result.stopped
+    assert ran("x") == []
+
+
 def test_a_predecessors_task_that_never_ends_holds_up_no_job(client, monkeypatch):
     never = client.submit(abs, -1, workers=["tcp://127.0.0.1:0"], pure=False)
     monkeypatch.setattr("restart_dask.runner.client.tasks.JobTasks._edges", lambda *_: [never])

@@ -77,7 +77,7 @@ class WorkerPool:
     def __init__(self, client: Client, inbox: Inbox, announce: Callable[[Workers], None]) -> None:
         self.contacts: dict[str, Contact] = {}
         self.has_scheduler: bool | None = None
-        """Whether it answered when last asked for its workers."""
+        """Whether it answered when last asked for its workers, and can be sent tasks."""
         self.losses = 0
         """How often a worker has dropped out."""
         self._client, self._inbox, self._announce = client, inbox, announce
@@ -168,7 +168,9 @@ class WorkerPool:
 
     def _take_addresses(self, addresses: dict[str, int] | None) -> None:
         self._next_refresh = self._inbox.now + HEARTBEAT
-        self.has_scheduler = addresses is not None
+        # Tasks go on a stream that Dask may fail to open again, while calls still get answers.
+        stream = self._client.scheduler_comm
+        self.has_scheduler = addresses is not None and stream is not None and not stream.closed()
         if addresses is not None:
             for gone in self.contacts.keys() - addresses:
                 self._lose(self.contacts.pop(gone))
