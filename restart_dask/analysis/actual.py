@@ -59,7 +59,7 @@ class Actual:
         end = self.walker.end.copy()
         for ending in filter(None, map(self.ending, self.tries)):
             end[ending.node] = ending.end
-        node = replace(self.walker, end=end).last(nodes)
+        node = replace(self.walker, end=end).last(list(nodes))
         return None if node is None else self.ending(node)
 
     def cause(self, node: int) -> Ending | None:

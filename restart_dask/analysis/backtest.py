@@ -275,7 +275,7 @@ def _judged(past: _Past, asked: tuple[int, float]) -> JudgedNight:
         means = np.nansum(completed, axis=1) / (~np.isnan(completed)).sum(axis=1)
 
     def judged(as_of: float | None) -> JudgedNight:
-        simulation = Simulation.of(replace(day, as_of=as_of), past.seed, model)
+        simulation = Simulation.of(replace(day, as_of=as_of), past.seed, model, final=True)
         problem, outcome = simulation.problem, simulation.outcome(past.nights, Executor())
         quantiles = {
             "forecast": np.array([outcome.end_quantile(level) for level in LEVELS]),

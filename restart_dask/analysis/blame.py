@@ -5,27 +5,26 @@ simulated night that misses it is walked back along that night's critical path, 
 blame is shared out by how far each job overran its typical time.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
-from restart_dask.model.graph import Floats
-from restart_dask.schedule.critical_path import PathWalker
+from restart_dask.model.graph import Flags, Floats
+from restart_dask.schedule.critical_path import typical_walker
 from restart_dask.schedule.kernel import Times
 from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
-from restart_dask.simulate.draws import Draws, split
+from restart_dask.simulate.monte_carlo import MonteCarlo
+from restart_dask.simulate.paths import PathCounts, time_added
 from restart_dask.simulate.simulation import Simulation
 
 MOST_SLAS = 10
 MOST_JOBS = 3
 
 _MISSES = 24
-"""Nights that are walked for each SLA."""
+"""Nights that are enough to rank the jobs of an SLA."""
 
-_DRAWS_AT_ONCE = 2**19
 _MOST_DRAWS = 2**21
 """Nodes times nights in which to look for those, which keeps a large batch quick."""
 
@@ -37,50 +36,58 @@ def jobs_to_blame(
     simulation: Simulation, nights: int, slas: Sequence[int]
 ) -> dict[int, tuple[str, ...]]:
     """For the first `MOST_SLAS` of these places in `Problem.slas`, the jobs by their blame."""
-    problem, nodes = simulation.problem, max(len(simulation.problem.graph), 1)
-    blame: dict[int, dict[str, float]] = {at: defaultdict(float) for at in slas[:MOST_SLAS]}
-    wanted = dict.fromkeys(blame, _MISSES)
-    typical = Draws(problem.release[:, None], problem.lag[:, None], problem.runtime[:, None])
-    looked_at = range(min(nights, _MOST_DRAWS // nodes + 1))
-    simulated = map(simulation.draws, split(looked_at, min(_DRAWS_AT_ONCE // nodes + 1, 1024)))
-    for draws in chain([typical], simulated if nights else ()):
-        times, blocker = problem.lanes_and_blockers(*draws)
-        for at in list(wanted):
-            sla = problem.slas[at]
-            lanes = np.flatnonzero(sla.late_by(times) > ON_TIME_WITHIN)[: wanted[at]].tolist()
-            for lane in lanes:
-                own = Times(times.start[:, lane], times.end[:, lane])
-                walker = PathWalker.of(problem, own, draws.release[:, lane], blocker[:, lane])
-                path = _path(walker, own, sla)
-                over = _takes(problem, draws, path, lane)
-                over = np.maximum(
-                    over - (draws is not typical) * _takes(problem, typical, path, 0), 0
-                )
-                for node, share in zip(path, over / (over.sum() or 1), strict=True):
-                    blame[at][problem.graph.names[node]] += share
-            wanted[at] -= _MISSES if lanes and draws is typical else len(lanes)
-        if not (wanted := {at: count for at, count in wanted.items() if count}):
-            break
-    return {at: tuple(_leading(shares)) for at, shares in blame.items()}
+    problem = simulation.problem
+    blame = {at: _on_the_typical_night(problem, problem.slas[at]) for at in slas[:MOST_SLAS]}
+    paths = {
+        at: PathCounts.of(problem, simulation.tables)
+        for at, found in blame.items()
+        if not found.any()
+    }
+    wanted = Counter(dict.fromkeys(paths, _MISSES))
+    if wanted and nights:
+        looked_at = range(min(nights, _MOST_DRAWS // len(problem.graph) + 1))
+        monte_carlo = MonteCarlo.of(problem, simulation.tables)
+        for _, block, blocker in monte_carlo.played(looked_at, all_times=True):
+            times = Times(block.start, block.end)
+            for at in wanted:
+                sla = problem.slas[at]
+                missed, (last, span) = sla.late_by(times) > ON_TIME_WITHIN, _deciding(sla, times)
+                paths[at].add(block.end, blocker, sla.nodes, last & missed, span)
+                wanted[at] -= int(missed.sum())
+                blame[at] = paths[at].blame
+            if not (wanted := +wanted):
+                break
+    return {at: _leading(problem.graph.names, shares) for at, shares in blame.items()}
 
 
-def _takes(problem: Problem, draws: Draws, path: list[int], lane: int) -> Floats:
-    """The time that each job adds. That of an external job is when its input comes."""
-    release, lag, runtime = (it[path, lane] for it in draws)
-    return np.asarray(lag + runtime + ~np.isnan(problem.waits_from[path]) * release.clip(0))
+def _on_the_typical_night(problem: Problem, sla: SlaConstraint) -> Floats:
+    """The time that each node adds to an SLA, if that is broken."""
+    times, blame = problem.times(), np.zeros(len(problem.graph))
+    if sla.late_by(times) > ON_TIME_WITHIN:
+        last, (since, until) = _deciding(sla, times)
+        path = typical_walker(problem).path_to(int(sla.nodes[last.argmax()]))
+        ends = times.end[path]
+        blame[path] = time_added(problem)[path] * ((since < ends) & (ends <= until))
+    return blame
 
 
-def _leading(blame: dict[str, float]) -> Iterator[str]:
-    first = sorted(blame, key=lambda name: -blame[name])[:MOST_JOBS]
-    return (name for name in first if blame[name] > _LEAST_SHARE * blame[first[0]])
-
-
-def _path(walker: PathWalker, times: Times, sla: SlaConstraint) -> list[int]:
-    """The nodes whose times decide an SLA."""
+def _deciding(sla: SlaConstraint, times: Times) -> tuple[Flags, Floats]:
+    """Which of its nodes decide an SLA, and between which times the jobs that delay it end."""
     start, end = times.start[sla.nodes], times.end[sla.nodes]
+    first_start, last_end = start.min(axis=0), end.max(axis=0)
     if sla.is_alarm_of_a_job or sla.kind == "min_run":
-        return [int(sla.nodes[(end - start).argmax()])]
+        longest = end - start == (end - start).max(axis=0)
+        return longest, np.array([start.max(axis=0, where=longest, initial=-np.inf), last_end])
     if sla.kind == "start_by":
-        return walker.path_to(int(sla.nodes[start.argmin()]))[:-1]
-    path = walker.path_to(int(sla.nodes[end.argmax()]))
-    return [it for it in path if sla.kind == "end_by" or times.end[it] > start.min()]
+        return start == first_start, np.array([first_start - np.inf, first_start])
+    return end == last_end, np.array(
+        [first_start - (np.inf if sla.kind == "end_by" else 0), last_end]
+    )
+
+
+def _leading(names: Sequence[str], shares: Floats) -> tuple[str, ...]:
+    by_job: dict[str, float] = {}
+    for node in np.flatnonzero(shares).tolist():
+        by_job[names[node]] = by_job.get(names[node], 0) + shares[node]
+    first = sorted(by_job, key=lambda name: -by_job[name])[:MOST_JOBS]
+    return tuple(name for name in first if by_job[name] > _LEAST_SHARE * by_job[first[0]])

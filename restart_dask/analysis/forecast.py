@@ -242,7 +242,7 @@ def forecast(
 ) -> Forecast:
     """Forecast a batch day. Without a `model`, one is fitted. With `check`, it has a `fidelity`."""
     medians = Medians.of(day, model or RuntimeModel.of(day, executor))
-    simulation = Simulation.from_medians(day, medians, seed)
+    simulation = Simulation.from_medians(day, medians, seed, final=True)
     problem = simulation.problem
     simulated = simulation.summary(range(nights), executor) if simulation.varies else None
     stuck = blocked(problem, timeouts=simulated is None)

@@ -46,10 +46,11 @@ class PathWalker:
             out,
         )
 
-    def last(self, nodes: Iterable[int]) -> int | None:
+    def last(self, nodes: Indices | list[int]) -> int | None:
         """The one that ended last. Of jobs that end together, one that waited for the others."""
-        ended = [node for node in nodes if math.isfinite(self.end[node])]
-        tied = self._latest(ended)
+        ends = np.where(np.isfinite(self.end[nodes]), self.end[nodes], np.nan)
+        last = np.fmax.reduce(ends, initial=np.nan)
+        tied = np.compress(ends >= last - ON_TIME_WITHIN, nodes).tolist()
         waited_for = {cause for node in tied for cause in self.causes(node)}
         return self._first_name(set(tied) - waited_for or tied)
 
@@ -112,12 +113,12 @@ class PathWalker:
         return min(nodes, key=lambda node: (self.graph.names[node], node), default=None)
 
 
+def typical_walker(problem: Problem) -> PathWalker:
+    times, blocker = problem.typical
+    return PathWalker.of(problem, times, problem.release, blocker)
+
+
 def critical_path(problem: Problem, nodes: Indices | None = None) -> list[int]:
     """The nodes that decide the last end on the typical night: that of some `nodes`, or of all."""
-    (start, end), blocker = problem.lanes_and_blockers(
-        problem.release, problem.lag, problem.runtime
-    )
-    walker = PathWalker.of(problem, Times(start[:, 0], end[:, 0]), problem.release, blocker[:, 0])
-    return walker.path_to(
-        walker.last((problem.graph.job_nodes if nodes is None else nodes).tolist())
-    )
+    walker, nodes = typical_walker(problem), problem.graph.job_nodes if nodes is None else nodes
+    return walker.path_to(walker.last(nodes))

@@ -84,8 +84,13 @@ class Problem:
         return problem
 
     def times(self) -> Times:
-        start, end = self.lanes(self.release, self.lag, self.runtime)
-        return Times(start[:, 0], end[:, 0])
+        return self.typical[0]
+
+    @cached_property
+    def typical(self) -> tuple[Times, Indices]:
+        """The one lane of `lanes_and_blockers` that has the problem's own times."""
+        (start, end), blocker = self.lanes_and_blockers(self.release, self.lag, self.runtime)
+        return Times(start[:, 0], end[:, 0]), blocker[:, 0]
 
     def lanes(self, release: Floats, lag: Floats, runtime: Floats) -> Times:
         """Times ``[node, lane]``. An argument that is the same in all lanes may be ``[node]``."""

@@ -36,12 +36,12 @@ def drawn(
     """
     nodes = np.arange(len(problem.graph)) if nodes is None else np.asarray(nodes, np.int64)
     out = np.empty((3, len(nodes), len(nights))) if out is None else out
-    tries = tables.tries
-    spared = np.flatnonzero(~np.isnan(tries.spared).all(axis=(1, 2)))
-    if len(spared) and np.isin(tries.first_limit.searchsorted(spared, "right") - 1, nodes).any():
-        unspared = tables._replace(tries=tries._replace(spared=tries.spared + np.nan))
-        out[0] = problem.lanes(*drawn(problem, unspared, nights)).start[nodes]
-    scratch = Scratch.of(BLOCK)
+    if tables.limits.shape[1] > 1:
+        spared = np.append(0, np.cumsum(~np.isnan(tables.limits[:, 1])))
+        if (spared[tables.nodes.first_limit[nodes]] < spared[tables.nodes.last_limit[nodes]]).any():
+            unspared = tables._replace(limits=tables.limits[:, :1].copy())
+            out[0] = problem.lanes(*drawn(problem, unspared, nights)).start[nodes]
+    scratch = Scratch.new()
     for some in split(nights, BLOCK):
         draw_nights(tables, nodes, some.start, len(some), some.start - nights.start, scratch, out)
     branches = problem.branches

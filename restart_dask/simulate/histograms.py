@@ -10,224 +10,130 @@ row's middle in units of its width. So bins are fine where ends are common, and 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from restart_dask.model.compiled import lean, step
+from restart_dask.model.compiled import lean, step, wide
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.schedule.kernel import await_predecessors
 from restart_dask.schedule.queues import NEVER, UNFINISHED
-from restart_dask.schedule.slas import ON_TIME_WITHIN
-from restart_dask.simulate.sampler import SamplerTables, Scratch, add_further_tries, draw_first_try
+from restart_dask.simulate.sampler import (
+    RUNTIME,
+    WAIT,
+    Records,
+    SamplerTables,
+    Scratch,
+    add_further_tries,
+    draw,
+)
 
 BINS = 64
 """One more holds the nights on which the row did not finish."""
 
-_RING = 32
-_ON_PATH, _COUNTED = 1, 2
+ROW = np.dtype(
+    [
+        ("middle", "f8"),
+        ("width", "f4"),
+        ("place", "u4"),  # Where in the block its ends are kept.
+        ("group", "i4"),  # The row of a job's group, else -1.
+        ("first_sla", "u4"),
+        ("last_sla", "u4"),
+        ("waits_for_first", "?"),
+    ],
+    align=True,
+)
 
-Bytes = NDArray[np.uint8]
+SLA = np.dtype(
+    [("of_start", "f8"), ("of_end", "f8"), ("limit", "f8"), ("number", "u4")], align=True
+)
+"""It is met where the sum of its row's start and end, so weighted, is within the limit."""
 
 
 class HistogramSpec(NamedTuple):
     """What is to be counted."""
 
-    place: Indices
-    """Where in the block each row's ends are kept."""
+    rows: Records
     predecessors: Edges
     """The places of each node's."""
-    waits_for_first: Flags
-    group: Indices
-    """The row of each node's group, and -1 at a gate."""
-    middle: Floats
-    width: Floats
-    slas: Edges
-    """The SLAs that bear on each row."""
-    weights: Floats
-    """An SLA is broken by ``weights[p] @ (start, end, 1)``."""
-
-    def recycling(self) -> "HistogramSpec":
-        """With the ends that are soon done with in a ring of places, which stays in the cache."""
-        last_use = np.arange(len(self.group))
-        np.maximum.at(last_use, self.predecessors.nodes, self.predecessors.owners())
-        brief = np.flatnonzero(last_use - np.arange(len(self.group)) < _RING)
-        place = self.place.copy()
-        place[brief] = brief[np.arange(len(brief)) % _RING]
-        moved = self.predecessors._replace(nodes=place[self.predecessors.nodes])
-        return self._replace(place=place, predecessors=moved)
-
-
-class Counts(NamedTuple):
-    ends: Indices
-    """``[row, bin]``. If it has fewer rows than there are, only the last are counted."""
-    critical: Indices
-    met: Indices
+    slas: Records
 
 
 class Block(NamedTuple):
-    """Room for the nights in play. Each array's last axis is the lane."""
+    """The nights in play, and what has been counted. The first three have a lane for each night."""
 
     end: Floats
-    """Of each row."""
-    group_start: Floats
+    start: Floats
+    """If it has fewer rows than there are, its first is shared by all before the last."""
     all_met: Flags
-    may_be_last: Flags
-    """For each node, whether it was the last of its group so far on some night."""
-    room: Floats
-    scratch: Scratch
-
-    @classmethod
-    def of(cls, end: Floats, nodes: int) -> "Block":
-        """One in which no night has been played."""
-        rows, lanes = end.shape
-        end[nodes:] = -np.inf
-        return cls(
-            end,
-            np.full((rows - nodes, lanes), np.inf),
-            np.ones(lanes, np.bool_),
-            np.zeros(nodes, np.bool_),
-            np.empty((3, lanes)),
-            Scratch.of(lanes),
-        )
+    histograms: Indices
+    """``[row, bin]``. If it has fewer rows than there are, only the last are counted."""
+    met: Indices
 
 
 @lean
 def play(
-    tables: SamplerTables, spec: HistogramSpec, night: int, block: Block, counts: Counts
+    tables: SamplerTables,
+    spec: HistogramSpec,
+    night: int,
+    block: Block,
+    scratch: Scratch,
+    room: Floats,
 ) -> None:
     """Draw, schedule and count in one walk of the graph. Slots are unlimited."""
-    lanes, start, wait, runtime = len(block.all_met), block.room[0], block.room[1], block.room[2]
-    for node in range(len(spec.group)):
-        await_predecessors(spec.predecessors, spec.waits_for_first[node], node, block.end, start)
-        draw_first_try(tables, node, night, block.scratch, wait, runtime)
-        release, end = tables.release[node], block.end[spec.place[node]]
-        lags = 0.0 if tables.is_arrival[node] else 1.0
-        for lane in range(lanes):
-            start[lane] = max(start[lane], release) + lags * wait[lane]
-        if tables.tries.several[node]:
-            add_further_tries(tables, node, night, start, wait, runtime)
-        for lane in range(lanes):
-            end[lane] = start[lane] + runtime[lane]
-        for lane in range(lanes if tables.is_arrival[node] else 0):
-            end[lane] = max(end[lane], wait[lane])
-        _count(spec, node, start, block, counts)
+    wait, runtime = room[0], room[1]
+    for row in range(len(spec.rows)):
+        start = block.start[max(row + len(block.start) - len(spec.rows), 0)]
+        if row < len(tables.nodes):
+            own, end = tables.nodes[row], block.end[spec.rows[row].place]
+            release, is_arrival = own.release, own.is_arrival
+            await_predecessors(
+                spec.predecessors, spec.rows[row].waits_for_first, row, block.end, start
+            )
+            draw(tables, row, wide(WAIT), night, wide(WAIT), scratch, wait)
+            draw(tables, row, wide(RUNTIME), night, wide(RUNTIME), scratch, runtime)
+            lags = 0.0 if is_arrival else 1.0
+            for lane in range(len(start)):
+                start[lane] = max(start[lane], release) + lags * wait[lane]
+            if own.several:
+                add_further_tries(tables, row, night, scratch, start, wait, runtime)
+            for lane in range(len(start)):
+                end[lane] = max(start[lane] + runtime[lane], wait[lane] if is_arrival else -np.inf)
+        _count(spec, row, start, block, scratch)
 
 
 @lean
-def count_rows(
-    spec: HistogramSpec, first_row: int, start: Floats, block: Block, counts: Counts
-) -> None:
-    """Count rows whose ends are in the block already, and whose starts are given."""
-    for index in range(len(start)):
-        _count(spec, first_row + index, start[index], block, counts)
+def count(spec: HistogramSpec, block: Block, scratch: Scratch) -> None:
+    """For a block that has all of the nodes' starts and ends already."""
+    for row in range(len(spec.rows)):
+        _count(spec, row, block.start[row], block, scratch)
 
 
 @step
-def _count(spec: HistogramSpec, row: int, start: Floats, block: Block, counts: Counts) -> None:
-    nodes, end = len(spec.group), block.end[spec.place[row]]
-    bins, all_met = block.scratch.places, block.all_met
-    if row < nodes and spec.group[row] >= 0:
-        first, last = block.group_start[spec.group[row] - nodes], block.end[spec.group[row]]
-        leads = 0
-        for lane in range(len(end)):
-            leads |= end[lane] >= last[lane]
+def _count(spec: HistogramSpec, row: int, start: Floats, block: Block, scratch: Scratch) -> None:
+    own, lanes = spec.rows[row], range(len(start))
+    end, from_the_last = block.end[own.place], row - len(spec.rows)
+    if own.group >= 0:
+        first, last = block.start[own.group - len(spec.rows)], block.end[own.group]
+        for lane in lanes:
             first[lane], last[lane] = min(first[lane], start[lane]), max(last[lane], end[lane])
-        block.may_be_last[row] = leads != 0
 
-    if row >= len(spec.middle) - len(counts.ends):
-        middle, width, half = spec.middle[row], np.float32(spec.width[row]), np.float32(BINS / 2)
-        distance = block.scratch.parts  # Single precision has twice the lanes to a vector.
-        for lane in range(len(end)):
-            distance[lane] = max(min(end[lane] - middle, NEVER), -NEVER)
-        for lane in range(len(end)):
-            x = distance[lane]
+    if -from_the_last <= len(block.histograms):
+        middle, width, half, bins = own.middle, own.width, np.float32(BINS / 2), scratch.places
+        for lane in lanes:
+            x = np.float32(max(min(end[lane] - middle, NEVER), -NEVER))
             place = min(half + half * x / (width + abs(x)), np.float32(BINS - 1))
             bins[lane] = np.int32(place + np.float32(x > np.float32(UNFINISHED)))
-        histogram = counts.ends[row + len(counts.ends) - len(spec.middle)]
-        for lane in range(len(end)):
+        histogram = block.histograms[from_the_last]
+        for lane in lanes:
             histogram[bins[lane]] += 1
 
-    for index in range(spec.slas.first[row], spec.slas.first[row + 1]):
-        sla, kept = spec.slas.nodes[index], 0
-        of_start, of_end = spec.weights[sla, 0], spec.weights[sla, 1]
-        allowed = ON_TIME_WITHIN - spec.weights[sla, 2]
-        for lane in range(len(end)):
-            is_met = (of_start * start[lane] + of_end * end[lane] <= allowed) & (
-                start[lane] < UNFINISHED
-            )
+    for at in range(own.first_sla, own.last_sla):
+        sla, kept = spec.slas[at], 0
+        of_start, of_end, limit = sla.of_start, sla.of_end, sla.limit
+        for lane in lanes:
+            is_within = of_start * start[lane] + of_end * end[lane] <= limit
+            is_met = is_within & (start[lane] < UNFINISHED)
             kept += is_met
-            all_met[lane] &= is_met
-        counts.met[sla] += kept
-
-
-@lean
-def count_critical(
-    spec: HistogramSpec,
-    tables: SamplerTables,
-    block: Block,
-    last_end: Floats,
-    blocker: Indices,
-    marks: Bytes,
-    critical: Indices,
-) -> None:
-    """Walk back from each night's last end, all nights at once.
-
-    `marks` are zeros, ``[node, lane]``. `blocker` has that shape too, or no rows.
-    """
-    reached, ready = block.may_be_last, block.room[0]
-    for node in range(len(reached)):
-        if reached[node]:
-            _mark_equal(marks[node], block.end[node], last_end)
-    node = len(reached) - 1
-    while node >= 0:
-        resume = node - 1
-        if reached[node]:
-            fresh, resume = _follow_back(spec, tables, block, blocker, marks, ready, node)
-            critical[node] += fresh
-        node = resume
-
-
-@step
-def _follow_back(
-    spec: HistogramSpec,
-    tables: SamplerTables,
-    block: Block,
-    blocker: Indices,
-    marks: Bytes,
-    ready: Floats,
-    node: int,
-) -> tuple[int, int]:
-    """Pass a node's fresh marks on. Return their number, and the node at which to resume.
-
-    That is the one before, unless this node queued behind a job that is later in the order.
-    """
-    own, edges, fresh, resume = marks[node], spec.predecessors, 0, node - 1
-    block.may_be_last[node] = False
-    for lane in range(len(own)):
-        fresh += own[lane] == _ON_PATH
-    if not fresh:
-        return 0, resume
-    await_predecessors(edges, spec.waits_for_first[node], node, block.end, ready)
-    end, release, is_arrival = block.end[node], tables.release[node], tables.is_arrival[node]
-    for lane in range(len(own)):
-        waited = ready[lane] >= (end[lane] if is_arrival else release)
-        ready[lane] = ready[lane] if waited & (own[lane] == _ON_PATH) else np.nan
-    for lane in range(len(own) if len(blocker) else 0):
-        before = blocker[node, lane]
-        if before >= 0 and own[lane] == _ON_PATH:
-            ready[lane], resume, block.may_be_last[before] = np.nan, max(resume, before), True
-            marks[before, lane] |= _ON_PATH
-    for before in edges.nodes[edges.first[node] : edges.first[node + 1]]:
-        block.may_be_last[before] = True
-        _mark_equal(marks[before], block.end[before], ready)
-    for lane in range(len(own)):
-        own[lane] |= (own[lane] & _ON_PATH) * _COUNTED
-    return fresh, resume
-
-
-@step
-def _mark_equal(marks: Bytes, end: Floats, time: Floats) -> None:
-    for lane in range(len(marks)):
-        marks[lane] |= end[lane] == time[lane]
+            block.all_met[lane] &= is_met
+        block.met[sla.number] += kept
 
 
 def quantiles(spec: HistogramSpec, ends: Indices, chances: tuple[float, ...]) -> Floats:
@@ -239,5 +145,5 @@ def quantiles(spec: HistogramSpec, ends: Indices, chances: tuple[float, ...]) ->
         index = (below < wanted[:, None]).sum(axis=1)
         place = index + 1 - (below[rows, index] - wanted) / np.maximum(ends[rows, index], 1)
         y = np.clip(2 * place / BINS - 1, -1 + 1e-9, 1 - 1e-9)
-        found[:, column] = spec.middle + spec.width * y / (1 - np.abs(y))
+        found[:, column] = spec.rows.middle + spec.rows.width * y / (1 - np.abs(y))
     return found

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import lean, step, wide
-from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.compiled import index, lean, step, wide
+from restart_dask.model.graph import Flags, Floats
 from restart_dask.runtimes.copula import ANALOGUES, STEPS_A_UNIT, Centres
 from restart_dask.runtimes.quantiles import KNOTS_A_UNIT, MEDIAN, SCORES
 from restart_dask.runtimes.ranks import score_of
@@ -34,83 +34,78 @@ _FAILS, _ABANDONED, _FRESH = 4, 5, 6
 
 _POOL = 2**16
 _MOST_RERUNS = 20
-_LAST_KNOT = np.float32(len(SCORES) - 1.001)
+_LAST_KNOT, _MEDIAN = np.float32(len(SCORES) - 1.001), np.float32(MEDIAN)
+_KNOTS_A_STEP = np.float32(KNOTS_A_UNIT / STEPS_A_UNIT)
 
 Singles = NDArray[np.float32]
 
+SOURCE = np.dtype(
+    [
+        ("table", "i4"),  # Without one, which is -1, the value is just `size`.
+        ("size", "f8"),  # What the table's value is multiplied by.
+        ("centre", "i4"),  # A row of centres. Row 0 is that of an independent job.
+        ("factor", "i4"),  # A row of centres that holds the logarithm of a further factor, or 0.
+    ],
+    align=True,
+)
+"""Where a value comes from."""
 
-class Sources(NamedTuple):
-    """``[source, node]``: where a value comes from. Without a table it is just `size`."""
+NODE = np.dtype(
+    [
+        ("key", "u8"),
+        ("release", "f8"),  # For an external job, when it begins to wait.
+        ("is_arrival", "?"),
+        ("several", "?"),  # Whether it may take more than one try, or has had one.
+        ("retry_timeouts", "?"),
+        ("retries", "i4"),
+        ("lost_row", "i4"),
+        ("first_limit", "i4"),
+        ("last_limit", "i4"),
+        ("spent", "f8"),  # Seconds on tries that are over.
+        ("elapsed", "f8"),  # On the one that is running.
+        ("fails", "f8"),
+        ("fails_again", "f8"),
+        ("failing_share", "f8"),  # How much of its run time a failing try takes.
+        ("pause", "f8"),  # From a failure to the next try.
+        ("abandoned", "f8"),  # That nobody reruns it once it has failed with no retry left.
+        ("timeout", "f8"),  # For an input that is awaited: when the last try gives up.
+        ("fresh", "f8"),  # That tries after a kill are fresh draws, not as long as the killed one.
+        ("overhead", "f8"),
+    ],
+    align=True,
+)
+"""A node and its tries. Chances are given as normal scores."""
 
-    table: Indices
-    size: Floats
-    """What the table's value is multiplied by."""
-    centre: Indices
-    """A row of centres. Row 0 is that of a job which is independent of all others."""
-    factor: Indices
-    """A row of centres that holds the logarithm of a further multiplier, or 0."""
-
-
-class Tries(NamedTuple):
-    """For each node. Chances are given as normal scores."""
-
-    several: Flags
-    """Whether a job may take more than one try, or has had one."""
-    spent: Floats
-    """Seconds on tries that are over, as `elapsed` are on the one that is running."""
-    elapsed: Floats
-    fails: Floats
-    fails_again: Floats
-    failing_share: Floats
-    """How much of its run time a failing try takes."""
-    pause: Floats
-    """From a failure to the next try."""
-    retries: Indices
-    abandoned: Floats
-    """That nobody reruns it once it has failed with no retry left."""
-    timeout: Floats
-    """For an input that is awaited: the time at which the last try gives up."""
-    retry_timeouts: Flags
-    fresh: Floats
-    """That the tries after a kill are fresh draws. Otherwise they are as long as the killed one."""
-    first_limit: Indices
-    """The node's restart limits are those from here up to the next node's first."""
-    limits: Floats
-    spared: Floats
-    """``[limit, window, from or to]``: a try that starts in one of these has no limit."""
-    overhead: Floats
+Records = np.recarray[Any, np.dtype[np.record]]
 
 
 class SamplerTables(NamedTuple):
-    """All that is needed to draw any night."""
+    """All that is needed to draw any night. Records compile faster than as many arrays would."""
 
+    nodes: Records
+    sources: Records
+    """``[source, node]``."""
+    limits: Floats
+    """A row for each restart limit: itself, then from and to when a try that starts is spared."""
     pool: Singles
-    keys: NDArray[np.uint64]
-    choice_keys: NDArray[np.uint64]
     tables: Singles
     centres: Centres
     noise: Singles
     """For each row of centres, the standard deviation of the fresh part of a score."""
-    sources: Sources
-    tries: Tries
-    release: Floats
-    """For an external job, when it begins to wait."""
-    is_arrival: Flags
     lost: Flags
     """``[row, analogue]``: the nights on which a job never ends. Row 0 has none."""
-    lost_row: Indices
+    choice_keys: NDArray[np.uint64]
 
 
 class Scratch(NamedTuple):
-    """Room for each lane."""
+    """Room for each lane of a block."""
 
     places: NDArray[np.uint32]
-    parts: Singles
-    pairs: Singles
+    singles: Singles
 
     @classmethod
-    def of(cls, lanes: int) -> "Scratch":
-        return cls(np.empty(lanes, np.uint32), *(np.empty(it * lanes, np.float32) for it in (1, 2)))
+    def new(cls) -> "Scratch":
+        return cls(np.empty(BLOCK, np.uint32), np.empty(3 * BLOCK, np.float32))
 
 
 @cache
@@ -124,7 +119,7 @@ def pool() -> Singles:
 @lean
 def draw_nights(
     tables: SamplerTables,
-    nodes: NDArray[np.integer[Any]],
+    nodes: NDArray[np.int64],
     night: int,
     lanes: int,
     at: int,
@@ -133,152 +128,145 @@ def draw_nights(
 ) -> None:
     """Fill in ``out[0:3, i, at : at + lanes]``: the release, lag and run time of ``nodes[i]``.
 
-    The first comes in holding the node's start, where `Tries.spared` needs it.
+    The first comes in holding the node's start, where that decides whether a try is spared.
     """
     span = slice(at, at + lanes)
-    for index in range(len(nodes)):
-        node = nodes[index]
-        release, lag, runtime = out[0, index][span], out[1, index][span], out[2, index][span]
-        draw_first_try(tables, node, night, scratch, lag, runtime)
-        if tables.tries.several[node]:
-            add_further_tries(tables, node, night, release, lag, runtime)
-        own = tables.release[node]
+    for place in range(len(nodes)):
+        node, own = nodes[place], tables.nodes[nodes[place]]
+        release, lag, runtime = out[0, place][span], out[1, place][span], out[2, place][span]
+        draw(tables, node, wide(WAIT), night, wide(WAIT), scratch, lag)
+        draw(tables, node, wide(RUNTIME), night, wide(RUNTIME), scratch, runtime)
+        if own.several:
+            add_further_tries(tables, node, night, scratch, release, lag, runtime)
+        earliest, is_arrival = own.release, own.is_arrival
         for lane in range(lanes):
-            release[lane] = own
-        for lane in range(lanes if tables.is_arrival[node] else 0):
-            release[lane], lag[lane] = max(own, lag[lane]), 0.0
+            release[lane] = max(earliest, lag[lane] if is_arrival else earliest)
+            lag[lane] = 0.0 if is_arrival else lag[lane]
 
 
 @step
-def draw_first_try(
-    tables: SamplerTables, node: int, night: int, scratch: Scratch, wait: Floats, runtime: Floats
+def draw(
+    tables: SamplerTables,
+    node: int,
+    source: int,
+    night: int,
+    stream: int,
+    scratch: Scratch,
+    values: Floats,
 ) -> None:
-    """Fill in a node's lag or arrival, and the length of its first try, from `night` on."""
-    sources, lanes = tables.sources, len(wait)
-    for source in range(2):
-        values = wait if source == WAIT else runtime
-        table, size = sources.table[source, node], sources.size[source, node]
-        if table < 0:
-            for lane in range(lanes):
-                values[lane] = size
-            continue
-        a, b, c = _places(tables.keys[node], night, source)
-        first, second, third = tables.pool[a:], tables.pool[b:], tables.pool[c:]
-        row = sources.centre[source, node]
-        centres, noise = tables.centres[row][night % ANALOGUES :], tables.noise[row]
-        # Only the look-up cannot be vectorised, so it has a loop to itself.
-        below, part, pairs = scratch
-        for lane in range(lanes):
-            knot = _knot(first[lane] + second[lane] + third[lane], noise, centres[lane])
-            below[lane], part[lane] = np.int32(knot), knot - np.float32(np.int32(knot))
-        knots = tables.tables[table]
-        for lane in range(lanes):
-            pairs[2 * lane], pairs[2 * lane + 1] = knots[below[lane]], knots[below[lane] + 1]
-        for lane in range(lanes):
-            low, high = pairs[2 * lane], pairs[2 * lane + 1]
-            values[lane] = size * (low + part[lane] * (high - low))
-        for lane in range(lanes if sources.factor[source, node] else 0):
-            values[lane] *= _factor(tables, source, node, night + lane)
+    """Fill in the values of one of a node's sources, from `night` on."""
+    own, lanes = tables.sources[source, node], range(index(len(values)))
+    size, noise, analogue = own.size, tables.noise[own.centre], index(night % ANALOGUES)
+    if own.table < 0:
+        for lane in lanes:
+            values[lane] = size
+        return
+    a, b, c = _places(tables.nodes[node].key, night, stream)
+    pool, centres, knots = tables.pool, tables.centres[own.centre], tables.tables[own.table]
+    below, parts, pairs = scratch.places, scratch.singles, scratch.singles[BLOCK:]
+    for lane in lanes:
+        fresh = pool[a + lane] + pool[b + lane] + pool[c + lane]
+        knot = fresh * noise + (np.float32(centres[analogue + lane]) * _KNOTS_A_STEP + _MEDIAN)
+        knot = min(max(knot, np.float32(0)), _LAST_KNOT)
+        below[lane], parts[lane] = np.int32(knot), knot - np.float32(np.int32(knot))
+    # Only the look-up cannot be vectorised, so it has a loop to itself.
+    for at in range(len(values)):
+        pairs[2 * at], pairs[2 * at + 1] = knots[below[at]], knots[below[at] + 1]
+    for at in range(len(values)):
+        low, high = pairs[2 * at], pairs[2 * at + 1]
+        values[at] = size * (low + parts[at] * (high - low))
+    if own.factor:
+        for lane in lanes:
+            values[lane] *= math.exp(tables.centres[own.factor, analogue + lane] / STEPS_A_UNIT)
 
 
 @step
 def add_further_tries(
-    tables: SamplerTables, node: int, night: int, start: Floats, wait: Floats, runtime: Floats
+    tables: SamplerTables,
+    node: int,
+    night: int,
+    scratch: Scratch,
+    start: Floats,
+    wait: Floats,
+    runtime: Floats,
 ) -> None:
     """Turn the length of the first try into the time over all tries, or into `NEVER`."""
-    tries, lost = tables.tries, tables.lost[tables.lost_row[node]][night % ANALOGUES :]
-    a, b, c = _places(tables.keys[node], night, wide(_FAILS))
-    has_limit = tries.first_limit[node] < tries.first_limit[node + 1]
-    safe = min(tries.timeout[node], tries.limits[tries.first_limit[node]] if has_limit else np.inf)
-    risk, spent = tries.fails[node] * KNOTS_A_UNIT, tries.spent[node]
+    own, pool = tables.nodes[node], tables.pool
+    lost, (a, b, c) = (
+        tables.lost[own.lost_row, night % ANALOGUES :],
+        _places(own.key, night, wide(_FAILS)),
+    )
+    limit = tables.limits[own.first_limit, 0] if own.first_limit < own.last_limit else np.inf
+    safe, risk = min(own.timeout, limit), own.fails * KNOTS_A_UNIT
     for lane in range(len(runtime)):
-        fails = tables.pool[a + lane] + tables.pool[b + lane] + tables.pool[c + lane] < risk
-        if tables.is_arrival[node]:
+        fails = pool[a + index(lane)] + pool[b + index(lane)] + pool[c + index(lane)] < risk
+        if lost[lane] or own.is_arrival:
             runtime[lane] = NEVER if lost[lane] or wait[lane] > safe else 0.0
-        elif lost[lane]:
-            runtime[lane] = NEVER
         elif fails or runtime[lane] > safe:
-            runtime[lane] = _all_tries(
-                tables, node, night + lane, start[lane], runtime[lane], fails
-            )
+            length = runtime[lane : lane + 1]
+            length[0] = _all_tries(tables, node, night + lane, scratch, start[lane], length, fails)
         else:
-            runtime[lane] += spent
+            runtime[lane] += own.spent
 
 
 @step
 def _all_tries(
-    tables: SamplerTables, node: int, night: int, start: float, length: float, fails: bool
+    tables: SamplerTables,
+    node: int,
+    night: int,
+    scratch: Scratch,
+    start: float,
+    length: Floats,
+    fails: bool,
 ) -> float:
-    """A policy's kill uses up a limit. A failure, or a kill at the timeout, uses up a retry."""
-    tries, key, pool = tables.tries, tables.keys[node], tables.pool
-    spent, least, timeout = tries.spent[node], tries.elapsed[node], tries.timeout[node]
-    next_limit, retries, stream = wide(tries.first_limit[node]), wide(tries.retries[node]), wide(0)
-    is_fresh = _normal(pool, key, night, wide(_FRESH)) < tries.fresh[node] * KNOTS_A_UNIT
+    """A policy's kill uses up a limit. A failure, or a kill at the timeout, uses up a retry.
+
+    `length` holds that of the try in hand.
+    """
+    own, limits, pool = tables.nodes[node], tables.limits, tables.pool
+    spent, least, timeout = own.spent, own.elapsed, own.timeout
+    next_limit, retries, stream = wide(own.first_limit), wide(own.retries), wide(0)
+    is_fresh = _happens(pool, own.key, night, wide(_FRESH), own.fresh)
     while True:
-        took = max(length * tries.failing_share[node], least) if fails else length
+        took = max(length[0] * own.failing_share, least) if fails else length[0]
         limit, stream, source = np.inf, stream + 8, wide(RESTART)
-        if next_limit < tries.first_limit[node + 1]:
-            limit, windows = tries.limits[next_limit], tries.spared[next_limit]
-            for window in range(len(windows)):
-                if windows[window, 0] <= start + spent <= windows[window, 1]:
+        if next_limit < own.last_limit:
+            limit, window = limits[next_limit, 0], 1
+            while window < limits.shape[1] and limit < np.inf:
+                if limits[next_limit, window] <= start + spent <= limits[next_limit, window + 1]:
                     limit = np.inf
+                window += 2
         if took > limit and limit < timeout:
-            spent, next_limit = spent + max(limit, least) + tries.overhead[node], next_limit + 1
+            spent, next_limit = spent + max(limit, least) + own.overhead, next_limit + 1
         elif took > timeout or fails:
-            spent, retries = spent + max(min(took, timeout), least) + tries.pause[node], retries - 1
+            spent, retries = spent + max(min(took, timeout), least) + own.pause, retries - 1
             source = RESTART if took > timeout else RETRY
-            luck = _normal(pool, key, night, stream + _ABANDONED)
-            if took > timeout and not tries.retry_timeouts[node]:
+            if took > timeout and (retries < 0 or not own.retry_timeouts):
                 return NEVER
-            is_final = took > timeout or luck < tries.abandoned[node] * KNOTS_A_UNIT
-            if retries < -_MOST_RERUNS or (retries < 0 and is_final):
+            is_abandoned = _happens(pool, own.key, night, stream + _ABANDONED, own.abandoned)
+            if retries < (0 if is_abandoned else -_MOST_RERUNS):
                 return NEVER
         else:
-            return float(spent + length)
+            return float(spent + length[0])
         if source == RETRY or is_fresh:
-            length = _further_try(tables, source, node, night, _normal(pool, key, night, stream))
-        risk = tries.fails_again[node] if source == RETRY else tries.fails[node]
-        fails, least = _normal(pool, key, night, stream + _FAILS) < risk * KNOTS_A_UNIT, 0.0
+            draw(tables, node, source, night, stream, scratch, length)
+        risk = own.fails_again if source == RETRY else own.fails
+        fails, least = _happens(pool, own.key, night, stream + _FAILS, risk), 0.0
 
 
 @step
-def _further_try(
-    tables: SamplerTables, source: int, node: int, night: int, fresh: np.float32
-) -> float:
-    size, row = tables.sources.size[source, node], tables.sources.centre[source, node]
-    if tables.sources.table[source, node] < 0:
-        return float(size)
-    table = tables.tables[tables.sources.table[source, node]]
-    knot = _knot(fresh, tables.noise[row], tables.centres[row, night % ANALOGUES])
-    low, high = table[int(knot)], table[int(knot) + 1]
-    size *= _factor(tables, source, node, night)
-    return float(size * (low + (knot - int(knot)) * (high - low)))
-
-
-@step
-def _factor(tables: SamplerTables, source: int, node: int, night: int) -> float:
-    steps = tables.centres[tables.sources.factor[source, node], night % ANALOGUES]
-    return math.exp(steps / STEPS_A_UNIT)
-
-
-@step
-def _places(key: np.uint64, night: int, stream: int) -> tuple[np.int64, ...]:
+def _places(key: np.uint64, night: int, stream: int) -> tuple[int, int, int]:
     """Where a night reads the pool. The mixing is that of SplitMix64."""
     bits = key + np.uint64(night // BLOCK * 2**16 + stream) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     mixed, lane = np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(16)), night % BLOCK
-    return mixed % _POOL + lane, mixed // _POOL % _POOL + lane, mixed // _POOL**2 + lane
+    a, b, c = mixed % _POOL, mixed // _POOL % _POOL, mixed // _POOL**2
+    return index(a + lane), index(b + lane), index(c + lane)
 
 
 @step
-def _normal(pool: Singles, key: np.uint64, night: int, stream: int) -> np.float32:
+def _happens(pool: Singles, key: np.uint64, night: int, stream: int, score: float) -> bool:
+    """Whether something with the chance of this normal score does."""
     a, b, c = _places(key, night, stream)
-    return np.float32(pool[a] + pool[b] + pool[c])
-
-
-@step
-def _knot(fresh: np.float32, noise: np.float32, centre: np.int8) -> np.float32:
-    """A score, as a place in a table."""
-    shift = np.float32(centre) * np.float32(KNOTS_A_UNIT / STEPS_A_UNIT) + np.float32(MEDIAN)
-    return min(max(fresh * noise + shift, np.float32(0)), _LAST_KNOT)
+    return bool(pool[a] + pool[b] + pool[c] < score * KNOTS_A_UNIT)

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.graph import Floats, Indices
+from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.job import Job
 from restart_dask.restarting.distributions import Distribution, LogNormal
 from restart_dask.restarting.policy import Policy
@@ -23,44 +23,41 @@ from restart_dask.schedule.pending import ends_of
 from restart_dask.schedule.problem import Problem
 from restart_dask.simulate.draws import Nodes
 from restart_dask.simulate.sampler import (
+    NODE,
     RESTART,
     RETRY,
     RUNTIME,
+    SOURCE,
     WAIT,
+    Records,
     SamplerTables,
-    Sources,
-    Tries,
     pool,
 )
 
 
-def sampler_tables(day: BatchDay, medians: Medians, problem: Problem, seed: int) -> SamplerTables:
-    """For a problem `with_every_side`. No job has a restart policy yet: see `with_limits`."""
+def sampler_tables(
+    day: BatchDay, medians: Medians, problem: Problem, seed: int, may_restart: Flags
+) -> SamplerTables:
+    """For a problem `with_every_side`. No job has a restart policy yet: see `with_limits`.
+
+    Only the nodes that `may_restart` can be given one.
+    """
     layout = _Layout(day, medians, problem)
     if not day.replay:
-        layout.add_history()
+        layout.add_history(may_restart)
         layout.add_distributions()
         layout.add_further_instances()
         layout.add_progress()
-    # The first instance has the job's own key, however many there are.
-    keys = (
-        keys_of(problem.graph.names, seed)
-        + problem.instances.number.astype(np.uint64)
-        - np.uint64(1)
-    )
     return SamplerTables(
+        layout.nodes(seed),
+        np.rec.fromarrays(layout.sources, SOURCE),
+        np.zeros((0, 1)),
         pool(),
-        keys,
-        keys_of(problem.branches.choices, seed),
         np.concatenate(layout.tables, dtype=np.float32),
         np.concatenate(layout.centres),
         layout.noise,
-        layout.sources,
-        layout.tries(),
-        layout.release,
-        layout.is_arrival,
         layout.lost,
-        layout.lost_row,
+        keys_of(problem.branches.choices, seed),
     )
 
 
@@ -73,28 +70,33 @@ def keys_of(names: Iterable[str], seed: int) -> NDArray[np.uint64]:
     return np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
 
 
-def with_limits(tries: Tries, policies: Mapping[int, Policy], kills: Indices) -> Tries:
+def with_limits(
+    tables: SamplerTables, policies: Mapping[int, Policy], kills: Indices
+) -> SamplerTables:
     """With these policies in place of any before, less the limits that `kills` have used up."""
-    counts, limits, spared = np.zeros(len(kills) + 1, np.int32), [], []
-    overhead, fresh = np.zeros(len(kills)), tries.fresh.copy()
-    for node in sorted(policies):
-        policy = policies[node]
+    nodes, rows = tables.nodes.copy(), list[list[float]]()
+    nodes["first_limit"] = nodes["last_limit"] = nodes["overhead"] = 0
+    first, last, overhead, fresh = nodes.first_limit, nodes.last_limit, nodes.overhead, nodes.fresh
+    for node, policy in policies.items():
+        first[node] = len(rows)
         for number in range(kills[node] + 1, len(policy.limits) + 1):
-            limits.append(policy.limits[number - 1])
-            spared.append([it[1:] for it in policy.spared if it.number == number])
-            counts[node + 1] += 1
-        overhead[node], fresh[node] = policy.overhead, score_of(policy.fresh)
-    windows = np.full((len(spared), max(map(len, spared), default=0), 2), np.nan)
-    for limit, own in enumerate(spared):
-        windows[limit, : len(own)] = np.reshape(own, (-1, 2))
-    return tries._replace(
-        several=tries.several | (counts[1:] > 0),
-        fresh=fresh,
-        first_limit=np.cumsum(counts, dtype=np.int32),
-        limits=np.array(limits, np.float64),
-        spared=windows,
-        overhead=overhead,
-    )
+            spared = (time for it in policy.spared if it.number == number for time in it[1:])
+            rows.append([policy.limits[number - 1], *spared])
+        last[node], overhead[node], fresh[node] = len(rows), policy.overhead, score_of(policy.fresh)
+    nodes["several"] |= first < last
+    limits = np.full((len(rows), max(map(len, rows), default=1)), np.nan)
+    for limit, row in zip(limits, rows, strict=True):
+        limit[: len(row)] = row
+    return tables._replace(nodes=nodes, limits=limits)
+
+
+class _Sources(NamedTuple):
+    """The columns of `SOURCE`, ``[source, node]``."""
+
+    table: Indices
+    size: Floats
+    centre: Indices
+    factor: Indices
 
 
 class _Layout:
@@ -104,20 +106,19 @@ class _Layout:
         self.day, self.medians, self.problem = day, medians, problem
         self.source = job_nodes(day, problem.instances)
         self.is_arrival = ~np.isnan(problem.waits_from)
-        self.release = np.where(self.is_arrival, problem.waits_from, problem.release)
         table, centre, factor = (np.full((4, len(self.source)), it, np.int32) for it in (-1, 0, 0))
         self.own_factor = factors_by_node(medians, problem.instances)
         size = np.tile(problem.median, (4, 1))
         size[RUNTIME] = problem.runtime
         size[WAIT] = np.where(self.is_arrival, problem.release, problem.lag)
-        self.sources = Sources(table, size, centre, factor)
+        self.sources = _Sources(table, size, centre, factor)
         self.tables: list[NDArray[np.floating]] = [np.zeros((0, len(SCORES)))]
         self.centres = [np.zeros((1, ANALOGUES), np.int8)]
         self.noise = np.ones(1, np.float32)
         self.lost, self.lost_row = np.zeros((1, ANALOGUES), np.bool_), np.zeros_like(self.source)
         self.count = 0
 
-    def add_history(self) -> None:
+    def add_history(self, may_restart: Flags) -> None:
         medians, (table, size, centre, factor) = self.medians, self.sources
         variation, row = medians.variation, self._by_node(medians.row, -1)
         centres = self._doubted(variation.centres)
@@ -131,7 +132,7 @@ class _Layout:
             table[source, nodes], size[source, nodes] = row[nodes], stretch[nodes]
             centre[source, nodes] = 1 + row[nodes]
 
-        may_be_killed = self._of_jobs(lambda job: job.restartable or bool(job.timeout)) > 0
+        may_be_killed = may_restart | np.isfinite(self.problem.timeout)
         nodes = nodes[(may_be_killed | self.problem.instances.is_one_of_several)[nodes]]
         if len(nodes):
             rows, place = np.unique(row[nodes], return_inverse=True)
@@ -193,8 +194,8 @@ class _Layout:
         ranks = ranks_under_way(medians.variation, rows[own], nodes[own], found.passed[own])
         centre[sources[own], nodes[own]] = self._add_centres(self._doubted(ranks), RANK_NOISE)
 
-    def tries(self) -> Tries:
-        progress, of_jobs, nodes = self.problem.progress, self._of_jobs, len(self.source)
+    def nodes(self, seed: int) -> Records:
+        problem, progress, of_jobs = self.problem, self.problem.progress, self._of_jobs
         failures = Failures(*(self._by_node(it, 0) for it in self.medians.failures))
         fails = np.where(progress.failures > 0, failures.again, failures.first)
         # A job that was given up is simulated as rerun by hand, with all its retries.
@@ -203,24 +204,21 @@ class _Layout:
         retry_timeouts = of_jobs(lambda job: job.retry_timeouts) > 0
         timeout = self._timeouts(retries * retry_timeouts, delay)
         may_go_wrong = (fails > 0) | np.isfinite(timeout) | (self.lost_row > 0)
-        return Tries(
-            several=~progress.ended & (may_go_wrong | progress.running) & (not self.day.replay),
-            spent=np.nan_to_num(progress.try_start - progress.start),
-            elapsed=np.maximum(np.nan_to_num(progress.now - progress.try_start), 0),
-            fails=score_of(fails),
-            fails_again=score_of(failures.again),
-            failing_share=failures.share,
-            pause=np.maximum(failures.pause, delay),
-            retries=retries.astype(np.int32),
-            abandoned=score_of(failures.abandoned),
-            timeout=timeout,
-            retry_timeouts=retry_timeouts,
-            fresh=score_of(np.ones(nodes)),
-            first_limit=np.zeros(nodes + 1, np.int32),
-            limits=np.zeros(0),
-            spared=np.zeros((0, 0, 2)),
-            overhead=np.zeros(nodes),
-        )
+        nodes = np.zeros(len(self.source), NODE).view(np.recarray)
+        # The first instance has the job's own key, however many there are.
+        number = problem.instances.number.astype(np.uint64) - np.uint64(1)
+        nodes.key = keys_of(problem.graph.names, seed) + number
+        nodes.release = np.where(self.is_arrival, problem.waits_from, problem.release)
+        nodes.is_arrival, nodes.lost_row = self.is_arrival, self.lost_row
+        nodes.several = ~progress.ended & (may_go_wrong | progress.running) & (not self.day.replay)
+        nodes.spent = np.nan_to_num(progress.try_start - progress.start)
+        nodes.elapsed = np.maximum(np.nan_to_num(progress.now - progress.try_start), 0)
+        nodes.fails, nodes.fails_again = score_of(fails), score_of(failures.again)
+        nodes.failing_share, nodes.pause = failures.share, np.maximum(failures.pause, delay)
+        nodes.retries, nodes.abandoned = retries, score_of(failures.abandoned)
+        nodes.timeout, nodes.retry_timeouts = timeout, retry_timeouts
+        nodes.fresh = score_of(np.ones(1))
+        return nodes
 
     def _timeouts(self, retries: Floats, delay: Floats) -> Floats:
         """The retries of an external job go on waiting for the same input."""

@@ -85,20 +85,29 @@ class Simulation:
     runtimes_vary: bool
 
     @classmethod
-    def of(cls, day: BatchDay, seed: int = 0, model: RuntimeModel | None = None) -> "Simulation":
-        """Without a `model`, one is fitted."""
-        return cls.from_medians(day, Medians.of(day, model), seed)
+    def of(
+        cls, day: BatchDay, seed: int = 0, model: RuntimeModel | None = None, *, final: bool = False
+    ) -> "Simulation":
+        """Without a `model`, one is fitted. See `from_medians` for `final`."""
+        return cls.from_medians(day, Medians.of(day, model), seed, final=final)
 
     @classmethod
-    def from_medians(cls, day: BatchDay, medians: Medians, seed: int = 0) -> "Simulation":
+    def from_medians(
+        cls, day: BatchDay, medians: Medians, seed: int = 0, *, final: bool = False
+    ) -> "Simulation":
+        """A `final` one is quicker to make, but is not prepared for further restart policies."""
         whole = with_every_side(day, medians)
         learned = whole.instances.by_node(day.scheduled, lambda job: job.restart_after == "auto")
-        tables = sampler_tables(day, medians, whole, seed)
+        policies = {} if day.replay else _policies(day, medians, whole, final)
+        may_restart = np.isin(np.arange(len(learned)), list(policies))
+        if not final:
+            may_restart |= whole.instances.by_node(day.scheduled, lambda job: job.restartable) > 0
+        tables = sampler_tables(day, medians, whole, seed, may_restart)
         simulation = cls(
             likeliest(whole),
             seed,
             tables,
-            {} if day.replay else _policies(day, medians, whole),
+            policies,
             learned > 0,
             medians.varies or bool((tables.sources.table[RUNTIME] >= 0).any()),
         )
@@ -117,8 +126,8 @@ class Simulation:
     @property
     def has_limits(self) -> Flags:
         """The nodes whose time is not in proportion to their speed, as a try may be killed."""
-        tries = self.tables.tries
-        return np.asarray(np.isfinite(tries.timeout) | (np.diff(tries.first_limit) > 0))
+        nodes = self.tables.nodes
+        return np.asarray(np.isfinite(nodes.timeout) | (nodes.first_limit < nodes.last_limit))
 
     def with_policies(self, policies: Mapping[int, Policy]) -> "Simulation":
         """With these nodes' policies replaced."""
@@ -133,16 +142,15 @@ class Simulation:
 
         A factor applies before limits and timeouts. The `problem` stays as it is.
         """
-        sources = self.plain_tables.sources
-        size = sources.size.copy()
+        sources = self.plain_tables.sources.copy()
         for source in (RUNTIME, RETRY, RESTART):
-            size[source, list(scales)] *= list(scales.values())
+            sources["size"][source, list(scales)] *= list(scales.values())
         following = {
             node: self.policies[node].scaled(factor)
             for node, factor in scales.items()
             if self.learned[node] and node in self.policies
         }
-        tables = self.plain_tables._replace(sources=sources._replace(size=size))
+        tables = self.plain_tables._replace(sources=sources)
         return replace(self, plain_tables=tables).with_policies({**following, **policies})
 
     def outcome(self, nights: range, executor: Executor | None = None) -> Outcome:
@@ -162,20 +170,22 @@ class Simulation:
             _outcome(tally),
             quantiles[:nodes],
             dict(zip(self.problem.instances.by_process, quantiles[nodes:], strict=False)),
-            tally.counts.critical / len(traced),
+            tally.critical / len(traced),
         )
 
     @cached_property
     def tables(self) -> SamplerTables:
         progress, tables = self.problem.progress, self.plain_tables
         to_run = {node: it for node, it in self.policies.items() if np.isnan(progress.end[node])}
-        return tables._replace(tries=with_limits(tables.tries, to_run, progress.kills))
+        return with_limits(tables, to_run, progress.kills) if to_run else tables
 
 
-def _policies(day: BatchDay, medians: Medians, problem: Problem) -> dict[int, Policy]:
+def _policies(day: BatchDay, medians: Medians, problem: Problem, final: bool) -> dict[int, Policy]:
     """A job that a timeout or an operator may kill has one too, for what the next try would be."""
     jobs = day.scheduled.jobs
-    running = (problem.graph.names[node] for node in np.flatnonzero(problem.progress.running))
+    running = (
+        problem.graph.names[node] for node in np.flatnonzero(problem.progress.running) if not final
+    )
     killed = {*running, *(name for name, job in jobs.items() if job.timeout and job.retries)}
     if not killed and not any(job.restart_after for job in jobs.values()):
         return {}
@@ -190,4 +200,4 @@ def _policies(day: BatchDay, medians: Medians, problem: Problem) -> dict[int, Po
 
 
 def _outcome(tally: Tally) -> Outcome:
-    return Outcome(tally.first_start, tally.end, tally.all_met, tally.counts.met / len(tally.end))
+    return Outcome(tally.first_start, tally.end, tally.all_met, tally.met / len(tally.end))

@@ -70,7 +70,7 @@ def _totals(
             for node, policy in policies.items()
             if count <= len(policy.limits)
         }
-        limited = tables._replace(tries=with_limits(tables.tries, cut, problem.progress.kills))
+        limited = with_limits(tables, cut, problem.progress.kills)
         draws = drawn(problem, limited, _JOB_NIGHTS, np.array(list(cut)))
         for node, runtime in zip(cut, draws.runtime, strict=True):
             totals[node].append(runtime)
