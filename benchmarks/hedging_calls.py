@@ -4,7 +4,7 @@ Requests go to an HTTP server on this machine, through the same small client for
 runs its own `HedgeScheduler`, which is what its transports call, and is told the true request rate.
 It gets the same budget, and is tried at P90, its default, and at P95; the better P99.9 counts.
 
-`--full` makes five times as many requests.
+`--full` makes five times as many requests, and five times as many calls to watch the memory.
 """
 
 import asyncio
@@ -28,6 +28,7 @@ from restart_dask import hedged, restart_after
 
 IS_FULL = "--full" in sys.argv
 REQUESTS = 20_000 if IS_FULL else 4000
+CALLS = 1_000_000 if IS_FULL else 200_000
 RATE = 1000
 """Requests in a second, whatever the answers do."""
 MEDIAN, LONGEST = 0.02, 100
@@ -177,17 +178,17 @@ print(time.perf_counter() - began, *set(sys.modules) - before)
 
 
 def megabytes_gained() -> float:
-    """Over a million calls, after 10,000. Without `--full`, four in five of them are async."""
+    """Over `CALLS` calls, after 10,000. Half of them are async."""
     plain, coroutine, sizes = hedged(nothing), hedged(nothing_async), []
 
     async def call(calls: int) -> None:
         for number in range(calls):
-            if IS_FULL or number % 5 == 0:
+            if number % 2:
                 plain()
             else:
                 await coroutine()
 
-    for calls in (10_000, 1_000_000):
+    for calls in (10_000, CALLS):
         asyncio.run(call(calls))
         sizes.append(psutil.Process().memory_info().rss / 1e6)
     return sizes[1] - sizes[0]
@@ -227,7 +228,7 @@ def main() -> None:
     target(f"under 0.3 s more to start a worker: {seconds:.2f} s", seconds < 0.3)
     target(f"none of {', '.join(HEAVY_LIBRARIES)} is imported: {libraries}", not libraries)
     gained = megabytes_gained()
-    target(f"memory is flat (within 2 MB) over a million calls: {gained:+.1f} MB", gained < 2)
+    target(f"memory is flat (within 2 MB) over {CALLS:,} calls: {gained:+.1f} MB", gained < 2)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ Both peers get more than Dask would give them: they see each task's true start, 
 jump the queue. Spark's backups avoid the first try's worker, and its losers are killed. Cubed's
 start when its own `should_launch_backup` says.
 
-`--full` runs each kind at 200, 1,000 and 5,000 tasks, adds plain Dask, and lets Cubed's own
-`async_map_unordered` count where it is quicker. It takes over an hour.
+By default each kind of task has one stage of 200, at `budget=1`. `--sizes 200 1000 5000`,
+`--budgets 1 0.1` and `--kinds hangs` change that. `--thorough` adds plain Dask, and lets Cubed's
+own `async_map_unordered` count where it is quicker. All of it together takes over an hour.
 """
 
 import asyncio
@@ -15,22 +16,22 @@ import csv
 import io
 import random
 import statistics
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import cyclopts
 import numpy as np
 from distributed import Client, Future, get_worker
 
 from benchmarks.measure import SHARED, table, target
 from restart_dask import hedged
 
-IS_FULL = "--full" in sys.argv
 SEED = 0
 WORKERS, THREADS = 4, 4
 MEDIAN = 0.06
@@ -201,54 +202,56 @@ def measure(client: Client, kind: str, size: int, run: Callable[[Stage], None]) 
     return measured
 
 
-def stages() -> Iterator[tuple[str, int]]:
-    kinds = ["hangs", "lognormal", "pareto", "slow worker", *(REAL if SHARED.is_dir() else ())]
-    for at, kind in enumerate(kinds):
-        for size in (200, 1000, 5000) if IS_FULL else [(400, 200)[at % 2]]:
-            yield kind, size
+Several = cyclopts.Parameter(consume_multiple=True)
+KINDS = ("hangs", "lognormal", "pareto", "slow worker", *(REAL if SHARED.is_dir() else ()))
 
 
-def with_stragglers(client: Client, speed_ups: list[float]) -> Iterator[list[object]]:
-    for kind, size in stages():
-        timed = partial(measure, client, kind, size)
-        alone = timed(plain).seconds if IS_FULL else "–"
-        forms = (cubed_rule, cubed_as_shipped) if IS_FULL else (cubed_rule,)
-        peers = timed(spark).seconds, min(timed(form).seconds for form in forms)
-        large, default = (timed(partial(ours, budget=budget)) for budget in (1, 0.1))
-        speed_ups.append(min(peers) / large.seconds)
-        figures = [large.seconds, f"{large.extra:.0%}", default.seconds, f"{default.extra:.0%}"]
-        yield [kind, size, alone, *peers, *figures, speed_ups[-1]]
-
-
-def without_stragglers(client: Client, costs: list[Measured]) -> Iterator[list[object]]:
-    for kind in ("light", "slow by key"):
-        for size in (200, 1000) if IS_FULL else (200,):
-            alone = measure(client, kind, size, plain).seconds
-            for budget in (0.1, 1):
-                seconds, extra = measure(client, kind, size, partial(ours, budget=budget))
-                costs.append(Measured(seconds / alone, extra))
-                yield [kind, size, budget, alone, seconds, f"{extra:.1%}"]
-
-
-def main() -> None:
+def main(
+    *,
+    sizes: Annotated[Sequence[int], Several] = (200,),
+    budgets: Annotated[Sequence[float], Several] = (1,),
+    kinds: Annotated[Sequence[str], Several] = KINDS,
+    thorough: bool = False,
+) -> None:
+    """The first of the `budgets` is the one that is held to the targets against the peers."""
     speed_ups: list[float] = []
     costs: list[Measured] = []
+
+    def with_stragglers() -> Iterator[list[object]]:
+        for kind, size in product(kinds, sizes):
+            timed = partial(measure, client, kind, size)
+            alone = timed(plain).seconds if thorough else "–"
+            forms = (cubed_rule, cubed_as_shipped) if thorough else (cubed_rule,)
+            peers = timed(spark).seconds, min(timed(form).seconds for form in forms)
+            own = [timed(partial(ours, budget=budget)) for budget in budgets]
+            speed_ups.append(min(peers) / own[0].seconds)
+            figures = [cell for it in own for cell in (it.seconds, f"{it.extra:.0%}")]
+            yield [kind, size, alone, *peers, *figures, speed_ups[-1]]
+
+    def without_stragglers() -> Iterator[list[object]]:
+        for kind in ("light", "slow by key"):
+            alone = measure(client, kind, 200, plain).seconds
+            for budget in budgets:
+                seconds, extra = measure(client, kind, 200, partial(ours, budget=budget))
+                costs.append(Measured(seconds / alone, extra))
+                yield [kind, 200, budget, alone, seconds, f"{extra:.1%}"]
+
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=WORKERS, threads_per_worker=THREADS, **local) as client:
         measure(client, "light", WORKERS * THREADS, partial(ours, budget=0.1))  # Imports.
-        headers = ["Tasks", "Number", "Dask", "Spark", "Cubed"]
+        own = [cell for budget in budgets for cell in (f"budget={budget:g}", "Extra calls")]
         table(
             f"Seconds for a stage, on {WORKERS} workers of {THREADS} threads",
-            [*headers, "budget=1", "Extra calls", "Default", "Extra calls", "Best peer / budget=1"],
-            with_stragglers(client, speed_ups),
+            ["Tasks", "Number", "Dask", "Spark", "Cubed", *own, f"Best peer / {own[0]}"],
+            with_stragglers(),
         )
         table(
             "Where backups cannot help",
             ["Tasks", "Number", "Budget", "Dask, s", "hedged, s", "Extra calls"],
-            without_stragglers(client, costs),
+            without_stragglers(),
         )
     mean, (slowest, most) = statistics.geometric_mean(speed_ups), np.max(costs, axis=0)
-    target(f"at budget=1, 2x quicker than the better peer: {mean:.2f}x", mean >= 2)
+    target(f"at {own[0]}, 2x quicker than the better peer: {mean:.2f}x", mean >= 2)
     worst = 1 / min(speed_ups)
     target(f"no stage over 1.05 of the better peer's time: {worst:.3f}", worst <= 1.05)
     target(f"without stragglers, at most 1.05 of Dask's time: {slowest:.3f}", slowest <= 1.05)
@@ -259,4 +262,4 @@ if __name__ == "__main__":
     # By its module's name a task pickles as a reference, and not with all its code.
     from benchmarks import hedging_stages
 
-    hedging_stages.main()
+    cyclopts.run(hedging_stages.main)

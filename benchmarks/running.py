@@ -1,6 +1,7 @@
 """`run`: what restarts gain over plain Dask, how well that is forecast, and what running costs.
 
-Parts can be named: ``python -m benchmarks.running latency searches wide deep``.
+By default it runs the parts `latency` and `release`. The others take minutes, and must be named:
+``python -m benchmarks.running searches wide deep``.
 """
 
 import datetime as dt
@@ -17,7 +18,7 @@ from tempfile import TemporaryDirectory
 import dask
 import numpy as np
 
-from benchmarks.measure import command, table, target, timed
+from benchmarks.measure import baseline, command, table, target, timed
 from restart_dask.api.forecast import forecast
 from restart_dask.api.inputs import load
 from restart_dask.api.run import run
@@ -25,6 +26,49 @@ from restart_dask.parallel.clusters import local_cluster
 
 SEARCHES = Path(__file__).parents[1] / "pipelines" / "searches"
 LEARNING_NIGHTS, JUDGED_NIGHTS, PLAIN_NIGHTS = 60, 120, 30
+ROUNDS, CHAIN = 3, 300
+
+# Each prints its wall time and the CPU time of its process. Only what 0.1.0 documents is used.
+_PROGRAMS = {
+    f"`run`, a chain of {CHAIN} short jobs": f"""
+import sys, time, restart_dask
+from tempfile import TemporaryDirectory
+jobs = {{f"j{{n}}": {{"command": "true", "after": [f"j{{n - 1}}"][:n]}} for n in range({CHAIN})}}
+for batch in ({{"j0": jobs["j0"]}}, jobs):  # The first pays for the imports.
+    with TemporaryDirectory() as state:
+        wall, cpu = time.perf_counter(), time.process_time()
+        assert restart_dask.run({{"jobs": batch}}, state=state).succeeded
+print(time.perf_counter() - wall, time.process_time() - cpu)
+""",
+    "A local cluster of two workers, to its first result": """
+import time
+wall = time.perf_counter()
+from restart_dask.parallel import local_cluster
+with local_cluster(2) as client:
+    client.submit(abs, -1).result()
+    print(time.perf_counter() - wall, time.process_time())
+""",
+}
+
+
+def release() -> None:
+    """Side by side with release 0.1.0, turn about. Each figure is the median of the rounds."""
+    rows = []
+    for name, program in _PROGRAMS.items():
+        rounds = [
+            [seconds_of(program, python) for python in (baseline(), sys.executable)]
+            for _ in range(ROUNDS)
+        ]
+        for kind, (old, new) in zip(("wall", "CPU"), np.median(rounds, axis=0).T, strict=True):
+            rows.append([name, kind, old, new, new / old])
+    table("Beside release 0.1.0, in seconds", ["", "Time", "0.1.0", "Now", "Ratio"], rows)
+    for name, kind, *_, ratio in rows:
+        target(f"{name}: at most 1.05 of 0.1.0's {kind} time ({ratio:.2f})", ratio <= 1.05)
+
+
+def seconds_of(program: str, python: str) -> list[float]:
+    printed = subprocess.check_output([python, "-P", "-c", program], text=True)
+    return [*map(float, printed.split())]
 
 
 def searches() -> None:
@@ -141,8 +185,8 @@ def whole_command(jobs: dict[str, dict]):
 
 
 def main(*parts: str) -> None:
-    for part in (latency, searches, wide, deep):
-        if not parts or part.__name__ in parts:
+    for part in (latency, release, searches, wide, deep):
+        if part.__name__ in (parts or ("latency", "release")):
             part()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from restart_dask.hedging import board, link, registry, wrappers
+from restart_dask.hedging import extension, link, registry, wrappers
 from restart_dask.hedging.learner import HedgeSettings
 from restart_dask.hedging.report import Stragglers
 from restart_dask.model.errors import InputError
@@ -82,7 +82,7 @@ def stragglers(client: "Client | None" = None) -> Stragglers:
     functions = [learner.record(monotonic()) for learner in registry.in_process.all()]
     if client := client or _current_client():
         client.run(link.flush, on_error="ignore")
-        functions += client.run_on_scheduler(board.records)
+        functions += client.run_on_scheduler(extension.records)
     return Stragglers(functions=functions)
 
 

@@ -2,6 +2,6 @@
 
 `learner` decides when a call gets another try, from `delays` and `throttles`. `threads`,
 `coroutines` and `runner.exec.function` make the tries. On a cluster each worker's `link` shares
-what it learns through the scheduler's `board`. Workers import this package, so it imports no
+what it learns through the scheduler's `extension`. Workers import this package, so it imports no
 library but NumPy and Dask.
 """

@@ -31,6 +31,8 @@ WINDOW = 1000
 BLIND = Delay(first=1.0, late=0.0, longest=0.0)
 """Until a try has completed, nothing says how long one should take."""
 BLIND_BACKUPS = 2
+CLEAR_WIN = 0.75
+"""The most that a backup which is not prompt may take of its call's time, to count as a win."""
 _SETTLED = 20
 """Completions until which a waiting call keeps looking for a better delay."""
 
@@ -226,19 +228,13 @@ class Learner:
 
     def _judge(self, call: Call, winner: CallTry | None, now: float) -> None:
         first, counts = call[0], self._counts
-        has_won = winner is not None and winner is not first
-        if winner and self.settings.kills:
-            # A retry that is only a little quicker than a late kill is the same slow work.
-            killed = max(each.runtime(now) for each in call[:-1])
-            has_won = winner.runtime(now) < max(
-                min(killed, self._delay.first), killed / UNSEEN_TAIL
-            )
+        has_won = winner is not None and winner is not first and self._is_clear(call, winner, now)
         for each in call:
             counts.moved += each.is_remote
             if each is not winner:
                 counts.extra_time += each.runtime(now)
                 if each.status == "running":
-                    self._losers[each] = (now, has_won and each is first)
+                    self._losers[each] = (now, winner is not None and each is first)
         if winner and has_won:
             counts.wins += 1
             self._longest_vain_kill = 0.0
@@ -246,8 +242,15 @@ class Learner:
             if winner.runtime(now) <= self._delay.first:
                 self._credit.note_prompt_win(winner.after)
         if winner and first.status == "killed":
-            alone = UNSEEN_TAIL * first.runtime(now) if has_won else winner.runtime(now)
+            seen = first.runtime(now)
+            alone = UNSEEN_TAIL * seen if has_won else max(seen, winner.runtime(now))
             counts.time_saved += first.start + alone - now
+
+    def _is_clear(self, call: Call, winner: CallTry, now: float) -> bool:
+        """A further try that is only a little quicker than a late one is the same slow work."""
+        longest = max(each.runtime(now) for each in call if each is not winner)
+        share = 1 / UNSEEN_TAIL if self.settings.kills else CLEAR_WIN
+        return winner.runtime(now) < max(min(longest, self._delay.first), share * longest)
 
     def _detector(self, is_remote: bool) -> OutageDetector:
         return self._elsewhere if is_remote else self._here

@@ -1,7 +1,7 @@
 """A worker's link to the rest of its cluster.
 
 A worker with few threads sees too few calls to learn from, and alone it cannot tell that it is the
-slow one. So a few times a second it swaps tries and tokens with the scheduler's `board`. Calls
+slow one. So a few times a second it swaps tries and tokens with the scheduler's `extension`. Calls
 never wait for that, and go on alone if it fails.
 """
 
@@ -12,6 +12,7 @@ import logging
 import pickle
 import sys
 import threading
+import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -20,9 +21,9 @@ from operator import attrgetter
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from restart_dask.hedging import board, guest
-from restart_dask.hedging.board import Reply, Update
+from restart_dask.hedging import extension, remote_backup
 from restart_dask.hedging.bound_call import BoundCall
+from restart_dask.hedging.extension import Reply, Update
 from restart_dask.hedging.learner import HedgeSettings, Learner
 from restart_dask.hedging.registry import Learners, in_process
 
@@ -77,7 +78,7 @@ class Link:
             learners = {it.settings: it for it in self.learners.all()}
             self._replies = {key: it for key, it in self._replies.items() if key in learners}
             if updates := [*map(self._update, filter(is_wanted, learners.values()))]:
-                replies = await self._ask(board.EXCHANGE, updates)
+                replies = await self._ask(extension.EXCHANGE, updates)
                 for update, reply in zip(updates, replies, strict=True):
                     self._replies[update.settings] = reply
                     learner = learners[update.settings]
@@ -115,7 +116,7 @@ class Link:
     async def _ask(self, handler: str, *arguments: object) -> Any:
         scheduler = self._worker.scheduler
         if not self._is_mounted:
-            _checked(await scheduler.run_function(function=pickle.dumps(board.mount)))
+            _checked(await scheduler.run_function(function=pickle.dumps(extension.mount)))
             self._is_mounted = True
         question = pickle.dumps((self._worker.address, *arguments))
         return pickle.loads(await getattr(scheduler, handler)(question=question))
@@ -123,17 +124,20 @@ class Link:
     async def _move(self, settings: HedgeSettings, payload: bytes, key: object) -> Any:
         # Dask does not tell an async task its key, so it may be any of those that are running.
         keys = [it.key for it in self._worker.state.executing] if key is None else [key]
-        if not (address := await self._ask(board.CHOOSE, settings, keys)):
+        if not (address := await self._ask(extension.CHOOSE, settings, keys)):
             raise NoOtherWorkerError
-        peer, ticket = self._worker.rpc(address), guest.new_ticket()
-        running = asyncio.ensure_future(
-            peer.run(function=pickle.dumps(guest.run), args=pickle.dumps((ticket, payload, key)))
-        )
+        peer, ticket = self._worker.rpc(address), uuid.uuid4().hex
+
+        async def on_peer(function: Callable[..., object], *arguments: object) -> Any:
+            reply = await peer.run(function=pickle.dumps(function), args=pickle.dumps(arguments))
+            return _checked(reply)
+
+        running = asyncio.ensure_future(on_peer(remote_backup.run, ticket, payload, key))
         try:
-            return _checked(await asyncio.shield(running))
+            return await asyncio.shield(running)
         except asyncio.CancelledError:
             with suppress(Exception):
-                await peer.run(function=pickle.dumps(guest.cancel), args=pickle.dumps((ticket,)))
+                await on_peer(remote_backup.cancel, ticket)
                 await running
             raise
 
@@ -154,7 +158,7 @@ def learner_here(settings: HedgeSettings) -> tuple[Learner, Link | None]:
 
 
 async def flush(dask_worker: "Worker") -> None:
-    """Bring the scheduler's board up to date with this worker."""
+    """Bring the scheduler's extension up to date with this worker."""
     if link := _links.get(dask_worker):
         await link.exchange(lambda _: True)
 

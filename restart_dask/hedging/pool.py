@@ -12,7 +12,7 @@ MOST_EXTRA_THREADS = 256
 """Backups and losers in one process. While so many run, no backup starts."""
 _IDLE_SECONDS = 5.0
 
-Inbox = SimpleQueue[Callable[[], None]]
+_Jobs = SimpleQueue[Callable[[], None]]
 
 
 class DaemonPool:
@@ -20,7 +20,7 @@ class DaemonPool:
 
     def __init__(self) -> None:
         self.extra = threading.Semaphore(MOST_EXTRA_THREADS)
-        self._idle: list[Inbox] = []
+        self._idle: list[_Jobs] = []
 
     def start(self, job: Callable[[], None]) -> None:
         try:
@@ -30,13 +30,13 @@ class DaemonPool:
             threading.Thread(target=self._serve, args=[inbox], name="hedged", daemon=True).start()
         inbox.put(job)
 
-    def _serve(self, inbox: Inbox) -> None:
+    def _serve(self, inbox: _Jobs) -> None:
         while job := self._next(inbox):
             job()
             del job  # It holds the arguments and the result.
             self._idle.append(inbox)
 
-    def _next(self, inbox: Inbox) -> Callable[[], None] | None:
+    def _next(self, inbox: _Jobs) -> Callable[[], None] | None:
         try:
             return inbox.get(timeout=_IDLE_SECONDS)
         except Empty:

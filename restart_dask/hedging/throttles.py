@@ -59,7 +59,7 @@ class Budget:
 
 @dataclass
 class OutageDetector:
-    """CallCounts the late tries in a row, in the order of their starts, in one place.
+    """Counts the late tries in a row, in the order of their starts, in one place.
 
     Stragglers are scattered among prompt tries. In an outage no try is prompt.
     """

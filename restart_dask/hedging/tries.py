@@ -42,7 +42,7 @@ class CallCounts:
     backups: int = 0
     restarts: int = 0
     wins: int = 0
-    """Calls that a backup or restart made quicker."""
+    """Calls that a backup or restart made clearly quicker."""
     moved: int = 0
     """Backups that were sent to another worker."""
     time_saved: float = 0.0

@@ -67,6 +67,15 @@ def test_backups_stop_where_they_do_not_win(draw, losers):
     assert stage.seconds < 1.05 * Stage(draw, 1000, budget=0).seconds
 
 
+def test_backups_that_win_by_a_hair_do_not_earn_further_ones():
+    """Two tries of a slow key take about as long, so either may end first."""
+
+    def draw(rng, key, now):
+        return rng.lognormvariate(0, 0.25) * (10 if key % 10 == 3 else 1)
+
+    assert np.mean([Stage(draw, 200, 16, 1, seed=seed).extra for seed in range(6)]) < 0.05
+
+
 @pytest.mark.parametrize("budget", [0, 0.02, 0.1, 0.3])
 @pytest.mark.parametrize("tasks", [10, 500])
 def test_the_budget_holds(budget, tasks):

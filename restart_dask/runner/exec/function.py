@@ -18,7 +18,7 @@ from restart_dask.hedging.race import TryEnding
 from restart_dask.hedging.registry import name_of, token_of
 from restart_dask.hedging.tries import CallTry
 from restart_dask.restarting.policy import Policy
-from restart_dask.runner.exec.warm import Parcel, WarmProcess, warm_process
+from restart_dask.runner.exec.warm import PickledCall, WarmProcess, warm_process
 
 AUTO_BUDGET = 1.0
 """Restarts for each call. Unlike backups they add no load, since each replaces a try."""
@@ -41,8 +41,8 @@ def with_restarts(
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        parcel = Parcel.of(settings.name, BoundCall(wrapper, args, kwargs))
-        return RestartedCall(learner_here(settings)[0], policy).run(parcel, retries, grace)
+        pickled_call = PickledCall.of(settings.name, BoundCall(wrapper, args, kwargs))
+        return RestartedCall(learner_here(settings)[0], policy).run(pickled_call, retries, grace)
 
     setattr(wrapper, SETTINGS, settings)
     return wrapper
@@ -55,22 +55,22 @@ class RestartedCall:
         self._learner, self._policy = learner, policy
         self._tries = self._restarts = 0
 
-    def run(self, parcel: Parcel, retries: int, grace: float) -> Any:
+    def run(self, pickled_call: PickledCall, retries: int, grace: float) -> Any:
         while True:
-            ending = self._until_an_end(parcel, grace)
+            ending = self._until_an_end(pickled_call, grace)
             if ending.error is None:
                 return ending.value
             if (retries := retries - 1) < 0:
                 raise ending.error
 
-    def _until_an_end(self, parcel: Parcel, grace: float) -> TryEnding:
+    def _until_an_end(self, pickled_call: PickledCall, grace: float) -> TryEnding:
         """Try, and restart at each limit, until a try ends by itself."""
         learner = self._learner
         call: Call = []
         try:
             while True:
                 self._tries += 1
-                with warm_process(parcel, self._tries, grace) as process:
+                with warm_process(pickled_call, self._tries, grace) as process:
                     call = call or learner.begin(monotonic())
                     # Stopping the last try and loading this one count against no limit.
                     call[-1].start = monotonic()

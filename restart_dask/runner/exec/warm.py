@@ -37,7 +37,7 @@ from restart_dask.runner.worker.orders import Order
 from restart_dask.runner.worker.processes import require_linux
 
 
-class Parcel(NamedTuple):
+class PickledCall(NamedTuple):
     """A pickled call."""
 
     name: str
@@ -47,7 +47,7 @@ class Parcel(NamedTuple):
     imports: tuple[str, ...]
 
     @classmethod
-    def of(cls, name: str, bound: BoundCall) -> "Parcel":
+    def of(cls, name: str, bound: BoundCall) -> "PickledCall":
         pickler = _ImportNotingPickler(file := io.BytesIO())
         try:
             pickler.dump(bound)
@@ -79,15 +79,15 @@ class WarmProcess:
             )
         self._exit_code: int | None = None
 
-    def start(self, parcel: Parcel, number: int) -> bool:
+    def start(self, call: PickledCall, number: int) -> bool:
         """Hand over a try, and wait until it is loaded. False if the process is gone."""
-        self._name, self.is_reusable = parcel.name, False
-        variables = {"RESTART_DASK_JOB": parcel.name, "RESTART_DASK_TRY": str(number)}
+        self._name, self.is_reusable = call.name, False
+        variables = {"RESTART_DASK_JOB": call.name, "RESTART_DASK_TRY": str(number)}
         surroundings = Surroundings(sys.path, Path.cwd(), os.environ | variables)
         try:
             socket.send_fds(self._socket, [b"\0"], [1, 2], socket.MSG_NOSIGNAL)
-            self._channel.send((surroundings, parcel.imports))
-            self._channel.send_bytes(parcel.pickled)
+            self._channel.send((surroundings, call.imports))
+            self._channel.send_bytes(call.pickled)
             self._channel.recv_bytes()
         except (EOFError, ConnectionError):
             return False
@@ -145,18 +145,18 @@ _pools: dict[str, WarmPool] = {}
 
 
 @contextmanager
-def warm_process(parcel: Parcel, number: int, grace: float) -> Iterator[WarmProcess]:
+def warm_process(call: PickledCall, number: int, grace: float) -> Iterator[WarmProcess]:
     """A process in which this try has just begun. If it has not ended by the exit, it is killed."""
-    pool = _pool_for(parcel)
+    pool = _pool_for(call)
     idle, is_new = pool.idle[grace], False
     while not is_new:
         try:
             process = idle.pop()
         except IndexError:
-            process, is_new = WarmProcess(parcel.name, pool.launcher, grace), True
+            process, is_new = WarmProcess(call.name, pool.launcher, grace), True
         try:
             # One that was idle may have left. If a new one has, its result says why.
-            if process.start(parcel, number) or is_new:
+            if process.start(call, number) or is_new:
                 yield process
                 return
         finally:
@@ -166,12 +166,12 @@ def warm_process(parcel: Parcel, number: int, grace: float) -> Iterator[WarmProc
                 process.stop()
 
 
-def _pool_for(parcel: Parcel) -> WarmPool:
-    spec = getattr(sys.modules.get(parcel.module), "__spec__", None)
-    launcher = ForkServer(imports=(CallServer.__module__, *parcel.imports))
-    pool = _pools.setdefault(parcel.module, WarmPool(spec, launcher))
+def _pool_for(call: PickledCall) -> WarmPool:
+    spec = getattr(sys.modules.get(call.module), "__spec__", None)
+    launcher = ForkServer(imports=(CallServer.__module__, *call.imports))
+    pool = _pools.setdefault(call.module, WarmPool(spec, launcher))
     if pool.spec is not spec:
-        pool = _pools[parcel.module] = WarmPool(spec, launcher)
+        pool = _pools[call.module] = WarmPool(spec, launcher)
     return pool
 
 

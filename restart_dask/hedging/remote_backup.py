@@ -6,7 +6,6 @@ It runs beside this worker's tasks, not in their queue, where it would wait for 
 import asyncio
 import pickle
 import time
-import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -23,10 +22,6 @@ if TYPE_CHECKING:
 
 _coroutines: dict[str, asyncio.Task[Any]] = {}
 """By ticket."""
-
-
-def new_ticket() -> str:
-    return uuid.uuid4().hex
 
 
 async def run(ticket: str, payload: bytes, key: object, dask_worker: "Worker") -> Any:

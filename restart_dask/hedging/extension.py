@@ -27,7 +27,7 @@ EXCHANGE, CHOOSE = "restart_dask_exchange", "restart_dask_choose"
 MOST_SHARED = 200
 """Tries in one reply."""
 
-_EXTENSION = "restart_dask_board"
+_EXTENSION = "restart_dask_hedging"
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Reply(NamedTuple):
     tries: list[TryRow]
     """Other workers' new ones."""
     seen: int
-    """How many tries the board has had, to be sent back with the next update."""
+    """How many tries the extension has had, to be sent back with the next update."""
     tokens: float
     elsewhere: CallCounts
     """The other workers' totals."""
@@ -90,7 +90,7 @@ class SharedFunction:
         )
 
 
-class TryBoard:
+class HedgingExtension:
     def __init__(self, scheduler: "Scheduler") -> None:
         self._scheduler = scheduler
         self._functions: OrderedDict[HedgeSettings, SharedFunction] = OrderedDict()
@@ -133,17 +133,17 @@ class TryBoard:
 
 
 def mount(dask_scheduler: "Scheduler") -> None:
-    """Give a scheduler its board, and its dashboard the page that shows it."""
+    """Give a scheduler its extension, and its dashboard the page that shows it."""
     if _EXTENSION in dask_scheduler.extensions:
         return
-    board = dask_scheduler.extensions[_EXTENSION] = TryBoard(dask_scheduler)
-    dask_scheduler.handlers[EXCHANGE] = _handler(board.exchange)
-    dask_scheduler.handlers[CHOOSE] = _handler(board.choose)
+    extension = dask_scheduler.extensions[_EXTENSION] = HedgingExtension(dask_scheduler)
+    dask_scheduler.handlers[EXCHANGE] = _handler(extension.exchange)
+    dask_scheduler.handlers[CHOOSE] = _handler(extension.choose)
     try:
         from restart_dask.parallel import dashboard
 
         def page() -> str:
-            return Stragglers(functions=board.records())._live_page(dashboard.NAVIGATION)
+            return Stragglers(functions=extension.records())._live_page(dashboard.NAVIGATION)
 
         dashboard.serve(dask_scheduler, "stragglers", page)
     except Exception:
@@ -151,8 +151,8 @@ def mount(dask_scheduler: "Scheduler") -> None:
 
 
 def records(dask_scheduler: "Scheduler") -> list[FunctionRecord]:
-    board: TryBoard | None = dask_scheduler.extensions.get(_EXTENSION)
-    return board.records() if board else []
+    extension: HedgingExtension | None = dask_scheduler.extensions.get(_EXTENSION)
+    return extension.records() if extension else []
 
 
 def _handler(method: Callable[..., object]) -> Callable[[bytes], bytes]:
