@@ -49,7 +49,7 @@ def search_space(scenarios: ScenarioSet, candidates: Candidates) -> list[Action]
     for target in scenarios.targets:
         time = (times.start if target.kind == "start_by" else times.end)[target.nodes]
         late.append(target._replace(nodes=target.nodes[time > target.limit + ON_TIME_WITHIN]))
-    return candidates.of(np.flatnonzero(upstream(scenarios.problem.graph, late)).tolist())
+    return candidates.of(np.flatnonzero(upstream(scenarios.problem, late)).tolist())
 
 
 def by_start_times(evaluator: Evaluator, actions: Sequence[Action]) -> Plan | None:

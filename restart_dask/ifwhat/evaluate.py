@@ -79,8 +79,8 @@ def _on_block(
 
 
 def _late(scenarios: ScenarioSet, block: NightBlock, plan: Plan) -> Floats:
-    return scenarios.schedule(block, plan).late
+    return block.padded(scenarios.schedule(block, plan).late)
 
 
 def _least_late(scenarios: ScenarioSet, block: NightBlock, actions: Sequence[Action]) -> Floats:
-    return scenarios.optimistic(block, actions).late
+    return block.padded(scenarios.optimistic(block, actions).late)

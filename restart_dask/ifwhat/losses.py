@@ -83,7 +83,7 @@ def _late_without(scenarios: ScenarioSet, block: NightBlock, asked: _Measurement
         else:
             late = scenarios.schedule(block, asked.plan - {action}).late
             tables.append(Score(late, 0, asked.joint).rows)
-    return np.array(tables)
+    return block.padded(np.array(tables))
 
 
 def overruns(

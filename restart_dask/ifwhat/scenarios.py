@@ -2,6 +2,9 @@
 
 Nights are drawn in blocks as they are needed, so memory does not grow with their number, and a
 task needs only to know which nights are its own. The typical night is a set of one.
+
+Where most nights are on time whatever the plan, they are *screened*: a block keeps only those that
+some plan could make late, so that trying a plan costs a fraction of the simulation.
 """
 
 from collections import defaultdict
@@ -18,7 +21,7 @@ from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
 from restart_dask.model.overlay import Host
 from restart_dask.schedule.kernel import Times, backward_pass
 from restart_dask.schedule.problem import Problem
-from restart_dask.schedule.queues import NO_SLOTS
+from restart_dask.schedule.queues import NO_SLOTS, Slots
 from restart_dask.schedule.slas import SlaConstraint
 from restart_dask.simulate.simulation import Simulation
 
@@ -28,6 +31,12 @@ KEPT_CELLS = 3_000_000
 """The same in the blocks that are kept to be used again: some 70 MB."""
 QUEUE_WORK = 5
 """How many times longer a node takes to simulate where it may have to wait for slots."""
+SCREENED_BLOCKS = 4
+"""That are drawn to make one block of screened nights."""
+
+# Once glibc has freed a chunk this large, it keeps smaller ones for reuse. Otherwise each block's
+# tables go back to the system, and faulting them in again takes a quarter of a search.
+np.empty(31 * 2**20, np.uint8)
 
 
 class NightBlock(NamedTuple):
@@ -38,6 +47,12 @@ class NightBlock(NamedTuple):
     runtime: Floats
     variants: Floats
     """The run times of `ScenarioSet.variants`."""
+    screened_out: int = 0
+    """Further nights, which are on time under any plan."""
+
+    def padded(self, late: Floats) -> Floats:
+        """Lateness by night along the last axis, with that of the nights that were screened out."""
+        return np.concatenate([late, np.zeros((*late.shape[:-1], self.screened_out))], axis=-1)
 
 
 class Schedule(NamedTuple):
@@ -63,6 +78,8 @@ class ScenarioSet:
     """None for the typical night."""
     actions: tuple[Action, ...] = ()
     """On simulated nights, all that a plan may hold."""
+    screened: bool = False
+    """For deadlines only. With queues it can be too hopeful, since a faster job may do harm."""
     _kept: dict[range, NightBlock] = field(default_factory=dict, init=False)
     _shapes: dict[Plan, tuple[Problem, Flags]] = field(default_factory=dict, init=False)
 
@@ -72,25 +89,25 @@ class ScenarioSet:
     @property
     def monotone(self) -> bool:
         """Whether a faster job or an earlier start can never make a target later."""
-        return not self.problem.queues and all(map(is_deadline, self.targets))
+        return not self.part.queues and all(map(is_deadline, self.targets))
 
     @cached_property
     def plain(self) -> bool:
         """Whether lateness passes only along dependencies, to a last end or to one job."""
         simple = (it.kind == "end_by" or len(it.nodes) <= 1 for it in self.targets)
         sure = all(target.optional is None for target in self.targets)
-        return not self.problem.queues and sure and all(simple)
+        return not self.part.queues and sure and all(simple)
 
     @cached_property
     def nodes(self) -> Indices:
-        if self.simulation is None or self.problem.queues:
+        if self.simulation is None:
             return np.arange(len(self.problem.graph), dtype=np.int32)
-        return np.flatnonzero(upstream(self.problem.graph, self.targets)).astype(np.int32)
+        return np.flatnonzero(upstream(self.problem, self.targets)).astype(np.int32)
 
     @property
     def work(self) -> int:
         """What one night costs to simulate, in nodes."""
-        return max(len(self.nodes), 1) * (QUEUE_WORK if self.problem.queues else 1)
+        return max(len(self.nodes), 1) * (QUEUE_WORK if self.part.queues else 1)
 
     @cached_property
     def row(self) -> Indices:
@@ -100,22 +117,13 @@ class ScenarioSet:
         return row
 
     @cached_property
-    def edge_row(self) -> Indices:
-        """The place in `part` of each edge into one of the `nodes`."""
-        return (
-            np.cumsum(self.row[self.problem.graph.predecessors.owners()] >= 0, dtype=np.int32) - 1
-        )
+    def edges(self) -> Indices:
+        """The dependencies of the `nodes`, as places in the whole graph's predecessors."""
+        return np.flatnonzero(self.row[self.problem.graph.predecessors.owners()] >= 0).astype("i4")
 
     @cached_property
     def part(self) -> Problem:
-        """The problem by rows, as far as `Problem.lanes` needs it."""
-        problem, nodes, graph = self.problem, self.nodes, self.problem.graph
-        if len(nodes) == len(graph):
-            return problem
-        first, before = graph.predecessors.only(self.row[graph.predecessors.owners()] >= 0)
-        edges = Edges(np.append(first[nodes], first[-1]), self.row[before])
-        graph = Graph(("",) * len(nodes), edges, graph.waits_for_first[nodes], nodes[:0])
-        return replace(problem, graph=graph, waits_from=problem.waits_from[nodes], slots=NO_SLOTS)
+        return self._by_rows(self.problem)
 
     @cached_property
     def row_targets(self) -> list[SlaConstraint]:
@@ -125,42 +133,29 @@ class ScenarioSet:
 
     @cached_property
     def variants(self) -> dict[Variant, int]:
-        changes = (each for action in self.actions for each in self.within(action.changes))
-        found = dict.fromkeys(each.variant for each in changes if each.variant)
+        found = dict.fromkeys(each.variant for each in self._harmful if each.variant)
         return {variant: place for place, variant in enumerate(found)}
 
     def within(self, changes: Iterable[NodeChange]) -> Iterable[NodeChange]:
         return (each for each in changes if self.row[each.node] >= 0)
 
     def blocks(self, nights: range) -> list[range]:
-        size = 2 ** max((BLOCK_CELLS // max(len(self.nodes), 128)).bit_length() - 1, 4)
-        return [nights[first : first + size] for first in range(0, len(nights), size)]
+        return _pieces(nights, self._lanes * (SCREENED_BLOCKS if self.screened else 1))
 
     def draw(self, nights: range, *, keep: bool = False) -> NightBlock:
-        if self.simulation is None:
-            tables = self.problem.release, self.problem.lag, self.problem.runtime
-            return NightBlock._make([*(it[:, None] for it in tables), np.zeros((0, 1))])
         if (block := self._kept.get(nights)) is None:
-            variants = np.empty((len(self.variants), len(nights)))
-            for simulation, nodes, places in self._varied:
-                variants[places] = simulation.draws(nights, nodes).runtime
-            block = NightBlock(*self.simulation.draws(nights, self.nodes), variants=variants)
-            if keep and (len(self._kept) + 1) * block.runtime.size <= KEPT_CELLS:
+            block = self._risky(nights) if self.screened else self._drawn(nights)
+            if keep and sum(it.lag.size for it in (block, *self._kept.values())) <= KEPT_CELLS:
                 self._kept[nights] = block
         return block
 
     def schedule(self, block: NightBlock, plan: Plan) -> Schedule:
         changes = [*self.within(changes_of(plan))]
-        runtime = block.runtime.copy() if changes else block.runtime
-        for change in changes:
-            if change.aspect is Aspect.RUNTIME:
-                runtime[self.row[change.node]] = self.runtime_under(change, block)
         if (shape := self._shapes.get(plan)) is None:
             self._shapes.clear()
             shape = self._shapes[plan] = self._reshaped(plan, changes)
-        problem, kept = shape
-        release = self._released(block.release, problem, changes, opening=0.0)
-        return self._scheduled(problem, kept, release, block.lag, runtime)
+        release = self._released(block.release, shape[0], changes, opening=0.0)
+        return self._scheduled(*shape, release, block.lag, self._runtimes(block, changes))
 
     def optimistic(self, block: NightBlock, actions: Iterable[Action]) -> Schedule:
         """Each night with whichever actions suit it best, and no queues: no plan does better.
@@ -168,12 +163,9 @@ class ScenarioSet:
         It says nothing of the alarms that a faster job can raise, so those count as met.
         """
         changes = [each for action in actions for each in self.within(action.changes)]
-        runtime = block.runtime.copy()
-        for change in changes:
-            if change.aspect is Aspect.RUNTIME:
-                own = runtime[self.row[change.node]]
-                np.minimum(own, self.runtime_under(change, block), out=own)
-        problem, kept = self._dropping(changes)
+        runtime = self._runtimes(block, changes, np.minimum)
+        whole, kept = self._dropping(changes)
+        problem = self._by_rows(whole)
         # A job that keeps a dependency may start sooner than one that waits for the opening.
         release = self._released(block.release, problem, changes, opening=0.0)
         soonest = float(release[np.isfinite(release)].min(initial=0))
@@ -190,6 +182,45 @@ class ScenarioSet:
             return np.asarray(block.variants[self.variants[change.variant]])
         return np.asarray(block.runtime[self.row[change.node]] * change.factor)
 
+    @property
+    def _lanes(self) -> int:
+        return int(2 ** max((BLOCK_CELLS // max(len(self.nodes), 128)).bit_length() - 1, 4))
+
+    def _drawn(self, nights: range) -> NightBlock:
+        if self.simulation is None:
+            release, lag, runtime = self.problem.release, self.problem.lag, self.problem.runtime
+            return NightBlock(release[:, None], lag[:, None], runtime[:, None], np.zeros((0, 1)))
+        variants = np.empty((len(self.variants), len(nights)))
+        for simulation, nodes, places in self._varied:
+            variants[places] = simulation.draws(nights, nodes).runtime
+        return NightBlock(*self.simulation.draws(nights, self.nodes), variants=variants)
+
+    def _risky(self, nights: range) -> NightBlock:
+        """The nights that are late if each job takes the worst that any action does to it."""
+        parts = []
+        for block in map(self._drawn, _pieces(nights, self._lanes)):
+            release, runtime = block.release, self._runtimes(block, self._harmful, np.maximum)
+            # A job that loses its last dependency waits for the opening instead.
+            if freed := [self.row[each.node] for each in self._harmful if each.edge >= 0]:
+                release = release.copy()
+                release[freed] = release[freed].clip(0)
+            late = lateness(self.row_targets, self.part.lanes(release, block.lag, runtime))
+            risky = ~(late <= 0).all(axis=0)
+            parts.append([table.compress(risky, axis=1) for table in block[:4]])
+        release, lag, runtime, variants = map(np.hstack, zip(*parts, strict=True))
+        return NightBlock(release, lag, runtime, variants, len(nights) - lag.shape[1])
+
+    def _runtimes(
+        self, block: NightBlock, changes: list[NodeChange], pick: np.ufunc | None = None
+    ) -> Floats:
+        """Of several for one node, each night has the one that `pick` picks, or else the last."""
+        runtime = block.runtime.copy() if changes else block.runtime
+        for change in changes:
+            if change.aspect is Aspect.RUNTIME:
+                row, changed = self.row[change.node], self.runtime_under(change, block)
+                runtime[row] = pick(runtime[row], changed) if pick else changed
+        return runtime
+
     def _scheduled(
         self, problem: Problem, kept: Flags, release: Floats, lag: Floats, runtime: Floats
     ) -> Schedule:
@@ -197,13 +228,30 @@ class ScenarioSet:
         late = lateness(self.row_targets, times)
         return Schedule(problem.graph, kept, release, runtime, times, blocker, late)
 
+    def _by_rows(self, problem: Problem) -> Problem:
+        """As far as `Problem.lanes` needs it."""
+        nodes, graph, slots = self.nodes, problem.graph, problem.slots
+        if len(nodes) == len(graph):
+            return problem
+
+        def own(edges: Edges) -> tuple[Edges, Flags]:
+            first, others = edges.only(kept := self.row[edges.owners()] >= 0)
+            return Edges(np.append(first[nodes], first[-1]), others), kept
+
+        if problem.queues:
+            needs, kept = own(slots.needs)
+            rank, running = slots.rank[nodes], slots.running[nodes]
+            slots = Slots(needs, slots.amounts[kept], rank, running, *slots[4:])
+        (first, before), _ = own(graph.predecessors)
+        edges = Edges(first, self.row[before])
+        graph = Graph(("",) * len(nodes), edges, graph.waits_for_first[nodes], nodes[:0])
+        return replace(problem, graph=graph, waits_from=problem.waits_from[nodes], slots=slots)
+
     def _dropping(self, changes: list[NodeChange]) -> tuple[Problem, Flags]:
-        part, kept = self.part, np.ones(len(self.part.graph.predecessors.nodes), np.bool_)
-        if dropped := [each.edge for each in changes if each.aspect is Aspect.DEPENDENCY]:
-            kept[self.edge_row[dropped]] = False
-            edges = part.graph.predecessors.only(kept)
-            part = replace(part, graph=replace(part.graph, predecessors=edges))
-        return part, kept
+        """The whole problem without the dropped dependencies, and which of `edges` are left."""
+        kept = np.ones(len(self.problem.graph.predecessors.nodes), np.bool_)
+        kept[[each.edge for each in changes if each.edge >= 0]] = False
+        return replace(self.problem, graph=self.problem.graph.only(kept)), kept[self.edges]
 
     def _released(
         self, release: Floats, problem: Problem, changes: list[NodeChange], opening: float
@@ -223,23 +271,31 @@ class ScenarioSet:
 
     def _reshaped(self, plan: Plan, changes: list[NodeChange]) -> tuple[Problem, Flags]:
         """With the plan's dependencies and slots. Ranks in a queue follow the typical night."""
-        problem, kept = self._dropping(changes)
-        if not problem.queues:
-            return problem, kept
+        whole, kept = self._dropping(changes)
+        part = self.part if kept.all() else self._by_rows(whole)
+        if not part.queues:
+            return part, kept
         keys: dict[str, dict[str, Any]] = defaultdict(dict)
         for action in plan:
             if action.changes[0].aspect is Aspect.QUEUE:
                 keys[action.name][action.kind] = action.value
-        runtime = problem.runtime.copy()
+        by_urgency = any(host.order != "file" for host in whole.instances.hosts.values())
+        if not (keys or by_urgency or any(each.factor == 0 for each in changes)):
+            return part, kept
+        release, runtime = whole.release.copy(), whole.runtime.copy()
+        release[self.nodes] = self._released(release[self.nodes, None], part, changes, 0.0)[:, 0]
         for each in changes:
             if each.aspect is Aspect.RUNTIME:
-                runtime[each.node] = problem.runtime[each.node] * each.factor
-        by_urgency = any(host.order != "file" for host in problem.instances.hosts.values())
-        if not (keys or by_urgency or any(each.factor == 0 for each in changes)):
-            return problem, kept
-        release = self._released(problem.release[:, None], problem, changes, opening=0.0)[:, 0]
-        typical = replace(problem, runtime=runtime, release=release)
-        return typical.with_hosts({name: Host(**own) for name, own in keys.items()}), kept
+                runtime[each.node] = whole.runtime[each.node] * each.factor
+        hosts = {name: Host(**own) for name, own in keys.items()}
+        typical = replace(whole, runtime=runtime, release=release).with_hosts(hosts)
+        return self._by_rows(typical), kept
+
+    @cached_property
+    def _harmful(self) -> list[NodeChange]:
+        """The changes that may make a job later."""
+        changes = self.within(each for action in self.actions for each in action.changes)
+        return [each for each in changes if each.variant or each.factor > 1 or each.edge >= 0]
 
     def _last_jobs(self, target: SlaConstraint) -> SlaConstraint:
         if target.kind != "end_by" or target.optional is not None or len(target.nodes) == 1:
@@ -271,11 +327,23 @@ class ScenarioSet:
         ]
 
 
-def upstream(graph: Graph, targets: Iterable[SlaConstraint]) -> Flags:
-    """The nodes of some targets, and all that they wait for."""
-    latest = np.full(len(graph), np.inf)
+def upstream(problem: Problem, targets: Iterable[SlaConstraint]) -> Flags:
+    """The nodes of some targets, and all that they wait for or may queue with."""
+    edges, needs = problem.graph.predecessors, problem.slots.needs
+    latest, holders = np.full(len(problem.graph), np.inf), needs.owners()
+    hosts = problem.instances.hosts.values() if problem.queues else ()
+    # An order by slack depends on the end of the whole batch.
+    if any(each.order == "critical" for host in hosts for each in (host, *host.levers)):
+        latest[:] = 0
     for target in targets:
         latest[target.nodes] = 0
-    edges = graph.predecessors
-    backward_pass(edges, np.ones(len(edges.nodes), np.bool_), np.zeros(len(graph)), latest)
-    return np.asarray(latest == 0)
+    while True:
+        backward_pass(edges, np.ones(len(edges.nodes), np.bool_), np.zeros(len(latest)), latest)
+        rivals = holders[np.isin(needs.nodes, needs.nodes[latest[holders] == 0], kind="table")]
+        if not latest[rivals].any():
+            return np.asarray(latest == 0)
+        latest[rivals] = 0
+
+
+def _pieces(nights: range, size: int) -> list[range]:
+    return [nights[first : first + size] for first in range(0, len(nights), size)]

@@ -92,7 +92,7 @@ def _answer(planner: Planner) -> IfWhat:
     is_cut_short = planner.searching.expired
     plan = planner.finished(plan, kept)
     stuck = _blocked(planner, plan)
-    proposal = _proposal(planner, plan, kept, goal, stuck)
+    proposal = _proposal(planner, plan, kept, goal, stuck, found if plan == found.plan else None)
     if any(each.blocked for each in proposal.standings):
         may_unblock = any(action.lever.drop for action in candidates.everything())
         found = Found(None, found.bound if may_unblock else math.inf)
@@ -171,7 +171,12 @@ def _blocked(planner: Planner, plan: Plan) -> tuple[Blocked, ...]:
 
 
 def _proposal(
-    planner: Planner, plan: Plan, kept: Targets, goal: Targets, stuck: tuple[Blocked, ...]
+    planner: Planner,
+    plan: Plan,
+    kept: Targets,
+    goal: Targets,
+    stuck: tuple[Blocked, ...],
+    found: Found | None = None,
 ) -> Proposal:
     """A plan that meets the `kept` targets, with its figures for those of the `goal`."""
     end, score, _ = planner.figures(plan, goal)
@@ -189,7 +194,8 @@ def _proposal(
             score.row_chances + lost[action].chance,
         )
         delay = float(lost_of_kept[action].late_by.max(initial=0))
-        return PlannedAction(action, float(late_by.max()), simulated(chances.min()), delay)
+        chance = chances.min(initial=found.chances_without.get(action, 1) if found else 1)
+        return PlannedAction(action, float(late_by.max()), simulated(chance), delay)
 
     def standing(target: SlaConstraint, late_by: float, chance: float) -> Standing:
         if target.name:

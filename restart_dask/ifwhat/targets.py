@@ -16,6 +16,9 @@ from restart_dask.schedule.slas import ON_TIME_WITHIN, SlaConstraint
 
 Targets = Sequence[SlaConstraint]
 
+SAMPLING_ERRORS = 3.0
+"""Standard errors beyond which a difference is taken to be sure."""
+
 
 class ForecastEnd(SlaConstraint):
     """A deadline for the end that `forecast` gives, which leaves out the nights that never end."""

@@ -221,7 +221,7 @@ def plan_on_grid(
     """Limits among `times`, by dynamic programming over restarts left and elapsed time.
 
     Each state keeps the moments of its best policy. They give that policy's exact cost at any
-    other elapsed time, so a few `starts` are enough, and one is for the mean.
+    other elapsed time, so a few `starts` are enough.
     """
     order, states = len(last) - 1, len(starts)
     choice = np.empty((count, states, 2), np.int32)

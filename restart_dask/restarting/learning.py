@@ -225,9 +225,13 @@ class PolicyLearner:
             costs = repeated(survival, below, times + self.overhead)[..., -1]
             helps = costs.min(-1) < estimate.moments[:, -1] * kernels.WORTHWHILE
             return np.where(helps, times[costs.argmin(-1)], math.inf)[:, None]
+        if estimate.order == 1:
+            spent = below[..., 1] + survival * (times + self.overhead)
+            return _for_the_mean(
+                times, survival, spent, estimate.moments[:, 1], self.question.restarts
+            )
         middle = estimate.times[(estimate.beyond[-1, 1:] < 0.5).argmax()]
-        elapsed = _ELAPSED * middle if estimate.order > 1 else np.zeros(1)
-        asked = self.overhead, elapsed, self.question.restarts
+        asked = self.overhead, _ELAPSED * middle, self.question.restarts
         rows = zip(survival, below, estimate.moments, strict=True)
         return np.array(
             [kernels.plan_on_grid(times, left, own, last, last, *asked) for left, own, last in rows]
@@ -253,6 +257,19 @@ class PolicyLearner:
             return limits
         spare = max(*limits, last_window * (1 + self.margin))
         return [*limits, *[spare] * _SPARES][: self.question.restarts]
+
+
+def _for_the_mean(
+    times: Floats, survival: Floats, spent: Floats, mean: Floats, restarts: int
+) -> Floats:
+    """Backward induction for each row. `spent` is the mean time that a try with each limit uses."""
+    limits, rest = np.empty((len(mean), restarts)), mean
+    for number in reversed(range(restarts)):
+        costs = spent + survival * rest[:, None]
+        helps = (least := costs.min(-1)) < mean * kernels.WORTHWHILE
+        limits[:, number] = np.where(helps, times[costs.argmin(-1)], math.inf)
+        rest = np.where(helps, least, mean)
+    return limits
 
 
 def _stepwise(times: Floats, values: Floats, at: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import itertools
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -9,14 +10,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.stats import lognorm
 
 from benchmarks import estates
+from restart_dask.api.example import example
 from restart_dask.api.if_what import if_what
 from restart_dask.ifwhat.evaluate import Evaluator
 from restart_dask.ifwhat.levers.actions import strongest
 from restart_dask.ifwhat.levers.candidates import Candidates
-from restart_dask.ifwhat.local_search.annealing import AnnealingRun, Covering, annealed
+from restart_dask.ifwhat.local_search.annealing import PriceList, annealed
 from restart_dask.ifwhat.local_search.late_paths import LatePaths, Savings, Tracing, traced
+from restart_dask.ifwhat.local_search.search import LocalSearch
 from restart_dask.ifwhat.losses import losses
 from restart_dask.ifwhat.planner import confirmation
 from restart_dask.ifwhat.planner.components import independent
@@ -101,13 +105,51 @@ def test_annealing_finds_the_cheapest_cover_of_a_small_problem(seed):
 
     choices = map(np.array, itertools.product([False, True], repeat=8))
     paths = LatePaths(sparse.csr_array(savings), need, row, night)
-    covering = Covering.of(paths, row, allowed, cost, group, need.max())
-    least, taken = min(
-        (annealed(covering, AnnealingRun(np.zeros(8, bool), 1.0, run)) for run in range(4)),
-        key=lambda each: each[0],
-    )
-    assert is_valid(taken)
-    assert least == cost @ taken == min(cost @ each for each in choices if is_valid(each))
+    options = {"late_by": need.max(), "temperature": 1.0}
+    runs = [
+        annealed(paths, allowed, PriceList(cost, group), np.zeros(8, bool), seed=run, **options)
+        for run in range(4)
+    ]
+    assert all(map(is_valid, runs))
+    assert min(runs @ cost) == min(cost @ each for each in choices if is_valid(each))
+
+
+def test_screened_nights_give_every_plan_the_same_score(scenarios):
+    (deadline,) = scenarios.targets
+    loose = replace(scenarios, targets=(deadline._replace(limit=1.5 * deadline.limit),))
+    screened = replace(loose, screened=True)
+    assert 300 < screened.draw(range(600)).screened_out < 600
+    for seed in range(5):
+        one, other = (
+            Evaluator(it, nights=range(600)).score(some_plan(it, seed)) for it in (loose, screened)
+        )
+        assert sorted(one.late[one.missed]) == sorted(other.late[other.missed])
+        assert one.chance == other.chance < 1
+
+
+def test_a_part_with_its_own_queues_runs_as_it_does_in_the_whole():
+    def job(host, *after, **keys):
+        runtime = {"dist": "lognorm", "s": 0.5, "scale": 100}
+        levers = [{"cut": 0.5, "cost": 1}, *({"drop": each, "cost": 1} for each in after)]
+        return {"runtime": runtime, "host": host, "after": after, "levers": levers} | keys
+
+    due = {"sla": {"end_by": "+1s"}}
+    jobs = {"x": job("far"), "y": job("far", **due), "feed": job("free")}
+    jobs |= {"rival": job("db", "feed"), "other": job("db"), "b": job("db", "other", **due)}
+    hosts = {"far": {"slots": 1}, "db": {"slots": 1, "order": "ready"}}
+    candidates = candidates_of({"jobs": jobs, "hosts": hosts})
+    problem, actions = candidates.problem, (*candidates.everything(),)
+    found = independent(problem, problem.slas, actions)
+    assert [{it.name for it in each.actions} for each in found] == [
+        {"x", "y"},
+        {"feed", "rival", "other", "b"},
+    ]
+    whole = ScenarioSet(problem, problem.slas, candidates.simulation, actions)
+    part = replace(whole, targets=problem.slas[1:])
+    assert len(part.nodes) == 4
+    for plan in map(frozenset, itertools.combinations(actions, 2)):
+        of_whole, of_part = (Evaluator(it, nights=range(50)).score(plan) for it in (whole, part))
+        assert (of_whole.late[1] == of_part.late[0]).all()
 
 
 def test_slas_are_split_only_where_no_lever_lies_behind_both():
@@ -118,7 +160,7 @@ def test_slas_are_split_only_where_no_lever_lies_behind_both():
     jobs = {"feed": job(levers=()), "hub": job("feed")}
     jobs |= {"a": job("hub", **due), "b": job("feed", **due), "c": job("hub", **due)}
     candidates = candidates_of({"jobs": jobs})
-    found = independent(candidates.problem.graph, candidates.problem.slas, candidates.everything())
+    found = independent(candidates.problem, candidates.problem.slas, candidates.everything())
     assert [(each.targets, [it.name for it in each.actions]) for each in found] == [
         ([0, 2], ["hub", "a", "c"]),
         ([1], ["b"]),
@@ -128,19 +170,47 @@ def test_slas_are_split_only_where_no_lever_lies_behind_both():
 def test_no_confirmation_sees_a_night_of_the_search_or_of_another(monkeypatch):
     """With no margin, the first plans fail theirs."""
     monkeypatch.setattr(confirmation, "SEARCHING_ERRORS", -4.0)
-    confirmed, searched, score = [], [], Evaluator.score
+    seen, confirm = [], confirmation.Confirmation.__init__
 
-    def spy(evaluator, plan):
-        (searched if evaluator.reused else confirmed).append(evaluator.nights)
-        return score(evaluator, plan)
+    def spy(self, standard, search, *more):
+        confirm(self, standard, search, *more)
+        seen.extend([self.own.nights] if seen else [search.nights, self.own.nights])
 
-    monkeypatch.setattr(Evaluator, "score", spy)
+    monkeypatch.setattr(confirmation.Confirmation, "__init__", spy)
     answer = if_what(estates.uncertain(90, seed=1), shorten="25%", nights=2000)
-    fresh = [nights for nights in confirmed if nights != range(2000)]
     assert answer.probability >= 0.95
-    assert len(fresh) > 2
-    for one, other in itertools.combinations([*fresh, searched[-1]], 2):
+    assert len(seen) > 2
+    for one, other in itertools.combinations([*seen, range(2000)], 2):
         assert one.stop <= other.start or other.stop <= one.start
+
+
+def test_an_action_that_only_the_margin_of_the_search_asks_for_is_pruned(monkeypatch):
+    """The first cut gives 96%, and both 99%. The search aims at 97%."""
+    monkeypatch.setattr(confirmation, "SEARCHING_ERRORS", 16.0)
+    jobs = {
+        name: {
+            "runtime": {"dist": "lognorm", "s": 0.3, "scale": 1000 / lognorm.ppf(chance, 0.3)},
+            "levers": [{"cut": 0.5, "cost": 1}],
+        }
+        for name, chance in (("often", 0.8), ("seldom", 0.96))
+    }
+    (only,) = if_what({"jobs": jobs}, finish_by="+1000s").actions
+    assert only.name == "often"
+
+
+def test_where_the_search_fails_it_does_not_buy_every_action(monkeypatch):
+    batch = estates.uncertain(90, seed=1)
+    usual = if_what(batch, shorten="25%", nights=2000).cost
+    monkeypatch.setattr(LocalSearch, "cheapest", lambda _: None)
+    assert if_what(batch, shorten="25%", nights=2000).cost <= 1.2 * usual
+
+
+def test_the_plan_of_the_example_is_cheap_and_needs_each_action(tmp_path):
+    """Free restarts come first and are not enough. Adding actions greedily pays over 90,000."""
+    bank, prices, history, _ = example(tmp_path)
+    answer = if_what([bank, prices], history=history, meet_slas=True)
+    assert answer.cost <= 85_000
+    assert max(action.chance_without for action in answer.actions) < 0.9506
 
 
 def test_what_a_plan_at_95_percent_costs():

@@ -6,7 +6,7 @@ the local search read only those, so none of them knows the kinds of lever.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import total_ordering
@@ -151,6 +151,8 @@ class Found(NamedTuple):
     bound: float
     attempt: Plan = NOTHING
     """Without a `plan`, where the search stood when the time ran out."""
+    chances_without: Mapping[Action, float] = {}
+    """For the actions that were tried and found to be needed, the chance that showed it."""
 
     @property
     def cost(self) -> float:

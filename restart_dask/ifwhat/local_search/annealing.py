@@ -12,20 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.ifwhat.local_search.late_paths import LatePaths
-from restart_dask.model.compiled import lean, step, wide
+from restart_dask.model.compiled import index, lean, step, wide
 from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 MOVES_AN_ACTION = 300
-"""For each action of the plan. Five times as many make plans no cheaper."""
+"""For each action of the plan. A third as many make plans 1% dearer, and more gain nothing."""
 MOST_VISITS = 30_000_000
 """Entries that one run may visit: a tenth of a second, since nothing can interrupt it."""
 PRICE_RANGE = 20.0
 """In one run, the price of a late night can move by so many powers of e."""
 GREEDY_DISCOUNT = 10.0
 """Where actions are only added, the price starts so low that the best bargains come first."""
-COOLING = 4.0
-"""How many times colder a run ends than it begins."""
+TOURNAMENT = 10
+"""A new action is the one of so many on a path that saves most for its price. That does
+as much for a plan as five times the moves."""
 SWAPS, DROPS = 0.5, 0.2
 """Shares of the moves. The rest add an action."""
 
@@ -34,226 +35,214 @@ _STRIDE = 1_000_003
 _NONE = wide(-1)
 """No action. A plain -1 would be compiled for as a type of its own."""
 
+_PATH = np.dtype([("short", "f8"), ("event", "u4"), ("row", "u4")])
+"""By how much a path is late. An *event* is a row of a `Score` on one night."""
+_ROW = np.dtype([("excess", "i8"), ("allowed", "i8"), ("depth", "f8"), ("price", "f8")])
+"""Its late events beyond those allowed, and the lateness of all of its paths."""
 
-class Covering(NamedTuple):
-    """An *event* is one row of a `Score` on one night. It is late if any of its paths is."""
 
+class PriceList(NamedTuple):
+    """The actions on offer. A plan takes at most one of each group."""
+
+    cost: Floats
+    group: Indices
+
+
+class _Walk(NamedTuple):
     paths_of: Edges
     """For each action."""
     saving: Floats
     """For each entry of `paths_of`."""
-    actions_of: Edges
-    """For each path."""
-    need: Floats
-    event: Indices
-    row: Indices
-    """Of each path."""
-    allowed: NDArray[np.int64]
-    """Late events, for each row."""
-    cost: Floats
-    group: Indices
-    unit: float
-    """Seconds of lateness that weigh as much as one more late event."""
+    paths: NDArray[np.void]
+    late_paths: NDArray[np.int64]
+    """For each event, which is late if any of its paths is."""
+    rows: NDArray[np.void]
     cap: float
     """Seconds beyond which a path counts as no later, as its night will be excused."""
 
-    @classmethod
-    def of(
-        cls,
-        paths: LatePaths,
-        row: NDArray[np.int64],
-        allowed: NDArray[np.int64],
-        cost: Floats,
-        group: Indices,
-        late_by: float,
-    ) -> "Covering":
-        """`late_by` is how far the present plan is from its goal."""
-        by_path, by_action = paths.savings, paths.savings.tocsc()
-        unit = float(np.median(np.abs(by_path.data[:1000]))) if by_path.nnz else 1.0
-        return cls(
-            Edges(by_action.indptr.astype(np.int32), by_action.indices.astype(np.int32)),
-            by_action.data,
-            Edges(by_path.indptr.astype(np.int32), by_path.indices.astype(np.int32)),
-            paths.need - ON_TIME_WITHIN,
-            (paths.night * len(allowed) + row).astype(np.int32),
-            row.astype(np.int32),
-            allowed,
-            # A free action is not taken for nothing.
-            np.where(cost > 0, cost, 1e-6 * cost[cost > 0].min(initial=1)),
-            group,
-            unit,
-            2 * max(late_by, 0) + 10 * unit,
+
+def annealed(
+    paths: LatePaths,
+    allowed: NDArray[np.int64],
+    prices: PriceList,
+    taken: Flags,
+    *,
+    late_by: float,
+    temperature: float,
+    seed: int,
+) -> Flags:
+    """The cheapest plan met on a walk from `taken` that is late on no more nights than `allowed`.
+
+    Without one, it is where the walk ends. `late_by` is how far `taken` is from that goal.
+    `temperature` is a share of the mean cost of its actions. At 0, actions are only added.
+    """
+    by_path, by_action = paths.savings, paths.savings.tocsc()
+    if not by_path.nnz:
+        return taken
+    # A free action is not taken for nothing.
+    cheapest = float(min(prices.cost[prices.cost > 0], default=1))
+    cost, paid = prices.cost.clip(1e-6 * cheapest), prices.cost[taken & (prices.cost > 0)]
+    scale = float(paid.mean()) if len(paid) else cheapest
+    # So many seconds of lateness weigh as much as one more late event.
+    unit = float(np.median(np.abs(by_path.data[:1000])))
+    cap = 2 * max(late_by, 0) + 10 * unit
+    paths_of, actions_of = (
+        Edges(it.indptr.astype(np.int32), it.indices.astype(np.int32))
+        for it in (by_action, by_path)
+    )
+
+    merits = by_path.data / cost.clip(cheapest)[by_path.indices]
+
+    def walked(taken: Flags, draws: Floats, heat: float, price: Floats | float) -> Flags:
+        state = _Walk(paths_of, by_action.data, *_lateness(paths, taken, allowed, cap), cap)
+        state.rows["price"] = price
+        choice = np.full((2, prices.group.max() + 1), -1)
+        choice[:, prices.group[taken]] = np.flatnonzero(taken)
+        _anneal(
+            state, actions_of, merits, np.append(cost, 0), prices.group, choice, draws, heat, unit
         )
+        return np.isin(np.arange(len(cost)), choice[1], kind="table")
+
+    draws = np.random.default_rng(seed).random(
+        (_moves(np.diff(paths_of.first), len(paid)), 4 + TOURNAMENT)
+    )
+    price = scale * np.minimum((len(paid) + 1) / (allowed + 1), 1)
+    if not temperature:
+        draws[:, 0] = 1
+        return walked(taken, draws, 0.0, price / GREEDY_DISCOUNT / (1 + cap / unit))
+    taken = walked(taken, draws, scale * temperature, price)
+    # Heat leaves cheap actions lying about, so each is dropped if that costs no night.
+    drops = np.full((taken.sum(), 4), SWAPS)
+    drops[:, 2] = (prices.group[taken] + 0.5) / (prices.group.max() + 1)
+    return walked(taken, drops, 1e-300, 1e100)
 
 
-class AnnealingRun(NamedTuple):
-    taken: Flags
-    temperature: float
-    """As a share of the mean cost of the actions `taken`. At 0, actions are only added."""
-    seed: int
-
-
-class _Walk(NamedTuple):
-    choice: NDArray[np.int64]
-    """For each group, its action or -1."""
-    best: NDArray[np.int64]
-    short: Floats
-    """By how much each path is late."""
-    late_paths: Indices
-    """For each event."""
-    misses: NDArray[np.int64]
-    depth: Floats
-    """For each row, the lateness of all of its paths."""
-    price: Floats
-
-
-def annealed(covering: Covering, run: AnnealingRun) -> tuple[float, Flags]:
-    """The cheapest plan met on the way, and its cost; else the last plan, and infinity."""
-    cost, rows, taken = covering.cost, len(covering.allowed), np.flatnonzero(run.taken)
-    short = covering.need.copy()
-    late = short > 0
-    late_paths = np.bincount(covering.event[late], minlength=covering.event.max(initial=0) + 1)
-    misses = np.bincount(np.flatnonzero(late_paths) % rows, minlength=rows)
-    depth = np.bincount(covering.row, short.clip(0, covering.cap), rows).astype(np.float64)
-    choice = np.full(covering.group.max() + 1, -1)
-    start = choice.copy()
-    start[covering.group[taken]] = taken
-
-    paid = taken[cost[taken] > 1e-3 * cost[taken].max(initial=0)]
-    scale = float(cost[paid].mean() if len(paid) else cost.min())
-    price = scale * np.minimum((len(paid) + 1) / (covering.allowed + 1), 1)
-    price /= 1 if run.temperature else GREEDY_DISCOUNT * (1 + covering.cap / covering.unit)
-    useful = int(np.count_nonzero(np.diff(covering.paths_of.first)))
-    moves = max(min(MOVES_AN_ACTION, 10 * useful) * (len(paid) + 3), 4 * useful)
+def _moves(sizes: Indices, paid: int) -> int:
+    """From how many paths each action lies on, and how many actions are paid for."""
+    useful = int(np.count_nonzero(sizes))
+    moves = max(min(MOVES_AN_ACTION, 10 * useful) * (paid + 3), 4 * useful)
     # A move visits the paths of two actions twice, and busy actions are the likelier to be picked.
-    sizes = np.diff(covering.paths_of.first).astype(np.float64)
-    moves = min(moves, max(int(MOST_VISITS * sizes.sum() / (4 * sizes @ sizes + 1)), 300))
-    state = _Walk(choice, start, short, late_paths.astype(np.int32), misses, depth, price)
-    draws = np.random.default_rng(run.seed).random((moves if useful else 0, 5))
-    least = _walk(covering, state, draws, scale * run.temperature)
-    return least, np.isin(np.arange(len(cost)), state.choice, kind="table")
+    visits = 4 * np.average(sizes, weights=sizes)
+    return min(moves, max(int(MOST_VISITS / visits), MOVES_AN_ACTION))
+
+
+def _lateness(
+    paths: LatePaths, taken: Flags, allowed: NDArray[np.int64], cap: float
+) -> tuple[NDArray[np.void], NDArray[np.int64], NDArray[np.void]]:
+    """The `paths`, `late_paths` and `rows` of a walk that starts from the actions `taken`."""
+    table, rows = np.zeros(len(paths.need), _PATH), np.zeros(len(allowed), _ROW)
+    table["short"] = short = paths.need - ON_TIME_WITHIN - paths.savings @ taken
+    table["row"] = row = paths.target * (len(rows) > 1)
+    table["event"] = event = paths.night * len(rows) + row
+    late_paths = np.bincount(event[short > 0], minlength=event.max() + 1)
+    misses = np.bincount(np.flatnonzero(late_paths) % len(rows), minlength=len(rows))
+    rows["excess"], rows["allowed"] = misses - allowed, allowed
+    rows["depth"] = np.bincount(row, short.clip(0, cap), len(rows))
+    return table, late_paths, rows
 
 
 @lean
-def _walk(covering: Covering, state: _Walk, draws: Floats, temperature: float) -> float:
-    """Start from `state.best`, and leave the result in `state.choice`."""
-    choice, group_of, growth = (
-        state.choice,
-        covering.group,
-        math.exp(PRICE_RANGE / (len(draws) + 1)),
-    )
-    cost, least = _restore(covering, state), np.inf
+def _anneal(
+    state: _Walk,
+    actions_of: Edges,
+    merits: Floats,
+    cost: Floats,
+    group_of: Indices,
+    choice: NDArray[np.int64],
+    draws: Floats,
+    heat: float,
+    unit: float,
+) -> None:
+    """``choice[0]`` has each group's action, or -1 at no cost. The result is ``choice[1]``."""
+    rows, growth = state.rows, math.exp(PRICE_RANGE / (len(draws) + 1))
+    spent, least = 0.0, np.inf
     for move in range(len(draws) + 1):
-        for row in range(len(state.price)):
-            state.price[row] *= growth if state.misses[row] > covering.allowed[row] else 1 / growth
-        penalty = _penalty(covering, state)
-        if penalty == 0 and cost < least * (1 - 1e-12):
-            least = cost
-            for group in range(len(choice)):
-                state.best[group] = choice[group]
-        if move == len(draws) or (temperature == 0 and penalty == 0):
+        for row in range(len(rows)):
+            rows[row]["price"] *= growth if rows[row]["excess"] > 0 else 1 / growth
+        penalty = _penalty(rows, unit)
+        is_best = penalty == 0 and spent < least - 1e-9 * heat
+        if is_best or (move == len(draws) and least == np.inf):
+            least = spent
+            for group in range(choice.shape[1]):
+                choice[1, group] = choice[0, group]
+        if move == len(draws) or (heat == 0 and penalty == 0):
             break
-        kind, luck = draws[move, 0] if temperature else 1.0, -math.log(1 - draws[move, 1])
-        out, new = _proposal(covering, state, kind, draws[move, 2:], penalty > 0)
-        old = choice[group_of[new]] if new >= 0 else _NONE
-        out = _NONE if out == old else out
-        extra = _cost(covering, new) - _cost(covering, old) - _cost(covering, out)
-        most = luck * temperature / COOLING ** (move / len(draws)) + penalty - extra
-        if most < 0 or (new == old and out < 0) or (temperature == 0 and extra < 0):
-            continue
-        _exchange(covering, state, old, new)
-        _exchange(covering, state, out, _NONE)
-        if _penalty(covering, state) < most:
-            cost += extra
+        kind, out, path = draws[move, 0], _NONE, _NONE
+        if kind >= SWAPS + DROPS:
+            path = _late_path(state.paths, rows, draws[move, 2], penalty > 0)
         else:
-            _exchange(covering, state, _NONE, out)
-            _exchange(covering, state, new, old)
-    if least < np.inf:
-        least = _restore(covering, state)
-        for group in range(len(choice) if temperature else 0):
-            out = choice[group]
-            _exchange(covering, state, out, _NONE)
-            if _penalty(covering, state) > 0:
-                _exchange(covering, state, _NONE, out)
-            else:
-                least -= _cost(covering, out)
-    return least
+            first = wide(draws[move, 2] * choice.shape[1])
+            for offset in range(choice.shape[1]):
+                out = choice[0, (first + offset * _STRIDE) % choice.shape[1]]
+                if out >= 0:
+                    break
+            entry = _any_of(state.paths_of, out if kind < SWAPS else _NONE, draws[move, 3])
+            path = wide(state.paths_of.nodes[entry]) if entry >= 0 else _NONE
+        new, merit = _NONE, -np.inf
+        for draw in range(4, draws.shape[1] if path >= 0 else 0):
+            entry = _any_of(actions_of, path, draws[move, draw])
+            if entry >= 0 and merits[entry] > merit:
+                new, merit = wide(actions_of.nodes[entry]), merits[entry]
+        old = choice[0, group_of[new]] if new >= 0 else _NONE
+        out = _NONE if out == old else out
+        extra = cost[new] - cost[old] - cost[out]
+        luck = -math.log(1 - draws[move, 1]) * heat
+        most = luck + penalty - extra
+        if most < 0 or (new == old and out < 0) or (heat == 0 and extra < 0):
+            continue
+        _exchange(state, old, out, new, 1.0)
+        if _penalty(rows, unit) >= most:
+            _exchange(state, old, out, new, -1.0)
+            continue
+        spent += extra
+        if out >= 0:
+            choice[0, group_of[out]] = _NONE
+        if new >= 0:
+            choice[0, group_of[new]] = new
 
 
 @step
-def _proposal(
-    covering: Covering, state: _Walk, kind: float, draws: Floats, is_late: bool
-) -> tuple[int, int]:
-    """An action to drop and one to take. Either may be -1."""
-    out, path, groups, paths = _NONE, _NONE, len(state.choice), len(state.short)
-    if kind < SWAPS + DROPS:
-        first = int(draws[0] * groups)
-        for offset in range(groups):
-            out = state.choice[(first + offset * _STRIDE) % groups]
-            if out >= 0:
-                break
-        if out >= 0 and kind < SWAPS:
-            path = _any_of(covering.paths_of, out, draws[1])
-    else:
-        first = int(draws[0] * paths)
-        for offset in range(paths):
-            path = (first + offset) % paths
-            row = covering.row[path]
-            failing = state.misses[row] > covering.allowed[row]
-            if not is_late or (failing and state.short[path] > 0):
-                break
-    return out, _any_of(covering.actions_of, path, draws[2]) if path >= 0 else _NONE
+def _late_path(paths: NDArray[np.void], rows: NDArray[np.void], draw: float, late: bool) -> int:
+    """A random path; if the plan is `late`, one that has a part in that."""
+    path = wide(draw * len(paths))
+    for _ in range(len(paths) if late else 0):
+        if paths[path]["short"] > 0 and rows[paths[path]["row"]]["excess"] > 0:
+            break
+        path = (path + 1) % len(paths)
+    return path
 
 
 @step
 def _any_of(edges: Edges, owner: int, draw: float) -> int:
-    count = edges.first[owner + 1] - edges.first[owner]
-    return wide(edges.nodes[edges.first[owner] + int(draw * count)]) if count else _NONE
+    """The place of a random one of its edges, or -1."""
+    count = edges.first[owner + 1] - edges.first[owner] if owner >= 0 else 0
+    return wide(edges.first[owner] + wide(draw * count)) if count else _NONE
 
 
 @step
-def _cost(covering: Covering, action: int) -> float:
-    return float(covering.cost[action]) if action >= 0 else 0.0
-
-
-@step
-def _penalty(covering: Covering, state: _Walk) -> float:
+def _penalty(rows: NDArray[np.void], unit: float) -> float:
     """The depth of lateness shows the way where no single action would put a night on time."""
     total = 0.0
-    for row in range(len(state.price)):
-        excess = state.misses[row] - covering.allowed[row]
-        if excess > 0:
-            depth = max(state.depth[row], 0.0) / (covering.unit * state.misses[row])
-            total += state.price[row] * excess * (1 + depth)
+    for at in range(len(rows)):
+        row = rows[at]
+        if row["excess"] > 0:
+            depth = max(row["depth"], 0.0) / (unit * (row["excess"] + row["allowed"]))
+            total += row["price"] * row["excess"] * (1 + depth)
     return total
 
 
 @step
-def _restore(covering: Covering, state: _Walk) -> float:
-    """Go to `state.best`, and return its cost."""
-    cost = 0.0
-    for group in range(len(state.choice)):
-        if state.choice[group] != state.best[group]:
-            _exchange(covering, state, state.choice[group], state.best[group])
-        cost += _cost(covering, state.best[group])
-    return cost
-
-
-@step
-def _exchange(covering: Covering, state: _Walk, old: int, new: int) -> None:
-    """Give up one action and take another of its group. Either may be -1."""
-    (first, paths), cap = covering.paths_of, covering.cap
-    for action, sign in ((old, 1.0), (new, -1.0)):
-        if action < 0:
-            continue
-        state.choice[covering.group[action]] = action if sign < 0 else -1
-        for entry in range(first[action], first[action + 1]):
-            path = paths[entry]
-            before = state.short[path]
-            state.short[path] = after = before + sign * covering.saving[entry]
+def _exchange(state: _Walk, old: int, out: int, new: int, sign: float) -> None:
+    """Give up two actions and take a new one, any of which may be -1. A `sign` of -1 undoes it."""
+    (first, places), savings, paths, late_paths, rows, cap = state
+    for turn in range(3):
+        action, weight = (old if turn == 0 else out, sign) if turn < 2 else (new, -sign)
+        for entry in range(index(first[action]), index(first[action + 1] if action >= 0 else 0)):
+            path = paths[index(places[entry])]
+            before, row = path["short"], rows[path["row"]]
+            path["short"] = after = before + weight * savings[entry]
             # No branch here, as none could be predicted.
-            row, event = covering.row[path], covering.event[path]
-            state.depth[row] += min(max(after, 0.0), cap) - min(max(before, 0.0), cap)
-            others = state.late_paths[event] - (before > 0)
-            state.late_paths[event] = others + (after > 0)
-            state.misses[row] += (others == 0) * ((after > 0) - (before > 0))
+            row["depth"] += min(max(after, 0.0), cap) - min(max(before, 0.0), cap)
+            others = late_paths[path["event"]] - (before > 0)
+            late_paths[path["event"]] = others + (after > 0)
+            row["excess"] += (others == 0) * ((after > 0) - (before > 0))

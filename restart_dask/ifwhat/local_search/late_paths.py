@@ -84,14 +84,15 @@ class Savings(NamedTuple):
         for place, action in enumerate(scenarios.actions):
             for change in scenarios.within(it for it in action.changes if it.given is None):
                 drops, element = change.edge >= 0, _ASPECTS[change.aspect] * rows
-                element += scenarios.edge_row[change.edge] if drops else scenarios.row[change.node]
+                edge = scenarios.edges.searchsorted(change.edge) if drops else -1
+                element += edge if drops else scenarios.row[change.node]
                 variant = scenarios.variants.get(change.variant, -1) if change.variant else -1
                 share = 1 - change.factor * (variant < 0)
                 entries.append(
                     (element, place, share, change.seconds + drops * UNFINISHED, variant)
                 )
         element, actions, shares, seconds, variants = np.reshape(sorted(entries), (-1, 5)).T.copy()
-        elements = _DEPENDENCY * rows + len(scenarios.part.graph.predecessors.nodes)
+        elements = _DEPENDENCY * rows + len(scenarios.edges)
         first = np.searchsorted(element, np.arange(elements + 1))
         return cls(
             first.astype(np.int32),
@@ -121,7 +122,7 @@ def traced(scenarios: ScenarioSet, block: NightBlock, asked: Tracing) -> tuple[F
     parts += [
         tracer.of_span(at, targets[at], it) for at, it in late if targets[at].kind != "end_by"
     ]
-    return schedule.late, parts[0] if len(parts) == 1 else LatePaths.joined(parts)
+    return block.padded(schedule.late), parts[0] if len(parts) == 1 else LatePaths.joined(parts)
 
 
 class _Tables(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 
 from restart_dask.ifwhat.evaluate import Evaluator
 from restart_dask.ifwhat.levers.actions import Action, Plan, cost_of
-from restart_dask.ifwhat.local_search.annealing import COOLING, DROPS, SWAPS
+from restart_dask.ifwhat.local_search.annealing import DROPS, SWAPS
 from restart_dask.ifwhat.local_search.late_paths import Savings, Tracing, traced
 from restart_dask.parallel.executor import Executor
 from restart_dask.schedule.slas import ON_TIME_WITHIN
@@ -22,6 +22,8 @@ MOST_WORK = 60_000_000
 """Nodes times moves in a run: a second or two."""
 TEMPERATURE = 1.0
 """At the start, as a share of the mean cost of the plan's actions."""
+COOLING = 16.0
+"""How many times colder a run ends than it begins."""
 GROWTH = 1.01
 """Of the price of lateness, in each move for which the plan is late. Otherwise it falls as fast."""
 ON_THE_PATH = 0.5
@@ -58,7 +60,7 @@ def _annealed(shared: tuple[Evaluator, Plan], seed: int) -> Plan:
             pool = helpful if random.random() < ON_THE_PATH else scenarios.actions
             new = min(random.choices(pool, k=TOURNAMENT), key=lambda it: it.cost)
             trial = frozenset(it for it in trial if it.group != new.group) | {new}
-        luck = -math.log(1 - random.random()) * scale * TEMPERATURE / COOLING ** (2 * move / moves)
+        luck = -math.log(1 - random.random()) * scale * TEMPERATURE / COOLING ** (move / moves)
         most = luck + price * late + cost_of(plan) - cost_of(trial)
         if most < 0 or trial == plan:
             continue

@@ -1,7 +1,7 @@
 """Row generation: simulate a plan, add its late paths as constraints, anneal, and repeat.
 
-It begins on a few of the nights and goes on to more. Blocks of nights and annealing runs are Dask
-tasks, and effort is counted in rounds and moves, so the answer is the same wherever it is computed.
+It begins on a few of the nights and goes on to more. Blocks of nights are Dask tasks, and effort
+is counted in rounds and moves, so the answer is the same wherever it is computed.
 """
 
 from dataclasses import replace
@@ -11,13 +11,12 @@ import numpy as np
 from restart_dask.ifwhat.evaluate import Evaluator
 from restart_dask.ifwhat.levers.actions import (
     NOTHING,
-    Aspect,
     Plan,
     cost_of,
     group_numbers,
     strongest,
 )
-from restart_dask.ifwhat.local_search.annealing import AnnealingRun, Covering, annealed
+from restart_dask.ifwhat.local_search.annealing import PriceList, annealed
 from restart_dask.ifwhat.local_search.late_paths import LatePaths, Savings, Tracing, traced
 from restart_dask.ifwhat.targets import Score, standard_error
 from restart_dask.ifwhat.time_limit import TimeLimit
@@ -32,10 +31,6 @@ ROUNDS = 6
 ROUNDS_ON_ONE_NIGHT = 60
 SLOW_WORK = 40_000_000
 """Nodes times nights from which a stage has half as many rounds, and repairs are bolder."""
-RUNS = 2
-"""Independent annealing runs in a round, of which the best is taken."""
-MOST_RETRIALS = 4
-"""Actions on queues that a plan is searched again without."""
 HURRIED_ERRORS = 2.0
 """Standard errors by which to aim higher once the time is up, as one short confirmation must do."""
 
@@ -47,10 +42,10 @@ class LocalSearch:
         """Once the evaluator's limit expires, plans are only repaired, until `finishing` does."""
         self.limit, self.evaluator = evaluator.limit, replace(evaluator, limit=finishing)
         self.actions, self.savings = evaluator.scenarios.actions, Savings.of(evaluator.scenarios)
-        self.cost = np.array([action.cost for action in self.actions])
-        self.group = group_numbers(self.actions)
+        costs = np.array([action.cost for action in self.actions])
+        self.prices = PriceList(costs, group_numbers(self.actions))
         self.first_risk = float(np.max(evaluator.risk))
-        self.paths: list[LatePaths] = []
+        self.paths: LatePaths
         self.simulations, self.latest, self.least_risk = 0, NOTHING, np.ones(1)
 
     def cheapest(self, start: Plan = NOTHING) -> Plan | None:
@@ -71,7 +66,7 @@ class LocalSearch:
                 if self.limit.expired:
                     self._aim_at(self.evaluator.risk - HURRIED_ERRORS * self._error, leeway=0.5)
                     return self.improved(plan) or best
-        return best and self._without_needless_queue_actions(best)
+        return best
 
     def stricter(self, plan: Plan, shortfall: Floats) -> Plan | None:
         """A plan whose chance in each row should beat this one's by more than its `shortfall`."""
@@ -86,6 +81,15 @@ class LocalSearch:
         if self._is_slow and with_whole_shifts == plan:
             return self._repaired(plan, score)
         return self.improved(with_whole_shifts)
+
+    def from_above(self) -> Plan | None:
+        """Where adding actions finds no plan: take all, and drop what the targets can spare.
+
+        If even all of them miss the aim, it is a plan that does as well as they do.
+        """
+        plan = strongest(self.actions)
+        self._aim_at(np.maximum(self.evaluator.risk, 1 - self.evaluator.score(plan).row_chances))
+        return self.improved(plan)
 
     @property
     def _is_slow(self) -> bool:
@@ -110,20 +114,6 @@ class LocalSearch:
             self.least_risk = 1 - self.evaluator.optimistic_bound(self.actions).row_chances
             risk = np.maximum(risk, self.least_risk + leeway * self._error)
         self.evaluator = replace(self.evaluator, risk=np.maximum(risk, 0.0))
-
-    def _without_needless_queue_actions(self, best: Plan) -> Plan:
-        """Paths only guess at what a change to a queue saves, so the search is tried without it."""
-        guessed = [action for action in best if action.changes[0].aspect is Aspect.QUEUE]
-        for action in sorted(guessed, key=lambda it: (-it.cost, it.key))[:MOST_RETRIALS]:
-            if action in best and not self.limit.expired:
-                usual = self.cost
-                self.cost = np.where(self._taken(frozenset({action})), 10 * usual.sum() + 1, usual)
-                other = self.improved(best - {action})
-                if other is None or _price(other) > _price(best):
-                    self.cost = usual
-                else:
-                    best = other
-        return best
 
     def improved(self, plan: Plan, temperature: float = STAGES[-1][1]) -> Plan | None:
         """A plan near this one that meets the targets, and is as cheap as can be found."""
@@ -171,27 +161,24 @@ class LocalSearch:
         score = self.evaluator.scored([late for late, _ in parts])
         firsts = np.cumsum([0, *(late.shape[1] for late, _ in parts)])
         new = [replace(it, night=it.night + at) for (_, it), at in zip(parts, firsts, strict=False)]
-        known = [each.corrected(taken, score) for each in self.paths]
-        self.paths, self.latest = [LatePaths.joined([*known, *new]).distinct()], plan
+        known = [self.paths.corrected(taken, score)] if self.simulations else []
+        self.paths, self.latest = LatePaths.joined([*known, *new]).distinct(), plan
         self.simulations += 1
         return score
 
     def _anneal(self, plan: Plan, score: Score, temperature: float, beyond: float = 0.0) -> Plan:
         """`beyond` is the share of its lateness by which a target is to be met early."""
-        if not self.actions:
-            return plan
-        (paths,) = self.paths
-        row = paths.target * (not score.joint)
-        paths = replace(paths, need=paths.need + beyond * score.row_late_by.clip(0)[row])
-        covering = Covering.of(paths, row, score.allowed, self.cost, self.group, score.worst)
-        runs = [
-            AnnealingRun(self._taken(plan), temperature, self.simulations * RUNS + it)
-            for it in range(RUNS)
-        ]
-        found = self.evaluator.executor.map(
-            annealed, covering, runs, name="anneal-plan", seconds_each=0.05
+        row = self.paths.target * (not score.joint)
+        paths = replace(self.paths, need=self.paths.need + beyond * score.row_late_by.clip(0)[row])
+        taken = annealed(
+            paths,
+            score.allowed,
+            self.prices,
+            self._taken(plan),
+            late_by=score.worst,
+            temperature=temperature,
+            seed=self.simulations,
         )
-        _, taken = min(found, key=lambda each: each[0])
         return self._plan(taken)
 
     def _plan(self, taken: Flags) -> Plan:

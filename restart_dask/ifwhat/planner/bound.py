@@ -11,10 +11,10 @@ import numpy as np
 
 from restart_dask.ifwhat.exact.relaxation import relaxed
 from restart_dask.ifwhat.exact.solve import cheapest
-from restart_dask.ifwhat.levers.actions import NOTHING, NodeChange
-from restart_dask.ifwhat.planner.confirmation import SAMPLING_ERRORS, Standard
+from restart_dask.ifwhat.levers.actions import NodeChange
+from restart_dask.ifwhat.planner.confirmation import Standard
 from restart_dask.ifwhat.scenarios import NightBlock, ScenarioSet
-from restart_dask.ifwhat.targets import Score, Targets, standard_error
+from restart_dask.ifwhat.targets import SAMPLING_ERRORS, Score, Targets, standard_error
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.parallel.executor import Executor
 from restart_dask.schedule.queues import UNFINISHED
@@ -23,12 +23,14 @@ NIGHTS = 128
 
 
 def cost_bound(standard: Standard, scenarios: ScenarioSet, _: None, executor: Executor) -> float:
-    """Only the latest nights of the least sure row are solved."""
+    """Only the latest nights of the least sure row are solved, and none that is free to mend."""
     if standard.searching.expired:
         return 0.0
+    scenarios, risk = replace(scenarios, screened=False), standard.risk
     block = scenarios.draw(range(NIGHTS))
-    risk = standard.risk + SAMPLING_ERRORS * standard_error(standard.risk, NIGHTS) + 1 / NIGHTS
-    score = Score(scenarios.schedule(block, NOTHING).late, risk, standard.joint)
+    risk += SAMPLING_ERRORS * standard_error(risk, NIGHTS) + 1 / NIGHTS
+    free = [action for action in scenarios.actions if not action.cost]
+    score = Score(scenarios.optimistic(block, free).late, risk, standard.joint)
     row = int(np.argmin(score.row_chances))
     excused = int(score.allowed[row])
     if score.missed[row].sum() <= excused:

@@ -21,14 +21,16 @@ from restart_dask.ifwhat.losses import Loss, losses
 from restart_dask.ifwhat.planner.base import GRACE, Figures, Planner
 from restart_dask.ifwhat.planner.bound import cost_bound
 from restart_dask.ifwhat.planner.components import Linked, independent
-from restart_dask.ifwhat.planner.confirmation import (
-    SAMPLING_ERRORS,
-    Standard,
-    Start,
-    confirmed_plan,
-)
+from restart_dask.ifwhat.planner.confirmation import Standard, Start, confirmed_plan
 from restart_dask.ifwhat.scenarios import ScenarioSet, upstream
-from restart_dask.ifwhat.targets import ForecastEnd, Score, Targets, ending_by, is_deadline
+from restart_dask.ifwhat.targets import (
+    SAMPLING_ERRORS,
+    ForecastEnd,
+    Score,
+    Targets,
+    ending_by,
+    is_deadline,
+)
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.job import SlaKind
@@ -50,6 +52,8 @@ MOST_CASES, WORK_IN_CASES = 2000, 200_000_000
 """Plans that are tried one by one to prove a budget too small, and nodes times nights in all."""
 SECONDS_A_POLICY = 0.005
 """About what the advice for one job takes. Nothing can interrupt it."""
+SCREENED_BELOW = 0.4
+"""The share of late nights up to which it pays to screen the others out."""
 BOUND_NIGHTS = 1024
 """On which `optimistic_bound` is worked out."""
 
@@ -85,13 +89,13 @@ class ChanceConstrainedPlanner(Planner):
     def cheapest(
         self, targets: Targets, budget: float = math.inf, *, thorough: bool = True
     ) -> Found:
-        found, components = self._planned(targets)
-        if not thorough or found.bound == math.inf or not found.cost:
+        found, components = self._planned(targets, thorough)
+        if affordable(found.cost, budget) or not (thorough and components):
             return found
-        paid = [it for it in components if not found.plan or cost_of(_share(found.plan, it))]
-        bounds = self._each(cost_bound, [(each, None) for each in paid], "bound-cost")
+        # The bound is far below the optimum, so it is of use only to rule a budget out.
+        bounds = self._each(cost_bound, [(each, None) for each in components], "bound-cost")
         found = found._replace(bound=min(found.cost, math.fsum(bounds)))
-        if affordable(found.cost, budget) or not affordable(found.bound, budget) or not components:
+        if not affordable(found.bound, budget):
             return found
         # A plan that is within sampling error of the goal cannot be ruled out.
         actions = tuple(action for each in components for action in each.actions)
@@ -128,13 +132,13 @@ class ChanceConstrainedPlanner(Planner):
 
     def optimistic_bound(self, targets: Targets) -> Score:
         scenarios = self._scenarios(targets, tuple(self.candidates.everything()))
-        evaluator = self._standard.unseen(scenarios, self.executor, BOUND_NIGHTS)
-        return evaluator.optimistic_bound(scenarios.actions)
+        evaluator = self._standard.unseen(scenarios, self.executor)
+        return replace(evaluator, nights=range(BOUND_NIGHTS)).optimistic_bound(scenarios.actions)
 
     def losses(self, plan: Plan, targets: Targets) -> dict[Action, Loss]:
         sets = [each for each in self._apart(targets, sorted(plan)) if each.actions]
-        nights, found = self.candidates.question.nights, {}
-        tasks = [(self._scenarios([targets[at] for at in own], it), nights) for own, it in sets]
+        tasks = [(self._scenarios([targets[at] for at in own], it), None) for own, it in sets]
+        found = {}
         for linked, own in zip(sets, self._each(_losses, tasks, "measure-plan"), strict=True):
             for action, loss in own.items():
                 found[action] = Loss(*np.zeros((2, 1 if self._joint else len(targets))))
@@ -142,34 +146,42 @@ class ChanceConstrainedPlanner(Planner):
                 found[action].late_by[rows], found[action].chance[rows] = loss
         return found
 
-    def _planned(self, targets: Targets) -> tuple[Found, list[ScenarioSet]]:
+    def _planned(self, targets: Targets, thorough: bool) -> tuple[Found, list[ScenarioSet]]:
         """The plan, and the components of the targets that were not safe without it."""
         plan, score = NOTHING, self.figures(NOTHING, targets).score
         unsure = planned = score.row_chances < self._standard.threshold(score.nights)
-        components: list[tuple[list[int], ScenarioSet]] = []
+        components: dict[ScenarioSet, list[int]] = {}
+        needed: dict[Action, float] = {}
         for revision in range(REVISIONS + 1):
             if not unsure.any():
-                return Found(plan, 0.0), [each for _, each in components]
+                return Found(plan, 0.0, NOTHING, needed), [*components]
             if revision == REVISIONS or self._standard.confirming.expired:
                 break
             components = self._components(targets, planned := planned | unsure)
             shortfall = np.where(score.failing, self.confidence - score.row_chances, 0.0)
+            # A revision would be pruned back to the very plan that fell short.
+            effort = revision, thorough and not revision, len(components) == 1
             tasks = [
-                (each, Start(_share(plan, each), shortfall[rows], revision, len(components) == 1))
-                for rows, each in components
+                (each, Start(_share(plan, each), shortfall[rows], *effort))
+                for each, rows in components.items()
                 if unsure[rows].any()
             ]
+            # The longest go first, so that the workers end together.
+            tasks.sort(key=lambda task: -task[0].work * task[1].shortfall.sum())
             results = self._each(confirmed_plan, tasks, "plan-component")
             if any(each.bound == math.inf for each in results):
                 return Found(None, math.inf), []
             plan = plan.difference(*(start.plan for _, start in tasks))
-            plan = plan.union(*(it.attempt if it.plan is None else it.plan for it in results))
+            needed = {action: needed[action] for action in plan & needed.keys()}
+            for each in results:
+                plan |= each.attempt if each.plan is None else each.plan
+                needed |= each.chances_without
             if any(each.plan is None for each in results):
                 break
             self.limit.report("confirming", cost_of(plan))
             score = self.figures(plan, targets).score
             unsure = score.failing
-        return Found(None, 0.0, plan), [each for _, each in components]
+        return Found(None, 0.0, plan), [*components]
 
     def _each(
         self, work: _Work[_Given, _Value], parts: Sequence[tuple[ScenarioSet, _Given]], name: str
@@ -178,33 +190,34 @@ class ChanceConstrainedPlanner(Planner):
         total = sum(scenarios.work for scenarios, _ in parts)
         is_task = [2 * scenarios.work <= total for scenarios, _ in parts]
         shared = work, self._standard, self._scenarios([], ())
-        items = [(it.targets, it.actions, given) for it, given in compress(parts, is_task)]
+        items = [
+            (it.targets, it.actions, it.screened, given) for it, given in compress(parts, is_task)
+        ]
         done = iter(self.executor.map(_as_a_task, shared, items, name=name, seconds_each=0.2))
         return [
             next(done) if task else work(self._standard, replace(scenarios), given, self.executor)
             for (scenarios, given), task in zip(parts, is_task, strict=True)
         ]
 
-    def _components(self, targets: Targets, rows: Flags) -> list[tuple[list[int], ScenarioSet]]:
+    def _components(self, targets: Targets, rows: Flags) -> dict[ScenarioSet, list[int]]:
         """Those that hold some rows of the score, each with all of its own rows."""
         # With queues or alarms, an action can harm a target that it was not meant for.
         whole = self._joint or self.problem.queues or not all(map(is_deadline, targets))
         places = list(range(len(targets))) if whole else np.flatnonzero(rows).tolist()
-        wanted = [targets[at] for at in places]
-        matters = upstream(self.problem.graph, wanted) | self.problem.queues
-        actions = self.candidates.of(np.flatnonzero(matters).tolist())
-        return [
-            (
-                self._rows([places[at] for at in own]),
-                self._scenarios([wanted[at] for at in own], its),
-            )
-            for own, its in self._apart(wanted, actions)
-        ]
+        wanted, components = [targets[at] for at in places], {}
+        actions = self.candidates.of(np.flatnonzero(upstream(self.problem, wanted)).tolist())
+        for own, its in self._apart(wanted, actions):
+            scenarios = self._scenarios([wanted[at] for at in own], its)
+            late = self.figures(NOTHING, scenarios.targets).score.missed.any(axis=0).mean()
+            screened = bool(late < SCREENED_BELOW) and all(map(is_deadline, scenarios.targets))
+            own_rows = self._rows([places[at] for at in own])
+            components[replace(scenarios, screened=screened)] = own_rows
+        return components
 
     def _apart(self, targets: Targets, actions: list[Action]) -> list[Linked]:
-        if self._joint or self.problem.queues or len(targets) < 2:
+        if self._joint or len(targets) < 2:
             return [Linked(list(range(len(targets))), tuple(actions))]
-        return independent(self.problem.graph, targets, actions)
+        return independent(self.problem, targets, actions)
 
     def _rows(self, places: list[int]) -> list[int]:
         return [0] if self._joint else places
@@ -237,9 +250,8 @@ class ChanceConstrainedPlanner(Planner):
     @cached_property
     def _standard(self) -> Standard:
         confirming = self.limit.leaving(self._reserve / RESERVE, GRACE / 2)
-        return Standard(
-            1 - self.confidence, self._joint, self.searching, confirming, self.reporting
-        )
+        limits = self.searching, confirming, self.reporting
+        return Standard(1 - self.confidence, self._joint, self.candidates.question.nights, *limits)
 
 
 def _share(plan: Plan, scenarios: ScenarioSet) -> Plan:
@@ -250,16 +262,17 @@ def _share(plan: Plan, scenarios: ScenarioSet) -> Plan:
 
 def _as_a_task(
     shared: tuple[_Work[_Given, _Value], Standard, ScenarioSet],
-    item: tuple[tuple[SlaConstraint, ...], tuple[Action, ...], _Given],
+    item: tuple[tuple[SlaConstraint, ...], tuple[Action, ...], bool, _Given],
 ) -> _Value:
-    (work, standard, scenarios), (targets, actions, given) = shared, item
-    return work(standard, replace(scenarios, targets=targets, actions=actions), given, Executor())
+    (work, standard, scenarios), (targets, actions, screened, given) = shared, item
+    own = replace(scenarios, targets=targets, actions=actions, screened=screened)
+    return work(standard, own, given, Executor())
 
 
 def _losses(
-    standard: Standard, scenarios: ScenarioSet, nights: int, executor: Executor
+    standard: Standard, scenarios: ScenarioSet, _: None, executor: Executor
 ) -> dict[Action, Loss]:
     if standard.reporting.expired:
         return {}
-    evaluator = standard.unseen(scenarios, executor, nights)
+    evaluator = standard.unseen(scenarios, executor)
     return losses(evaluator, frozenset(scenarios.actions), scenarios.actions)

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from restart_dask.ifwhat.levers.actions import Action, group_numbers
 from restart_dask.ifwhat.scenarios import upstream
 from restart_dask.ifwhat.targets import Targets
-from restart_dask.model.graph import Graph
+from restart_dask.schedule.problem import Problem
 
 
 class Linked(NamedTuple):
@@ -19,17 +17,18 @@ class Linked(NamedTuple):
     actions: tuple[Action, ...]
 
 
-def independent(graph: Graph, targets: Targets, actions: Sequence[Action]) -> list[Linked]:
-    """Each set of targets with the actions that bear on it. Queues are ignored."""
+def independent(problem: Problem, targets: Targets, actions: Sequence[Action]) -> list[Linked]:
+    """Each set of targets with the actions that bear on it."""
     pairs = [(each.node, at) for at, action in enumerate(actions) for each in action.changes]
     node, action = np.reshape(pairs, (-1, 2)).T.astype(np.int64)
     group = group_numbers(actions)
-    reached = [np.unique(group[action[upstream(graph, [target])[node]]]) for target in targets]
-    count = len(actions) + len(targets)
-    rows = np.repeat(np.arange(len(actions), count), [len(each) for each in reached])
-    links = sparse.coo_array((np.ones(len(rows)), (rows, np.concatenate(reached))), (count, count))
-    _, label = connected_components(links, directed=False)
-    of_action, of_target = label[group], label[len(actions) :]
+    of_target, of_group = np.arange(len(targets)), np.full(len(actions), -1)
+    for at, target in enumerate(targets):
+        reached = group[action[upstream(problem, [target])[node]]]
+        linked = np.setdiff1d(of_group[reached], -1)
+        of_target[np.isin(of_target, linked)] = at
+        of_group[np.isin(of_group, linked)] = of_group[reached] = at
+    of_action = of_group[group]
     return [
         Linked(
             np.flatnonzero(of_target == each).tolist(),

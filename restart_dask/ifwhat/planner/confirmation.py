@@ -2,19 +2,21 @@
 
 Each confirmation has nights of its own, so a plan that fails one gets no second chance at the
 same luck. It is then held to a stricter standard on the nights of the search.
+
+The search aims a little too high, so it may buy an action that the goal does not need. A plan is
+therefore pruned: an action stays only if the plan would fail its confirmation without it.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
 from typing import NamedTuple
 
 from restart_dask.ifwhat.evaluate import Evaluator
-from restart_dask.ifwhat.levers.actions import Found, Plan, strongest
+from restart_dask.ifwhat.levers.actions import Action, Found, Plan
 from restart_dask.ifwhat.local_search.search import LocalSearch
+from restart_dask.ifwhat.losses import losses
 from restart_dask.ifwhat.scenarios import ScenarioSet
-from restart_dask.ifwhat.targets import standard_error
+from restart_dask.ifwhat.targets import SAMPLING_ERRORS, standard_error
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.ifwhat.trimming import with_least_shifts
 from restart_dask.model.graph import Floats
@@ -26,8 +28,6 @@ CONFIRMING_ERRORS = 2.0
 """Standard errors by which a confirmation must clear that."""
 SEARCHING_ERRORS = 1.5
 """By which a search aims higher, as a plan does a little worse on nights it was not fitted to."""
-SAMPLING_ERRORS = 3.0
-"""Beyond which a difference is taken to be sure."""
 CONFIRMATIONS = 6
 
 FEWEST_MISSES, USUAL_MISSES, MOST_MISSES = 200, 500, 1500
@@ -37,6 +37,9 @@ SMALL_WORK, MOST_WORK = 6_000_000, 100_000_000
 MOST_NIGHTS = 200_000
 CONFIRMING_NIGHTS = 3
 """For each night of the search; half as many where that has its `MOST_WORK`."""
+MOST_PRUNED = 30
+"""Actions. In a larger plan most are worth less than the sampling error, and pruning would pick
+those that the confirmation's nights happen to favour."""
 
 _FIRST_NIGHT, _NIGHTS_APART = 2**28, 2**20
 """Far beyond the nights of any forecast, and more than a search or a confirmation takes."""
@@ -50,6 +53,7 @@ class Start(NamedTuple):
     """For each row, by how much its chance under that plan is known to be too low."""
     revision: int
     """How often the whole plan has been revised."""
+    prunes: bool
     is_whole: bool
     """Whether there is no other component, so that its costs are worth reporting."""
 
@@ -59,6 +63,7 @@ class Standard(NamedTuple):
 
     risk: float
     joint: bool
+    forecast_nights: int
     searching: TimeLimit
     confirming: TimeLimit
     reporting: TimeLimit
@@ -68,9 +73,10 @@ class Standard(NamedTuple):
         error = CONFIRMING_ERRORS * standard_error(self.risk, nights)
         return 1 - self.risk + max(error - TOLERANCE * self.risk, 0) - 1e-12
 
-    def unseen(self, scenarios: ScenarioSet, executor: Executor, nights: int) -> Evaluator:
-        """On the first nights of `forecast`, to which no plan is fitted."""
-        return Evaluator(scenarios, executor, self.reporting, range(nights), self.risk, self.joint)
+    def unseen(self, scenarios: ScenarioSet, executor: Executor) -> Evaluator:
+        """On the nights of `forecast`, to which no plan is fitted."""
+        nights = range(self.forecast_nights)
+        return Evaluator(scenarios, executor, self.reporting, nights, self.risk, self.joint)
 
     def evaluator(self, scenarios: ScenarioSet, executor: Executor, errors: float) -> Evaluator:
         """On the nights of the search, allowing so many standard errors more risk."""
@@ -87,38 +93,34 @@ def confirmed_plan(
     standard: Standard, scenarios: ScenarioSet, start: Start, executor: Executor
 ) -> Found:
     """The bound is infinite if no plan can meet the component's targets, and else 0."""
-    plan, shortfall, revision, is_whole = start
-    if not is_whole:
+    if not start.is_whole:
         standard = standard._replace(searching=standard.searching.silent())
     evaluator = standard.evaluator(scenarios, executor, -SEARCHING_ERRORS)
     if standard.confirming.expired:
-        return Found(None, 0.0, plan)
+        return Found(None, 0.0, start.plan)
     if _out_of_reach(standard, evaluator, max(len(evaluator.nights) // 16, 256)):
         return Found(None, math.inf)
+    plan, shortfall = start.plan, start.shortfall
     search = LocalSearch(evaluator, standard.confirming)
-    unseen = count(
-        _FIRST_NIGHT + _NIGHTS_APART * (1 + revision * (CONFIRMATIONS + 1)), _NIGHTS_APART
-    )
-    for _ in range(CONFIRMATIONS):
+    for number in range(CONFIRMATIONS):
         if (shortfall > 0).any():
-            found = (
-                search.stricter(plan, shortfall)
-                if plan or search.simulations
-                else search.cheapest()
-            )
-            if found is None:
+            is_first = not (plan or search.simulations)
+            found = search.cheapest() if is_first else search.stricter(plan, shortfall)
+            if found is None and not standard.confirming.expired:
+                found = search.from_above()
+            if found is None or (number and found == plan):
                 break
             plan = with_least_shifts(replace(search.evaluator, limit=standard.searching), found)
-        if not ((shortfall := _shortfall(standard, evaluator, plan, unseen)) > 0).any():
-            return Found(plan, 0.0)
-    if standard.confirming.expired:
-        return Found(None, 0.0, search.latest)
-    if _out_of_reach(standard, evaluator, len(evaluator.nights)):
+        confirmation = Confirmation(
+            standard, evaluator, plan, start.revision * CONFIRMATIONS + number
+        )
+        if (shortfall := confirmation.verdict(plan).shortfall).max() <= 0:
+            return confirmation.pruned(plan) if start.prunes else Found(plan, 0.0)
+    if not standard.confirming.expired and _out_of_reach(
+        standard, evaluator, len(evaluator.nights)
+    ):
         return Found(None, math.inf)
-    # The search's nights have no more to teach, but every action at once may still hold.
-    plan = strongest(scenarios.actions)
-    holds = not (_shortfall(standard, evaluator, plan, unseen) > 0).any()
-    return Found(plan if holds else None, 0.0, search.latest)
+    return Found(None, 0.0, search.latest)
 
 
 def _out_of_reach(standard: Standard, evaluator: Evaluator, nights: int) -> bool:
@@ -128,19 +130,60 @@ def _out_of_reach(standard: Standard, evaluator: Evaluator, nights: int) -> bool
     return not replace(score, risk=standard.risk + error).met
 
 
-def _shortfall(
-    standard: Standard, evaluator: Evaluator, plan: Plan, unseen: Iterator[int]
-) -> Floats:
-    """Confirm a plan on new nights. A few are enough where the outcome is clear."""
-    standard.confirming.report("confirming")
-    first, few = next(unseen), len(evaluator.nights) // 4
-    is_slow = evaluator.scenarios.work * len(evaluator.nights) >= MOST_WORK
-    nights = range(first, first + CONFIRMING_NIGHTS * len(evaluator.nights) // (1 + is_slow))
-    scenarios = replace(evaluator.scenarios, actions=tuple(sorted(plan)))
-    evaluator = replace(evaluator, scenarios=scenarios, limit=standard.confirming, reused=False)
-    score = replace(evaluator, nights=nights[:few]).score(plan)
-    if abs(1 - standard.risk - score.chance) < SAMPLING_ERRORS * standard_error(standard.risk, few):
-        score = evaluator.scored(
-            [score.late, replace(evaluator, nights=nights[few:]).score(plan).late]
+class Verdict(NamedTuple):
+    chances: Floats
+    """Of each row, on the nights that decided."""
+    shortfall: Floats
+    """By how much each is too low."""
+
+
+class Confirmation:
+    """Judges a plan, and plans with fewer of its actions, on nights of its own."""
+
+    def __init__(self, standard: Standard, search: Evaluator, plan: Plan, number: int) -> None:
+        standard.confirming.report("confirming")
+        scenarios, first = search.scenarios, _FIRST_NIGHT + (1 + number) * _NIGHTS_APART
+        nights = CONFIRMING_NIGHTS * len(search.nights)
+        self.is_quick = scenarios.work * nights < MOST_WORK
+        nights //= 2 if scenarios.work * len(search.nights) >= MOST_WORK else 1
+        exact = scenarios.screened and scenarios.monotone
+        scenarios = replace(scenarios, actions=tuple(sorted(plan)), screened=exact)
+        unseen = standard.unseen(scenarios, search.executor)
+        self.standard, self.forecast = (
+            standard,
+            replace(unseen, limit=standard.confirming, reused=exact),
         )
-    return standard.threshold(score.nights) - score.row_chances
+        self.own = replace(self.forecast, nights=range(first, first + nights))
+
+    def verdict(self, plan: Plan) -> Verdict:
+        """A plan must hold on the nights of `forecast` too. If quick, those are tried first."""
+        risk, own = self.standard.risk, self.own
+        if self.is_quick and not (score := self.forecast.score(plan)).met:
+            return Verdict(score.row_chances, (1 - risk - score.row_chances) * score.failing)
+        # A few nights are enough where the outcome is clear.
+        few = len(own.nights) // 12
+        score = replace(own, nights=own.nights[:few]).score(plan)
+        if abs(1 - risk - score.chance) < SAMPLING_ERRORS * standard_error(risk, few):
+            score = own.scored([score.late, replace(own, nights=own.nights[few:]).score(plan).late])
+        return Verdict(score.row_chances, self.standard.threshold(score.nights) - score.row_chances)
+
+    def pruned(self, plan: Plan) -> Found:
+        """Without each action, the dearest first, that a confirmed plan can do without."""
+        needed: dict[Action, float] = {}
+        suspects = self._suspects(plan) if self.is_quick and len(plan) <= MOST_PRUNED else []
+        for action in suspects:
+            if self.standard.searching.expired:
+                break
+            chances, shortfall = self.verdict(plan - {action})
+            if shortfall.max() > 0:
+                needed[action] = float(chances.min())
+            else:
+                plan -= {action}
+        return Found(plan, 0.0, chances_without=needed)
+
+    def _suspects(self, plan: Plan) -> list[Action]:
+        """Losses are measured on few nights, so half of one must suffice to clear an action."""
+        surplus = self.forecast.score(plan).row_chances - (1 - self.standard.risk)
+        lost = losses(self.forecast, plan, plan)
+        suspects = (it for it, loss in lost.items() if (surplus + loss.chance / 2 >= 0).all())
+        return sorted(suspects, key=lambda action: (-action.cost, action.key))
