@@ -333,7 +333,7 @@ def upstream(problem: Problem, targets: Iterable[SlaConstraint]) -> Flags:
     latest, holders = np.full(len(problem.graph), np.inf), needs.owners()
     hosts = problem.instances.hosts.values() if problem.queues else ()
     # An order by slack depends on the end of the whole batch.
-    if any(each.order == "critical" for host in hosts for each in (host, *host.levers)):
+    if any("critical" in (host.order, *(it.order for it in host.levers)) for host in hosts):
         latest[:] = 0
     for target in targets:
         latest[target.nodes] = 0

@@ -10,7 +10,7 @@ from restart_dask.model.notes import Note
 from restart_dask.model.sample import Sample
 from restart_dask.parallel.executor import Executor
 from restart_dask.restarting import dependence
-from restart_dask.restarting.answer import Advice
+from restart_dask.restarting.answer import MIXED_JOBS, Advice
 from restart_dask.restarting.deadlines import best_policy
 from restart_dask.restarting.distributions import Distribution
 from restart_dask.restarting.kaplan_meier import EventTable, StepDistribution
@@ -138,10 +138,7 @@ def check_independence(
     """Whether a try that outlasts `limit` is known to be slow again, and a sentence on why."""
     sample, retries, independent = measured.sample, measured.retries, measured.question.independent
     if not independent and dependence.mixes_jobs(sample, estimate, limit, seed):
-        return True, (
-            "The rows are of several jobs, and a slow job stays slow when restarted: "
-            "choose one with --job, or give --by."
-        )
+        return True, MIXED_JOBS
     if retries.refuted or retries.trusted:
         return retries.refuted, str(retries)
     if independent:

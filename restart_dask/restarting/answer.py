@@ -24,12 +24,21 @@ if TYPE_CHECKING:
 Verdict = Literal["restart", "no gain", "too little data", "dependent"]
 
 VOUCHED = RetryEvidence(vouched=True)
-NEXT_STEPS: dict[str, str] = {
+MIXED_JOBS = (
+    "The rows are of several jobs, and a slow job stays slow when restarted: "
+    "choose one with --job, or give --by."
+)
+_NEXT_STEPS = {
+    MIXED_JOBS: "Ask again for one job with --job, or for each with --by job.",
     "restart": "Give the limits to `exec`, or ask for them --for your scheduler.",
     "no gain": "Let tries run. To end sooner, ask `if-what` for a batch, or --hedge for calls.",
     "too little data": "Measure more tries, killed ones included, and ask again.",
     "dependent": "Find what slow tries share. If the order means nothing, give --independent.",
 }
+
+
+def next_step(verdict: str, why: str) -> str:
+    return _NEXT_STEPS.get(why) or _NEXT_STEPS[verdict]
 
 
 @dataclass(frozen=True)
@@ -114,7 +123,7 @@ class Advice(Result):
             )
         if self.verdict == "dependent" and self.retries.refuted:
             return "Find what slow runs share, such as a large input, and record it as `workload`."
-        return NEXT_STEPS[self.verdict]
+        return next_step(self.verdict, self.why)
 
     @cached_property
     def outcome(self) -> PolicyOutcome:

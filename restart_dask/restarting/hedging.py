@@ -16,7 +16,7 @@ from restart_dask.model.graph import Floats
 from restart_dask.model.result import Result
 from restart_dask.model.sample import Sample
 from restart_dask.restarting.advice import check_independence
-from restart_dask.restarting.answer import NEXT_STEPS, VOUCHED, PolicyOutcome, json_number
+from restart_dask.restarting.answer import VOUCHED, PolicyOutcome, json_number, next_step
 from restart_dask.restarting.dependence import RetryEvidence
 from restart_dask.restarting.distributions import Distribution
 from restart_dask.restarting.kaplan_meier import StepDistribution
@@ -98,7 +98,7 @@ class HedgeAdvice(Result):
             return "In Python, `hedged` learns such delays by itself. For gRPC, add --for grpc."
         if self.verdict == "no gain":
             return "Send no backups, or ask again with a larger --budget."
-        return NEXT_STEPS[self.verdict]
+        return next_step(self.verdict, self.why)
 
     def _answer(self) -> dict[str, Any]:
         rows = {name: row.to_json() for name, row in self.comparison.items()}

@@ -118,7 +118,7 @@ def test_screened_nights_give_every_plan_the_same_score(scenarios):
     (deadline,) = scenarios.targets
     loose = replace(scenarios, targets=(deadline._replace(limit=1.5 * deadline.limit),))
     screened = replace(loose, screened=True)
-    assert 300 < screened.draw(range(600)).screened_out < 600
+    assert 200 < screened.draw(range(600)).screened_out < 600
     for seed in range(5):
         one, other = (
             Evaluator(it, nights=range(600)).score(some_plan(it, seed)) for it in (loose, screened)

@@ -24,9 +24,9 @@ PRICE_RANGE = 20.0
 """In one run, the price of a late night can move by so many powers of e."""
 GREEDY_DISCOUNT = 10.0
 """Where actions are only added, the price starts so low that the best bargains come first."""
-TOURNAMENT = 10
-"""A new action is the one of so many on a path that saves most for its price. That does
-as much for a plan as five times the moves."""
+TOURNAMENT = 16
+"""A new action is the one of up to so many on a path that saves most for its price. That
+does as much for a plan as five times the moves."""
 SWAPS, DROPS = 0.5, 0.2
 """Shares of the moves. The rest add an action."""
 
@@ -91,7 +91,7 @@ def annealed(
         for it in (by_action, by_path)
     )
 
-    merits = by_path.data / cost.clip(cheapest)[by_path.indices]
+    merits = by_path.data.clip(max=cap) / cost.clip(cheapest)[by_path.indices]
 
     def walked(taken: Flags, draws: Floats, heat: float, price: Floats | float) -> Flags:
         state = _Walk(paths_of, by_action.data, *_lateness(paths, taken, allowed, cap), cap)
@@ -171,18 +171,10 @@ def _anneal(
         if kind >= SWAPS + DROPS:
             path = _late_path(state.paths, rows, draws[move, 2], penalty > 0)
         else:
-            first = wide(draws[move, 2] * choice.shape[1])
-            for offset in range(choice.shape[1]):
-                out = choice[0, (first + offset * _STRIDE) % choice.shape[1]]
-                if out >= 0:
-                    break
+            out = _taken(choice[0], draws[move, 2])
             entry = _any_of(state.paths_of, out if kind < SWAPS else _NONE, draws[move, 3])
             path = wide(state.paths_of.nodes[entry]) if entry >= 0 else _NONE
-        new, merit = _NONE, -np.inf
-        for draw in range(4, draws.shape[1] if path >= 0 else 0):
-            entry = _any_of(actions_of, path, draws[move, draw])
-            if entry >= 0 and merits[entry] > merit:
-                new, merit = wide(actions_of.nodes[entry]), merits[entry]
+        new = _bargain(actions_of, merits, path, draws[move][4 : 5 + move % TOURNAMENT])
         old = choice[0, group_of[new]] if new >= 0 else _NONE
         out = _NONE if out == old else out
         extra = cost[new] - cost[old] - cost[out]
@@ -199,6 +191,27 @@ def _anneal(
             choice[0, group_of[out]] = _NONE
         if new >= 0:
             choice[0, group_of[new]] = new
+
+
+@step
+def _taken(choice: NDArray[np.int64], draw: float) -> int:
+    """A random action of the plan, or -1."""
+    action, first = _NONE, wide(draw * len(choice))
+    for offset in range(len(choice)):
+        action = choice[(first + offset * _STRIDE) % len(choice)]
+        if action >= 0:
+            break
+    return action
+
+
+@step
+def _bargain(actions_of: Edges, merits: Floats, path: int, draws: Floats) -> int:
+    """Of some random actions on a path, that of most merit; or -1."""
+    best = _NONE
+    for draw in range(len(draws)):
+        entry = _any_of(actions_of, path, draws[draw])
+        best = entry if best < 0 or merits[entry] > merits[best] else best
+    return wide(actions_of.nodes[best]) if best >= 0 else _NONE
 
 
 @step

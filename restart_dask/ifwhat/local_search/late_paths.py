@@ -85,7 +85,7 @@ class Savings(NamedTuple):
             for change in scenarios.within(it for it in action.changes if it.given is None):
                 drops, element = change.edge >= 0, _ASPECTS[change.aspect] * rows
                 edge = scenarios.edges.searchsorted(change.edge) if drops else -1
-                element += edge if drops else scenarios.row[change.node]
+                element += int(edge if drops else scenarios.row[change.node])
                 variant = scenarios.variants.get(change.variant, -1) if change.variant else -1
                 share = 1 - change.factor * (variant < 0)
                 entries.append(
