@@ -46,6 +46,10 @@ class JobRun(NamedTuple):
         return {"status": self.status, **tries, "reason": self.reason}
 
 
+NOT_REACHED = "it has not had its turn"
+"""The reason of a job that is skipped only because the run stopped."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RunOutcomes(Result):
     """What `run` and `status` both say."""

@@ -11,15 +11,15 @@ BY_URGENCY = ("failed", "unknown", "held", "running", "waiting", "skipped", "suc
 """The statuses of the jobs of a run, in the order in which they are shown."""
 SECONDS_MATTER = 600.0
 """Seconds. A longer estimate is given to the minute."""
-_NEVER = 1e9
+NEVER = 1e9
 """Seconds. The simulator puts the end of a job that fails for good beyond this."""
 
 
 def clock_time(day: Day, seconds: float) -> str:
     """``Tue 06:20``; or ``+6h20m``, where the batch does not say when its day opens."""
-    if seconds >= _NEVER:
+    if seconds >= NEVER:
         return "never"
-    if day.clock.opens is None or not seconds > -_NEVER:
+    if day.clock.opens is None or not seconds > -NEVER:
         return ("+" if seconds >= 0 else "") + format_duration(seconds)
     moment = day.moment(round(seconds))
     return moment.strftime("%a %H:%M:%S" if moment.second else "%a %H:%M")
@@ -27,7 +27,7 @@ def clock_time(day: Day, seconds: float) -> str:
 
 def when(day: Day, seconds: float) -> str:
     """The `clock_time` of a forecast: rounded up to the minute, once seconds no longer matter."""
-    is_rough = SECONDS_MATTER < abs(seconds) < _NEVER
+    is_rough = SECONDS_MATTER < abs(seconds) < NEVER
     rounded = math.ceil(seconds / 60 - 1e-6) * 60 if is_rough else float(f"{seconds:.3g}")
     return clock_time(day, rounded)
 

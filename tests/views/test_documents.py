@@ -7,6 +7,7 @@ import pytest
 import restart_dask
 from restart_dask.model.notes import Note
 from restart_dask.model.units import format_duration, parse_duration
+from restart_dask.runner.outcomes import NOT_REACHED, JobRun
 from restart_dask.views import terminal
 from restart_dask.views.document import Document, Listing, Table
 from restart_dask.views.report.html import page
@@ -113,3 +114,21 @@ def test_a_long_name_stays_on_one_line_where_the_output_is_piped(capsys, monkeyp
     name = "model.shop." + "long_" * 14
     terminal.show(restart_dask.forecast({"jobs": {name: {"runtime": 5}}}))
     assert [name, "+0s", "+5s", "5s"] in map(str.split, capsys.readouterr().out.splitlines())
+
+
+def test_a_run_that_stopped_blames_no_job_that_it_did_not_reach(tmp_path):
+    jobs = {name: {"command": "true", "process": "desk"} for name in ("held", "later")}
+    batch = {"jobs": jobs, "processes": {"desk": {"sla": {"end_by": "+30h"}}}}
+    ends = {"held": JobRun("skipped", "it is held"), "later": JobRun("skipped", NOT_REACHED)}
+    run = restart_dask.run(batch, state=tmp_path, dry_run=True)
+    assert "1 SLA is blocked by held: desk." in repr(replace(run, jobs=ends, would_run=None))
+
+
+def test_in_the_night_only_the_rest_of_the_critical_path_is_listed(cli, write):
+    jobs = {"done": {"runtime": "1h"}, "next": {"runtime": "1h", "after": "done"}}
+    batch = write("batch.yaml", {"opens": "18:00", "jobs": jobs})
+    tries = "done,2026-03-02 18:00,2026-03-02 18:30", "next,2026-03-02 18:30,"
+    past = write("past.csv", "\n".join(["job,start,end", *tries]))
+    text = cli("forecast", batch, "--history", past, "--date", "2026-03-02", "--as-of", "18:40")
+    _, rest = text.stdout.split("The rest of the critical path")
+    assert [line.split()[0] for line in rest.split("\n\n")[0].splitlines()[2:]] == ["next"]

@@ -13,7 +13,7 @@ from restart_dask.restarting.policy import Policy
 from restart_dask.runner.client.ready_queue import ReadyQueue
 from restart_dask.runner.client.run_record import RunRecord
 from restart_dask.runner.journal import JobEntry, Launch
-from restart_dask.runner.outcomes import JobRun
+from restart_dask.runner.outcomes import NOT_REACHED, JobRun
 from restart_dask.runner.plan import RunStep
 from restart_dask.runner.progress import Settled, Waiting
 from restart_dask.runner.rules import JobStatus, LiveStatus, how_it_ended
@@ -203,7 +203,7 @@ class Dispatcher:
             return "unknown", f"it may still be running on {launch.machine}"
         if tries := self.record.tries_that_count(job):
             return "unknown" if tries[-1].status == "lost" else "failed", how_it_ended(tries[-1])
-        return "skipped", "it is held" if job in self.record.held else "it has not had its turn"
+        return "skipped", "it is held" if job in self.record.held else NOT_REACHED
 
     def _publish(self, node: int, status: LiveStatus, reason: str | None, *, fresh: bool) -> None:
         step, record = self.plan.steps[node], self.record

@@ -6,7 +6,7 @@ from restart_dask.analysis.backtest import METHODS, Backtest, JudgedNight, Marks
 from restart_dask.model.units import format_duration
 from restart_dask.views import figures
 from restart_dask.views.document import Chart, Document, InReport, Table
-from restart_dask.views.words import counted
+from restart_dask.views.words import NEVER, counted
 
 _NAMES = {
     "forecast": "This forecast",
@@ -49,7 +49,8 @@ def _methods(title: str, nights: Sequence[JudgedNight]) -> Table:
         marks = Marks.of(nights, method)
         shares = [f"{it:.0%}" for it in (marks.coverage, marks.past_p95, marks.past_p99)]
         shares = ["-"] * 3 if method == "critical_path" else shares
-        rows.append([_NAMES[method], *shares, format_duration(marks.loss)])
+        loss = format_duration(marks.loss) if marks.loss < NEVER / len(nights) else "infinite"
+        rows.append([_NAMES[method], *shares, loss])
     return Table(title, ["Method", "Inside 90%", "Past P95", "Past P99", "Loss"], rows)
 
 

@@ -38,7 +38,7 @@ _FAULTS = {
 def document(explanation: Explanation) -> Document:
     slas = [
         (each.name, each.kind, "never ended" if by is None else format_duration(by))
-        for each, by in explanation.violations
+        for each, by in sorted(explanation.violations, key=lambda it: -(it[1] or math.inf))
     ]
     headers = "job or process", "SLA", "by"
     return Document(

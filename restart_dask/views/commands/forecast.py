@@ -175,6 +175,8 @@ def _slas(forecast: Forecast) -> Table:
         if at in forecast.blocked_by:
             typical = f"blocked by {some_of((it.job for it in forecast.blocked_by[at]), 1)}"
             met = f"{chance(forecast.chances_if_rerun[at])} if rerun"
+        elif forecast.problem.progress.ended[forecast.slas[at].nodes].all():
+            met = "no" if forecast.late_by[at] > ON_TIME_WITHIN else "yes"
         label = sla_label(forecast.problem.day, forecast.slas[at])
         return label, typical, met if forecast.simulated else ""
 

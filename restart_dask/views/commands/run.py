@@ -1,10 +1,10 @@
 """How a run went, or what a dry run would start."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
-from restart_dask.runner.outcomes import SlaOutcome
+from restart_dask.runner.outcomes import NOT_REACHED, SlaOutcome
 from restart_dask.runner.plan import RunStep
 from restart_dask.runner.result import Run
 from restart_dask.views.charts.actual import ActualChart
@@ -33,7 +33,9 @@ def document(run: Run) -> Document:
     missed = [it for it in run.slas if it.status != "met"]
 
     def describe(it: SlaOutcome) -> tuple[str, str, str]:
-        why = margin(it.late_by) if it.late_by else f"waits for {some_of(it.blocked_by)}"
+        culprits = some_of(_culprits(run, [it]), 3)
+        why = f"waits for {culprits}" if culprits else "the run stopped first"
+        why = margin(it.late_by) if it.late_by else why
         return sla_label(run.plan.day, it.sla), it.status, why
 
     return Document(
@@ -67,12 +69,18 @@ def _answer(run: Run) -> str:
     return f"The batch of {day.date} is complete: {done}{skipped}."
 
 
+def _culprits(run: Run, slas: Iterable[SlaOutcome]) -> list[str]:
+    """The jobs that block these SLAs, but for those that a stopped run merely did not reach."""
+    jobs = dict.fromkeys(job for it in slas for job in it.blocked_by)
+    return [job for job in jobs if run.jobs[job].reason != NOT_REACHED]
+
+
 def _missed_slas(run: Run) -> list[str]:
     sentences = []
     for status in ("broken", "blocked"):
         if own := [it for it in run.slas if it.status == status]:
             names = some_of(dict.fromkeys(it.sla.name for it in own))
-            causes = some_of(dict.fromkeys(job for it in own for job in it.blocked_by))
+            causes = some_of(_culprits(run, own))
             count = counted(len(own), "SLA is", "SLAs are")
             cause = f" by {causes}" if causes not in ("", names) else ""
             sentences.append(f"{count} {status}{cause}: {names}.")

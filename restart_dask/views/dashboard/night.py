@@ -78,7 +78,8 @@ class LiveForecast:
 def parts(state: RunState, expected: ForecastChart | None, *, is_last: bool) -> list[Part]:
     day, now, blocked = on_the_clock(state.began.plan.day), time.time(), state.blockers
     tries = {job: bars_of(own, day.opening, now) for job, own in state.tries.items()}
-    slas = sorted(_slas(state, expected), key=lambda it: not it.at_risk)
+    elapsed = now - day.opening
+    slas = sorted(_slas(state, expected), key=lambda it: (not it.at_risk, it.value))
     night = ActualChart(
         day=day,
         jobs={job: step.definition for job, step in state.began.plan.jobs.items()},
@@ -88,13 +89,14 @@ def parts(state: RunState, expected: ForecastChart | None, *, is_last: bool) -> 
         notes={job: status for job, status in state.statuses.items() if status != "success"},
         expected=None if blocked else expected,
         to_come={
-            job: span
-            for job, span in (expected.spans if expected else {}).items()
-            if state.statuses.get(job) == "waiting" and job not in tries and job not in blocked
+            job: (max(start, elapsed), end)
+            for job, (start, end) in (expected.spans if expected else {}).items()
+            if state.statuses.get(job) in ("waiting", "running") and job not in blocked
+            if end > elapsed
         },
         leading=expected.leading if expected else (),
         heading="Running or critical",
-        lines=[] if is_last else [Line(now - day.opening, "Now")],
+        lines=[] if is_last else [Line(elapsed, "Now")],
     )
     return [
         Table("SLAs", ("SLA", "chance or outcome"), [(it.text, it.note) for it in slas]),

@@ -103,7 +103,7 @@ class SearchRecord:
             *([] if math.isnan(bound) else [f"No plan costs less than {money(bound)}."]),
             f"It has tried {tried} in {format_duration(round(seconds, 1))}.",
         ]
-        parts = [InReport(lambda: self._chart(seconds))] if in_detail else []
+        parts = [InReport(lambda: self._chart(seconds))] if in_detail and self._points[1:] else []
         return replace(self._heading, answer=answer, remarks=remarks, parts=parts)
 
     def _chart(self, seconds: float) -> Iterator[Chart]:
