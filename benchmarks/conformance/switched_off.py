@@ -13,7 +13,7 @@ import restart_dask as rd
 from benchmarks.measure import SHARED
 from restart_dask.formats.dbt.project import _jobs
 from restart_dask.formats.estate.conditions import Completed
-from restart_dask.formats.estate.days import EVERY_DAY
+from restart_dask.formats.estate.dates import EVERY_DAY
 from restart_dask.model.history import Status
 
 CASES = SHARED / "cases/schedulers"

@@ -46,7 +46,7 @@ def reporting_json() -> Iterator[None]:
         yield
     except json.JSONDecodeError as error:
         cause = f"not valid JSON at column {error.colno}: {error.msg}"
-        raise InputError(cause, line=error.lineno) from None
+        raise InputError(cause + _hint(error.doc, error.lineno, "```"), line=error.lineno) from None
     except RecursionError:
         raise InputError(TOO_DEEP) from None
 
@@ -55,13 +55,17 @@ def parse_yaml(text: str) -> Any:
     try:
         return _Builder(text).document()
     except yaml.MarkedYAMLError as error:
-        number = error.problem_mark.line if error.problem_mark else 0
-        line = "".join(text.split("\n")[number : number + 1])
-        hint = next((f"; {hint}" for slip, hint in _SLIPS.items() if slip in line), "")
-        cause = f"not valid YAML: {error.problem} {error.context or ''}".strip() + hint
-        raise InputError(cause, line=number + 1) from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = f"not valid YAML: {error.problem} {error.context or ''}".strip()
+        raise InputError(cause + _hint(text, line), line=line) from None
     except yaml.YAMLError as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _hint(text: str, line: int, *only: str) -> str:
+    """For a slip on a line, or on the one before, which a parser may notice only later."""
+    lines = "".join(text.split("\n", line)[max(line - 2, 0) : line])
+    return next((f"; {_SLIPS[slip]}" for slip in only or _SLIPS if slip in lines), "")
 
 
 def _line(event: yaml.Event) -> int:

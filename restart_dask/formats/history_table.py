@@ -10,19 +10,9 @@ from numpy.typing import NDArray
 
 from restart_dask.formats.files import write_text
 from restart_dask.formats.source import ReadContext, Source
-from restart_dask.formats.tables import tries
+from restart_dask.formats.tables import headers, tries
 from restart_dask.formats.tables.cells import Categorical
-from restart_dask.formats.tables.headers import (
-    END,
-    JOB,
-    RUNTIME,
-    START,
-    STATUS,
-    TRY,
-    Layout,
-    is_titled,
-    quoted,
-)
+from restart_dask.formats.tables.headers import Layout, is_titled, quoted
 from restart_dask.formats.tables.statuses import UNSTATED
 from restart_dask.formats.tables.table import FORMULA, SourceTable, read_table
 from restart_dask.model.errors import InputError, some_of
@@ -34,13 +24,13 @@ from restart_dask.model.units import LONGEST_DURATION
 LAYOUT = Layout(
     "history",
     {
-        "job": JOB,
+        "job": headers.JOB,
         "date": ("batch date", "business date", "order date", "odate", "run date", "night"),
-        "start": (*START, "startime"),
-        "end": END,
-        "runtime": RUNTIME,
-        "status": STATUS,
-        "try": TRY,
+        "start": (*headers.START, "startime"),
+        "end": headers.END,
+        "runtime": headers.RUNTIME,
+        "status": headers.STATUS,
+        "try": headers.TRY,
         "workload": (),
         "cpus": ("cores",),
         "host": ("hostname", "machine", "run machine"),
@@ -106,9 +96,8 @@ def from_table(table: SourceTable) -> Source:
     )
     is_undated = np.isnat(date) & np.isnan(start)
     # Schedulers record a job that is cancelled while it waits as ending before it starts.
-    not_run = ((status == Status.KILLED) & (runtime < 0)) | (
-        (status == Status.SKIPPED) & is_undated
-    )
+    not_run = (status == Status.KILLED) & (runtime < 0)
+    not_run |= (status == Status.SKIPPED) & is_undated
     untimed = ~not_run & np.isnan(runtime) & ((status == Status.SUCCESS) | is_undated)
     kept = ~(not_run | untimed)
     _check(table, history, kept, from_span=from_span)
@@ -122,10 +111,7 @@ def from_table(table: SourceTable) -> Source:
 
 def _dates(table: SourceTable) -> NDArray[np.datetime64]:
     """Control-M writes its order dates as YYMMDD."""
-    is_order_date = "date" in table and is_titled(table.header("date"), "order date", "odate")
-    is_compact = (
-        is_order_date and table.cells.types[table.cells.header.positions["date"]] == "number"
-    )
+    is_compact = is_titled(table.header("date"), "order date", "odate") and table.is_numeric("date")
     return table.dates("date", "ymd" if is_compact else None)
 
 
@@ -143,7 +129,7 @@ def _times(
 
 
 def _jobs(table: SourceTable) -> Categorical:
-    """Each row's job: ``dag.task`` or ``FOLDER/JOB`` where the batch has that name."""
+    """Each row's job: ``dag.task`` or ``FOLDER/headers.JOB`` where the batch has that name."""
     jobs = table.texts("job")
     for at, title in table.unused.items():
         if is_titled(title, *_KINDS):
@@ -184,9 +170,8 @@ def _counts(table: SourceTable, name: str, unstated: int) -> Indices:
     if name not in table or is_text:
         return np.array(unstated, np.int32)
     counts = table.numbers(name)
-    table.refuse(
-        (counts < 0) | (counts > 1e6) | (counts > np.floor(counts)), name, f"is no {name} number"
-    )
+    is_wrong = (counts < 0) | (counts > 1e6) | (counts > np.floor(counts))
+    table.refuse(is_wrong, name, f"is no {name} number")
     return np.where(np.isnan(counts), unstated, counts).astype(np.int32)
 
 

@@ -98,23 +98,20 @@ def _from_table(table: SourceTable) -> Source:
     return Source(overlay, notes=tuple(table.notes), places=places)
 
 
-def _values(table: SourceTable, column: str) -> list[Any]:
-    """None where a cell is empty."""
-    if column in _DURATIONS + _NUMBERS:
-        amounts = (table.durations if column in _DURATIONS else table.numbers)(column)
-        return [None if math.isnan(amount) else amount for amount in amounts.tolist()]
-    texts = table.strings(column)
-    return [None if text.lower() in _NOTHING else _DAY_ZERO.sub("", text) for text in texts]
-
-
 def _add_column(
     table: SourceTable, column: str, names: list[str], jobs: dict[str, dict[str, Any]]
 ) -> None:
-    for row, value in enumerate(_values(table, column) if column in table else ()):
-        if value is not None:
-            keys = jobs[names[row]].setdefault("sla", {}) if column in _SLA else jobs[names[row]]
-            if keys.setdefault(column, value) != value:
-                raise table.error(row, column, f"differs from an earlier row of '{names[row]}'")
+    values: dict[int, Any]
+    if column in _DURATIONS + _NUMBERS:
+        amounts = (table.durations if column in _DURATIONS else table.numbers)(column).tolist()
+        values = {row: it for row, it in enumerate(amounts) if not math.isnan(it)}
+    else:
+        texts = enumerate(table.strings(column))
+        values = {row: _DAY_ZERO.sub("", it) for row, it in texts if it.lower() not in _NOTHING}
+    for row, value in values.items():
+        keys = jobs[names[row]].setdefault("sla", {}) if column in _SLA else jobs[names[row]]
+        if keys.setdefault(column, value) != value:
+            raise table.error(row, column, f"differs from an earlier row of '{names[row]}'")
 
 
 def _add_dependencies(

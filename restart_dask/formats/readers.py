@@ -33,15 +33,14 @@ class Head(NamedTuple):
         return self.has(r"\A\s*[{\[]")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Reader:
     """A kind of input, how it is recognised, and how it is read."""
 
     name: str
-    module: str
-    """Within this package."""
-    history_module: str | None = None
-    """What reads it as ``--history``, if it can hold past runs."""
+    """That of its module, within this package."""
+    has_history: bool = False
+    """Whether it can hold past runs, and so be given as ``--history``."""
     recognises: Callable[[Head], bool] = lambda _: False
     suffixes: Sequence[str] = ()
     """These count where no reader recognises the content."""
@@ -66,67 +65,62 @@ def _is_control_m(head: Head) -> bool:
     return head.has(types if head.is_json else r"\A\s*<")
 
 
-JOURNAL = Reader(name="journal", module="journal", history_module="journal")
+def _is_autorep(head: Head) -> bool:
+    return head.has(r"(?i)^\W{0,8}Job\W+Name\W+Last\W+Start\W+Last\W+End\W+ST")
+
+
+def _is_table(head: Head) -> bool:
+    return head.raw.startswith(_BINARY_TABLES) or head.has(r'\A\s*(?:\[\s*[-{"\d]|{.*}\s*\n{)')
+
+
+JOURNAL = Reader("journal", has_history=True)
 AIRFLOW = Reader(
-    name="airflow",
-    module="airflow.reader",
-    history_module="airflow.reader",
+    "airflow.reader",
+    has_history=True,
     recognises=lambda head: head.raw.startswith(_SQLITE),
     suffixes=(".db", ".sqlite", ".sqlite3"),
     sets_clock=True,
     qualifies_names=True,
 )
 DBT = Reader(
-    name="dbt",
-    module="dbt.project",
-    history_module="dbt.project",
+    "dbt.project",
+    has_history=True,
     recognises=_is_dbt,
     together=True,
-    past="dbt",
+    past="dbt.project",
     qualifies_names=True,
 )
 CONTROL_M = Reader(
-    name="control-m",
-    module="controlm.reader",
+    "controlm.reader",
     recognises=_is_control_m,
     suffixes=(".xml",),
     together=True,
     sets_clock=True,
     qualifies_names=True,
 )
-AUTOREP = Reader(
-    name="autorep",
-    module="autosys.autorep",
-    history_module="autosys.autorep",
-    recognises=lambda head: head.has(r"(?i)^\W{0,8}Job\W+Name\W+Last\W+Start\W+Last\W+End\W+ST"),
-)
+AUTOREP = Reader("autosys.autorep", has_history=True, recognises=_is_autorep)
 AUTOSYS = Reader(
-    name="autosys",
-    module="autosys.reader",
+    "autosys.reader",
     recognises=lambda head: head.has(
         r"(?i)^[ \t]*(?:/\*.*\*/[ \t]*)?(?:(?:insert|update|delete|override)_"
         r"(?:job|box|machine|resource|global)|(?:ext_|extended_)?calendar|start_date)[ \t]*:"
     ),
     suffixes=(".jil",),
     together=True,
-    past="autorep",
+    past="autosys.autorep",
     sets_clock=True,
 )
 TABLE = Reader(
-    name="table",
-    module="job_table",
-    history_module="history_table",
-    recognises=lambda head: (
-        head.raw.startswith(_BINARY_TABLES) or head.has(r'\A\s*(?:\[\s*[-{"\d]|{.*}\s*\n{)')
-    ),
+    "job_table",
+    has_history=True,
+    recognises=_is_table,
     suffixes=(
         *(".csv", ".tsv", ".tab", ".jtl", ".jsonl", ".ndjson", ".gz"),
         *(".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq"),
     ),
 )
 NATIVE = Reader(
-    name="native",
-    module="native",
+    "native",
     recognises=lambda head: head.has(r'^(?:jobs *:|[{ \t]*"(?:jobs|workflow)"\s*:\s*{)'),
     suffixes=(".yaml", ".yml", ".json"),
 )

@@ -7,20 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from restart_dask.formats.files import reporting
 from restart_dask.formats.source import ReadContext
-from restart_dask.formats.tables import tries
+from restart_dask.formats.tables import headers, tries
 from restart_dask.formats.tables.cells import Categorical
-from restart_dask.formats.tables.headers import (
-    END,
-    JOB,
-    RUNTIME,
-    START,
-    STATUS,
-    TRY,
-    Layout,
-    mentions,
-    quoted,
-)
+from restart_dask.formats.tables.headers import Layout, mentions, quoted
 from restart_dask.formats.tables.kinds import check_one_kind
 from restart_dask.formats.tables.statuses import UNSTATED, Statuses, heaped_at_the_top, timed_out
 from restart_dask.formats.tables.table import SourceTable, read_table
@@ -37,12 +28,12 @@ MOST_GROUPS = 1000
 _FEWEST_BUCKETS = 5
 """So many run times do not rise in equal steps by chance."""
 
-_OTHERS = {"status": STATUS, "try": TRY, "job": JOB}
+_OTHERS = {"status": headers.STATUS, "try": headers.TRY, "job": headers.JOB}
 _AMOUNTS = ("runtime", "try", "start", "end")
 LAYOUT = Layout(
-    "a sample", {"runtime": RUNTIME, **_OTHERS}, (("runtime",),), _AMOUNTS, is_sample=True
+    "a sample", {"runtime": headers.RUNTIME, **_OTHERS}, (("runtime",),), _AMOUNTS, is_sample=True
 )
-_SPAN_COLUMNS = {"start": START, "end": END, **_OTHERS}
+_SPAN_COLUMNS = {"start": headers.START, "end": headers.END, **_OTHERS}
 _SPANS = replace(LAYOUT, what="failing that, it", columns=_SPAN_COLUMNS, needs=(("start", "end"),))
 _COUNTS = (
     "counts?|cnt|frequency|freq|n|requests|calls|samples|hits|occurrences|weight|cumulative|"
@@ -65,6 +56,11 @@ def read(
     ``none`` pools them.
     """
     table = read_table(source, context, LAYOUT, _SPANS)
+    with reporting(table.file):
+        return _samples(table, job, by)
+
+
+def _samples(table: SourceTable, job: str | None, by: Sequence[str]) -> dict[str, Sample]:
     if job is not None:
         _keep_job(table, job)
     status = tries.tried(table)
@@ -114,7 +110,7 @@ def _keep_job(table: SourceTable, job: str) -> None:
         hint = did_you_mean(job, names) or f"; there are {some_of(names)}"
         missing = "no column names the job; give --column job=HEADER"
         cause = f"no row is of '{job}'{hint}" if "job" in table else missing
-        raise InputError(f"--job: {cause}", file=table.file)
+        raise InputError(f"--job: {cause}")
     table.cells = table.cells.without(codes != names.index(job))
 
 
@@ -140,26 +136,22 @@ def _groups(table: SourceTable, by: Sequence[str]) -> Categorical:
             column = Categorical(tuple(map(", ".join, pairs)), codes)
         groups = column
     if len(groups.values) > MOST_GROUPS:
-        raise InputError(
-            f"--by: there are more than the limit of {MOST_GROUPS:,} groups", file=table.file
-        )
+        raise InputError(f"--by: there are more than the limit of {MOST_GROUPS:,} groups")
     return groups
 
 
 def _check(table: SourceTable, runtime: Floats, kept: Flags) -> None:
     column = "runtime" if "runtime" in table else "end"
-    table.refuse(
-        kept & (runtime < 0), column, "is before the start" if column == "end" else "is negative"
-    )
+    negative = "is before the start" if column == "end" else "is negative"
+    table.refuse(kept & (runtime < 0), column, negative)
     too_long = (runtime > LONGEST_DURATION) & np.isfinite(runtime)
     table.refuse(kept & too_long, column, "is too long for a run")
     if not kept.any():
-        raise InputError("the table holds no run time", file=table.file)
+        raise InputError("the table holds no run time")
     if mentions(table.header("runtime"), _SUMMARIES):
         raise InputError(
             f"the column {quoted(table.header('runtime'))} holds a histogram's buckets or a "
-            "summary, which hide the slow tries: give a row for each try",
-            file=table.file,
+            "summary, which hide the slow tries: give a row for each try"
         )
     steps = np.diff(runtime[np.isfinite(runtime)])
     is_grid = len(steps) >= _FEWEST_BUCKETS and steps[0] > 0 and np.allclose(steps, steps[0])
@@ -167,8 +159,7 @@ def _check(table: SourceTable, runtime: Floats, kept: Flags) -> None:
         if (is_grid or mentions(title, _COUNTS)) and _is_histogram(table, runtime, at):
             raise InputError(
                 f"the column {quoted(title)} makes this a histogram, whose buckets hide the order "
-                "and the exact times of the tries: give a row for each try, without that column",
-                file=table.file,
+                "and the exact times of the tries: give a row for each try, without that column"
             )
 
 

@@ -211,12 +211,11 @@ def _check_defined(sources: list[Source]) -> None:
 
 def _read(given: _Input, context: ReadContext, *, as_history: bool = False) -> Source:
     reader, name = given.reader, shown(given.locations[0])
-    if as_history and not reader.history_module:
+    if as_history and not reader.has_history:
         cause = "this is no history: past runs are a table, a report or a journal"
         raise InputError(cause, file=name)
-    module = import_module(
-        f"{__package__}.{reader.history_module if as_history else reader.module}"
-    )
+    own = "history_table" if as_history and reader is TABLE else reader.name
+    module = import_module(f"{__package__}.{own}")
     with reporting(name):
         if reader.together:
             source: Source = module.read(given.locations, context, given.past)

@@ -132,9 +132,8 @@ class Batch:
 
     def runs_on(self, date: dt.date) -> bool:
         """Whether the batch's own calendar holds the date, and some job's does."""
-        return self.holds(self.days, date) and any(
-            self.holds(days, date) for days in self._job_calendars or {None}
-        )
+        calendars = self._job_calendars or {None}
+        return self.holds(self.days, date) and any(self.holds(days, date) for days in calendars)
 
     def on(self, date: dt.date) -> "Batch":
         """The jobs that are scheduled on a date.

@@ -1,5 +1,6 @@
 """What must hold across the parts of a whole batch."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
 from restart_dask.model.clock import ClockTime, no_opening_for, parse_time
@@ -19,14 +20,18 @@ def group_faults(
     key: str, declared: Mapping[str, object], jobs: Mapping[str, Job], prices: Sequence[Price]
 ) -> Faults:
     """Hosts and processes need no declaring, but a slip must not lose a limit, SLA or price."""
-    user_of, folded = users_of(key, jobs), {name.casefold() for name in declared}
+    user_of, folded = users_of(key, jobs), {_folded(name): name for name in declared}
     for group, job in user_of.items():
-        if group not in declared and group.casefold() in folded:
-            yield f"unknown {key} '{group}'{did_you_mean(group, declared)}", ("jobs", job, key)
+        if group not in declared and (meant := folded.get(_folded(group))):
+            yield f"unknown {key} '{group}'; did you mean '{meant}'?", ("jobs", job, key)
     for index, group in enumerate(getattr(price, key) for price in prices):
         if group is not None and group not in user_of and group not in declared:
             hint = did_you_mean(group, user_of)
             yield f"no job has the {key} '{group}'{hint}", ("prices", index, key)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip(" .")
 
 
 def users_of(key: str, jobs: Mapping[str, Job]) -> dict[str, str]:

@@ -40,9 +40,8 @@ def did_you_mean(name: str, known: Iterable[str], *, likeness: float = 0.6) -> s
     by_folded = {candidate.casefold(): candidate for candidate in known}
     # People leave out the DAG, folder or package before a job's name.
     endings = (f".{name.casefold()}", f"/{name.casefold()}")
-    nearest = [folded for folded in by_folded if folded.endswith(endings)] or get_close_matches(
-        name.casefold(), by_folded, n=1, cutoff=likeness
-    )
+    nearest = [folded for folded in by_folded if folded.endswith(endings)]
+    nearest = nearest or get_close_matches(name.casefold(), by_folded, n=1, cutoff=likeness)
     return f"; did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
 
 

@@ -86,9 +86,7 @@ class History:
     def of(cls, tries: Iterable[Try] = ()) -> "History":
         """The history that has these rows."""
         rows = list(tries)
-        given: dict[str, list[Any]] = {
-            key: [row[index] for row in rows] for index, key in enumerate(Try._fields)
-        }
+        given: dict[str, Any] = {key: [it[at] for it in rows] for at, key in enumerate(Try._fields)}
         columns: dict[str, Any] = {}
         for key in ("job", "host", "run"):
             columns[f"{key}_names"], columns[key] = factorized(given[key])

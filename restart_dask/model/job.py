@@ -82,10 +82,6 @@ def _shape(written: object) -> str:
     return "<mapping>" if isinstance(written, dict | BaseModel) else "<plain>"
 
 
-def _auto_or_limits(written: object) -> str:
-    return "<auto>" if written == "auto" else "<limits>"
-
-
 RunTime = Annotated[
     Annotated[Duration, Tag("<plain>")] | Annotated[DistributionSpec, Tag("<mapping>")],
     Discriminator(_shape),
@@ -98,7 +94,7 @@ Days = Annotated[
 RestartAfter = Annotated[
     Annotated[Literal["auto"], Tag("<auto>")]
     | Annotated[Several[Duration], Field(max_length=MOST_RESTARTS), Tag("<limits>")],
-    Discriminator(_auto_or_limits),
+    Discriminator(lambda written: "<auto>" if written == "auto" else "<limits>"),
 ]
 Priority = Annotated[int, Field(ge=1)]
 

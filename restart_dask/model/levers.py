@@ -65,9 +65,8 @@ def _for_a_job(lever: Lever) -> Lever:
 
 def _for_a_host(lever: Lever) -> Lever:
     if lever.kind not in {"slots", "cpus", "order"}:
-        raise InputError(
-            f"`{lever.kind}` is a lever of a job; to offer it to all jobs of a host, use `prices`"
-        )
+        fix = "to offer it to all jobs of a host, use `prices`"
+        raise InputError(f"`{lever.kind}` is a lever of a job; {fix}")
     return lever
 
 

@@ -52,9 +52,8 @@ class Parsed(Generic[_Given, _Value]):
         return cast("_Value", self._default if options is None else vars(options)[self._name])
 
     def __set__(self, options: object, given: _Given) -> None:
-        vars(options)[self._name] = (
-            self._unset if given is None else parsed(self._name, self._parse, given)
-        )
+        value = self._unset if given is None else parsed(self._name, self._parse, given)
+        vars(options)[self._name] = value
 
 
 Seconds = Parsed[DurationLike, float]

@@ -194,3 +194,19 @@ def test_a_spreadsheet_s_fractions_of_a_day_are_not_taken_for_seconds(read, deci
         read(text)
     assert read(text, unit="d")[""].runtime == pytest.approx(seconds, abs=0.05)
     assert len(read(lines_of((seconds / 91237).round(decimals)))[""]) == 5
+
+
+def test_a_workbook_s_text_may_have_a_decimal_comma_but_its_numbers_never_do(tmp_path):
+    def read(*times):
+        pd.DataFrame({"runtime": times}).to_excel(tmp_path / "s.xlsx", index=False)
+        return sample_table.read(tmp_path / "s.xlsx", ReadContext())[""].runtime.tolist()
+
+    assert read("3,25", "1.200,5", 7) == [3.25, 1200.5, 7]
+    with pytest.raises(InputError, match=r"line 3: .*decimal mark"):
+        read("3,25", 1.234)
+
+
+def test_an_empty_row_of_a_frame_is_passed_over():
+    frame = pd.DataFrame({"runtime": [1.0, None, 2.0], "status": ["ok", None, "ok"]})
+    sample = sample_table.read(frame, ReadContext())[""]
+    assert (sample.runtime.tolist(), sample.notes) == ([1, 2], ())

@@ -9,7 +9,7 @@ from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.tasks import behind_branches
 from restart_dask.formats.airflow.timetables import YEAR
 from restart_dask.formats.estate.conditions import Failed, outcomes
-from restart_dask.formats.estate.days import NO_DAY
+from restart_dask.formats.estate.dates import NO_DAY
 from restart_dask.formats.estate.definitions import JobDefinition
 from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.model.calendars import Calendar
@@ -69,9 +69,8 @@ def _choice(
         job.assumed("the `days` of tasks that are often skipped are those that history shows")
         return days
     if not any(recent):
-        job.approximated(
-            f"a task that was skipped in each of its last {len(recent)} runs is left out"
-        )
+        how = f"a task that was skipped in each of its last {len(recent)} runs is left out"
+        job.approximated(how)
         return NO_DAY
     job.assumed("tasks that are skipped on no set days run as often as history shows")
     if same := next((side for theirs, side in sides if theirs == ran), None):

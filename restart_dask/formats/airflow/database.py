@@ -6,7 +6,7 @@ import re
 import sqlite3
 from collections import namedtuple
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +74,7 @@ def document(value: Any) -> Any:
 @contextmanager
 def opened(location: str) -> Iterator[Database]:
     """The database at a path or a URL. Whatever goes wrong with it is an `InputError`."""
-    connect: Callable[[str], AbstractContextManager[Database]]
-    connect = _postgresql if is_url(location) else _sqlite
-    with connect(location) as database:
+    with (_postgresql if is_url(location) else _sqlite)(location) as database:
         if not (database.columns("serialized_dag") and database.columns("task_instance")):
             raise InputError("this is no database of Airflow 2 or 3: `serialized_dag` is missing")
         yield database
@@ -103,10 +101,8 @@ def _postgresql(url: str) -> Iterator[Database]:
     except ImportError:
         raise InputError("PostgreSQL needs a driver: pip install 'psycopg[binary]'") from None
     try:
-        settings: dict[str, Any] = {
-            "connect_timeout": _CONNECT_SECONDS,
-            "password": password or None,
-        }
+        settings: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS}
+        settings["password"] = password or None
         settings |= conninfo_to_dict(f"postgresql://{public[scheme.end() :]}")
         with closing(psycopg.connect(**settings)) as connection:
             connection.read_only = True

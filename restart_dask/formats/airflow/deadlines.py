@@ -31,10 +31,8 @@ def add_deadlines(launch: DagLaunch, alerts: Mapping[str, Any], log: ImportLog) 
     """Give a DAG its SLAs. It must have its timetable."""
     dag, allowed = launch.dag, []
     for written in dag.deadline:
-        alert = unwrapped(
-            alerts.get(written.replace("-", "")) if isinstance(written, str) else written
-        )
-        keys = alert if isinstance(alert, dict) else {}
+        alert = alerts.get(written.replace("-", "")) if isinstance(written, str) else written
+        keys = unwrapped(alert) if isinstance(unwrapped(alert), dict) else {}
         reference, interval = str(keys.get("reference")), unwrapped(keys.get("interval"))
         after_start = 0.0
         if isinstance(interval, int | float) and re.search("Queued|LogicalDate", reference):

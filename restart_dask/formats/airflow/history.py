@@ -66,9 +66,7 @@ class HistoryReader:
         tried = ((launch, run, it) for launch, run in runs if self.links for it in run.attempts)
         ends = grouped((launch.name_of(it), run.end_of(it)) for launch, run, it in tried)
         links = self.links.items()
-        return {
-            link: sorted(end for job in jobs for end in ends.get(job, ())) for link, jobs in links
-        }
+        return {it: sorted(end for job in jobs for end in ends.get(job, ())) for it, jobs in links}
 
 
 def _skips(indices: range, moment: float) -> list[TaskTry]:
@@ -86,14 +84,8 @@ def _tries(
         copy = min(index, copies - 1) if repeats else index
         instance = run.repeat * copies + max(copy, 0) + 1
         if is_timed or runtime is not None:
-            yield Try(
-                job.name,
-                start=start if is_timed else None,
-                end=end if is_timed else None,
-                status=status,
-                date=run.date,
-                runtime=runtime,
-                number=number,
+            began, ended = (start, end) if is_timed else (None, None)
+            yield Try(job.name, began, ended, status, run.date, runtime, number)._replace(
                 instance=instance if repeats or copies > 1 or index > 0 else 0,
                 retries_left=retries_left if status in (Status.FAILED, Status.KILLED) else -1,
             )

@@ -100,9 +100,7 @@ class LaunchFinder:
         """A DAG after those that start it. A loop is entered at a DAG with a timetable."""
         starters: dict[str, list[str]] = {}
         for name, dag in self.dags.items():
-            updates = (
-                task for it in _asset_names(dag.assets) for task in self.producers.get(it, ())
-            )
+            updates = (it for one in _asset_names(dag.assets) for it in self.producers.get(one, ()))
             starters[name] = [other for other, _ in (*triggers.get(name, ()), *updates)]
         order, tangled = in_order(starters)
         while tangled:

@@ -42,9 +42,8 @@ def add_limits(launches: Sequence[DagLaunch], pools: Sequence[Any], estate: Esta
             if defers := _defers(task, launch):
                 _defer(job, counting_deferred, estate)
             elif is_link and (is_wide or task.pool != _DEFAULT_POOL):
-                job.approximated(
-                    "the slot that a task holds while it pokes for another DAG is left out"
-                )
+                how = "the slot that a task holds while it pokes for another DAG is left out"
+                job.approximated(how)
             if is_link:
                 job.pools = {}
             elif defers is None:
@@ -59,9 +58,8 @@ def add_limits(launches: Sequence[DagLaunch], pools: Sequence[Any], estate: Esta
 
 def _width(launch: DagLaunch) -> int:
     """At most so many tasks of one run are active."""
-    return peak_bound(
-        (it, before, launch.jobs[it].copies) for it, before in launch.dag.upstream.items()
-    )
+    waits = launch.dag.upstream.items()
+    return peak_bound((task, before, launch.jobs[task].copies) for task, before in waits)
 
 
 def _add_needs(

@@ -1,6 +1,7 @@
 """How many slots were in use when, in recent runs, and which tries waited for one."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -70,15 +71,11 @@ def peak_load(spans: Sequence[Span], pool: str | None = None) -> int:
 
 def held_back(spans: Sequence[Span], sizes: Mapping[str, int]) -> list[Span]:
     """The tries that waited for long while the pools that they are known to need had room."""
-    lag = np.clip(
-        np.quantile([span.start - span.ready for span in spans] or [0], 0.25), *_USUAL_LAG
-    )
+    lag = np.clip(np.quantile([it.start - it.ready for it in spans] or [0], 0.25), *_USUAL_LAG)
     waiting = [span for span in spans if span.start - span.ready > _LAGS_IN_A_WAIT * lag]
-    users, explained = by_pool(spans), set()
+    users, explained = by_pool(spans), set[Span]()
     for pool, own in by_pool(waiting).items():
-        for span, used in zip(
-            own, load(users[pool], [it.mid_wait for it in own], pool), strict=True
-        ):
-            if used + span.job.pools[pool] - 1 >= NEARLY_FULL * sizes[pool]:
-                explained.add(span)
+        used = load(users[pool], [span.mid_wait for span in own], pool)
+        wanted = used + [span.job.pools[pool] for span in own] - 1
+        explained.update(compress(own, wanted >= NEARLY_FULL * sizes[pool]))
     return [span for span in waiting if span not in explained]

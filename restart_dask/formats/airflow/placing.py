@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.runs import CLOCK_SKEW, DagRun
-from restart_dask.formats.airflow.timetables import date_of, time_of_day, zone_of
-from restart_dask.formats.estate.days import EVERY_DAY
+from restart_dask.formats.airflow.timetables import wall_clock
+from restart_dask.formats.estate.dates import EVERY_DAY
 from restart_dask.formats.estate.times import DAY, HOUR
 from restart_dask.formats.import_log import ImportLog
 from restart_dask.model.clock import Clock
@@ -34,9 +34,7 @@ def place_runs(
 ) -> list[tuple[DagLaunch, DagRun]]:
     """Give each run its place. They are in the order in which they were made, causes first."""
     of_dag = grouped((launch.dag.dag_id, launch) for launch in launches)
-    started_by = grouped(
-        (it.launch, (it.task, launch)) for launch in launches for it in launch.causes
-    )
+    started_by = grouped((cause.launch, (cause.task, it)) for it in launches for cause in it.causes)
     regular = {run.dag.dag_id for run in runs if run.kind not in _BY_HAND}
     signals: dict[str, list[_Signal]] = {name: [] for name in of_dag}
     placed: dict[tuple[DagLaunch, dt.date, int], DagRun] = {}
@@ -57,9 +55,8 @@ def place_runs(
             is_trigger = task.trigger_dag_id == started.dag.dag_id
             for each in run.attempts.get(task.task_id, ()):
                 if time := each.start if is_trigger else each.status == Status.SUCCESS and each.end:
-                    signals[started.dag.dag_id].append(
-                        _Signal(time, is_trigger, started, run, launch)
-                    )
+                    signal = _Signal(time, is_trigger, started, run, launch)
+                    signals[started.dag.dag_id].append(signal)
     return [(launch, run) for (launch, _, _), run in placed.items()]
 
 
@@ -69,9 +66,8 @@ def _take_cause(run: DagRun, signals: list[_Signal]) -> _Signal | None:
         return None
     made, is_triggered = run.created, run.kind not in _ON_ASSETS
     signals[:] = [signal for signal in signals if signal.time > made - DAY / 2]
-    fitting = (
-        it for it in signals if it.is_trigger == is_triggered and it.time <= made + CLOCK_SKEW
-    )
+    latest = made + CLOCK_SKEW
+    fitting = (it for it in signals if it.is_trigger == is_triggered and it.time <= latest)
     if cause := max(fitting, key=lambda it: (it.time <= made, it.time), default=None):
         signals.remove(cause)
     return cause
@@ -93,16 +89,16 @@ def _place_by_the_clock(run: DagRun, launches: Sequence[DagLaunch], clock: Clock
         made = run.created if run.is_on_time else run.due or run.created
         run.date = run.calendar_date = clock.day_at(dt.datetime.fromtimestamp(made, dt.UTC)).date
         return launches[0]
-    zone, is_scheduled = zone_of(timed[0]), run.kind == "scheduled"
+    is_scheduled = run.kind == "scheduled"
     is_outside = not is_scheduled and not run.dag.timetable.expressions
     due = run.created if is_outside or run.due is None else run.due
-    at, date = time_of_day(due, zone), date_of(due, zone)
+    date, at = wall_clock(due, timed[0])
     on_its_day = [it for it in timed if len(timed) > 1 and date in (it.days or EVERY_DAY)]
     launch = min(on_its_day or timed, key=lambda it: abs(_nearest(it.starts, at)[1]))
     place, shift = _nearest(starts := launch.starts, at)
     day = clock.day_at(dt.datetime.fromtimestamp(due + shift, dt.UTC))
-    run.date, run.calendar_date = day.date, date_of(due + shift, zone)
-    run.repeat = (place - bisect_left(starts, time_of_day(day.opening, zone))) % len(starts)
+    run.date, run.calendar_date = day.date, wall_clock(due + shift, launch)[0]
+    run.repeat = (place - bisect_left(starts, wall_clock(day.opening, launch)[1])) % len(starts)
     run.is_on_time = -HOUR <= run.began - due < (DAY if is_scheduled else HOUR)
     run.is_moved = abs(shift) >= 60 and not is_outside
     return launch

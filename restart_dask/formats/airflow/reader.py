@@ -18,7 +18,7 @@ from restart_dask.formats.airflow.sensors import add_sensors
 from restart_dask.formats.airflow.serialized import Dag, latest_dags
 from restart_dask.formats.airflow.tasks import add_tasks
 from restart_dask.formats.estate.conversion import to_source
-from restart_dask.formats.estate.days import NO_DAY
+from restart_dask.formats.estate.dates import NO_DAY
 from restart_dask.formats.estate.definitions import Estate
 from restart_dask.formats.estate.times import DAY, BatchClock
 from restart_dask.formats.locations import shown
@@ -80,9 +80,8 @@ def _note_settings(launch: DagLaunch) -> None:
     dag = launch.dag
     launch.unknown_settings(dag.unread)
     if dag.version > NEWEST_VERSION:
-        launch.unsupported(
-            f"serialization version {dag.version} is read as version {NEWEST_VERSION}"
-        )
+        what = f"serialization version {dag.version} is read as version {NEWEST_VERSION}"
+        launch.unsupported(what)
     launch.unrunnable += ["fail_fast=True"] * dag.fail_fast
     if dag.max_active_runs == 1 and launch.name != dag.dag_id:
         launch.approximated("`max_active_runs` does not keep apart runs that different tasks start")

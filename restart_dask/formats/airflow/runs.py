@@ -49,6 +49,9 @@ class TaskTry(NamedTuple):
     deferred: bool | None = None
     """None where the row does not show whether it gave its slot back meanwhile."""
 
+    def is_same(self, other: "TaskTry") -> bool:
+        return self.start == other.start or 0 < self.number == other.number
+
     @property
     def length(self) -> float:
         return 0.0 if self.end is None else self.end - self.start
@@ -167,10 +170,7 @@ def _add_task(
         tries = instances.setdefault(index, [])
         first_check = first_checks.get(row.task_instance_id) or first_checks.get(row[: len(_KEY)])
         attempt = _attempt(row, index, first_check, run, is_latest=is_latest)
-        known = (
-            it.start == attempt.start or 0 < it.number == attempt.number for it in tries if attempt
-        )
-        if attempt and not any(known):
+        if attempt and not any(map(attempt.is_same, tries)):
             tries.append(attempt)
         if not is_latest:
             continue

@@ -12,7 +12,7 @@ from restart_dask.formats.airflow.launches import DagLaunch
 from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Task
 from restart_dask.formats.estate.conditions import Completed, all_of
-from restart_dask.formats.estate.days import NO_DAY
+from restart_dask.formats.estate.dates import NO_DAY
 from restart_dask.formats.estate.definitions import JobDefinition
 from restart_dask.formats.estate.times import DAY
 from restart_dask.model.history import Status
@@ -42,9 +42,7 @@ def add_sensors(launches: Sequence[DagLaunch]) -> Links:
         if caller := launch.caller:
             _call(caller.launch, caller.launch.jobs[caller.task.task_id], launch)
             links[caller.name] = list(map(launch.name_of, launch.dag.by_id))
-        for task in (
-            it for it in launch.dag.tasks if it.is_sensor or _BY_A_PERSON.search(it.operator)
-        ):
+        for task in filter(_waits, launch.dag.tasks):
             job, other = launch.jobs[task.task_id], first.get(task.external_dag_id)
             if other and (targets := _targets(task, other)) and _can_pair(task, launch, other):
                 links[job.name] = list(map(other.name_of, targets))
@@ -52,6 +50,10 @@ def add_sensors(launches: Sequence[DagLaunch]) -> Links:
             else:
                 _classify(job, task, launch)
     return links
+
+
+def _waits(task: Task) -> bool:
+    return task.is_sensor or _BY_A_PERSON.search(task.operator) is not None
 
 
 def _call(launch: DagLaunch, caller: JobDefinition, called: DagLaunch) -> None:

@@ -45,8 +45,7 @@ class _Serialized(BaseModel, defer_build=True):
     @cache
     def known_keys(cls) -> frozenset[str]:
         aliases = (field.validation_alias for field in cls.model_fields.values())
-        choices = (each.choices for each in aliases if isinstance(each, AliasChoices))
-        return cls.inert.union(cls.model_fields, *(map(str, names) for names in choices))
+        return cls.inert.union(cls.model_fields, *(getattr(it, "choices", ()) for it in aliases))
 
     @model_validator(mode="before")
     @classmethod

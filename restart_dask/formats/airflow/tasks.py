@@ -118,24 +118,20 @@ def _can_race(tasks: list[str], skippable: set[str], runs: Sequence[DagRun]) -> 
 
 def total_weights(dag: Dag) -> dict[str, int]:
     """Each task's own weight plus those of all tasks after it, or before it, by its rule."""
-    order = list(dag.upstream)
-    bit = {name: 1 << at for at, name in enumerate(order)}
-    weighing = grouped((task.priority_weight, bit[task.task_id]) for task in dag.tasks)
-    with_weight = {weight: reduce(or_, bits) for weight, bits in weighing.items()}
-    relatives = {rule: dict(bit) for rule in ("absolute", "upstream", "downstream")}
-    for name in order:
-        for before in dag.upstream[name]:
-            relatives["upstream"][name] |= relatives["upstream"][before]
-    for name in reversed(order):
-        for before in dag.upstream[name]:
-            relatives["downstream"][before] |= relatives["downstream"][name]
+    bits = {name: 1 << at for at, name in enumerate(dag.upstream)}
+    upstream, downstream = dict(bits), dict(bits)
+    edges = [(before, name) for name, own in dag.upstream.items() for before in own]
+    for before, name in edges:
+        upstream[name] |= upstream[before]
+    for before, name in reversed(edges):
+        downstream[before] |= downstream[name]
+    relatives = {"absolute": bits, "upstream": upstream, "downstream": downstream}
+    weighing = grouped((task.priority_weight, bits[task.task_id]) for task in dag.tasks)
+    sets = [(weight, reduce(or_, own)) for weight, own in weighing.items()]
     return {
-        task.task_id: sum(
-            weight * (tasks & relatives[task.weight_rule][task.task_id]).bit_count()
-            for weight, tasks in with_weight.items()
-        )
+        task.task_id: sum(weight * (own & rule[task.task_id]).bit_count() for weight, own in sets)
         for task in dag.tasks
-        if task.weight_rule in relatives
+        if (rule := relatives.get(task.weight_rule))
     }
 
 
@@ -164,9 +160,8 @@ def _add_retries(job: JobDefinition, task: Task, runs: Sequence[DagRun]) -> None
     if task.execution_timeout and not task.is_sensor:
         # A try's recorded time includes its start-up, and its timeout does not.
         limit, lengths = task.execution_timeout, _successes(task.task_id, runs)
-        job.timeout = max(
-            [limit, *(int(at) + 1 for at in lengths if at < limit + START_UP_SECONDS)]
-        )
+        spared = (int(length) + 1 for length in lengths if length < limit + START_UP_SECONDS)
+        job.timeout = max([limit, *spared])
 
 
 def _add_past(job: JobDefinition, task: Task, runs: Sequence[DagRun]) -> None:
@@ -175,9 +170,8 @@ def _add_past(job: JobDefinition, task: Task, runs: Sequence[DagRun]) -> None:
     setting = "wait_for_downstream" if task.wait_for_downstream else "depends_on_past"
     job.unrunnable.append(f"{setting}=True")
     lasts = [run.attempts[task.task_id][-1] for run in runs if task.task_id in run.attempts][-1:]
-    job.hold = any(
-        it.status in (Status.FAILED, Status.KILLED) and not it.retries_left for it in lasts
-    )
+    failures = (Status.FAILED, Status.KILLED)
+    job.hold = any(last.status in failures and not last.retries_left for last in lasts)
     fate = "holds the task, as its last run failed" if job.hold else "is taken to be met"
     job.approximated(f"`{setting}` {fate}")
 

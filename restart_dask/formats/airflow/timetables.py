@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from statistics import median, median_high
-from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
 from restart_dask.formats.airflow.runs import DagRun
 from restart_dask.formats.airflow.serialized import Dag, Task, Timetable
-from restart_dask.formats.estate.days import EVERY_DAY, cron, on_any, on_weekdays
+from restart_dask.formats.estate.dates import EVERY_DAY, cron, on_any, on_weekdays
 from restart_dask.formats.estate.definitions import JobDefinition
 from restart_dask.formats.estate.patterns import calendar_of
 from restart_dask.formats.estate.times import DAY, HOUR, zone_named
@@ -54,19 +53,10 @@ _HABITUAL_DAYS = 14
 """The latest days with runs, from which their usual times are taken."""
 
 
-def zone_of(job: JobDefinition) -> ZoneInfo:
-    """The zone of a DAG's container."""
-    return parse_zone(job.zone or "UTC")
-
-
-def time_of_day(moment: float, zone: ZoneInfo) -> int:
-    """Seconds after midnight on the wall clock."""
-    local = dt.datetime.fromtimestamp(moment, zone)
-    return local.hour * HOUR + local.minute * 60 + local.second
-
-
-def date_of(moment: float, zone: ZoneInfo) -> dt.date:
-    return dt.datetime.fromtimestamp(moment, zone).date()
+def wall_clock(moment: float, job: JobDefinition) -> tuple[dt.date, int]:
+    """The date in the zone of a DAG, and the seconds after its midnight."""
+    local = dt.datetime.fromtimestamp(moment, parse_zone(job.zone or "UTC"))
+    return local.date(), local.hour * HOUR + local.minute * 60 + local.second
 
 
 def by_days(table: Timetable) -> list[Timetable]:
@@ -80,7 +70,9 @@ def add_timetable(
 ) -> None:
     """Give a DAG's container its zone, starts and days."""
     written = table.timezone or dag.timezone or "UTC"
-    job.zone = _zone_name(written)
+    if isinstance(written, int):
+        written = _FIXED_OFFSETS.get(written / HOUR, f"GMT{-written / HOUR:+g}")
+    job.zone = zone_named(str(written))
     if job.zone is None:
         job.unsupported(f"the time zone '{written}' is not known, and is taken as UTC")
     dues = sorted(run.due for run in runs if run.kind == "scheduled" and run.due)
@@ -101,13 +93,6 @@ def add_timetable(
         job.unsupported(f"the timetable {table.expressions or table.kind}: {fate}")
         return
     job.unknown_settings(table.unread)
-
-
-def _zone_name(written: object) -> str | None:
-    if not isinstance(written, int):
-        return zone_named(str(written))
-    hours = written / HOUR
-    return zone_named(_FIXED_OFFSETS.get(hours, f"GMT{-hours:+g}"))
 
 
 def _add_cron(job: JobDefinition, expressions: list[str]) -> bool:
@@ -131,8 +116,7 @@ def _add_cron(job: JobDefinition, expressions: list[str]) -> bool:
 
 def _add_delta(job: JobDefinition, table: Timetable, anchor: float) -> bool:
     """`anchor` is the time at which some run is due."""
-    delta, zone = table.delta, zone_of(job)
-    date, start = date_of(anchor, zone), time_of_day(anchor, zone)
+    delta, (date, start) = table.delta, wall_clock(anchor, job)
     if delta == {"months": 1}:
         job.starts, job.days = (start,), cron(str(date.day))
         return True
@@ -151,9 +135,9 @@ def _add_delta(job: JobDefinition, table: Timetable, anchor: float) -> bool:
 
 
 def _add_events(job: JobDefinition, table: Timetable) -> bool:
-    zone, moments = zone_of(job), [event.timestamp() for event in table.event_dates]
-    starts = {time_of_day(moment, zone) for moment in moments}
-    job.days = Calendar(dates=tuple(sorted({date_of(moment, zone) for moment in moments})))
+    events = [wall_clock(event.timestamp(), job) for event in table.event_dates]
+    dates, starts = {date for date, _ in events}, {start for _, start in events}
+    job.days = Calendar(dates=tuple(sorted(dates)))
     job.starts = tuple(starts) if len(starts) == 1 else ()
     return bool(job.starts)
 
@@ -165,13 +149,12 @@ def add_habit(job: JobDefinition, moments: Sequence[float], *, is_certain: bool)
     """
     if not moments:
         return False
-    zone = zone_of(job)
-    times = sorted(time_of_day(moment, zone) for moment in moments)
+    local = sorted(wall_clock(moment, job) for moment in moments)
+    times = sorted(at for _, at in local)
     # Days are cut in the longest pause, so that runs around midnight stay together.
     pause, begins = max((later - at, at) for at, later in pairwise([*times, times[0] + DAY]))
     cut = (begins + pause // 2) % DAY
-    after_cut = ((moment, (time_of_day(moment, zone) - cut) % DAY) for moment in sorted(moments))
-    by_day = grouped((date_of(moment - since, zone), cut + since) for moment, since in after_cut)
+    by_day = grouped((date - dt.timedelta(at < cut), at + DAY * (at < cut)) for date, at in local)
     recent = list(by_day.values())[-_HABITUAL_DAYS:]
     count = median_high(map(len, recent))
     columns = list(zip(*(day for day in recent if len(day) == count), strict=True))
@@ -191,13 +174,12 @@ def add_habit(job: JobDefinition, moments: Sequence[float], *, is_certain: bool)
 
 def dues_after(job: JobDefinition, moment: float) -> Iterator[float]:
     """When the runs of the next year are due."""
-    zone = zone_of(job)
-    for offset in range(YEAR + 1):
-        date = date_of(moment, zone) + dt.timedelta(offset)
-        if date in (job.days or EVERY_DAY):
-            midnight = dt.datetime.combine(date, dt.time(), zone)
-            times = ((midnight + dt.timedelta(seconds=at)).timestamp() for at in job.starts)
-            yield from (due for due in times if due > moment)
+    first, zone = wall_clock(moment, job)[0], parse_zone(job.zone or "UTC")
+    for date in (first + dt.timedelta(offset) for offset in range(YEAR + 1)):
+        midnight = dt.datetime.combine(date, dt.time(), zone)
+        starts = job.starts if date in (job.days or EVERY_DAY) else ()
+        dues = ((midnight + dt.timedelta(seconds=at)).timestamp() for at in starts)
+        yield from (due for due in dues if due > moment)
 
 
 def lifetime(job: JobDefinition, dag: Dag, owner: Dag | Task, runs: Sequence[DagRun]) -> Calendar:
@@ -206,15 +188,14 @@ def lifetime(job: JobDefinition, dag: Dag, owner: Dag | Task, runs: Sequence[Dag
     Both bound the logical date, so under an interval timetable they act one run later. A start
     that has passed is left out: many DAGs move it forward whenever they are parsed.
     """
-    zone, starts = zone_of(job), job.starts or (0,)
     now = max((run.due or run.began for run in runs), default=time.time())
     is_interval = "DataInterval" in dag.timetable.kind
     first, last = owner.start_date, owner.end_date
     bounds = {}
     if first is not None and now < first < now + 100 * YEAR * DAY:
         first = next(islice(dues_after(job, first - 1), is_interval, None), first)
-        bounds["since"] = date_of(first, zone)
+        bounds["since"] = wall_clock(first, job)[0]
     if last is not None and 0 < last < now + 100 * YEAR * DAY:
         last = next(dues_after(job, last), last) if is_interval else last
-        bounds["until"] = date_of(last - min(starts), zone)
+        bounds["until"] = wall_clock(last - min(job.starts, default=0), job)[0]
     return Calendar.model_validate(bounds)

@@ -74,11 +74,9 @@ class Reports:
     def history(self) -> History:
         tries: dict[tuple[str, float | None], Try] = {}
         for row in self._rows:
-            found = [] if row.name in self._boxes else list(_tries(row))
-            if not found:
-                why = (
-                    "are of boxes" if row.name in self._boxes else "show no run, or a bypassed one"
-                )
+            is_box = row.name in self._boxes
+            if not (found := [] if is_box else list(_tries(row))):
+                why = "are of boxes" if is_box else "show no run, or a bypassed one"
                 self._log.skipped(f"rows of the report that {why}", row.place, row.name)
             for each in found:
                 if each.status != Status.RUNNING or (each.job, each.start) not in tries:

@@ -8,21 +8,9 @@ from functools import partial
 from typing import NamedTuple
 
 from restart_dask.formats.autosys.jil import Statement
+from restart_dask.formats.estate import dates
 from restart_dask.formats.estate.conditions import Operator, left_to_right
-from restart_dask.formats.estate.days import (
-    EVERY_DAY,
-    MONTHS,
-    NO_DAY,
-    WEEKDAYS,
-    cron,
-    moved,
-    not_on,
-    nth,
-    on_all,
-    on_any,
-    on_weekdays,
-    rolled,
-)
+from restart_dask.formats.estate.dates import EVERY_DAY, NO_DAY, cron, not_on, on_all, on_any
 from restart_dask.formats.source import DateOrder
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError
@@ -110,9 +98,13 @@ class _Extended:
         parts = [self._acted_on(ordinary, other)]
         if holiday:
             on_holidays = on_all([days, self._holidays])
-            own = moved(on_holidays, 1) if holiday == "n" else self._acted_on(on_holidays, holiday)
+            own = (
+                dates.moved(on_holidays, 1)
+                if holiday == "n"
+                else self._acted_on(on_holidays, holiday)
+            )
             parts = [own] if holiday == "o" else [*parts, own]
-        return moved(on_any(parts), int(self._statement.get("adjust") or 0))
+        return dates.moved(on_any(parts), int(self._statement.get("adjust") or 0))
 
     def _acted_on(self, days: Calendar, action: str) -> Calendar:
         """The days, after an action on those that are no working days."""
@@ -120,7 +112,9 @@ class _Extended:
             return days
         if action == "o":
             return on_all([days, not_on(self._workdays)])
-        return rolled(days, self._workdays, forward={"n": True, "w": True, "p": False}[action])
+        return dates.rolled(
+            days, self._workdays, forward={"n": True, "w": True, "p": False}[action]
+        )
 
     def _tokens(self, text: str) -> Iterator[Operator | Calendar]:
         for negation, word in re.findall(r"(not\s+)?([\w#]+|\S)", text):
@@ -136,12 +130,12 @@ class _Extended:
             yield not_on(days) if negation or plain != word or mark == "x" else days
 
     def _in_month(self, name: str, place: int) -> Calendar:
-        if name in WEEKDAYS or name in MONTHS:
-            days = cron(weekdays=name) if name in WEEKDAYS else cron(months=name)
+        if name in dates.WEEKDAYS or name in dates.MONTHS:
+            days = cron(weekdays=name) if name in dates.WEEKDAYS else cron(months=name)
         else:
             weekdays = on_all([cron(weekdays="mon-fri"), self._no_holiday])
             days = {"mnthd": EVERY_DAY, "workd": self._workdays, "weekdays": weekdays}[name]
-        return nth(days, place) if place else days
+        return dates.nth(days, place) if place else days
 
     def _in_cycle(self, name: str, place: int) -> Calendar:
         index = place - (place > 0)
@@ -157,7 +151,7 @@ class _Extended:
 def _workdays(text: str) -> Calendar:
     """Written as ``mo,tu`` or ``xx.....``. By default Monday to Friday."""
     if re.fullmatch(r"[x.]{7}", text):
-        return on_weekdays((at + 1) % 7 for at, mark in enumerate(text) if mark == "x")
-    names = [day[:2] for day in WEEKDAYS]
+        return dates.on_weekdays((at + 1) % 7 for at, mark in enumerate(text) if mark == "x")
+    names = [day[:2] for day in dates.WEEKDAYS]
     days = re.findall(r"\w+", text or "mo,tu,we,th,fr")
-    return EVERY_DAY if text == "all" else on_weekdays(names.index(day[:2]) for day in days)
+    return EVERY_DAY if text == "all" else dates.on_weekdays(names.index(day[:2]) for day in days)

@@ -79,9 +79,8 @@ class Linker:
         self._jils, self._on_ice, self._estate = jils, on_ice, estate
         self._has_schedule = any(job.starts for job in estate.jobs.values())
         commands = ((name, jil.get("command")) for name, jil in jils.items())
-        self._setters = grouped(
-            (it, job) for job, text in commands for it in _SETS_GLOBAL.findall(text)
-        )
+        settings = ((it, job) for job, text in commands for it in _SETS_GLOBAL.findall(text))
+        self._setters = grouped(settings)
         self._outermost = {name: job.lineage[-1] for name, job in estate.jobs.items()}
         self._avoided_by: dict[str, set[str]] = {}
         """For each job in an ``n()``: itself, and the jobs that do not start while it runs."""
@@ -100,9 +99,8 @@ class Linker:
     def _note_trigger(self, job: JobDefinition) -> None:
         waits = conditions.outcomes(job.condition)
         if sum(isinstance(it, Completed) and it.lasts >= DAY for it in waits) > 1:
-            job.assumed(
-                "a condition without a lookback waits for tonight's run, not an earlier one"
-            )
+            remark = "a condition without a lookback waits for tonight's run, not an earlier one"
+            job.assumed(remark)
         elif not waits and job.condition is not conditions.UNMET and not job.starts:
             job.assumed("jobs that no time or other job starts begin when the day opens")
             if self._has_schedule and job.days is None and not job.unrunnable:
@@ -128,9 +126,8 @@ class Linker:
             return None
         # The box whose start resets the statuses that are tested. Its own condition comes before.
         box = self._outermost[job.name] if job.parent or key == "box_success" else None
-        return jil.parsed(
-            key, partial(parse, meaning=partial(self._meaning, job, box, jil.at(key)))
-        )
+        meaning = partial(self._meaning, job, box, jil.at(key))
+        return jil.parsed(key, partial(parse, meaning=meaning))
 
     def _meaning(
         self, job: JobDefinition, box: JobDefinition | None, place: Place, test: Test

@@ -12,6 +12,7 @@ from restart_dask.formats.estate.definitions import Estate, JobDefinition
 from restart_dask.model.errors import InputError
 
 _GLOBAL = re.compile(r"\$\$\{?\w+\}?")
+_RANGE = re.compile(r"(-?\d{1,10})\s*(?:-\s*(-?\d{1,10}))?")
 _REDIRECTIONS = {"std_in_file": "<", "std_out_file": ">>", "std_err_file": "2>>"}
 _RESOURCE = re.compile(
     r"(?i)\(\s*([^\s,()]+)\s*,\s*quantity\s*=\s*([0-9]{1,9}|all)\s*(?:,\s*free\s*=\s*(\w)\s*)?\)"
@@ -45,9 +46,7 @@ def add_execution(job: JobDefinition, jil: Statement) -> None:
 
 def _codes(text: str) -> tuple[int, ...]:
     """Such as ``1,3,20-30``."""
-    ranges = [
-        re.fullmatch(r"(-?\d{1,10})\s*(?:-\s*(-?\d{1,10}))?", it.strip()) for it in text.split(",")
-    ]
+    ranges = [_RANGE.fullmatch(part.strip()) for part in text.split(",")]
     if not all(ranges):
         raise InputError(f"'{text:.40}' is not a list of exit codes, such as 0,4-8")
     bounds = [(int(each[1]), int(each[2] or each[1])) for each in ranges if each]

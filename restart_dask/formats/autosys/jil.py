@@ -88,9 +88,8 @@ def statements(text: str, file: str) -> list[Statement]:
             if not found[-1].name:
                 raise InputError(f"`{key}` has no name; is the file cut short?", line=line)
         elif not found:
-            raise InputError(
-                f"expected `insert_job`, but found '{new_key or value:.40}'", line=line
-            )
+            cause = f"expected `insert_job`, but found '{new_key or value:.40}'"
+            raise InputError(cause, line=line)
         elif new_key or found[-1].verb == "calendar":
             key, written, began = new_key or "date", value, line
             found[-1].attributes.setdefault(key, []).append((_unquoted(value), file, line))
@@ -111,9 +110,8 @@ def _unquoted(text: str) -> str:
 
 def _check_length(text: str, line: int) -> None:
     if len(text) > LONGEST_VALUE:
-        raise InputError(
-            f"this is longer than the limit of {LONGEST_VALUE:,} characters", line=line
-        )
+        cause = f"this is longer than the limit of {LONGEST_VALUE:,} characters"
+        raise InputError(cause, line=line)
 
 
 def _pairs(lines: _Lines) -> Iterator[tuple[int, str, str]]:

@@ -14,7 +14,7 @@ from restart_dask.formats.autosys.execution import add_execution, add_load
 from restart_dask.formats.autosys.jil import Statement, statements, whole_number
 from restart_dask.formats.autosys.schedule import add_schedule
 from restart_dask.formats.estate.conversion import to_source
-from restart_dask.formats.estate.days import NO_DAY
+from restart_dask.formats.estate.dates import NO_DAY
 from restart_dask.formats.estate.definitions import Estate, JobDefinition, Kind
 from restart_dask.formats.estate.times import BatchClock
 from restart_dask.formats.files import read_text, reporting
@@ -74,9 +74,8 @@ def _add_jobs(estate: Estate, paths: Sequence[str], context: ReadContext) -> dic
         add_load(job, jil, database, estate, context.sized_hosts)
         add_execution(job, jil)
     for statement in database.ignored:
-        estate.log.unsupported(
-            what := f"`{statement.verb}` is ignored", statement.place, statement.name
-        )
+        what = f"`{statement.verb}` is ignored"
+        estate.log.unsupported(what, statement.place, statement.name)
         if statement.name in estate.jobs:
             estate.jobs[statement.name].unrunnable.append(what)
     return database.jobs

@@ -1,18 +1,20 @@
 """The date and time attributes of a job."""
 
 import re
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from restart_dask.formats.autosys.attributes import TIMES
 from restart_dask.formats.autosys.calendars import RunCalendar
 from restart_dask.formats.autosys.jil import Statement, whole_number
-from restart_dask.formats.estate.days import EVERY_DAY, WEEKDAYS, not_on, on_all, on_weekdays
+from restart_dask.formats.estate.dates import WEEKDAYS, not_on, on_all, on_weekdays
 from restart_dask.formats.estate.definitions import Deadline, JobDefinition
 from restart_dask.formats.estate.times import DAY, HOUR, zone_named
 from restart_dask.formats.import_log import ImportLog
-from restart_dask.model.calendars import Calendar
 from restart_dask.model.errors import InputError
+
+_T = TypeVar("_T")
+_ITEM = re.compile(r'[^\s,"]+')
 
 
 def add_schedule(
@@ -31,13 +33,14 @@ def add_schedule(
             what = f"AutoSys refuses `{other}` together with `{one}`; both are applied"
             job.unsupported(what, jil.at(other))
     _add_days(job, jil, calendars)
-    job.starts = jil.parsed("start_times", _clock_times) or ()
-    job.starts += jil.parsed("start_mins", _every_hour) or ()
+    job.starts = _listed(jil, "start_times", _clock_time)
+    minutes = sorted(set(_listed(jil, "start_mins", _minute)))
+    job.starts += tuple(hour + 60 * minute for hour in range(0, DAY, HOUR) for minute in minutes)
     if not job.starts and (calendar := calendars.get(jil.get("run_calendar"))):
         is_prompted = not (job.parent or jil.get("condition"))
         job.starts = (calendar.time,) if calendar.time or is_prompted else ()
-    job.start_by = jil.parsed("must_start_times", _deadlines) or ()
-    job.end_by = jil.parsed("must_complete_times", _deadlines) or ()
+    job.start_by = _listed(jil, "must_start_times", _deadline)
+    job.end_by = _listed(jil, "must_complete_times", _deadline)
     if window := jil.parsed("run_window", _window):
         _add_window(job, *window)
         how = "`run_window` holds a job back until it opens, but never makes it skip a night"
@@ -62,7 +65,8 @@ def _add_window(job: JobDefinition, opens: int, length: int) -> None:
 
 
 def _add_days(job: JobDefinition, jil: Statement, calendars: Mapping[str, RunCalendar]) -> None:
-    limits = [jil.parsed("days_of_week", _weekdays) or EVERY_DAY]
+    weekdays = [day for span in _listed(jil, "days_of_week", _weekdays) for day in span]
+    limits = [on_weekdays(weekdays or range(7))]
     for key in ("run_calendar", "exclude_calendar"):
         if (name := jil.get(key)) in calendars:
             days = calendars[name].days
@@ -73,21 +77,18 @@ def _add_days(job: JobDefinition, jil: Statement, calendars: Mapping[str, RunCal
     job.days = on_all(limits)
 
 
-def _items(text: str) -> list[str]:
-    return re.findall(r'[^\s,"]+', text.lower())
+def _listed(jil: Statement, key: str, parse: Callable[[str], _T]) -> tuple[_T, ...]:
+    return jil.parsed(key, lambda text: tuple(map(parse, _ITEM.findall(text.lower())))) or ()
 
 
-@lru_cache(maxsize=256)
-def _weekdays(text: str) -> Calendar:
-    """Such as ``mo,tu``, ``fr-mo`` or ``all``."""
-    week, numbers = [name[:2] for name in WEEKDAYS], list[int]()
-    for item in _items(text) or [text]:
-        span = re.fullmatch(r"(\w\w)[a-z]*(?:-(\w\w)[a-z]*)?", "su-sa" if item == "all" else item)
-        if not span or not {span[1], span[2] or span[1]} <= {*week}:
-            raise InputError(f"'{item:.40}' is none of mo, tu, we, th, fr, sa, su and all")
-        first, last = week.index(span[1]), week.index(span[2] or span[1])
-        numbers += [(first + later) % 7 for later in range((last - first) % 7 + 1)]
-    return on_weekdays(numbers)
+def _weekdays(text: str) -> list[int]:
+    """Such as ``mo``, ``fr-mo`` or ``all``."""
+    week = [name[:2] for name in WEEKDAYS]
+    span = re.fullmatch(r"(\w\w)[a-z]*(?:-(\w\w)[a-z]*)?", "su-sa" if text == "all" else text)
+    if not span or not {span[1], span[2] or span[1]} <= {*week}:
+        raise InputError(f"'{text:.40}' is none of mo, tu, we, th, fr, sa, su and all")
+    first, last = week.index(span[1]), week.index(span[2] or span[1])
+    return [(first + later) % 7 for later in range((last - first) % 7 + 1)]
 
 
 def _clock_time(text: str, hours: int = 24) -> int:
@@ -97,24 +98,16 @@ def _clock_time(text: str, hours: int = 24) -> int:
     return int(match[1]) * HOUR + int(match[2]) * 60
 
 
-def _clock_times(text: str) -> tuple[int, ...]:
-    return tuple(map(_clock_time, _items(text)))
+def _minute(text: str) -> int:
+    if (minute := whole_number(text)) >= 60:
+        raise InputError(f"{minute} is not a minute from 0 to 59")
+    return minute
 
 
-def _every_hour(text: str) -> tuple[int, ...]:
-    minutes = set(map(whole_number, _items(text)))
-    if max(minutes, default=0) >= 60:
-        raise InputError(f"{max(minutes)} is not a minute from 0 to 59")
-    return tuple(hour + 60 * minute for hour in range(0, DAY, HOUR) for minute in sorted(minutes))
-
-
-def _deadlines(text: str) -> tuple[Deadline, ...]:
-    return tuple(
-        Deadline(60 * whole_number(item[1:]), on_clock=False)
-        if item.startswith("+")
-        else Deadline(_clock_time(item, hours=72))
-        for item in _items(text)
-    )
+def _deadline(text: str) -> Deadline:
+    if text.startswith("+"):
+        return Deadline(60 * whole_number(text[1:]), on_clock=False)
+    return Deadline(_clock_time(text, hours=72))
 
 
 def _window(text: str) -> tuple[int, int]:

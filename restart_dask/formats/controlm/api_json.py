@@ -11,7 +11,7 @@ from restart_dask.formats.controlm.jobs import ControlMJob, DatedEvent, Export, 
 from restart_dask.formats.controlm.json_nodes import JsonNode
 from restart_dask.formats.controlm.when import When
 from restart_dask.formats.estate.conditions import Operator
-from restart_dask.formats.estate.days import MONTHS
+from restart_dask.formats.estate.dates import MONTHS
 from restart_dask.formats.estate.definitions import Kind
 from restart_dask.formats.files import read_text
 from restart_dask.model.calendars import Calendar
@@ -24,74 +24,63 @@ _ACTIONS = {"SetToOK": "ok", "SetToNotOK": "notok", "StopCyclicRun": "stop", "Re
 _LIMITS = {"GreaterThan": ">", "LessThan": "<"}
 
 
+_Flows = list[tuple[JsonNode, ControlMJob | None]]
+"""Each with the folder that it is in."""
+
+
 def read(path: str) -> Export:
-    reader = _Reader()
-    reader.add_contents(json_nodes.parse(read_text(path), path), None, [])
-    reader.follow_flows()
-    return reader.export
+    export, flows = Export([], {}, {}), _Flows()
+    _add_contents(json_nodes.parse(read_text(path), path), None, [], export, flows)
+    by_path = {job.path: job for job in export.jobs if flows}
+    for flow, folder in flows:
+        scopes = [f"{each.path}/" for each in (folder.lineage if folder else ())]
+        chain = []
+        for name in flow.texts("Sequence"):
+            paths = (scope + name.replace(":", "/") for scope in (*scopes, ""))
+            if (found := next(filter(None, map(by_path.get, paths)), None)) is None:
+                hint = did_you_mean(name, (job.title for job in export.jobs))
+                raise flow.place.error(f"a Flow names the unknown '{name}'{hint}")
+            chain.append(found)
+        for before, after in pairwise(chain):
+            after.follows.append(before)
+    return export
 
 
-class _Reader:
-    def __init__(self) -> None:
-        self.export = Export([], {}, {})
-        self._flows: list[tuple[JsonNode, ControlMJob | None]] = []
+def _add_contents(
+    node: JsonNode, owner: ControlMJob | None, defaults: list[JsonNode], into: Export, flows: _Flows
+) -> None:
+    defaults = [*defaults, node.node("Defaults")] if node.get("Defaults") else defaults
+    for name, child in node.typed():
+        with child.place.blamed():
+            if child.type in _FOLDERS or child.type.startswith("Job"):
+                whole = _with_defaults(child, defaults)
+                into.jobs.append(job := _job(name, whole, owner))
+                _add_contents(whole, job, defaults, into, flows)
+            elif child.type == "Flow":
+                flows.append((child, owner))
+            elif child.type.startswith("Calendar:RuleBased"):
+                into.rules[name] = _rule(child.node("When"))
+            elif child.type.startswith("Calendar"):
+                if child.type == "Calendar:Regular" and (dates := tuple(_dates(child))):
+                    into.calendars[name] = Calendar(dates=dates)
+            elif owner:
+                _add_part(owner, name, child)
+            elif not child.type.startswith(keys.JSON_TYPES_WITHOUT_EFFECT):
+                raise InputError(f"'{name}' has the Type '{child.type}': no folder or calendar")
 
-    def add_contents(
-        self, node: JsonNode, owner: ControlMJob | None, defaults: list[JsonNode]
-    ) -> None:
-        defaults = [*defaults, node.node("Defaults")] if node.get("Defaults") else defaults
-        for name, child in node.typed():
-            with child.place.blamed():
-                if child.type in _FOLDERS or child.type.startswith("Job"):
-                    self._add_job(name, child, owner, defaults)
-                elif child.type == "Flow":
-                    self._flows.append((child, owner))
-                elif child.type.startswith("Calendar"):
-                    self._add_calendar(name, child)
-                elif owner:
-                    _add_part(owner, name, child)
-                elif not child.type.startswith(keys.JSON_TYPES_WITHOUT_EFFECT):
-                    raise InputError(f"'{name}' has the Type '{child.type}': no folder or calendar")
 
-    def _add_job(
-        self, name: str, written: JsonNode, folder: ControlMJob | None, defaults: list[JsonNode]
-    ) -> None:
-        if folder and not folder.is_container:
-            raise InputError(f"'{name}' is inside the job '{folder.title}'")
-        node = _with_defaults(written, defaults)
-        job = ControlMJob(name, node.place, _kind(node), folder, server=node.text("ControlmServer"))
-        self.export.jobs.append(job)
-        _check_keys(job, node)
-        _set_properties(job, node)
-        _set_execution(job, node)
-        _set_reruns(job, node)
-        self.add_contents(node, job, defaults)
-
-    def _add_calendar(self, name: str, node: JsonNode) -> None:
-        when = node.node("When")
-        if node.type.startswith("Calendar:RuleBased"):
-            self.export.rules[name] = _rule(when)
-        elif node.type == "Calendar:Regular" and (dates := tuple(_dates(when))):
-            self.export.calendars[name] = Calendar(dates=dates)
-
-    def follow_flows(self) -> None:
-        by_path = {job.path: job for job in self.export.jobs} if self._flows else {}
-        for flow, owner in self._flows:
-            scopes = [f"{job.path}/" for job in owner.lineage] if owner else []
-            chain = []
-            for name in flow.texts("Sequence"):
-                paths = (scope + name.replace(":", "/") for scope in (*scopes, ""))
-                if (found := next(filter(None, map(by_path.get, paths)), None)) is None:
-                    hint = did_you_mean(name, (job.title for job in self.export.jobs))
-                    raise flow.place.error(f"a Flow names the unknown '{name}'{hint}")
-                chain.append(found)
-            for before, after in pairwise(chain):
-                after.follows.append(before)
+def _job(name: str, node: JsonNode, folder: ControlMJob | None) -> ControlMJob:
+    if folder and not folder.is_container:
+        raise InputError(f"'{name}' is inside the job '{folder.title}'")
+    job = ControlMJob(name, node.place, _kind(node), folder, server=node.text("ControlmServer"))
+    for step in (_check_keys, _set_properties, _set_execution, _set_reruns):
+        step(job, node)
+    return job
 
 
 def _dates(calendar: JsonNode) -> Iterator[dt.date]:
     """Days are listed under their month, singly or as ``4-8``, or under `Dates` as MM/DD."""
-    for year in calendar.nodes("Years"):
+    for year in calendar.node("When").nodes("Years"):
         for key in dict(year.pairs).keys() - {"Year", "Dates", *map(str.upper, MONTHS)}:
             raise year.place.error(f"'{key}' in a calendar's year is no month")
         yield from (_date(year, day) for day in year.texts("Dates"))
@@ -118,9 +107,7 @@ def _with_defaults(node: JsonNode, defaults: list[JsonNode]) -> JsonNode:
     types = [":".join(parts[: length + 1]) for length in range(len(parts))]
     pairs = []
     for each in defaults:
-        pairs += [
-            pair for pair in each.pairs if not isinstance(pair[1], JsonNode) or pair[0] in shared
-        ]
+        pairs += [it for it in each.pairs if not isinstance(it[1], JsonNode) or it[0] in shared]
         pairs += [pair for name in types for pair in each.node(name).pairs]
     return JsonNode(pairs + node.pairs, node.place) if pairs else node
 
@@ -136,20 +123,15 @@ def _kind(node: JsonNode) -> Kind:
 def _check_keys(job: ControlMJob, node: JsonNode) -> None:
     """Objects that have a `Type` are checked by it. A setting that is off has no effect."""
     typed = {id(child) for _, child in node.typed()}
-    written = [
-        key
-        for key, value in node.pairs
-        if (node.is_on(key) or not node.text(key))
-        and not all(id(it) in typed for it in node.items(key))
-    ]
-    is_plug_in = node.type not in _OS_TYPES
-    own = (key for key in written if not is_plug_in or key in keys.JSON_OF_ALL_JOBS)
-    job.unknown_settings(filterfalse(keys.JSON.__contains__, own), node.place)
+    for key, _ in node.pairs:
+        is_off = node.text(key) and not node.is_on(key)
+        is_typed = all(id(it) in typed for it in node.items(key))
+        is_of_plug_in = node.type not in _OS_TYPES and key not in keys.JSON_OF_ALL_JOBS
+        if not (key in keys.JSON or is_off or is_typed or is_of_plug_in):
+            job.unknown_settings([key], node.place)
     for key, known in keys.JSON_WITHIN.items():
-        part = node.node(key)
-        job.unknown_settings(
-            (it for it, on in part.pairs if on != "0" and it not in known), part.place
-        )
+        written = (name for name, value in node.node(key).pairs if value != "0")
+        job.unknown_settings(filterfalse(known.__contains__, written), node.node(key).place)
 
 
 def _set_execution(job: ControlMJob, node: JsonNode) -> None:
@@ -160,9 +142,8 @@ def _set_execution(job: ControlMJob, node: JsonNode) -> None:
         job.command = node.text("Command") or None
     job.machine, job.user = node.text("Host") or None, node.text("RunAs") or job.user
     job.hold, job.bypassed = node.is_on("Confirm"), node.is_on("RunAsDummy")
-    job.unrunnable += (
-        f"{key}: {node.text(key):.80}" for key in keys.JSON_NOT_RUNNABLE if node.text(key)
-    )
+    written = filter(node.text, keys.JSON_NOT_RUNNABLE)
+    job.unrunnable += [f"{key}: {node.text(key):.80}" for key in written]
     if job.kind == "wait":
         job.timeout = interval(node.text("TimeLimit")) or None
     job.variables = {key: it.text(key) for it in node.nodes("Variables") for key, _ in it.pairs}
@@ -177,7 +158,8 @@ def _set_reruns(job: ControlMJob, node: JsonNode) -> None:
         reruns = number(written.text("Times"), "Times")
         job.set_cycle(intervals or [every], written.text("From"), reruns)
     delay = interval(limit.text("Every") or "1", limit.text("Units"))
-    job.set_retries(number(limit.text("Times"), "RerunLimit"), delay, is_automatic=True)
+    job.set_retries(number(limit.text("Times"), "RerunLimit"), delay)
+    job.reruns_failures = True
 
 
 def _set_properties(job: ControlMJob, node: JsonNode) -> None:
@@ -211,7 +193,7 @@ def _when(when: JsonNode) -> When:
         weekdays=words("WeekDays"),
         needs_both=when.text("DaysRelation").upper() != "OR",
         months=tuple(month for month in MONTHS if not months or {month, "all"} & {*months}),
-        dates=words("SpecificDates"),
+        listed=words("SpecificDates"),
         month_calendar=when.text("MonthDaysCalendar"),
         week_calendar=when.text("WeekDaysCalendar"),
         confirmation=confirmation.text("Calendar"),
@@ -234,10 +216,8 @@ def _event(node: JsonNode) -> DatedEvent:
 
 
 def _add_part(job: ControlMJob, name: str, part: JsonNode) -> None:
-    if part.type in keys.JSON_OF_TYPE:
-        job.unknown_settings(
-            sorted(dict(part.pairs).keys() - keys.JSON_OF_TYPE[part.type]), part.place
-        )
+    if known := keys.JSON_OF_TYPE.get(part.type):
+        job.unknown_settings((key for key, _ in part.pairs if key not in known), part.place)
     match part.type:
         case "WaitForEvents":
             _add_waits(job, part)
@@ -250,10 +230,9 @@ def _add_part(job: ControlMJob, name: str, part: JsonNode) -> None:
             job.deletes.update(event.text("Event") for event in part.nodes("Events"))
         case "Resource:Lock" | "Resource:Mutex":
             job.locks[name] = "Shared" not in (part.text("LockType"), part.text("MutexType"))
-        case "Notify:DoesNotStart":
-            job.add_deadline("start_by", part.text("By"), part.text("Days"), part.place)
-        case "Notify:DoesNotEnd":
-            job.add_deadline("end_by", part.text("By"), part.text("Days"), part.place)
+        case "Notify:DoesNotStart" | "Notify:DoesNotEnd" as kind:
+            due = part.text("By"), part.text("Days")
+            job.add_deadline("end_by" if kind.endswith("End") else "start_by", *due, part.place)
         case "Notify:ExecutionTime":
             limit = _LIMITS.get(part.text("Criteria"), "") + part.text("Value")
             job.add_run_alarm(limit, part.place)

@@ -27,9 +27,8 @@ def link(jobs: Sequence[ControlMJob], log: ImportLog) -> Container[ControlMJob]:
         job.condition = _waits(job, producers) if job.waits else conditions.MET
         if job.follows or job in forced:
             flows = (_end_of(before, job) for before in job.follows)
-            job.condition = all_of(
-                [job.condition, *flows, any_of(forced.get(job, [conditions.MET]))]
-            )
+            ordered = any_of(forced[job]) if job in forced else conditions.MET
+            job.condition = all_of([job.condition, *flows, ordered])
     return forced
 
 
@@ -112,7 +111,6 @@ def _forced(jobs: Sequence[ControlMJob]) -> dict[ControlMJob, list[Condition]]:
         job.approximated(f"'{name}' runs only when it is forced", place)
         if outcome == "output":
             target.unsupported("a job's output decides whether it is forced; it is taken to be")
-        forced.setdefault(target, []).append(
-            (Failed if outcome == "failure" else Completed)(job.name)
-        )
+        ended = Failed if outcome == "failure" else Completed
+        forced.setdefault(target, []).append(ended(job.name))
     return forced

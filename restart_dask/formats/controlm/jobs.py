@@ -124,6 +124,8 @@ class ControlMJob(JobDefinition):
     """Whether its own criteria say that it is never ordered."""
     latest: int | None = None
     """The last time at which it may start, in seconds after midnight."""
+    reruns_failures: bool = False
+    """Whether any failure leads to a rerun, as long as `retries` are left."""
     stops_cycle: bool = False
     """Whether a normal run is its last."""
     adjusts: bool = False
@@ -179,11 +181,8 @@ class ControlMJob(JobDefinition):
     def set_run_times(self, times: Iterable[str]) -> None:
         self.starts = tuple(time_of_day(time) % DAY for time in times) or self.starts
 
-    def set_retries(self, count: int, delay: float, *, is_automatic: bool) -> None:
+    def set_retries(self, count: int, delay: float) -> None:
         self.retries, self.retry_delay = count, delay if count else 0.0
-        if count and not is_automatic:
-            self.approximated("the most reruns allowed are taken as retries after a failure")
-            self.unrunnable.append("a limit of reruns without a rule that reruns any failure")
 
     def add_pool(self, name: str, quantity: str, *, is_returned: bool) -> None:
         self.pools[name] = number(quantity, "the quantity") or 1
@@ -193,8 +192,8 @@ class ControlMJob(JobDefinition):
     def add_action(self, action: str, codes: set[int] | None, place: Place) -> None:
         """Follow a rule's change of status. `codes` are the exit codes that set it off."""
         if action == "rerun" and codes and 0 not in codes:
-            return
-        if codes is None or action not in ("ok", "notok", "stop"):
+            self.reruns_failures |= codes == {*EXIT_CODES[1:]}
+        elif codes is None or action not in ("ok", "notok", "stop"):
             self.unsupported(f"a rule that sets the status to '{action}' is ignored", place)
         elif action == "stop":
             self.stops_cycle |= 0 in codes

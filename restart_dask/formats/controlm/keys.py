@@ -3,7 +3,7 @@
 "No effect" is on when a job runs and on what its command does.
 """
 
-from restart_dask.formats.estate.days import MONTHS
+from restart_dask.formats.estate.dates import MONTHS
 
 
 def _words(text: str) -> frozenset[str]:

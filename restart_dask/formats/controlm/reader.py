@@ -10,7 +10,7 @@ from restart_dask.formats.controlm.jobs import ControlMJob, Export
 from restart_dask.formats.controlm.when import Schedules
 from restart_dask.formats.estate.commands import check_variables
 from restart_dask.formats.estate.conversion import to_source
-from restart_dask.formats.estate.days import NO_DAY
+from restart_dask.formats.estate.dates import NO_DAY
 from restart_dask.formats.estate.definitions import Estate
 from restart_dask.formats.estate.pools import add_lock
 from restart_dask.formats.files import reporting
@@ -40,10 +40,12 @@ def read(paths: Sequence[str], context: ReadContext, past: Sequence[str] = ()) -
         _add_days(job, schedules, export, forced)
         if job.is_container and (job.pools or job.locks):
             job.unsupported("the pools and locks of a folder are ignored")
+        if job.retries and not job.reruns_failures:
+            job.approximated("the most reruns allowed are taken as retries after a failure")
+            job.unrunnable.append("a limit of reruns without a rule that reruns any failure")
         if job.hold:
-            job.assumed(
-                "jobs wait for an operator's confirmation; `hold: false` in an overlay gives it"
-            )
+            fix = "`hold: false` in an overlay gives it"
+            job.assumed(f"jobs wait for an operator's confirmation; {fix}")
     for name, holders in grouped((name, job) for job in export.jobs for name in job.locks).items():
         if exclusive := [job for job in holders if job.locks[name]]:
             add_lock(estate, name, exclusive, [job for job in holders if not job.locks[name]])

@@ -5,19 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from restart_dask.formats.estate.days import (
-    EVERY_DAY,
-    MONTHS,
-    NO_DAY,
-    WEEKDAYS,
-    cron,
-    not_on,
-    nth,
-    on_all,
-    on_any,
-    on_weekdays,
-    rolled,
-)
+from restart_dask.formats.estate import dates
+from restart_dask.formats.estate.dates import EVERY_DAY, NO_DAY, cron, not_on, on_all, on_any
 from restart_dask.model.calendars import Calendar
 
 _POLICIES = {
@@ -34,9 +23,9 @@ class When(NamedTuple):
     month_days: tuple[str, ...] = ()
     weekdays: tuple[str, ...] = ()
     needs_both: bool = False
-    months: tuple[str, ...] = MONTHS
-    dates: tuple[str, ...] = ()
-    """As MMDD."""
+    months: tuple[str, ...] = dates.MONTHS
+    listed: tuple[str, ...] = ()
+    """Dates, as MMDD."""
     month_calendar: str = ""
     week_calendar: str = ""
     confirmation: str = ""
@@ -54,7 +43,7 @@ class When(NamedTuple):
 
     @property
     def names_days(self) -> bool:
-        lists = self.month_days or self.weekdays or self.dates
+        lists = self.month_days or self.weekdays or self.listed
         return bool(lists or self.month_calendar or self.week_calendar)
 
 
@@ -90,7 +79,7 @@ class Schedules:
         return self._known[when]
 
     def _read(self, when: When) -> Calendar:
-        days = self._listed(when.dates, "", "date") if when.dates else self._recurring(when)
+        days = self._listed(when.listed, "", "date") if when.listed else self._recurring(when)
         period = self._active(*when.period)
         is_inactive = not when.is_active and period != EVERY_DAY
         return on_all([self._confirmed(days, when), not_on(period) if is_inactive else period])
@@ -103,7 +92,7 @@ class Schedules:
             lists.append(self._listed(when.weekdays, when.week_calendar, "day of the week"))
         days = (on_all if not when.names_days or (when.needs_both and lists) else on_any)(lists)
         months = cron(months=",".join(when.months)) if when.months else NO_DAY
-        return days if when.months == MONTHS else on_all([days, months])
+        return days if when.months == dates.MONTHS else on_all([days, months])
 
     def _confirmed(self, days: Calendar, when: When) -> Calendar:
         confirmed = self._named(when.confirmation)
@@ -115,7 +104,7 @@ class Schedules:
         kept = on_all([days, confirmed]) if policy == "skip" else days
         if policy == "skip" and not when.shift:
             return kept
-        return rolled(kept, confirmed, forward=policy != "previous", shift=when.shift)
+        return dates.rolled(kept, confirmed, forward=policy != "previous", shift=when.shift)
 
     def _active(self, first: str, last: str) -> Calendar:
         try:
@@ -146,7 +135,9 @@ class Schedules:
                 by_sign[sign].append(days or EVERY_DAY)
         plain, added, removed, later, earlier = by_sign.values()
         moves = ((later, True), (earlier, False))
-        shifted = [rolled(on_any(it), working, forward=forward) for it, forward in moves if it]
+        shifted = [
+            dates.rolled(on_any(it), working, forward=forward) for it, forward in moves if it
+        ]
         usual = on_any(plain) if plain or shifted or (added and not calendar) else EVERY_DAY
         return on_all([on_any([on_all([usual, working]), *shifted, *added]), not_on(*removed)])
 
@@ -164,9 +155,11 @@ def _day(word: str, kind: str, working: Calendar) -> Calendar | None:
     is_weekly = kind == "day of the week"
     if counted := re.fullmatch(r"([dl])0?([1-9]|[12][0-9]|3[01])", word):
         place = int(counted[2]) * (-1 if counted[1] == "l" else 1)
-        return nth(working, place, "week" if is_weekly else "month")
+        return dates.nth(working, place, "week" if is_weekly else "month")
     if not is_weekly:
         return cron(str(int(word))) if re.fullmatch(r"0?[1-9]|[12][0-9]|3[01]", word) else None
-    if word in WEEKDAYS or re.fullmatch("[0-7]", word):
-        return on_weekdays([WEEKDAYS.index(word) if word in WEEKDAYS else int(word) % 7])
+    if word in dates.WEEKDAYS or re.fullmatch("[0-7]", word):
+        return dates.on_weekdays(
+            [dates.WEEKDAYS.index(word) if word in dates.WEEKDAYS else int(word) % 7]
+        )
     return None

@@ -12,7 +12,7 @@ from restart_dask.formats.controlm.jobs import ControlMJob, DatedEvent, Export, 
 from restart_dask.formats.controlm.when import When
 from restart_dask.formats.controlm.xml_elements import Element, parse
 from restart_dask.formats.estate.conditions import Operator
-from restart_dask.formats.estate.days import MONTHS
+from restart_dask.formats.estate.dates import MONTHS
 from restart_dask.formats.estate.definitions import Kind
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
@@ -86,9 +86,8 @@ def _add_job(element: Element, folder: ControlMJob | None, export: Export) -> No
             else:
                 _add_part(job, child)
     job.command = _command(job, element)
-    job.is_manual = not (
-        folder or element.tag == "JOB" or element.get("FOLDER_ORDER_METHOD", "USERDAILY")
-    )
+    is_outermost = element.tag != "JOB" and not folder
+    job.is_manual = is_outermost and not element.get("FOLDER_ORDER_METHOD", "USERDAILY")
     job.waits = _waits(job, [child for child in element.children if child.tag == "INCOND"])
 
 
@@ -119,13 +118,7 @@ def _set_reruns(job: ControlMJob, element: Element) -> None:
     reruns, pause = number(element.get("MAXRERUN"), "MAXRERUN"), interval(element.get("INTERVAL"))
     kind = element.get("CYCLIC_TYPE").upper()
     if not element.is_on("CYCLIC"):
-        is_automatic = reruns > 0 and any(
-            action.get("ACTION") == "RERUN"
-            and jobs.exit_codes(rule.get("CODE")) == jobs.exit_codes("NOTOK")
-            for rule in element.children
-            for action in rule.children
-        )
-        job.set_retries(reruns, pause, is_automatic=is_automatic)
+        job.set_retries(reruns, pause)
     elif kind.startswith("S"):
         job.set_run_times(element.words("CYCLIC_TIMES_SEQUENCE"))
     else:
@@ -168,7 +161,7 @@ def _criteria(tag: str, values: tuple[str | None, ...], rules: tuple[str, ...]) 
         weekdays=element.words("WEEKDAYS"),
         needs_both=element.get("DAYS_AND_OR").upper().startswith("A"),
         months=tuple(flag.lower() for flag in _MONTH_FLAGS if flags.get(flag, unwritten) != "0"),
-        dates=tuple(dates[at : at + 4] for at in range(0, len(dates), 4)),
+        listed=tuple(dates[at : at + 4] for at in range(0, len(dates), 4)),
         month_calendar=element.get("DAYSCAL"),
         week_calendar=element.get("WEEKSCAL"),
         confirmation=element.get("CONFCAL"),
@@ -220,8 +213,7 @@ def _add_actions(job: ControlMJob, rule: Element) -> None:
         outcome, codes = "output", None
     for action in rule.children:
         if action.tag == "DOCOND":
-            if _is_added(action):
-                job.adds.append((_event(action), outcome))
+            job.adds += [(_event(action), outcome)] if _is_added(action) else []
         elif action.tag == "DOFORCEJOB":
             folder = action.get("TABLE_NAME", "FOLDER_NAME")
             job.forces.append((folder, action.get("NAME"), outcome, action.place))
@@ -238,10 +230,9 @@ def _add_alarm(job: ControlMJob, shout: Element) -> None:
         job.add_run_alarm(time, shout.place)
     elif when in ("LATESUB", "LATETIME") and time == "*":
         job.approximated("an alarm at the time that Control-M calculates is no SLA", shout.place)
-    elif when == "LATESUB":
-        job.add_deadline("start_by", time, shout.get("DAYSOFFSET"), shout.place)
-    elif when == "LATETIME":
-        job.add_deadline("end_by", time, shout.get("DAYSOFFSET"), shout.place)
+    elif when in ("LATESUB", "LATETIME"):
+        due = time, shout.get("DAYSOFFSET")
+        job.add_deadline("start_by" if when == "LATESUB" else "end_by", *due, shout.place)
 
 
 def _add_variable(job: ControlMJob, variable: Element) -> None:

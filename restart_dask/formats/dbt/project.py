@@ -27,11 +27,14 @@ def read(paths: Sequence[str], context: ReadContext, histories: Sequence[str] = 
     """Run results tell what the batch is, so those given as `histories` count here too."""
     log = ImportLog()
     defining = [artifacts.read_artifact(path) for path in paths]
-    manifest = _latest([each for each in defining if isinstance(each, Manifest)], log)
+    manifests = [each for each in defining if isinstance(each, Manifest)]
+    manifests.sort(key=lambda each: each.metadata.generated_at)
+    manifest = manifests.pop() if manifests else None
+    for other in manifests:
+        log.skipped("of several manifests only the latest is used", Place(other.file))
     given = (*defining, *map(artifacts.read_artifact, histories))
-    by_id = {
-        it.metadata.invocation_id or it.began: it for it in given if isinstance(it, RunResults)
-    }
+    results = (each for each in given if isinstance(each, RunResults))
+    by_id = {each.metadata.invocation_id or each.began: each for each in results}
     invocations = sorted(by_id.values(), key=lambda each: each.began)
     used: list[Manifest | RunResults] = [*filter(None, [manifest]), *invocations]
     unknown = {what: each.file for each in used for what in artifacts.unknowns(each)}
@@ -50,13 +53,6 @@ def read(paths: Sequence[str], context: ReadContext, histories: Sequence[str] = 
         overlay = _batch(manifest, names, context, log)
     places = dict.fromkeys(overlay.jobs, Place(manifest.file))
     return Source(overlay, history, log.notes(), places=places)
-
-
-def _latest(manifests: list[Manifest], log: ImportLog) -> Manifest | None:
-    latest = max(reversed(manifests), key=lambda each: each.metadata.generated_at, default=None)
-    for other in (each for each in manifests if each is not latest):
-        log.skipped("of several manifests only the latest is used", Place(other.file))
-    return latest
 
 
 def _nodes(

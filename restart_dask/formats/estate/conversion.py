@@ -72,10 +72,8 @@ def _keys(
     if not is_span:
         sla |= {"start_by": timing.start_by, "max_run": job.max_run, "min_run": job.min_run}
     keys = _given(
-        after=gate.after,
-        start=gate.start,
-        hold=gate.hold,
-        repeat=gate.repeat,
+        **gate._asdict(),
+        **placement(job, room),
         days=calendars.written(step.days),
         process=_process(lineage if is_span else lineage[1:], slas),
         branch=next(filter(None, [each.branch for each in lineage]), None),
@@ -85,7 +83,6 @@ def _keys(
         external=job.kind == "wait",
         runtime=job.runtime,
         retries=is_work and min(job.retries, MOST_RESTARTS),
-        **placement(job, room),
     )
     if is_span or job.bypassed:
         # History may hold a container's span, which `runtime` alone would give way to.
@@ -93,9 +90,8 @@ def _keys(
     if job.fixed:
         keys["levers"] = ()
     own = zip(_COPIED, _copied(job), _DEFAULTS, strict=True)
-    return keys | (
-        {key: it for key, it, usual in own if it != usual} if is_work else {"runtime": 0}
-    )
+    changed = {key: value for key, value, default in own if value != default}
+    return keys | (changed if is_work else {"runtime": 0.0})
 
 
 def _dependencies(condition: Condition) -> tuple[Dependency, ...]:

@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from restart_dask.formats.estate.conditions import MET, Condition
-from restart_dask.formats.estate.days import EVERY_DAY, on_all
+from restart_dask.formats.estate.dates import EVERY_DAY, on_all
 from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place
 from restart_dask.model.calendars import Calendar
+from restart_dask.model.grouping import grouped
 from restart_dask.model.job import Branch
 from restart_dask.model.notes import NoteKind
 
@@ -108,11 +109,9 @@ class JobDefinition:
         while job.parent:
             found.append(job := job.parent)
             if len(found) > DEEPEST_CONTAINER + 1:
-                deep = (
-                    f"'{self.name}' is nested deeper than the limit of {DEEPEST_CONTAINER} levels"
-                )
-                is_loop = job in found[:-1]
-                raise self.place.error(f"'{job.name}' is inside itself" if is_loop else deep)
+                deep = f"is nested deeper than the limit of {DEEPEST_CONTAINER} levels"
+                loop = f"'{job.name}' is inside itself"
+                raise self.place.error(loop if job in found[:-1] else f"'{self.name}' {deep}")
         return found
 
     def limit_days(self, days: Calendar | None) -> None:
@@ -153,11 +152,7 @@ class Estate:
     @cached_property
     def members(self) -> dict[str, list[str]]:
         """What each container holds directly. Ask only once all jobs are in."""
-        members: dict[str, list[str]] = {}
-        for job in self.jobs.values():
-            if job.parent:
-                members.setdefault(job.parent.name, []).append(job.name)
-        return members
+        return grouped((job.parent.name, name) for name, job in self.jobs.items() if job.parent)
 
     def inside(self, name: str) -> Iterator[str]:
         for member in self.members.get(name, ()):

@@ -45,9 +45,8 @@ def cuts(conditions: Mapping[str, Condition], carried: Carried) -> dict[str, Con
     changed: dict[str, Condition] = {}
     for component in nx.strongly_connected_components(graph):
         if any(waiter in component for name in component for waiter in graph[name]):
-            pending = {
-                name: conditions[name] for name in sorted(component, key=position.__getitem__)
-            }
+            names = sorted(component, key=position.__getitem__)
+            pending = {name: conditions[name] for name in names}
             changed |= _first_lap(pending, graph.adj, carried)
     return changed
 

@@ -8,8 +8,9 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from math import comb
 
-from restart_dask.formats.estate.days import WEEKDAYS, cron, not_on, on_weekdays
+from restart_dask.formats.estate.dates import WEEKDAYS, cron, not_on, on_weekdays
 from restart_dask.model.calendars import Calendar
+from restart_dask.model.grouping import grouped
 
 _ODDS = 10
 """Against chance. Two Sundays in a fortnight just reach it, as does one month's end in a month."""
@@ -51,7 +52,5 @@ def _candidates(outcomes: Sequence[tuple[dt.date, bool]]) -> Iterator[tuple[Cale
 
 
 def _mostly(outcomes: list[tuple[int, bool]]) -> list[int]:
-    votes: dict[int, int] = {}
-    for value, happened in outcomes:
-        votes[value] = votes.get(value, 0) + (1 if happened else -1)
-    return sorted(value for value, vote in votes.items() if vote > 0)
+    votes = grouped(outcomes)
+    return sorted(value for value, own in votes.items() if 2 * sum(own) > len(own))

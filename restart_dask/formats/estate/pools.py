@@ -37,9 +37,8 @@ def hold_oversized(estate: Estate, sized: Set[str]) -> None:
     for job in estate.jobs.values():
         for pool, amount in job.pools.items():
             if pool not in sized and amount > (size := estate.pool_sizes.get(pool, amount)):
-                job.approximated(
-                    f"a job that needs more than the {size} slots of '{pool}' is on hold"
-                )
+                how = f"a job that needs more than the {size} slots of '{pool}' is on hold"
+                job.approximated(how)
                 job.hold, job.pools[pool] = True, 1
 
 
@@ -50,10 +49,8 @@ def as_hosts(
 
     `sized` are the hosts whose slots an overlay gives. `gates` are in the order of the graph.
     """
-    ordered = filter(None, map(estate.jobs.get, gates))
-    users = grouped(
-        (pool, it) for it in ordered if it.kind in ("work", "wait") for pool in it.pools
-    )
+    ordered = (it for it in map(estate.jobs.get, gates) if it and it.kind in ("work", "wait"))
+    users = grouped((pool, job) for job in ordered for pool in job.pools)
     hosts, room = {}, dict.fromkeys(sized, 0.0)
     for pool, jobs in users.items():
         if (size := estate.pool_sizes.get(pool)) is not None:
@@ -86,11 +83,10 @@ def peak_bound(jobs: Iterable[tuple[str, Iterable[Hashable], int]]) -> int:
 
 def placement(job: JobDefinition, room: Mapping[str, float]) -> dict[str, Any]:
     """A job's `host` and `pools`. Without a machine, its host is its tightest pool."""
-    if job.kind != "work" or not job.pools:
-        return {
-            "host": job.kind == "work" and job.machine,
-            "pools": job.kind == "wait" and job.pools,
-        }
+    if job.kind != "work":
+        return {"pools": job.pools} if job.kind == "wait" else {}
+    if not job.pools:
+        return {"host": job.machine}
     single = [pool for pool, amount in job.pools.items() if amount == 1 and pool in room]
     host = job.machine or min(single, key=lambda pool: (room[pool], pool), default=None)
     return {"host": host, "pools": dict(it for it in job.pools.items() if it != (host, 1))}

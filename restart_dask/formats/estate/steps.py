@@ -7,9 +7,9 @@ and the end waits for them.
 from dataclasses import dataclass
 from functools import reduce
 
-from restart_dask.formats.estate import conditions, loops
+from restart_dask.formats.estate import conditions, dates, loops
 from restart_dask.formats.estate.conditions import MET, UNMET, Completed, Condition, all_of, awaited
-from restart_dask.formats.estate.days import ALWAYS, NEVER, NO_DAY, Calendars, Days, both, union
+from restart_dask.formats.estate.days import ALWAYS, NEVER, Calendars, Days, both, union
 from restart_dask.formats.estate.definitions import Estate, JobDefinition
 from restart_dask.formats.estate.times import DAY, BatchClock, Timing
 
@@ -46,7 +46,7 @@ def steps_of(estate: Estate, clock: BatchClock, calendars: Calendars) -> Steps:
     # `run` starts nothing on a failure, so it must refuse a job whose failure starts another.
     for job in estate.jobs.values():
         for outcome in conditions.outcomes(job.condition):
-            if isinstance(outcome, conditions.Failed) and job.days != NO_DAY:
+            if isinstance(outcome, conditions.Failed) and job.days != dates.NO_DAY:
                 estate.jobs[outcome.name].unrunnable.append(f"its failure starts '{job.name}'")
     return steps
 

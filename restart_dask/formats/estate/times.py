@@ -14,7 +14,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from restart_dask.formats.estate.conditions import MET, awaited
-from restart_dask.formats.estate.days import EVERY_DAY
+from restart_dask.formats.estate.dates import EVERY_DAY
 from restart_dask.formats.estate.definitions import Cycle, Deadline, Estate, JobDefinition
 from restart_dask.formats.source import ReadContext
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
@@ -218,9 +218,8 @@ class BatchClock:
 
 def _uses_clock(job: JobDefinition) -> bool:
     has_limit = job.cycle is not None and job.cycle.until is not None
-    return (
-        bool(job.starts) or has_limit or True in [it.on_clock for it in job.start_by + job.end_by]
-    )
+    dues = job.start_by + job.end_by
+    return bool(job.starts or has_limit or (dues and any(due.on_clock for due in dues)))
 
 
 def _is_exact(cycle: Cycle, repeat: Repeat) -> bool:

@@ -22,12 +22,7 @@ import numpy as np
 from restart_dask.formats.files import as_utf8, first_bytes
 from restart_dask.formats.source import ReadContext
 from restart_dask.formats.tables.cells import Cells, ColumnType, connect, literal
-from restart_dask.formats.tables.headers import (
-    HEADER_WITHIN,
-    Header,
-    HeaderSearch,
-    TextRow,
-)
+from restart_dask.formats.tables.headers import HEADER_WITHIN, Header, HeaderSearch, TextRow
 from restart_dask.model.errors import InputError
 
 _SEPARATORS = ",;\t|"
@@ -55,9 +50,8 @@ class _PlainLines(NamedTuple):
 def dialect(opening: bytes, search: HeaderSearch) -> Dialect | None:
     """The separator under which a row names the most columns, if any row names them."""
     tried = _under_each_separator(opening).items()
-    found = [
-        _with_own_separator(it, head, rows) for it, rows in tried if (head := search.find(rows))
-    ]
+    headers = ((separator, search.find(rows), rows) for separator, rows in tried)
+    found = [_with_own_separator(it, header, rows) for it, header, rows in headers if header]
     return max(found, key=lambda it: (len(it[1].positions), len(it[1].titles)), default=None)
 
 
@@ -93,20 +87,14 @@ def _rows_in(
 ) -> Iterator[TextRow | _PlainLines]:
     """Below a `header`, plain lines are not taken apart, which is much quicker."""
     source, line, copied = io.BytesIO(content), 1, 0
-    reader = csv.reader(
-        map(bytes.decode, source), delimiter=separator, skipinitialspace=True, strict=True
-    )
-    plain = header and _plain_lines(separator, header)
+    lines, plain = map(bytes.decode, source), header and _plain_lines(separator, header)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             yield TextRow(line, cells)
             line = reader.line_num + copied + 1
-            if (
-                header
-                and plain
-                and line > header.line
-                and (run := plain.match(content, source.tell()))
-            ):
+            is_below = header and line > header.line
+            if plain and is_below and (run := plain.match(content, source.tell())):
                 source.seek(run.end())
                 copied += (count := run[0].count(b"\n"))
                 yield _PlainLines(range(line, line := line + count), run[0].decode())
@@ -125,24 +113,17 @@ def _plain_lines(separator: str, header: Header) -> re.Pattern[bytes]:
 
 def read(path: Path, separator: str, header: Header, context: ReadContext) -> Cells:
     """The rows of data below the header."""
-    lines = _count_lines(path) - header.line
-    cells = (
-        _load(path, header.line, separator, header, _has_points(separator, context))
-        if lines > 0
-        else None
-    )
+    lines, has_points = _count_lines(path) - header.line, _has_points(separator, context)
+    cells = _load(path, header.line, separator, header, has_points) if lines > 0 else None
     if cells is not None and len(cells) == lines:
-        # An empty row, a comment, a ruler or the header again.
-        marks = [
-            f"c0 = {literal(header.titles[0])}",
-            *(f"prefix(c0, '{it}')" for it in "#-=_` \ufeff"),
-        ]
+        # A comment, a ruler, the header again or an empty row.
+        marks = [f"prefix(c0, '{it}')" for it in "#-=_` \ufeff"]
+        marks.append(f"c0 = {literal(header.titles[0])}")
         odd = " OR ".join(["c0 IS NULL", *(marks if cells.types[0] == "text" else ())])
         if cells.first_row(odd) is None:
             return cells
-    return read_rows(
-        header, _rows_in(as_utf8(path.read_bytes()), separator, header), context, separator
-    )
+    rows = _rows_in(as_utf8(path.read_bytes()), separator, header)
+    return read_rows(header, rows, context, separator)
 
 
 def _count_lines(path: Path) -> int:

@@ -52,9 +52,8 @@ def _read_file(path: Path, search: HeaderSearch, context: ReadContext) -> Cells:
     if (head := first_bytes(path)).startswith(parquet.SIGNATURE):
         return parquet.read_parquet(path, search)
     if head.startswith(workbooks.SIGNATURES):
-        return read_rows(
-            *workbooks.read_workbook(path.read_bytes(), search, context.sheet), context
-        )
+        header, rows = workbooks.read_workbook(path.read_bytes(), search, context.sheet)
+        return read_rows(header, rows, context)
     if _JSON.match((opening := as_utf8(head)).decode()):
         return read_rows(*records.read_records(read_text(path), search), context)
     found = delimited.dialect(opening, search)

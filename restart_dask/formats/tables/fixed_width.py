@@ -51,15 +51,12 @@ def rows_in(text: str, header: Header) -> Iterator[TextRow]:
     if all(len(line.split()) == columns for line in rows.values()):
         yield from (TextRow(at, line.split()) for at, line in rows.items())
         return
-    cuts = _ruled(rulers[0]) if rulers else _between_blanks(list(rows.values()))
+    ruled = [word.start() - 1 for ruler in rulers for word in re.finditer(r"\S+", ruler)]
+    cuts = ruled[1:] if rulers else _between_blanks(list(rows.values()))
     for at, line in rows.items():
         if any(line[cut : cut + 1].strip() for cut in cuts):
             raise InputError("this row does not line up with the header", line=at)
         yield TextRow(at, [line[left:right] for left, right in pairwise([0, *cuts, None])])
-
-
-def _ruled(ruler: str) -> list[int]:
-    return [word.start() - 1 for word in re.finditer(r"\S+", ruler)][1:]
 
 
 def _between_blanks(lines: list[str]) -> list[int]:

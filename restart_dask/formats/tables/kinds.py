@@ -53,8 +53,7 @@ def check_one_kind(table: SourceTable, runtime: Floats, completed: Flags) -> Non
             raise InputError(
                 f"the rows are of different kinds: by {quoted(title)}, the median is {kinds}. Pass "
                 f"--by '{title}' for advice on each, --where '{title}={values[slow]:.60}' for one, "
-                "or --by none if a restart may be of any kind",
-                file=table.file,
+                "or --by none if a restart may be of any kind"
             )
 
 

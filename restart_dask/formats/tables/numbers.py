@@ -40,9 +40,7 @@ def _read(
     """DuckDB reads the plain numbers, and `parse` each other spelling once."""
     if cells.types[at] == "number":
         return cells.floats(f"c{at} * {unit!r}::DOUBLE")
-    text = _with_decimal_point(
-        cells, trimmed(cells.as_text(at)), decimal if cells.separator else "."
-    )
+    text = _with_decimal_point(cells, trimmed(cells.as_text(at)), decimal)
     values = cells.floats(f"TRY_CAST({text} AS DOUBLE)") * unit
     unread = f"{text} IS NOT NULL AND TRY_CAST({text} AS DOUBLE) IS NULL"
     if np.isnan(values).any() and cells.first_row(unread) is not None:
@@ -66,7 +64,8 @@ def _fits(column: str, mark: str) -> str:
 def _with_decimal_point(cells: Cells, column: str, decimal: str | None) -> str:
     """SQL for the column with a decimal point, and nothing between thousands."""
     # Semicolons are what spreadsheets write where the decimal mark is a comma.
-    doubtful = "[.,]" if decimal == "," or cells.separator == ";" else ","
+    # In a workbook or the like, only cells of text can have one.
+    doubtful = "[.,]" if cells.separator == ";" or (cells.separator and decimal == ",") else ","
     if cells.first_row(rf"regexp_matches({column}, '{doubtful}|\d[{_SPACES}]\d')") is None:
         return column
     mark = _decimal_mark(cells, column, decimal)
@@ -75,20 +74,17 @@ def _with_decimal_point(cells: Cells, column: str, decimal: str | None) -> str:
 
 
 def _decimal_mark(cells: Cells, column: str, given: str | None) -> str:
-    tests = {
-        it: f"{_fits(column, it)} AND NOT {_fits(column, other)}" for it, other in (".,", ",.")
-    }
-    proof = {
-        mark: row for mark, test in tests.items() if (row := cells.first_row(test)) is not None
-    }
+    proof: dict[str, int] = {}
+    for one, other in (".,", ",."):
+        row = cells.first_row(f"{_fits(column, one)} AND NOT {_fits(column, other)}")
+        proof |= {} if row is None else {one: row}
     mark = given or min(proof, key=proof.__getitem__, default=None)
     if mark is None:
         row = cells.first_row(f"{_fits(column, '.')} AND regexp_matches({column}, '[.,]')")
         if row is None:
             return "."
-        raise CellError(
-            row, "could have a decimal mark or a thousands mark: pass --decimal . or --decimal ,"
-        )
+        fix = "pass --decimal . or --decimal ,"
+        raise CellError(row, f"could have a decimal mark or a thousands mark: {fix}")
     for other, row in proof.items():
         if other != mark:
             why = "--decimal says" if given else f"line {cells.lines[proof[mark]]} has"

@@ -10,11 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from restart_dask.formats.tables.cells import Cells, ColumnType, connect, literal
-from restart_dask.formats.tables.headers import (
-    Header,
-    HeaderSearch,
-    TextRow,
-)
+from restart_dask.formats.tables.headers import Header, HeaderSearch, TextRow
 from restart_dask.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,9 +34,8 @@ def read_parquet(path: Path, search: HeaderSearch) -> Cells:
         if database.sql("SELECT count(*) FROM stored").fetchall()[0][0] > MOST_ROWS:
             raise InputError(f"the table has more than the limit of {MOST_ROWS:,} rows")
         schemas = f"SELECT value FROM parquet_kv_metadata({file}) WHERE key = 'ARROW:schema'"
-        units = dict(
-            it for (schema,) in database.sql(schemas).fetchall() for it in _durations(schema)
-        )
+        found = database.sql(schemas).fetchall()
+        units = {at: unit for (schema,) in found for at, unit in _durations(schema)}
         return _loaded(database, database.view("stored").columns, units, search)
     except (duckdb.Error, struct.error, binascii.Error, UnicodeError, IndexError) as error:
         raise InputError(f"this is not a readable Parquet file: {error}") from None
@@ -106,7 +101,8 @@ def _loaded(
         columns.append(f"{sql} AS c{at}")
     query = f"CREATE TABLE cells AS SELECT {', '.join(columns)} FROM stored"
     [(count,)] = database.execute(query).fetchall()
-    return Cells(database, header, np.arange(1, count + 1), types, separator="")
+    cells = Cells(database, header, np.arange(1, count + 1, dtype=np.int32), types, separator="")
+    return cells.without(cells.flags(" AND ".join(f"c{at} IS NULL" for at in types)))
 
 
 def _header(titles: list[str], search: HeaderSearch) -> Header:

@@ -7,12 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from restart_dask.formats.documents import reporting_json
-from restart_dask.formats.tables.headers import (
-    MOST_COLUMNS,
-    Header,
-    HeaderSearch,
-    TextRow,
-)
+from restart_dask.formats.tables.headers import MOST_COLUMNS, Header, HeaderSearch, TextRow
 from restart_dask.model.errors import InputError
 
 _NOT_BLANK = re.compile(r"\S")

@@ -216,9 +216,8 @@ def heaped_at_the_top(runtime: Floats) -> Flags:
     limit = _USUAL_LIMITS[np.searchsorted(_USUAL_LIMITS, longest, "right") - 1]
     heap = (runtime * HEAP_WIDTH >= limit) & np.isfinite(runtime)
     near = ~heap & (runtime * _NEAR_HEAP > limit)
-    is_heap = limit <= longest <= limit * HEAP_WIDTH and heap.sum() >= _SMALLEST_HEAP * (
-        1 + near.sum()
-    )
+    is_round = limit <= longest <= limit * HEAP_WIDTH
+    is_heap = is_round and heap.sum() >= _SMALLEST_HEAP * (1 + near.sum())
     step = np.diff(np.unique(runtime[runtime * _NEAR_HEAP <= limit])).min(initial=limit)
     is_sharp = limit + step < limit * HEAP_WIDTH
     return np.asarray(heap & (is_heap and is_sharp and 2 * heap.sum() < len(heap)))

@@ -81,6 +81,9 @@ class SourceTable:
         header = self.cells.header
         return header.titles[header.positions[name]] if name in self else name
 
+    def is_numeric(self, name: str) -> bool:
+        return self.cells.types[self._at(name)] == "number"
+
     def column(self, at: int) -> Categorical:
         values, codes = self.cells.coded(self.cells.as_text(at))
         plain = (text[1:] if text[:1] == "'" and FORMULA.match(text) else text for text in values)
@@ -114,9 +117,8 @@ class SourceTable:
             self.refuse(np.isinf(seconds), name, "is not a duration as HHMMSS")
             return seconds
         with self._reading(name):
-            return read_durations(
-                self.cells, self._at(name), self.context.decimal, SECONDS_IN[unit]
-            )
+            decimal = self.context.decimal
+            return read_durations(self.cells, self._at(name), decimal, SECONDS_IN[unit])
 
     def statuses(self) -> NDArray[np.int8]:
         """Each a `Status`, `NOT_RUN` or `UNSTATED`."""
@@ -137,9 +139,8 @@ class SourceTable:
             return Timestamps.of(self._filled(np.nan))
         order, day = self.context.date_order or order, self.cells.header.dates.get(name)
         with self._reading(name):
-            stamps = (name != "date" and self._compact_clock(name)) or read_stamps(
-                self.cells, self._at(name), order, self.zone
-            )
+            compact = name != "date" and self._compact_clock(name)
+            stamps = compact or read_stamps(self.cells, self._at(name), order, self.zone)
         if day is None:
             return stamps
         with self._reading(day):
@@ -162,9 +163,8 @@ class SourceTable:
         at = self.cells.header.positions.get(column) if isinstance(column, str) else column
         text = "" if at is None else self.cells.text(row, self.cells.as_text(at)).strip()
         title = str(column) if at is None else self.cells.header.titles[at]
-        cause = (
-            f"{quoted(text) if text else 'the empty cell'} in column {quoted(title)} {complaint}"
-        )
+        cell = quoted(text) if text else "the empty cell"
+        cause = f"{cell} in column {quoted(title)} {complaint}"
         return InputError(cause, file=self.file, line=int(self.lines[row]))
 
     def refuse(self, rows: Flags, name: str, complaint: str) -> None:
@@ -190,7 +190,7 @@ class SourceTable:
 
     def _compact_clock(self, name: str) -> Timestamps | None:
         """Times of day as HHMMSS. Some must have five digits, or they could be HHMM."""
-        if self.cells.types[self._at(name)] != "number":
+        if not self.is_numeric(name):
             return None
         numbers = self.numbers(name)
         if not 10_000 <= np.nanmax(numbers, initial=0) < 240_000:

@@ -57,9 +57,8 @@ def _doubt(table: SourceTable, numbers: Floats) -> str:
     # A spreadsheet's durations are whole seconds once they are multiplied by a day.
     is_long = np.abs(numbers * 1e5 - np.round(numbers * 1e5)) > 0.01
     misses = np.abs(numbers * DAY - np.round(numbers * DAY))
-    if (misses < _DAY_FRACTION_ERROR).all() and len(
-        np.unique(np.round(numbers[is_long] * DAY))
-    ) > 3:
+    distinct = np.unique(np.round(numbers[is_long] * DAY))
+    if (misses < _DAY_FRACTION_ERROR).all() and len(distinct) > 3:
         return "a fraction of a day, as spreadsheets keep durations: pass --unit d"
     if title.casefold() == "runtime" or not len(numbers):
         return ""

@@ -9,13 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from restart_dask.formats.tables.headers import (
-    HEADER_WITHIN,
-    Header,
-    HeaderSearch,
-    TextRow,
-    quoted,
-)
+from restart_dask.formats.tables.headers import HEADER_WITHIN, Header, HeaderSearch, TextRow, quoted
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 
 if TYPE_CHECKING:
@@ -41,9 +35,8 @@ def read_workbook(
     if not headers:
         raise search.not_found(row for rows in openings.values() for row in rows)
     if len(headers) > 1:
-        raise InputError(
-            f"the sheets {some_of(map(quoted, headers))} could each be meant: choose with --sheet"
-        )
+        names = some_of(map(quoted, headers))
+        raise InputError(f"the sheets {names} could each be meant: choose with --sheet")
     [(name, header)] = headers.items()
     for column, line, problem in _without_values(content, name):
         if line > header.line and column in header.positions.values():
@@ -116,7 +109,9 @@ def _rows(sheet: "CalamineSheet") -> list[TextRow]:
 def _spelt(cell: object) -> str:
     match cell:
         case float():
-            return str(int(cell)) if cell.is_integer() else repr(cell)
+            # With a fourth decimal, 1.234 cannot pass for a number with a thousands mark.
+            text = repr(cell)
+            return str(int(cell)) if cell.is_integer() else text + "0" * (text[-4:-3] == ".")
         case dt.timedelta():
             return f"{cell.total_seconds():.6f}s"
     return str(cell).replace("\r", "")
