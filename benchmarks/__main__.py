@@ -7,6 +7,7 @@ NAMES = (
     "against_release",
     "commands",
     "calibration",
+    "midbatch",
     "conformance",
     "simulation",
     "profiling",

@@ -1,31 +1,25 @@
-"""Past nights replayed minute by minute, each with a deadline that about one in five would miss.
+"""Past nights replayed, each with a deadline that about one in five would miss.
 
-The deadline is the 80th percentile of the 30 ends before. An alert is raised at the first minute
+The deadline is the 80th percentile of the 30 ends before. An alert is raised at the first look
 at which the chance of meeting it is below a threshold or, for the rival, at which the present state
 with mean run times and a margin passes it. Its warning is the time left until the deadline.
+Looks are a minute apart near the deadline, and before that a tenth of the time left.
 """
 
-import datetime as dt
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.measure import SHARED, table, target
+from benchmarks.past_nights import as_known, invented, nights_of, real
 from restart_dask.analysis.backtest import _end_on_means
-from restart_dask.api.inputs import InputOptions, reading
 from restart_dask.parallel import connect
-from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.simulate.simulation import Simulation
-from tests.analysis.histories import Habits, synthetic
 
-REAL = ("flowbench/eht_imaging", "flowbench/somospie", "histories/sm2")
-SYNTHETIC = (
-    Habits(common=0.15, spell=0.8),
-    Habits(by_process=0.2, stragglers=0.01),
-    Habits(common=0.1, spell=0.6, patterns=0.35, shifts=0.5, growth=0.4, stragglers=0.005),
-)
-NIGHTS_OF_REAL, NIGHTS_OF_SYNTHETIC, EARLIER = 120, 60, 30
+REAL = ("eht_imaging", "somospie", "sm2")
+NIGHTS_OF_REAL, NIGHTS_OF_SYNTHETIC = 120, 60
+MINUTES_LEFT = np.append(np.arange(10) + 0.5, 10.5 * 1.1 ** np.arange(50))[::-1]
 THRESHOLDS = np.array(
     [0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.001]
 )
@@ -42,42 +36,28 @@ class Replayed(NamedTuple):
 
 
 def sources():
-    for folder in (SHARED / "data" / name for name in REAL if SHARED.is_dir()):
-        with reading(InputOptions(history=folder / "history.csv")) as inputs:
-            yield "real", inputs.night(folder / "batch.yaml"), NIGHTS_OF_REAL
-    for seed, habits in enumerate(SYNTHETIC, 17):
-        yield "synthetic", synthetic(habits, seed=seed), NIGHTS_OF_SYNTHETIC
+    for name in REAL if SHARED.is_dir() else ():
+        yield "real", real(name), NIGHTS_OF_REAL
+    for day in invented():
+        yield "synthetic", day, NIGHTS_OF_SYNTHETIC
 
 
-def nights_of(day, count):
-    """Each date, with its first start, its deadline and its end."""
-    spans = []
-    for date in np.unique(day.history.date).tolist():
-        tries, opening = day.history.on(date), day.batch.clock.day(date).opening
-        if not tries.status.any():
-            spans.append((date, tries.start.min() - opening, tries.end.max() - opening))
-    ends = [end for *_, end in spans]
-    return [
-        (date, start, float(np.quantile(ends[at - EARLIER : at], 0.8)), end)
-        for at, (date, start, end) in enumerate(spans)
-        if at >= EARLIER
-    ][-count:]
-
-
-def replayed(day, night: tuple[dt.date, float, float, float]) -> Replayed:
-    date, start, deadline, end = night
-    past = day.history.before(date)
-    model = RuntimeModel.of(replace(day, date=date, history=past))
+def replayed(day, night):
+    date, start, end, earlier_ends = night
+    (tonight, model), past = as_known(day, night), day.history.before(date)
+    deadline = float(np.quantile(earlier_ends, 0.8))
     sums, runs = (np.bincount(past.job, it, len(model.names)) for it in (past.runtime, None))
     means = np.divide(sums, runs, out=np.full(len(runs), np.nan), where=runs > 0)
-    tonight = replace(day, date=date, history=day.history.on(date))
     ours, on_means = np.full(len(THRESHOLDS), np.nan), np.full(len(MARGINS), np.nan)
-    for now in np.arange(start, min(end, deadline), 60.0).tolist():
+    times = deadline - 60 * MINUTES_LEFT
+    for now in [start, *times[(times > start) & (times < end)].tolist()]:
         simulation = Simulation.of(replace(tonight, as_of=now), 0, model)
         chance = (simulation.outcome(range(1024)).end <= deadline).mean()
         expected = _end_on_means(simulation.problem, model, means) + MARGINS * (deadline - start)
         ours[np.isnan(ours) & (chance < THRESHOLDS)] = (deadline - now) / 60
         on_means[np.isnan(on_means) & (expected > deadline)] = (deadline - now) / 60
+        if not np.isnan([*ours, *on_means]).any():
+            break
     return Replayed(end > deadline, ours, on_means)
 
 
@@ -120,7 +100,7 @@ def main():
     with connect(workers=2) as executor:
         for kind, day, count in sources():
             nights = executor.map(
-                replayed, day, nights_of(day, count), name="replay", seconds_each=1
+                replayed, day, nights_of(day)[-count:], name="replay", seconds_each=1
             )
             found.setdefault(kind, []).extend(nights)
     for kind, nights in found.items():

@@ -34,7 +34,7 @@ short history would pass for knowledge."""
 _FURTHEST_SCORE = 3.0
 """A run counts as no more unusual than this, so one wild job cannot carry the others away."""
 
-_PARETO = 1.5
+PARETO = 1.5
 """The tail index of a job that has outlasted its record. The median job then needs a further 0.6
 of the time by which it is overdue, and one in twenty 6 times that time, as real jobs do."""
 _LEAST_SURVIVAL = 1e-4
@@ -117,7 +117,7 @@ def beyond(prior: Tables, least: Floats, variation: Variation) -> Beyond:
     is_overdue = (passed >= longest) & (least > median)
     past_record = np.where(is_overdue, survival, chance_below(-scores) / chance_below(-longest))
     overdue = np.maximum(_values_at(tables, longest), least) - median
-    tail = median + overdue * np.maximum(past_record, _LEAST_SURVIVAL) ** (-1 / _PARETO)
+    tail = median + overdue * np.maximum(past_record, _LEAST_SURVIVAL) ** (-1 / PARETO)
     within = np.maximum(_values_at(tables, scores), least)
     found = np.where(past_record < 1, np.maximum(within, tail), within)
     return Beyond(found, passed[:, 0], is_overdue[:, 0])
