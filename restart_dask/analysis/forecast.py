@@ -1,6 +1,7 @@
 """The forecast of one night."""
 
 import math
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -36,6 +37,9 @@ CONFIDENCE = 0.95
 _OFTEN_UNFINISHED = 0.005
 """The share of nights without an end from which it is worth a note."""
 
+_BACKTESTED = 100
+"""Forecasts from history are known to hold out to one night in so many, and no further."""
+
 _QUANTILE_KEYS = tuple(map(str, CHANCES))
 
 
@@ -65,6 +69,8 @@ class Forecast(Result):
     """For the worst of the SLAs at risk, by place in `slas`: the jobs that most make it late."""
     unrecorded: tuple[str, ...]
     """In a replay, the jobs for which usual times stand in."""
+    nights_behind: int
+    """How many nights the chances are worth: a risk below one in so many is not known."""
     fidelity: Fidelity | None = None
 
     @property
@@ -255,6 +261,7 @@ def forecast(
         confidence=confidence,
         blame={},
         unrecorded=medians.unrecorded,
+        nights_behind=min(nights, _nights_of_evidence(day, medians)),
         fidelity=fidelity(day) if check else None,
         notes=(
             *day.notes,
@@ -265,6 +272,14 @@ def forecast(
     late = [at for at in found.worst_first[: len(found.at_risk)] if at not in found.blocked_by]
     found.blame.update(jobs_to_blame(simulation, nights if simulated else 0, late))
     return found
+
+
+def _nights_of_evidence(day: BatchDay, medians: Medians) -> int:
+    """Only written distributions, before the night, are as sure as any number of nights."""
+    runs = np.append(medians.model.runs, 0)[medians.row].max(initial=0)
+    if 0 < runs < THIN:
+        return THIN
+    return _BACKTESTED if runs or day.as_of is not None else sys.maxsize
 
 
 def _remarks(day: BatchDay, medians: Medians, simulated: SimulationSummary) -> list[Note]:

@@ -55,6 +55,8 @@ def learned(values: Floats, weights: Floats) -> Learned:
     lowest, highest = np.hsplit(score_of(ends), 2)
     tables = ranks.quantiles(_KNOT_CHANCES[None])
     falls = ranks.quantiles(chance_below(lowest + 1)) - tables[:, :1]
+    # The least values are often tied, and yet a series that is falling goes below them.
+    falls = np.maximum(falls, (tables[:, [MEDIAN]] - tables[:, :1]) / np.maximum(-lowest, 1))
     rises = tables[:, -1:] - ranks.quantiles(chance_below(highest - 1))
     above = np.maximum(SCORES - highest, 0)
     tables += rises * above * (1 + above / 4) + falls * np.minimum(SCORES - lowest, 0)
