@@ -24,7 +24,7 @@ from restart_dask.model.notes import Note
 from restart_dask.model.options import parsed
 from restart_dask.model.overlay import Overlay
 
-_DBT_EXTRAS = ("catalog", "sources", "semantic_manifest", "graph_summary", "perf_info")
+_DBT_EXTRAS = re.compile(r"(catalog|sources|semantic_manifest|graph_summary|perf_info)\.json")
 
 
 @dataclass(eq=False)
@@ -53,8 +53,8 @@ def read_sources(
             if each.reader is NATIVE and each.source is None:
                 each.source = _read(each, context)
         context = _updated(context, [each.source for each in defining if each.source])
-        past = _once(_inputs([*_own_histories(defining), *histories], TABLE), defining)
-        past = _joined(past, defining)
+        given = _inputs([*_own_histories(defining), *histories], TABLE)
+        past = _joined(list(_once(given, defining)), defining)
         for each in sorted(defining, key=lambda each: not each.reader.sets_clock):
             each.source = each.source or _read(each, context)
             context = _updated(context, [each.source])
@@ -105,8 +105,7 @@ def _inputs(given: Sequence[str | Source], by_default: Reader) -> Iterator[_Inpu
         if isinstance(each, Source):
             yield _Input(NATIVE, [], each)
             continue
-        location = as_path_if_local(each)
-        if not location:
+        if not (location := as_path_if_local(each)):
             raise InputError("the name of an input is empty")
         path, reader = Path(location), reader_of(location, as_history=by_default is TABLE)
         if path.is_dir() and reader is not JOURNAL:
@@ -122,7 +121,7 @@ def _folder(folder: Path, by_default: Reader) -> Iterator[_Input]:
     wanted = {*READERS, JOURNAL} - {NATIVE} | {by_default}
     if DBT in readers.values():
         # dbt fills its folder with SQL and other artifacts, which nobody would miss.
-        readers = {path: it for path, it in readers.items() if it and path.stem not in _DBT_EXTRAS}
+        readers = {it: own for it, own in readers.items() if own and not _DBT_EXTRAS.match(it.name)}
         wanted = {DBT} if DBT in readers.values() else wanted
     taken = {path: reader for path, reader in readers.items() if reader and reader in wanted}
     if not taken:
@@ -173,22 +172,18 @@ def _own_histories(defining: list[_Input]) -> Iterator[str]:
             yield str(path.absolute() if is_url(name) or name == "-" else path)
 
 
-def _once(past: Iterator[_Input], defining: list[_Input]) -> list[_Input]:
+def _once(past: Iterator[_Input], defining: list[_Input]) -> Iterator[_Input]:
     """A file that is named twice is read once."""
     seen = {Path(location).resolve() for each in defining for location in each.locations}
-    fresh = []
     for each in past:
-        paths = {Path(location).resolve() for location in each.locations}
-        if not paths & seen:
-            fresh.append(each)
+        if seen.isdisjoint(paths := {Path(location).resolve() for location in each.locations}):
+            yield each
         seen |= paths
-    return fresh
 
 
 def _updated(context: ReadContext, sources: Sequence[Source]) -> ReadContext:
     """Options outrank files, and a later file an earlier one."""
     overlays = [source.overlay for source in reversed(sources)]
-
     clock: dict[str, Any] = {}
     for key in ("timezone", "opens"):
         parsed(key, Overlay.from_dict, {key: getattr(context, key)})

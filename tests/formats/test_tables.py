@@ -309,3 +309,10 @@ def test_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"1\nx\n")))
     with pytest.raises(InputError, match="standard input, line 2: 'x'"):
         read_table("-", ReadContext(), RUNS).durations("runtime")
+
+
+def test_rows_keep_their_lines_among_comments_and_cells_of_several_lines(read):
+    text = 'job,runtime\na,1\nb,2\n# note\n"c\nd,3\ne",4\nf,5\njob,runtime\n\ng,6\nh,7'
+    table = read(text)
+    assert table.lines.tolist() == [2, 3, 5, 8, 11, 12]
+    assert table.durations("runtime").tolist() == [1, 2, 4, 5, 6, 7]

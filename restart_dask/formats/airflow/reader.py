@@ -32,7 +32,7 @@ _LATELY = 7 * DAY
 
 def read(location: str, context: ReadContext) -> Source:
     """The batch and the history in the database at a path or a URL."""
-    place, estate = Place(shown(location)), Estate()
+    place, estate = Place(shown(location)), Estate(context)
     with opened(location) as database:
         dags = _current_dags(database, estate, place)
         runs = read_runs(database, dags, estate.log, place)
@@ -45,7 +45,7 @@ def read(location: str, context: ReadContext) -> Source:
         _note_settings(launch)
     _switch_off(launches, runs)
 
-    clock = BatchClock.of(estate, context)
+    clock = BatchClock.of(estate)
     placed = place_runs(runs, launches, clock.clock, estate.log)
     for launch, run in sorted(placed, key=lambda each: (each[1].date, each[1].repeat)):
         launch.runs.append(run)
@@ -61,7 +61,7 @@ def read(location: str, context: ReadContext) -> Source:
     history = reader.history(placed, estate.log)
     for launch in launches:
         launch.runs = []  # The reader outlives this call.
-    return replace(to_source(estate, context, clock), history=history, reread=reader)
+    return replace(to_source(estate, clock), history=history, reread=reader)
 
 
 def _current_dags(database: Database, estate: Estate, place: Place) -> dict[str, Dag]:

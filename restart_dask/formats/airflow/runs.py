@@ -71,8 +71,9 @@ class DagRun:
     """When each task was skipped of which no instance ran."""
     widths: dict[str, int] = field(default_factory=dict)
     """How many instances each mapped task was expanded to."""
-    settings: dict[str, tuple[int | None, int | None]] = field(default_factory=dict)
-    """The `max_tries` and `priority_weight` that each task was given."""
+    max_tries: dict[str, int | None] = field(default_factory=dict)
+    weights: dict[str, int | None] = field(default_factory=dict)
+    """The `priority_weight` that each task was given."""
     date: dt.date = dt.date.min
     """Its batch day. `place_runs` sets this and the rest."""
     repeat: int = 0
@@ -174,7 +175,7 @@ def _add_task(
             tries.append(attempt)
         if not is_latest:
             continue
-        run.settings[task_id] = row.max_tries, row.priority_weight
+        run.max_tries[task_id], run.weights[task_id] = row.max_tries, row.priority_weight
         if index >= run.widths.get(task_id, 0) and row.state != "removed":
             run.widths[task_id] = index + 1
         if row.state == "skipped":

@@ -111,9 +111,7 @@ def _conditions(launch: DagLaunch) -> dict[str, Condition]:
 
 def _can_race(tasks: list[str], skippable: set[str], runs: Sequence[DagRun]) -> bool:
     """Of the sides of a branch only one runs, and one that is skipped is no success."""
-    if any(sum(name in run.attempts for name in tasks) > 1 for run in runs):
-        return True
-    return skippable.isdisjoint(tasks)
+    return skippable.isdisjoint(tasks) or any(len(run.attempts.keys() & tasks) > 1 for run in runs)
 
 
 def total_weights(dag: Dag) -> dict[str, int]:
@@ -137,7 +135,7 @@ def total_weights(dag: Dag) -> dict[str, int]:
 
 def _recorded_weight(task: Task, runs: Sequence[DagRun]) -> int:
     """For a weight rule of the site's own."""
-    weights = (run.settings.get(task.task_id, (None, None))[1] for run in reversed(runs))
+    weights = (run.weights.get(task.task_id) for run in reversed(runs))
     return next((weight for weight in weights if weight is not None), task.priority_weight)
 
 
@@ -148,7 +146,7 @@ def _usual_start(task: Task, runs: Sequence[DagRun]) -> float:
 
 def _add_retries(job: JobDefinition, task: Task, runs: Sequence[DagRun]) -> None:
     # The site's default is not serialized. Clearing a task raises its `max_tries`.
-    given = (run.settings.get(task.task_id, (None, None))[0] for run in runs[-3:])
+    given = (run.max_tries.get(task.task_id) for run in runs[-3:])
     recorded = min((tries for tries in given if tries is not None), default=0)
     job.retries = max(recorded if task.retries is None else task.retries, 0)
     if job.retries:

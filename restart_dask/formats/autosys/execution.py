@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections.abc import Set
 
 from restart_dask.formats.autosys.attributes import NOT_RUNNABLE
 from restart_dask.formats.autosys.database import JilDatabase
@@ -77,22 +76,21 @@ def _redirections(job: JobDefinition, jil: Statement) -> str:
     return f"exec {' '.join(parts)}; " if parts else ""
 
 
-def add_load(
-    job: JobDefinition, jil: Statement, database: JilDatabase, estate: Estate, sized: Set[str]
-) -> None:
-    """What it needs of its machine and of resources. An overlay gives the slots of the `sized`."""
+def add_load(job: JobDefinition, jil: Statement, database: JilDatabase, estate: Estate) -> None:
+    """What it needs of its machine and of resources, and its place in their queues."""
     job.queue_priority = -(jil.parsed("priority", whole_number) or 0)
     if jil.get("resources"):
-        _add_resources(job, jil, database, estate)
+        _add_needs(job, jil, database, estate)
     load = jil.parsed("job_load", whole_number)
     if load and job.machine and job.queue_priority:
         # A pool of its own, since the machine's jobs without a load take none of it.
-        pool = job.machine if job.machine in sized else f"load:{job.machine}"
+        is_sized = job.machine in estate.context.sized_hosts
+        pool = job.machine if is_sized else f"load:{job.machine}"
         machine = database.capacities.get(("machine", job.machine, ""))
         # A virtual machine has a limit for each of its members.
         if machine and (limit := sum(machine.each("max_load", _load_limit))):
             estate.pool_sizes[pool] = limit
-        if not machine or limit or pool in sized:
+        if not machine or limit or is_sized:
             job.pools[pool] = load
     elif load:
         job.assumed("`job_load` without `priority` holds no job back", jil.at("job_load"))
@@ -102,9 +100,7 @@ def _load_limit(text: str) -> int:
     return whole_number(text) if text.strip("- ") else 0
 
 
-def _add_resources(
-    job: JobDefinition, jil: Statement, database: JilDatabase, estate: Estate
-) -> None:
+def _add_needs(job: JobDefinition, jil: Statement, database: JilDatabase, estate: Estate) -> None:
     written, place = jil.get("resources"), jil.at("resources")
     requests = [] if job.is_container else _RESOURCE.findall(written)
     if len(requests) < max(written.count("("), 1):

@@ -35,9 +35,9 @@ _UNREMARKABLE = KNOWN.difference(_NOT_FOLLOWED)
 
 def read(paths: Sequence[str], context: ReadContext, past: Sequence[str] = ()) -> Source:
     """Only the reports in `past` tell which jobs an operator has put on ice or on hold."""
-    estate = Estate()
-    jils = _add_jobs(estate, paths, context)
-    clock = BatchClock.of(estate, context)
+    estate = Estate(context)
+    jils = _add_jobs(estate, paths)
+    clock = BatchClock.of(estate)
     reports = Reports(past, replace(context, timezone=clock.zone), estate.log)
     states = {name: jil.get("status").upper() for name, jil in jils.items()}
     for name, (state, place) in reports.states().items():
@@ -49,10 +49,10 @@ def read(paths: Sequence[str], context: ReadContext, past: Sequence[str] = ()) -
     Linker(jils, {name for name in states if states[name] == "ON_ICE"}, estate).link()
     del jils  # They take a third of the memory.
     history = reports.history()
-    return replace(to_source(estate, context, clock), history=history)
+    return replace(to_source(estate, clock), history=history)
 
 
-def _add_jobs(estate: Estate, paths: Sequence[str], context: ReadContext) -> dict[str, Statement]:
+def _add_jobs(estate: Estate, paths: Sequence[str]) -> dict[str, Statement]:
     """All of each job but its condition and state. Returns the statements that define them."""
     database = JilDatabase(estate.log)
     for path in paths:
@@ -60,7 +60,7 @@ def _add_jobs(estate: Estate, paths: Sequence[str], context: ReadContext) -> dic
             database.apply(statements(read_text(path), path))
     if not database.jobs:
         raise InputError("this defines no job; give it with the JIL of the jobs", file=paths[-1])
-    calendars = read_calendars(database.calendars, context.date_order)
+    calendars = read_calendars(database.calendars, estate.context.date_order)
     estate.jobs = {name: _definition(jil) for name, jil in database.jobs.items()}
     for job, jil in zip(estate.jobs.values(), database.jobs.values(), strict=True):
         estate.log.modelled(_CONSTRUCTS[job.kind])
@@ -71,7 +71,7 @@ def _add_jobs(estate: Estate, paths: Sequence[str], context: ReadContext) -> dic
         elif job.parent and not job.parent.is_container:
             raise jil.at("box_name").error(f"'{box}' is not a box")
         add_schedule(job, jil, calendars, estate.log)
-        add_load(job, jil, database, estate, context.sized_hosts)
+        add_load(job, jil, database, estate)
         add_execution(job, jil)
     for statement in database.ignored:
         what = f"`{statement.verb}` is ignored"

@@ -49,7 +49,7 @@ def read(path: str) -> Export:
 def _add_contents(
     node: JsonNode, owner: ControlMJob | None, defaults: list[JsonNode], into: Export, flows: _Flows
 ) -> None:
-    defaults = [*defaults, node.node("Defaults")] if node.get("Defaults") else defaults
+    defaults = [*defaults, node.node("Defaults")] if "Defaults" in node else defaults
     for name, child in node.typed():
         with child.place.blamed():
             if child.type in _FOLDERS or child.type.startswith("Job"):
@@ -81,7 +81,7 @@ def _job(name: str, node: JsonNode, folder: ControlMJob | None) -> ControlMJob:
 def _dates(calendar: JsonNode) -> Iterator[dt.date]:
     """Days are listed under their month, singly or as ``4-8``, or under `Dates` as MM/DD."""
     for year in calendar.node("When").nodes("Years"):
-        for key in dict(year.pairs).keys() - {"Year", "Dates", *map(str.upper, MONTHS)}:
+        for key in year.keys() - {"Year", "Dates", *map(str.upper, MONTHS)}:
             raise year.place.error(f"'{key}' in a calendar's year is no month")
         yield from (_date(year, day) for day in year.texts("Dates"))
         for month, name in enumerate(MONTHS, 1):
@@ -123,14 +123,14 @@ def _kind(node: JsonNode) -> Kind:
 def _check_keys(job: ControlMJob, node: JsonNode) -> None:
     """Objects that have a `Type` are checked by it. A setting that is off has no effect."""
     typed = {id(child) for _, child in node.typed()}
-    for key, _ in node.pairs:
+    for key in node:
         is_off = node.text(key) and not node.is_on(key)
-        is_typed = all(id(it) in typed for it in node.items(key))
+        is_typed = all(id(it) in typed for it in node.listed(key))
         is_of_plug_in = node.type not in _OS_TYPES and key not in keys.JSON_OF_ALL_JOBS
         if not (key in keys.JSON or is_off or is_typed or is_of_plug_in):
             job.unknown_settings([key], node.place)
     for key, known in keys.JSON_WITHIN.items():
-        written = (name for name, value in node.node(key).pairs if value != "0")
+        written = (name for name, value in node.node(key).items() if value != "0")
         job.unknown_settings(filterfalse(known.__contains__, written), node.node(key).place)
 
 
@@ -146,13 +146,13 @@ def _set_execution(job: ControlMJob, node: JsonNode) -> None:
     job.unrunnable += [f"{key}: {node.text(key):.80}" for key in written]
     if job.kind == "wait":
         job.timeout = interval(node.text("TimeLimit")) or None
-    job.variables = {key: it.text(key) for it in node.nodes("Variables") for key, _ in it.pairs}
+    job.variables = {key: it.text(key) for it in node.nodes("Variables") for key in it}
 
 
 def _set_reruns(job: ControlMJob, node: JsonNode) -> None:
     cycle, sequence, limit = map(node.node, ("Rerun", "RerunIntervals", "RerunLimit"))
     job.set_run_times(node.node("RerunSpecificTimes").texts("At"))
-    if written := cycle if cycle.pairs else sequence if sequence.pairs else None:
+    if written := cycle or sequence:
         intervals = [*map(interval, sequence.texts("Intervals"))]
         every = interval(cycle.text("Every"), cycle.text("Units"))
         reruns = number(written.text("Times"), "Times")
@@ -171,11 +171,11 @@ def _set_properties(job: ControlMJob, node: JsonNode) -> None:
     job.is_unscheduled = when.text("Schedule") == "Never" and not job.when.rules
     job.set_window(when.text("FromTime"), when.text("ToTime"), node.text("TimeZone"))
     job.set_priority(node.text("Priority"), is_critical=node.is_on("Critical"))
-    if (due := node.node("MustEnd")).pairs:
+    if due := node.node("MustEnd"):
         time = f"{due.text('Hours') or 0}:{due.text('Minutes'):0>2}"
         job.add_deadline("end_by", time, due.text("Days"), due.place)
     job.priority = number(node.text("ServicePriority"), "ServicePriority")
-    if (due := node.node("CompleteBy")).pairs:
+    if due := node.node("CompleteBy"):
         job.add_deadline("end_by", due.text("Time"), due.text("Days"), due.place)
     elif allowed := node.node("CompleteIn").text("Time"):
         job.add_time_allowed(allowed)
@@ -187,7 +187,7 @@ def _when(when: JsonNode) -> When:
 
     rules, confirmation = when.node("RuleBasedCalendars"), when.node("ConfirmationCalendars")
     included = ("*" if name == "USE PARENT" else name for name in rules.texts("Included"))
-    months, policy = words("Months"), confirmation.text("ExceptionPolicy")
+    months = words("Months")
     return When(
         month_days=words("MonthDays"),
         weekdays=words("WeekDays"),
@@ -197,7 +197,7 @@ def _when(when: JsonNode) -> When:
         month_calendar=when.text("MonthDaysCalendar"),
         week_calendar=when.text("WeekDaysCalendar"),
         confirmation=confirmation.text("Calendar"),
-        policy=policy,
+        policy=confirmation.text("ExceptionPolicy"),
         shift=jobs.shift_of(confirmation.text("ShiftBy")),
         period=(when.text("StartDate"), when.text("EndDate")),
         is_active=when.text("ActivePeriod").lower() != "false",
@@ -217,7 +217,7 @@ def _event(node: JsonNode) -> DatedEvent:
 
 def _add_part(job: ControlMJob, name: str, part: JsonNode) -> None:
     if known := keys.JSON_OF_TYPE.get(part.type):
-        job.unknown_settings((key for key, _ in part.pairs if key not in known), part.place)
+        job.unknown_settings((key for key in part if key not in known), part.place)
     match part.type:
         case "WaitForEvents":
             _add_waits(job, part)
@@ -244,7 +244,7 @@ def _add_part(job: ControlMJob, name: str, part: JsonNode) -> None:
 
 def _add_waits(job: ControlMJob, part: JsonNode) -> None:
     """Neighbours with no word between them are joined by AND."""
-    for written in part.items("Events"):
+    for written in part.listed("Events"):
         is_event = isinstance(written, JsonNode)
         token = _event(written) if is_event else _OPERATORS.get(str(written).upper())
         if token is None:

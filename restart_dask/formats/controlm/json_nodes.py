@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from restart_dask.formats.documents import reporting_json
@@ -14,13 +13,12 @@ from restart_dask.model.overlay import DEEPEST_NESTING, TOO_DEEP
 _UP_TO_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+([\[\]{}])', re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
-class JsonNode:
-    pairs: list[tuple[str, Any]]
-    place: Place
+class JsonNode(dict[str, Any]):
+    """As a mapping, it has the last value of each key."""
 
-    def get(self, key: str) -> Any:
-        return next((value for name, value in reversed(self.pairs) if name == key), None)
+    def __init__(self, pairs: list[tuple[str, Any]], place: Place) -> None:
+        super().__init__(pairs)
+        self.pairs, self.place, self.type = pairs, place, self.text("Type")
 
     def text(self, key: str) -> str:
         value = self.get(key)
@@ -29,15 +27,15 @@ class JsonNode:
     def is_on(self, key: str) -> bool:
         return self.text(key).lower() not in ("", "false", "no", "n", "0")
 
-    def items(self, key: str) -> list[Any]:
+    def listed(self, key: str) -> list[Any]:
         value = self.get(key)
         return value if isinstance(value, list) else [] if value is None else [value]
 
     def nodes(self, key: str) -> list["JsonNode"]:
-        return [item for item in self.items(key) if isinstance(item, JsonNode)]
+        return [item for item in self.listed(key) if isinstance(item, JsonNode)]
 
     def texts(self, key: str) -> tuple[str, ...]:
-        values = (item for item in self.items(key) if isinstance(item, str | int))
+        values = (item for item in self.listed(key) if isinstance(item, str | int))
         return tuple(filter(None, (str(value).strip() for value in values)))
 
     def node(self, key: str) -> "JsonNode":
@@ -45,10 +43,6 @@ class JsonNode:
         found = [value for name, value in self.pairs if name == key and isinstance(value, JsonNode)]
         pairs = [pair for node in found for pair in node.pairs]
         return JsonNode(pairs, found[-1].place if found else self.place)
-
-    @property
-    def type(self) -> str:
-        return self.text("Type")
 
     def typed(self) -> Iterator[tuple[str, "JsonNode"]]:
         """The objects in it that have a `Type`. One in an array carries its own name."""

@@ -27,18 +27,21 @@ _LONGEST_VALUE = 4000
 
 
 def read(paths: Sequence[str], context: ReadContext, past: Sequence[str] = ()) -> Source:
-    estate = Estate(order_dates=True)
+    estate = Estate(context, order_dates=True)
     export = _merged(paths, estate)
     if all(job.is_container for job in export.jobs):
         raise InputError("this defines no job; give it with the export of the jobs", file=paths[-1])
     _name_uniquely(export.jobs)
     forced, schedules = link(export.jobs, estate.log), Schedules(export.calendars)
+    for name, holders in grouped((name, job) for job in export.jobs for name in job.locks).items():
+        if exclusive := [job for job in holders if job.locks[name]]:
+            add_lock(estate, name, exclusive, [job for job in holders if not job.locks[name]])
     for job in export.jobs:
         estate.jobs[job.name] = job
         estate.log.modelled(_CONSTRUCTS.get(job.kind, "jobs"))
         _fill_in_variables(job)
         _add_days(job, schedules, export, forced)
-        if job.is_container and (job.pools or job.locks):
+        if job.is_container and job.pools:
             job.unsupported("the pools and locks of a folder are ignored")
         if job.retries and not job.reruns_failures:
             job.approximated("the most reruns allowed are taken as retries after a failure")
@@ -46,10 +49,7 @@ def read(paths: Sequence[str], context: ReadContext, past: Sequence[str] = ()) -
         if job.hold:
             fix = "`hold: false` in an overlay gives it"
             job.assumed(f"jobs wait for an operator's confirmation; {fix}")
-    for name, holders in grouped((name, job) for job in export.jobs for name in job.locks).items():
-        if exclusive := [job for job in holders if job.locks[name]]:
-            add_lock(estate, name, exclusive, [job for job in holders if not job.locks[name]])
-    return to_source(estate, context)
+    return to_source(estate)
 
 
 def _merged(paths: Sequence[str], estate: Estate) -> Export:

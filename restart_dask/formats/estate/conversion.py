@@ -4,7 +4,7 @@ The batch has no containers. Their conditions and start times go to the members 
 in the container precedes, their ends become milestones, and their SLAs those of processes.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -15,7 +15,7 @@ from restart_dask.formats.estate.definitions import Estate, JobDefinition
 from restart_dask.formats.estate.pools import Gate, as_hosts, hold_oversized, placement
 from restart_dask.formats.estate.steps import EstateStep, Steps, steps_of
 from restart_dask.formats.estate.times import BatchClock
-from restart_dask.formats.source import Place, ReadContext, Source
+from restart_dask.formats.source import Place, Source
 from restart_dask.model.dependencies import AllOf, AnyOf, Dependency
 from restart_dask.model.job import Repeat
 from restart_dask.model.levers import MOST_RESTARTS
@@ -29,24 +29,26 @@ _copied = attrgetter(*_COPIED)
 _DEFAULTS = _copied(JobDefinition("", Place("")))
 
 
-def to_source(estate: Estate, context: ReadContext, clock: BatchClock | None = None) -> Source:
+def to_source(estate: Estate, clock: BatchClock | None = None) -> Source:
     """The batch, with the notes on how each construct was taken."""
-    clock, calendars = clock or BatchClock.of(estate, context), Calendars()
+    clock, calendars = clock or BatchClock.of(estate), Calendars()
     steps = steps_of(estate, clock, calendars)
-    hold_oversized(estate, context.sized_hosts)
+    hold_oversized(estate)
     gates = _gates(steps)
-    hosts, room = as_hosts(estate, context.sized_hosts, gates)
+    hosts, room = as_hosts(estate, gates)
     names = _with_jobs(estate, steps, gates)
     slas = _process_slas(estate, steps, set(names))
-    jobs = {name: _keys(steps[name], gates[name], calendars, room, slas) for name in names}
+    jobs = {}
+    for name in names:
+        others = gates[name]._asdict() | {"days": calendars.written(steps[name].days)}
+        jobs[name] = _keys(steps[name], slas, others | placement(estate.jobs[name], room))
     promised = sum("sla" in keys for keys in jobs.values()) + len(slas)
     estate.log.modelled("jobs and containers with SLAs", promised)
     for name, job in estate.jobs.items():
         if steps[name].days == NEVER:
             _note_never_run(job, steps)
-    for name, job in estate.jobs.items():
-        for note in job.notes:
-            estate.log.add(*note, name)
+    for name, note in ((name, note) for name, job in estate.jobs.items() for note in job.notes):
+        estate.log.add(*note, name)
     document = {"timezone": clock.zone, "opens": clock.opens, "calendars": calendars.named}
     processes = {name: {"sla": sla} for name, sla in slas.items()}
     overlay = Overlay.from_dict(_given(**document, hosts=hosts, processes=processes, jobs=jobs))
@@ -58,13 +60,7 @@ def _given(**keys: Any) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
-def _keys(
-    step: EstateStep,
-    gate: Gate,
-    calendars: Calendars,
-    room: Mapping[str, float],
-    slas: Mapping[str, object],
-) -> dict[str, Any]:
+def _keys(step: EstateStep, slas: Container[str], others: dict[str, Any]) -> dict[str, Any]:
     """A job's keys in the batch file, without those that are at their default."""
     job, timing, lineage = step.job, step.timing, step.job.lineage
     is_span, is_work = job.is_container, job.kind in ("work", "wait")
@@ -72,9 +68,7 @@ def _keys(
     if not is_span:
         sla |= {"start_by": timing.start_by, "max_run": job.max_run, "min_run": job.min_run}
     keys = _given(
-        **gate._asdict(),
-        **placement(job, room),
-        days=calendars.written(step.days),
+        **others,
         process=_process(lineage if is_span else lineage[1:], slas),
         branch=next(filter(None, [each.branch for each in lineage]), None),
         unsupported=tuple({what: None for each in lineage for what in each.unrunnable}),
@@ -176,7 +170,7 @@ def _process_slas(estate: Estate, steps: Steps, jobs: set[str]) -> dict[str, dic
     return {name: sla for name, sla in slas.items() if sla}
 
 
-def _process(containers: list[JobDefinition], slas: Mapping[str, object]) -> str | None:
+def _process(containers: list[JobDefinition], slas: Container[str]) -> str | None:
     """A job's process is its nearest container with an SLA on its span, else its outermost."""
     chosen = [each for each in containers if each.name in slas] or containers[-1:]
     for outer in chosen[1:]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 from restart_dask.formats.estate.conditions import MET, Condition
 from restart_dask.formats.estate.dates import EVERY_DAY, on_all
 from restart_dask.formats.import_log import ImportLog
-from restart_dask.formats.source import Place
+from restart_dask.formats.source import Place, ReadContext
 from restart_dask.model.calendars import Calendar
 from restart_dask.model.grouping import grouped
 from restart_dask.model.job import Branch
@@ -140,6 +140,7 @@ class JobDefinition:
 class Estate:
     """All the definitions of an export, in its order."""
 
+    context: ReadContext
     log: ImportLog = field(default_factory=ImportLog)
     jobs: dict[str, JobDefinition] = field(default_factory=dict)
     pool_sizes: dict[str, int] = field(default_factory=dict)

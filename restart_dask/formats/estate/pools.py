@@ -1,6 +1,6 @@
 """Pools, locks and mutual exclusion, as hosts with slots."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Set
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from math import inf
 from typing import Any, NamedTuple
 
@@ -32,8 +32,9 @@ def add_lock(
         job.pools[pool] = estate.pool_sizes[pool]
 
 
-def hold_oversized(estate: Estate, sized: Set[str]) -> None:
+def hold_oversized(estate: Estate) -> None:
     """A job that asks for more than a pool has waits for ever."""
+    sized = estate.context.sized_hosts
     for job in estate.jobs.values():
         for pool, amount in job.pools.items():
             if pool not in sized and amount > (size := estate.pool_sizes.get(pool, amount)):
@@ -42,16 +43,14 @@ def hold_oversized(estate: Estate, sized: Set[str]) -> None:
                 job.hold, job.pools[pool] = True, 1
 
 
-def as_hosts(
-    estate: Estate, sized: Set[str], gates: Mapping[str, Gate]
-) -> tuple[dict[str, Host], dict[str, float]]:
+def as_hosts(estate: Estate, gates: Mapping[str, Gate]) -> tuple[dict[str, Host], dict[str, float]]:
     """The pools that can run short, as hosts with slots, and how tight each such pool is.
 
-    `sized` are the hosts whose slots an overlay gives. `gates` are in the order of the graph.
+    `gates` are in the order of the graph.
     """
     ordered = (it for it in map(estate.jobs.get, gates) if it and it.kind in ("work", "wait"))
     users = grouped((pool, job) for job in ordered for pool in job.pools)
-    hosts, room = {}, dict.fromkeys(sized, 0.0)
+    hosts, room = {}, dict.fromkeys(estate.context.sized_hosts, 0.0)
     for pool, jobs in users.items():
         if (size := estate.pool_sizes.get(pool)) is not None:
             estate.log.modelled("pools and locks")

@@ -16,7 +16,6 @@ from typing import NamedTuple
 from restart_dask.formats.estate.conditions import MET, awaited
 from restart_dask.formats.estate.dates import EVERY_DAY
 from restart_dask.formats.estate.definitions import Cycle, Deadline, Estate, JobDefinition
-from restart_dask.formats.source import ReadContext
 from restart_dask.model.clock import Clock, parse_opening, parse_zone
 from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.job import Repeat
@@ -82,17 +81,16 @@ class BatchClock:
     order_dates: bool = False
 
     @classmethod
-    def of(cls, estate: Estate, context: ReadContext) -> "BatchClock":
+    def of(cls, estate: Estate) -> "BatchClock":
         """Takes what is known, infers what can be read only one way, and asks for the rest."""
-        timed = [job for job in estate.jobs.values() if _uses_clock(job)]
+        timed, context = list(filter(_uses_clock, estate.jobs.values())), estate.context
         zone = parse_zone(context.timezone).key if context.timezone else _sole_zone(timed, estate)
         opens = context.opens or (_evident_opening(timed, zone, estate) if timed else None)
         return cls(zone, opens, estate.order_dates)
 
     @property
     def clock(self) -> Clock:
-        opens = parse_opening(self.opens) if self.opens else None
-        return Clock(parse_zone(self.zone or "UTC"), opens)
+        return Clock(parse_zone(self.zone or "UTC"), parse_opening(self.opens or "00:00"))
 
     @cached_property
     def opening(self) -> int:

@@ -102,7 +102,9 @@ def _loaded(
     query = f"CREATE TABLE cells AS SELECT {', '.join(columns)} FROM stored"
     [(count,)] = database.execute(query).fetchall()
     cells = Cells(database, header, np.arange(1, count + 1, dtype=np.int32), types, separator="")
-    return cells.without(cells.flags(" AND ".join(f"c{at} IS NULL" for at in types)))
+    is_empty = cells.flags(" AND ".join(f"c{at} IS NULL" for at in types))
+    # In a lone column it is a missing run time, which gets a note.
+    return cells.without(is_empty) if len(types) > 1 else cells
 
 
 def _header(titles: list[str], search: HeaderSearch) -> Header:
