@@ -12,7 +12,7 @@ import numpy as np
 
 from restart_dask.ifwhat.evaluate import Evaluator
 from restart_dask.ifwhat.levers.actions import Action, Aspect, Plan
-from restart_dask.ifwhat.scenarios import NightBlock, ScenarioSet, Schedule
+from restart_dask.ifwhat.scenarios import SCREENED_BLOCKS, NightBlock, ScenarioSet, Schedule
 from restart_dask.ifwhat.targets import Score, is_deadline
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.model.graph import Flags, Floats
@@ -46,10 +46,9 @@ def losses(evaluator: Evaluator, plan: Plan, actions: Iterable[Action]) -> dict[
         (by_slack if shows_in_slack(evaluator, action) else others).append(action)
     runs = MEASURING_WORK // evaluator.scenarios.work
     # Drawing a night and passing back through it costs as much as some ten schedules.
-    nights = evaluator.nights[
-        : int(np.clip(runs // (len(others) + 10), FEWEST_NIGHTS, MOST_NIGHTS))
-    ]
-    others = others[: runs // len(nights)]
+    count = int(np.clip(runs // (len(others) + 10), FEWEST_NIGHTS, MOST_NIGHTS))
+    nights = evaluator.nights[: count * (SCREENED_BLOCKS if evaluator.scenarios.screened else 1)]
+    others = others[: runs // min(count, len(nights))]
     asked = _Measurement(plan, by_slack, others, evaluator.joint, evaluator.limit)
     parts = replace(evaluator, nights=nights).map(_late_without, asked, "measure-actions")
     tables = np.concatenate([it for it in parts if len(it) == len(parts[0])], axis=2)

@@ -7,9 +7,10 @@ the simulator draws retries. The last two are not known in advance, so limits ge
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
+from itertools import tee
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ from restart_dask.runtimes.medians import Medians
 if TYPE_CHECKING:
     from restart_dask.restarting.answer import Advice
 
-_SECONDS_A_JOB = 1e-3
+_SECONDS_A_JOB = 4e-3
 
 
 class PastTries(NamedTuple):
@@ -52,27 +53,33 @@ Evidence = PastTries | Distribution | float
 def tonights_policies(day: BatchDay, medians: Medians) -> dict[str, Policy]:
     """The policy, written or learned, of each scheduled job that may be restarted and has one."""
     jobs = {name: job for name, job in day.scheduled.jobs.items() if may_restart(job)}
-    auto = {name: DEFAULT_RESTARTS for name, job in jobs.items() if job.restart_after == "auto"}
+    auto = [(name, DEFAULT_RESTARTS) for name, job in jobs.items() if job.restart_after == "auto"]
     written = {
         name: replace(unlimited(day, medians, name), limits=job.restart_after, overhead=0.0)
         for name, job in jobs.items()
         if job.restart_after and job.restart_after != "auto"
     }
-    return advised_policies(day, medians, auto) | written
+    return {name: it for (name, _), it in advised_policies(day, medians, auto).items()} | written
 
 
 def advised_policies(
-    day: BatchDay, medians: Medians, restarts: Mapping[str, int], executor: Executor | None = None
-) -> dict[str, Policy]:
-    """What `auto` would give these jobs with at most so many restarts, where that is any limit."""
+    day: BatchDay,
+    medians: Medians,
+    restarts: Iterable[tuple[str, int]],
+    executor: Executor | None = None,
+) -> dict[tuple[str, int], Policy]:
+    """What `auto` would give each job with at most so many restarts, where that is any limit.
+
+    Jobs are taken from `restarts` only as tasks are ready for them.
+    """
     jobs = day.scheduled.jobs
-    names = [name for name in restarts if name in jobs and may_restart(jobs[name])]
-    names = [name for name in names if not _is_steady(day, medians, name)]
-    asked = [(_evidence(day, medians, name), restarts[name]) for name in names]
-    found = (executor or Executor()).map(
-        _policy, None, asked, name="advice", seconds_each=_SECONDS_A_JOB
+    possible = (it for it in restarts if it[0] in jobs and may_restart(jobs[it[0]]))
+    keys, wanted = tee(it for it in possible if not _is_steady(day, medians, it[0]))
+    asked = ((_evidence(day, medians, name), count) for name, count in wanted)
+    found = (executor or Executor()).stream(
+        _policy, None, asked, name="advice", seconds_each=_SECONDS_A_JOB, ordered=True
     )
-    return {name: policy for name, policy in zip(names, found, strict=True) if policy}
+    return {key: policy for (_, policy), key in zip(found, keys, strict=True) if policy}
 
 
 def unlimited(day: BatchDay, medians: Medians, name: str) -> Policy:

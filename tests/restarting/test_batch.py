@@ -51,7 +51,9 @@ def policies_of(jobs, history=None, restarts=None):
     with reading(InputOptions(history=history)) as inputs:
         day = inputs.night({"jobs": jobs})
     medians = Medians.of(day, strict=False)
-    return advised_policies(day, medians, restarts) if restarts else tonights_policies(day, medians)
+    if not restarts:
+        return tonights_policies(day, medians)
+    return {name: it for (name, _), it in advised_policies(day, medians, restarts.items()).items()}
 
 
 def test_stragglers_get_a_limit_just_above_the_usual_runs(random):

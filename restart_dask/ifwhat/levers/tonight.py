@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,10 +26,6 @@ from restart_dask.runtimes.restart_advice import advised_policies, may_restart
 from restart_dask.schedule.build import problem_of
 from restart_dask.schedule.problem import Problem
 from restart_dask.simulate.simulation import Simulation
-
-POLICIES_AT_ONCE = 100
-"""Between looks at the time limit: under a second."""
-
 
 _FREE_RESTART = Lever(restart_now=True, cost=0)
 
@@ -163,16 +160,13 @@ class Tonight:
 
     def _advise(self, names: list[str]) -> None:
         """Work out the policies of these jobs' `restarts` levers, as far as the time allows."""
-        wanted: dict[int, list[str]] = defaultdict(list)
-        for name in filter(self._may_restart, names if self.simulation else ()):
-            for restarts in filter(None, {lever.restarts for lever in self.levers(name)}):
-                wanted[restarts].append(name)
-        for restarts, jobs in wanted.items():
-            for first in range(0, len(jobs), POLICIES_AT_ONCE):
-                if not self.limit.expired:
-                    some = dict.fromkeys(jobs[first : first + POLICIES_AT_ONCE], restarts)
-                    found = advised_policies(self.day, self.medians, some, self.executor)
-                    self._policies |= {(name, restarts): it for name, it in found.items()}
+        wanted = (
+            (name, restarts)
+            for name in filter(self._may_restart, names if self.simulation else ())
+            for restarts in filter(None, {lever.restarts for lever in self.levers(name)})
+        )
+        in_time = takewhile(lambda _: not self.limit.expired, wanted)
+        self._policies |= advised_policies(self.day, self.medians, in_time, self.executor)
 
     def _may_restart(self, name: str) -> bool:
         return may_restart(self.job(name)) and not self._left(name)

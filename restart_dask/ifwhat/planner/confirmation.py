@@ -11,6 +11,8 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from restart_dask.ifwhat.evaluate import Evaluator
 from restart_dask.ifwhat.levers.actions import Action, Found, Plan
 from restart_dask.ifwhat.local_search.search import LocalSearch
@@ -37,6 +39,10 @@ SMALL_WORK, MOST_WORK = 6_000_000, 100_000_000
 MOST_NIGHTS = 200_000
 CONFIRMING_NIGHTS = 3
 """For each night of the search; half as many where that has its `MOST_WORK`."""
+FIRST_LOOK = 12
+"""One in so many of them is enough where the outcome is clear."""
+SURE_SHARE = 0.6
+"""Of the loss without an action. If even that much fails the plan, it is kept without a trial."""
 MOST_PRUNED = 30
 """Actions. In a larger plan most are worth less than the sampling error, and pruning would pick
 those that the confirmation's nights happen to favour."""
@@ -114,8 +120,9 @@ def confirmed_plan(
         confirmation = Confirmation(
             standard, evaluator, plan, start.revision * CONFIRMATIONS + number
         )
-        if (shortfall := confirmation.verdict(plan).shortfall).max() <= 0:
-            return confirmation.pruned(plan) if start.prunes else Found(plan, 0.0)
+        if (verdict := confirmation.verdict(plan)).holds:
+            return confirmation.pruned(plan, verdict) if start.prunes else Found(plan, 0.0)
+        shortfall = verdict.shortfall
     if not standard.confirming.expired and _out_of_reach(
         standard, evaluator, len(evaluator.nights)
     ):
@@ -132,9 +139,13 @@ def _out_of_reach(standard: Standard, evaluator: Evaluator, nights: int) -> bool
 
 class Verdict(NamedTuple):
     chances: Floats
-    """Of each row, on the nights that decided."""
+    """Of each row, on the set of nights on which it is lower."""
     shortfall: Floats
     """By how much each is too low."""
+
+    @property
+    def holds(self) -> bool:
+        return bool(self.shortfall.max() <= 0)
 
 
 class Confirmation:
@@ -144,46 +155,45 @@ class Confirmation:
         standard.confirming.report("confirming")
         scenarios, first = search.scenarios, _FIRST_NIGHT + (1 + number) * _NIGHTS_APART
         nights = CONFIRMING_NIGHTS * len(search.nights)
+        self.standard, self.search = standard, search
         self.is_quick = scenarios.work * nights < MOST_WORK
         nights //= 2 if scenarios.work * len(search.nights) >= MOST_WORK else 1
         exact = scenarios.screened and scenarios.monotone
         scenarios = replace(scenarios, actions=tuple(sorted(plan)), screened=exact)
         unseen = standard.unseen(scenarios, search.executor)
-        self.standard, self.forecast = (
-            standard,
-            replace(unseen, limit=standard.confirming, reused=exact),
-        )
+        self.forecast = replace(unseen, limit=standard.confirming, reused=exact)
         self.own = replace(self.forecast, nights=range(first, first + nights))
 
     def verdict(self, plan: Plan) -> Verdict:
         """A plan must hold on the nights of `forecast` too. If quick, those are tried first."""
-        risk, own = self.standard.risk, self.own
-        if self.is_quick and not (score := self.forecast.score(plan)).met:
-            return Verdict(score.row_chances, (1 - risk - score.row_chances) * score.failing)
-        # A few nights are enough where the outcome is clear.
-        few = len(own.nights) // 12
+        risk, own, chances = self.standard.risk, self.own, np.ones(1)
+        if self.is_quick:
+            score = self.forecast.score(plan)
+            chances = score.row_chances
+            if not score.met:
+                return Verdict(chances, (1 - risk - chances) * score.failing)
+        few = len(own.nights) // FIRST_LOOK
         score = replace(own, nights=own.nights[:few]).score(plan)
         if abs(1 - risk - score.chance) < SAMPLING_ERRORS * standard_error(risk, few):
             score = own.scored([score.late, replace(own, nights=own.nights[few:]).score(plan).late])
-        return Verdict(score.row_chances, self.standard.threshold(score.nights) - score.row_chances)
+        shortfall = self.standard.threshold(score.nights) - score.row_chances
+        return Verdict(np.minimum(chances, score.row_chances), shortfall)
 
-    def pruned(self, plan: Plan) -> Found:
-        """Without each action, the dearest first, that a confirmed plan can do without."""
+    def pruned(self, plan: Plan, verdict: Verdict) -> Found:
+        """Without each action, the dearest first, that a confirmed plan can do without.
+
+        The nights of the search say which are worth a trial.
+        """
         needed: dict[Action, float] = {}
-        suspects = self._suspects(plan) if self.is_quick and len(plan) <= MOST_PRUNED else []
-        for action in suspects:
-            if self.standard.searching.expired:
+        lost = losses(self.search, plan, plan) if self.is_quick and len(plan) <= MOST_PRUNED else {}
+        for action in sorted(lost, key=lambda it: (-it.cost, it.key)):
+            surplus, loss = verdict.chances - (1 - self.standard.risk), lost[action].chance
+            if (surplus + SURE_SHARE * loss < 0).any():
+                needed[action] = float((verdict.chances + loss).min())
+            elif self.standard.searching.expired:
                 break
-            chances, shortfall = self.verdict(plan - {action})
-            if shortfall.max() > 0:
-                needed[action] = float(chances.min())
+            elif (without := self.verdict(plan - {action})).holds:
+                plan, verdict = plan - {action}, without
             else:
-                plan -= {action}
+                needed[action] = float(without.chances.min())
         return Found(plan, 0.0, chances_without=needed)
-
-    def _suspects(self, plan: Plan) -> list[Action]:
-        """Losses are measured on few nights, so half of one must suffice to clear an action."""
-        surplus = self.forecast.score(plan).row_chances - (1 - self.standard.risk)
-        lost = losses(self.forecast, plan, plan)
-        suspects = (it for it, loss in lost.items() if (surplus + loss.chance / 2 >= 0).all())
-        return sorted(suspects, key=lambda action: (-action.cost, action.key))
