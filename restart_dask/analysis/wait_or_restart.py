@@ -6,28 +6,31 @@ of some later times if it is still running then.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from restart_dask.analysis.live import live_nights
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.clock import Day
 from restart_dask.model.graph import Flags, Floats
+from restart_dask.model.notes import Note
 from restart_dask.parallel.executor import Executor
 from restart_dask.restarting.groups import BatchAdvice
 from restart_dask.restarting.policy import Policy
 from restart_dask.runtimes.restart_advice import may_restart
 from restart_dask.schedule.blocked import blocked
 from restart_dask.schedule.slas import SlaConstraint
+from restart_dask.simulate.draws import Nodes
 from restart_dask.simulate.simulation import Simulation
 
 if TYPE_CHECKING:
     import pandas as pd
 
-NIGHTS = 4096
-_FEWEST_NIGHTS = 1024
-_MOST_DRAWS = 4_000_000
-"""Jobs times nights for each choice, of which a job has up to ten."""
+_MOST_DRAWS, _FEWEST_JUDGED = 250_000_000, 5
+"""Nodes times nights times the jobs judged: some ten seconds of one core. Each takes up to nine
+simulations of the whole batch."""
 WORTH_A_KILL = 0.02
 """The least rise in an SLA's chance for which a job is killed: twice its sampling error."""
 _LIKELY_TO_END, _WORTH_A_WAIT = 0.25, 0.05
@@ -57,6 +60,11 @@ class RestartDecision(NamedTuple):
     """If not, the action is to wait, whatever a restart would gain."""
     fresh: float
     """The chance that a new try is a fresh draw, which `if_restarted` allows for."""
+
+    @property
+    def gains(self) -> bool:
+        """Whether a restart is worth making, were the job `restartable`."""
+        return self.at is not None or self.if_restarted >= self.if_waiting + WORTH_A_KILL
 
     def to_json(self) -> dict[str, Any]:
         chances = {"probability": self.if_waiting, "probability_if_restarted": self.if_restarted}
@@ -107,24 +115,36 @@ def wait_or_restart(
     *,
     jobs: Iterable[str] | None = None,
     executor: Executor | None = None,
-) -> list[RestartDecision]:
+) -> tuple[list[RestartDecision], list[Note]]:
     """A decision for each try that is running at `day.as_of`, or for those of some `jobs`.
 
     Each job is judged by itself, with the others left as they are. The most urgent comes first.
+    Where too many are running, a note says that only the likeliest to gain were judged.
     """
     problem, progress = simulation.problem, simulation.problem.progress
     trying = progress.running & (progress.try_start < problem.now) & np.isnan(problem.waits_from)
-    names, wanted = problem.graph.names, day.scheduled.jobs.keys() if jobs is None else set(jobs)
-    asked = [
-        (node, may_restart(day.scheduled.jobs[names[node]]))
-        for node in np.flatnonzero(trying).tolist()
-        if names[node] in wanted
-    ]
-    nights = range(min(max(_MOST_DRAWS // len(names), _FEWEST_NIGHTS), NIGHTS))
+    names, nights, notes = problem.graph.names, range(live_nights(day)), []
+    nodes: Nodes = np.flatnonzero(trying & (jobs is None or np.isin(names, [*jobs])))
+    if len(nodes) > (most := max(_MOST_DRAWS // (len(names) * len(nights)), _FEWEST_JUDGED)):
+        text = (
+            f"a further {len(nodes) - most:,} running jobs are not judged: in a batch this large, "
+            f"only the {most} that are furthest behind, before an SLA at risk if any"
+        )
+        notes.append(Note("skipped", text, tonight=True))
+        nodes = _furthest_behind_first(simulation, nights, nodes)[:most]
+    asked = [(node, may_restart(day.scheduled.jobs[names[node]])) for node in nodes.tolist()]
     decisions = (executor or Executor()).map(
         _decided, (simulation, nights), asked, name="wait-or-restart", seconds_each=0.05
     )
-    return sorted(decisions, key=_urgency)
+    return sorted(decisions, key=_urgency), notes
+
+
+def _furthest_behind_first(simulation: Simulation, nights: range, nodes: Nodes) -> Nodes:
+    problem, chances = simulation.problem, simulation.outcome(nights).chances
+    at_stake = (problem.slas[it].nodes for it in np.flatnonzero(chances < 1 - WORTH_A_KILL))
+    matters = problem.graph.predecessors.reachable(chain.from_iterable(at_stake))
+    overrun = problem.now - problem.progress.try_start - problem.median
+    return nodes[np.lexsort((-overrun[nodes], ~matters[nodes]))]
 
 
 def _decided(shared: tuple[Simulation, range], asked: tuple[int, bool]) -> RestartDecision:

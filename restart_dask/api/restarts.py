@@ -178,14 +178,15 @@ def _for_batch(day: BatchDay, options: RestartsOptions, executor: Executor) -> B
     if day.as_of is None:
         return advice
     simulation = Simulation.from_medians(day, medians, seed)
+    decisions, notes = wait_or_restart(day, simulation, executor=executor)
     return LiveAdvice(
         date=day.date,
         jobs=advice.jobs,
         day=day.day,
         as_of=day.as_of,
-        running={it.job: it for it in wait_or_restart(day, simulation, executor=executor)},
+        running={it.job: it for it in decisions},
         blocked=tuple(it.job for it in blocked(simulation.problem)),
-        notes=tuple(dict.fromkeys((*advice.notes, *simulation.problem.notes))),
+        notes=tuple(dict.fromkeys((*advice.notes, *simulation.problem.notes, *notes))),
     )
 
 

@@ -8,11 +8,14 @@ import numpy as np
 from restart_dask.model.errors import some_of
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.notes import Note
-from restart_dask.runtimes.conditioning import Beyond, beyond
+from restart_dask.runtimes.conditioning import Beyond, Tables, beyond
 from restart_dask.runtimes.medians import Medians
-from restart_dask.runtimes.quantiles import MEDIAN
+from restart_dask.runtimes.quantiles import MEDIAN, SCORES
 from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.progress import Pending
+
+_RARE = SCORES.searchsorted(3.1)
+"""The knot that one night in a thousand passes."""
 
 
 def from_now(
@@ -37,10 +40,13 @@ def from_now(
     is_excused |= problem.branches.chance < 1
     is_excused[needs.owners()[is_limited[needs.nodes] > 0]] = True
     is_late = is_ready & (is_input | (~is_excused & (starts <= now).any()))
-    since = np.where(is_input, later, np.where(progress.begun, progress.try_start, ready))
+    began = np.where(progress.begun, progress.try_start, ready)
+    since = np.where(is_input, later, began)
     until = np.where(progress.running | is_late, np.fmax(now, progress.try_start), -np.inf)
     is_wait = is_input | ~progress.begun
-    pending = Pending(nodes, source[nodes], is_wait[nodes], since[nodes], until[nodes])
+    prior = _prior(nodes, source[nodes], is_wait[nodes], problem, medians).values
+    columns = (it[nodes] for it in (source, is_wait, began, since, until))
+    pending = Pending._make((nodes, *columns, prior[:, MEDIAN], prior[:, _RARE]))
 
     found, end = ends_of(pending, problem, medians)[0], progress.end.copy()
     end[nodes] = found.tables[:, MEDIAN]
@@ -60,15 +66,21 @@ def from_now(
 
 def ends_of(pending: Pending, problem: Problem, medians: Medians) -> tuple[Beyond, Indices]:
     """Tables of when each is over, and its row of `Medians.variation`."""
-    nodes, source, is_wait, since, until = pending
+    prior = _prior(pending.nodes, pending.source, pending.is_wait, problem, medians)
+    found = beyond(prior, pending.until - pending.since, medians.variation)
+    ends = np.maximum(pending.since[:, None] + found.tables, problem.now)
+    return found._replace(tables=ends), prior.rows
+
+
+def _prior(
+    nodes: Indices, source: Indices, is_wait: Flags, problem: Problem, medians: Medians
+) -> Tables:
+    """Copies and repeats differ from their job by a factor, and do not share its luck."""
     tables, usual = medians.tables(source, is_wait), medians.runtime[source]
-    # Copies and repeats differ from their job by a factor, and do not share its luck.
     scaled = ~is_wait & (usual > 0)
     tables.values[scaled] *= (problem.median[nodes][scaled] / usual[scaled])[:, None]
     tables.rows[problem.instances.is_one_of_several[nodes]] = -1
-    found = beyond(tables, until - since, medians.variation)
-    ends = np.maximum(since[:, None] + found.tables, problem.now)
-    return found._replace(tables=ends), tables.rows
+    return tables
 
 
 def _ready(problem: Problem, takes_time: Flags) -> Floats:

@@ -26,10 +26,16 @@ class Pending(NamedTuple):
     """Each one's job, as a place in the arrays of `Medians`."""
     is_wait: Flags
     """Whether it is a lag or an arrival, and no run time."""
+    began: Floats
+    """When the try started or the job became ready; inf if it has not."""
     since: Floats
-    """The time from which it counts."""
+    """The time from which its distribution counts."""
     until: Floats
     """The time that it is known to outlast, or -inf."""
+    usual: Floats
+    """How long after `since` it was expected to be over."""
+    rare: Floats
+    """The same on one night in a thousand."""
 
 
 @dataclass(frozen=True, eq=False)

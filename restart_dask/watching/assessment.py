@@ -2,26 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from restart_dask.analysis.live import reforecast
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.graph import Floats
 from restart_dask.runtimes.model import RuntimeModel
-from restart_dask.schedule.queues import UNFINISHED
-from restart_dask.simulate.simulation import Simulation
 from restart_dask.views.words import chance
 from restart_dask.watching.diagnosis import Diagnosis
 from restart_dask.watching.incidents import Recovery, Trouble
 
 RECOVERED_RISK = 0.2
 """An SLA has recovered once its risk is this share of the one that raises an alert."""
-OVERDUE_FACTOR = 1.5
-"""Of its median, that a job may always take: a history without spread proves no limit."""
-OVERDUE_NIGHTS = 1024
-"""A job is overdue once it is later than on any of so many simulated nights."""
 
 
 class NightWatch:
@@ -29,17 +22,27 @@ class NightWatch:
 
     def __init__(self, day: BatchDay, confidence: float, margin: float) -> None:
         """No job is overdue by less than `margin` seconds."""
-        self._beforehand = replace(day, as_of=None, history=day.history.before(day.date))
         self._confidence, self._margin = confidence, margin
-        self._model = RuntimeModel.of(self._beforehand)
-        self._extremes: dict[str, Floats] = {}
+        self._model = RuntimeModel.of(
+            replace(day, as_of=None, history=day.history.before(day.date))
+        )
 
-    def look(self, day: BatchDay) -> tuple[Diagnosis, dict[str, Trouble | Recovery]]:
-        """The night as of `day.as_of`, and its findings by the key of their incident."""
-        forecast = reforecast(day, self._model, confidence=self._confidence)
-        night = Diagnosis(day, self._model, forecast, self._margin)
+    def look(
+        self, day: BatchDay, *, lists_running: bool | None = True
+    ) -> tuple[Diagnosis, dict[str, Trouble | Recovery]]:
+        """The night as of `day.as_of`, and its findings by the key of their incident.
+
+        Where the source is known not to list running jobs, those that are ready are taken to run.
+        """
+        night = self._diagnosis(day, bool(lists_running))
+        if lists_running is False:
+            night = self._diagnosis(night.with_unlisted_tries(), True)
         findings = dict(self._of_slas(night)) | dict(self._of_jobs(night))
         return night, {f"{day.date} {key}": it for key, it in findings.items()}
+
+    def _diagnosis(self, day: BatchDay, lists_running: bool) -> Diagnosis:
+        forecast = reforecast(day, self._model, self._confidence)
+        return Diagnosis(day, self._model, forecast, self._margin, lists_running)
 
     def _of_slas(self, night: Diagnosis) -> Iterator[tuple[str, Trouble | Recovery]]:
         forecast = night.forecast
@@ -68,32 +71,6 @@ class NightWatch:
         for job in night.forecast.blocked:
             if job.reason == "failed" and not job.slas:
                 yield f"failed {job.job}", Trouble("blocked", partial(night.blocked_job, job))
-        for node in np.flatnonzero((night.overrun > 0) & ~night.before_risks).tolist():
-            if self._is_overdue(night, node):
-                what = "end" if progress.begun[node] else "start"
-                yield f"{what} {labels[node]}", Trouble("overdue", partial(night.overdue, node))
-
-    def _is_overdue(self, night: Diagnosis, node: int) -> bool:
-        problem = night.problem
-        if (label := problem.instances.labels[node]) not in self._extremes:
-            self._extremes[label] = self._extremes_of(label)
-        release, lag, runtime = self._extremes[label].tolist()
-        if not problem.begun[node]:
-            return bool(problem.now > max(night.ready[node], release) + lag + self._margin)
-        longest = max(runtime, OVERDUE_FACTOR * problem.median[node])
-        due = max(problem.progress.try_start[node], release) + longest
-        return bool(problem.now > due + self._margin)
-
-    def _extremes_of(self, label: str) -> Floats:
-        """The latest release, and the longest lag and run time, that were to be expected."""
-        labels = self._expected.problem.instances.labels
-        if label not in labels:
-            return np.zeros(3)
-        draws = np.array(
-            self._expected.draws(range(OVERDUE_NIGHTS), np.array([labels.index(label)]))
-        )
-        return np.asarray(draws[:, 0].max(axis=1, where=draws[:, 0] < UNFINISHED, initial=0))
-
-    @cached_property
-    def _expected(self) -> Simulation:
-        return Simulation.of(self._beforehand, 0, self._model)
+        for node in np.flatnonzero(night.is_overdue & ~night.before_risks).tolist():
+            what = "end" if progress.begun[node] else "start"
+            yield f"{what} {labels[node]}", Trouble("overdue", partial(night.overdue, node))

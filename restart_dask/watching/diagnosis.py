@@ -10,9 +10,11 @@ import numpy as np
 from restart_dask.analysis.blame import MOST_JOBS, jobs_to_blame
 from restart_dask.analysis.forecast import Forecast
 from restart_dask.analysis.wait_or_restart import wait_or_restart
+from restart_dask.history.clean import clean
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import some_of
 from restart_dask.model.graph import Flags, Floats, Indices
+from restart_dask.model.history import History, Status, Try
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.schedule.blocked import Blocked
 from restart_dask.schedule.problem import Problem
@@ -23,6 +25,9 @@ from restart_dask.views.charts.slas import sla_label
 from restart_dask.views.commands.wait_or_restart import in_words
 from restart_dask.views.words import chance, clock_time, roughly
 from restart_dask.watching.alert import Alert, AlertEvent
+
+OVERDUE_FACTOR = 1.5
+"""Of its median, that a job may always take: a history without spread proves no limit."""
 
 _BLOCKAGES = {
     "failed": ("failed, and has no retry left", "Rerun"),
@@ -40,24 +45,37 @@ class Diagnosis:
     forecast: Forecast
     margin: float
     """Seconds of delay that say nothing, as the source may be that far behind."""
+    lists_running: bool
+    """Whether the source is known to show a try before it has ended."""
 
     @property
     def problem(self) -> Problem:
         return self.forecast.problem
 
     @cached_property
-    def ready(self) -> Floats:
-        """When each node could start, by its start time and by what it waits for or with."""
-        problem, instances = self.problem, self.problem.instances
-        graph, end = instances.graph, np.fmin(problem.progress.end, self.forecast.times.end)
-        ready = np.fmax(instances.not_before, 0)
-        np.maximum.at(ready, graph.predecessors.owners(), end[graph.predecessors.nodes])
-        if any(host.slots for host in instances.hosts.values()):
+    def _expected(self) -> Floats:
+        """By node: when its try or wait began, and when that is over usually and at the latest."""
+        problem, pending = self.problem, self.problem.progress.pending
+        assert pending is not None
+        nodes, began = pending.nodes, pending.began
+        unstarted = ~problem.begun[nodes]
+        if any(host.slots for host in problem.instances.hosts.values()):
             # The last job to end may have freed the slot.
-            ready = np.fmax(ready, np.fmax.reduce(problem.progress.end))
-        # A job that the forecast does not start at once is waiting for a slot or a start time.
-        waits = self.forecast.times.start > problem.now + problem.lag
-        return np.where(waits, self.forecast.times.start, ready)
+            began = np.where(unstarted, np.fmax(began, np.fmax.reduce(problem.progress.end)), began)
+        is_queued = self.forecast.times.start[nodes] > problem.now + problem.lag[nodes]
+        began = np.where(unstarted & is_queued, np.inf, began)
+        since = np.where(pending.since == pending.began, began, pending.since)
+        rare = np.maximum(pending.rare, OVERDUE_FACTOR * pending.usual * ~pending.is_wait)
+        times = np.full((3, len(problem.graph)), np.inf)
+        times[:, nodes] = np.maximum(began, [began, since + pending.usual, since + rare])
+        is_watched = self.awaited & ~(problem.progress.given_up | problem.progress.held)
+        return np.where(is_watched, times, np.inf)
+
+    @property
+    def first_due(self) -> float:
+        """When the night's first job started, or should."""
+        starts = np.minimum(self.forecast.times.start, self._expected[0])
+        return float(starts[self.problem.graph.is_job].min())
 
     @cached_property
     def awaited(self) -> Flags:
@@ -69,10 +87,13 @@ class Diagnosis:
 
     @cached_property
     def overrun(self) -> Floats:
-        """Seconds by which each node is behind: running past its median, or not yet started."""
-        problem, progress = self.problem, self.problem.progress
-        due = np.where(progress.begun, progress.try_start + problem.median, self.ready)
-        return np.where(self.awaited & ~(progress.given_up | progress.held), problem.now - due, 0)
+        """Seconds by which each node is later than usual to end or, if it has not, to start."""
+        return np.asarray(self.problem.now - self._expected[1])
+
+    @property
+    def is_overdue(self) -> Flags:
+        """The nodes that are later than on all but one night in a thousand."""
+        return np.asarray(self.problem.now > self._expected[2] + self.margin)
 
     @cached_property
     def before_risks(self) -> Flags:
@@ -80,6 +101,25 @@ class Diagnosis:
         nodes = [sla.nodes for sla in self.forecast.at_risk]
         return (
             self._ancestors(np.concatenate(nodes)) if nodes else np.zeros_like(self.problem.begun)
+        )
+
+    def with_unlisted_tries(self) -> BatchDay:
+        """The day, with a running try for each job that would usually have started."""
+        graph, day, due = self.problem.graph, self.day, self._expected[1]
+        numbers, opening = self.problem.instances.number, day.day.opening
+        tries = [
+            Try(
+                graph.names[it],
+                opening + due[it],
+                None,
+                Status.RUNNING,
+                day.date,
+                instance=numbers[it],
+            )
+            for it in np.flatnonzero((self.overrun > 0) & ~self.problem.begun)
+        ]
+        return replace(
+            day, history=clean(History.joined([day.tonight, History.of(tries)]), day.batch)[0]
         )
 
     def is_standing(self, place: int) -> bool:
@@ -90,7 +130,6 @@ class Diagnosis:
         sla, jobs = self.forecast.slas[place], self.forecast.blocked_by[place]
         if_rerun = chance(self.forecast.chances_if_rerun[place])
         first = self.blocked_job(jobs[0])
-        when = "That gives" if first.advice.endswith("at once.") else "At once, that gives"
         return self._alert(
             "blocked",
             sla,
@@ -98,7 +137,7 @@ class Diagnosis:
             cause=" ".join(f"{it.job} {_BLOCKAGES[it.reason][0]}." for it in jobs[:MOST_JOBS]),
             jobs=tuple(it.job for it in jobs),
             act_by=first.act_by,
-            advice=f"{first.advice} {when} a chance of {if_rerun}.",
+            advice=f"{first.advice} If that is done at once, the chance is {if_rerun}.",
         )
 
     def blocked_job(self, job: Blocked) -> Alert:
@@ -109,7 +148,7 @@ class Diagnosis:
             cause=f"{job.job} {state}.",
             jobs=(job.job,),
             act_by=job.rerun_by,
-            advice=f"{action} {job.job}{self._by(job.rerun_by)}.",
+            advice=self._by(job.rerun_by, f"{action} {job.job}"),
         )
 
     def sla_at_risk(self, place: int) -> Alert:
@@ -155,7 +194,7 @@ class Diagnosis:
             cause=self._state_of(node),
             jobs=(name,),
             act_by=act_by,
-            advice=f"No SLA is at risk yet. {self._inquiry(node)}{self._by(act_by)}.",
+            advice=f"No SLA is at risk yet. {self._by(act_by, self._inquiry(node))}",
         )
 
     def _alert(self, event: AlertEvent, about: SlaConstraint | str, **rest: Any) -> Alert:
@@ -173,19 +212,18 @@ class Diagnosis:
         """A restart if one helps. Else what can be done about the first of `nodes`."""
         problem = self.problem
         names = [problem.graph.names[node] for node in nodes]
-        decisions = wait_or_restart(self.day, self._simulation, jobs=names)
+        decisions = wait_or_restart(self.day, self._simulation, jobs=names)[0]
+        restart = " ".join(
+            f"{it.job}: {in_words(problem.day, it)}" for it in decisions[:1] if it.gains
+        )
         if decisions and decisions[0].at is not None:
-            return decisions[0].at, f"{decisions[0].job}: {in_words(problem.day, decisions[0])}"
+            return decisions[0].at, restart
         act_by = self._last_fresh_start((sla,), nodes[0]) if nodes else None
         act_by = problem.now if act_by is None else act_by
-        advice = (
-            f"Find the cheapest change with `if-what --as-of now --meet-slas`{self._by(act_by)}."
-        )
+        action = "Find the cheapest change with `if-what --as-of now --meet-slas`"
         if nodes and self.overrun[nodes[0]] > 0:
-            advice = f"{self._inquiry(nodes[0])}{self._by(act_by)}."
-        return act_by, " ".join(
-            [advice, *(f"{it.job}: {in_words(problem.day, it)}" for it in decisions[:1])]
-        )
+            action = self._inquiry(nodes[0])
+        return act_by, f"{self._by(act_by, action)} {restart}".rstrip()
 
     def _last_fresh_start(self, slas: tuple[SlaConstraint, ...], node: int) -> float | None:
         """The latest start of a new try that meets the SLAs at typical run times; at least now."""
@@ -217,11 +255,14 @@ class Diagnosis:
 
     def _state_of(self, node: int) -> str:
         problem, label = self.problem, self.problem.instances.labels[node]
+        began, usual, _ = self._expected[:, node]
         if not problem.begun[node]:
-            return f"{label} could have started at {self._time(self.ready[node])}, and has not."
-        ran = roughly(problem.now - problem.progress.try_start[node])
-        verb = "has waited for its input for" if self._is_input(node) else "has run for"
-        return f"{label} {verb} {ran}, and usually takes {roughly(problem.median[node])}."
+            doubt = "" if self.lists_running else ", unless the source lists finished runs only"
+            return f"{label} could have started at {self._time(began)}, and has not{doubt}."
+        if self._is_input(node):
+            return f"{label} still waits for its input, which was due at {self._time(usual)}."
+        ran, usually = roughly(problem.now - began), roughly(usual - began)
+        return f"{label} has run for {ran}, and usually takes {usually}."
 
     def _inquiry(self, node: int) -> str:
         label = self.problem.instances.labels[node]
@@ -233,10 +274,12 @@ class Diagnosis:
     def _is_input(self, node: int) -> bool:
         return self.day.batch.jobs[self.problem.graph.names[node]].external
 
-    def _by(self, time: float | None) -> str:
+    def _by(self, time: float | None, action: str) -> str:
+        """The time comes first, since "has not started by 01:00" would read as a fact."""
         if time is None:
-            return ""
-        return f" by {self._time(time)}" if time > self.problem.now else " at once"
+            return f"{action}."
+        when = f"By {self._time(time)}" if time > self.problem.now else "At once"
+        return f"{when}, {action[0].lower()}{action[1:]}."
 
     def _time(self, seconds: float) -> str:
         """Rounded down: to the minute, unless the whole night is a matter of minutes."""

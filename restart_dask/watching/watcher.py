@@ -13,6 +13,7 @@ import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
+from restart_dask.model.history import Status
 from restart_dask.model.instances import Instances
 from restart_dask.schedule.slas import slas_of
 from restart_dask.views.words import roughly
@@ -37,7 +38,7 @@ class Snapshot(NamedTuple):
     """When its files of past runs were last written, where it is files that must be renewed."""
     fault: str | None = None
     """Why it will not be renewed."""
-    as_operated: Callable[[BatchDay], BatchDay] = lambda night: night
+    as_operated: Callable[[BatchDay], BatchDay] = lambda day: day
 
 
 class Watcher:
@@ -64,10 +65,14 @@ class Watcher:
         self._reading: Future[Snapshot] | None = None
         self._watches: dict[dt.date, NightWatch] = {}
         self._dates: list[dt.date] = []
+        self._begun: set[dt.date] = set()
+        """The nights that had tries at the last look."""
         self._began = clock()
         self._ahead = 0.0
         """Seconds by which ``--as-of`` has set our clock."""
         self._was_stale = True
+        self._lists_running: bool | None = None
+        """Whether the source shows a try before it has ended, once that is known."""
 
     def look(self) -> list[Alert]:
         """One round. Whatever goes wrong in it becomes an alert."""
@@ -81,7 +86,9 @@ class Watcher:
                 nights = self._open_nights(self._snapshot().day)
             self._check_not_emptied(nights, is_suspect=fault is not None)
             for day in nights:
-                findings |= self._assess(snapshot.as_operated(day))
+                day = snapshot.as_operated(self._as_written(day, snapshot.renewed))
+                self._learn_what_is_listed(day, is_table=snapshot.renewed is not None)
+                findings |= self._assess(day)
             self.looked_at = self._clock()
             fault = fault or snapshot.fault or self._not_renewed(snapshot.renewed)
         except Exception as error:
@@ -136,36 +143,57 @@ class Watcher:
         date = given.date if is_first else max(given.batch.clock.day_at(now).date, self._dates[-1])
         before, tonight = (replace(given, date=it) for it in (date - _DAY, date))
         nights = [before, tonight] if self._is_open(before) else [tonight]
-        self._dates = [night.date for night in nights]
+        self._dates = [day.date for day in nights]
         self._watches = {date: it for date, it in self._watches.items() if date in self._dates}
         self.nights = [it for it in self.nights if it.day.date in self._dates]
         self.outbox.forget_before(self._dates[0])
-        return [replace(night, as_of=night.day.seconds_at(now)) for night in nights]
+        return [replace(day, as_of=day.day.seconds_at(now)) for day in nights]
 
-    def _is_open(self, night: BatchDay) -> bool:
+    def _is_open(self, day: BatchDay) -> bool:
         """Until its last deadline has been seen to pass, or while it is the only one at work."""
-        since, tries = (self.looked_at or self._clock()) + self._ahead, night.tonight
-        is_latest = len(night.history) > 0 and night.history.date.max() <= np.datetime64(night.date)
+        since, tries = (self.looked_at or self._clock()) + self._ahead, day.tonight
+        is_latest = len(day.history) > 0 and day.history.date.max() <= np.datetime64(day.date)
         lately = self._clock() + self._ahead - self._stale_after
         if is_latest and (np.isnan(tries.runtime) | (tries.end >= lately)).any():
             return True
-        slas = slas_of(night, Instances.of(night))
+        slas = slas_of(day, Instances.of(day))
         last = max((it.limit for it in slas if it.kind.endswith("_by")), default=0)
-        was_due = is_latest or night.date in self._dates or len(tries) > 0
-        return bool(was_due and night.day.opening + last >= since)
+        was_due = is_latest or day.date in self._dates or len(tries) > 0
+        return bool(was_due and day.day.opening + last >= since)
 
     def _check_not_emptied(self, nights: list[BatchDay], *, is_suspect: bool) -> None:
         """An export that is caught half written, or has failed, looks like a night not begun."""
-        had_tries = any(len(it.day.tonight) for it in self.nights)
-        if (is_suspect or had_tries) and not any(len(it.tonight) for it in nights):
+        begun = {day.date for day in nights if len(day.tonight)}
+        if not begun and (is_suspect or self._begun.intersection(self._dates)):
             raise InputError("tonight's runs are gone from it")
+        self._begun = begun
+
+    def _as_written(self, day: BatchDay, renewed: float | None) -> BatchDay:
+        """As of when its files were last renewed. Since then every job would seem to have hung."""
+        is_fresh = renewed and not self._ahead and 0 < self._clock() - renewed <= self._stale_after
+        return replace(day, as_of=renewed - day.day.opening) if renewed and is_fresh else day
+
+    def _learn_what_is_listed(self, day: BatchDay, *, is_table: bool) -> None:
+        """A table lists finished runs only if a try appears that was running at the last look."""
+        tries, opening = day.tonight, day.day.opening
+        # A try that ends after `as_of` is running, where a past night is watched again.
+        is_running = (tries.status == Status.RUNNING) | (tries.end > opening + (day.as_of or 0))
+        if not is_table or is_running.any():
+            self._lists_running = True
+        for last in self.nights if self._lists_running is None else ():
+            then = opening + last.problem.now
+            if (
+                last.day.date == day.date
+                and ((tries.start < then - last.margin) & (tries.end > then)).any()
+            ):
+                self._lists_running = False
 
     def _assess(self, day: BatchDay) -> dict[str, Trouble | Recovery]:
         if day.date not in self._watches:
             # A night that is still open would pass for one that never ended.
             ended = day.history.before(self._dates[0])
             self._watches[day.date] = self._new_night(replace(day, history=ended))
-        night, findings = self._watches[day.date].look(day)
+        night, findings = self._watches[day.date].look(day, lists_running=self._lists_running)
         self.nights = [*(it for it in self.nights if it.day.date != day.date), night]
         return findings
 
@@ -175,7 +203,7 @@ class Watcher:
             return None
         for night in self.nights:
             if night.awaited.any():
-                first = night.day.day.opening + night.ready[night.problem.graph.is_job].min()
+                first = night.day.day.opening + night.first_due
                 first = max(first - self._ahead, self._began if self._ahead else 0)
                 if self._clock() - max(renewed, first) > self._stale_after:
                     age = roughly(self._clock() - renewed)

@@ -63,7 +63,7 @@ def test_a_failure_is_one_alert_with_the_last_moment_and_then_a_recovery(look):
     [alert] = look("23:31", EXTRACTED, FAILED)
     assert (alert["event"], alert["job"], alert["probability"]) == ("blocked", "report", 0)
     assert (alert["jobs"], alert["act_by"]) == (["price"], 3 * HOUR)
-    assert "Rerun price by Tue 01:00" in alert["advice"]
+    assert "By Tue 01:00, rerun price." in alert["advice"]
     assert look("23:50", EXTRACTED, FAILED) == []
     rerun = "price,2026-03-03 00:00,,running"
     assert events(look("00:05", EXTRACTED, FAILED, rerun)) == [("recovered", "report")]
@@ -87,6 +87,54 @@ def test_a_job_that_does_not_start_is_overdue(look):
     assert events(look("23:20", EXTRACTED, "price,2026-03-02 23:15,,running")) == [
         ("recovered", "price")
     ]
+
+
+def watching(write):
+    """Looks of one watch, each at some hours into the night, at a table written `age` ago."""
+    state = {}
+
+    def read(_):
+        with reading(InputOptions(history=state["file"], date="2026-03-02")) as inputs:
+            return Snapshot(inputs.night(BATCH), state["renewed"])
+
+    options = {"confidence": 0.95, "every": 60, "stale_after": 600, "clock": lambda: state["now"]}
+    state["now"] = opening = dt.datetime(2026, 3, 2, 22, tzinfo=dt.UTC).timestamp()
+    watcher = Watcher(read, Outbox({}), **options)
+
+    def look(hours, *rows, age=1):
+        state["file"] = write("tonight.csv", "\n".join([HEAD, *rows]))
+        state["now"] = opening + hours * HOUR
+        state["renewed"] = state["now"] - age
+        return watcher.look()
+
+    return look
+
+
+def test_a_table_of_finished_runs_is_found_out_and_then_followed(write):
+    look = watching(write)
+    [alert] = look(0.5)
+    assert "unless the source lists finished runs only" in alert.cause
+    assert [it.event for it in look(1.1, EXTRACTED)] == ["recovered"]
+    assert look(2, EXTRACTED) == look(2.99, EXTRACTED) == []
+    [alert] = look(4.5, EXTRACTED)
+    assert (alert.event, "price has run for 3h30m" in alert.cause) == ("at_risk", True)
+
+
+def test_an_export_that_is_some_minutes_old_makes_no_job_late(write):
+    look, extracting = watching(write), "extract,2026-03-02 22:00,,running"
+    assert look(0.5, extracting) == look(1.08, EXTRACTED, age=280) == []
+    [alert] = look(1.1, EXTRACTED)
+    assert alert.cause == "price could have started at Mon 23:00, and has not."
+
+
+def test_an_input_is_late_by_the_time_that_it_usually_comes(look):
+    past = [f"feed,2026-02-{it} 22:00,2026-02-{it} 23:{it},success" for it in range(10, 29)]
+    night = {"batch": {"opens": "22:00", "jobs": {"feed": {"external": True}}}}
+    assert look("23:25", *past, **night) == []
+    [alert] = look("01:30", *past, **night)
+    assert re.fullmatch(
+        r"feed still waits for its input, which was due at Mon 23:2.\.", alert["cause"]
+    )
 
 
 def test_a_job_that_waits_for_a_slot_is_not_overdue(look):

@@ -1,6 +1,6 @@
 """What to do about each job that is running."""
 
-from restart_dask.analysis.wait_or_restart import WORTH_A_KILL, LiveAdvice, RestartDecision
+from restart_dask.analysis.wait_or_restart import LiveAdvice, RestartDecision
 from restart_dask.model.clock import Day
 from restart_dask.model.errors import some_of
 from restart_dask.views.charts.slas import sla_name
@@ -32,7 +32,9 @@ def document(advice: LiveAdvice) -> Document:
     return Document(
         answer=answer,
         caveats=caveats,
-        remarks=[f"{it.job}: {in_words(day, it)}" for it in decisions if _would_gain(it)][:1],
+        remarks=[
+            f"{it.job}: {in_words(day, it)}" for it in decisions if it.gains and not it.restartable
+        ][:1],
         parts=[Table("Running", _HEADERS, [_row(day, it) for it in decisions])],
         notes=advice.notes,
         question=f"Wait or restart, as of {now}",
@@ -42,7 +44,8 @@ def document(advice: LiveAdvice) -> Document:
 def _row(day: Day, decision: RestartDecision) -> tuple[str, ...]:
     if decision.sla is None:
         return decision.job, "wait", "none", "", ""
-    action = "wait: not restartable" if _would_gain(decision) else _action(day, decision)
+    is_barred = decision.gains and not decision.restartable
+    action = "wait: not restartable" if is_barred else _action(day, decision)
     chances = chance(decision.if_waiting), chance(decision.if_restarted)
     return decision.job, action, decision.sla.name, *chances
 
@@ -55,7 +58,7 @@ def in_words(day: Day, decision: RestartDecision) -> str:
     waiting, restarted = chance(decision.if_waiting), chance(decision.if_restarted)
     if decision.action != "wait":
         return f"{_action(day, decision)}: {waiting} becomes {restarted} for {sla}."
-    if _would_gain(decision):
+    if decision.gains and not decision.restartable:
         return (
             f"wait: it is not marked restartable. If it is safe to kill, a restart now makes "
             f"{waiting} into {restarted} for {sla}."
@@ -68,8 +71,3 @@ def _action(day: Day, decision: RestartDecision) -> str:
         return decision.action
     until = clock_time(day, decision.at // 60 * 60 if decision.at > 600 else decision.at)
     return f"wait until {until}, then restart"
-
-
-def _would_gain(decision: RestartDecision) -> bool:
-    """Whether only the lack of `restartable` stands in the way of a restart."""
-    return not decision.restartable and decision.if_restarted >= decision.if_waiting + WORTH_A_KILL
