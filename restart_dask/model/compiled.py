@@ -7,10 +7,13 @@ as much as the work.
 
 # mypy: allow-untyped-calls
 
+import inspect
 import logging
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
@@ -68,6 +71,24 @@ bits_of = cast("Callable[[float], int]", _cast_bits(numba.int64))
 float_of = cast("Callable[[int], float]", _cast_bits(numba.float64))
 """For kernels: the same 64 bits, read as the other type."""
 
+
+def _prefetch(_typing_context: Any, array: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
+        hints = [ir.IntType(32)(it) for it in (0, 3, 1)]  # To read, keep close, and as data.
+        kind = ir.FunctionType(ir.VoidType(), [it.type for it in (address, *hints)])
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind),
+            [address, *hints],
+        )
+
+    return numba.void(array, place), generate
+
+
+prefetch = cast("Callable[[Any, int], None]", intrinsic(_prefetch))
+"""For kernels: start to load a place of an array into the cache. It may lie past the end."""
+
 wide = cast("Callable[[Any], int]", np.int64)
 """For kernels: widens an argument, since a step is compiled anew for each type of integer."""
 
@@ -82,13 +103,24 @@ def _jit(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
 
 def _cached(kernel: Callable[_P, _R]) -> Callable[_P, _R]:
     # It raises if neither the package's folder nor the user's cache can be written.
-    with suppress(RuntimeError):
+    with suppress(RuntimeError, OSError):
         vars(kernel)["_cache"] = _QuickCache(vars(kernel)["py_func"])
     return kernel
 
 
 class _QuickCache(FunctionCache):
-    """Loads a kernel without first importing the rest of the compiler, and SciPy's BLAS with it."""
+    """Loads a kernel without first importing the rest of the compiler, and SciPy's BLAS with it.
+
+    The kernel is stale once a module from which its own takes a function or a class has changed.
+    """
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        # Numba looks only at the kernel's own file, and only after it has unpickled the old types.
+        used = {getattr(it, "__module__", None) or "" for it in function.__globals__.values()}
+        own = (sys.modules[it] for it in sorted(used) if it.startswith("restart_dask."))
+        stamps = [Path(inspect.getfile(module)).stat().st_mtime_ns for module in own]
+        self._cache_file._version = f"{numba.__version__} {stamps}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)

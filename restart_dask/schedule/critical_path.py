@@ -1,8 +1,10 @@
 """The critical path: back from an end, through what each job waited for."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -75,18 +77,16 @@ class PathWalker:
 
     def awaited(self, node: int) -> list[int]:
         """The jobs whose end met the last of the node's dependencies that was met in time."""
-        befores, hidden, pending = self.graph.predecessors.of, set[int](), [node]
+        befores, ready_by = self.graph.predecessors.of, self.ready_by[node]
+        met, hidden, pending = self._met[ready_by], {node}, [node]
         while pending:
-            fresh = {
-                it for it in befores(pending.pop()).tolist() if math.isnan(self.end[it])
-            } - hidden
-            hidden |= fresh
-            pending += fresh
-        # For each hidden node, the jobs that met it, or None if it was not met.
-        met: dict[int, list[int] | None] = {}
-        for each in sorted([*hidden, node]):
+            for it in befores(pending.pop()).tolist():
+                if math.isnan(self.end[it]) and it not in met and it not in hidden:
+                    hidden.add(it)
+                    pending.append(it)
+        for each in sorted(hidden):
             ways = [
-                met[it] if it in met else [it] if self.end[it] <= self.ready_by[node] else None
+                met[it] if math.isnan(self.end[it]) else [it] if self.end[it] <= ready_by else None
                 for it in befores(each).tolist()
             ]
             if self.graph.waits_for_first[each]:
@@ -94,18 +94,23 @@ class PathWalker:
             elif None in ways and not self.graph.names[each]:
                 met[each] = None
             else:
-                met[each] = self._latest([job for way in ways for job in way or ()])
+                met[each] = self._latest({job for way in ways for job in way or ()})
         return met[node] or []
+
+    @cached_property
+    def _met(self) -> dict[float, dict[int, list[int] | None]]:
+        """By a time, for each node that is seen through: the jobs that met it, or None."""
+        return defaultdict(dict)
 
     def _earliest(self, ways: list[list[int]]) -> list[int] | None:
         known = [way for way in ways if way]
         if self.failed is not None:
             known = [way for way in known if not self.failed[way].any()] or known
         first = min((self.end[way[0]] for way in known), default=math.inf)
-        jobs = [job for way in known for job in way if self.end[job] <= first + ON_TIME_WITHIN]
-        return jobs if ways else None
+        jobs = {job for way in known for job in way if self.end[job] <= first + ON_TIME_WITHIN}
+        return list(jobs) if ways else None
 
-    def _latest(self, jobs: list[int]) -> list[int]:
+    def _latest(self, jobs: set[int]) -> list[int]:
         last = max((self.end[job] for job in jobs), default=0.0)
         return [job for job in jobs if self.end[job] >= last - ON_TIME_WITHIN]
 

@@ -69,6 +69,12 @@ def next_event(tree: EventTree, agenda: Agenda) -> tuple[int, Agenda]:
 
 
 @inlined
+def peek(tree: EventTree, agenda: Agenda) -> int:
+    """The event that is next as things stand. If there is none, an earlier one."""
+    return wide(tree.leaves[index(bits_of(agenda.next_key) & (len(tree.leaves) - 1))].event)
+
+
+@inlined
 def reset(tree: EventTree, agenda: Agenda) -> None:
     """Put the leaves back in order, so that no night's ties depend on the night before."""
     for leaf in range(len(tree.leaves) // agenda.root):

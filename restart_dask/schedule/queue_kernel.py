@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import index, inlined, lean, step, trailing_zeros, wide
+from restart_dask.model.compiled import index, inlined, lean, prefetch, step, trailing_zeros, wide
 from restart_dask.model.graph import Floats, Indices
 from restart_dask.schedule.event_list import (
     Agenda,
@@ -22,6 +22,7 @@ from restart_dask.schedule.event_list import (
     empty_agenda,
     has_more_at_this_instant,
     next_event,
+    peek,
     reset,
     schedule,
 )
@@ -30,6 +31,9 @@ from restart_dask.schedule.queues import FANOUT, UNFINISHED, Queues
 
 _TILE = 8
 """Nights that are copied in and out together: those of one cache line."""
+
+_MANY_EVENTS = 32
+"""With more than this to come, the jobs in play no longer fit the first-level cache."""
 
 _TIMES = np.dtype([(key, "f8") for key in ("start", "lag", "runtime", "end")], align=True)
 """Until a job starts, `end` holds its release. From then on, `lag` holds its blocker."""
@@ -140,7 +144,20 @@ def _one_night(queues: Queues, state: _State, night: Records, segment: int, node
             now, ready = max(now, night[row].end), _end(queues, state, row)
         if kind == _END:
             stirred = _free_slots(queues, state, row, stirred)
+        if agenda.events > _MANY_EVENTS:
+            _prefetch_for(queues, night, peek(tree, agenda) >> 2)
     reset(tree, agenda)
+
+
+@inlined
+def _prefetch_for(queues: Queues, night: Records, node: int) -> None:
+    """Fetch what the end of a node will need."""
+    prefetch(night, node)
+    prefetch(queues.needs, node)
+    for column in range(FANOUT):
+        after = queues.successors[index(node)].nodes[column]
+        prefetch(night, wide(after))
+        prefetch(queues.needs, wide(after))
 
 
 @inlined

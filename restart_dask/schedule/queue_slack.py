@@ -14,7 +14,9 @@ from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 MOST_REPLAYED = 3_000_000
-"""Nodes times replays: about a quarter of a second. A slack stays at what was proven by then."""
+"""Nodes times replays: about a quarter of a second. A slack stays at what was proven by then.
+
+Where that would not try each job once, none is tried."""
 
 _MOST_CELLS = 100_000
 """Nodes times jobs that are tried side by side, which keeps the arrays in the cache."""
@@ -33,6 +35,8 @@ def proven_delays(
     """
     size = len(problem.graph)
     delay, pending, budget = floor.copy(), np.arange(len(nodes)), MOST_REPLAYED
+    if 2 * size * len(nodes) > budget:
+        return floor, nodes
     while len(pending) and budget > 0:
         lanes, pending = np.split(pending, [_MOST_CELLS // size + 1])
         # A replay costs Python about as much as a thousand nodes cost the kernel.

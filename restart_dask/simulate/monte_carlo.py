@@ -21,7 +21,7 @@ from restart_dask.simulate.sampler import BLOCK, SamplerTables, Scratch
 _SECONDS_A_DRAW = 4e-9
 _SECONDS_A_QUEUED_DRAW = 3e-8
 
-_MOST_DRAWS = 2**20
+_MOST_DRAWS = 2**21
 """In a block that is drawn before it is played, which keeps several arrays of that size."""
 
 _RING = 32

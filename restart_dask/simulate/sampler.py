@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import index, lean, step, wide
+from restart_dask.model.compiled import index, lean, prefetch, step, wide
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.runtimes.copula import ANALOGUES, STEPS_A_UNIT, Centres
 from restart_dask.runtimes.quantiles import KNOTS_A_UNIT, MEDIAN, SCORES
@@ -163,6 +163,9 @@ def draw(
         return
     a, b, c = _places(tables.nodes[node].key, night, stream)
     pool, centres, knots = tables.pool, tables.centres[own.centre], tables.tables[own.table]
+    # The next job's table most often follows. A standard deviation of it fills a cache line.
+    for score in range(-4, 4):
+        prefetch(knots, len(SCORES) + MEDIAN + score * KNOTS_A_UNIT + KNOTS_A_UNIT // 2)
     below, parts, pairs = scratch.places, scratch.singles, scratch.singles[BLOCK:]
     for lane in lanes:
         fresh = pool[a + lane] + pool[b + lane] + pool[c + lane]

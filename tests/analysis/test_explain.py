@@ -1,5 +1,6 @@
 import datetime as dt
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +9,8 @@ from restart_dask.analysis.causes import Causes
 from restart_dask.api.explain import explain
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History, Status, Try
+from restart_dask.schedule.critical_path import PathWalker
+from tests.analysis.naive import night_of
 
 DATE = dt.date(2026, 1, 5)
 OPENING = dt.datetime(2026, 1, 5, 18, tzinfo=dt.UTC).timestamp()
@@ -198,3 +201,18 @@ def test_a_learned_weekday_is_the_calendars_part():
     explanation = explain({"jobs": {"load": {}}}, history=History.of(tries))
     assert explanation.causes.calendar == pytest.approx(7200, rel=0.1)
     assert explanation.culprit[:2] == ("load", "calendar")
+
+
+def test_a_long_ladder_of_jobs_without_a_record_is_seen_through_at_once():
+    # Each rung waits for both jobs of the one before, so there are 2**60 ways down.
+    rungs = {
+        f"{side}{n}": {"runtime": 1, "after": [f"a{n - 1}", f"b{n - 1}"] if n else ["first"]}
+        for n in range(60)
+        for side in "ab"
+    }
+    jobs = {"first": {"runtime": 1}, **rungs, "last": {"runtime": 1, "after": "a59"}}
+    graph = night_of({"jobs": jobs}).batch.graph
+    first, last, end = graph.node["first"], graph.node["last"], np.full(len(graph), np.nan)
+    end[[first, last]] = 1, 62
+    walker = PathWalker(graph, end, end - 1, np.full(len(graph), -np.inf))
+    assert walker.path_to(last) == [first, last]
