@@ -26,7 +26,7 @@ from restart_dask.parallel.clusters import local_cluster
 
 SEARCHES = Path(__file__).parents[1] / "pipelines" / "searches"
 LEARNING_NIGHTS, JUDGED_NIGHTS, PLAIN_NIGHTS = 60, 120, 30
-ROUNDS, CHAIN = 3, 300
+ROUNDS, CHAIN = 3, 200
 
 # Each prints its wall time and the CPU time of its process. Only what 0.1.0 documents is used.
 _PROGRAMS = {
