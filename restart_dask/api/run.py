@@ -114,21 +114,13 @@ def run(options: RunOptions) -> Run:
         if not (options.date or options.again or options.resume):
             day = replace(day, date=default_date(day))
         page = BatchPage(options.observer, inputs.files)
-        session = RunSession(
+        options = replace(
+            options,
             state=Path(state) if state else _default_state(options, day),
-            where=narrowed(options, ClusterOptions),
-            date=options.date,
-            resume=options.resume,
-            again=options.again,
-            abandon=options.abandon,
-            now=options.now,
-            marks={job: _mark(text) for job, text in options.mark.items()},
-            directory=os.fspath(options.directory) if options.directory else None,
-            grace=options.grace,
-            patience=options.patience,
-            keep_logs=options.keep_logs,
+            mark={job: _mark(text) for job, text in options.mark.items()},
             observer=RunAlerts(page, options.channels(), options.confidence),
         )
+        session = narrowed(options, RunSession)
         return inputs.attached_to(session.dry_run(day) if options.dry_run else session.run(day))
 
 

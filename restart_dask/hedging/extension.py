@@ -1,6 +1,6 @@
 """What the scheduler knows of each hedged function: all workers' tries, counts and spare tokens.
 
-The first worker that needs it puts it there, so nobody installs a plugin.
+The first worker that needs this extension adds it, so nobody installs a plugin.
 """
 
 import logging
@@ -59,6 +59,8 @@ class Reply(NamedTuple):
 
 @dataclass
 class SharedFunction:
+    """What all workers have reported of one function."""
+
     latest: dict[str, FunctionRecord] = field(default_factory=dict)
     """By worker, without tries."""
     out: set[str] = field(default_factory=set)
@@ -91,6 +93,8 @@ class SharedFunction:
 
 
 class HedgingExtension:
+    """The scheduler's handlers for the workers' messages."""
+
     def __init__(self, scheduler: "Scheduler") -> None:
         self._scheduler = scheduler
         self._functions: OrderedDict[HedgeSettings, SharedFunction] = OrderedDict()

@@ -31,6 +31,7 @@ WINDOW = 1000
 BLIND = Delay(first=1.0, late=0.0, longest=0.0)
 """Until a try has completed, nothing says how long one should take."""
 BLIND_BACKUPS = 2
+"""Backups before any try has completed. More would only add load to work that is long."""
 CLEAR_WIN = 0.75
 """The most that a backup which is not prompt may take of its call's time, to count as a win."""
 _SETTLED = 20

@@ -49,6 +49,8 @@ class NoOtherWorkerError(Exception):
 
 
 class Link:
+    """One worker's learners, and its exchanges with the scheduler."""
+
     def __init__(self, worker: "Worker") -> None:
         self.learners = Learners()
         self._worker = worker

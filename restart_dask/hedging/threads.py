@@ -25,6 +25,8 @@ from restart_dask.hedging.tries import CallTry
 
 
 class ThreadRace(Race):
+    """The caller's thread waits for the tries, and starts each backup when it is due."""
+
     def __init__(self, settings: HedgeSettings, bound: BoundCall) -> None:
         super().__init__(settings, bound)
         self._events: SimpleQueue[TryEnding | CallTry] = SimpleQueue()

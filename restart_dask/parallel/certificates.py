@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 ROLES = ("scheduler", "worker", "client")
 MOST_DAYS = 36_500
 CLOCK_SKEW = dt.timedelta(days=1)
+"""By which certificates are backdated, so that a machine whose clock is slow accepts them."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

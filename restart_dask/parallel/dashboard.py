@@ -38,7 +38,9 @@ SESSION_LIFE = 15.0
 KEPT = 10
 """Runs, and searches. The oldest is forgotten."""
 WATCHED_FOR = 5.0
+"""Seconds after a view for which a page is still made in detail."""
 SILENT_AFTER = 30.0
+"""Seconds without a post, after which a page says that its sender may be gone."""
 
 logger = logging.getLogger(__name__)
 

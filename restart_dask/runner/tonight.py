@@ -1,4 +1,4 @@
-"""A run as a night that can be forecast."""
+"""A run's batch day with its journal as history, so that it can be forecast."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace

@@ -29,6 +29,8 @@ MOST_UNCLAIMED = 32
 
 
 class Dispatcher:
+    """Each job waits, is due, is claimed by one supervisor, and ends or is due again."""
+
     def __init__(self, record: RunRecord, most_losses: int = MOST_LOSSES) -> None:
         self.record, self.plan = record, record.plan
         self.out_of_reach: set[str] = set()

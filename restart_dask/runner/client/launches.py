@@ -40,7 +40,9 @@ from restart_dask.runner.worker.spool import (
 from restart_dask.runner.worker.supervisor import LONGEST_GRACE_OUT_OF_TOUCH
 
 LEASE = 6.0
+"""Seconds: twelve polls, so that a short stall of the client or the network costs no try."""
 _DEAD_WITHIN = LONGEST_GRACE_OUT_OF_TOUCH + 1
+"""Seconds after its lease within which a restartable try is gone, with one for KILL to act."""
 
 
 @dataclass(eq=False)
@@ -55,6 +57,8 @@ class LiveLaunch:
 
 
 class LaunchMonitor:
+    """Polls the workers, which renews the leases, and records the tries and output they report."""
+
     def __init__(self, record: RunRecord, pool: WorkerPool, inbox: Inbox, spool: Spool) -> None:
         self.live: dict[int, LiveLaunch] = {}
         self.forgotten: set[int] = set()

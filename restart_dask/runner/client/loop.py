@@ -29,6 +29,8 @@ _TICK = HEARTBEAT / 4
 
 
 class RunLoop:
+    """Drives a `Dispatcher` on a cluster. All its state belongs to the thread that calls `run`."""
+
     def __init__(self, dispatcher: Dispatcher, client: Client, spool_root: Path | None) -> None:
         """`spool_root` is given for the run's own local cluster."""
         self.stopped: str | None = None

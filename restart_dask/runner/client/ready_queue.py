@@ -1,4 +1,4 @@
-"""Whose turn it is: dependencies, start times and slots, handled as the forecast handles them.
+"""Which jobs may start now, given dependencies, start times and slots, as in the forecast.
 
 Dask cannot decide this. Its tasks wait for all their inputs and never for the first, it knows no
 clock, and a worker fills a free thread before it hears of the job that has just become ready.
@@ -27,9 +27,9 @@ class ReadyQueue:
         held: Collection[int] = (),
         bypassed: Collection[int] = (),
     ) -> None:
-        """The `taken` nodes have had their turn, and only remain to be ended.
+        """The `taken` nodes have already started, and only remain to be ended.
 
-        Those that are `held` get none. The `bypassed` wait for their predecessors alone.
+        Those that are `held` never start. The `bypassed` ignore slots and start times.
         """
         nodes = range(len(plan.steps))
         self.waiting = set(nodes)
@@ -62,7 +62,7 @@ class ReadyQueue:
         return min((*filter(None, outages), self._timers[0][0] if self._timers else math.inf))
 
     def due(self, now: float) -> Iterator[int]:
-        """Each node whose turn has come. End a gate at once, and what follows it competes too."""
+        """Take each node that may start. If a gate is ended at once, its successors count too."""
         while self._timers and self._timers[0][0] <= now:
             time, node = heappop(self._timers)
             step = self._plan.steps[node]
@@ -91,7 +91,7 @@ class ReadyQueue:
             self._block_after(node)
 
     def give_up(self, node: int) -> None:
-        """Let a node that has not had its turn never have it, and block its successors."""
+        """Never start a node that is waiting, and block its successors."""
         if node in self.waiting:
             self.waiting.remove(node)
             self._block_after(node)

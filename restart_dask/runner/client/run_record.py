@@ -19,6 +19,8 @@ _SETTLING: dict[MarkKind | None, JobStatus] = {
 
 
 class RunRecord:
+    """Each change is written to the journal, and is durable and announced at the next `commit`."""
+
     def __init__(
         self, journal: Journal, run: RunEntry, plan: RunPlan, observer: Observer = lambda _: None
     ) -> None:

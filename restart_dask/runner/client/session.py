@@ -4,7 +4,7 @@ import datetime as dt
 import os
 import sqlite3
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from signal import SIGINT
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from restart_dask.formats.journal import recognises
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError, did_you_mean
+from restart_dask.model.options import option_group
 from restart_dask.parallel.clusters import cluster_client
 from restart_dask.parallel.where import ClusterOptions
 from restart_dask.runner import journal as journals
@@ -24,7 +25,6 @@ from restart_dask.runner.plan import RunPlan, RunStep, learns_from_history
 from restart_dask.runner.progress import Began, Ended, Observer, Tried
 from restart_dask.runner.refusals import check_jobs
 from restart_dask.runner.result import Run
-from restart_dask.runner.rules import GRACE
 from restart_dask.runner.signals import handling
 from restart_dask.runner.tonight import with_earlier_runs
 from restart_dask.runner.worker.identity import EVERY_HOST, WorkerIdentity
@@ -37,34 +37,33 @@ PATIENCE = 30.0
 """Seconds to wait for a worker when nothing can move without one."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunSession:
+@option_group
+class RunSession(ClusterOptions):
     """The options of `api.run.run`, parsed."""
 
     state: Path
-    where: ClusterOptions
-    date: dt.date | None = None
+    date: dt.date | None
     """Where the user gave one."""
-    resume: bool = False
-    again: bool = False
-    abandon: bool = False
-    now: bool = False
-    marks: Mapping[str, MarkKind] = field(default_factory=dict)
-    directory: str | None = None
-    grace: float = GRACE
-    patience: float = PATIENCE
-    keep_logs: float | None = None
-    observer: Observer = lambda _: None
+    resume: bool
+    again: bool
+    abandon: bool
+    now: bool
+    mark: Mapping[str, MarkKind]
+    directory: str | os.PathLike[str] | None
+    grace: float
+    patience: float
+    keep_logs: float | None
+    observer: Observer
 
     def __post_init__(self) -> None:
-        for name, given in (("mark", self.marks), ("abandon", self.abandon)):
+        for name, given in (("mark", self.mark), ("abandon", self.abandon)):
             if given and not self.resume:
                 raise InputError(f"--{name} changes a run that has begun, so it needs --resume")
         if self.again and self.resume:
             raise InputError("give either --again or --resume, not both")
         if self.resume and not recognises(self.state):
             raise recovery.nothing_to_resume(self.state)
-        self.where.names_a_cluster()
+        self.names_a_cluster()
 
     def run(self, day: BatchDay) -> Run:
         if self._is_local or os.name != "posix":
@@ -99,18 +98,18 @@ class RunSession:
             dispatcher = Dispatcher(RunRecord.in_memory(plan))
         left = () if self.abandon else (*dispatcher.left_to_run(),)
         if not self._is_local:
-            with cluster_client(self.where) as client:
+            with cluster_client(self) as client:
                 _check_workers(left, [*client.run(WorkerIdentity.here).values()])
         result = self._result(day, dispatcher)
         return replace(result, would_run=left, output=result.output if self.resume else None)
 
     @property
     def _is_local(self) -> bool:
-        return self.where.client is None and self.where.scheduler is None
+        return self.client is None and self.scheduler is None
 
     def _directory(self) -> str | None:
         if not self._is_local:
-            return self.directory
+            return os.fspath(self.directory) if self.directory else None
         if not (directory := Path(self.directory or ".").absolute()).is_dir():
             raise InputError("--directory: there is no such folder", file=directory)
         return str(directory)
@@ -129,12 +128,12 @@ class RunSession:
             entry = entry._replace(directory=self._directory())
         day = replace(day, date=entry.date or day.date)
         day, plan = self._planned(day, now=self.now or entry.now)
-        for job in self.marks.keys() - plan.jobs:
+        for job in self.mark.keys() - plan.jobs:
             raise InputError(f"--mark: this run has no job '{job}'{did_you_mean(job, plan.jobs)}")
         return day, RunRecord(journal, entry, plan, self.observer)
 
     def _mark(self, record: RunRecord) -> None:
-        for job, kind in self.marks.items():
+        for job, kind in self.mark.items():
             if record.verdict(job) != "success":
                 record.mark(job, kind)
             elif kind != "success":
@@ -144,7 +143,7 @@ class RunSession:
         from restart_dask.runner.client.loop import RunLoop
 
         record = dispatcher.record
-        with cluster_client(self.where, resources={EVERY_HOST: 1}, processes=False) as client:
+        with cluster_client(self, resources={EVERY_HOST: 1}, processes=False) as client:
             self.observer(Began(day, record.plan, client, self.state))
             for job in record.plan.jobs:
                 for attempt in record.tries(job):
@@ -175,7 +174,7 @@ class RunSession:
         record, journal = dispatcher.record, dispatcher.record.journal
         if self.abandon:
             loop.stop("it was abandoned")
-        loop.make_way_for(self.marks)
+        loop.make_way_for(self.mark)
         self._mark(record)
         dispatcher.rebuild()
         if not loop.stopped:

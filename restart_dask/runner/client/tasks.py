@@ -27,10 +27,12 @@ from restart_dask.runner.worker.task import Claim, JobCall, JobFailedError, list
 MOST_ERRORS = 3
 """Before a job is claimed. A worker that cannot run it may take it until a poll has found out."""
 _RESUBMIT_AFTER = 1.0
+"""Seconds after a task has ended unclaimed, so that a worker that refuses it is not flooded."""
 EDGES_FOR = 5.0
 """Seconds after which a task is submitted again without its edges, which only draw the graph. A
 predecessor's task may never end, if its worker was lost while the scheduler was cut off."""
 _AHEAD_OF_ANALYSIS = 100
+"""Dask's priority for jobs, so that on a shared cluster no forecast holds them up."""
 _MOST_LABELS = 500
 """The scheduler looks at every group whenever a task is submitted."""
 _LOOKALIKES = str.maketrans("-,", "\N{HYPHEN}\N{SINGLE LOW-9 QUOTATION MARK}")
@@ -57,6 +59,8 @@ def job_task(
 
 @dataclass
 class Submission:
+    """A node's latest task."""
+
     ticket: int
     future: "Future[None] | None"
     conditions: object
@@ -67,6 +71,8 @@ class Submission:
 
 
 class JobTasks:
+    """Submits a task for each job that is due, and again until a worker has claimed the job."""
+
     def __init__(
         self,
         client: Client,

@@ -74,6 +74,8 @@ class Contact:
 
 
 class WorkerPool:
+    """Asks the scheduler which workers there are, and polls each without waiting for the reply."""
+
     def __init__(self, client: Client, inbox: Inbox, announce: Callable[[Workers], None]) -> None:
         self.contacts: dict[str, Contact] = {}
         self.has_scheduler: bool | None = None

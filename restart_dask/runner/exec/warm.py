@@ -63,6 +63,8 @@ class PickledCall(NamedTuple):
 
 
 class WarmProcess:
+    """A supervised process that makes one call at a time."""
+
     def __init__(self, name: str, launcher: ForkServer, grace: float) -> None:
         require_linux()
         self.is_reusable = False

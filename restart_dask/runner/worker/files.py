@@ -17,6 +17,7 @@ from typing import NamedTuple
 from restart_dask.formats.attempts import Attempt
 
 _LINE = 128
+"""Bytes for each try. A whole number of them fit a disk's sector, so no line is torn."""
 
 
 class SupervisorFiles(NamedTuple):

@@ -27,6 +27,7 @@ SPOOL_VARIABLE = "RESTART_DASK_SPOOL"
 
 _OUTPUT_EACH_POLL = 2**20
 _LEAST_OUTPUT_EACH_LAUNCH = 2**13
+"""Bytes. A poll also renews the leases, so a flood of output must not make it slow."""
 
 LaunchState = Literal["absent", "alive", "lingering", "over"]
 """`lingering`: its job has failed for good, and left processes running."""

@@ -32,6 +32,7 @@ from restart_dask.runner.worker.processes import lease_clock
 LONGEST_GRACE_OUT_OF_TOUCH = 2.0
 """Others count on a try being gone this soon after its lease ends, whatever its own grace."""
 STUCK_AFTER = 5.0
+"""Seconds after which processes that survive KILL, as on a hung disk, are reported."""
 CLAIM_EVERY, CLAIM_FOR = 0.25, 10.0
 """Seconds. A claim can be lost on its way, and a client that is gone answers none."""
 

@@ -23,6 +23,7 @@ from restart_dask.runner.worker.orders import UNCLAIMED, Order
 from restart_dask.runner.worker.spool import Spool
 
 _NANNY_HASH_SEED = 6640
+"""What Dask's nanny sets where the user has set none."""
 
 
 class Claim(NamedTuple):
