@@ -46,8 +46,11 @@ def failures_of(record: Record, level: Floats, retries: Indices) -> Failures:
 
     fresh = record.succeeded.sum(axis=1) + count(~opens & ~follows_failure)
     first = count(failed & ~follows_failure) / (fresh + 1)
-    # The rate of first tries counts as two retries.
-    again = (count(failed & follows_failure) + 2 * first) / (count(follows_failure) + 2)
+    retried, failed_again = count(follows_failure), count(failed & follows_failure)
+    # A job's own few retries say little. All jobs' show how a retry compares with a first try, and
+    # that counts as two more of its own.
+    expected = first * (failed_again.sum() + 1) / (retried @ first + 1)
+    again = (failed_again + 2 * np.minimum(expected, 1)) / (retried + 2)
     number = np.arange(len(opens)) - np.maximum.accumulate(np.arange(len(opens)) * opens) + 1
     with np.errstate(divide="ignore", invalid="ignore"):
         share = mean(tries.runtime / level[tries.job], 0.5)

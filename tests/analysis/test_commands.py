@@ -125,7 +125,7 @@ def test_nine_nights_in_ten_are_covered_with_patterns_shifts_and_a_common_factor
     habits = Habits(common=0.1, spell=0.6, patterns=0.35, shifts=0.5)
     nights = [synthetic(habits, jobs=10, nights=150, seed=seed) for seed in range(4)]
     trials = tuple(trial for night in nights for trial in backtest(night, nights=512).trials)
-    found = Backtest(night=nights[0], trials=trials)
+    found = Backtest(day=nights[0], trials=trials)
     assert 0.85 <= found.marks().coverage <= 0.95
     assert found.marks().loss < found.marks("last_60").loss
 

@@ -35,6 +35,15 @@ def test_jobs_that_were_lost_on_the_same_nights_lose_no_more_nights():
     assert chance(jobs, history) == pytest.approx(0.9, abs=0.01)
 
 
+def test_a_large_batch_whose_retries_all_worked_is_not_expected_to_lose_every_night():
+    names = [f"job{number}" for number in range(1200)]
+    tries = [ran(name, night, 100, 200) for name in names for night in range(12)]
+    tries += [ran(name, at % 12, 0, 50, Status.FAILED) for at, name in enumerate(names)]
+    jobs = {name: {"retries": 1} for name in names}
+    found = forecast({"jobs": jobs}, history=History.of(tries), nights=2000).to_json()
+    assert 0 < found["unfinished_probability"] < 0.1
+
+
 @pytest.mark.parametrize(("streak", "expected"), [(1, 0.99), (3, 0.25)])
 def test_a_job_that_was_lost_on_the_last_nights_is_expected_to_be_lost_again(streak, expected):
     sound = [ran(job, n, at, at + 100) for n in range(100) for job, at in (("a", 0), ("b", 100))]
