@@ -38,8 +38,9 @@ def from_now(
     needs = problem.instances.needs.hosts
     is_excused = progress.held | ~np.append(medians.lag_varies, False)[source]
     is_excused |= problem.branches.chance < 1
+    is_excused |= ready < starts.min(where=starts <= now, initial=np.inf)  # The batch began late.
     is_excused[needs.owners()[is_limited[needs.nodes] > 0]] = True
-    is_late = is_ready & (is_input | (~is_excused & (starts <= now).any()))
+    is_late = is_ready & (is_input | ~is_excused)
     began = np.where(progress.begun, progress.try_start, ready)
     since = np.where(is_input, later, began)
     until = np.where(progress.running | is_late, np.fmax(now, progress.try_start), -np.inf)

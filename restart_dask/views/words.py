@@ -47,11 +47,12 @@ def money(cost: float) -> str:
     return f"{cost:,.0f}" if cost >= 1e15 or cost.is_integer() else f"{cost:,.10g}"
 
 
-def chance(probability: float) -> str:
-    """A simulated chance is never shown as certain."""
-    if probability > 0.999:
-        return ">99.9%"
-    return "<0.1%" if probability < 0.001 else f"{probability:.1%}"
+def chance(probability: float, nights: int = 100) -> str:
+    """No surer than so many nights can show: ``>90%`` for 10, ``>99%`` for 100, or ``>99.9%``."""
+    least = 0.001 if nights >= 1000 else 0.01 if nights >= 100 else 0.1
+    if probability > 1 - least:
+        return f">{100 - 100 * least:g}%"
+    return f"<{100 * least:g}%" if probability < least else f"{probability:.1%}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -20,9 +20,11 @@ RECOVERED_RISK = 0.2
 class NightWatch:
     """One batch day. Its history is fitted once, and each `look` forecasts the rest again."""
 
-    def __init__(self, day: BatchDay, confidence: float, margin: float) -> None:
-        """No job is overdue by less than `margin` seconds."""
-        self._confidence, self._margin = confidence, margin
+    def __init__(
+        self, day: BatchDay, confidence: float, margin: float, since: float = -np.inf
+    ) -> None:
+        """No job is overdue by less than `margin` seconds, nor to have started before `since`."""
+        self._confidence, self._margin, self._since = confidence, margin, since
         self._model = RuntimeModel.of(
             replace(day, as_of=None, history=day.history.before(day.date))
         )
@@ -42,7 +44,7 @@ class NightWatch:
 
     def _diagnosis(self, day: BatchDay, lists_running: bool) -> Diagnosis:
         forecast = reforecast(day, self._model, self._confidence)
-        return Diagnosis(day, self._model, forecast, self._margin, lists_running)
+        return Diagnosis(day, self._model, forecast, self._margin, self._since, lists_running)
 
     def _of_slas(self, night: Diagnosis) -> Iterator[tuple[str, Trouble | Recovery]]:
         forecast = night.forecast
@@ -57,7 +59,10 @@ class NightWatch:
             elif night.problem.progress.ended[sla.nodes].all():
                 yield key, Recovery("It was met.", met)
             elif 1 - met <= RECOVERED_RISK * (1 - self._confidence):
-                yield key, Recovery(f"Its chance is now {chance(met)}.", met)
+                yield (
+                    key,
+                    Recovery(f"Its chance is now {chance(met, forecast.nights_behind)}.", met),
+                )
 
     def _of_jobs(self, night: Diagnosis) -> Iterator[tuple[str, Trouble | Recovery]]:
         """Only those that are not already the cause of an SLA's alert."""

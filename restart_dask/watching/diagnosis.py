@@ -45,6 +45,8 @@ class Diagnosis:
     forecast: Forecast
     margin: float
     """Seconds of delay that say nothing, as the source may be that far behind."""
+    since: float
+    """No job could have started before this: its scheduler was not running."""
     lists_running: bool
     """Whether the source is known to show a try before it has ended."""
 
@@ -59,9 +61,10 @@ class Diagnosis:
         assert pending is not None
         nodes, began = pending.nodes, pending.began
         unstarted = ~problem.begun[nodes]
-        if any(host.slots for host in problem.instances.hosts.values()):
-            # The last job to end may have freed the slot.
-            began = np.where(unstarted, np.fmax(began, np.fmax.reduce(problem.progress.end)), began)
+        has_slots = any(host.slots for host in problem.instances.hosts.values())
+        # The last job to end may have freed the slot.
+        earliest = np.fmax.reduce(problem.progress.end if has_slots else [], initial=self.since)
+        began = np.where(unstarted, np.maximum(began, earliest), began)
         is_queued = self.forecast.times.start[nodes] > problem.now + problem.lag[nodes]
         began = np.where(unstarted & is_queued, np.inf, began)
         since = np.where(pending.since == pending.began, began, pending.since)
@@ -128,7 +131,7 @@ class Diagnosis:
 
     def blocked_sla(self, place: int) -> Alert:
         sla, jobs = self.forecast.slas[place], self.forecast.blocked_by[place]
-        if_rerun = chance(self.forecast.chances_if_rerun[place])
+        if_rerun = chance(self.forecast.chances_if_rerun[place], self.forecast.nights_behind)
         first = self.blocked_job(jobs[0])
         return self._alert(
             "blocked",
@@ -173,7 +176,7 @@ class Diagnosis:
             "at_risk",
             sla,
             probability=met,
-            cause=f"Its chance is {chance(met)}. {cause}",
+            cause=f"Its chance is {chance(met, self.forecast.nights_behind)}. {cause}",
             jobs=jobs,
             act_by=act_by,
             advice=advice,

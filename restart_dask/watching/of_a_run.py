@@ -38,6 +38,7 @@ class RunAlerts:
     """
 
     _state: RunState
+    _began: float
 
     def __init__(self, observer: Observer, channels: Mapping[str, Channel], confidence: float):
         self._observer, self._confidence, self._is_asked_for = observer, confidence, bool(channels)
@@ -51,7 +52,7 @@ class RunAlerts:
         if isinstance(event, Began):
             self._observer(event)
             if written_slas(event.day.scheduled) or self._is_asked_for:
-                self._state = RunState(event)
+                self._state, self._began = RunState(event), time.time()
                 self._thread = threading.Thread(target=self._follow, name="alerts")
                 self._thread.start()
             return
@@ -88,8 +89,9 @@ class RunAlerts:
         state = self._state
         held = {job for job, status in state.statuses.items() if status == "held"}
         day = so_far(state.began, state.tries, state.settled, now.timestamp(), held)
+        since = self._began - day.day.opening
         try:
-            self._watch = self._watch or NightWatch(day, self._confidence, MARGIN)
+            self._watch = self._watch or NightWatch(day, self._confidence, MARGIN, since)
             findings, stuck = self._watch.look(day)[1], {"unknown"}
         except InputError:
             # Run times are unknown, as on a first night. A failure is still worth an alert.

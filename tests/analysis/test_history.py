@@ -15,6 +15,7 @@ from restart_dask.restarting.policy import Policy
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.simulate.simulation import Simulation
 from restart_dask.views.commands.forecast import verdict
+from restart_dask.views.words import chance
 from tests.analysis.histories import Habits, day, night_with, ran, synthetic
 
 CHAIN = {"jobs": {"a": {}, "b": {"after": "a"}}}
@@ -274,6 +275,57 @@ class TestAsOf:
         tries = [*in_series(runtimes), ran("a", 60, 0, None, Status.RUNNING)]
         assert forecast(night_with(CHAIN, tries, day(60), as_of=300.0)).times.end[0] > 350
 
+    @pytest.mark.parametrize("past", [[], steady(("a", 0, 100), ("b", 100, 200))])
+    def test_a_hung_job_whose_runs_were_all_alike_has_a_pareto_tail(self, past):
+        jobs = {"a": {"runtime": 100, "sla": {"end_by": "+900s"}}}
+        tries = [it for it in past if it.job == "a"] + [ran("a", 20, 0, None, Status.RUNNING)]
+        found = forecast(night_with({"jobs": jobs}, tries, day(20), as_of=300.0))
+        assert found.end == pytest.approx(100 + 200 * 2 ** (2 / 3))
+        assert found.chances == pytest.approx([1 - 4**-1.5], abs=0.02)
+
+    def test_jobs_that_hang_together_end_together(self):
+        jobs = {f"j{it}": {"runtime": 100} for it in range(30)}
+        tries = [ran(name, 0, 0, None, Status.RUNNING) for name in jobs]
+        found = forecast(night_with({"jobs": jobs}, tries, day(0), as_of=300.0))
+        assert found.end_quantiles[0.5] < 1.2 * found.end
+
+    def test_a_slow_night_is_not_counted_twice_against_a_running_job(self):
+        """Both jobs take 150 s on such a night, of which b has 10 s left."""
+        rng = np.random.default_rng(6)
+        runtimes = 100 * np.exp(rng.normal(0, 0.3, (200, 1)) + rng.normal(0, 0.05, (200, 2)))
+        tonight = [ran("a", 200, 0, 150), ran("b", 200, 150, None, Status.RUNNING)]
+        night = night_with(CHAIN, [*in_series(runtimes), *tonight], day(200), as_of=290.0)
+        found = forecast(night)
+        assert [found.end, found.end_quantiles[0.5]] == pytest.approx([303, 303], abs=7)
+
+    def test_the_rest_of_a_slow_night_may_yet_be_quick(self):
+        rng = np.random.default_rng(6)
+        runtimes = 100 * np.exp(rng.normal(0, 0.3, (200, 1)) + rng.normal(0, 0.05, (200, 2)))
+        night = night_with(CHAIN, [*in_series(runtimes), ran("a", 200, 0, 150)], day(200))
+        ends = forecast(replace(night, as_of=150.0)).simulated.outcome.end
+        assert (ends < 250).mean() == pytest.approx(0.02, abs=0.005)
+
+    def test_a_restart_on_a_slow_night_is_slow_too(self):
+        rng = np.random.default_rng(6)
+        runtimes = 100 * np.exp(rng.normal(0, 0.3, (200, 1)) + rng.normal(0, 0.05, (200, 2)))
+        jobs = {"a": {}, "b": {"after": "a", "restart_after": 1, "fresh_tries": True}}
+        tries = [*in_series(runtimes), ran("a", 200, 0, 150)]
+        found = forecast(night_with({"jobs": jobs}, tries, day(200), as_of=150.0))
+        assert found.end_quantiles[0.5] == pytest.approx(300, abs=15)
+
+    def test_a_job_that_is_long_overdue_to_start_is_not_about_to(self):
+        lags = np.random.default_rng(0).uniform(5, 15, 20)
+        tries = [ran("a", night, 0, 100) for night in range(21)]
+        tries += [ran("b", night, 100 + lag, 200 + lag) for night, lag in enumerate(lags)]
+        found = forecast(night_with(CHAIN, tries, day(20), as_of=1110.0))
+        assert found.end == pytest.approx(110 + 1000 * 2 ** (2 / 3) + 100, abs=5)
+
+    def test_the_wait_behind_a_group_counts_towards_the_lag(self):
+        jobs = {"a": {}, "c": {}, "b": {"after": {"any": ["a", "c"]}}}
+        tries = steady(("a", 0, 100), ("c", 0, 150), ("b", 700, 800))
+        tries += [ran("a", 20, 0, 100), ran("c", 20, 0, 150)]
+        assert forecast(night_with({"jobs": jobs}, tries, day(20), as_of=500.0)).end == 800
+
     def test_a_slow_start_makes_the_rest_slow(self):
         rng = np.random.default_rng(6)
         runtimes = 100 * np.exp(rng.normal(0, 0.3, (200, 1)) + rng.normal(0, 0.05, (200, 2)))
@@ -300,3 +352,14 @@ class TestAsOf:
         tries = [ran("b", 0, 0, None, Status.RUNNING)]
         night = night_with({"hosts": {"db": {"slots": 1}}, "jobs": jobs}, tries, day(0), as_of=30.0)
         assert forecast(night).times.start.tolist() == [100, 0]
+
+
+@pytest.mark.parametrize(
+    ("past", "nights", "shown"),
+    [(0, 2000, ">99.9%"), (0, 500, ">99%"), (0, 50, ">90%"), (20, 2000, ">99%"), (5, 2000, ">90%")],
+)
+def test_a_chance_is_shown_no_surer_than_the_nights_behind_it(past, nights, shown):
+    job = {"runtime": {"dist": "expon", "scale": 1}, "sla": {"end_by": "+20h"}}
+    tries = [ran("a", night, 0, 100 + night) for night in range(past)]
+    found = forecast(night_with({"jobs": {"a": job}}, tries, day(past)), nights)
+    assert chance(found.chances[0], found.nights_behind) == shown

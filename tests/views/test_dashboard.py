@@ -99,7 +99,7 @@ def test_the_batch_page_follows_a_run(visit, request, tmp_path, cluster):
             expect(page.locator("header")).to_contain_text("1 restart in 2 tries")
             expect(page.locator("header")).to_contain_text("From batch.yaml")
             expect(seen.section("Every job").locator("td").first).to_have_text(HOSTILE)
-            expect(seen.section("SLAs")).to_contain_text(">99.9%")
+            expect(seen.section("SLAs")).to_contain_text(">99%")
             for text in (HOSTILE, MATHS, "running (try 2)"):
                 seen.until_drawn(text)
             first.touch()
@@ -185,7 +185,7 @@ def test_an_sla_behind_a_failure_is_blocked_during_the_run_and_after(visit, remo
         report, either = (
             seen.section("SLAs").locator("tr", has_text=it) for it in ("report", "either")
         )
-        expect(either).to_contain_text(">99.9%")
+        expect(either).to_contain_text(">99%")
         expect(report).to_contain_text("blocked by load (failed)")
         expect(seen.page.locator("h1")).to_contain_text("It is blocked by load (failed).")
         expect(seen.page.locator("header")).not_to_contain_text("Expected end")

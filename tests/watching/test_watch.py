@@ -17,6 +17,7 @@ import pytest
 
 import restart_dask as rd
 from restart_dask.api.inputs import InputOptions, reading
+from restart_dask.watching.assessment import NightWatch
 from restart_dask.watching.outbox import Outbox
 from restart_dask.watching.watcher import Snapshot, Watcher
 from tests.parallel.work import until
@@ -135,6 +136,13 @@ def test_an_input_is_late_by_the_time_that_it_usually_comes(look):
     assert re.fullmatch(
         r"feed still waits for its input, which was due at Mon 23:2.\.", alert["cause"]
     )
+
+
+def test_no_job_is_late_to_start_from_before_its_scheduler_ran():
+    with reading(InputOptions(date="2026-03-02")) as inputs:
+        day = inputs.night(BATCH, as_of="23:00")
+    late = [NightWatch(day, 0.95, 60, since).look(day)[0].is_overdue.any() for since in (0, 3590)]
+    assert late == [True, False]
 
 
 def test_a_job_that_waits_for_a_slot_is_not_overdue(look):

@@ -54,12 +54,18 @@ def forecast_slas(forecast: Forecast, *, as_chances: bool) -> list[SlaRow]:
         row = sla_row(problem.day, sla, float(forecast.late_by[at]))
         if at in forecast.blocked_by:
             jobs = some_of((it.job for it in forecast.blocked_by[at]), 1)
-            after = chance(forecast.chances_if_rerun[at]) if forecast.simulated else row.note
+            after = (
+                chance(forecast.chances_if_rerun[at], forecast.nights_behind)
+                if forecast.simulated
+                else row.note
+            )
             facts = f"Blocked by {jobs}. If put right at once: {after}"
             row = row._replace(value=-UNFINISHED, note="blocked", facts=facts)
         elif forecast.simulated and not ended[sla.nodes].all():
-            facts = f"Met on {chance(met)} of nights. Typical night: {row.note}"
-            row = row._replace(note=chance(met), facts=facts)
+            facts = (
+                f"Met on {chance(met, forecast.nights_behind)} of nights. Typical night: {row.note}"
+            )
+            row = row._replace(note=chance(met, forecast.nights_behind), facts=facts)
         row = row._replace(at_risk=met < forecast.confidence)
         rows.append(row._replace(value=met) if as_chances else row)
     return rows

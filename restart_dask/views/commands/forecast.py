@@ -109,7 +109,7 @@ def _latest(forecast: Forecast, job: Blocked) -> str:
 def _risk(forecast: Forecast, at: int) -> str:
     late_by, jobs = forecast.late_by[at], some_of(forecast.blame[at])
     state = (
-        f"met on {chance(forecast.chances[at])} of nights"
+        f"met on {chance(forecast.chances[at], forecast.nights_behind)} of nights"
         if forecast.simulated
         else margin(late_by)
     )
@@ -132,12 +132,12 @@ def verdict(forecast: Forecast) -> list[str]:
     if not forecast.slas:
         return []
     if forecast.simulated and len(forecast.slas) == 1:
-        met = chance(forecast.all_met_chance)
+        met = chance(forecast.all_met_chance, forecast.nights_behind)
         return [] if at_risk else [f"The SLA is met on {met} of nights."]
     if forecast.simulated:
         return [
             f"Below {forecast.confidence * 100:g}%: {at_risk:,} of {slas}. "
-            f"All are met on {chance(forecast.all_met_chance)} of nights."
+            f"All are met on {chance(forecast.all_met_chance, forecast.nights_behind)} of nights."
         ]
     if at_risk:
         return [f"Broken{' or blocked' * bool(forecast.blocked_by)}: {at_risk:,} of {slas}."]
@@ -171,10 +171,13 @@ def _spread(forecast: Forecast) -> Iterator[str]:
 
 def _slas(forecast: Forecast) -> Table:
     def row(at: int) -> tuple[str, str, str]:
-        typical, met = margin(forecast.late_by[at]), chance(forecast.chances[at])
+        typical, met = (
+            margin(forecast.late_by[at]),
+            chance(forecast.chances[at], forecast.nights_behind),
+        )
         if at in forecast.blocked_by:
             typical = f"blocked by {some_of((it.job for it in forecast.blocked_by[at]), 1)}"
-            met = f"{chance(forecast.chances_if_rerun[at])} if rerun"
+            met = f"{chance(forecast.chances_if_rerun[at], forecast.nights_behind)} if rerun"
         elif forecast.problem.progress.ended[forecast.slas[at].nodes].all():
             met = "no" if forecast.late_by[at] > ON_TIME_WITHIN else "yes"
         label = sla_label(forecast.problem.day, forecast.slas[at])

@@ -116,9 +116,9 @@ def _details(answer: IfWhat) -> Iterator[str]:
         yield f"{how} the {batch} {ends}, against {_time(answer, before.end)} now."
     if after.probability is not None and before.probability is not None:
         what = "The least sure SLA" if question.meet_slas and not question.joint else "The goal"
-        rise = f", against {chance(before.probability)} now" if after.actions else ""
+        rise = f", against {chance(before.probability, before.nights)} now" if after.actions else ""
         unseen = f"{counted(after.nights, 'night')} that the search never saw"
-        yield f"{what} held on {chance(after.probability)} of {unseen}{rise}."
+        yield f"{what} held on {chance(after.probability, after.nights)} of {unseen}{rise}."
     if answer.actions and answer.status == "optimal":
         yield "No cheaper plan exists."
     elif answer.actions and answer.bound > 0:
