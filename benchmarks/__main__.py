@@ -26,6 +26,7 @@ NAMES = (
     "faults",
     "fork_join",
     "importing",
+    "size_limits",
     "reports",
 )
 

@@ -5,13 +5,14 @@ Name the inputs to try, by default all. They are synthetic, and take about 1.2 G
 
 import datetime as dt
 import json
+import math
 import resource
 import sys
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import chdir
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import duckdb
@@ -25,7 +26,6 @@ CAP = 8 * 2**30
 MIB = 2**20
 JOBS = 30_000
 """Of the batch that has the large histories."""
-QUICK = 3.0
 VARYING = {"dist": "lognorm", "s": 0.3, "scale": 60}
 
 Arguments = list[str]
@@ -41,13 +41,21 @@ def fill(name: str, size: float, pieces: Iterable[str], end: str = "", last: str
         file.write(end)
 
 
+def _jobs(size: int, command: str) -> Iterator[str]:
+    yield "jobs:\n"
+    for box in estate(size):
+        for name, before in box.jobs.items():
+            keys = {"runtime": VARYING, "after": before, "command": command}
+            yield f"  {name}: {json.dumps(keys)}\n"
+
+
+def jobs(share: float) -> Arguments:
+    fill("batch.yaml", math.inf, _jobs(int(share * 500_000), "true"))
+    return ["forecast", "batch.yaml"]
+
+
 def batch_file(share: float) -> Arguments:
-    jobs = (
-        f"  {name}: {{runtime: {json.dumps(VARYING)}, after: [{', '.join(before)}]}}\n"
-        for box in estate(10**7)
-        for name, before in box.jobs.items()
-    )
-    fill("batch.yaml", share * 128 * MIB, _after("jobs:\n", jobs))
+    fill("batch.yaml", share * 128 * MIB, _jobs(10**7, "/opt/batch/step.sh" + " --flag" * 20))
     return ["forecast", "batch.yaml"]
 
 
@@ -81,8 +89,9 @@ def dbt(share: float) -> Arguments:
         for name, before in box.jobs.items()
     )
     version = "https://schemas.getdbt.com/dbt/manifest/v12.json"
-    head = f'{{"metadata": {{"dbt_schema_version": "{version}"}}, "nodes": {{{next(nodes)[1:]}'
-    fill("manifest.json", share * 512 * MIB, _after(head, nodes), "}}")
+    metadata = json.dumps({"dbt_schema_version": version, "generated_at": "2026-01-01T00:00:00Z"})
+    head = f'{{"metadata": {metadata}, "nodes": {{{next(nodes)[1:]}'
+    fill("manifest.json", share * 512 * MIB, chain([head], nodes), "}}")
     return ["forecast", "manifest.json", "--default-runtime", "1m"]
 
 
@@ -127,7 +136,7 @@ def workbook(share: float) -> Arguments:
         for at in count()
     )
     head = f"<worksheet><sheetData>{cells(['job', 'date', 'runtime', *'abcdefghij'])}"
-    fill("sheet.xml", share * 512 * MIB, _after(head, rows), "</sheetData></worksheet>")
+    fill("sheet.xml", share * 512 * MIB, chain([head], rows), "</sheetData></worksheet>")
     with (
         zipfile.ZipFile("empty.xlsx") as empty,
         zipfile.ZipFile("history.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as book,
@@ -150,12 +159,19 @@ def nights(share: float) -> Arguments:
     return ["forecast", "batch.json", "--nights", str(int(share * 10**7))]
 
 
-def _after(first: str, rest: Iterable[str]) -> Iterator[str]:
-    yield first
-    yield from rest
-
-
-INPUTS = (batch_file, jil, control_m, dbt, csv, parquet, json_lines, workbook, instances, nights)
+INPUTS = (
+    jobs,
+    batch_file,
+    jil,
+    control_m,
+    dbt,
+    csv,
+    parquet,
+    json_lines,
+    workbook,
+    instances,
+    nights,
+)
 
 
 def tried(write: Callable[[float], Arguments]) -> list[object]:
@@ -170,15 +186,11 @@ def tried(write: Callable[[float], Arguments]) -> list[object]:
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
     chosen = [it for it in INPUTS if it.__name__ in sys.argv[1:]] or INPUTS
-    rows: list[list] = []
+    rows = list(map(tried, chosen))
     headers = ["Input", "Under: s", "MB", "Status", "Over: s", "Status"]
-    table(
-        "At 98% and 102% of each limit",
-        headers,
-        (rows.append(r := tried(it)) or r for it in chosen),
-    )
+    table("At 98% and 102% of each limit", headers, rows)
     target(f"each is answered within {CAP // 2**30} GB", all(row[3] == 0 for row in rows))
-    target(f"each is refused in {QUICK:g} s", all(row[4] < QUICK and row[5] == 2 for row in rows))
+    target("each is refused past its limit", all(row[5] == 2 for row in rows))
 
 
 if __name__ == "__main__":

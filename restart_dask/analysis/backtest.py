@@ -151,6 +151,7 @@ class _Past(NamedTuple):
     """What all of a backtest's tasks share."""
 
     day: BatchDay
+    """With only the tries of the nights that are judged or replayed."""
     record: Record
     night_of_try: Indices
     first_seen: Indices
@@ -196,17 +197,19 @@ def backtest(
             f"completed nights come before the first that is forecast, and this has "
             f"{len(completed)} in all before {day.date}"
         )
+    ends, seconds = record.finish[completed], 0.01 + 3e-7 * record.runtime.size
+    untimed, night_of_try = np.isnan(ends), nights_of(day.history, None, np.datetime64(day.date))[2]
+    needed = np.isin(night_of_try, np.append(completed[chosen], completed[untimed]))
     past = _Past(
-        day,
+        replace(day, history=day.history.select(needed)),
         record,
-        nights_of(day.history, None, np.datetime64(day.date))[2],
+        night_of_try[needed],
         (record.outcome != ABSENT).argmax(axis=1).astype(np.int32),
         float(np.nan_to_num(medians(record.runtime[:, completed[0]]))),
         range(nights),
         seed,
     )
-    ends, seconds = record.finish[completed], 0.01 + 3e-7 * record.runtime.size
-    if (untimed := np.isnan(ends)).any():
+    if untimed.any():
         shared = past, RuntimeModel.of(day, executor, record)
         ends[untimed] = executor.map(
             _replayed_end,

@@ -15,6 +15,8 @@ from restart_dask.model.part import Count, Name, Part, Positive, Several, Time, 
 _Model = TypeVar("_Model", bound=BaseModel)
 
 FORMAT_VERSION = 1
+MOST_JOBS = 500_000
+"""A forecast of so many takes about 4 GB."""
 DEEPEST_NESTING = 64
 TOO_DEEP = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
 
@@ -70,6 +72,9 @@ class Overlay(Part):
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Self:
         """Check a document shaped like the batch file, or raise `InputError`."""
+        jobs = document.get("jobs") if isinstance(document, Mapping) else None
+        if isinstance(jobs, Mapping) and len(jobs) > MOST_JOBS:
+            raise InputError(f"there are more than the limit of {MOST_JOBS:,}", keys=("jobs",))
         return validated(cls, document)
 
     def to_dict(self) -> dict[str, Any]:

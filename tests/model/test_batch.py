@@ -111,3 +111,8 @@ def test_a_long_chain_written_backwards_needs_no_recursion():
     assert batch.graph.names[-1] == f"j{length - 1}"
     ends_only = batch.overlaid({"jobs": {f"j{n}": None for n in range(1, length - 1)}})
     assert ends_only.jobs[f"j{length - 1}"].after == ("j0",)
+
+
+def test_more_jobs_than_fit_in_memory_are_refused_before_they_are_checked():
+    with pytest.raises(InputError, match="limit of 500,000"):
+        Batch().overlaid({"jobs": dict.fromkeys(range(500_001))})
