@@ -12,6 +12,14 @@ from restart_dask.model.compiled import lean, step
 from restart_dask.model.graph import Edges, Flags, Floats
 
 
+class Draws(NamedTuple):
+    """``[node, lane]``. See `Problem` for their meaning."""
+
+    release: Floats
+    lag: Floats
+    runtime: Floats
+
+
 class Times(NamedTuple):
     """When each node starts and ends."""
 
@@ -25,36 +33,22 @@ class Times(NamedTuple):
 
 @lean
 def forward_pass(
-    predecessors: Edges,
-    waits_for_first: Flags,
-    waits_from: Floats,
-    release: Floats,
-    lag: Floats,
-    runtime: Floats,
-    start: Floats,
-    end: Floats,
+    predecessors: Edges, waits_for_first: Flags, waits_from: Floats, draws: Draws, times: Times
 ) -> None:
-    """Fill in `start` and `end`. Times are ``[node, lane]``; see `Problem` for their meaning."""
-    for node in range(len(runtime)):
-        await_predecessors(predecessors, waits_for_first[node], node, end, start[node])
-        run_at_once(waits_from[node], node, release, lag, runtime, start, end)
+    """Fill in the `times`."""
+    for node in range(len(waits_from)):
+        await_predecessors(predecessors, waits_for_first[node], node, times.end, times.start[node])
+        run_at_once(waits_from[node], node, draws, times)
 
 
 @step
-def run_at_once(
-    waits_from: float,
-    node: int,
-    release: Floats,
-    lag: Floats,
-    runtime: Floats,
-    start: Floats,
-    end: Floats,
-) -> None:
-    """Turn the times at which a node is ready, in `start`, into its start and its end."""
-    for lane in range(start.shape[1]):
-        not_before = waits_from if waits_from < release[node, lane] else release[node, lane]
-        start[node, lane] = max(start[node, lane], not_before) + lag[node, lane]
-        end[node, lane] = max(start[node, lane] + runtime[node, lane], release[node, lane])
+def run_at_once(waits_from: float, node: int, draws: Draws, times: Times) -> None:
+    """Turn the times at which a node is ready, in `times.start`, into its start and its end."""
+    start, end, release = times.start[node], times.end[node], draws.release[node]
+    for lane in range(len(start)):
+        not_before = waits_from if waits_from < release[lane] else release[lane]
+        start[lane] = max(start[lane], not_before) + draws.lag[node, lane]
+        end[lane] = max(start[lane] + draws.runtime[node, lane], release[lane])
 
 
 @step
@@ -62,24 +56,14 @@ def await_predecessors(
     predecessors: Edges, waits_for_first: bool, node: int, end: Floats, ready: Floats
 ) -> None:
     """Set `ready` to the last of the predecessors' ends in each lane, or to the first."""
-    first, last = predecessors.first[node], predecessors.first[node + 1] - 1
-    if first > last:
-        for lane in range(len(ready)):
-            ready[lane] = np.inf if waits_for_first else -np.inf
-        return
-    # Two at once, which is all that most nodes have.
-    one, other = end[predecessors.nodes[first]], end[predecessors.nodes[last]]
     for lane in range(len(ready)):
-        ready[lane] = _awaited(waits_for_first, one[lane], other[lane])
-    for edge in range(first + 1, last):
-        other = end[predecessors.nodes[edge]]
+        ready[lane] = np.inf if waits_for_first else -np.inf
+    for edge in range(predecessors.first[node], predecessors.first[node + 1]):
+        ends = end[predecessors.nodes[edge]]
         for lane in range(len(ready)):
-            ready[lane] = _awaited(waits_for_first, ready[lane], other[lane])
-
-
-@step
-def _awaited(waits_for_first: bool, one: float, other: float) -> float:
-    return min(one, other) if waits_for_first else max(one, other)
+            ready[lane] = (
+                ends[lane] if (ends[lane] < ready[lane]) == waits_for_first else ready[lane]
+            )
 
 
 @lean

@@ -12,7 +12,7 @@ from restart_dask.model.instances import Instances
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Host
 from restart_dask.schedule.branches import Branches
-from restart_dask.schedule.kernel import Times, backward_pass, forward_pass
+from restart_dask.schedule.kernel import Draws, Times, backward_pass, forward_pass
 from restart_dask.schedule.pools import slots_of
 from restart_dask.schedule.progress import Progress
 from restart_dask.schedule.queue_kernel import run_queues
@@ -102,26 +102,14 @@ class Problem:
         """Also the job whose slot each node waited for, or -1; without queues, no rows."""
         columns = [it[:, None] if it.ndim == 1 else it for it in (release, lag, runtime)]
         shape = np.broadcast_shapes(*(column.shape for column in columns))
-        release, lag, runtime = (
-            np.require(
-                it if it.shape == shape else np.broadcast_to(it, shape), np.float64, ("C", "W")
-            )
-            for it in columns
-        )
+        whole = (it if it.shape == shape else np.broadcast_to(it, shape) for it in columns)
+        draws = Draws(*(np.require(it, np.float64, ("C", "W")) for it in whole))
         graph, times = self.graph, out or Times(np.empty(shape), np.empty(shape))
         blocker = np.empty((shape[0] * self.queues, shape[1]), np.int32)
         if self.queues:
-            run_queues(self._queues, release, lag, runtime, times, blocker)
-            return times, blocker
-        forward_pass(
-            graph.predecessors,
-            graph.waits_for_first,
-            self.waits_from,
-            release,
-            lag,
-            runtime,
-            *times,
-        )
+            run_queues(self._queues, draws, times, blocker)
+        else:
+            forward_pass(graph.predecessors, graph.waits_for_first, self.waits_from, draws, times)
         return times, blocker
 
     def ready(self, times: Times) -> Floats:

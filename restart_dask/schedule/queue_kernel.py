@@ -15,18 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.model.compiled import index, inlined, lean, prefetch, step, trailing_zeros, wide
-from restart_dask.model.graph import Floats, Indices
-from restart_dask.schedule.event_list import (
-    Agenda,
-    EventTree,
-    empty_agenda,
-    has_more_at_this_instant,
-    next_event,
-    peek,
-    reset,
-    schedule,
-)
-from restart_dask.schedule.kernel import Times, await_predecessors, run_at_once
+from restart_dask.model.graph import Indices
+from restart_dask.schedule import event_list
+from restart_dask.schedule.event_list import Agenda, EventTree, schedule
+from restart_dask.schedule.kernel import Draws, Times, await_predecessors, run_at_once
 from restart_dask.schedule.queues import FANOUT, UNFINISHED, Queues
 
 _TILE = 8
@@ -44,25 +36,25 @@ _END, _END_WITHOUT_SLOTS, _RELEASE = range(3)
 Records = NDArray[np.void]
 
 
-def run_queues(
-    queues: Queues, release: Floats, lag: Floats, runtime: Floats, times: Times, blocker: Indices
-) -> None:
+def run_queues(queues: Queues, draws: Draws, times: Times, blocker: Indices) -> None:
     """Fill in `times`, and whose slot each node waited for, or -1. All are ``[node, lane]``."""
-    (nodes, lanes), outages = lag.shape, queues.outages.nodes
+    (nodes, lanes), outages = blocker.shape, queues.outages.nodes
     tile = np.empty((min(_TILE, lanes), len(queues.needs)), _TIMES)
     tile["end"][:, outages] = queues.needs["time"][outages]
-    state = _State(
+    nights = _Night(
+        tile,
         EventTree.of(int(np.diff(queues.segments).max()) + len(outages)),
         np.full(nodes + FANOUT, -1, np.int32),
         *np.empty((4, max(nodes, len(queues.hosts)) + 1), np.uint32),
     )
     own = queues._replace(hosts=queues.hosts.copy(), parked=queues.parked.copy())
-    _each_night(own, state, tile, release, lag, runtime, *times, blocker)
+    _each_night(own, nights, draws, times, blocker)
 
 
-class _State(NamedTuple):
-    """Of the night in play, which leaves the hosts as it found them. The last four are stacks."""
+class _Night(NamedTuple):
+    """The night in play, which leaves the hosts as it found them. The last four are stacks."""
 
+    times: Records
     tree: EventTree
     awaited: Indices
     ready: NDArray[np.uint32]
@@ -76,16 +68,10 @@ class _State(NamedTuple):
 
 @lean
 def _each_night(
-    queues: Queues,
-    state: _State,
-    tile: Records,
-    release: Floats,
-    lag: Floats,
-    runtime: Floats,
-    start: Floats,
-    end: Floats,
-    blocker: Indices,
+    queues: Queues, nights: _Night, draws: Draws, times: Times, blocker: Indices
 ) -> None:
+    """`nights` has the times of a whole tile."""
+    (start, end), tile, lanes = times, nights.times, blocker.shape[1]
     for segment in range(len(queues.has_hosts)):
         has_hosts = queues.has_hosts[segment]
         nodes = range(index(queues.segments[segment]), index(queues.segments[segment + 1]))
@@ -93,106 +79,99 @@ def _each_night(
             is_race = queues.waits_for_first[node] and not has_hosts
             await_predecessors(queues.earlier, is_race, node, end, start[node])
             if not has_hosts:
-                run_at_once(queues.needs[node].time, node, release, lag, runtime, start, end)
-                for lane in range(lag.shape[1]):
+                run_at_once(queues.needs[node].time, node, draws, times)
+                for lane in range(lanes):
                     blocker[node, lane] = -1
-        for lane in range(0, lag.shape[1] if has_hosts else 0, _TILE):
-            lanes = min(_TILE, lag.shape[1] - lane)
+        for lane in range(0, lanes if has_hosts else 0, _TILE):
+            in_tile = range(min(_TILE, lanes - lane))
             for node in nodes:
-                for at in range(lanes):
+                for at in in_tile:
                     own, cell = tile[at, node], (node, index(lane + at))
-                    own.start, own.lag = start[cell], lag[cell]
-                    own.runtime, own.end = runtime[cell], release[cell]
-            for at in range(lanes):
-                _one_night(queues, state, tile[at], segment, nodes)
+                    own.start, own.lag = start[cell], draws.lag[cell]
+                    own.runtime, own.end = draws.runtime[cell], draws.release[cell]
+            for at in in_tile:
+                _one_night(queues, _Night(tile[at], *nights[1:]), segment, nodes)
             for node in nodes:
-                for at in range(lanes):
+                for at in in_tile:
                     own, cell = tile[at, node], (node, index(lane + at))
                     start[cell], end[cell] = own.start, own.end
-                    blocker[cell] = own.lag if own.lag < len(lag) else -1
+                    blocker[cell] = own.lag if own.lag < len(end) else -1
 
 
 @inlined
-def _one_night(queues: Queues, state: _State, night: Records, segment: int, nodes: range) -> None:
+def _one_night(queues: Queues, night: _Night, segment: int, nodes: range) -> None:
     """`ready`, `asking` and `stirred` are how much of those stacks is in use."""
-    tree, agenda, now = state.tree, empty_agenda(state.tree), -np.inf
+    tree, agenda, now = night.tree, event_list.empty_agenda(night.tree), -np.inf
     ready = asking = stirred = wide(0)
-    for node in nodes:
-        need, own = queues.needs[node], night[node]
+    for each in nodes:
+        need, own = queues.needs[each], night.times[each]
         own.start = max(own.start, need.time if need.time < own.end else own.end)
-        state.awaited[node], state.ready[index(ready)] = need.awaited, node
+        night.awaited[each], night.ready[index(ready)] = need.awaited, each
         ready += need.awaited == 0
     for edge in range(queues.outages.first[segment], queues.outages.first[segment + 1]):
         row = queues.outages.nodes[edge]
-        agenda = schedule(tree, agenda, night[row].end, 4 * row + _END)
+        agenda = schedule(tree, agenda, night.times[row].end, 4 * row + _END)
     while True:
         while ready:
             ready -= 1
-            agenda, asking = _release(
-                queues, state, night, state.ready[index(ready)], now, agenda, asking
-            )
-        if not has_more_at_this_instant(tree, agenda):
-            agenda = _give_out_slots(queues, state, night, asking, stirred, now, agenda)
+            node = night.ready[index(ready)]
+            agenda, asking = _release(queues, night, node, now, agenda, asking)
+        if not event_list.has_more_at_this_instant(tree, agenda):
+            agenda = _give_out_slots(queues, night, asking, stirred, now, agenda)
             asking = stirred = wide(0)
             if not agenda.events:
                 break
-        event, agenda = next_event(tree, agenda)
+        event, agenda = event_list.next_event(tree, agenda)
         row, kind = event >> 2, event & 3
         if kind == _RELEASE:
-            now, ready, state.ready[0] = max(now, night[row].start), 1, row
+            now, ready, night.ready[0] = max(now, night.times[row].start), 1, row
         else:
-            now, ready = max(now, night[row].end), _end(queues, state, row)
+            now, ready = max(now, night.times[row].end), _end(queues, night, row)
         if kind == _END:
-            stirred = _free_slots(queues, state, row, stirred)
+            stirred = _free_slots(queues, night, row, stirred)
         if agenda.events > _MANY_EVENTS:
-            _prefetch_for(queues, night, peek(tree, agenda) >> 2)
-    reset(tree, agenda)
+            _prefetch_for(queues, night.times, event_list.peek(tree, agenda) >> 2)
+    event_list.reset(tree, agenda)
 
 
 @inlined
-def _prefetch_for(queues: Queues, night: Records, node: int) -> None:
+def _prefetch_for(queues: Queues, times: Records, node: int) -> None:
     """Fetch what the end of a node will need."""
-    prefetch(night, node)
+    prefetch(times, node)
     prefetch(queues.needs, node)
     for column in range(FANOUT):
         after = queues.successors[index(node)].nodes[column]
-        prefetch(night, wide(after))
+        prefetch(times, wide(after))
         prefetch(queues.needs, wide(after))
 
 
 @inlined
 def _release(
-    queues: Queues,
-    state: _State,
-    night: Records,
-    node: int,
-    now: float,
-    agenda: Agenda,
-    asking: int,
+    queues: Queues, night: _Night, node: int, now: float, agenda: Agenda, asking: int
 ) -> tuple[Agenda, int]:
     """For a node that is ready. One that takes no time, or that never ends, needs no slot."""
-    own = night[node]
+    own = night.times[node]
     start = max(own.start, now)
     if not (queues.needs[node].amount and 0 < max(own.runtime, own.end - start) < UNFINISHED):
         own.start = start + own.lag
         own.end, own.lag = max(own.start + own.runtime, own.end), -1
-        agenda = schedule(state.tree, agenda, own.end, 4 * node + _END_WITHOUT_SLOTS)
+        agenda = schedule(night.tree, agenda, own.end, 4 * node + _END_WITHOUT_SLOTS)
     elif start > now:
-        agenda = schedule(state.tree, agenda, start, 4 * node + _RELEASE)
+        agenda = schedule(night.tree, agenda, start, 4 * node + _RELEASE)
     else:
-        state.asking[index(asking)] = node
+        night.asking[index(asking)] = node
         asking += 1
     return agenda, asking
 
 
 @inlined
-def _end(queues: Queues, state: _State, node: int) -> int:
+def _end(queues: Queues, night: _Night, node: int) -> int:
     """Return the number of nodes that it makes ready."""
     row, ready = queues.successors[node], 0
     while True:
         for column in range(FANOUT):
-            after = state.ready[index(ready)] = row.nodes[column]
-            left = state.awaited[after] = state.awaited[after] - 1
+            after = night.ready[index(ready)] = row.nodes[column]
+            left = night.awaited[after] = night.awaited[after] - 1
             ready += left == 0
         if not row.next:
             return ready
@@ -200,13 +179,13 @@ def _end(queues: Queues, state: _State, node: int) -> int:
 
 
 @inlined
-def _free_slots(queues: Queues, state: _State, node: int, stirred: int) -> int:
+def _free_slots(queues: Queues, night: _Night, node: int, stirred: int) -> int:
     need = queues.needs[node]
     while True:
         host = queues.hosts[need.host]
         host.free, host.freed_by = host.free + need.amount, node
         if host.head != host.last_bit:
-            stirred = _stir(queues, state, stirred, need.host)
+            stirred = _stir(queues, night, stirred, need.host)
         if not need.next:
             return stirred
         need = queues.needs[need.next]
@@ -214,13 +193,7 @@ def _free_slots(queues: Queues, state: _State, node: int, stirred: int) -> int:
 
 @inlined
 def _give_out_slots(
-    queues: Queues,
-    state: _State,
-    night: Records,
-    asking: int,
-    stirred: int,
-    now: float,
-    agenda: Agenda,
+    queues: Queues, night: _Night, asking: int, stirred: int, now: float, agenda: Agenda
 ) -> Agenda:
     """Rank does not matter to a job whose hosts have room for all that may start at this instant.
 
@@ -228,40 +201,40 @@ def _give_out_slots(
     """
     while asking:
         asking -= 1
-        node = state.asking[index(asking)]
+        node = night.asking[index(asking)]
         has_room = not stirred and _lacking(queues, node, asking * queues.largest_amount) < 0
         if has_room or queues.running[node]:
-            agenda = _start(queues, state, night, node, wide(-1), now, agenda)
+            agenda = _start(queues, night, node, wide(-1), now, agenda)
         else:
-            night[node].start = now
+            night.times[node].start = now
             _park(queues, node)
-            stirred = _stir(queues, state, stirred, queues.needs[node].host)
+            stirred = _stir(queues, night, stirred, queues.needs[node].host)
     unmet = 0
     while stirred:
         stirred -= 1
         if queues.entangled:
-            _bring_first_in_turn_to_top(queues, state, stirred)
-        number = state.stirred[index(stirred)]
+            _bring_first_in_turn_to_top(queues, night, stirred)
+        number = night.stirred[index(stirred)]
         host = queues.hosts[number]
         node, host.stirred = queues.node_at[host.head], False
         host.head = _unpark(queues.parked, host.head)
         lacking = _lacking(queues, node, wide(0))
         if lacking < 0:
-            blocker = host.freed_by if night[node].start < now else -1
-            agenda = _start(queues, state, night, node, blocker, now, agenda)
+            blocker = host.freed_by if night.times[node].start < now else -1
+            agenda = _start(queues, night, node, blocker, now, agenda)
         else:
-            state.unmet[index(unmet)] = lacking
+            night.unmet[index(unmet)] = lacking
             unmet += 1
-        stirred = _stir(queues, state, stirred, number)
+        stirred = _stir(queues, night, stirred, number)
     while unmet:
         unmet -= 1
-        _park(queues, state.unmet[index(unmet)])
+        _park(queues, night.unmet[index(unmet)])
     return agenda
 
 
 @inlined
-def _bring_first_in_turn_to_top(queues: Queues, state: _State, top: int) -> None:
-    stack, hosts, rank, node_at = state.stirred, queues.hosts, queues.rank, queues.node_at
+def _bring_first_in_turn_to_top(queues: Queues, night: _Night, top: int) -> None:
+    stack, hosts, rank, node_at = night.stirred, queues.hosts, queues.rank, queues.node_at
     for at in range(top):
         if rank[node_at[hosts[stack[at]].head]] < rank[node_at[hosts[stack[top]].head]]:
             stack[at], stack[top] = stack[top], stack[at]
@@ -281,15 +254,9 @@ def _lacking(queues: Queues, row: np.uint32, to_spare: int) -> int:
 
 @inlined
 def _start(
-    queues: Queues,
-    state: _State,
-    night: Records,
-    node: int,
-    blocker: int,
-    now: float,
-    agenda: Agenda,
+    queues: Queues, night: _Night, node: int, blocker: int, now: float, agenda: Agenda
 ) -> Agenda:
-    own, need = night[node], queues.needs[node]
+    own, need = night.times[node], queues.needs[node]
     start = now + own.lag
     while True:
         queues.hosts[need.host].free -= need.amount
@@ -299,7 +266,7 @@ def _start(
     if len(queues.outages.nodes):
         start = _clear_of_outages(queues.needs, queues.hosts, node, start, own.runtime)
     own.start, own.end, own.lag = start, max(start + own.runtime, own.end), blocker
-    return schedule(state.tree, agenda, own.end, 4 * node + _END)
+    return schedule(night.tree, agenda, own.end, 4 * node + _END)
 
 
 @step
@@ -322,11 +289,11 @@ def _clear_of_outages(
 
 
 @inlined
-def _stir(queues: Queues, state: _State, stirred: int, number: np.uint32) -> int:
+def _stir(queues: Queues, night: _Night, stirred: int, number: np.uint32) -> int:
     """Put a host on the stack if it has both room and a parked job. It takes no branch."""
     host = queues.hosts[number]
     is_new = (host.free >= host.least_amount) & (host.head != host.last_bit) & (not host.stirred)
-    state.stirred[index(stirred)] = number
+    night.stirred[index(stirred)] = number
     host.stirred |= is_new
     return wide(stirred + is_new)
 

@@ -2,25 +2,18 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.schedule.branches import Branches, skip
+from restart_dask.schedule.kernel import Draws
 from restart_dask.schedule.problem import Problem
 from restart_dask.simulate.sampler import BLOCK, SamplerTables, Scratch, draw_nights
 
 Nodes = NDArray[np.integer[Any]]
-
-
-class Draws(NamedTuple):
-    """``[node, night]``, as `Problem.lanes` takes them."""
-
-    release: Floats
-    lag: Floats
-    runtime: Floats
 
 
 def drawn(

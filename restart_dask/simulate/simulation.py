@@ -13,9 +13,10 @@ from restart_dask.restarting.policy import Policy
 from restart_dask.runtimes.medians import Medians
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.schedule.build import likeliest, with_every_side
+from restart_dask.schedule.kernel import Draws
 from restart_dask.schedule.problem import Problem
 from restart_dask.schedule.queues import UNFINISHED
-from restart_dask.simulate.draws import Draws, Nodes, drawn
+from restart_dask.simulate.draws import Nodes, drawn
 from restart_dask.simulate.monte_carlo import MonteCarlo, Tally
 from restart_dask.simulate.sampler import BLOCK, RESTART, RETRY, RUNTIME, SamplerTables
 from restart_dask.simulate.sampler_tables import sampler_tables, with_limits
