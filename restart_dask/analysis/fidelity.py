@@ -21,6 +21,7 @@ from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import History, Status
 from restart_dask.model.instances import Instances
+from restart_dask.model.job import Job
 from restart_dask.model.units import format_duration
 from restart_dask.schedule.build import as_recorded
 from restart_dask.schedule.kernel import Times
@@ -129,16 +130,15 @@ def _fidelity(day: BatchDay, batch: Batch) -> Fidelity | None:
 def _recent_nights(day: BatchDay, most: int) -> Iterator[tuple[dt.date, History]]:
     """The tries of each night's first run of the batch, the latest night first."""
     history, limit = day.history, np.datetime64(day.date) + (day.replay and day.as_of is None)
-    for _ in range(most):
-        earlier = history.date.view(np.int64).max(where=history.date < limit, initial=-1)
-        if earlier < 0:
-            return
-        limit = np.datetime64(int(earlier), "D")
-        tries = history.on(limit.item())
+    numbers = history.date.view(np.int64)
+    first = numbers.min(initial=limit.astype(np.int64))
+    dates = (first + np.flatnonzero(np.bincount(numbers - first))).astype("datetime64[D]")
+    for date in dates[dates < limit][::-1][:most].tolist():
+        tries = history.on(date)
         tries = tries.select(tries.run == 0)
         untimed = np.isnan(tries.start) & (tries.status != Status.SKIPPED)
         if not (untimed | (tries.status == Status.RUNNING)).any():
-            yield limit.item(), tries
+            yield date, tries
 
 
 @dataclass
@@ -188,12 +188,12 @@ class _Night:
         graph, ran = instances.graph, recorded.ran
         runtime, counts = np.nan_to_num(recorded.length), ran.copy()
         by_node = partial(instances.by_node, self.day.scheduled)
-        excused = graph.behind(recorded.failed | (~ran & (by_node(lambda job: job.hold) > 0)))
+        excused = graph.behind(recorded.failed | (~ran & (by_node("hold") > 0)))
         for node in np.flatnonzero(graph.is_job & ~ran & ~excused).tolist():
             runtime[node], counts[node] = self._usual(graph.names[node])
-        is_input = ran & (by_node(lambda job: job.external) > 0)
+        is_input = ran & (by_node("external") > 0)
         # Whatever set off the batch set off the jobs that wait for nothing.
-        is_timed = by_node(lambda job: job.start is not None) > 0
+        is_timed = by_node(_has_a_start_time) > 0
         untimed = np.isfinite(instances.not_before) & ~is_timed & (instances.run == 0)
         set_off = recorded.start.min(where=untimed & ran, initial=np.inf)
         own = np.where(untimed & (set_off < np.inf), set_off, instances.not_before)
@@ -227,6 +227,10 @@ class _Night:
         return {name: row for row, name in enumerate(self.history.job_names)}
 
 
+def _has_a_start_time(job: Job) -> bool:
+    return job.start is not None
+
+
 def _as_it_went(problem: Problem, recorded: Recorded) -> tuple[Times, Floats]:
     """The recorded times, with those of gates and unrecorded jobs, and when each node was ready."""
     ran, graph = recorded.ran, problem.graph
@@ -246,7 +250,7 @@ def _ordinary_lags(problem: Problem, was: Times, ready: Floats, is_known: Flags)
     """Each job's recorded wait where it is ordinary, and else the median of those that are."""
     if not is_known.any():
         return np.zeros(len(ready))
-    wait, slots = np.maximum(was.start - ready, 0), problem.with_hosts({}).slots
+    wait, slots = np.maximum(was.start - ready, 0), problem.slots
     # The scheduler's reaction time shows in the first of the jobs that become ready together.
     moments, moment = np.unique(ready[is_known], return_inverse=True)
     soonest = np.full(len(moments), np.inf)

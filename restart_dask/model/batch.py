@@ -1,10 +1,10 @@
 """A whole batch: overlays merged in order, and checked."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from restart_dask.model.calendars import Calendar, calendar_for
 from restart_dask.model.checks import Faults, clock_times, group_faults, job_faults
@@ -20,8 +20,10 @@ from restart_dask.model.overlay import Host, Overlay, Process
 if TYPE_CHECKING:
     import networkx as nx
 
-_DATES_KEPT = 8
-"""A week's worth of different sets of scheduled jobs."""
+_MOST_KEPT = 16
+"""Results of one function for one batch: two weeks' worth, if each date has its own."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -151,14 +153,7 @@ class Batch:
         if not self.holds(self.days, date):
             return replace(self, jobs={})
         idle = frozenset(days for days in self._job_calendars if not self.holds(days, date))
-        if not idle:
-            return self
-        if (scheduled := self._without.get(idle)) is None:
-            if len(self._without) >= _DATES_KEPT:
-                self._without.clear()
-            gone = {name for name, job in self.jobs.items() if job.days in idle}
-            scheduled = self._without[idle] = replace(self, jobs=without(self.jobs, gone))
-        return scheduled
+        return _without_calendars(self, idle) if idle else self
 
     def levers_of(self, name: str) -> tuple[Lever, ...] | None:
         """A job's own levers, else those of the `prices` that cover it, else None."""
@@ -204,10 +199,31 @@ class Batch:
         return {}
 
     @cached_property
-    def _without(self) -> "dict[frozenset[str | Calendar | None], Batch]":
-        """What `on` has made, by the calendars left out. Most dates share one."""
+    def _derived(self) -> dict[str, dict[Hashable, Any]]:
+        """For `once_a_batch`, by function and arguments."""
         return {}
 
     @cached_property
     def _job_calendars(self) -> set[str | Calendar | None]:
         return {job.days for job in self.jobs.values()}
+
+
+def once_a_batch(function: _Function) -> _Function:
+    """Keep what a function of a batch returns with the batch. Most dates ask for the same."""
+
+    @wraps(function)
+    def remembering(batch: Batch, *arguments: Hashable) -> Any:
+        kept = batch._derived.setdefault(function.__qualname__, {})
+        if (result := kept.get(arguments)) is None:
+            if len(kept) >= _MOST_KEPT:
+                kept.clear()
+            result = kept[arguments] = function(batch, *arguments)
+        return result
+
+    return cast("_Function", remembering)
+
+
+@once_a_batch
+def _without_calendars(batch: Batch, idle: frozenset[str | Calendar | None]) -> Batch:
+    gone = {name for name, job in batch.jobs.items() if job.days in idle}
+    return replace(batch, jobs=without(batch.jobs, gone))

@@ -8,15 +8,15 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.batch import Batch
+from restart_dask.model.batch import Batch, once_a_batch
 from restart_dask.model.batch_day import BatchDay
-from restart_dask.model.clock import Day
 from restart_dask.model.dependencies import AnyOf, Dependency, members, names_in
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
@@ -27,6 +27,10 @@ MOST_INSTANCES = 1_000_000
 
 SHORTEST_CYCLE = 60.0
 """Seconds. However short its pause, a job repeats at most this often on average."""
+
+
+JobKey = str | Callable[[Job], float]
+"""A key of a job, or a named function of one."""
 
 
 class Needs(NamedTuple):
@@ -68,35 +72,10 @@ class Instances:
     @classmethod
     def of(cls, day: BatchDay, runs: Mapping[str, int] | None = None) -> "Instances":
         """`runs` counts those of the jobs with `repeat.every`: by default, all that may fit."""
-        batch = day.scheduled
-        jobs = list(batch.jobs.values())
-        first_start = _first_starts(jobs, day.day)
-        rows = np.tile(np.array(_GATE), (len(jobs), 1))
-        if any(job.repeat or job.copies > 1 or job.branch for job in jobs):
-            expansion = _Expansion(batch, day.day, first_start, runs or {})
-            graph, rows, last_end = expansion.graph, np.array(expansion.rows), expansion.last_end
-        else:
-            graph, last_end = batch.graph, batch.graph.job_nodes
-            rows[:, 0], rows[:, 2], rows[:, 3] = np.arange(len(jobs)), first_start, first_start
-        table = np.tile(np.array(_GATE), (len(graph), 1))
-        table[graph.job_nodes] = rows
-        index, run, not_before, due, pause, until = table.T.copy()
-        job = index.astype(np.int32)
-        return cls(
-            graph,
-            tuple(batch.jobs),
-            tuple(each.process for each in jobs),
-            batch.hosts,
-            job,
-            run.astype(np.int32),
-            not_before,
-            due,
-            pause,
-            until,
-            np.array([*(each.queue_priority for each in jobs), 0.0])[job],
-            _needs(jobs, batch.hosts, job),
-            last_end,
-        )
+        seconds = frozenset((it, day.day.seconds(it)) for it in _start_times(day.scheduled))
+        # Counts of runs differ from night to night, and would fill the memory if all were kept.
+        expanded = _expanded if runs else once_a_batch(_expanded)
+        return expanded(day.scheduled, seconds, frozenset((runs or {}).items()))
 
     @classmethod
     def as_recorded(cls, day: BatchDay) -> "Instances":
@@ -125,9 +104,9 @@ class Instances:
         members = np.split(nodes[np.argsort(process, kind="stable")], np.bincount(process).cumsum())
         return {name: own for name, own in zip(place, members, strict=False) if name}
 
-    def by_node(self, batch: Batch, key: Callable[[Job], float]) -> Floats:
-        """A number of each node's job in the scheduled batch, and 0 at a gate."""
-        return np.append(np.fromiter(map(key, batch.jobs.values()), np.float64), 0)[self.job]
+    def by_node(self, batch: Batch, key: JobKey) -> Floats:
+        """A number of each node's job in the scheduled batch, and 0 for None or a gate."""
+        return _column(batch, key)[self.job]
 
     def nodes_of(self, name: str) -> Indices:
         return self.by_job.of(self.job[self.graph.node[name]])
@@ -174,9 +153,50 @@ class _Run(NamedTuple):
 _GATE = _Run(-1, 0, -math.inf, -math.inf)
 
 
-def _first_starts(jobs: Sequence[Job], day: Day) -> list[float]:
-    seconds = cache(day.seconds)
-    return [seconds(job.start) if job.start else -math.inf if job.after else 0.0 for job in jobs]
+@once_a_batch
+def _start_times(batch: Batch) -> set[str]:
+    repeats = ((*it.repeat.at, it.repeat.until) for it in batch.jobs.values() if it.repeat)
+    return set(filter(None, chain((it.start for it in batch.jobs.values()), *repeats)))
+
+
+def _expanded(
+    batch: Batch, times: frozenset[tuple[str, float]], runs: frozenset[tuple[str, int]]
+) -> Instances:
+    """A date matters only by the seconds that its start `times` stand for."""
+    jobs, seconds = list(batch.jobs.values()), dict(times)
+    first_start = [seconds[it.start] if it.start else -math.inf if it.after else 0.0 for it in jobs]
+    rows = np.tile(np.array(_GATE), (len(jobs), 1))
+    if any(job.repeat or job.copies > 1 or job.branch for job in jobs):
+        expansion = _Expansion(batch, seconds, first_start, dict(runs))
+        graph, rows, last_end = expansion.graph, np.array(expansion.rows), expansion.last_end
+    else:
+        graph, last_end = batch.graph, batch.graph.job_nodes
+        rows[:, 0], rows[:, 2], rows[:, 3] = np.arange(len(jobs)), first_start, first_start
+    table = np.tile(np.array(_GATE), (len(graph), 1))
+    table[graph.job_nodes] = rows
+    index, run, not_before, due, pause, until = table.T.copy()
+    job = index.astype(np.int32)
+    return Instances(
+        graph,
+        tuple(batch.jobs),
+        tuple(each.process for each in jobs),
+        batch.hosts,
+        job,
+        run.astype(np.int32),
+        not_before,
+        due,
+        pause,
+        until,
+        np.array([*(each.queue_priority for each in jobs), 0.0])[job],
+        _needs(jobs, batch.hosts, job),
+        last_end,
+    )
+
+
+@once_a_batch
+def _column(batch: Batch, key: JobKey) -> Floats:
+    of_job = attrgetter(key) if isinstance(key, str) else key
+    return np.array([*(of_job(job) or 0 for job in batch.jobs.values()), 0], np.float64)
 
 
 def _needs(jobs: Sequence[Job], hosts: Mapping[str, Host], job: Indices) -> Needs:
@@ -200,9 +220,13 @@ class _Expansion:
     """Numbers the instances in the order of the file, and then the gates between them."""
 
     def __init__(
-        self, batch: Batch, day: Day, first_start: list[float], counts: Mapping[str, int]
+        self,
+        batch: Batch,
+        seconds: Mapping[str, float],
+        first_start: list[float],
+        counts: Mapping[str, int],
     ) -> None:
-        self.jobs, self.day = batch.jobs, day
+        self.jobs, self.seconds = batch.jobs, seconds
         index = {name: at for at, name in enumerate(self.jobs)}
         self.runs: dict[str, list[_Run]] = {}
         self.due: dict[str, list[float]] = {}
@@ -247,9 +271,9 @@ class _Expansion:
                 first._replace(run=run, due=max(due, first.due)) for run, due in enumerate(dues)
             ]
         if repeat.every is None or repeat.until is None:
-            times = sorted({first.due, *map(self.day.seconds, repeat.at)})
+            times = sorted({first.due, *(self.seconds[it] for it in repeat.at)})
             return [_Run(first.job, run, time, time) for run, time in enumerate(times)]
-        until = self.day.seconds(repeat.until)
+        until = self.seconds[repeat.until]
         window = until - (first.not_before if job.start else 0)
         count = count or min(int(window // max(repeat.every, SHORTEST_CYCLE)) + 1, MOST_INSTANCES)
         later = first._replace(due=math.inf, pause=repeat.every, until=until)

@@ -130,7 +130,7 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         branches = Branches.of(day.scheduled, instances, recorded.ran, overtaken | recorded.skipped)
 
     is_arrival = ~np.isnan(arrival)
-    timeouts = [job.timeout or np.inf for job in day.scheduled.jobs.values()]
+    timeout = instances.by_node(day.scheduled, "timeout")
     problem = Problem(
         day.day,
         instances,
@@ -142,7 +142,7 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
         runtime,
         median,
         np.where(is_arrival & ~progress.begun, own, np.nan),
-        np.array([*timeouts, np.inf])[instances.job],
+        np.where(timeout > 0, timeout, np.inf),
         slas_of(day, instances, (branches.chance < 1) & (runtime > 0)),
         medians.notes,
     )

@@ -71,7 +71,7 @@ class Progress:
         A job whose failure is `tolerated` has ended once it has failed for good.
         """
         by_node = partial(instances.by_node, day.scheduled)
-        held = (by_node(lambda job: job.hold) > 0) & ~recorded.ran & ~recorded.skipped
+        held = (by_node("hold") > 0) & ~recorded.ran & ~recorded.skipped
         if (now := day.as_of) is None:
             never, none = np.full(len(held), np.nan), np.zeros(len(held), np.int32)
             lost = (
@@ -82,9 +82,9 @@ class Progress:
         kills = np.minimum(recorded.kills, by_node(_restarts)).astype(np.int32)
         failures = recorded.failures + recorded.kills - kills
         left = recorded.retries_left
-        none_left = np.where(left < 0, failures > by_node(lambda job: job.retries), left == 0)
+        none_left = np.where(left < 0, failures > by_node("retries"), left == 0)
         none_left |= (recorded.status == Status.KILLED) & (by_node(_ends_when_killed) > 0)
-        retry_due = recorded.end + by_node(lambda job: job.retry_delay)
+        retry_due = recorded.end + by_node("retry_delay")
         given_up = recorded.failed & (none_left | (now > retry_due + RETRY_OVERDUE))
         next_try = np.where(given_up, now, np.fmax(retry_due, now))
         # An input has been awaited since its start time, though no record may say so yet.

@@ -1,10 +1,11 @@
 """The SLAs of one night, in seconds."""
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, get_args
+from functools import cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from restart_dask.model.batch import Batch, once_a_batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.instances import Instances
@@ -75,12 +76,13 @@ def slas_of(
 
     The `optional` nodes are those that take time unless they are skipped.
     """
-    slas = []
-    for owner, name, sla, nodes, priority in _owners(day, instances):
-        for kind in get_args(SlaKind):
+    slas, seconds = [], cache(day.day.seconds)
+    for owner, name, sla, priority in _owners(day.scheduled):
+        nodes = instances.nodes_of(name) if owner == "job" else instances.by_process[name]
+        for kind in WEIGHTS:
             if (written := getattr(sla, kind)) is None:
                 continue
-            limit = day.day.seconds(written) if isinstance(written, str) else written
+            limit = seconds(written) if isinstance(written, str) else written
             counted = instances.run[nodes] == 0
             if kind == "end_by":
                 counted |= instances.due[nodes] < limit
@@ -92,15 +94,16 @@ def slas_of(
     return tuple(slas)
 
 
-def _owners(
-    day: BatchDay, instances: Instances
-) -> Iterator[tuple[Owner, str, Sla, Indices, int | None]]:
-    batch = day.scheduled
-    for index, (name, job) in enumerate(batch.jobs.items()):
+@once_a_batch
+def _owners(batch: Batch) -> list[tuple[Owner, str, Sla, int | None]]:
+    """Whatever has an SLA, with its priority."""
+    owners: list[tuple[Owner, str, Sla, int | None]] = []
+    for name, job in batch.jobs.items():
         if job.sla:
-            own = batch.processes.get(job.process or "")
-            priority = job.priority or (own.priority if own else None)
-            yield "job", name, job.sla, instances.by_job.of(index), priority
-    for name, process in batch.processes.items():
-        if process.sla and name in instances.by_process:
-            yield "process", name, process.sla, instances.by_process[name], process.priority
+            process = batch.processes.get(job.process or "")
+            owners.append(
+                ("job", name, job.sla, job.priority or (process.priority if process else None))
+            )
+    used = {job.process for job in batch.jobs.values()}
+    with_jobs = ((name, it) for name, it in batch.processes.items() if name in used)
+    return owners + [("process", name, it.sla, it.priority) for name, it in with_jobs if it.sla]

@@ -1,7 +1,8 @@
 """The run-time model and tonight's progress, laid out as the arrays that the sampler reads."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats, Indices
-from restart_dask.model.job import Job
 from restart_dask.restarting.distributions import Distribution, LogNormal
 from restart_dask.restarting.policy import Policy
 from restart_dask.runtimes.conditioning import RANK_NOISE, ranks_under_way, with_surprises
@@ -195,13 +195,14 @@ class _Layout:
         centre[sources[own], nodes[own]] = self._add_centres(self._doubted(ranks), RANK_NOISE)
 
     def nodes(self, seed: int) -> Records:
-        problem, progress, of_jobs = self.problem, self.problem.progress, self._of_jobs
+        problem, progress = self.problem, self.problem.progress
+        of_jobs = partial(problem.instances.by_node, self.day.scheduled)
         failures = Failures(*(self._by_node(it, 0) for it in self.medians.failures))
         fails = np.where(progress.failures > 0, failures.again, failures.first)
         # A job that was given up is simulated as rerun by hand, with all its retries.
-        retries = of_jobs(lambda job: job.retries) - progress.failures * ~progress.given_up
-        retries, delay = np.maximum(retries, 0), of_jobs(lambda job: job.retry_delay)
-        retry_timeouts = of_jobs(lambda job: job.retry_timeouts) > 0
+        retries = of_jobs("retries") - progress.failures * ~progress.given_up
+        retries, delay = np.maximum(retries, 0), of_jobs("retry_delay")
+        retry_timeouts = of_jobs("retry_timeouts") > 0
         timeout = self._timeouts(retries * retry_timeouts, delay)
         may_go_wrong = (fails > 0) | np.isfinite(timeout) | (self.lost_row > 0)
         nodes = np.zeros(len(self.source), NODE).view(np.recarray)
@@ -231,9 +232,6 @@ class _Layout:
     def _by_node(self, values: NDArray[Any], at_gates: float) -> NDArray[Any]:
         """From the arrays of `Medians`."""
         return np.append(values, values.dtype.type(at_gates))[self.source]
-
-    def _of_jobs(self, key: Callable[[Job], float]) -> Floats:
-        return self.problem.instances.by_node(self.day.scheduled, key)
 
     def _doubted(self, centres: Centres) -> Centres:
         return with_surprises(centres) if self.problem.begun.any() else centres

@@ -8,6 +8,7 @@ import numpy as np
 
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats
+from restart_dask.model.job import Job
 from restart_dask.parallel.executor import Executor
 from restart_dask.restarting.policy import Policy
 from restart_dask.runtimes.medians import Medians
@@ -98,11 +99,11 @@ class Simulation:
     ) -> "Simulation":
         """A `final` one is quicker to make, but is not prepared for further restart policies."""
         whole = with_every_side(day, medians)
-        learned = whole.instances.by_node(day.scheduled, lambda job: job.restart_after == "auto")
+        learned = whole.instances.by_node(day.scheduled, _learns_its_limits)
         policies = {} if day.replay else _policies(day, medians, whole, final)
         may_restart = np.isin(np.arange(len(learned)), list(policies))
         if not final:
-            may_restart |= whole.instances.by_node(day.scheduled, lambda job: job.restartable) > 0
+            may_restart |= whole.instances.by_node(day.scheduled, "restartable") > 0
         tables = sampler_tables(day, medians, whole, seed, may_restart)
         simulation = cls(
             likeliest(whole),
@@ -179,6 +180,10 @@ class Simulation:
         progress, tables = self.problem.progress, self.plain_tables
         to_run = {node: it for node, it in self.policies.items() if np.isnan(progress.end[node])}
         return with_limits(tables, to_run, progress.kills) if to_run else tables
+
+
+def _learns_its_limits(job: Job) -> bool:
+    return job.restart_after == "auto"
 
 
 def _policies(day: BatchDay, medians: Medians, problem: Problem, final: bool) -> dict[int, Policy]:
