@@ -117,11 +117,11 @@ def test_a_long_name_stays_on_one_line_where_the_output_is_piped(capsys, monkeyp
 
 
 def test_a_run_that_stopped_blames_no_job_that_it_did_not_reach(tmp_path):
-    jobs = {name: {"command": "true", "process": "desk"} for name in ("held", "later")}
-    batch = {"jobs": jobs, "processes": {"desk": {"sla": {"end_by": "+30h"}}}}
+    jobs = {name: {"command": "true", "sla": {"end_by": "+30h"}} for name in ("held", "later")}
     ends = {"held": JobRun("skipped", "it is held"), "later": JobRun("skipped", NOT_REACHED)}
-    run = restart_dask.run(batch, state=tmp_path, dry_run=True)
-    assert "1 SLA is blocked by held: desk." in repr(replace(run, jobs=ends, would_run=None))
+    run = restart_dask.run({"jobs": jobs}, state=tmp_path, dry_run=True)
+    said = repr(replace(run, jobs=ends, would_run=None))
+    assert said.endswith("1 SLA is blocked: held. 1 SLA is not reached: later.>")
 
 
 def test_in_the_night_only_the_rest_of_the_critical_path_is_listed(cli, write):

@@ -11,8 +11,8 @@ from restart_dask.views.charts.actual import ActualChart
 from restart_dask.views.charts.attempts import bars_of, graph_of, on_the_clock
 from restart_dask.views.charts.forecast import ForecastChart
 from restart_dask.views.charts.slas import margin, sla_label, sla_row
-from restart_dask.views.commands.shared import gantt_chart, past_night
-from restart_dask.views.document import Chart, Document, InReport, Listing, ReportPart, Table
+from restart_dask.views.commands.shared import gantt_chart, job_table, past_night, time_column
+from restart_dask.views.document import Document, InReport, Listing, ReportPart, Table
 from restart_dask.views.words import clock_time, counted, tally
 
 
@@ -40,7 +40,7 @@ def document(run: Run) -> Document:
 
     return Document(
         answer=_answer(run),
-        caveats=_missed_slas(run),
+        caveats=[*_missed_slas(run)],
         parts=[
             Table("SLAs missed", ["SLA", "status", "why"], [*map(describe, missed)]),
             Table("Not done", ["job", "status", "tries", "why"], troubled),
@@ -75,16 +75,16 @@ def _culprits(run: Run, slas: Iterable[SlaOutcome]) -> list[str]:
     return [job for job in jobs if run.jobs[job].reason != NOT_REACHED]
 
 
-def _missed_slas(run: Run) -> list[str]:
-    sentences = []
-    for status in ("broken", "blocked"):
-        if own := [it for it in run.slas if it.status == status]:
-            names = some_of(dict.fromkeys(it.sla.name for it in own))
+def _missed_slas(run: Run) -> Iterator[str]:
+    missed: dict[str, list[SlaOutcome]] = {"broken": [], "blocked": [], "not reached": []}
+    for it in run.slas:
+        is_unreached = it.status == "blocked" and not _culprits(run, [it])
+        missed.get("not reached" if is_unreached else it.status, []).append(it)
+    for status, own in missed.items():
+        if names := some_of(dict.fromkeys(it.sla.name for it in own)):
             causes = some_of(_culprits(run, own))
-            count = counted(len(own), "SLA is", "SLAs are")
             cause = f" by {causes}" if causes not in ("", names) else ""
-            sentences.append(f"{count} {status}{cause}: {names}.")
-    return sentences
+            yield f"{counted(len(own), 'SLA is', 'SLAs are')} {status}{cause}: {names}."
 
 
 def _next_steps(run: Run) -> list[str]:
@@ -117,9 +117,10 @@ def _dry_run(run: Run, steps: tuple[RunStep, ...]) -> Document:
         heading = "; ".join(filter(None, terms))
         return step.job + (heading and f" ({heading})"), [step.command or "a milestone"]
 
-    def chart() -> Iterator[Chart]:
+    def chart() -> Iterator[ReportPart]:
         if run.jobs and run.expected:
-            yield gantt_chart(ForecastChart(run.expected), "The night, as forecast")
+            yield gantt_chart(night := ForecastChart(run.expected), "The night, as forecast")
+            yield job_table(night, {"start": time_column(night, 0), "end": time_column(night, 1)})
 
     return Document(
         answer=f"{counted(len(steps), 'job')} would run on {plan.day.date}. Nothing was started.",

@@ -13,10 +13,11 @@ _HEADERS = "job", "action", "SLA", "if left", "restarted"
 def document(advice: LiveAdvice) -> Document:
     day, decisions = advice.day, [*advice.running.values()]
     now = clock_time(day, advice.as_of)
-    answer = f"No job is running at {now}."
-    caveats = []
+    answer, caveats = f"No job is running at {now}.", []
+    remarks = ["If some are, give a --history that lists them, with a start and no end."]
     if decisions and (first := decisions[0]).action != "wait":
         answer = f"{first.job}: {in_words(day, first)}"
+        remarks = ["Each job is judged by itself, so ask again after you act."]
         if first.fresh < 0.95:
             caveats.append(
                 f"That gives a new try a {first.fresh:.0%} chance of being a fresh draw; "
@@ -24,6 +25,9 @@ def document(advice: LiveAdvice) -> Document:
             )
     elif decisions:
         answer = f"No restart is advised at {now}, with {counted(len(decisions), 'job')} running."
+        barred = [it for it in decisions if it.gains and not it.restartable]
+        remarks = [f"{it.job}: {in_words(day, it)}" for it in barred[:1]]
+        remarks.append("Ask again later, or ask `if-what --as-of` what else would help.")
     if advice.blocked:
         caveats.append(
             f"The night is blocked by {some_of(advice.blocked)}, failed or on hold: "
@@ -32,9 +36,7 @@ def document(advice: LiveAdvice) -> Document:
     return Document(
         answer=answer,
         caveats=caveats,
-        remarks=[
-            f"{it.job}: {in_words(day, it)}" for it in decisions if it.gains and not it.restartable
-        ][:1],
+        remarks=remarks,
         parts=[Table("Running", _HEADERS, [_row(day, it) for it in decisions])],
         notes=advice.notes,
         question=f"Wait or restart, as of {now}",

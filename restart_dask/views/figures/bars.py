@@ -21,7 +21,8 @@ def sla_bars(slas: Sequence[SlaRow], *, of_chances: bool) -> figure:
     keys = ("Safe", "At risk") if of_chances else ("Met", "Broken")
     rows, bars, rings = [], [], []
     for y, sla in enumerate(slas):
-        note = " → ".join(dict.fromkeys([(sla.before or sla).note, sla.note]))
+        was = (sla.before or sla).note
+        note = sla.note if was == sla.note else f"{was.removesuffix(' to spare')} → {sla.note}"
         subject = f"{sla.constraint.owner} {sla.constraint.name}"
         rows.append(Row(sla.text, note=note, facts=sla.facts, subject=subject))
         length = sla.value if sla.value > -UNFINISHED else 0

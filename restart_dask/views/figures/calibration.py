@@ -1,5 +1,7 @@
 """How past forecasts held."""
 
+import math
+
 from bokeh.models import Range1d
 from bokeh.plotting import figure
 
@@ -9,7 +11,7 @@ from restart_dask.simulate.simulation import CHANCES
 from restart_dask.views.colours import BLUE, INK, MUTED, RED, SKY
 from restart_dask.views.figures.axes import DAY, date_axis, duration_axis, share_text
 from restart_dask.views.figures.theme import DASHED, Style, add_tooltips, plot, source_of
-from restart_dask.views.words import when
+from restart_dask.views.words import NEVER, when
 
 _INSIDE = "Ended inside it", INK, "circle"
 _OUTSIDE = "Ended outside it", RED, "triangle"
@@ -42,12 +44,13 @@ def forecast_nights(backtest: Backtest) -> figure:
         facts = f"Ended {when(day, trial.end)}\nForecast {when(day, low)} to {when(day, high)}"
         look = _INSIDE if low - 1e-3 <= trial.end <= high + 1e-3 else _OUTSIDE
         x = DAY * (trial.date - EPOCH).days
-        rows.append((x, low, high, trial.end, str(trial.date), facts, *look))
+        band = (it if it < NEVER else math.nan for it in (low, high))
+        rows.append((x, *band, trial.end, str(trial.date), facts, *look))
     fields = ("x", "low", "high", "end", "name", "facts", "key", "colour", "marker")
     source = source_of(fields, rows)
-    band: Style = {"color": SKY, "alpha": 0.5, "line_color": None}
-    band["legend_label"] = "Forecast, P5 to P95"
-    drawn.vbar("x", 0.7 * DAY, "high", "low", source=source, **band)
+    pale: Style = {"color": SKY, "alpha": 0.5, "line_color": None}
+    pale["legend_label"] = "Forecast, P5 to P95"
+    drawn.vbar("x", 0.7 * DAY, "high", "low", source=source, **pale)
     dots = drawn.scatter(
         "x", "end", 8, marker="marker", color="colour", legend_field="key", source=source
     )

@@ -26,7 +26,8 @@ Style = dict[str, Any]
 _ONLY_BUTTONS_TAKE_THE_POINTER = ":host { pointer-events: none } :host > * { pointer-events: auto }"
 _WRAPPING_LEGEND = """
 .bk-grid { display: flex; flex-wrap: wrap; row-gap: 0 !important; max-width: 760px }
-@media screen and (width < 1100px) { .bk-grid { max-width: 58vw } }
+@media screen and (width < 1100px) { .bk-grid { max-width: 52vw } }
+@media screen and (width < 600px) { .bk-grid { max-width: 58vw } }
 """
 _ROW_TEXT = f"""
 const text = rows.data[column][tick] ?? ""
@@ -162,7 +163,7 @@ def row_plot(
     drawn.ygrid.update(visible=False, ticker=ticker)
     drawn.add_layout(notes := models.LinearAxis(), "right")
     _style(notes)
-    for axis, column, width in zip(drawn.yaxis, ("label", "note"), (20, 12), strict=True):
+    for axis, column, width in zip(drawn.yaxis, ("label", "note"), (20, 14), strict=True):
         arguments = {"rows": source, "column": column, "width": width}
         text = models.CustomJSTickFormatter(args=arguments, code=_ROW_TEXT)
         axis.update(ticker=ticker, formatter=text, axis_line_color=None)
