@@ -4,7 +4,7 @@ A reader says what became of each construct, and which jobs it bears on. Which S
 affect is known only once all files are merged, since an overlay may add SLAs.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partialmethod
@@ -27,7 +27,7 @@ class ImportLog:
     """Collects a reader's notes. Their texts name no job, so that like ones can be counted."""
 
     def __init__(self) -> None:
-        self._modelled: Counter[str] = Counter()
+        self._modelled: dict[str, int] = defaultdict(int)
         self._notes: dict[object, tuple[Note, list[str]]] = {}
 
     def modelled(self, construct: str, count: int = 1) -> None:
@@ -118,10 +118,10 @@ def _once(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _nearest(lists: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-    filled = [names for names in lists if names]
-    if len(filled) == 1:
-        return filled[0]
-    return tuple(islice(dict.fromkeys(chain.from_iterable(filled)), MOST_SLAS))
+    filled = dict.fromkeys(filter(None, lists))
+    return (
+        _once(chain.from_iterable(filled))[:MOST_SLAS] if len(filled) != 1 else next(iter(filled))
+    )
 
 
 def _deadlines_ahead(batch: Batch) -> list[tuple[str, ...]]:
@@ -130,10 +130,10 @@ def _deadlines_ahead(batch: Batch) -> list[tuple[str, ...]]:
     promising = {name for name, process in batch.processes.items() if process.sla}
     ahead: list[tuple[str, ...]] = [()] * len(batch.graph)
     for node, name in reversed(list(enumerate(batch.graph.names))):
-        own = []
-        if job := batch.jobs.get(name):
-            own += [name] if job.sla and (job.sla.start_by or job.sla.end_by) else []
-            own += [job.process] if job.process in promising else []
-        later = [ahead[other] for other in successors[first[node] : first[node + 1]]]
-        ahead[node] = _nearest([_once(own), *later])
+        lists = [ahead[other] for other in successors[first[node] : first[node + 1]]]
+        if (job := batch.jobs.get(name)) and job.process in promising:
+            lists.insert(0, (job.process,))
+        if job and job.sla and (job.sla.start_by or job.sla.end_by):
+            lists.insert(0, (name,))
+        ahead[node] = _nearest(lists)
     return ahead

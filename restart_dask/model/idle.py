@@ -25,9 +25,7 @@ def idle_parts(batch: Batch) -> Iterator[Note]:
 
 
 def _unused(batch: Batch, key: str, groups: list[str], declared: Mapping[str, object]) -> list[str]:
-    if not groups:
-        return []
-    user_of = users_of(key, batch.jobs)
+    user_of = users_of(key, batch.jobs) if groups else {}
     unused = [group for group in groups if group not in user_of]
     for group in (group for group in user_of if group not in declared):
         # db1 and db2 are siblings, not a slip.

@@ -7,6 +7,8 @@ part of it, unless what follows is plainly an attribute or a comment.
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import itemgetter
 from sys import intern
 from typing import TypeVar
 
@@ -18,7 +20,7 @@ LONGEST_VALUE = 100_000
 """Characters, in a line too. AutoSys allows some thousands."""
 
 _KEY = re.compile(r"\s*([A-Za-z_]\w*)\s*:[ \t]*")
-_PLAIN = re.compile(r'([a-z_]+): ([^:"*<]{,4096}|"[^"\\]{,4096}")')
+_PLAIN = re.compile(r'([a-z_]++): ((?:[^:"*<]++|(?<=\S/)\*)*+|"[^"\\]*+")')
 """Most lines: one attribute, with nothing in its value that could begin another or a comment."""
 _MARK = re.compile(r'\\.|"[^"]*"|(?<!\S)/\*|(?<=\s)([A-Za-z_]\w*):')
 _STATEMENT = re.compile(r"\s*(?:insert|update|delete)_job\s*:", re.IGNORECASE)
@@ -103,7 +105,7 @@ def statements(text: str, file: str) -> list[Statement]:
 
 def _unquoted(text: str) -> str:
     """Without the quotes around it or the escapes of its colons."""
-    if text[:1] == '"' == text[-1:] and text.replace('\\"', "").count('"') <= 2:
+    if text.startswith('"') and text.endswith('"') and text.replace('\\"', "").count('"') <= 2:
         text = text[1:-1].replace('\\"', '"').strip()
     return text.replace("\\:", ":")
 
@@ -116,11 +118,9 @@ def _check_length(text: str, line: int) -> None:
 
 def _pairs(lines: _Lines) -> Iterator[tuple[int, str, str]]:
     """Line, key and value. The key is empty for text that goes on from the line before."""
-    for number, rest in lines:
-        if not rest:
-            continue
-        if plain := _PLAIN.fullmatch(rest):
-            yield number, intern(plain[1]), plain[2].strip()
+    for number, rest in filter(itemgetter(1), lines):
+        if plain := _plain(rest):
+            yield number, plain[0], plain[1]
             continue
         _check_length(rest, number)
         while (rest := rest.strip()) and rest[0] != "#":
@@ -138,6 +138,13 @@ def _pairs(lines: _Lines) -> Iterator[tuple[int, str, str]]:
             end = _end_of_value(key, rest) if ":" in rest or "/*" in rest else len(rest)
             yield began, key, rest[:end].strip()
             rest = rest[end:]
+
+
+@lru_cache(maxsize=256)
+def _plain(line: str) -> tuple[str, str] | None:
+    """Half of an export's lines are the same in most jobs."""
+    match = _PLAIN.fullmatch(line) if len(line) <= LONGEST_VALUE else None
+    return match and (intern(match[1]), match[2].strip())
 
 
 def _end_of_value(key: str, text: str) -> int:

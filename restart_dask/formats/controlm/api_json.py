@@ -123,15 +123,15 @@ def _kind(node: JsonNode) -> Kind:
 def _check_keys(job: ControlMJob, node: JsonNode) -> None:
     """Objects that have a `Type` are checked by it. A setting that is off has no effect."""
     typed = {id(child) for _, child in node.typed()}
-    for key in node:
+    for key in filterfalse(keys.JSON.__contains__, node):
         is_off = node.text(key) and not node.is_on(key)
         is_typed = all(id(it) in typed for it in node.listed(key))
         is_of_plug_in = node.type not in _OS_TYPES and key not in keys.JSON_OF_ALL_JOBS
-        if not (key in keys.JSON or is_off or is_typed or is_of_plug_in):
+        if not (is_off or is_typed or is_of_plug_in):
             job.unknown_settings([key], node.place)
-    for key, known in keys.JSON_WITHIN.items():
-        written = (name for name, value in node.node(key).items() if value != "0")
-        job.unknown_settings(filterfalse(known.__contains__, written), node.node(key).place)
+    for key in filter(node.__contains__, keys.JSON_WITHIN):
+        part, known = node.node(key), keys.JSON_WITHIN[key]
+        job.unknown_settings((it for it in part if part[it] != "0" and it not in known), part.place)
 
 
 def _set_execution(job: ControlMJob, node: JsonNode) -> None:

@@ -22,7 +22,7 @@ class JsonNode(dict[str, Any]):
 
     def text(self, key: str) -> str:
         value = self.get(key)
-        return "" if value is None or isinstance(value, JsonNode | list) else str(value).strip()
+        return "" if value is None or isinstance(value, (JsonNode, list)) else str(value).strip()
 
     def is_on(self, key: str) -> bool:
         return self.text(key).lower() not in ("", "false", "no", "n", "0")
@@ -40,6 +40,8 @@ class JsonNode(dict[str, Any]):
 
     def node(self, key: str) -> "JsonNode":
         """Objects under the same key add up, so a job's `When` completes that of `Defaults`."""
+        if key not in self:
+            return _EMPTY
         found = [value for name, value in self.pairs if name == key and isinstance(value, JsonNode)]
         pairs = [pair for node in found for pair in node.pairs]
         return JsonNode(pairs, found[-1].place if found else self.place)
@@ -52,6 +54,9 @@ class JsonNode(dict[str, Any]):
                     yield node.text("Name") or key, node
                 elif isinstance(node, JsonNode) and key != "Defaults" and node.get("Command"):
                     raise InputError(f"'{key}' has no Type", line=node.place.line)
+
+
+_EMPTY = JsonNode([], Place(""))
 
 
 def parse(text: str, file: str) -> JsonNode:

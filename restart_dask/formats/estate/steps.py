@@ -117,6 +117,12 @@ def _settle(step: EstateStep, own: Days, steps: Steps) -> None:
         return wait
 
     job, inherited = step.job, steps[step.opening].days if step.opening else ALWAYS
+    waits = conditions.outcomes(step.condition)
+    alike = [isinstance(it, Completed) and steps[it.name].days == inherited for it in waits]
+    if own in (ALWAYS, inherited) and inherited != NEVER and waits and all(alike):
+        # The usual member of a box, which waits only for jobs that run whenever the box does.
+        step.days = inherited
+        return
     step.condition = conditions.rewritten(step.condition, normally, may_fail=False)
     try:
         due = both(own, inherited)
