@@ -33,11 +33,12 @@ def document(advice: LiveAdvice) -> Document:
             f"The night is blocked by {some_of(advice.blocked)}, failed or on hold: "
             "`forecast --as-of` says by when to act."
         )
+    listed = sorted(decisions, key=lambda it: (it.action == "wait", it.if_waiting if it.sla else 2))
     return Document(
         answer=answer,
         caveats=caveats,
         remarks=remarks,
-        parts=[Table("Running", _HEADERS, [_row(day, it) for it in decisions])],
+        parts=[Table("Running", _HEADERS, [_row(day, it) for it in listed])],
         notes=advice.notes,
         question=f"Wait or restart, as of {now}",
     )
