@@ -103,7 +103,7 @@ def current_worker() -> Worker | None:
 
 def _job_environment(worker: Worker | None) -> dict[str, str]:
     """This process's, without the alerts' secret URL and a worker's own settings."""
-    imposed, hidden = {}, (NOTIFY_VARIABLE, "DASK_") if worker else NOTIFY_VARIABLE
+    imposed, hidden = {}, (NOTIFY_VARIABLE, "DASK_", "__DASK_") if worker else NOTIFY_VARIABLE
     if worker and worker.nanny:
         imposed = {"PYTHONHASHSEED": _NANNY_HASH_SEED}
         imposed |= dask.config.get("distributed.nanny.pre-spawn-environ")
