@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import IntEnum
 from functools import total_ordering
 from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
@@ -21,13 +21,10 @@ from restart_dask.model.levers import Lever
 from restart_dask.restarting.policy import Policy
 
 
-class Aspect(Enum):
+class Aspect(IntEnum):
     """What a `NodeChange` bears on."""
 
-    RUNTIME = auto()
-    RELEASE = auto()
-    DEPENDENCY = auto()
-    QUEUE = auto()
+    RUNTIME, RELEASE, QUEUE, DEPENDENCY = range(4)
 
 
 class Variant(NamedTuple):

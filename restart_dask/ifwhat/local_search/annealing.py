@@ -22,8 +22,6 @@ MOST_VISITS = 30_000_000
 """Entries that one run may visit: a tenth of a second, since nothing can interrupt it."""
 PRICE_RANGE = 20.0
 """In one run, the price of a late night can move by so many powers of e."""
-GREEDY_DISCOUNT = 10.0
-"""Where actions are only added, the price starts so low that the best bargains come first."""
 TOURNAMENT = 16
 """A new action is the one of up to so many on a path that saves most for its price. That
 does as much for a plan as five times the moves."""
@@ -108,8 +106,9 @@ def annealed(
     )
     price = scale * np.minimum((len(paid) + 1) / (allowed + 1), 1)
     if not temperature:
+        # The price starts low, so that the best bargains come first.
         draws[:, 0] = 1
-        return walked(taken, draws, 0.0, price / GREEDY_DISCOUNT / (1 + cap / unit))
+        return walked(taken, draws, 0.0, price / (1 + cap / unit))
     taken = walked(taken, draws, scale * temperature, price)
     # Heat leaves cheap actions lying about, so each is dropped if that costs no night.
     drops = np.full((taken.sum(), 4), SWAPS)

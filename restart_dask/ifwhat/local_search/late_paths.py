@@ -26,13 +26,7 @@ from restart_dask.schedule.slas import ON_TIME_WITHIN, WEIGHTS, SlaConstraint
 
 _Numbers = NDArray[np.int64]
 
-_RUNTIME, _RELEASE, _QUEUE, _DEPENDENCY = range(4)
-_ASPECTS = {
-    Aspect.RUNTIME: _RUNTIME,
-    Aspect.RELEASE: _RELEASE,
-    Aspect.QUEUE: _QUEUE,
-    Aspect.DEPENDENCY: _DEPENDENCY,
-}
+_RUNTIME, _RELEASE, _QUEUE, _DEPENDENCY = map(int, Aspect)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +77,7 @@ class Savings(NamedTuple):
         rows, entries = len(scenarios.nodes), []
         for place, action in enumerate(scenarios.actions):
             for change in scenarios.within(it for it in action.changes if it.given is None):
-                drops, element = change.edge >= 0, _ASPECTS[change.aspect] * rows
+                drops, element = change.edge >= 0, change.aspect * rows
                 edge = scenarios.edges.searchsorted(change.edge) if drops else -1
                 element += int(edge if drops else scenarios.row[change.node])
                 variant = scenarios.variants.get(change.variant, -1) if change.variant else -1

@@ -30,24 +30,28 @@ ON_THE_PATH = 0.5
 """The share of new actions that come from a late path. Any other may reorder a queue."""
 TOURNAMENT = 4
 """A new action is the cheapest of so many."""
-RUNS = 2
+RUNS, MOST_ROUNDS = 2, 5
+"""A run can end a fifth dearer than another, so each round has several from the best plan."""
 
 
 def polished(evaluator: Evaluator, plan: Plan) -> Plan:
-    """The cheapest plan on time that some runs from this one meet. Each run is a Dask task."""
-    shared = replace(evaluator, executor=Executor()), plan
-    runs = evaluator.executor.map(
-        _annealed, shared, range(RUNS), name="anneal-plan", seconds_each=1
-    )
-    return min(runs, key=cost_of)
+    """The cheapest plan on time that rounds of runs from this one meet. Each run is a Dask task."""
+    in_task = replace(evaluator, executor=Executor())
+    for first in range(0, RUNS * MOST_ROUNDS, RUNS):
+        starts = [(plan, seed) for seed in range(first, first + RUNS)]
+        runs = evaluator.executor.map(_annealed, in_task, starts, name="anneal-plan", seconds_each=1)
+        if (best := min(runs, key=cost_of)) == plan:
+            break
+        plan = best
+    return plan
 
 
-def _annealed(shared: tuple[Evaluator, Plan], seed: int) -> Plan:
-    (evaluator, best), random = shared, Random(seed)
+def _annealed(evaluator: Evaluator, start: tuple[Plan, int]) -> Plan:
+    best, random = start[0], Random(start[1])
     scenarios, plan = evaluator.scenarios, best
     block, savings = scenarios.draw(evaluator.nights), Savings.of(scenarios)
     moves = min(MOVES_AN_ACTION * (len(plan) + 3), MOST_WORK // scenarios.work)
-    late, price, helpful = 0.0, cost_of(plan) / len(plan) / 100, list[Action]()
+    late, price, helpful = 0.0, cost_of(plan) / (len(plan) or 1) / 100, list[Action]()
     for move in range(moves):
         if evaluator.limit.expired or not cost_of(best):
             break

@@ -27,8 +27,7 @@ STAGES = ((16, 0.3), (4, 0.2), (1, 0.1))
 FEWEST_MISSES = 8
 """That a stage must allow, or its nights say nothing of the confidence."""
 ROUNDS = 6
-"""Of a stage. A single night yields few paths in a round, and gets `ROUNDS_ON_ONE_NIGHT`."""
-ROUNDS_ON_ONE_NIGHT = 60
+"""Of a stage."""
 SLOW_WORK = 40_000_000
 """Nodes times nights from which a stage has half as many rounds, and repairs are bolder."""
 HURRIED_ERRORS = 2.0
@@ -96,12 +95,6 @@ class LocalSearch:
         return self.evaluator.scenarios.work * len(self.evaluator.nights) > SLOW_WORK
 
     @property
-    def _rounds(self) -> int:
-        if len(self.evaluator.nights) == 1:
-            return ROUNDS_ON_ONE_NIGHT
-        return ROUNDS // 2 if self._is_slow else ROUNDS
-
-    @property
     def _error(self) -> float:
         return standard_error(float(np.max(self.evaluator.risk)), len(self.evaluator.nights))
 
@@ -117,7 +110,7 @@ class LocalSearch:
 
     def improved(self, plan: Plan, temperature: float = STAGES[-1][1]) -> Plan | None:
         """A plan near this one that meets the targets, and is as cheap as can be found."""
-        best, rounds = None, self._rounds
+        best, rounds = None, ROUNDS // 2 if self._is_slow else ROUNDS
         score = self._observe(plan)
         for number in range(rounds):
             if score.met:
@@ -144,7 +137,7 @@ class LocalSearch:
 
         Each round aims further beyond them, since other paths take the place of those it mends.
         """
-        for number in range(2 * max(self._rounds, ROUNDS)):
+        for number in range(2 * ROUNDS):
             if score.met or self.evaluator.limit.expired:
                 break
             is_bold = self.limit.expired or self._is_slow
