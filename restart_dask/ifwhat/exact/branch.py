@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from restart_dask.ifwhat.exact.network import PRIVATE, Network, Solution
-from restart_dask.ifwhat.exact.passes import PricedArcs, Subtrees, earliest, explore, loosen
+from restart_dask.ifwhat.exact.passes import PricedArcs, Subtrees, earliest, explore
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.model.graph import Floats, Indices
 from restart_dask.parallel.forkjoin import invoke_all
@@ -38,10 +38,12 @@ class BranchAndBound:
         cost = network.modes.cost if self.can_branch else _with_shares(network)
         step = network.cost_step if self.can_branch else 0.0
         margin = max(0.999 * step, 1e-12 * float(cost.max()), 1e-300)
-        self.priced = PricedArcs(network.arcs, network.into, network.modes.length, cost, margin)
+        length = network.modes.length
+        self.priced = PricedArcs(network.arcs, network.into, length, cost, self.slowest, margin)
         self.best, bound = _knapsack(network) if _is_chain(network) else (self.fastest.copy(), 0.0)
-        loosen(network.arcs, network.modes.length, cost, self.slowest, self.best)
         self.open = Subtrees(np.array([bound]), self.slowest[None], self.fastest[None])
+        # With no step to take, this only gives back what the first plan does not need.
+        explore(self.priced, self.best, self.open, 0, 0)
 
     @property
     def solution(self) -> Solution:

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.ifwhat.exact.passes import Arcs, earliest, joined, remaining
+from restart_dask.ifwhat.exact.passes import Arcs, earliest, join, remaining
 from restart_dask.model.graph import Flags, Floats, Indices
 
 Picks: TypeAlias = int | tuple["Picks", "Picks"] | None
@@ -214,8 +214,9 @@ class Network:
         event = np.concatenate((self.arcs.tail, self.arcs.head))
         one = np.concatenate((arc[links[event]], self.modes.arc[shares]))
         other = len(self) + np.concatenate((event[links[event]], len(links) + option))
-        count = len(self) + len(links) + len(option)
-        return joined(count, one.astype(np.int32), other.astype(np.int32))[: len(self)]
+        root = np.arange(len(self) + len(links) + len(option), dtype=np.int32)
+        join(root, one.astype(np.int32), other.astype(np.int32))
+        return root[: len(self)]
 
     def components(self) -> list["Network"]:
         """Networks that can be solved apart, the largest first."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.compiled import compiled, step
+from restart_dask.model.compiled import lean, step, wide
 from restart_dask.model.graph import Flags, Floats, Indices
 
 
@@ -36,6 +36,7 @@ class PricedArcs(NamedTuple):
     into: Indices
     length: Floats
     cost: Floats
+    slowest: Indices
     margin: float
     """A plan counts as better if it costs at least this much less."""
 
@@ -49,17 +50,48 @@ class Subtrees(NamedTuple):
     fastest: Indices
 
 
-@compiled
+class _Scratch(NamedTuple):
+    """Room to work in, since a kernel that allocates takes longer to compile."""
+
+    now: Floats
+    """The length of each arc."""
+    time: Floats
+    way: Floats
+    """From each event to the sink."""
+    reached: Flags
+    found: Indices
+
+    @classmethod
+    def of(cls, arcs: Arcs) -> "_Scratch":
+        count, events = len(arcs.head), len(arcs.takes_first)
+        time, way = np.full(events, -np.inf), np.empty(events)
+        time[0] = 0.0
+        return cls(np.empty(count), time, way, np.zeros(events, bool), np.empty(count, np.int32))
+
+
 def earliest(arcs: Arcs, length: Floats) -> Floats:
     """When each event happens, given the length of each arc."""
-    time = np.full(len(arcs.takes_first), -np.inf)
-    time[0] = 0.0
-    _advance(arcs, length, time, np.int32(0))
+    _advance(arcs, length, time := _Scratch.of(arcs).time, 0)
     return time
 
 
-@step
-def _advance(arcs: Arcs, length: Floats, time: Floats, first: np.int32) -> None:
+def remaining(arcs: Arcs, length: Floats) -> Floats:
+    """The longest way from each event to the sink."""
+    _retreat(arcs, length, way := np.empty(len(arcs.takes_first)))
+    return way
+
+
+def witness(arcs: Arcs, into: Indices, length: Floats, time: Floats) -> Indices:
+    """Arcs of which some must get shorter before the sink can come sooner.
+
+    The arcs into event e are ``into[e]`` up to ``into[e + 1]``.
+    """
+    scratch = _Scratch.of(arcs)._replace(now=length, time=time)
+    return scratch.found[: _witness(arcs, into, scratch)]
+
+
+@lean
+def _advance(arcs: Arcs, length: Floats, time: Floats, first: int) -> None:
     """Work out the `time` again, from the event whose arcs begin at `first`."""
     previous, happens = 0, 0.0
     for arc in range(first, len(length)):
@@ -73,24 +105,19 @@ def _advance(arcs: Arcs, length: Floats, time: Floats, first: np.int32) -> None:
         time[head], previous = happens, head
 
 
-@compiled
-def remaining(arcs: Arcs, length: Floats) -> Floats:
-    """The longest way from each event to the sink."""
-    way = np.full(len(arcs.takes_first), -np.inf)
+@lean
+def _retreat(arcs: Arcs, length: Floats, way: Floats) -> None:
+    for event in range(len(way)):
+        way[event] = -np.inf
     way[-1] = 0.0
     for arc in range(len(length) - 1, -1, -1):
         way[arcs.tail[arc]] = max(way[arcs.tail[arc]], length[arc] + way[arcs.head[arc]])
-    return way
 
 
-@compiled
-def witness(arcs: Arcs, into: Indices, length: Floats, time: Floats) -> Indices:
-    """Arcs of which some must get shorter before the sink can come sooner.
-
-    The arcs into event e are ``into[e]`` up to ``into[e + 1]``.
-    """
-    reached = np.zeros(len(time), np.bool_)
-    found = np.empty(len(length), np.int32)
+@lean
+def _witness(arcs: Arcs, into: Indices, scratch: _Scratch) -> int:
+    """Returns how many arcs are `found`."""
+    length, time, _, reached, found = scratch
     count, followed, event = 0, 0, len(time) - 1
     while True:
         for arc in range(into[event], into[event if reached[event] else event + 1]):
@@ -101,40 +128,39 @@ def witness(arcs: Arcs, into: Indices, length: Floats, time: Floats) -> Indices:
                     break
         reached[event] = True
         if followed == count:
-            return found[:count]
+            break
         event, followed = arcs.tail[found[followed]], followed + 1
+    reached[-1] = False
+    for place in range(count):
+        reached[arcs.tail[found[place]]] = False
+    return count
 
 
-@compiled
-def joined(count: int, one: Indices, other: Indices) -> Indices:
-    """For each of `count` things, the lowest one that pairs of `one` and `other` link it to."""
-    root = np.empty(count, np.int32)
-    for thing in range(count):
-        root[thing] = thing
+@lean
+def join(root: Indices, one: Indices, other: Indices) -> None:
+    """Turn the numbers in `root` into the lowest that pairs of `one` and `other` link each to."""
     for pair in range(len(one)):
         a, b = one[pair], other[pair]
         while root[a] != root[b]:
             if root[a] < root[b]:
                 a, b = b, a
             root[a], a = root[b], root[a]
-    for thing in range(count):
+    for thing in range(len(root)):
         root[thing] = root[root[thing]]
-    return root
 
 
-@compiled
-def _lengths(length: Floats, mode: Indices) -> Floats:
-    chosen = np.empty(len(mode))
+@step
+def _set_lengths(length: Floats, mode: Indices, now: Floats) -> None:
     for arc in range(len(mode)):
-        chosen[arc] = length[mode[arc]]
-    return chosen
+        now[arc] = length[mode[arc]]
 
 
-@compiled
-def loosen(arcs: Arcs, length: Floats, cost: Floats, slowest: Indices, mode: Indices) -> float:
+@step
+def _loosen(network: PricedArcs, slowest: Indices, mode: Indices, scratch: _Scratch) -> float:
     """Give each arc in turn the cheapest mode that its slack allows, and return the cost."""
-    way = remaining(arcs, _lengths(length, mode))
-    time = np.zeros(len(way))
+    (arcs, _, length, cost, _, _), (now, time, way, _, _) = network, scratch
+    _set_lengths(length, mode, now)
+    _retreat(arcs, now, way)
     total, previous = 0.0, 0
     for arc in range(len(mode)):
         head, leaves = arcs.head[arc], time[arcs.tail[arc]]
@@ -148,25 +174,25 @@ def loosen(arcs: Arcs, length: Floats, cost: Floats, slowest: Indices, mode: Ind
     return total
 
 
-@compiled
+@step
 def _ascend(
-    arcs: Arcs,
-    into: Indices,
-    length: Floats,
+    network: PricedArcs,
     unpaid: Floats,
     mode: Indices,
     fastest: Indices,
     most: float,
     steps: int,
+    scratch: _Scratch,
 ) -> tuple[float, int]:
     """Move `mode` on until nothing is late, more than `most` is paid, or `steps` run out.
 
     Returns what was paid and the steps left: none, if they ran out.
     """
-    now = _lengths(length, mode)
-    time, paid = earliest(arcs, now), 0.0
+    (arcs, into, length, _, _, _), (now, time, _, _, found), paid = network, scratch, 0.0
+    _set_lengths(length, mode, now)
+    _advance(arcs, now, time, wide(0))
     while paid <= most and steps > 0 and time[-1] > 0:
-        late, path = time[-1], witness(arcs, into, now, time)
+        late, path = time[-1], found[: _witness(arcs, into, scratch)]
         rate, best_arc, best_mode = np.inf, -1, -1
         for arc in path:
             for faster in range(mode[arc] + 1, fastest[arc] + 1):
@@ -181,20 +207,21 @@ def _ascend(
                 unpaid[faster] = max(0.0, unpaid[faster] - rate * saving)
         paid += rate * late
         mode[best_arc], now[best_arc] = best_mode, length[best_mode]
-        _advance(arcs, now, time, into[arcs.head[best_arc]])
+        _advance(arcs, now, time, wide(into[arcs.head[best_arc]]))
         steps -= 1
     return paid, steps
 
 
-@compiled
-def _force(arcs: Arcs, length: Floats, slowest: Indices, fastest: Indices) -> None:
+@step
+def _force(network: PricedArcs, slowest: Indices, fastest: Indices, scratch: _Scratch) -> None:
     """Rule out the modes that are late even if every other arc is at its fastest."""
-    now = _lengths(length, fastest)
-    time = earliest(arcs, now)
+    (arcs, _, length, _, _, _), (now, time, way, _, _) = network, scratch
+    _set_lengths(length, fastest, now)
+    _advance(arcs, now, time, wide(0))
     for arc in range(len(now)):
         if arcs.takes_first[arcs.head[arc]]:
             now[arc] = -np.inf
-    way = remaining(arcs, now)
+    _retreat(arcs, now, way)
     for arc in range(len(now)):
         if not arcs.takes_first[arcs.head[arc]]:
             around = time[arcs.tail[arc]] + way[arcs.head[arc]]
@@ -235,29 +262,43 @@ def _weightiest(length: Floats, cost: Floats, slowest: Indices, mode: Indices) -
     return found
 
 
-@compiled
 def explore(network: PricedArcs, best: Indices, tree: Subtrees, cases: int, steps: int) -> int:
     """Work on the open `cases`, depth first, for so many passes. Returns how many are open then.
 
     `best` is improved in place. A case that cannot be finished, or split because the stack is
     full, stays open with its bound raised.
     """
-    arcs, into, length, cost, margin = network
-    unpaid = np.empty(len(cost))
-    best_cost = _extra_costs(cost, best, best, unpaid)
+    room = np.empty(len(network.cost)), np.empty_like(best), _Scratch.of(network.arcs)
+    return _explore(network, best, tree, cases, steps, *room)
+
+
+@lean
+def _explore(
+    network: PricedArcs,
+    best: Indices,
+    tree: Subtrees,
+    cases: int,
+    steps: int,
+    unpaid: Floats,
+    mode: Indices,
+    scratch: _Scratch,
+) -> int:
+    length, cost, margin = network.length, network.cost, network.margin
+    best_cost = _loosen(network, network.slowest, best, scratch)
     while cases and steps > 0:
         top = cases - 1
         slowest, fastest = tree.slowest[top], tree.fastest[top]
         if len(tree.bounds) > 1:
-            _force(arcs, length, slowest, fastest)
-        base, mode = _extra_costs(cost, slowest, fastest, unpaid), slowest.copy()
+            _force(network, slowest, fastest, scratch)
+        base = _extra_costs(cost, slowest, fastest, unpaid)
+        _copy(slowest, mode)
         most = best_cost - margin - base
-        paid, steps = _ascend(arcs, into, length, unpaid, mode, fastest, most, steps)
+        paid, steps = _ascend(network, unpaid, mode, fastest, most, steps, scratch)
         tree.bounds[top] = max(tree.bounds[top], base + paid)
         split = _weightiest(length, cost, slowest, mode)
         taken = (slowest[split] + mode[split] + 1) // 2
         if steps and tree.bounds[top] <= best_cost - margin:
-            found = loosen(arcs, length, cost, slowest, mode)
+            found = _loosen(network, slowest, mode, scratch)
             if found < best_cost:
                 best_cost = found
                 _copy(mode, best)

@@ -39,7 +39,9 @@ def polished(evaluator: Evaluator, plan: Plan) -> Plan:
     in_task = replace(evaluator, executor=Executor())
     for first in range(0, RUNS * MOST_ROUNDS, RUNS):
         starts = [(plan, seed) for seed in range(first, first + RUNS)]
-        runs = evaluator.executor.map(_annealed, in_task, starts, name="anneal-plan", seconds_each=1)
+        runs = evaluator.executor.map(
+            _annealed, in_task, starts, name="anneal-plan", seconds_each=1
+        )
         if (best := min(runs, key=cost_of)) == plan:
             break
         plan = best
