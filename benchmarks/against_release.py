@@ -62,8 +62,9 @@ PLAIN = (
     Case("`backtest --last 20`, 2,700 jobs", "backtest", 10, {"last": 20}, 5),
     Case("`forecast`, 2,700 jobs", "forecast", 10, {}, 3),
 )
-WITH_SLOTS = tuple(it._replace(label=f"{it.label}, slots", slots=True) for it in PLAIN[1:])
-"""With slots, the search of 0.1.0 overruns its time limit by minutes: see `if_what_large`."""
+WITH_SLOTS = tuple(it._replace(label=f"{it.label}, slots", slots=True) for it in PLAIN)
+TIMEOUT = 150
+"""Seconds. With slots, 0.1.0 goes on trimming its plan for minutes past its limit of one."""
 
 
 def write_inputs(seed: int) -> None:
@@ -86,13 +87,15 @@ def commands(cases: tuple[Case, ...] = PLAIN) -> None:
     def rows() -> Iterator[list[object]]:
         for case in cases:
             for python in (baseline(), sys.executable):
-                command(*case.line(regions=1), python=python)
-            old, new = command(*case.line(), python=baseline()), command(*case.line())
+                command(*case.line(regions=1), python=python, timeout=TIMEOUT)
+            old = command(*case.line(), python=baseline(), timeout=TIMEOUT)
+            new = command(*case.line())
             ratio = old.seconds / new.seconds
             if new.status > 1 or ratio < case.speedup or new.megabytes > MOST_MEGABYTES:
                 missed.append(case.label)
             costs = [json.loads(it.stdout or "{}").get("cost", "") for it in (old, new)]
-            yield [case.label, *old[:2], *new[:2], ratio, case.speedup, *costs]
+            seconds, lead = (f"over {it:.1f}" if old.status < 0 else it for it in (old[0], ratio))
+            yield [case.label, seconds, old.megabytes, *new[:2], lead, case.speedup, *costs]
 
     headers = ["0.1.0, s", "MB", "Now, s", "MB", "Times faster", "Target", "Cost, 0.1.0", "Now"]
     table("Through the command line", ["", *headers], rows())

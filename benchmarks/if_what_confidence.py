@@ -2,7 +2,7 @@
 
 The simulator here is plain NumPy and shares nothing with the product. The rival plans are held to
 the product's confirmation: on time on 95% of 10,000 nights that their search never saw.
-Our time is that of the whole command.
+Our time is that of the whole command. With `full` there are more batches.
 """
 
 import json
@@ -22,7 +22,7 @@ from benchmarks.measure import command, table, target
 from restart_dask.api.if_what import if_what
 
 CONFIDENCE = 0.95
-BATCHES = 12
+BATCHES = 20 if "full" in sys.argv else 6
 
 
 class Nights:

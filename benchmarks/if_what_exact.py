@@ -26,9 +26,9 @@ HEADERS = ("Batch", "Actions", "Ours, s", "HiGHS, s", "CP-SAT, s", "Times faster
 
 
 def ours(document: Document, question: Question, repeats: int = 3) -> tuple[Solved, int]:
-    night = BatchDay(Batch.from_dict(document), dt.date(2026, 1, 5))
+    day = BatchDay(Batch.from_dict(document), dt.date(2026, 1, 5))
     seconds, answer = timed(
-        partial(search, night, question, Executor()), repeats=repeats, warm_up=repeats > 1
+        partial(search, day, question, Executor()), repeats=repeats, warm_up=repeats > 1
     )
     return Solved(seconds, answer.cost if answer.status == "optimal" else None), len(answer.actions)
 

@@ -13,9 +13,12 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 # A process inherits its parent's peak memory, so a small one stands between.
 _METER = """
-import os, sys, time
+import os, signal, sys, time
 began = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+child = os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ)
+signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+signal.alarm(int(sys.argv[1]))
+_, status, usage = os.wait4(child, 0)
 print(f"\\0{time.perf_counter() - began}", usage.ru_maxrss, os.waitstatus_to_exitcode(status))
 """
 
@@ -52,11 +55,17 @@ def baseline() -> str:
 
 
 def command(
-    *arguments: object, env: dict[str, str] | None = None, python: str = sys.executable
+    *arguments: object,
+    env: dict[str, str] | None = None,
+    python: str = sys.executable,
+    timeout: int = 0,
 ) -> Finished:
-    """Run `restart-dask` as a user would, for its wall time and peak memory."""
+    """Run `restart-dask` as a user would, for its wall time and peak memory.
+
+    After a `timeout` in seconds it is killed, and its status is negative.
+    """
     done = subprocess.run(
-        [sys.executable, "-S", "-c", _METER, python, "-P", "-m", "restart_dask"]
+        [sys.executable, "-S", "-c", _METER, str(timeout), python, "-P", "-m", "restart_dask"]
         + [str(argument) for argument in arguments],
         stdout=subprocess.PIPE,
         text=True,

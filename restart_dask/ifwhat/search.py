@@ -236,14 +236,13 @@ def _remarks(planner: Planner, answer: IfWhat) -> Iterator[str]:
             f"on {failing:.1%} of nights a job never ends: such nights miss the SLAs behind it "
             "and --finish-by, but are left out of the quantiles of the end"
         )
-    if unsure := [
-        it.name
-        for it in sorted(plan)
-        if isinstance(it, RestartPolicy) and it.policy.fresh < SURELY_FRESH
-    ]:
+    # Doubt may be why a restart was passed over for a change that has a price.
+    offered = planner.candidates.seen if cost_of(plan) else plan
+    restarts = (it for it in offered if isinstance(it, RestartPolicy))
+    if unsure := sorted({it.name for it in restarts if it.policy.fresh < SURELY_FRESH}):
         yield (
             f"the plan allows that a slow try of {some_of(unsure, 3)} may be as slow again after a "
-            "restart: if it is a fresh draw, say `fresh_tries: true`, and a cheaper plan may do"
+            "restart: if it is a fresh draw, a far cheaper plan may do, so ask with --fresh-tries"
         )
     if plan and not question.meet_slas and slas:
         before, after = (planner.figures(each, slas).score for each in (NOTHING, plan))

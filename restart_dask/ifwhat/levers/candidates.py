@@ -32,6 +32,11 @@ class Candidates(Tonight):
     def everything(self) -> list[Action]:
         return self.of(range(len(self.problem.graph)))
 
+    @property
+    def seen(self) -> list[Action]:
+        """The actions of the jobs that have mattered so far."""
+        return [action for own in self._actions.values() for action in own]
+
     def overlay(self, plan: Plan) -> Overlay:
         """A partial batch file that applies a plan, and removes the levers that it uses up."""
         by_owner: dict[tuple[str, str], set[Action]] = defaultdict(set)
