@@ -85,7 +85,7 @@ RULES = (
     Rule(
         "dbt-run-then-test",
         "manifest.json runs",
-        {"dbt.project._jobs": lambda *given: _jobs(*given[:4], [], given[5])},
+        {"dbt.project._jobs": lambda manifest, line, _, log: _jobs(manifest, line, [], log)},
         {"opens": "02:00"},
     ),
     Rule(

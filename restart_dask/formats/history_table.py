@@ -19,7 +19,6 @@ from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.grouping import grouped
 from restart_dask.model.history import History, Status
-from restart_dask.model.units import LONGEST_DURATION
 
 LAYOUT = Layout(
     "history",
@@ -129,7 +128,7 @@ def _times(
 
 
 def _jobs(table: SourceTable) -> Categorical:
-    """Each row's job: ``dag.task`` or ``FOLDER/headers.JOB`` where the batch has that name."""
+    """Each row's job: ``dag.task`` or ``FOLDER/JOB`` where the batch has that name."""
     jobs = table.texts("job")
     for at, title in table.unused.items():
         if is_titled(title, *_KINDS):
@@ -156,10 +155,7 @@ def _qualified(table: SourceTable, jobs: Categorical, at: int, *, may_pool: bool
 def _check(table: SourceTable, history: History, kept: Flags, *, from_span: Flags) -> None:
     nameless = np.array([not name for name in history.job_names], np.bool_)[history.job]
     table.refuse(kept & nameless, "job", "should name a job")
-    negative = kept & (history.runtime < 0)
-    table.refuse(negative & from_span, "end", "is before the start")
-    table.refuse(negative, "runtime", "is negative")
-    table.refuse(kept & (history.runtime > LONGEST_DURATION), "runtime", "is too long for a run")
+    tries.check_runtimes(table, history.runtime, kept, from_span)
     undated = kept & np.isnat(history.date) & np.isnan(history.start)
     table.refuse(undated, "date" if "date" in table else "start", "leaves this run without a date")
 

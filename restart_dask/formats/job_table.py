@@ -57,7 +57,7 @@ _DAY_ZERO = re.compile(r"^(?:1899-12-3[01]|1900-01-0[01])[ T]")
 def recognises(path: Path, context: ReadContext) -> bool:
     """Whether a table names dependencies. Of text, which may be huge, only the start is read."""
     head = head_of(path)
-    if head.raw.startswith(b"PK"):
+    if head.text.startswith("PK\x03"):
         try:
             return read_table(path, context, LAYOUT).layout is LAYOUT
         except InputError:

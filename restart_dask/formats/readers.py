@@ -5,7 +5,7 @@ name each other, it is ``read(locations, context, past)``. It is imported only w
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -14,15 +14,14 @@ from restart_dask.formats import journal
 from restart_dask.formats.files import as_utf8, first_bytes, reporting
 from restart_dask.formats.locations import is_url, shown
 
-_SQLITE = b"SQLite format 3\0"
-_BINARY_TABLES = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+_DATABASE = r"\ASQLite format 3\0"
+_BINARY_TABLE = r"\A(?:PK\x03\x04|PAR1|\xd0\xcf\x11\xe0|\x1f\x8b)"
+"""A workbook, Parquet, an old workbook, or gzip."""
 
 
 class Head(NamedTuple):
-    """How a file begins."""
+    """How a file begins. Of a binary file, it is only the signature."""
 
-    path: Path
-    raw: bytes
     text: str
 
     def has(self, pattern: str) -> bool:
@@ -41,7 +40,8 @@ class Reader:
     """That of its module, within this package."""
     has_history: bool = False
     """Whether it can hold past runs, and so be given as ``--history``."""
-    recognises: Callable[[Head], bool] = lambda _: False
+    pattern: str = "(?!)"
+    """What is found in the `Head` of its files."""
     suffixes: Sequence[str] = ()
     """These count where no reader recognises the content."""
     together: bool = False
@@ -54,30 +54,14 @@ class Reader:
     """Whether it puts a folder or the like before the names of jobs."""
 
 
-def _is_dbt(head: Head) -> bool:
-    """A tool that sorts keys moves dbt's `metadata` far from the start, so its name counts too."""
-    is_named = head.path.name in ("manifest.json", "run_results.json") and not head.has('"jobs"')
-    return head.is_json and (is_named or head.has('"dbt_schema_version"'))
-
-
-def _is_control_m(head: Head) -> bool:
-    types = r'"Type"\s*:\s*"(?:Folder|SimpleFolder|Job|Calendar|Flow)[":]'
-    return head.has(types if head.is_json else r"\A\s*<")
-
-
-def _is_autorep(head: Head) -> bool:
-    return head.has(r"(?i)^\W{0,8}Job\W+Name\W+Last\W+Start\W+Last\W+End\W+ST")
-
-
-def _is_table(head: Head) -> bool:
-    return head.raw.startswith(_BINARY_TABLES) or head.has(r'\A\s*(?:\[\s*[-{"\d]|{.*}\s*\n{)')
-
+_DBT_FILES = ("manifest.json", "run_results.json")
+_IN_JSON = r"\A\s*[{\[][\s\S]*"
 
 JOURNAL = Reader("journal", has_history=True)
 AIRFLOW = Reader(
     "airflow.reader",
     has_history=True,
-    recognises=lambda head: head.raw.startswith(_SQLITE),
+    pattern=_DATABASE,
     suffixes=(".db", ".sqlite", ".sqlite3"),
     sets_clock=True,
     qualifies_names=True,
@@ -85,26 +69,25 @@ AIRFLOW = Reader(
 DBT = Reader(
     "dbt.project",
     has_history=True,
-    recognises=_is_dbt,
+    pattern=rf'{_IN_JSON}"dbt_schema_version"',
     together=True,
     past="dbt.project",
     qualifies_names=True,
 )
 CONTROL_M = Reader(
     "controlm.reader",
-    recognises=_is_control_m,
+    pattern=rf'\A\s*<|{_IN_JSON}"Type"\s*:\s*"(?:Folder|SimpleFolder|Job|Calendar|Flow)[":]',
     suffixes=(".xml",),
     together=True,
     sets_clock=True,
     qualifies_names=True,
 )
-AUTOREP = Reader("autosys.autorep", has_history=True, recognises=_is_autorep)
+_REPORT_HEADER = r"(?i)^\W{0,8}Job\W+Name\W+Last\W+Start\W+Last\W+End\W+ST"
+AUTOREP = Reader("autosys.autorep", has_history=True, pattern=_REPORT_HEADER)
 AUTOSYS = Reader(
     "autosys.reader",
-    recognises=lambda head: head.has(
-        r"(?i)^[ \t]*(?:/\*.*\*/[ \t]*)?(?:(?:insert|update|delete|override)_"
-        r"(?:job|box|machine|resource|global)|(?:ext_|extended_)?calendar|start_date)[ \t]*:"
-    ),
+    pattern=r"(?i)^[ \t]*(?:/\*.*\*/[ \t]*)?(?:(?:insert|update|delete|override)_"
+    r"(?:job|box|machine|resource|global)|(?:ext_|extended_)?calendar|start_date)[ \t]*:",
     suffixes=(".jil",),
     together=True,
     past="autosys.autorep",
@@ -113,7 +96,7 @@ AUTOSYS = Reader(
 TABLE = Reader(
     "job_table",
     has_history=True,
-    recognises=_is_table,
+    pattern=_BINARY_TABLE + r'|\A\s*(?:\[\s*[-{"\d]|{.*}\s*\n{)',
     suffixes=(
         *(".csv", ".tsv", ".tab", ".jtl", ".jsonl", ".ndjson", ".gz"),
         *(".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq"),
@@ -121,7 +104,7 @@ TABLE = Reader(
 )
 NATIVE = Reader(
     "native",
-    recognises=lambda head: head.has(r'^(?:jobs *:|[{ \t]*"(?:jobs|workflow)"\s*:\s*{)'),
+    pattern=r'^(?:jobs *:|[{ \t]*"(?:jobs|workflow)"\s*:\s*{)',
     suffixes=(".yaml", ".yml", ".json"),
 )
 
@@ -132,7 +115,7 @@ READERS = (AIRFLOW, DBT, CONTROL_M, TABLE, NATIVE, AUTOREP, AUTOSYS)
 def reader_of(location: str, *, as_history: bool = False) -> Reader | None:
     """A pipe is not looked into, since it can be read only once.
 
-    `as_history`, JSON that defines no jobs is a log, and not a faulty batch file.
+    With `as_history`, JSON that defines no jobs is a log, and not a faulty batch file.
     """
     if is_url(location):
         return AIRFLOW
@@ -150,7 +133,10 @@ def reader_of(location: str, *, as_history: bool = False) -> Reader | None:
     # In YAML or the title of a table, `calendar:` is no statement of JIL.
     if by_name is TABLE or (by_name is NATIVE and not head.is_json):
         return by_name
-    reader = next((reader for reader in READERS if reader.recognises(head)), by_name)
+    # A tool that sorts keys moves dbt's `metadata` far from the start.
+    if path.name in _DBT_FILES and head.is_json and not head.has('"jobs"'):
+        return DBT
+    reader = next((reader for reader in READERS if head.has(reader.pattern)), by_name)
     is_log = reader is NATIVE and head.is_json and not head.has(r'\b(?:jobs|workflow)"?\s*:\s*{')
     return TABLE if is_log and as_history else reader
 
@@ -161,5 +147,5 @@ def reader_by_name(path: Path) -> Reader | None:
 
 def head_of(path: Path | str) -> Head:
     raw = first_bytes(path)
-    is_binary = raw.startswith((_SQLITE, *_BINARY_TABLES))
-    return Head(Path(path), raw, "" if is_binary else as_utf8(raw).decode())
+    signature = re.match(f"{_DATABASE}|{_BINARY_TABLE}", raw[:16].decode("latin-1"))
+    return Head(signature[0] if signature else as_utf8(raw).decode())

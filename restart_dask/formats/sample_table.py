@@ -13,13 +13,12 @@ from restart_dask.formats.tables import headers, tries
 from restart_dask.formats.tables.cells import Categorical
 from restart_dask.formats.tables.headers import Layout, mentions, quoted
 from restart_dask.formats.tables.kinds import check_one_kind
-from restart_dask.formats.tables.statuses import UNSTATED, Statuses, heaped_at_the_top, timed_out
+from restart_dask.formats.tables.statuses import UNSTATED, timed_out
 from restart_dask.formats.tables.table import SourceTable, read_table
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import Status
 from restart_dask.model.sample import Sample
-from restart_dask.model.units import LONGEST_DURATION
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +74,7 @@ def _samples(table: SourceTable, job: str | None, by: Sequence[str]) -> dict[str
     series = groups.codes if by else jobs.codes
     tries.mark_cut_offs(table, runtime, status, series)
     if unstated.all():
-        _mark_time_limits(table, runtime, status, series)
+        tries.mark_time_limits(table, runtime, status, series)
     lost = (status == Status.KILLED) & ~(runtime >= 0) & timed_out(table.texts("status"))
     longest = runtime[np.isfinite(runtime)].max(initial=0)
     runtime = np.where(lost, longest, runtime)
@@ -114,17 +113,6 @@ def _keep_job(table: SourceTable, job: str) -> None:
     table.cells = table.cells.without(codes != names.index(job))
 
 
-def _mark_time_limits(
-    table: SourceTable, runtime: Floats, status: Statuses, group: Indices
-) -> None:
-    """Where nothing says how tries ended, a heap at the longest duration is a time limit."""
-    order = group.argsort(kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
-        status[rows[heaped_at_the_top(runtime[rows])]] = Status.KILLED
-    what = "heaped at the longest duration, and so taken as cut off by a time limit"
-    table.note("assumed", status == Status.KILLED, f"{what}; if not, pass --status =success")
-
-
 def _groups(table: SourceTable, by: Sequence[str]) -> Categorical:
     """Each row's group, named by its values of the columns `by`."""
     groups = Categorical(("",), np.zeros(len(table), np.int32))
@@ -141,11 +129,8 @@ def _groups(table: SourceTable, by: Sequence[str]) -> Categorical:
 
 
 def _check(table: SourceTable, runtime: Floats, kept: Flags) -> None:
-    column = "runtime" if "runtime" in table else "end"
-    negative = "is before the start" if column == "end" else "is negative"
-    table.refuse(kept & (runtime < 0), column, negative)
-    too_long = (runtime > LONGEST_DURATION) & np.isfinite(runtime)
-    table.refuse(kept & too_long, column, "is too long for a run")
+    # A try may never end.
+    tries.check_runtimes(table, runtime, kept & ~np.isposinf(runtime), "runtime" not in table)
     if not kept.any():
         raise InputError("the table holds no run time")
     if mentions(table.header("runtime"), _SUMMARIES):

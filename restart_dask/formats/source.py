@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
+from restart_dask.model.clock import Clock, parse_opening, parse_zone
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History
 from restart_dask.model.notes import Note
@@ -96,6 +97,11 @@ class ReadContext(TableOptions):
     """The hosts whose slots an overlay gives."""
     jobs: frozenset[str] = frozenset()
     """The jobs that are defined so far."""
+
+    @property
+    def clock(self) -> Clock:
+        opens = parse_opening(self.opens) if self.opens else None
+        return Clock(parse_zone(self.timezone or "UTC"), opens)
 
 
 @dataclass(frozen=True, eq=False)

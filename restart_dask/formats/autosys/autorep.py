@@ -13,7 +13,6 @@ from restart_dask.formats.autosys.calendars import calendar_date
 from restart_dask.formats.files import read_text
 from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place, ReadContext, Source
-from restart_dask.model.clock import parse_zone
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History, Status, Try
 
@@ -111,7 +110,7 @@ class Reports:
         """Seconds since the epoch, and 0 where there is no time."""
         if not text:
             return 0.0
-        (date, clock), zone = text.split(), parse_zone(self._context.timezone or "UTC")
+        (date, clock), zone = text.split(), self._context.clock.zone
         try:
             time = dt.time.fromisoformat(clock.zfill(len(clock) + (clock[1] == ":")))
             day = calendar_date(date, self._context.date_order)

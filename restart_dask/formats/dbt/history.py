@@ -1,7 +1,7 @@
 """Run results as the rows of a history."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from itertools import filterfalse
 
 from restart_dask.formats.dbt.artifacts import RunResults
@@ -9,9 +9,6 @@ from restart_dask.formats.dbt.sequences import ScriptLine, ScriptRun
 from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place
 from restart_dask.model.history import History, Status, Try
-
-JobNames = Mapping[ScriptLine, Mapping[str, str]]
-"""For each command of the batch, the job that each of its nodes is."""
 
 START_UP = ""
 """Stands among a command's nodes for the time between the one before and its first node."""
@@ -24,43 +21,42 @@ _STATUSES = {
 _NOT_RUN = ("skipped", "no-op")
 
 
-def history_of(
-    runs: Sequence[ScriptRun], names: JobNames, log: ImportLog, *, is_timed: bool
-) -> History:
-    """dbt has no schedule. Until the day's opening is known, its clock times would mean nothing."""
-    main = max(names, key=lambda command: len(names[command]))
-    own = [run for run in runs if main in run.steps or next(iter(names)) in run.steps]
+def history_of(runs: list[ScriptRun], script: list[ScriptLine], log: ImportLog) -> History:
+    """The tries of the runs of the usual `script`, and run times from other runs."""
+    main = max(script, key=lambda command: len(command.names))
+    own = [run for run in runs if main in run.steps or script[0] in run.steps]
     counts, seen = Counter(run.date for run in own), Counter[object]()
     tries = []
     for run in own:
         seen[run.date] += 1
         label = str(seen[run.date]) if max(counts.values()) > 1 else ""
-        tries += [each._replace(run=label) for each in _tries(run, names, log)]
+        tries += [each._replace(run=label) for each in _tries(run, script, log)]
     measured = {each.job for each in tries if each.status == Status.SUCCESS}
     for run in filterfalse(set(own).__contains__, runs):
         remark = "runs apart from the usual commands only give run times that those lack"
         log.skipped(remark, Place(run.invocations[0].file))
-        others = _tries(run, {command: {} for command in run.steps}, log)
+        unnamed = {ScriptLine(): invocations for invocations in run.steps.values()}
+        others = _tries(ScriptRun(run.date, unnamed), list(unnamed), log)
         tries += [
             each._replace(start=None, end=None, run=f"at {run.invocations[0].began:.0f}")
             for each in others
             if each.job not in measured and each.status == Status.SUCCESS
         ]
-    return History.of(each if is_timed else each._replace(start=None, end=None) for each in tries)
+    return History.of(tries)
 
 
-def _tries(run: ScriptRun, names: JobNames, log: ImportLog) -> Iterator[Try]:
+def _tries(run: ScriptRun, script: list[ScriptLine], log: ImportLog) -> Iterator[Try]:
     ended = None
     for command, invocations in run.steps.items():
-        if command not in names:
+        if command not in script:
             remark = "commands that seldom run are left out"
             log.skipped(remark, Place(invocations[0].file), *sorted(invocations[0].selected))
-        elif ended is not None and START_UP in names[command]:
+        elif ended is not None and START_UP in command.names:
             began = max(ended, invocations[0].began)
-            yield Try(names[command][START_UP], ended, began, date=run.date, runtime=began - ended)
+            yield Try(command.names[START_UP], ended, began, date=run.date, runtime=began - ended)
         ended = invocations[-1].ended
-        for node, tries in _by_node(invocations, log).items() if command in names else ():
-            job = names[command].get(node, node)
+        for node, tries in _by_node(invocations, log).items() if command in script else ():
+            job = command.names.get(node, node)
             for number, each in enumerate(tries, 1):
                 yield each._replace(job=job, date=run.date, number=number)
 

@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from restart_dask.formats.dbt import artifacts, graph
 from restart_dask.formats.dbt.artifacts import NODE_TYPES, Manifest, Node, RunResults
-from restart_dask.formats.dbt.history import START_UP, JobNames, history_of
+from restart_dask.formats.dbt.history import START_UP, history_of
 from restart_dask.formats.dbt.sequences import ScriptLine, real_work, script_runs, usual_script
 from restart_dask.formats.files import reporting
 from restart_dask.formats.import_log import ImportLog
 from restart_dask.formats.source import Place, ReadContext, Source
-from restart_dask.model.clock import Clock, parse_opening, parse_zone
-from restart_dask.model.history import History
 from restart_dask.model.overlay import Overlay
 
 HOST = "dbt"
@@ -41,25 +42,25 @@ def read(paths: Sequence[str], context: ReadContext, histories: Sequence[str] = 
     for what, file in unknown.items():
         log.unsupported(what, Place(file))
 
-    opens = parse_opening(context.opens) if context.opens else None
-    clock = Clock(parse_zone(context.timezone or "UTC"), opens)
-    runs = script_runs(real_work(invocations, log), clock)
+    runs = script_runs(real_work(invocations, log), context.clock)
     script = usual_script(runs) if runs else [ScriptLine()]
-    names = _job_names(_nodes(script, manifest, invocations, log))
-    history = history_of(runs, names, log, is_timed=bool(opens)) if runs else History.of()
+    _name_jobs(_nodes(script, manifest, invocations, log))
+    history = history_of(runs, script, log)
+    if not context.opens:
+        # dbt has no schedule, so its clock times mean nothing until the day's opening is known.
+        history = replace(history, start=np.array(np.nan), end=np.array(np.nan))
     if manifest is None:
         return Source(history=history, notes=log.notes())
     with reporting(manifest.file):
-        overlay = _batch(manifest, names, context, log)
-    places = dict.fromkeys(overlay.jobs, Place(manifest.file))
-    return Source(overlay, history, log.notes(), places=places)
+        overlay = _batch(manifest, script, log)
+    place = Place(manifest.file)
+    if not overlay.hosts and HOST not in context.sized_hosts:
+        log.unsupported(f"the number of threads is unknown: give '{HOST}' `slots`", place)
+    return Source(overlay, history, log.notes(), places=dict.fromkeys(overlay.jobs, place))
 
 
 def _nodes(
-    script: list[ScriptLine],
-    manifest: Manifest | None,
-    invocations: list[RunResults],
-    log: ImportLog,
+    script: list[ScriptLine], manifest: Manifest | None, every: list[RunResults], log: ImportLog
 ) -> dict[ScriptLine, set[str]]:
     """What each command lately ran, and new nodes that it is going to."""
     lately = {command: command.invocations[-_RECENT:] for command in script}
@@ -68,7 +69,7 @@ def _nodes(
         return chosen
     nodes, place = manifest.all_nodes, Place(manifest.file)
     runnable = _runnable(manifest, log)
-    results = (it for each in invocations for it in each.results if it.status != "no-op")
+    results = (it for each in every for it in each.results if it.status != "no-op")
     ran = {result.unique_id for result in results}
     if strangers := sorted(ran - nodes.keys()):
         log.skipped("results of nodes that the manifest does not have", place, *strangers)
@@ -78,7 +79,7 @@ def _nodes(
             log.approximated("the runs selected different nodes; the batch has them all", place)
         types = command.invocations[-1].whole_types if command.invocations else NODE_TYPES["build"]
         new = {name for name in left if nodes[name].resource_type in types}
-        if unrun := sorted(new - ran) if invocations else []:
+        if unrun := sorted(new - ran) if every else []:
             log.approximated("nodes without results need a run time", place, *unrun)
         hooks = {name for name in own & nodes.keys() if nodes[name].resource_type == "operation"}
         chosen[command], left = own & runnable | new | hooks, left - new
@@ -104,30 +105,26 @@ def _runnable(manifest: Manifest, log: ImportLog) -> set[str]:
     return runnable
 
 
-def _job_names(nodes: Mapping[ScriptLine, set[str]]) -> JobNames:
+def _name_jobs(nodes: Mapping[ScriptLine, set[str]]) -> None:
     """A node that runs again in a later command is ``NAME#2`` there."""
     seen: Counter[str] = Counter()
-
-    def numbered(name: str) -> str:
-        seen[name] += 1
-        return name if seen[name] == 1 else f"{name}#{seen[name]}"
-
-    names = {command: {node: numbered(node) for node in own} for command, own in nodes.items()}
-    for command in list(names)[1:]:
-        names[command][START_UP] = numbered(f"start-up.{command.which}")
-    return names
+    for position, (command, own) in enumerate(nodes.items()):
+        start_up = {START_UP: f"start-up.{command.which}"} if position else {}
+        for node, name in ({node: node for node in own} | start_up).items():
+            seen[name] += 1
+            command.names[node] = name if seen[name] == 1 else f"{name}#{seen[name]}"
 
 
-def _batch(manifest: Manifest, names: JobNames, context: ReadContext, log: ImportLog) -> Overlay:
-    hosts, host_of = _hosts(list(names), Place(manifest.file), context, log)
+def _batch(manifest: Manifest, script: list[ScriptLine], log: ImportLog) -> Overlay:
+    hosts = _hosts(script, log)
     jobs: dict[str, dict[str, Any]] = {}
     last: list[str] = []
-    for command, own in names.items():
+    for command in script:
         added: dict[str, dict[str, Any]] = {}
-        if START_UP in own:
+        if START_UP in command.names:
             log.modelled("commands that follow another")
-            added[own[START_UP]] = {"after": last, "runtime": 0.0, "levers": []}
-        added |= _jobs(manifest, command, own, host_of[command], [*added], log)
+            added[command.names[START_UP]] = {"after": last, "runtime": 0.0, "levers": []}
+        added |= _jobs(manifest, command, [*added], log)
         awaited = {name for keys in added.values() for name in keys["after"]}
         last = [name for name in added if name not in awaited]
         days = command.days and command.days.model_dump(exclude_unset=True)
@@ -139,14 +136,10 @@ def _batch(manifest: Manifest, names: JobNames, context: ReadContext, log: Impor
 
 
 def _jobs(
-    manifest: Manifest,
-    command: ScriptLine,
-    names: Mapping[str, str],
-    host: str,
-    after: list[str],
-    log: ImportLog,
+    manifest: Manifest, command: ScriptLine, after: list[str], log: ImportLog
 ) -> dict[str, dict[str, Any]]:
     """The keys of one command's jobs: hooks, then nodes on its threads, then hooks."""
+    names = command.names
     nodes = {name: manifest.all_nodes[name] for name in names if name != START_UP}
     first, last = (_hooks(nodes, tag) for tag in ("on-run-start", "on-run-end"))
     queued = {name for name, node in nodes.items() if node.resource_type != "operation"}
@@ -163,7 +156,7 @@ def _jobs(
     for name in (*first, *waits, *last):
         log.modelled(f"{nodes[name].resource_type}s".replace("operation", "hook").replace("_", " "))
         keys = jobs[names[name]] = {"after": [names[it] for it in parents.get(name, ())] or after}
-        keys |= {"host": host} if name in waits else {}
+        keys |= {"host": command.host or HOST} if name in waits else {}
         keys |= {"queue_priority": 1} if name in in_a_thread else {}
     return jobs
 
@@ -174,22 +167,17 @@ def _hooks(nodes: Mapping[str, Node], tag: str) -> list[str]:
     return sorted(hooks, key=lambda name: (nodes[name].index or 0, name))
 
 
-def _hosts(
-    script: list[ScriptLine], place: Place, context: ReadContext, log: ImportLog
-) -> tuple[dict[str, Any], dict[ScriptLine, str]]:
+def _hosts(script: list[ScriptLine], log: ImportLog) -> dict[str, Any]:
     """The largest command's threads are the host `dbt`. Another number is a host of its own."""
-    if not script[0].invocations:
-        if HOST not in context.sized_hosts:
-            log.unsupported(f"the number of threads is unknown: give '{HOST}' `slots`", place)
-        return {}, dict.fromkeys(script, HOST)
-    latest = {command: command.invocations[-1] for command in script}
+    latest = {command: command.invocations[-1] for command in script if command.invocations}
     given = {it: 1 if own.args.single_threaded else own.args.threads for it, own in latest.items()}
     unsaid = [each for command, each in latest.items() if not given[command]]
     seen = max([1, *(len({it.thread_id for it in own.results} - {"main", None}) for own in unsaid)])
     if unsaid:
         remark = f"dbt has {seen} threads, the slots of the host '{HOST}'"
         log.assumed(f"{remark}: so many are in its results", Place(unsaid[0].file))
-    threads = {command: given[command] or seen for command in script}
-    usual = threads[max(script, key=lambda command: len(latest[command].results))]
-    host_of = {it: HOST if count == usual else f"{HOST}:{count}" for it, count in threads.items()}
-    return {host_of[it]: {"slots": threads[it], "order": "ready"} for it in script}, host_of
+    threads = {command: given[command] or seen for command in latest}
+    for command, count in threads.items():
+        usual = threads[max(latest, key=lambda command: len(latest[command].results))]
+        command.host = HOST if count == usual else f"{HOST}:{count}"
+    return {command.host: {"slots": count, "order": "ready"} for command, count in threads.items()}

@@ -31,6 +31,9 @@ class ScriptLine:
 
     invocations: list[RunResults] = field(default_factory=list)
     days: Calendar | None = None
+    names: dict[str, str] = field(default_factory=dict)
+    """In the batch: the job that each of its nodes is."""
+    host: str = ""
 
     @property
     def which(self) -> str:

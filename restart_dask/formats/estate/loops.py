@@ -8,15 +8,8 @@ lap is cut. One that cannot begin at all is a true cycle: it is left for the bat
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 
-from restart_dask.formats.estate.conditions import (
-    MET,
-    UNMET,
-    Completed,
-    Condition,
-    awaited,
-    conjuncts,
-    rewritten,
-)
+from restart_dask.formats.estate import conditions
+from restart_dask.formats.estate.conditions import MET, UNMET, Completed, Condition, awaited
 from restart_dask.model.grouping import grouped
 
 Carried = Callable[[str, Completed], bool]
@@ -36,17 +29,17 @@ def in_order(awaits: Mapping[str, list[str]]) -> tuple[list[str], list[str]]:
     return order, [name for name, count in missing.items() if count]
 
 
-def cuts(conditions: Mapping[str, Condition], carried: Carried) -> dict[str, Condition]:
+def cuts(waits: Mapping[str, Condition], carried: Carried) -> dict[str, Condition]:
     """New conditions for the jobs that close a loop. Earlier jobs begin a loop first."""
     import networkx as nx
 
-    graph = nx.DiGraph((other, name) for name, it in conditions.items() for other in awaited(it))
-    position = {name: number for number, name in enumerate(conditions)}
+    graph = nx.DiGraph((other, name) for name, it in waits.items() for other in awaited(it))
+    position = {name: number for number, name in enumerate(waits)}
     changed: dict[str, Condition] = {}
     for component in nx.strongly_connected_components(graph):
         if any(waiter in component for name in component for waiter in graph[name]):
             names = sorted(component, key=position.__getitem__)
-            pending = {name: conditions[name] for name in names}
+            pending = {name: waits[name] for name in names}
             changed |= _first_lap(pending, graph.adj, carried)
     return changed
 
@@ -60,13 +53,12 @@ def _first_lap(
                 return wait
             return MET if begins and carried(name, wait) else UNMET
 
-        return rewritten(pending[name], meaning, may_fail=may_fail)
+        return conditions.rewritten(pending[name], meaning, may_fail=may_fail)
 
     changed = {}
-    needs = {
-        name: {it.name for it in conjuncts(condition) if isinstance(it, Completed)} & pending.keys()
-        for name, condition in pending.items()
-    }
+    parts = ((name, conditions.conjuncts(condition)) for name, condition in pending.items())
+    named = {name: {it.name for it in own if isinstance(it, Completed)} for name, own in parts}
+    needs = {name: own & pending.keys() for name, own in named.items()}
     # Jobs are tried as they stand; then as the one that begins a lap; then after a failure.
     as_they_stand, _, after_a_failure = queues = [OrderedDict.fromkeys(pending) for _ in range(3)]
     while queue := next(filter(None, queues), None):

@@ -76,6 +76,10 @@ class Header(NamedTuple):
     dates: Mapping[str, int] = MappingProxyType({})
     """Where the date of a timestamp is, if it has a column of its own."""
 
+    def position_of(self, title: str) -> int | None:
+        """Where the column is that an option names, by its own header or by our name for it."""
+        return next(iter(_titled(title, self.titles)), self.positions.get(title.strip().casefold()))
+
 
 @dataclass(frozen=True)
 class HeaderSearch:
@@ -168,11 +172,6 @@ def mentions(title: str, words: str) -> bool:
 def is_titled(title: str, *names: str) -> bool:
     """Whether a header is one of the names, but for its case, its spacing and a unit."""
     return not _spellings(title).isdisjoint("".join(_words(name)) for name in names)
-
-
-def position_of(title: str, header: Header) -> int | None:
-    """Where the column is that an option names, by its own header or by our name for it."""
-    return next(iter(_titled(title, header.titles)), header.positions.get(title.strip().casefold()))
 
 
 def _titled(title: str, cells: Sequence[str]) -> list[int]:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,17 +16,9 @@ from restart_dask.formats.source import DateOrder, ReadContext
 from restart_dask.formats.tables import parquet, statuses
 from restart_dask.formats.tables.cells import Categorical, CellError, Cells
 from restart_dask.formats.tables.files import read_cells
-from restart_dask.formats.tables.headers import (
-    HeaderSearch,
-    Layout,
-    mentions,
-    position_of,
-    quoted,
-    unit_in,
-)
+from restart_dask.formats.tables.headers import HeaderSearch, Layout, mentions, quoted, unit_in
 from restart_dask.formats.tables.numbers import as_hhmmss, read_durations, read_numbers
 from restart_dask.formats.tables.times import DAY, Timestamps, read_stamps
-from restart_dask.model.clock import parse_zone
 from restart_dask.model.errors import InputError, did_you_mean, some_of
 from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.notes import Note, NoteKind
@@ -71,10 +62,6 @@ class SourceTable:
         header = self.cells.header
         ours = {*header.positions.values(), *header.dates.values()}
         return {at: title for at, title in enumerate(header.titles) if title and at not in ours}
-
-    @property
-    def zone(self) -> ZoneInfo:
-        return parse_zone(self.context.timezone or "UTC")
 
     def header(self, name: str) -> str:
         """The table's own name for a column."""
@@ -138,13 +125,14 @@ class SourceTable:
         if name not in self or not len(self):
             return Timestamps.of(self._filled(np.nan))
         order, day = self.context.date_order or order, self.cells.header.dates.get(name)
+        zone = self.context.clock.zone
         with self._reading(name):
             compact = name != "date" and self._compact_clock(name)
-            stamps = compact or read_stamps(self.cells, self._at(name), order, self.zone)
+            stamps = compact or read_stamps(self.cells, self._at(name), order, zone)
         if day is None:
             return stamps
         with self._reading(day):
-            return stamps.on(read_stamps(self.cells, day, order, self.zone).wall // DAY * DAY)
+            return stamps.on(read_stamps(self.cells, day, order, zone).wall // DAY * DAY)
 
     def dates(self, name: str, order: DateOrder | None = None) -> NDArray[np.datetime64]:
         if name not in self:
@@ -174,11 +162,17 @@ class SourceTable:
 
     def note(self, kind: NoteKind, rows: Flags, what: str) -> None:
         """Note that so many rows `what`, if any do."""
-        self.notes += _note(kind, self.file, self.lines[rows].tolist(), what)
+        self.note_lines(kind, self.lines[rows].tolist(), what)
+
+    def note_lines(self, kind: NoteKind, lines: Sequence[int], what: str) -> None:
+        if lines:
+            s, first = "s" * (len(lines) > 1), some_of(map(str, lines), 3)
+            text = f"{self.file}: {len(lines):,} row{s} {what} (line{s} {first})"
+            self.notes.append(Note(kind, text, self.file, lines[0]))
 
     def position(self, title: str, option: str) -> int:
         """Where the column is that an option names."""
-        if (at := position_of(title, self.cells.header)) is None:
+        if (at := self.cells.header.position_of(title)) is None:
             hint = did_you_mean(title, self.cells.header.titles)
             raise InputError(f"{option}: no column is headed '{title}'{hint}", file=self.file)
         return at
@@ -186,7 +180,7 @@ class SourceTable:
     @property
     def filtered_by(self) -> set[int | None]:
         """The positions of the columns of ``--where``."""
-        return {position_of(title, self.cells.header) for title in self.context.where}
+        return {self.cells.header.position_of(title) for title in self.context.where}
 
     def _compact_clock(self, name: str) -> Timestamps | None:
         """Times of day as HHMMSS. Some must have five digits, or they could be HHMM."""
@@ -228,7 +222,7 @@ def read_table(
         name, cells = "the data frame", parquet.read_frame(source, search)
     table = SourceTable(name, context, cells)
     for what, lines in cells.skipped.items():
-        table.notes += _note("skipped", name, lines, what)
+        table.note_lines("skipped", lines, what)
     table.drop(_total_row(cells), "with the total of those above")
     if "status" not in table and "status" in table.layout.columns and len(table):
         _seek_status(table)
@@ -254,14 +248,6 @@ def _seek_status(table: SourceTable) -> None:
     table.notes += [Note("assumed", f"{table.file}: {text}", table.file) for text in doubts]
 
 
-def _note(kind: NoteKind, file: str, lines: Sequence[int], what: str) -> tuple[Note, ...]:
-    if not lines:
-        return ()
-    plural = "s" if len(lines) > 1 else ""
-    text = f"{len(lines):,} row{plural} {what} (line{plural} {some_of(map(str, lines), 3)})"
-    return (Note(kind, f"{file}: {text}", file, lines[0]),)
-
-
 def _total_row(cells: Cells) -> Flags:
     """The last row, if it says that it is a total and holds the sum of some column."""
     total, last = np.zeros(len(cells), np.bool_), len(cells) - 1
@@ -279,7 +265,7 @@ def _filter(table: SourceTable) -> None:
     header = table.cells.header
     for title, wanted in table.context.where.items():
         is_meant = table.layout.is_sample or did_you_mean(title, header.titles)
-        if position_of(title, header) is None and not is_meant:
+        if header.position_of(title) is None and not is_meant:
             text = f"{table.file} has no column '{title}', so --where keeps all its rows"
             table.notes.append(Note("assumed", text, table.file))
             continue

@@ -8,13 +8,17 @@ from numpy.typing import NDArray
 
 from restart_dask.formats.tables.headers import is_titled, unit_in
 from restart_dask.formats.tables.numbers import as_hhmmss
-from restart_dask.formats.tables.statuses import NOT_RUN, Statuses, heaped_failures
+from restart_dask.formats.tables.statuses import (
+    NOT_RUN,
+    Statuses,
+    heaped_at_the_top,
+    heaped_failures,
+)
 from restart_dask.formats.tables.table import SourceTable
 from restart_dask.formats.tables.times import DAY, Timestamps
-from restart_dask.model.clock import parse_opening
-from restart_dask.model.graph import Floats, Indices
+from restart_dask.model.graph import Flags, Floats, Indices
 from restart_dask.model.history import Status
-from restart_dask.model.units import SECONDS_IN
+from restart_dask.model.units import LONGEST_DURATION, SECONDS_IN
 
 _SLOW_REQUEST = 5.0
 """Seconds. A median latency above this is more likely a number of milliseconds."""
@@ -80,6 +84,23 @@ def _doubt(table: SourceTable, numbers: Floats) -> str:
     return "milliseconds: pass --unit ms (or us, or ns)" if is_doubtful else ""
 
 
+def check_runtimes(table: SourceTable, runtime: Floats, kept: Flags, spans: Flags | bool) -> None:
+    """`spans` are the rows whose run time is that from their start to their end."""
+    table.refuse(kept & (runtime < 0) & spans, "end", "is before the start")
+    table.refuse(kept & (runtime < 0), "runtime", "is negative")
+    column = "runtime" if "runtime" in table else "end"
+    table.refuse(kept & (runtime > LONGEST_DURATION), column, "is too long for a run")
+
+
+def mark_time_limits(table: SourceTable, runtime: Floats, status: Statuses, job: Indices) -> None:
+    """Where nothing says how tries ended, a heap at the longest duration is a time limit."""
+    order = job.argsort(kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(job[order])) + 1):
+        status[rows[heaped_at_the_top(runtime[rows])]] = Status.KILLED
+    what = "heaped at the longest duration, and so taken as cut off by a time limit"
+    table.note("assumed", status == Status.KILLED, f"{what}; if not, pass --status =success")
+
+
 def mark_cut_offs(table: SourceTable, runtime: Floats, status: Statuses, job: Indices) -> None:
     """Failures that are heaped at one duration count as killed, unless the user has named them."""
     if "failed" not in table.context.statuses.values():
@@ -99,10 +120,11 @@ def times(
     if end.lacks_date.any():
         end = end.on((start.wall // DAY + (end.wall < start.wall % DAY)) * DAY)
         table.refuse(end.lacks_date, "end", "has no date")
-    began, ended = start.instants(table.zone), end.instants(table.zone)
-    if table.zone.key == "UTC" or not (np.isnan(start.offset) | np.isnan(end.offset)).any():
+    zone = table.context.clock.zone
+    began, ended = start.instants(zone), end.instants(zone)
+    if zone.key == "UTC" or not (np.isnan(start.offset) | np.isnan(end.offset)).any():
         return began, ended
-    began_later, ended_later = start.instants(table.zone, 1), end.instants(table.zone, 1)
+    began_later, ended_later = start.instants(zone, 1), end.instants(zone, 1)
     twice = (began_later > began) | (ended_later > ended)
     spans = np.where(twice, np.nan, ended - began)
     for row in np.flatnonzero(twice & ~np.isnan(ended - began)).tolist():
@@ -130,9 +152,8 @@ def _on_batch_day(
     if table.layout.is_sample:
         return start.on(np.zeros(len(table)))
     table.refuse(start.lacks_date & np.isnat(date), "start", "has no date")
-    if table.context.opens is None:
+    if (opens := table.context.clock.opens) is None:
         complaint = "has no date, so it needs to know when the batch day begins: pass --opens"
         raise table.error(int(start.lacks_date.argmax()), "start", complaint)
-    opens = parse_opening(table.context.opens)
     days = date.astype(np.int64) + (start.wall < 3600 * opens.hour + 60 * opens.minute)
     return start.on(days.astype(np.float64) * DAY)
