@@ -6,9 +6,11 @@ built beforehand, and they are timed on fewer nights. Times are CPU time.
 """
 
 import datetime as dt
+import gc
 import json
 import subprocess
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -29,10 +31,10 @@ from restart_dask.simulate.simulation import CHANCES, Simulation
 
 NIGHTS = 10_000
 REGIONS = (1, 40)
-QUEUED_DRAWS = 10**7
+QUEUED_DRAWS = 6 * 10**6
 
 _IN_THE_BASELINE = """
-import datetime as dt, json, sys, time
+import datetime as dt, gc, json, sys, time, timeit
 from dataclasses import replace
 from restart_dask.examples.bank import bank_batch
 from restart_dask.examples.past_nights import LAST_NIGHT, past_nights
@@ -46,20 +48,16 @@ class OneCore(Executor):
     threads = 1
 
 def seconds(work):
-    began = time.process_time()
-    work()
-    return time.process_time() - began
+    return min(timeit.repeat(work, "gc.enable()", time.process_time, 3, 1, {"gc": gc}))
 
 regions, nights, queued_nights, overlays = json.load(sys.stdin)
 batch = bank_batch(regions=regions, seed=regions)
 history = tidy(past_nights(batch, nights=30, seed=regions), batch)[0]
 night = Night(batch, LAST_NIGHT + dt.timedelta(1), history)
 fitted = Simulation.of(night)
-forecast_of(fitted, 1).to_json()
 found = [seconds(lambda: forecast_of(fitted.changed(night), nights, OneCore()).to_json())]
 for overlay in overlays:
     limited = fitted.changed(replace(night, batch=batch.overlaid(overlay)))
-    limited.outcome(range(1))
     found.append(seconds(lambda: limited.outcome(range(queued_nights), OneCore())))
 print(json.dumps(found))
 """
@@ -70,9 +68,8 @@ class OneCore(Executor):
 
 
 def seconds(work: Callable[[], object]) -> float:
-    began = time.process_time()
-    work()
-    return time.process_time() - began
+    """The least of three."""
+    return min(timeit.repeat(work, "gc.enable()", time.process_time, 3, 1, {"gc": gc}))
 
 
 def estate(regions: int) -> BatchDay:
@@ -128,14 +125,13 @@ def with_rustworkx(problem: Problem, graph: rx.PyDiGraph, nights: int) -> list[f
 def beside_peers(day: BatchDay, model: RuntimeModel) -> list[float]:
     simulation = Simulation.of(day, 0, model)
     problem, jobs = simulation.problem, len(simulation.problem.graph)
-    simulation.summary(range(1))
     graph = as_rustworkx(problem)
 
     def nanoseconds(work: Callable[[int], object], nights: int) -> float:
         return seconds(lambda: work(nights)) / jobs / nights * 1e9
 
     ours = nanoseconds(lambda n: simulation.summary(range(n), OneCore()), NIGHTS)
-    numpy = nanoseconds(lambda n: with_numpy(problem, n), min(NIGHTS, 3 * 10**7 // jobs))
+    numpy = nanoseconds(lambda n: with_numpy(problem, n), min(NIGHTS, 10**7 // jobs))
     rust = nanoseconds(lambda n: with_rustworkx(problem, graph, n), 10**6 // jobs)
     return [jobs, ours, numpy, numpy / ours, rust, rust / ours]
 
@@ -147,7 +143,6 @@ def beside_the_release(day: BatchDay, model: RuntimeModel, regions: int) -> list
     old = subprocess.check_output(
         [baseline(), "-P", "-c", _IN_THE_BASELINE], input=asked, text=True
     )
-    forecast(day, 1, model=model).to_json()
     new = {
         "forecast from a fitted model": seconds(
             lambda: forecast(day, NIGHTS, 0, OneCore(), model=model).to_json()
@@ -155,7 +150,6 @@ def beside_the_release(day: BatchDay, model: RuntimeModel, regions: int) -> list
     }
     for label, overlay in overlays.items():
         limited = Simulation.of(replace(day, batch=day.batch.overlaid(overlay)), 0, model)
-        limited.outcome(range(1))
         new[f"slots: {label}"] = seconds(lambda it=limited: it.outcome(nights, OneCore()))
     pairs = zip(new.items(), json.loads(old), strict=True)
     return [[label, jobs, was, now, was / now] for (label, now), was in pairs]
@@ -185,9 +179,9 @@ def main() -> None:
     table("A re-forecast of 10,800 jobs in mid-batch", ["Limits on slots", "Seconds"], live)
     target("at least 5x NumPy at each size", min(row[3] for row in peers) >= 5)
     target("at least 100x rustworkx at each size", min(row[5] for row in peers) >= 100)
-    target(
-        "with slots, 3x faster than 0.1.0", min(it[4] for it in release if "slots" in it[0]) >= 3
-    )
+    for what, jobs, _, _, ratio in release:
+        wanted = 3 if "slots" in what else 0.95
+        target(f"{what}, {jobs:,} jobs: {ratio:.2f}x against {wanted}x", ratio >= wanted)
     target("a re-forecast takes under 2 s", max(row[1] for row in live) < 2)
 
 

@@ -1,7 +1,6 @@
 """The SLAs that past nights broke, worked out from their tries."""
 
 import datetime as dt
-from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple, get_args
 
@@ -13,9 +12,9 @@ from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import Status
 from restart_dask.model.instances import Instances
-from restart_dask.model.job import Sla, SlaKind
+from restart_dask.model.job import SlaKind
 from restart_dask.runtimes.record import ABSENT, Record
-from restart_dask.schedule.slas import ON_TIME_WITHIN, Owner, SlaConstraint, slas_of
+from restart_dask.schedule.slas import ON_TIME_WITHIN, Owner, SlaConstraint, sla_owners, slas_of
 
 
 class Breach(NamedTuple):
@@ -48,15 +47,15 @@ class SlaRecord(NamedTuple):
         }
 
 
-class Kept(NamedTuple):
+class SlaOutcome(NamedTuple):
     """One SLA on one night."""
 
-    promise: SlaConstraint
+    sla: SlaConstraint
     late_by: float | None
     """Negative where there was time to spare; None where a job never finished."""
 
 
-def sla_records(night: BatchDay, record: Record) -> tuple[SlaRecord, ...]:
+def sla_records(day: BatchDay, record: Record) -> tuple[SlaRecord, ...]:
     dates: list[dt.date] = record.dates.tolist()
     return tuple(
         SlaRecord(
@@ -64,31 +63,29 @@ def sla_records(night: BatchDay, record: Record) -> tuple[SlaRecord, ...]:
             int(np.sum(~np.isnan(by))),
             tuple(Breach(dates[at], _finite(by[at])) for at in np.flatnonzero(by > ON_TIME_WITHIN)),
         )
-        for sla, by in _late_by(night, record).items()
+        for sla, by in _late_by(day, record).items()
     )
 
 
-def slas_kept(night: BatchDay) -> tuple[Kept, ...]:
+def sla_outcomes(day: BatchDay) -> tuple[SlaOutcome, ...]:
     """Every SLA of the night's own date, met or not, of which its history can tell."""
-    late_by = _late_by(night, Record.of(night, np.array([night.date], "datetime64[D]")))
-    each = (
-        (it, late_by[it.owner, it.name, it.kind][0]) for it in slas_of(night, Instances.of(night))
-    )
-    return tuple(Kept(promise, _finite(by)) for promise, by in each if not np.isnan(by))
+    late_by = _late_by(day, Record.of(day, np.array([day.date], "datetime64[D]")))
+    each = ((it, late_by[it.owner, it.name, it.kind][0]) for it in slas_of(day, Instances.of(day)))
+    return tuple(SlaOutcome(sla, _finite(by)) for sla, by in each if not np.isnan(by))
 
 
 def _finite(seconds: float) -> float | None:
     return None if np.isinf(seconds) else float(seconds)
 
 
-def _late_by(night: BatchDay, record: Record) -> dict[tuple[Owner, str, SlaKind], Floats]:
+def _late_by(day: BatchDay, record: Record) -> dict[tuple[Owner, str, SlaKind], Floats]:
     """By how much each SLA broke each night: NaN if history cannot tell, and inf if for ever."""
-    days = [night.batch.clock.day(date) for date in record.dates.tolist()]
-    deadline = cache(lambda time: np.array([day.seconds(time) for day in days]))
-    row = {name: at for at, name in enumerate(night.history.job_names)}
-    lost, milestones = _never_ended(night, record, row), _milestones(night.batch, record, row)
+    days = [day.batch.clock.day(date) for date in record.dates.tolist()]
+    deadline = cache(lambda time: np.array([it.seconds(time) for it in days]))
+    row = {name: at for at, name in enumerate(day.history.job_names)}
+    lost, milestones = _never_ended(day, record, row), _milestones(day.batch, record, row)
     found = {}
-    for owner, name, sla, jobs in _owners(night.batch):
+    for owner, name, sla, _, jobs in sla_owners(day.batch):
         rows = [row[job] for job in jobs if job in row]
         start = np.fmin.reduce(record.start[rows], initial=np.nan)
         end = np.fmax.reduce(record.end[rows], initial=np.nan)
@@ -134,9 +131,9 @@ def _ran(record: Record, rows: list[int]) -> Flags:
     return np.asarray(record.outcome[rows] != ABSENT)
 
 
-def _never_ended(night: BatchDay, record: Record, row: dict[str, int]) -> dict[str, list[int]]:
+def _never_ended(day: BatchDay, record: Record, row: dict[str, int]) -> dict[str, list[int]]:
     """The nights on which a job's last try failed, or it never ran because of one that did."""
-    graph, is_lost = night.batch.graph, record.unended & (record.outcome != Status.RUNNING)
+    graph, is_lost = day.batch.graph, record.unended & (record.outcome != Status.RUNNING)
     if not is_lost.any() or not len(graph):
         return {}
     blocked = np.zeros((len(graph), len(record.dates)), np.bool_)
@@ -152,19 +149,7 @@ def _never_ended(night: BatchDay, record: Record, row: dict[str, int]) -> dict[s
             found[name] = [
                 at
                 for at in np.flatnonzero(own).tolist()
-                if blocked[node, at] or is_scheduled(night.batch, name, record.dates[at].item())
+                if blocked[node, at] or is_scheduled(day.batch, name, record.dates[at].item())
             ]
         blocked[node] = own
     return found
-
-
-def _owners(batch: Batch) -> Iterator[tuple[Owner, str, Sla, list[str]]]:
-    """Whatever has an SLA, with its jobs."""
-    members: dict[str | None, list[str]] = {}
-    for name, job in batch.jobs.items():
-        members.setdefault(job.process, []).append(name)
-        if job.sla:
-            yield "job", name, job.sla, [name]
-    for name, process in batch.processes.items():
-        if process.sla and name in members:
-            yield "process", name, process.sla, members[name]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from restart_dask.analysis.actual import Actual, TrySpan, actual_night, in_ticks
-from restart_dask.analysis.breaches import Kept, slas_kept
+from restart_dask.analysis.breaches import SlaOutcome, sla_outcomes
 from restart_dask.analysis.causes import Causes, Comparison, Step, total
 from restart_dask.analysis.fidelity import Fidelity, fidelity
 from restart_dask.analysis.forecast import Forecast, forecast
@@ -64,7 +64,7 @@ class Explanation(Result):
     causes: Causes
     calendar_job: str | None
     """The job through which the calendar changes the end most."""
-    slas: tuple[Kept, ...]
+    slas: tuple[SlaOutcome, ...]
     """Each that the night settles, met or not."""
     unfinished: tuple[str, ...]
     """Jobs whose last try failed, was killed or is still running."""
@@ -83,7 +83,7 @@ class Explanation(Result):
         return self.end - self.typical_end
 
     @property
-    def violations(self) -> tuple[Kept, ...]:
+    def violations(self) -> tuple[SlaOutcome, ...]:
         return tuple(it for it in self.slas if it.late_by is None or it.late_by > ON_TIME_WITHIN)
 
     @cached_property
@@ -122,12 +122,12 @@ class Explanation(Result):
         return pd.DataFrame(rows).set_index("job")
 
 
-def explain(night: BatchDay, job: str | None = None) -> Explanation:
-    tonight = night.tonight.select(night.tonight.status != Status.SKIPPED)
+def explain(day: BatchDay, job: str | None = None) -> Explanation:
+    tonight = day.tonight.select(day.tonight.status != Status.SKIPPED)
     if not len(tonight):
-        raise InputError(_why_no_runs(night))
-    slas, replayed = slas_kept(night), fidelity(replace(night, replay=True))
-    day, notes = _comparable(night, tonight)
+        raise InputError(_why_no_runs(day))
+    slas, replayed = sla_outcomes(day), fidelity(replace(day, replay=True))
+    day, notes = _comparable(day, tonight)
     model = RuntimeModel.of(day)
     whole = with_every_side(day, Medians.of(day, model))
     instances = whole.instances
@@ -217,21 +217,19 @@ def _on_an_ordinary_day(batch: Batch, date: dt.date, kept: str | None) -> Batch:
     return batch.overlaid({"jobs": changes}) if changes else batch
 
 
-def last_night(night: BatchDay) -> dt.date:
+def last_night(day: BatchDay) -> dt.date:
     """The date of the latest night in the history."""
-    if not len(night.history):
-        raise InputError(_why_no_runs(night))
-    date: dt.date = night.history.date.max().item()
+    if not len(day.history):
+        raise InputError(_why_no_runs(day))
+    date: dt.date = day.history.date.max().item()
     return date
 
 
-def _why_no_runs(night: BatchDay) -> str:
-    if not len(night.history):
+def _why_no_runs(day: BatchDay) -> str:
+    if not len(day.history):
         return "there is no history of this batch's jobs: pass --history"
-    dates = night.history.date
-    return (
-        f"--date: no run belongs to {night.date}; history goes from {dates.min()} to {dates.max()}"
-    )
+    dates = day.history.date
+    return f"--date: no run belongs to {day.date}; history goes from {dates.min()} to {dates.max()}"
 
 
 def _nodes_of(job: str, day: BatchDay, problem: Problem, actual: Actual) -> list[int]:
@@ -243,22 +241,22 @@ def _nodes_of(job: str, day: BatchDay, problem: Problem, actual: Actual) -> list
     return nodes
 
 
-def _comparable(night: BatchDay, tonight: History) -> tuple[BatchDay, list[Note]]:
+def _comparable(day: BatchDay, tonight: History) -> tuple[BatchDay, list[Note]]:
     """The night with each job that ran scheduled, and with a run time to measure it against."""
-    history, jobs = night.history, night.batch.jobs
+    history, jobs = day.history, day.batch.jobs
     done = history.status == Status.SUCCESS
     earlier = np.unique(history.job[done & (history.date < tonight.date[0])]).tolist()
     ran = {tonight.job_names[job]: job for job in np.unique(tonight.job).tolist()}
     changes: dict[str, dict[str, Any]] = {name: {} for name in ran if name not in jobs}
     notes = []
-    if unplanned := [name for name in ran if name in jobs and name not in night.scheduled.jobs]:
+    if unplanned := [name for name in ran if name in jobs and name not in day.scheduled.jobs]:
         changes |= {name: {"days": None} for name in unplanned}
         text = f"{some_of(unplanned, 3)} ran although the calendar leaves that date out"
         notes.append(Note("assumed", text, jobs=tuple(unplanned)))
     known = {name for name, job in jobs.items() if (job.runtime, job.set_runtime) != (None, None)}
     known.update(history.job_names[job] for job in earlier)
     new = [name for name in ran if name not in known]
-    if new and night.default_runtime is None:
+    if new and day.default_runtime is None:
         first = np.searchsorted(history.job, np.arange(len(history.job_names) + 1))
         for name in new:
             rows = slice(first[ran[name]], first[ran[name] + 1])
@@ -271,4 +269,4 @@ def _comparable(night: BatchDay, tonight: History) -> tuple[BatchDay, list[Note]
     # A job that had never run, and did not then, was no part of the night.
     all_changes = changes | dict.fromkeys(jobs.keys() - known - ran.keys())
     overlay = {"jobs": all_changes} | ({"days": None} if unplanned else {})
-    return (replace(night, batch=night.batch.overlaid(overlay)) if all_changes else night), notes
+    return (replace(day, batch=day.batch.overlaid(overlay)) if all_changes else day), notes

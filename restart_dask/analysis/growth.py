@@ -46,7 +46,7 @@ def with_slack(growing: Sequence[Growth], problem: Problem) -> list[Growth]:
     """The same jobs, with their slack and the dates on which it runs out."""
     found = {each.job: each for each in growing}
     node_of = problem.graph.node
-    nodes = np.array([node_of[name] for name in found if name in node_of], np.intp)
+    nodes = np.array([node_of[name] for name in found if name in node_of], np.int32)
     if not len(nodes):
         return list(growing)
     rates = {name: each.seconds_per_month / MONTH for name, each in found.items()}
@@ -56,7 +56,7 @@ def with_slack(growing: Sequence[Growth], problem: Problem) -> list[Growth]:
     for step, days in enumerate(_DAYS_AHEAD):
         later = replace(problem, runtime=problem.runtime + days * a_day)
         times = later.times()
-        room = slack(later, times)
+        room = slack(later, times, nodes)
         to_end[step] = room.to_end[nodes] - (times.last_end - present_end)
         to_sla[step] = room.to_sla[nodes]
     for column, node in enumerate(nodes):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.compiled import compiled, step
+from restart_dask.model.compiled import lean, step
 from restart_dask.model.graph import Edges, Flags, Floats
 from restart_dask.schedule.kernel import backward_pass
 from restart_dask.schedule.slas import ON_TIME_WITHIN
@@ -45,31 +45,30 @@ def latest(network: TimedGraph, deadline: Floats) -> Floats:
     runner_up = np.full(len(deadline), np.inf)
     runner_up[gates] = network.end[before[finishers[network.predecessors.first[gates] + 1]]]
     horizon = deadline[np.isfinite(deadline)].max(initial=network.end.max())
-    successors = network.predecessors.reversed()
-    return _through_or_gates(network, successors, runner_up, deadline.copy(), safe, float(horizon))
+    successors, racing = network.predecessors.reversed(), network.waits_for_first.copy()
+    ends, stamps = np.zeros((2, len(safe)))
+    trial = _Trial(network, successors, deadline.copy(), racing, ends, stamps, np.zeros(2))
+    _through_or_gates(trial, runner_up, safe, float(horizon))
+    return trial.latest
 
 
-class _Scratch(NamedTuple):
-    """Scratch space: a node's `end` holds for the trial whose number is its `stamp`."""
+class _Trial(NamedTuple):
+    """A node's `end` holds for the trial whose number is its `stamp`."""
 
+    network: TimedGraph
+    successors: Edges
+    latest: Floats
     racing: Flags
+    """The nodes that are gates, or lead to one."""
     end: Floats
     stamp: Floats
     counts: Floats
     """The number of the trial, and the steps taken in all."""
 
 
-@compiled
-def _through_or_gates(
-    network: TimedGraph,
-    successors: Edges,
-    runner_up: Floats,
-    latest: Floats,
-    safe: Floats,
-    horizon: float,
-) -> Floats:
-    racing, end = network.waits_for_first.copy(), network.end
-    trial = _Scratch(racing, np.zeros(len(end)), np.zeros(len(end)), np.zeros(2))
+@lean
+def _through_or_gates(trial: _Trial, runner_up: Floats, safe: Floats, horizon: float) -> None:
+    (network, successors, latest, racing), end = trial[:4], trial.network.end
     for node in range(len(end) - 1, -1, -1):
         racers = 0
         for after in successors.nodes[successors.first[node] : successors.first[node + 1]]:
@@ -82,24 +81,15 @@ def _through_or_gates(
         racing[node] |= racers > 0
         low = max(safe[node], end[node])
         if racers > 1 and latest[node] - low > ON_TIME_WITHIN:
-            latest[node] = _by_trying(network, successors, latest, trial, node, low, horizon)
-    return latest
+            latest[node] = _by_trying(trial, node, low, horizon)
 
 
 @step
-def _by_trying(
-    network: TimedGraph,
-    successors: Edges,
-    latest: Floats,
-    trial: _Scratch,
-    node: int,
-    low: float,
-    horizon: float,
-) -> float:
+def _by_trying(trial: _Trial, node: int, low: float, horizon: float) -> float:
     """The latest end of a node, between `low`, which is safe, and its bound in `latest`."""
-    high = until = latest[node]
+    high = until = trial.latest[node]
     while low < high and trial.counts[1] < MOST_STEPS:
-        overrun = _overrun(network, successors, latest, trial, node, until)
+        overrun = _overrun(trial, node, until)
         was_high = until == high
         if overrun == 0:
             low = until
@@ -110,15 +100,9 @@ def _by_trying(
 
 
 @step
-def _overrun(
-    network: TimedGraph,
-    successors: Edges,
-    latest: Floats,
-    trial: _Scratch,
-    delayed: int,
-    until: float,
-) -> float:
+def _overrun(trial: _Trial, delayed: int, until: float) -> float:
     """By how much the first node to suffer passes its latest end, or 0."""
+    network, successors, latest = trial[:3]
     trial.counts[0] += 1
     number, node, furthest = trial.counts[0], delayed, delayed
     trial.stamp[node], trial.end[node] = number, until

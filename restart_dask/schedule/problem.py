@@ -44,7 +44,7 @@ class Problem:
     timeout: Floats
     """How long a try may take, or inf. The passes ignore it; simulated run times include it."""
     slas: tuple[SlaConstraint, ...]
-    notes: tuple[Note, ...]
+    notes: tuple[Note, ...] = ()
     slots: Slots = NO_SLOTS
 
     @property

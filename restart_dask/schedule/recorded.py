@@ -1,7 +1,9 @@
 """One night's tries, gathered by job instance."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,8 @@ from restart_dask.model.instances import Instances
 _NO_TRY = -1
 
 
-class Recorded(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Recorded:
     """For each node. Times are seconds since the day opens, or NaN."""
 
     start: Floats
@@ -45,10 +48,10 @@ class Recorded(NamedTuple):
         rows = np.flatnonzero(seen)
         rows = rows[np.lexsort((start[rows], nodes[rows]))]
         nodes = nodes[rows]
-        first, last = rows[np.diff(nodes, prepend=-1) > 0], rows[np.diff(nodes, append=size) > 0]
-        recorded = np.unique(nodes)
+        recorded, at, count = np.unique(nodes, return_index=True, return_counts=True)
+        first, last = rows[at], rows[at + count - 1]
 
-        def by_node(values: NDArray[np.generic], missing: float) -> NDArray[np.generic]:
+        def by_node(values: NDArray[Any], missing: float) -> NDArray[Any]:
             column = np.full(size, missing, values.dtype)
             column[recorded] = values
             return column
@@ -60,40 +63,38 @@ class Recorded(NamedTuple):
             for it in (Status.KILLED, Status.FAILED)
         )
         # A report may show only the last try. Its number tells how many failed before.
-        failures[recorded] += np.maximum(tries.number[last] - np.bincount(nodes)[recorded], 0)
-        return cls._make(
-            (
-                by_node(start[first], np.nan),
-                done,
-                by_node(start[last], np.nan),
-                by_node(end[last], np.nan),
-                by_node(status[last], _NO_TRY),
-                by_node(tries.retries_left[last], -1),
-                np.bincount(nodes, tries.runtime[rows], size),
-                kills,
-                failures,
-            )
+        failures[recorded] += np.maximum(tries.number[last] - count, 0)
+        return cls(
+            by_node(start[first], np.nan),
+            done,
+            by_node(start[last], np.nan),
+            by_node(end[last], np.nan),
+            by_node(status[last], _NO_TRY),
+            by_node(tries.retries_left[last], -1),
+            np.asarray(np.bincount(nodes, tries.runtime[rows], size), np.float64),
+            kills,
+            failures,
         )
 
-    @property
+    @cached_property
     def ran(self) -> Flags:
         return np.asarray((self.status != _NO_TRY) & ~self.skipped)
 
-    @property
+    @cached_property
     def skipped(self) -> Flags:
         return np.asarray(self.status == Status.SKIPPED)
 
-    @property
+    @cached_property
     def failed(self) -> Flags:
         """Whether the last try failed or was killed."""
-        return np.isin(self.status, (Status.FAILED, Status.KILLED))
+        return np.asarray((self.status == Status.FAILED) | (self.status == Status.KILLED))
 
-    @property
+    @cached_property
     def released(self) -> Floats:
         """When its successors could start: at its first success, or else at its last end."""
         return np.fmin(self.done, self.end)
 
-    @property
+    @cached_property
     def length(self) -> Floats:
         """From `start` to `released`, or where those are unknown the sum of the tries."""
         lasted = self.released - self.start

@@ -33,11 +33,13 @@ class _Deadlines(NamedTuple):
     """Groups of nodes, of which one must start by a time."""
 
 
-def slack(problem: Problem, times: Times) -> Slack:
+def slack(problem: Problem, times: Times, nodes: Indices | None = None) -> Slack:
+    """Where slots are limited, the effort of proving slack goes to some `nodes`, or to all jobs."""
     jobs = problem.graph.job_nodes
     finish = SlaConstraint("process", "", "end_by", times.last_end, jobs, None)
     (to_end, open_end), (to_sla, open_sla) = (
-        _slack_to(problem, times, slas, jobs) for slas in ([finish], _delayable(problem))
+        _slack_to(problem, times, slas, jobs if nodes is None else nodes)
+        for slas in ([finish], _delayable(problem))
     )
     return Slack(to_end, to_sla, np.array([open_end, open_sla]))
 

@@ -77,7 +77,7 @@ def slas_of(
     The `optional` nodes are those that take time unless they are skipped.
     """
     slas, seconds = [], cache(day.day.seconds)
-    for owner, name, sla, priority in _owners(day.scheduled):
+    for owner, name, sla, priority, _ in sla_owners(day.scheduled):
         nodes = instances.nodes_of(name) if owner == "job" else instances.by_process[name]
         for kind in WEIGHTS:
             if (written := getattr(sla, kind)) is None:
@@ -94,16 +94,26 @@ def slas_of(
     return tuple(slas)
 
 
+class SlaOwner(NamedTuple):
+    """A job or process that has an SLA."""
+
+    owner: Owner
+    name: str
+    sla: Sla
+    priority: int | None
+    jobs: list[str]
+
+
 @once_a_batch
-def _owners(batch: Batch) -> list[tuple[Owner, str, Sla, int | None]]:
-    """Whatever has an SLA, with its priority."""
-    owners: list[tuple[Owner, str, Sla, int | None]] = []
+def sla_owners(batch: Batch) -> list[SlaOwner]:
+    owners, members = [], dict[str | None, list[str]]()
     for name, job in batch.jobs.items():
+        members.setdefault(job.process, []).append(name)
         if job.sla:
             process = batch.processes.get(job.process or "")
-            owners.append(
-                ("job", name, job.sla, job.priority or (process.priority if process else None))
-            )
-    used = {job.process for job in batch.jobs.values()}
-    with_jobs = ((name, it) for name, it in batch.processes.items() if name in used)
-    return owners + [("process", name, it.sla, it.priority) for name, it in with_jobs if it.sla]
+            priority = job.priority or (process.priority if process else None)
+            owners.append(SlaOwner("job", name, job.sla, priority, [name]))
+    for name, process in batch.processes.items():
+        if process.sla and name in members:
+            owners.append(SlaOwner("process", name, process.sla, process.priority, members[name]))
+    return owners

@@ -108,6 +108,24 @@ def test_the_job_that_varies_is_blamed_and_not_the_one_that_is_long():
     assert forecast(night_of({"jobs": jobs})).blame == {0: ("long",)}
 
 
+@pytest.mark.parametrize(
+    ("sla", "of_the_process", "culprit"),
+    [
+        ({"start_by": "+200s"}, False, "rival"),
+        ({"max_run": 200}, False, "report"),
+        ({"max_run": 200}, True, "report"),
+    ],
+)
+def test_blame_follows_the_slot_and_keeps_to_the_time_that_an_sla_covers(
+    sla, of_the_process, culprit
+):
+    jumpy = {"runtime": {"dist": "lognorm", "s": 1, "scale": 100}, "host": "db"}
+    jobs = {"rival": jumpy, "report": jumpy | {"process": "books"}}
+    document = {"jobs": jobs, "hosts": {"db": {"slots": 1}}, "processes": {"books": {}}}
+    (document["processes"]["books"] if of_the_process else jobs["report"])["sla"] = sla
+    assert forecast(night_of(document), 500).blame == {0: (culprit,)}
+
+
 def test_the_headline_names_the_worst_sla_and_what_if_its_scenario(cli, write):
     batch = write("b.yaml", {"hosts": {"db": {}}, "jobs": JOBS})
     changes = "--runtime", "load=6h", "--outage", "db=+1h..+2h", "--remove", "other"
