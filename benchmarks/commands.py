@@ -1,5 +1,6 @@
-"""Every command and its function, at a small, the usual and ten times the usual size.
+"""Every command and its function, at the usual size.
 
+``--full`` adds a tenth of that size, ten times it, and the first run with nothing compiled.
 Inputs come from a fresh seed each time, which is printed; pass it to repeat a run.
 """
 
@@ -22,7 +23,7 @@ from restart_dask.formats import history_table, native
 SIZES = (27, 270, 2700)
 USUAL = 270
 REPEATS = 3
-"""Of a quick command, which is then given its median."""
+"""Of a quick command under ``--full``, which is then given its median."""
 SAMPLES_FOR_EACH_JOB = 10
 PAPER = "lognorm:s=0.97,scale=0.0993"
 
@@ -105,10 +106,10 @@ def write_inputs(jobs: int, seed: int) -> None:
     Path("sample.csv").write_text("\n".join(["runtime", *map(str, sample)]))
 
 
-def measure(case: Case, *, warm_up: bool) -> Figures:
+def measure(case: Case, *, warm_up: bool, repeats: int) -> Figures:
     api = timed(case.function, repeats=1, warm_up=warm_up)
     runs = [command(*shlex.split(case.line), "--json")]
-    while len(runs) < REPEATS and runs[0].seconds < 2.5:
+    while len(runs) < repeats and runs[0].seconds < 2.5:
         runs.append(command(*shlex.split(case.line), "--json"))
     middle = sorted(runs)[len(runs) // 2]
     if middle.status > 1:
@@ -125,25 +126,26 @@ def first_runs() -> Iterator[tuple[str, float]]:
 
 
 def main() -> None:
-    seed = int(sys.argv[1]) if sys.argv[1:] and sys.argv[1].isdigit() else secrets.randbelow(10**6)
+    seed = next((int(it) for it in sys.argv[1:] if it.isdigit()), secrets.randbelow(10**6))
+    is_full = "--full" in sys.argv
+    sizes, repeats = (SIZES, REPEATS) if is_full else ((USUAL,), 1)
     figures: dict[tuple[str, int], Figures] = {}
     first: dict[str, float] = {}
-    for jobs in SIZES:
+    for jobs in sizes:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             write_inputs(jobs, seed)
             for case in cases():
-                figures[case.label, jobs] = measure(case, warm_up=jobs < USUAL)
+                figures[case.label, jobs] = measure(case, warm_up=jobs == sizes[0], repeats=repeats)
                 print(jobs, case.label, cell(figures[case.label, jobs]), file=sys.stderr)
-            if jobs == USUAL:
+            if is_full and jobs == USUAL:
                 first = dict(first_runs())
     table(
         f"Seconds for the command / for the function, and the command's peak MB (seed {seed})",
-        ["", *(f"{jobs:,} jobs" for jobs in SIZES), f"First ever run, {USUAL} jobs"],
-        (
-            [case.label, *(cell(figures[case.label, jobs]) for jobs in SIZES), first[case.label]]
-            for case in cases()
-        ),
+        ["", *(f"{jobs:,} jobs" for jobs in sizes)],
+        ([case.label, *(cell(figures[case.label, jobs]) for jobs in sizes)] for case in cases()),
     )
+    if first:
+        table(f"The first ever run, at {USUAL} jobs", ["", "Seconds"], first.items())
     judge(figures, first)
 
 
@@ -155,20 +157,26 @@ def judge(figures: dict[tuple[str, int], Figures], first: dict[str, float]) -> N
     helping = timed(lambda: command("--help"), repeats=5).seconds
     wrapping = timed(lambda: command("exec", "--restart-after", "1m", "--", "true")).seconds
     target(f"--help under 0.3 s ({helping:.2f} s; exec takes {wrapping:.2f} s)", helping < 0.3)
-    slow, steep = [], []
-    for case in cases():
-        usual, large = (figures[case.label, jobs] for jobs in SIZES[1:])
-        if case.seconds_allowed and usual.seconds > case.seconds_allowed:
-            slow.append(case.label)
-        if not case.is_exact_search and any(b > 12 * a for a, b in zip(usual, large, strict=True)):
-            steep.append(case.label)
-    waiting = [label for label, seconds in first.items() if seconds > 20]
-    for claim, misses in {
-        "analysis of 270 jobs under 2 s, and a 95% plan under 5 s": slow,
-        "ten times the input costs at most twelve times the time and memory": steep,
-        "the first ever run under 20 s": waiting,
-    }.items():
+    slow = [
+        case.label
+        for case in cases()
+        if case.seconds_allowed and figures[case.label, USUAL].seconds > case.seconds_allowed
+    ]
+    claims = {"analysis of 270 jobs under 2 s, and a 95% plan under 5 s": slow}
+    if first:
+        claims["the first ever run under 20 s"] = [it for it in first if first[it] > 20]
+        claims["ten times the input costs at most twelve times the time and memory"] = [
+            case.label
+            for case in cases()
+            if not case.is_exact_search
+            if _is_steep(*(figures[case.label, jobs] for jobs in SIZES[1:]))
+        ]
+    for claim, misses in claims.items():
         target(claim + (f" (not {'; '.join(misses)})" if misses else ""), not misses)
+
+
+def _is_steep(usual: Figures, large: Figures) -> bool:
+    return any(b > 12 * a for a, b in zip(usual, large, strict=True))
 
 
 if __name__ == "__main__":
