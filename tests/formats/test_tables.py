@@ -155,7 +155,7 @@ def test_a_success_a_failure_and_a_try_that_was_cut_off(read, titles, rows):
 
 
 def instants(table):
-    return table.stamps("start").instants(table.zone)
+    return table.stamps("start").instants(table.context.clock.zone)
 
 
 def test_a_date_and_its_time_may_be_two_columns(read):

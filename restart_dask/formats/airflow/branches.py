@@ -52,8 +52,7 @@ def add_branches(launch: DagLaunch) -> None:
         elif choice is not None:
             job.limit_days(choice)
         elif not ran and chooser:
-            how = "no run shows which way a branch goes, so each side is taken to run"
-            job.approximated(how)
+            job.approximated("no run shows which way a branch goes, so each side is taken to run")
         if choice is not None:
             learned[task_id] = ran, choice
         if choice is not None or task_id in skippable:

@@ -96,8 +96,7 @@ def _judged(attempt: TaskTry, task: Task, job: JobDefinition, log: ImportLog) ->
     if attempt.status == Status.SKIPPED and job.kind == "milestone":
         return attempt._replace(status=Status.SUCCESS)
     if attempt.status == Status.SKIPPED:
-        remark = "successes without a start or an end give no run time"
-        log.skipped(remark, job.place, job.name)
+        log.skipped("successes without a start or an end give no run time", job.place, job.name)
     if attempt.status == Status.FAILED and attempt.length >= (task.execution_timeout or inf):
         remark = "a failed try as long as its `execution_timeout` was killed by it"
         log.assumed(remark, job.place, job.name)

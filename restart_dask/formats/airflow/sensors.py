@@ -111,11 +111,9 @@ def _classify(job: JobDefinition, task: Task, launch: DagLaunch) -> None:
         job.kind = "wait"
     elif all(each.is_sensor for each in before) or not _watches_own_work(task, launch.runs):
         job.kind = "wait"
-        remark = "these sensors wait for inputs that arrive by the clock; see `external`"
-        job.assumed(remark)
+        job.assumed("these sensors wait for inputs that arrive by the clock; see `external`")
     else:
-        remark = "these sensors follow work that the batch set off; see `external`"
-        job.assumed(remark)
+        job.assumed("these sensors follow work that the batch set off; see `external`")
 
 
 def _watches_own_work(task: Task, runs: Sequence[DagRun]) -> bool:

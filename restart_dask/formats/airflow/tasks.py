@@ -153,8 +153,7 @@ def _add_retries(job: JobDefinition, task: Task, runs: Sequence[DagRun]) -> None
         job.retry_delay = task.retry_delay
     if job.retries and task.retry_exponential_backoff:
         job.retry_delay = min(2 * task.retry_delay, task.max_retry_delay or inf)
-        how = "under exponential backoff, each retry waits as long as the first may"
-        job.approximated(how)
+        job.approximated("under exponential backoff, each retry waits as long as the first may")
     if task.execution_timeout and not task.is_sensor:
         # A try's recorded time includes its start-up, and its timeout does not.
         limit, lengths = task.execution_timeout, _successes(task.task_id, runs)
@@ -183,8 +182,7 @@ def _add_copies(job: JobDefinition, task: Task, runs: Sequence[DagRun]) -> None:
         job.copies, optional = max(counts), range(min(counts), max(counts))
         job.copy_chances = tuple(round(mean(n > index for n in counts), 3) for index in optional)
     else:
-        how = "no run shows how many instances a mapped task has, so it has one"
-        job.approximated(how)
+        job.approximated("no run shows how many instances a mapped task has, so it has one")
 
 
 def _written_count(task: Task) -> int:
