@@ -3,7 +3,7 @@
 Each night is forecast again at every quarter of its usual length for as long as it runs, from a
 random first moment. The moments do not depend on its end. The method was developed on the last 240
 nights of eht_imaging, somospie and sm2, and on other seeds of the synthetic kinds. By default every
-third night is judged; give `all` for every one.
+third night is judged; give `all` for every one. The last table shows how real stragglers go on.
 """
 
 import sys

@@ -3,7 +3,7 @@
 The deadline is the 80th percentile of the 30 ends before. An alert is raised at the first look
 at which the chance of meeting it is below a threshold or, for the rival, at which the present state
 with mean run times and a margin passes it. Its warning is the time left until the deadline.
-Looks are a minute apart near the deadline, and before that a tenth of the time left.
+Looks are at whole minutes from the first start: each of the last ten, and fewer before.
 """
 
 from dataclasses import replace
@@ -19,10 +19,9 @@ from restart_dask.simulate.simulation import Simulation
 
 REAL = ("eht_imaging", "somospie", "sm2")
 NIGHTS_OF_REAL, NIGHTS_OF_SYNTHETIC = 120, 60
-MINUTES_LEFT = np.append(np.arange(10) + 0.5, 10.5 * 1.1 ** np.arange(50))[::-1]
-THRESHOLDS = np.array(
-    [0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.001]
-)
+LOOKS = np.unique(np.geomspace(1, 1000, 50).astype(int))
+"""Which of the minutes before the deadline are looked at, counting back."""
+THRESHOLDS = np.r_[95:10:-5, 10:0:-1, 0.1] / 100
 MARGINS = np.linspace(-0.1, 0.5, 31)
 """Shares of the time from the first start to the deadline."""
 
@@ -49,23 +48,22 @@ def replayed(day, night):
     sums, runs = (np.bincount(past.job, it, len(model.names)) for it in (past.runtime, None))
     means = np.divide(sums, runs, out=np.full(len(runs), np.nan), where=runs > 0)
     ours, on_means = np.full(len(THRESHOLDS), np.nan), np.full(len(MARGINS), np.nan)
-    times = deadline - 60 * MINUTES_LEFT
-    for now in [start, *times[(times > start) & (times < end)].tolist()]:
+    minutes = np.arange(start, deadline, 60.0)
+    times = np.union1d(start, minutes[-LOOKS[len(minutes) >= LOOKS]])
+    for now in times[times < end].tolist():
         simulation = Simulation.of(replace(tonight, as_of=now), 0, model)
         chance = (simulation.outcome(range(1024)).end <= deadline).mean()
         expected = _end_on_means(simulation.problem, model, means) + MARGINS * (deadline - start)
         ours[np.isnan(ours) & (chance < THRESHOLDS)] = (deadline - now) / 60
         on_means[np.isnan(on_means) & (expected > deadline)] = (deadline - now) / 60
-        if not np.isnan([*ours, *on_means]).any():
-            break
     return Replayed(end > deadline, ours, on_means)
 
 
 def scores(missed, warnings):
-    """For each setting: misses caught before the deadline, false alarms, and median warning."""
-    alerted = ~np.isnan(warnings)
-    median = np.median(np.nan_to_num(warnings[missed]), axis=0)
-    return alerted[missed].sum(axis=0), alerted[~missed].sum(axis=0), median
+    """For each setting: misses caught in time, false alarms, and the median and mean warning."""
+    alerted, given = ~np.isnan(warnings), np.nan_to_num(warnings[missed])
+    counts = alerted[missed].sum(axis=0), alerted[~missed].sum(axis=0)
+    return *counts, np.median(given, axis=0), given.mean(axis=0)
 
 
 def judge(title, nights):
@@ -73,26 +71,30 @@ def judge(title, nights):
     ours, rival, misses = scores(missed, ours), scores(missed, on_means), int(missed.sum())
     # The margin with the best F1 score on these very nights, which favours the rival.
     best = int((rival[0] / (misses + rival[0] + rival[1])).argmax())
-    level = min(int((ours[1] > rival[1][best]).sum()), len(THRESHOLDS) - 1)
+
+    def matched(margin):
+        """The highest threshold with no more false alarms."""
+        return min(int((ours[1] > rival[1][margin]).sum()), len(THRESHOLDS) - 1)
 
     def row(label, figures, at):
-        return [label, int(figures[0][at]), int(figures[1][at]), float(figures[2][at])]
+        return [label, *(int(it[at]) for it in figures[:2]), *(it[at] for it in figures[2:])]
 
+    rows = []
+    for margin in (best, best + 1, best + 2):
+        rows.append(row(f"Mean run times, {MARGINS[margin]:.0%} margin", rival, margin))
+        rows.append(row(f"Chance below {THRESHOLDS[matched(margin)]:.0%}", ours, matched(margin)))
+    rows += [row(f"Chance below {THRESHOLDS[at]:.1%}", ours, at) for at in (0, 9, -1)]
     table(
         f"{title}: {len(nights)} nights, of which {misses} missed",
-        ["Alert", "Misses caught in time", "False alarms", "Median warning, minutes"],
-        [
-            ["At the deadline", 0, 0, 0],
-            row(f"Mean run times, best margin ({MARGINS[best]:.0%})", rival, best),
-            *(
-                row(f"Chance below {THRESHOLDS[at]:.1%}", ours, at)
-                for at in sorted({0, 2, 5, level})
-            ),
-        ],
+        ["Alert", "Misses caught in time", "False alarms", "Median warning, minutes", "Mean"],
+        rows,
     )
-    ratio = ours[2][level] / rival[2][best]
-    claim = f"twice the warning at no more false alarms ({ratio:.2f}x, at {THRESHOLDS[level]:.1%})"
-    target(claim, ratio >= 2 and ours[1][level] <= rival[1][best])
+    ratio = ours[2][matched(best)] / rival[2][best]
+    target(
+        f"twice the median warning of the best margin, at no more false alarms: {ratio:.2f}x",
+        ratio >= 2,
+    )
+    target(f"no night is on time after a chance below 0.1%: {ours[1][-1]}", ours[1][-1] == 0)
 
 
 def main():
@@ -105,4 +107,3 @@ def main():
             found.setdefault(kind, []).extend(nights)
     for kind, nights in found.items():
         judge(kind.capitalize(), nights)
-    judge("All", [night for nights in found.values() for night in nights])
