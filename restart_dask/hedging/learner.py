@@ -32,6 +32,8 @@ BLIND = Delay(first=1.0, late=0.0, longest=0.0)
 """Until a try has completed, nothing says how long one should take."""
 BLIND_BACKUPS = 2
 """Backups before any try has completed. More would only add load to work that is long."""
+PROMPT_WITHIN = 2.0
+"""Delays within which a further try that wins is no straggler itself."""
 _SETTLED = 20
 """Completions until which a waiting call keeps looking for a better delay."""
 
@@ -203,8 +205,6 @@ class Learner:
             before, self._others = self._others, elsewhere
             backups, wins = elsewhere.further - before.further, elsewhere.wins - before.wins
             self._credit.note(backups=backups, wins=wins)
-            if backups and self._credit.backups < 1:  # Another worker has made the first probe.
-                self._credit.probe_at = max(self._credit.probe_at, PROBE_GROWTH * self._delay.first)
             self.budget.spent_elsewhere = elsewhere.further
             for row in rows:
                 is_complete = row.status == "success"
@@ -250,7 +250,8 @@ class Learner:
     def _is_clear(self, call: Call, winner: CallTry, now: float) -> bool:
         """A further try that is only a little quicker than a late one is the same slow work."""
         longest = max(each.runtime(now) for each in call if each is not winner)
-        return winner.runtime(now) < max(min(longest, self._delay.first), longest / UNSEEN_TAIL)
+        prompt = min(longest, PROMPT_WITHIN * self._delay.first)
+        return winner.runtime(now) < max(prompt, longest / UNSEEN_TAIL)
 
     def _detector(self, is_remote: bool) -> OutageDetector:
         return self._elsewhere if is_remote else self._here
