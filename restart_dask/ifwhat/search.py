@@ -125,7 +125,13 @@ def _answer(planner: Planner) -> IfWhat:
     if not answer.reached:
         needed = found.cost if found.plan is not None else None
         answer = replace(answer, cost_needed=needed, unmet=_unmet(proposal, planner))
-    remarks = (Note("assumed", text) for text in _remarks(planner, answer))
+    remarks = [Note("assumed", text, decisive=True) for text in _caveats(planner, answer)]
+    if planner.confidence and (failing := planner.figures(plan, []).unfinished):
+        text = (
+            f"on {failing:.1%} of nights a job never ends: such nights miss the SLAs behind it "
+            "and --finish-by, but are left out of the quantiles of the end"
+        )
+        remarks.append(Note("assumed", text))
     of_levers = candidates.notes(sorted({action.name for action in plan if action.lever.cpus}))
     notes = *candidates.day.notes, *remarks, *planner.problem.notes, *of_levers
     return replace(answer, notes=notes)
@@ -225,17 +231,12 @@ def _unmet(proposal: Proposal, planner: Planner) -> tuple[Standing, ...]:
     return tuple(each._replace(obstacle=by) for each, by in zip(unmet, chains, strict=True))
 
 
-def _remarks(planner: Planner, answer: IfWhat) -> Iterator[str]:
+def _caveats(planner: Planner, answer: IfWhat) -> Iterator[str]:
     slas, question, plan = planner.problem.slas, answer.question, answer.proposal.plan
     if question.meet_slas and not slas:
         yield "no job or process of this night has an SLA, so there is none to miss"
     if not (answer.reached or answer.stopped or answer.blocked or planner.candidates.everything()):
         yield "no lever applies: pass --cut or --start-earlier, or give jobs `levers`"
-    if planner.confidence and (failing := planner.figures(plan, []).unfinished):
-        yield (
-            f"on {failing:.1%} of nights a job never ends: such nights miss the SLAs behind it "
-            "and --finish-by, but are left out of the quantiles of the end"
-        )
     # Doubt may be why a restart was passed over for a change that has a price.
     offered = planner.candidates.seen if cost_of(plan) else plan
     restarts = (it for it in offered if isinstance(it, RestartPolicy))

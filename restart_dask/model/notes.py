@@ -20,6 +20,8 @@ class Note:
     """The jobs and processes whose SLAs it could affect."""
     tonight: bool = False
     """Whether it is about this night's events. Such notes are shown first, and never folded."""
+    decisive: bool = False
+    """Whether the answer would mislead without it. Such a note joins the headline."""
     of_import: bool = False
     """Whether it tells how an export was read, and so is the same on every night.
 

@@ -101,6 +101,12 @@ def test_a_plan_without_levers_says_so_in_its_headline():
     assert "No lever applies: pass --cut" in repr(restart_dask.if_what(ONE_JOB, shorten="1s"))
 
 
+def test_a_plan_that_breaks_an_sla_says_so_in_its_headline():
+    batch = {"jobs": {"a": {"runtime": "1h", "sla": {"min_run": "50m"}}}}
+    plan = restart_dask.if_what(batch, shorten="20m", cut="50%")
+    assert "This plan may break min_run of a: add --meet-slas" in repr(plan)
+
+
 def test_a_forecast_says_beside_its_answer_how_often_the_batch_never_ends(capsys):
     job = {"runtime": {"dist": "uniform", "loc": 0, "scale": 100}, "timeout": 80}
     terminal.show(forecast := restart_dask.forecast({"jobs": {"a": job}}))

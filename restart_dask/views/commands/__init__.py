@@ -35,4 +35,11 @@ def document_of(result: Any) -> Document:
         lines = [[line] for line in settings.text.splitlines()]
         written = Table(f"Settings for {settings.target}", [""], lines)
         document = replace(document, parts=[*document.parts, *settings.remarks, written])
-    return replace(document, inputs=result.inputs, batch=document.batch or result.batch_name)
+    decisive = (f"{it.text[0].upper()}{it.text[1:]}." for it in document.notes if it.decisive)
+    return replace(
+        document,
+        caveats=[*document.caveats, *decisive],
+        notes=[note for note in document.notes if not note.decisive],
+        inputs=result.inputs,
+        batch=document.batch or result.batch_name,
+    )

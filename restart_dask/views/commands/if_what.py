@@ -22,7 +22,6 @@ from restart_dask.views.words import chance, clock_time, counted, money, roughly
 MOST_ACTIONS = 40
 MOST_OBSTACLES = 3
 MOST_IN_A_TOOLTIP = 12
-_NO_LEVER = "no lever applies"
 
 
 def document(answer: IfWhat) -> Document:
@@ -37,7 +36,7 @@ def document(answer: IfWhat) -> Document:
             *_frontier(answer),
             InReport(lambda: before_and_after(_compared(answer))),
         ],
-        notes=[it for it in answer.notes if not it.text.startswith(_NO_LEVER)],
+        notes=answer.notes,
         question=f"The cheapest way to {_goal(answer)}",
     )
 
@@ -69,8 +68,6 @@ def _caveats(answer: IfWhat) -> Iterator[str]:
         also = f", and {some_of(others, 3)} cannot end either" if others else ""
         yield f"{first.job} {REASONS[first.reason]}{also}."
         yield "The figures below hold only if that is put right at once."
-    # Having nothing to choose from explains a failure, so it is more than a footnote.
-    yield from (f"N{it.text[1:]}." for it in answer.notes if it.text.startswith(_NO_LEVER))
     if answer.restarts_suffice:
         yield "`restart_after: auto` on the restartable jobs would meet the goal for free."
     if answer.fidelity and answer.fidelity.caveat:
