@@ -1,59 +1,51 @@
 """A run's batch day with its journal as history, so that it can be forecast."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from restart_dask.formats import journal as journals
-from restart_dask.formats.attempts import Attempt
 from restart_dask.formats.source import ReadContext
 from restart_dask.history.clean import clean
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.history import History, Status, Try
+from restart_dask.runner.outcomes import JobRun
 from restart_dask.runner.progress import Began
-from restart_dask.runner.rules import JobStatus
 
 
 @lru_cache(maxsize=1)
 def with_earlier_runs(day: BatchDay, state: Path) -> BatchDay:
-    """The night, with the journal's earlier nights added to its history."""
+    """The day, with the journal's earlier nights added to its history."""
     if not journals.recognises(state):
         return day
     own = journals.read(state, ReadContext()).history.before(day.date)
     return replace(day, history=clean(History.joined([day.history, own]), day.batch)[0])
 
 
-def so_far(
-    began: Began,
-    tries: Mapping[str, Sequence[Attempt]],
-    settled: Mapping[str, JobStatus],
-    now: float,
-    held: Collection[str] = (),
-) -> BatchDay:
-    """The night as of `now`, with these as its only tries and holds. Times are since the epoch."""
-    day, rows = with_earlier_runs(began.day, began.state), []
+def so_far(began: Began, jobs: Mapping[str, JobRun], now: float) -> BatchDay:
+    """The day as of `now`, in seconds since the epoch, with the tries and holds of these jobs."""
+    day, opening, rows = with_earlier_runs(began.day, began.state), began.plan.day.opening, []
     bypassed: set[str] = set()
-    for name in tries.keys() | settled.keys():
+    for name, job in jobs.items():
         step = began.plan.jobs[name]
         marked = Try(step.instance_of, now, now, date=day.date, instance=step.instance)
         own = [
             marked._replace(
                 start=it.start, end=it.end, status=journals.AS_HISTORY[it.status], number=it.number
             )
-            for it in tries.get(name, ())
+            for it in (attempt.since(-opening) for attempt in job.attempts)
             if it.status != "lost"
         ]
-        outcome = settled.get(name, "running")
-        if outcome != "success" and own:
-            own[-1] = own[-1]._replace(retries_left=journals.RETRIES_LEFT.get(outcome, -1))
-        elif outcome == "success" and not (tries.get(name) or step.instance):
+        if not job.is_done and own:
+            own[-1] = own[-1]._replace(retries_left=journals.RETRIES_LEFT.get(job.status, -1))
+        elif job.is_done and not (job.attempts or step.instance):
             # A try would say that all before it is over, and its successors still wait for that.
             bypassed.add(name)
-        elif outcome == "success" and not (own and own[-1].status == Status.SUCCESS):
+        elif job.is_done and not (own and own[-1].status == Status.SUCCESS):
             own = [marked]
         rows += own
-    on_hold = {began.plan.jobs[name].instance_of for name in held}
+    on_hold = {began.plan.jobs[name].instance_of for name in jobs if jobs[name].status == "held"}
     start = {"start": None} if began.plan.now else {}
     changes = {
         name: {"hold": name in on_hold, **start, **({"set_runtime": 0} if name in bypassed else {})}
@@ -62,4 +54,4 @@ def so_far(
     }
     batch = day.batch.overlaid({"jobs": changes}) if changes else day.batch
     history, _ = clean(History.joined([day.history.before(day.date), History.of(rows)]), batch)
-    return replace(day, batch=batch, history=history, as_of=now - day.day.opening)
+    return replace(day, batch=batch, history=history, as_of=now - opening)

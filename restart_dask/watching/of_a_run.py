@@ -87,8 +87,7 @@ class RunAlerts:
         from restart_dask.watching.assessment import NightWatch
 
         state = self._state
-        held = {job for job, status in state.statuses.items() if status == "held"}
-        day = so_far(state.began, state.tries, state.settled, now.timestamp(), held)
+        day = so_far(state.began, state.jobs(), now.timestamp())
         since = self._began - day.day.opening
         try:
             self._watch = self._watch or NightWatch(day, self._confidence, MARGIN, since)

@@ -13,6 +13,7 @@ from restart_dask.api.forecast import forecast
 from restart_dask.api.inputs import load
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
+from restart_dask.runner.outcomes import JobRun
 from restart_dask.runner.plan import RunPlan
 from restart_dask.runner.progress import Began, Ended, Settled, Tried
 from restart_dask.runner.tonight import so_far
@@ -394,5 +395,5 @@ def test_result_and_live_forecast_know_the_night(run):
     result = run(jobs, observer=events.append)
     assert (result.critical_path, len(result.slas), result.expected.end) == (("a", "b"), 1, 30)
     now = time.time()
-    night = so_far(events[0], {}, {"a": "success"}, now)
+    night = so_far(events[0], {"a": JobRun("success", settled=0)}, now)
     assert build_problem(night).times().last_end == pytest.approx(now - night.day.opening + 20)

@@ -46,7 +46,7 @@ class BatchPage:
             state.record(self._events.popleft())
         counts, day = Counter(state.statuses.values()), state.began.plan.day
         remarks, detail = self._detail(is_last) if in_detail else ([], [])
-        done = Counter(state.settled.values())["success"]
+        done = len(state.done)
         outcome = "complete" if done == counts.total() else "not complete"
         return Document(
             answer=(

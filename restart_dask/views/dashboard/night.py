@@ -1,15 +1,13 @@
 """The detail of a running batch: its SLAs, its jobs, and a forecast of the rest of the night."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from restart_dask.analysis.forecast import forecast
-from restart_dask.formats.attempts import Attempt
 from restart_dask.model.errors import InputError
 from restart_dask.model.units import format_duration
-from restart_dask.runner.outcomes import judge_slas
-from restart_dask.runner.rules import JobStatus
+from restart_dask.runner.outcomes import JobRun, judge_slas
 from restart_dask.runner.tonight import so_far
 from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import SlaConstraint
@@ -46,26 +44,15 @@ class LiveForecast:
             self._pending = None
             self._latest = done.result()
         if not self._pending and time.monotonic() >= self._due:
-            state = self._state
-            held = {job for job, status in state.statuses.items() if status == "held"}
-            self._pending = self._thread.submit(
-                self._renew, {**state.tries}, {**state.settled}, held
-            )
+            self._pending = self._thread.submit(self._renew, self._state.jobs())
         return self._latest
 
-    def _renew(
-        self,
-        tries: Mapping[str, Sequence[Attempt]],
-        settled: Mapping[str, JobStatus],
-        held: set[str],
-    ) -> tuple[str, ForecastChart | None]:
+    def _renew(self, jobs: Mapping[str, JobRun]) -> tuple[str, ForecastChart | None]:
         day, now, began = self._day, time.time(), time.thread_time()
         try:
-            if len(self._state.statuses) > MOST_JOBS:
+            if len(jobs) > MOST_JOBS:
                 raise InputError(f"the batch has more than {MOST_JOBS:,} jobs")
-            rest = forecast(
-                so_far(self._state.began, tries, settled, now, held), NIGHTS, check=False
-            )
+            rest = forecast(so_far(self._state.began, jobs, now), NIGHTS, check=False)
         except InputError as error:
             return f"There is no forecast: {error.cause}.", None
         finally:
@@ -107,13 +94,13 @@ def parts(state: RunState, expected: ForecastChart | None, *, is_last: bool) -> 
 
 def _slas(state: RunState, expected: ForecastChart | None) -> Iterator[SlaRow]:
     """What has happened counts before the forecast, which is some seconds old."""
-    day, jobs = state.began.plan.day, {job: state.job_run(job) for job in state.statuses}
+    day = state.began.plan.day
     forecast_rows = {row.constraint[:3]: row for row in (expected.slas if expected else ())}
 
     def undecided(sla: SlaConstraint, note: str, *, at_risk: bool) -> SlaRow:
         return SlaRow(sla, sla_label(day, sla), -UNFINISHED, at_risk, note, note)
 
-    for sla, late_by, blockers in judge_slas(state.began.day, jobs):
+    for sla, late_by, blockers in judge_slas(state.began.day, state.jobs()):
         if late_by is not None:
             yield sla_row(day, sla, late_by)
         elif blockers:
