@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from restart_dask.model.compiled import compiled
+from restart_dask.model.compiled import compiled, lean, step
 from restart_dask.model.graph import Floats, Indices
 from restart_dask.restarting.question import HIGHEST_MOMENT
 
@@ -40,7 +40,7 @@ class SurvivalSpline(NamedTuple):
     """E[Tⁿ; T ≤ time], by time and n."""
 
 
-@compiled
+@step
 def _survival(quintics: Floats, cell: int, share: float) -> tuple[float, float]:
     """The survival within a cell, and the density times the cell's width."""
     value, slope = quintics[cell, 5], 0.0
@@ -50,7 +50,7 @@ def _survival(quintics: Floats, cell: int, share: float) -> tuple[float, float]:
     return value, -slope
 
 
-@compiled
+@step
 def _add_cell(times: Floats, quintics: Floats, cell: int, share: float, partial: Floats) -> None:
     """Add the partial moments of a cell's first `share`."""
     for point in range(GAUSS.shape[1]):
@@ -76,7 +76,7 @@ def partial_moments(times: Floats, survival: Floats, quintics: Floats, order: in
     return partial
 
 
-@compiled
+@lean
 def _at(cells: SurvivalSpline, time: float, partial: Floats) -> float:
     """The survival at a time. Its partial moments are written to `partial`."""
     times = cells.times
@@ -98,7 +98,7 @@ def partial_at(cells: SurvivalSpline, time: float) -> Floats:
     return partial
 
 
-@compiled
+@step
 def _shifted(moments: Floats, order: int, shift: float) -> float:
     """E[(shift + X)^order] from the moments of X: equation (4)."""
     total = 0.0
@@ -107,14 +107,14 @@ def _shifted(moments: Floats, order: int, shift: float) -> float:
     return total
 
 
-@compiled
+@step
 def _prepend(moments: Floats, survival: float, lost: float, rest: Floats) -> None:
     """Equation (3): turn a try's partial moments into those of it and the tries after it."""
     for n in range(len(moments)):
         moments[n] += survival * _shifted(rest, n, lost)
 
 
-@compiled
+@step
 def _slope(
     time: float, survival: float, density: float, start: float, overhead: float, rest: Floats
 ) -> float:
@@ -128,7 +128,7 @@ def _slope(
     return density * (finished - restarted) + survival * rate
 
 
-@compiled
+@step
 def _dip(
     cells: SurvivalSpline, cell: int, falling: float, rising: float, start: float, overhead: float,
     rest: Floats,

@@ -143,13 +143,12 @@ def _single_limit(problem: MomentProblem) -> float | None:
 
 
 def _algorithm_1(
-    problem: MomentProblem, asked: tuple[int, Order], executor: Executor | None = None
+    problem: MomentProblem, asked: tuple[int, Order], executor: Executor = IN_PROCESS
 ) -> Floats:
     restarts, order = asked
     if len(problem.last) == 2:
-        return _pass(problem, np.full(restarts, math.inf), visits("backward", restarts), executor)[
-            0
-        ]
+        backward = visits("backward", restarts)
+        return _pass(problem, np.full(restarts, math.inf), backward, executor)[0]
     times, survival, _, partial = problem.cells
     elapsed = _elapsed_times(problem)
     limits = kernels.plan_on_grid(times, survival, partial, *problem[1:], elapsed, restarts)
@@ -172,10 +171,10 @@ def _elapsed_times(problem: MomentProblem) -> Floats:
 
 
 def _pass(
-    problem: MomentProblem, limits: Floats, steps: Indices, executor: Executor | None
+    problem: MomentProblem, limits: Floats, steps: Indices, executor: Executor
 ) -> tuple[Floats, float]:
     """Each step needs the one before it, so an executor gets them as a chain of tasks."""
-    if executor is None or executor.grain is None:
+    if executor.grain is None:
         return _advanced(problem, (limits, steps))
     largest = 0.0
     for first in range(0, len(steps), executor.grain):

@@ -139,7 +139,7 @@ def test_a_part_with_its_own_queues_runs_as_it_does_in_the_whole():
     hosts = {"far": {"slots": 1}, "db": {"slots": 1, "order": "ready"}}
     candidates = candidates_of({"jobs": jobs, "hosts": hosts})
     problem, actions = candidates.problem, (*candidates.everything(),)
-    found = independent(problem, problem.slas, actions)
+    found = independent(problem, dict(enumerate(problem.slas)), actions)
     assert [{it.name for it in each.actions} for each in found] == [
         {"x", "y"},
         {"feed", "rival", "other", "b"},
@@ -160,8 +160,9 @@ def test_slas_are_split_only_where_no_lever_lies_behind_both():
     jobs = {"feed": job(levers=()), "hub": job("feed")}
     jobs |= {"a": job("hub", **due), "b": job("feed", **due), "c": job("hub", **due)}
     candidates = candidates_of({"jobs": jobs})
-    found = independent(candidates.problem, candidates.problem.slas, candidates.everything())
-    assert [(each.targets, [it.name for it in each.actions]) for each in found] == [
+    problem = candidates.problem
+    found = independent(problem, dict(enumerate(problem.slas)), candidates.everything())
+    assert [(each.places, [it.name for it in each.actions]) for each in found] == [
         ([0, 2], ["hub", "a", "c"]),
         ([1], ["b"]),
     ]

@@ -12,6 +12,7 @@ import numpy as np
 from restart_dask.ifwhat.exact.relaxation import relaxed
 from restart_dask.ifwhat.exact.solve import cheapest
 from restart_dask.ifwhat.levers.actions import NodeChange
+from restart_dask.ifwhat.planner.components import Component
 from restart_dask.ifwhat.planner.confirmation import Standard
 from restart_dask.ifwhat.scenarios import NightBlock, ScenarioSet
 from restart_dask.ifwhat.targets import SAMPLING_ERRORS, Score, Targets, standard_error
@@ -22,11 +23,11 @@ from restart_dask.schedule.queues import UNFINISHED
 NIGHTS = 128
 
 
-def cost_bound(standard: Standard, scenarios: ScenarioSet, _: None, executor: Executor) -> float:
+def cost_bound(standard: Standard, component: Component) -> float:
     """Only the latest nights of the least sure row are solved, and none that is free to mend."""
     if standard.searching.expired:
         return 0.0
-    scenarios, risk = replace(scenarios, screened=False), standard.risk
+    scenarios, risk = standard.scenarios(component._replace(screened=False)), standard.risk
     block = scenarios.draw(range(NIGHTS))
     risk += SAMPLING_ERRORS * standard_error(risk, NIGHTS) + 1 / NIGHTS
     free = [action for action in scenarios.actions if not action.cost]
@@ -40,7 +41,7 @@ def cost_bound(standard: Standard, scenarios: ScenarioSet, _: None, executor: Ex
     late = [night for night in nights if score.missed[row, night]]
     shared = scenarios, targets, block
     solved = standard.searching.map(
-        executor, _of_night, shared, late, name="bound-night", seconds_each=0.02
+        standard.executor, _of_night, shared, late, name="bound-night", seconds_each=0.02
     )
     bounds = [*solved, *[0.0] * len(nights)]
     return sorted(bounds)[-1 - excused]

@@ -20,7 +20,7 @@ from restart_dask.ifwhat.levers.actions import NOTHING, Action, Found, Plan, aff
 from restart_dask.ifwhat.losses import Loss, losses
 from restart_dask.ifwhat.planner.base import GRACE, Figures, Planner
 from restart_dask.ifwhat.planner.bound import cost_bound
-from restart_dask.ifwhat.planner.components import Linked, independent
+from restart_dask.ifwhat.planner.components import Component, independent
 from restart_dask.ifwhat.planner.confirmation import Standard, Start, confirmed_plan
 from restart_dask.ifwhat.scenarios import ScenarioSet, upstream
 from restart_dask.ifwhat.targets import (
@@ -42,7 +42,6 @@ from restart_dask.simulate.simulation import Simulation
 
 _Given = TypeVar("_Given")
 _Value = TypeVar("_Value")
-_Work = Callable[[Standard, ScenarioSet, _Given, Executor], _Value]
 
 REVISIONS = 4
 """Of a plan that is confirmed, but falls short on the nights of `forecast`."""
@@ -93,14 +92,14 @@ class ChanceConstrainedPlanner(Planner):
         if affordable(found.cost, budget) or not (thorough and components):
             return found
         # The bound is far below the optimum, so it is of use only to rule a budget out.
-        bounds = self._each(cost_bound, [(each, None) for each in components], "bound-cost")
+        bounds = self._each(cost_bound, components, components, "bound-cost")
         found = found._replace(bound=min(found.cost, math.fsum(bounds)))
         if not affordable(found.bound, budget):
             return found
         # A plan that is within sampling error of the goal cannot be ruled out.
         actions = tuple(action for each in components for action in each.actions)
         scenarios = self._scenarios([it for each in components for it in each.targets], actions)
-        lenient = self._standard.evaluator(scenarios, self.executor, SAMPLING_ERRORS)
+        lenient = self._standard.evaluator(scenarios, SAMPLING_ERRORS)
         most = min(MOST_CASES, WORK_IN_CASES // (scenarios.work * len(lenient.nights)))
         return found._replace(
             bound=apriori.first_to_meet(lenient, actions, found, most, budget).bound
@@ -132,46 +131,40 @@ class ChanceConstrainedPlanner(Planner):
 
     def optimistic_bound(self, targets: Targets) -> Score:
         scenarios = self._scenarios(targets, tuple(self.candidates.everything()))
-        evaluator = self._standard.unseen(scenarios, self.executor)
-        return replace(evaluator, nights=range(BOUND_NIGHTS)).optimistic_bound(scenarios.actions)
+        evaluator = replace(self._standard.unseen(scenarios), nights=range(BOUND_NIGHTS))
+        return evaluator.optimistic_bound(scenarios.actions)
 
     def losses(self, plan: Plan, targets: Targets) -> dict[Action, Loss]:
-        sets = [each for each in self._apart(targets, sorted(plan)) if each.actions]
-        tasks = [(self._scenarios([targets[at] for at in own], it), None) for own, it in sets]
+        parts = [it for it in self._apart(dict(enumerate(targets)), sorted(plan)) if it.actions]
         found = {}
-        for linked, own in zip(sets, self._each(_losses, tasks, "measure-plan"), strict=True):
+        for part, own in zip(parts, self._each(_losses, parts, parts, "measure-plan"), strict=True):
             for action, loss in own.items():
                 found[action] = Loss(*np.zeros((2, 1 if self._joint else len(targets))))
-                rows = self._rows(linked.targets)
-                found[action].late_by[rows], found[action].chance[rows] = loss
+                found[action].late_by[part.places], found[action].chance[part.places] = loss
         return found
 
-    def _planned(self, targets: Targets, thorough: bool) -> tuple[Found, list[ScenarioSet]]:
+    def _planned(self, targets: Targets, thorough: bool) -> tuple[Found, list[Component]]:
         """The plan, and the components of the targets that were not safe without it."""
         plan, score = NOTHING, self.figures(NOTHING, targets).score
         unsure = planned = score.row_chances < self._standard.threshold(score.nights)
-        components: dict[ScenarioSet, list[int]] = {}
-        needed: dict[Action, float] = {}
+        components, needed = list[Component](), dict[Action, float]()
         for revision in range(REVISIONS + 1):
             if not unsure.any():
-                return Found(plan, 0.0, NOTHING, needed), [*components]
+                return Found(plan, 0.0, NOTHING, needed), components
             if revision == REVISIONS or self._standard.confirming.expired:
                 break
             components = self._components(targets, planned := planned | unsure)
             shortfall = np.where(score.failing, self.confidence - score.row_chances, 0.0)
-            # A revision would be pruned back to the very plan that fell short.
-            effort = revision, thorough and not revision, len(components) == 1
-            tasks = [
-                (each, Start(_share(plan, each), shortfall[rows], *effort))
-                for each, rows in components.items()
-                if unsure[rows].any()
-            ]
             # The longest go first, so that the workers end together.
-            tasks.sort(key=lambda task: -task[0].work * task[1].shortfall.sum())
-            results = self._each(confirmed_plan, tasks, "plan-component")
+            parts = [each for each in components if unsure[each.places].any()]
+            parts.sort(key=lambda each: -len(each.actions) * shortfall[each.places].sum())
+            # A revision would be pruned back to the very plan that fell short.
+            effort = revision, thorough and not revision
+            starts = [Start(it, it.share(plan), shortfall[it.places], *effort) for it in parts]
+            results = self._each(confirmed_plan, starts, parts, "plan-component")
             if any(each.bound == math.inf for each in results):
                 return Found(None, math.inf), []
-            plan = plan.difference(*(start.plan for _, start in tasks))
+            plan = plan.difference(*(start.plan for start in starts))
             needed = {action: needed[action] for action in plan & needed.keys()}
             for each in results:
                 plan |= each.attempt if each.plan is None else each.plan
@@ -181,46 +174,47 @@ class ChanceConstrainedPlanner(Planner):
             self.limit.report("confirming", cost_of(plan))
             score = self.figures(plan, targets).score
             unsure = score.failing
-        return Found(None, 0.0, plan), [*components]
+        return Found(None, 0.0, plan), components
 
     def _each(
-        self, work: _Work[_Given, _Value], parts: Sequence[tuple[ScenarioSet, _Given]], name: str
+        self,
+        work: Callable[[Standard, _Given], _Value],
+        items: Sequence[_Given],
+        parts: Sequence[Component],
+        name: str,
     ) -> list[_Value]:
-        """Each component is a task, but one that outweighs the rest makes tasks of its own."""
-        total = sum(scenarios.work for scenarios, _ in parts)
-        is_task = [2 * scenarios.work <= total for scenarios, _ in parts]
-        shared = work, self._standard, self._scenarios([], ())
-        items = [
-            (it.targets, it.actions, it.screened, given) for it, given in compress(parts, is_task)
-        ]
-        done = iter(self.executor.map(_as_a_task, shared, items, name=name, seconds_each=0.2))
+        """An item for each component is a task, but one that outweighs the rest makes its own."""
+        standard, sizes = self._standard, [len(each.actions) + 1 for each in parts]
+        if len(parts) > 1:
+            # The costs of one component would be taken for those of the plan.
+            standard = standard._replace(searching=standard.searching.silent())
+        is_task = 2 * np.array(sizes) <= sum(sizes)
+        in_task, tasks = standard._replace(executor=Executor()), [*compress(items, is_task)]
+        done = iter(self.executor.map(work, in_task, tasks, name=name, seconds_each=0.2))
         return [
-            next(done) if task else work(self._standard, replace(scenarios), given, self.executor)
-            for (scenarios, given), task in zip(parts, is_task, strict=True)
+            next(done) if task else work(standard, it)
+            for it, task in zip(items, is_task, strict=True)
         ]
 
-    def _components(self, targets: Targets, rows: Flags) -> dict[ScenarioSet, list[int]]:
-        """Those that hold some rows of the score, each with all of its own rows."""
+    def _components(self, targets: Targets, rows: Flags) -> list[Component]:
+        """Those that hold some rows of the score."""
         # With queues or alarms, an action can harm a target that it was not meant for.
         whole = self._joint or self.problem.queues or not all(map(is_deadline, targets))
-        places = list(range(len(targets))) if whole else np.flatnonzero(rows).tolist()
-        wanted, components = [targets[at] for at in places], {}
-        actions = self.candidates.of(np.flatnonzero(upstream(self.problem, wanted)).tolist())
-        for own, its in self._apart(wanted, actions):
-            scenarios = self._scenarios([wanted[at] for at in own], its)
-            late = self.figures(NOTHING, scenarios.targets).score.missed.any(axis=0).mean()
-            screened = bool(late < SCREENED_BELOW) and all(map(is_deadline, scenarios.targets))
-            own_rows = self._rows([places[at] for at in own])
-            components[replace(scenarios, screened=screened)] = own_rows
-        return components
+        wanted = {at: target for at, target in enumerate(targets) if whole or rows[at]}
+        nodes = np.flatnonzero(upstream(self.problem, wanted.values())).tolist()
 
-    def _apart(self, targets: Targets, actions: list[Action]) -> list[Linked]:
-        if self._joint or len(targets) < 2:
-            return [Linked(list(range(len(targets))), tuple(actions))]
+        def screened(component: Component) -> Component:
+            late = self.figures(NOTHING, component.targets).score.missed.any(axis=0).mean()
+            pays = bool(late < SCREENED_BELOW) and all(map(is_deadline, component.targets))
+            return component._replace(screened=pays)
+
+        return list(map(screened, self._apart(wanted, self.candidates.of(nodes))))
+
+    def _apart(self, targets: dict[int, SlaConstraint], actions: list[Action]) -> list[Component]:
+        """Their `places` are rows of the score, of which a joint one has only one."""
+        if self._joint:
+            return [Component([0], tuple(targets.values()), tuple(actions))]
         return independent(self.problem, targets, actions)
-
-    def _rows(self, places: list[int]) -> list[int]:
-        return [0] if self._joint else places
 
     def _scenarios(self, targets: Targets, actions: tuple[Action, ...]) -> ScenarioSet:
         return ScenarioSet(self.problem, tuple(targets), self.candidates.simulation, actions)
@@ -250,29 +244,13 @@ class ChanceConstrainedPlanner(Planner):
     @cached_property
     def _standard(self) -> Standard:
         confirming = self.limit.leaving(self._reserve / RESERVE, GRACE / 2)
+        asked = 1 - self.confidence, self._joint, self.candidates.question.nights
         limits = self.searching, confirming, self.reporting
-        return Standard(1 - self.confidence, self._joint, self.candidates.question.nights, *limits)
+        return Standard(self.problem, self.candidates.simulation, *asked, *limits, self.executor)
 
 
-def _share(plan: Plan, scenarios: ScenarioSet) -> Plan:
-    """The actions of a plan that belong to one component."""
-    keys = {action.key for action in scenarios.actions}
-    return frozenset(action for action in plan if action.key in keys)
-
-
-def _as_a_task(
-    shared: tuple[_Work[_Given, _Value], Standard, ScenarioSet],
-    item: tuple[tuple[SlaConstraint, ...], tuple[Action, ...], bool, _Given],
-) -> _Value:
-    (work, standard, scenarios), (targets, actions, screened, given) = shared, item
-    own = replace(scenarios, targets=targets, actions=actions, screened=screened)
-    return work(standard, own, given, Executor())
-
-
-def _losses(
-    standard: Standard, scenarios: ScenarioSet, _: None, executor: Executor
-) -> dict[Action, Loss]:
+def _losses(standard: Standard, component: Component) -> dict[Action, Loss]:
     if standard.reporting.expired:
         return {}
-    evaluator = standard.unseen(scenarios, executor)
-    return losses(evaluator, frozenset(scenarios.actions), scenarios.actions)
+    plan = frozenset(component.actions)
+    return losses(standard.unseen(standard.scenarios(component)), plan, plan)

@@ -17,12 +17,15 @@ from restart_dask.ifwhat.evaluate import Evaluator
 from restart_dask.ifwhat.levers.actions import Action, Found, Plan
 from restart_dask.ifwhat.local_search.search import LocalSearch
 from restart_dask.ifwhat.losses import losses
+from restart_dask.ifwhat.planner.components import Component
 from restart_dask.ifwhat.scenarios import ScenarioSet
 from restart_dask.ifwhat.targets import SAMPLING_ERRORS, standard_error
 from restart_dask.ifwhat.time_limit import TimeLimit
 from restart_dask.ifwhat.trimming import with_least_shifts
 from restart_dask.model.graph import Floats
 from restart_dask.parallel.executor import Executor
+from restart_dask.schedule.problem import Problem
+from restart_dask.simulate.simulation import Simulation
 
 TOLERANCE = 0.04
 """By how much of itself a plan's true risk may pass the one asked for: 94.8% for 95%."""
@@ -54,37 +57,43 @@ _FIRST_NIGHT, _NIGHTS_APART = 2**28, 2**20
 class Start(NamedTuple):
     """Where the planning of a component begins."""
 
+    component: Component
     plan: Plan
     shortfall: Floats
     """For each row, by how much its chance under that plan is known to be too low."""
     revision: int
     """How often the whole plan has been revised."""
     prunes: bool
-    is_whole: bool
-    """Whether there is no other component, so that its costs are worth reporting."""
 
 
 class Standard(NamedTuple):
-    """What is asked of every component."""
+    """What is asked of every component, and on which nights."""
 
+    problem: Problem
+    simulation: Simulation | None
     risk: float
     joint: bool
     forecast_nights: int
     searching: TimeLimit
     confirming: TimeLimit
     reporting: TimeLimit
+    executor: Executor
+
+    def scenarios(self, component: Component) -> ScenarioSet:
+        _, targets, actions, screened = component
+        return ScenarioSet(self.problem, targets, self.simulation, actions, screened)
 
     def threshold(self, nights: int) -> float:
         """The chance that a plan must show on so many new nights."""
         error = CONFIRMING_ERRORS * standard_error(self.risk, nights)
         return 1 - self.risk + max(error - TOLERANCE * self.risk, 0) - 1e-12
 
-    def unseen(self, scenarios: ScenarioSet, executor: Executor) -> Evaluator:
+    def unseen(self, scenarios: ScenarioSet) -> Evaluator:
         """On the nights of `forecast`, to which no plan is fitted."""
         nights = range(self.forecast_nights)
-        return Evaluator(scenarios, executor, self.reporting, nights, self.risk, self.joint)
+        return Evaluator(scenarios, self.executor, self.reporting, nights, self.risk, self.joint)
 
-    def evaluator(self, scenarios: ScenarioSet, executor: Executor, errors: float) -> Evaluator:
+    def evaluator(self, scenarios: ScenarioSet, errors: float) -> Evaluator:
         """On the nights of the search, allowing so many standard errors more risk."""
         small = SMALL_WORK * self.risk / max(scenarios.work, len(scenarios.problem.graph))
         usual = min(max(USUAL_MISSES, small), MOST_MISSES)
@@ -92,16 +101,14 @@ class Standard(NamedTuple):
         nights = min(1024 * math.ceil(misses / self.risk / 1024), MOST_NIGHTS)
         risk = max(self.risk + errors * standard_error(self.risk, nights), 0.0)
         own = range(_FIRST_NIGHT, _FIRST_NIGHT + nights)
-        return Evaluator(scenarios, executor, self.searching, own, risk, self.joint, reused=True)
+        return replace(
+            self.unseen(scenarios), limit=self.searching, nights=own, risk=risk, reused=True
+        )
 
 
-def confirmed_plan(
-    standard: Standard, scenarios: ScenarioSet, start: Start, executor: Executor
-) -> Found:
+def confirmed_plan(standard: Standard, start: Start) -> Found:
     """The bound is infinite if no plan can meet the component's targets, and else 0."""
-    if not start.is_whole:
-        standard = standard._replace(searching=standard.searching.silent())
-    evaluator = standard.evaluator(scenarios, executor, -SEARCHING_ERRORS)
+    evaluator = standard.evaluator(standard.scenarios(start.component), -SEARCHING_ERRORS)
     if standard.confirming.expired:
         return Found(None, 0.0, start.plan)
     if _out_of_reach(standard, evaluator, max(len(evaluator.nights) // 16, 256)):
@@ -160,7 +167,7 @@ class Confirmation:
         nights //= 2 if scenarios.work * len(search.nights) >= MOST_WORK else 1
         exact = scenarios.screened and scenarios.monotone
         scenarios = replace(scenarios, actions=tuple(sorted(plan)), screened=exact)
-        unseen = standard.unseen(scenarios, search.executor)
+        unseen = standard.unseen(scenarios)
         self.forecast = replace(unseen, limit=standard.confirming, reused=exact)
         self.own = replace(self.forecast, nights=range(first, first + nights))
 
