@@ -242,8 +242,8 @@ def _caveats(planner: Planner, answer: IfWhat) -> Iterator[str]:
     restarts = (it for it in offered if isinstance(it, RestartPolicy))
     if unsure := sorted({it.name for it in restarts if it.policy.fresh < SURELY_FRESH}):
         yield (
-            f"the plan allows that a slow try of {some_of(unsure, 3)} may be as slow again after a "
-            "restart: if it is a fresh draw, a far cheaper plan may do, so ask with --fresh-tries"
+            f"this assumes that {some_of(unsure, 1)} may be slow again after a restart: "
+            "if a new try is a fresh draw, --fresh-tries may find a far cheaper plan"
         )
     if plan and not question.meet_slas and slas:
         before, after = (planner.figures(each, slas).score for each in (NOTHING, plan))

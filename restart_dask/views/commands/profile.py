@@ -42,7 +42,7 @@ def _overview(profile: Profile) -> list[Table]:
             *map(_event, profile.events)
         ],
         ("Growing", "job", "a month", "slack", "runs out"): [
-            (it.job, f"+{format_duration(round(it.seconds_per_month, 1))}", *_slack(it, profile))
+            (it.job, f"+{roughly(it.seconds_per_month)}", *_slack(it, profile))
             for it in profile.growing
         ],
         ("Calendar patterns", "job", "run time"): [
@@ -95,7 +95,7 @@ def _facts(profile: Profile, name: str) -> Iterator[tuple[str, str]]:
         return
     level, spread, _, _ = _normal(job)
     yield "level", f"{level} on {profile.day.date}, {spread or 'spread unknown'}"
-    yield "median", f"{format_duration(job.median)} over all its runs"
+    yield "median", f"{roughly(job.median)} over all its runs"
     yield "trend", f"{job.trend:+.1%} a month since {job.since}" if job.trend else "none"
     for growth in (each for each in profile.growing if each.job == name):
         yield "slack", "{}; runs out: {}".format(*_slack(growth, profile))
@@ -116,7 +116,7 @@ def _facts(profile: Profile, name: str) -> Iterator[tuple[str, str]]:
 def _normal(job: JobProfile) -> tuple[str, str, str, str]:
     spread = "" if job.spread is None else f"±{job.spread:.0%}"
     failed = f"{job.failure_rate:.1%}" if job.failures else ""
-    return format_duration(job.level or 0), spread, str(len(job.outliers) or ""), failed
+    return roughly(job.level or 0), spread, str(len(job.outliers) or ""), failed
 
 
 def _slack(growth: Growth, profile: Profile) -> tuple[str, str]:
@@ -125,7 +125,7 @@ def _slack(growth: Growth, profile: Profile) -> tuple[str, str]:
     slack, to = (growth.slack, "end") if growth.sla_slack is None else (growth.sla_slack, "SLA")
     date = growth.slack_runs_out
     when = "already" if date == profile.day.date else str(date or f"over {HORIZON // 365} years")
-    return f"{format_duration(round(slack, 1))} to {to}", when
+    return f"{roughly(slack)} to {to}", when
 
 
 def _patterns(job: JobProfile) -> str:

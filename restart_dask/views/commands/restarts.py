@@ -80,12 +80,12 @@ def _account(advice: Advice) -> Iterator[str]:
         interval = f" ({CONFIDENCE:.0%} interval: {low:.0%} to {high:.0%})" if high else ""
         yield f"Gain: {_percent(advice.gain)}{of}{interval}."
     restarts, seconds = advice.extra_work
-    yield f"Extra work: {restarts:.2g} restarts a run, which throw away {format_duration(seconds)}."
+    yield f"Extra work: {restarts:.2g} restarts a run, which throw away {roughly(seconds)}."
     if policy.endless:
         yield "Worst case: if a slow try stays slow, the job never ends."
     else:
         mean = f", and the mean is {roughly(advice.mean_if_slow_stays_slow)}"
-        delay = f"{format_duration(advice.worst_delay)} later{mean * advice.retries.trusted}"
+        delay = f"{roughly(advice.worst_delay)} later{mean * advice.retries.trusted}"
         yield f"Worst case: if a slow try stays slow, it ends {delay}."
     if advice.approximations:
         left, bulk, right = (
@@ -174,7 +174,7 @@ def _several(each: Mapping[str, Advice], noun: str) -> list[Part]:
             objective_value(own.outcome, own.question),
             "" if own.gain is None else _percent(own.gain),
             "" if own.potential_gain is None else _percent(own.potential_gain),
-            format_duration(own.worst_delay),
+            roughly(own.worst_delay),
         ]
         for name, own in restarted.items()
     ]
