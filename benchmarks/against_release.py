@@ -63,6 +63,11 @@ PLAIN = (
     Case("`forecast`, 2,700 jobs", "forecast", 10, {}, 3),
 )
 WITH_SLOTS = tuple(it._replace(label=f"{it.label}, slots", slots=True) for it in PLAIN)
+LONGER = (
+    Case("`backtest` of its usual 60 nights, 2,700 jobs", "backtest", 10, {}, 0),
+    Case("`forecast --nights 500000`, 10,800 jobs", "forecast", 40, {"nights": 500_000}, 0),
+)
+"""Calls in which reading the history, which stays in the client, is a smaller part."""
 TIMEOUT = 150
 """Seconds. With slots, 0.1.0 goes on trimming its plan for minutes past its limit of one."""
 
@@ -87,7 +92,7 @@ def commands(cases: tuple[Case, ...] = PLAIN) -> None:
     def rows() -> Iterator[list[object]]:
         for case in cases:
             for python in (baseline(), sys.executable):
-                command(*case.line(regions=1), python=python, timeout=TIMEOUT)
+                command(*case.line(regions=1), python=python, timeout=TIMEOUT // 5)
             old = command(*case.line(), python=baseline(), timeout=TIMEOUT)
             new = command(*case.line())
             ratio = old.seconds / new.seconds
@@ -122,7 +127,7 @@ def functions() -> None:
 
 def workers() -> None:
     """Amdahl's law gives the serial share from the two times, and from it the estimates."""
-    cases, seconds = PLAIN[:3], {}
+    cases, seconds = (*PLAIN[:3], *LONGER), {}
     for count in (1, 2):
         with local_cluster(count, dashboard=False) as client:
             for case in cases:
@@ -131,7 +136,8 @@ def workers() -> None:
                     files, options = case.call(regions)
                     return getattr(rd, case.verb)(files, client=client, **options)
 
-                ask(regions=1)
+                if case not in LONGER:
+                    ask(regions=1)
                 seconds[case.label, count] = timed(ask, repeats=1, warm_up=False).seconds
     rows, missed = [], []
     for case in cases:
