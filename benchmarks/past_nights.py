@@ -2,6 +2,7 @@
 
 import datetime as dt
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from benchmarks.measure import SHARED
 from restart_dask.api.inputs import InputOptions, reading
 from restart_dask.history.clean import clean
+from restart_dask.model.batch import Batch
 from restart_dask.model.history import History, Try
 from restart_dask.runtimes.model import RuntimeModel
 from restart_dask.schedule.build import build_problem
@@ -84,5 +86,9 @@ def _on(day, date):
     history = day.history
     born = {history.job_names[it] for it in np.unique(history.job[history.date <= date])}
     batch = day.batch.overlaid({"jobs": dict.fromkeys(day.batch.jobs.keys() - born)})
-    own = {"date": date, "history": history.on(date), "default_runtime": 60.0}
-    return replace(day, batch=batch, **own)
+    tries = history.on(date)
+    if batch.name == "land":  # One chain, whose order changed over the years.
+        order = [tries.job_names[it] for it in tries.job[np.lexsort((tries.end, tries.start))]]
+        chain = {name: {"after": before} for before, name in pairwise(order)}
+        batch = Batch.from_dict({"opens": "00:00", "jobs": {order[0]: {}, **chain}})
+    return replace(day, batch=batch, date=date, history=tries, default_runtime=60.0)
