@@ -132,6 +132,18 @@ def actual_night(
     if absent:
         text = f"no run of {some_of([*absent], 3)} is recorded that night: the others are compared"
         notes.append(Note("skipped", text, jobs=tuple(absent)))
+    last_run = np.full(len(instances.jobs) + 1, -1)
+    np.maximum.at(last_run, instances.job[nodes], instances.run[nodes])
+    later = (
+        np.isfinite(instances.due)
+        & (last_run[instances.job] >= 0)
+        & (instances.run > last_run[instances.job])
+    )
+    if cut_short := [*dict.fromkeys(graph.names[node] for node in np.flatnonzero(later))]:
+        text = (
+            f"the night is incomplete: the later runs of {some_of(cut_short, 3)} are not recorded"
+        )
+        notes.append(Note("skipped", text, jobs=tuple(cut_short)))
     _pass_milestones(day, typical, tries)
     return Actual(graph, tries), notes
 

@@ -1,6 +1,7 @@
 """Why a past night ended when it did."""
 
 import datetime as dt
+import math
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -177,13 +178,18 @@ def _by_the_calendar(
     medians = Medians.of(usual, model)
     ordinary = problem_of(usual, replace(medians, runtime=medians.runtime / medians.calendar))
     graph, names = ordinary.graph, problem.graph.names
-    # Jobs that this night lacks count too, but not those that it left undone.
-    undone = set(day.scheduled.jobs) - {names[node] for node in nodes}
-    undone -= {names[node] for node in np.flatnonzero(problem.branches.skipped)}
+    # Jobs that this night lacks count too, but not the jobs and runs that it left undone.
+    runs = dict.fromkeys(day.scheduled.jobs, -1.0)
+    runs |= {names[node]: math.inf for node in np.flatnonzero(problem.branches.skipped)}
+    runs |= {
+        names[node]: problem.instances.run[node]
+        for node in sorted(nodes, key=problem.instances.run.item)
+    }
     counted = [
         node
         for node in graph.job_nodes.tolist()
-        if (graph.names[node] == job if job else graph.names[node] not in undone)
+        if job in (None, graph.names[node])
+        and ordinary.instances.run[node] <= runs.get(graph.names[node], math.inf)
     ]
     if not counted:
         return 0.0, None

@@ -32,12 +32,12 @@ _R = TypeVar("_R")
 
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Compile on first use and keep the result on disk."""
-    return _cached(_jit(function, nogil=True))
+    return _cached(function)
 
 
 def lean(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Like `compiled`, for a kernel that neither allocates nor returns an array."""
-    return _cached(_jit(function, nogil=True, _nrt=False))
+    return _cached(function, _nrt=False)
 
 
 def step(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -56,20 +56,6 @@ def _count_trailing_zeros(_typing_context: Any, word: Any) -> Any:
 
 trailing_zeros = cast("Callable[[int], int]", intrinsic(_count_trailing_zeros))
 """For kernels: the place of the lowest bit that is set, in one instruction."""
-
-
-def _cast_bits(to: Any) -> Any:
-    def reinterpret(_typing_context: Any, value: Any) -> Any:
-        return to(value), lambda context, builder, _, args: builder.bitcast(
-            args[0], context.get_value_type(to)
-        )
-
-    return intrinsic(reinterpret)
-
-
-bits_of = cast("Callable[[float], int]", _cast_bits(numba.int64))
-float_of = cast("Callable[[int], float]", _cast_bits(numba.float64))
-"""For kernels: the same 64 bits, read as the other type."""
 
 
 def _prefetch(_typing_context: Any, array: Any, place: Any) -> Any:
@@ -101,10 +87,11 @@ def _jit(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
     return cast("Callable[_P, _R]", numba.njit(function, **options))
 
 
-def _cached(kernel: Callable[_P, _R]) -> Callable[_P, _R]:
+def _cached(function: Callable[_P, _R], **options: Any) -> Callable[_P, _R]:
+    kernel = _jit(function, nogil=True, **options)
     # It raises if neither the package's folder nor the user's cache can be written.
     with suppress(RuntimeError, OSError):
-        vars(kernel)["_cache"] = _QuickCache(vars(kernel)["py_func"])
+        vars(kernel)["_cache"] = _QuickCache(function)
     return kernel
 
 

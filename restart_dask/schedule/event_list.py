@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from restart_dask.model.compiled import bits_of, float_of, index, inlined, wide
+from restart_dask.model.compiled import index, inlined, wide
 from restart_dask.model.graph import Floats
 
 _LARGEST, _SMALLEST = 1e300, 1e-300
@@ -47,7 +47,7 @@ def empty_agenda(tree: EventTree) -> Agenda:
 
 @inlined
 def has_more_at_this_instant(tree: EventTree, agenda: Agenda) -> bool:
-    return (bits_of(agenda.next_key) ^ bits_of(agenda.last_key)) & -len(tree.leaves) == 0
+    return (_bits(agenda.next_key) ^ _bits(agenda.last_key)) & -len(tree.leaves) == 0
 
 
 @inlined
@@ -55,7 +55,8 @@ def schedule(tree: EventTree, agenda: Agenda, time: float, event: int) -> Agenda
     leaves, leaf = len(tree.leaves), tree.leaves[index(agenda.events)].spare
     tree.leaves[leaf].event = event
     root = agenda.root >> (agenda.events * agenda.root >= leaves)
-    key = float_of(bits_of(max(min(_LARGEST, time + _SMALLEST), -_LARGEST)) & -leaves | leaf)
+    bits = _bits(max(min(_LARGEST, time + _SMALLEST), -_LARGEST))
+    key = float(np.int64(bits & -leaves | leaf).view(np.float64))
     _replay(tree.keys, leaves + leaf, root, key)
     return Agenda(agenda.events + 1, root, min(agenda.next_key, key), agenda.last_key)
 
@@ -63,7 +64,7 @@ def schedule(tree: EventTree, agenda: Agenda, time: float, event: int) -> Agenda
 @inlined
 def next_event(tree: EventTree, agenda: Agenda) -> tuple[int, Agenda]:
     leaves, left = len(tree.leaves), agenda.events - 1
-    leaf = tree.leaves[index(left)].spare = bits_of(agenda.next_key) & (leaves - 1)
+    leaf = tree.leaves[index(left)].spare = _bits(agenda.next_key) & (leaves - 1)
     key = _replay(tree.keys, leaves + leaf, agenda.root, np.inf)
     return tree.leaves[index(leaf)].event, Agenda(left, agenda.root, key, agenda.next_key)
 
@@ -71,7 +72,7 @@ def next_event(tree: EventTree, agenda: Agenda) -> tuple[int, Agenda]:
 @inlined
 def peek(tree: EventTree, agenda: Agenda) -> int:
     """The event that is next as things stand. If there is none, an earlier one."""
-    return wide(tree.leaves[index(bits_of(agenda.next_key) & (len(tree.leaves) - 1))].event)
+    return wide(tree.leaves[index(_bits(agenda.next_key) & (len(tree.leaves) - 1))].event)
 
 
 @inlined
@@ -79,6 +80,11 @@ def reset(tree: EventTree, agenda: Agenda) -> None:
     """Put the leaves back in order, so that no night's ties depend on the night before."""
     for leaf in range(len(tree.leaves) // agenda.root):
         tree.leaves[leaf].spare = leaf
+
+
+@inlined
+def _bits(key: float) -> int:
+    return wide(np.float64(key).view(np.int64))
 
 
 @inlined

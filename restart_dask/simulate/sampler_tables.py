@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -50,7 +50,7 @@ def sampler_tables(
         layout.add_progress()
     return SamplerTables(
         layout.nodes(seed),
-        np.rec.fromarrays(layout.sources, SOURCE),
+        layout.sources,
         np.zeros((0, 1)),
         pool(),
         np.concatenate(layout.tables, dtype=np.float32),
@@ -90,15 +90,6 @@ def with_limits(
     return tables._replace(nodes=nodes, limits=limits)
 
 
-class _Sources(NamedTuple):
-    """The columns of `SOURCE`, ``[source, node]``."""
-
-    table: Indices
-    size: Floats
-    centre: Indices
-    factor: Indices
-
-
 class _Layout:
     """It starts as the typical night, in which nothing varies."""
 
@@ -106,12 +97,11 @@ class _Layout:
         self.day, self.medians, self.problem = day, medians, problem
         self.source = job_nodes(day, problem.instances)
         self.is_arrival = ~np.isnan(problem.waits_from)
-        table, centre, factor = (np.full((4, len(self.source)), it, np.int32) for it in (-1, 0, 0))
         self.own_factor = factors_by_node(medians, problem.instances)
-        size = np.tile(problem.median, (4, 1))
-        size[RUNTIME] = problem.runtime
+        self.sources = np.zeros((4, len(self.source)), SOURCE).view(np.recarray)
+        table, size, _, _ = self.columns = [self.sources[key] for key in SOURCE.names or ()]
+        table[:], size[:], size[RUNTIME] = -1, problem.median, problem.runtime
         size[WAIT] = np.where(self.is_arrival, problem.release, problem.lag)
-        self.sources = _Sources(table, size, centre, factor)
         self.tables: list[NDArray[np.floating]] = [np.zeros((0, len(SCORES)))]
         self.centres = [np.zeros((1, ANALOGUES), np.int8)]
         self.noise = np.ones(1, np.float32)
@@ -119,7 +109,7 @@ class _Layout:
         self.count = 0
 
     def add_history(self, may_restart: Flags) -> None:
-        medians, (table, size, centre, factor) = self.medians, self.sources
+        medians, (table, size, centre, factor) = self.medians, self.columns
         variation, row = medians.variation, self._by_node(medians.row, -1)
         centres = self._doubted(variation.centres)
         jobs = len(medians.model.names)
@@ -169,8 +159,7 @@ class _Layout:
     def add_further_instances(self) -> None:
         """Like a restarted try, a further run or copy shares only the night's slowness."""
         instances = self.problem.instances
-        for column in self.sources:
-            np.copyto(column[RUNTIME], column[RESTART], where=instances.number > 1)
+        np.copyto(self.sources[RUNTIME], self.sources[RESTART], where=instances.number > 1)
         later = since_first_run(instances)
         nodes = np.flatnonzero((later > 0) & self.is_arrival)
         arrivals = self.medians.tables(self.source[nodes], self.is_arrival[nodes]).values
@@ -178,7 +167,7 @@ class _Layout:
 
     def add_progress(self) -> None:
         problem, progress, medians = self.problem, self.problem.progress, self.medians
-        (table, size, centre, _), ended = self.sources, progress.ended
+        (table, size, centre, _), ended = self.columns, progress.ended
         table[RUNTIME, ended], size[RUNTIME, ended] = -1, problem.runtime[ended]
         if progress.pending is None:
             return
@@ -240,7 +229,7 @@ class _Layout:
         varies = tables[:, 0] != tables[:, -1]
         places = self._add(tables[varies]) + np.cumsum(varies) - 1
         self.sources.table[sources, nodes] = np.where(varies, places, -1)
-        self.sources.size[sources, nodes] = np.where(varies, 1, tables[:, 0])
+        self.sources["size"][sources, nodes] = np.where(varies, 1, tables[:, 0])
         self.sources.factor[sources, nodes] = 0
 
     def _add_centres(self, centres: Centres, noise: ArrayLike) -> NDArray[np.intp]:

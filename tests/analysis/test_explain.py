@@ -216,3 +216,10 @@ def test_a_long_ladder_of_jobs_without_a_record_is_seen_through_at_once():
     end[[first, last]] = 1, 62
     walker = PathWalker(graph, end, end - 1, np.full(len(graph), -np.inf))
     assert walker.path_to(last) == [first, last]
+
+
+def test_runs_that_are_not_recorded_yet_are_not_put_down_to_the_calendar():
+    jobs = {"poll": {"runtime": "10m", "start": "18:00", "repeat": {"at": ["19:00", "23:00"]}}}
+    found = explained(jobs, ("poll", 0, 15))
+    assert minutes(found) == Causes(slow_jobs=5)
+    assert "the night is incomplete" in found.notes[-1].text
