@@ -47,6 +47,11 @@ def process(*arguments, **options):
             started.terminate()
 
 
+def announced(command):
+    """The address of its page. A word about compiling may come first."""
+    return next(found[0] for line in command.stderr if (found := re.search(r"http://\S+", line)))
+
+
 @pytest.fixture(scope="module")
 def remote(tmp_path_factory):
     """A client of a scheduler in another process, whose dashboard has a prefix."""
@@ -92,7 +97,7 @@ def test_the_batch_page_follows_a_run(visit, request, tmp_path, cluster):
     options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "text": True}
     with process("restart_dask", "run", "batch.yaml", *where, **options) as run:
         try:
-            seen = visit(re.search(r"http://\S+/batch", run.stderr.readline())[0])
+            seen = visit(announced(run))
             page = seen.page
             expect(page.locator("h1")).to_contain_text("is running: 0 of 2")
             expect(page.locator("nav").get_by_role("link", name="Batch")).to_be_visible()
@@ -155,7 +160,7 @@ def running(jobs, folder, *options):
     piped = {"cwd": folder, "stderr": subprocess.PIPE, "text": True}
     with process("restart_dask", "run", "batch.yaml", "--state", "state", *options, **piped) as run:
         try:
-            yield run, re.search(r"http://\S+/batch", run.stderr.readline())[0]
+            yield run, announced(run)
         finally:
             (folder / "go").touch()
 
@@ -298,7 +303,7 @@ def test_the_page_of_a_watch_shows_the_night_and_its_alerts(visit, write):
     tonight = write("now.csv", f"job,start,end,status\n{HOSTILE},{began.isoformat()},,running")
     piped = {"cwd": batch.parent, "stderr": subprocess.PIPE, "text": True}
     with process("restart_dask", "watch", batch, "--history", tonight, **piped) as watch:
-        seen = visit(watch.stderr.readline().split()[-1])
+        seen = visit(announced(watch))
         expect(seen.section("Open alerts")).to_contain_text(HOSTILE)
         seen.until_in_legend("Running")
         seen.page.wait_for_event("response", lambda reply: reply.status == 304)
