@@ -54,7 +54,7 @@ def jobs_to_blame(
                 missed, (last, span) = sla.late_by(times) > ON_TIME_WITHIN, _deciding(sla, times)
                 paths[at].add(block.end, blocker, sla.nodes, last & missed, span)
                 wanted[at] -= int(missed.sum())
-                blame[at] = paths[at].blame
+                blame[at] = paths[at].nodes.blame
             if not (wanted := +wanted):
                 break
     return {at: _leading(problem.graph.names, shares) for at, shares in blame.items()}

@@ -56,13 +56,8 @@ class Branches(NamedTuple):
         """Of a past night, on which a branch, repeat or copy without a try did not take place."""
         some_ran = np.isin(instances.job, instances.job[ran])
         skipped = cls.of(batch, instances, ran, ~ran).skipped | (some_ran & ~ran)
-        return cls(
-            (),
-            np.full(len(ran), -1, np.int32),
-            np.zeros(len(ran)),
-            np.where(skipped, 0.0, 1.0),
-            skipped,
-        )
+        no_choice = np.full(len(ran), -1, np.int32)
+        return cls((), no_choice, np.zeros(len(ran)), np.where(skipped, 0.0, 1.0), skipped)
 
     @property
     def chance(self) -> Floats:

@@ -4,7 +4,9 @@ A job asks for its slots once it is ready and released, and holds them through i
 run time. At each instant, all ends are settled first. Then the waiting jobs are tried in order of
 rank, and each starts if all that it needs is free: one that does not fit lets the next one pass.
 
-A waiting job is parked at one host that it lacks, and is tried again only when that host has room.
+A waiting job is parked at one host that it lacks, and is tried again only when that host wakes,
+which is when it has room.
+
 Each segment is played by itself, on all nights, which keeps it in the cache; one that needs no
 host takes the vectorised forward pass.
 """
@@ -60,7 +62,7 @@ class _Night(NamedTuple):
     ready: NDArray[np.uint32]
     asking: NDArray[np.uint32]
     """The jobs that have come to need slots at this instant."""
-    stirred: NDArray[np.uint32]
+    woken: NDArray[np.uint32]
     """The hosts that have both room and parked jobs at this instant."""
     unmet: NDArray[np.uint32]
     """The needs for which jobs that were tried at this instant are to be parked."""
@@ -100,9 +102,9 @@ def _each_night(
 
 @inlined
 def _one_night(queues: Queues, night: _Night, segment: int, nodes: range) -> None:
-    """`ready`, `asking` and `stirred` are how much of those stacks is in use."""
+    """`ready`, `asking` and `woken` are how much of those stacks is in use."""
     tree, agenda, now = night.tree, event_list.empty_agenda(night.tree), -np.inf
-    ready = asking = stirred = wide(0)
+    ready = asking = woken = wide(0)
     for each in nodes:
         need, own = queues.needs[each], night.times[each]
         own.start = max(own.start, need.time if need.time < own.end else own.end)
@@ -117,8 +119,8 @@ def _one_night(queues: Queues, night: _Night, segment: int, nodes: range) -> Non
             node = night.ready[index(ready)]
             agenda, asking = _release(queues, night, node, now, agenda, asking)
         if not event_list.has_more_at_this_instant(tree, agenda):
-            agenda = _give_out_slots(queues, night, asking, stirred, now, agenda)
-            asking = stirred = wide(0)
+            agenda = _give_out_slots(queues, night, asking, woken, now, agenda)
+            asking = woken = wide(0)
             if not agenda.events:
                 break
         event, agenda = event_list.next_event(tree, agenda)
@@ -128,7 +130,7 @@ def _one_night(queues: Queues, night: _Night, segment: int, nodes: range) -> Non
         else:
             now, ready = max(now, night.times[row].end), _end(queues, night, row)
         if kind == _END:
-            stirred = _free_slots(queues, night, row, stirred)
+            woken = _free_slots(queues, night, row, woken)
         if agenda.events > _MANY_EVENTS:
             _prefetch_for(queues, night.times, event_list.peek(tree, agenda) >> 2)
     event_list.reset(tree, agenda)
@@ -179,44 +181,44 @@ def _end(queues: Queues, night: _Night, node: int) -> int:
 
 
 @inlined
-def _free_slots(queues: Queues, night: _Night, node: int, stirred: int) -> int:
+def _free_slots(queues: Queues, night: _Night, node: int, woken: int) -> int:
     need = queues.needs[node]
     while True:
         host = queues.hosts[need.host]
         host.free, host.freed_by = host.free + need.amount, node
         if host.head != host.last_bit:
-            stirred = _stir(queues, night, stirred, need.host)
+            woken = _wake(queues, night, woken, need.host)
         if not need.next:
-            return stirred
+            return woken
         need = queues.needs[need.next]
 
 
 @inlined
 def _give_out_slots(
-    queues: Queues, night: _Night, asking: int, stirred: int, now: float, agenda: Agenda
+    queues: Queues, night: _Night, asking: int, woken: int, now: float, agenda: Agenda
 ) -> Agenda:
     """Rank does not matter to a job whose hosts have room for all that may start at this instant.
 
-    The others are parked, and then the jobs at the stirred hosts are tried by rank.
+    The others are parked, and then the jobs at the woken hosts are tried by rank.
     """
     while asking:
         asking -= 1
         node = night.asking[index(asking)]
-        has_room = not stirred and _lacking(queues, node, asking * queues.largest_amount) < 0
+        has_room = not woken and _lacking(queues, node, asking * queues.largest_amount) < 0
         if has_room or queues.running[node]:
             agenda = _start(queues, night, node, wide(-1), now, agenda)
         else:
             night.times[node].start = now
             _park(queues, node)
-            stirred = _stir(queues, night, stirred, queues.needs[node].host)
+            woken = _wake(queues, night, woken, queues.needs[node].host)
     unmet = 0
-    while stirred:
-        stirred -= 1
-        if queues.entangled:
-            _bring_first_in_turn_to_top(queues, night, stirred)
-        number = night.stirred[index(stirred)]
+    while woken:
+        woken -= 1
+        if queues.several_hosts:
+            _bring_first_in_turn_to_top(queues, night, woken)
+        number = night.woken[index(woken)]
         host = queues.hosts[number]
-        node, host.stirred = queues.node_at[host.head], False
+        node, host.woken = queues.node_at[host.head], False
         host.head = _unpark(queues.parked, host.head)
         lacking = _lacking(queues, node, wide(0))
         if lacking < 0:
@@ -225,7 +227,7 @@ def _give_out_slots(
         else:
             night.unmet[index(unmet)] = lacking
             unmet += 1
-        stirred = _stir(queues, night, stirred, number)
+        woken = _wake(queues, night, woken, number)
     while unmet:
         unmet -= 1
         _park(queues, night.unmet[index(unmet)])
@@ -234,7 +236,7 @@ def _give_out_slots(
 
 @inlined
 def _bring_first_in_turn_to_top(queues: Queues, night: _Night, top: int) -> None:
-    stack, hosts, rank, node_at = night.stirred, queues.hosts, queues.rank, queues.node_at
+    stack, hosts, rank, node_at = night.woken, queues.hosts, queues.rank, queues.node_at
     for at in range(top):
         if rank[node_at[hosts[stack[at]].head]] < rank[node_at[hosts[stack[top]].head]]:
             stack[at], stack[top] = stack[top], stack[at]
@@ -289,13 +291,13 @@ def _clear_of_outages(
 
 
 @inlined
-def _stir(queues: Queues, night: _Night, stirred: int, number: np.uint32) -> int:
+def _wake(queues: Queues, night: _Night, woken: int, number: np.uint32) -> int:
     """Put a host on the stack if it has both room and a parked job. It takes no branch."""
     host = queues.hosts[number]
-    is_new = (host.free >= host.least_amount) & (host.head != host.last_bit) & (not host.stirred)
-    night.stirred[index(stirred)] = number
-    host.stirred |= is_new
-    return wide(stirred + is_new)
+    is_new = (host.free >= host.least_amount) & (host.head != host.last_bit) & (not host.woken)
+    night.woken[index(woken)] = number
+    host.woken |= is_new
+    return wide(woken + is_new)
 
 
 @inlined

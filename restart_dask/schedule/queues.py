@@ -59,7 +59,7 @@ _HOST = np.dtype(
     [
         *((key, "i8") for key in ("free", "least_amount")),
         *((key, "u4") for key in ("head", "last_bit", "first_outage", "last_outage", "freed_by")),
-        ("stirred", "?"),
+        ("woken", "?"),
     ],
     align=True,
 )
@@ -94,7 +94,7 @@ class Queues(NamedTuple):
     """For each bit."""
     rank: Indices
     largest_amount: int
-    entangled: bool
+    several_hosts: bool
     """Whether a job needs several hosts, so that they cannot be served one by one."""
 
     @classmethod

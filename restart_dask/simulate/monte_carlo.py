@@ -18,7 +18,7 @@ from restart_dask.simulate.histograms import BINS, ROW, SLA, Block, HistogramSpe
 from restart_dask.simulate.paths import PathCounts
 from restart_dask.simulate.sampler import BLOCK, SamplerTables, Scratch
 
-_SECONDS_A_DRAW = 4e-9
+_SECONDS_A_DRAW = 3e-9
 _SECONDS_A_QUEUED_DRAW = 3e-8
 
 _MOST_DRAWS = 2**21
@@ -40,14 +40,6 @@ class Tally(NamedTuple):
     histograms: Indices
     met: Indices
     critical: Indices
-
-
-class Played(NamedTuple):
-    """Some nights, whose arrays are used again for the next."""
-
-    nights: range
-    block: Block
-    blocker: Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,9 +124,12 @@ class MonteCarlo:
         found = histograms.quantiles(self.spec, tally.histograms, chances)
         return np.clip(found.T, *self.seen).T if self.seen else found
 
-    def played(self, nights: range, *, all_times: bool = False) -> Iterator[Played]:
-        """Play and count the nights, block by block. The counts of the last block are the total.
+    def played(
+        self, nights: range, *, all_times: bool = False
+    ) -> Iterator[tuple[range, Block, Indices]]:
+        """Play and count the nights, and give each block's nights, arrays and blockers.
 
+        The arrays are used again for the next block, and the counts run on.
         Each node's end is kept on the `traced` nights, and its start and end with `all_times`.
         """
         problem, spec, scratch = self.problem, self.spec, Scratch.new()
@@ -169,7 +164,7 @@ class MonteCarlo:
                 is_met = problem.slas[at].late_by(times) <= ON_TIME_WITHIN
                 met[at] += is_met.sum()
                 block.all_met[:] &= is_met
-            yield Played(some, block._replace(histograms=counted), blocker)
+            yield some, block._replace(histograms=counted), blocker
 
 
 def _in_a_ring(spec: HistogramSpec) -> HistogramSpec:
@@ -197,4 +192,4 @@ def _tally(monte_carlo: MonteCarlo, nights: range) -> Tally:
         if some.start in monte_carlo.traced:
             paths.add(block.end, blocker, leaves, block.end[leaves] == last_end)
     first_start, end, all_met = map(np.concatenate, zip(*parts, strict=True))
-    return Tally(first_start, end, all_met, block.histograms, block.met, paths.nights)
+    return Tally(first_start, end, all_met, block.histograms, block.met, paths.nodes.nights.copy())

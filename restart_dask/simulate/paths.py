@@ -26,6 +26,10 @@ class PathCounts(NamedTuple):
 
     predecessors: Edges
     nodes: Records
+    """With the `nights` on which each was on the path, and its `blame`.
+
+    Each night shares out one unit of that, by how far the jobs on its path overran.
+    """
 
     @classmethod
     def of(cls, problem: Problem, tables: SamplerTables) -> "PathCounts":
@@ -34,16 +38,6 @@ class PathCounts(NamedTuple):
         nodes.is_arrival = tables.nodes.is_arrival
         nodes.waits_for_first = problem.graph.waits_for_first
         return cls(problem.graph.predecessors, nodes)
-
-    @property
-    def nights(self) -> Indices:
-        """On how many each node was on the path."""
-        return np.array(self.nodes.nights)
-
-    @property
-    def blame(self) -> Floats:
-        """Each night shares out one unit, by how far the jobs on its path overran."""
-        return np.array(self.nodes.blame)
 
     def add(
         self,
@@ -100,11 +94,8 @@ def _walk_back(
                     nodes[length].path, nodes[before].is_on_path = before, True
                     length += 1
             began = ready if ready >= release else 0.0 if own.is_arrival else release
-            is_to_blame = (
-                span[0, lane] < ended <= span[1, lane]
-                and ended - began > own.usual + ON_TIME_WITHIN
-            )
-            own.overrun = ended - began - own.usual if is_to_blame else 0.0
+            overrun, counts = ended - began - own.usual, span[0, lane] < ended <= span[1, lane]
+            own.overrun = overrun if counts and overrun > ON_TIME_WITHIN else 0.0
             total += own.overrun
         for at in range(length):
             own = nodes[nodes[at].path]
