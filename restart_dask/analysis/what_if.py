@@ -1,7 +1,7 @@
 """One night forecast twice, as it is and under a scenario, on the same simulated nights."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from restart_dask.analysis.forecast import CONFIDENCE, Forecast, forecast
 from restart_dask.analysis.scenarios import described
@@ -9,27 +9,10 @@ from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.result import Result
 from restart_dask.parallel.executor import Executor
 from restart_dask.runtimes.model import RuntimeModel
-from restart_dask.schedule.slas import SlaConstraint
 from restart_dask.simulate.options import NIGHTS
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-class SlaFigures(NamedTuple):
-    """How an SLA fares in one forecast."""
-
-    late_by: float
-    chance: float
-    blocked: bool
-
-
-class SlaChange(NamedTuple):
-    """A side is None where that forecast does not have the SLA."""
-
-    sla: SlaConstraint
-    before: SlaFigures | None
-    after: SlaFigures | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -45,13 +28,6 @@ class WhatIf(Result):
     def delay(self) -> float:
         """How much later the typical night ends; negative if earlier."""
         return self.after.end - self.before.end
-
-    @property
-    def slas(self) -> list[SlaChange]:
-        before, after = _figures(self.before), _figures(self.after)
-        slas = (*self.before.slas, *self.after.slas)
-        by_key = {sla[:3]: sla for sla in slas}
-        return [SlaChange(it, before.get(key), after.get(key)) for key, it in by_key.items()]
 
     def _answer(self) -> dict[str, Any]:
         return {
@@ -69,13 +45,6 @@ class WhatIf(Result):
         return pd.concat(
             {"before": self.before.to_pandas(), "after": self.after.to_pandas()}, axis=1
         )
-
-
-def _figures(forecast: Forecast) -> dict[tuple[str, str, str], SlaFigures]:
-    blocked = (at in forecast.blocked_by for at in range(len(forecast.slas)))
-    figures = map(SlaFigures, forecast.late_by.tolist(), forecast.chances.tolist(), blocked)
-    keys = (sla[:3] for sla in forecast.slas)
-    return dict(zip(keys, figures, strict=True))
 
 
 def what_if(
