@@ -4,7 +4,7 @@ Three things change in mid-batch. The jobs that have run tell of those to come (
 is under way lasts longer than it has so far (`beyond`, `ranks_under_way`). And a few simulated
 nights go on unlike any in the history (`with_surprises`), so that no chance is surer than that.
 
-`python -m benchmarks.midbatch` misses each constant here.
+`python -m benchmarks.midbatch` measures whether such forecasts come true.
 """
 
 from typing import NamedTuple
