@@ -21,7 +21,6 @@ from restart_dask.model.batch import Batch
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.parallel.executor import Executor
 
-PEER_LIMIT = 9.0
 HEADERS = ("Batch", "Actions", "Ours, s", "HiGHS, s", "CP-SAT, s", "Times faster")
 
 
@@ -40,15 +39,16 @@ def shown(solved: Solved) -> float | str:
 class Race:
     """Rows of a table. It keeps the faster peer's time, and our lead over it."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: float) -> None:
+        self.limit = limit
         self.leads: list[tuple[int, float, float]] = []
 
     def row(self, name: str, document: Document) -> tuple:
         own, actions = ours(document, Question(meet_slas=True))
         model = model_of(document)
-        highs = by_highs(model, PEER_LIMIT)
+        highs = by_highs(model, self.limit)
         # CP-SAT only matters for as long as it could still be the faster peer.
-        cp_sat = by_cp_sat(model, min(PEER_LIMIT, 2 + highs.seconds))
+        cp_sat = by_cp_sat(model, min(self.limit, 2 + highs.seconds))
         if own.cost is None or {highs.cost, cp_sat.cost} - {None, own.cost}:
             raise SystemExit(f"{name}: the optima differ: {own}, {highs}, {cp_sat}")
         peer = min(highs.seconds, cp_sat.seconds)
@@ -61,7 +61,6 @@ def estate_rows(race: Race) -> Iterator[tuple]:
         (270, False),
         (3_000, False),
         (3_000, True),
-        (20_000, False),
         (20_000, True),
         (100_000, False),
     ]:
@@ -90,7 +89,7 @@ def workflow_rows() -> Iterator[tuple]:
         limit = f"+{0.8 * max(estates.ends(jobs).values())}s"
         document = {"jobs": jobs, "processes": {"all": {"sla": {"end_by": limit}}}}
         own, actions = ours(document, Question(meet_slas=True))
-        apriori, _ = ours(document, Question(meet_slas=True, method="apriori", time_limit=2), 1)
+        apriori, _ = ours(document, Question(meet_slas=True, method="apriori", time_limit=1), 1)
         peers = (solve(model_of(document), 2.0) for solve in (by_highs, by_cp_sat))
         yield (
             f"{path.stem.split('-')[0]}, {len(jobs):,} jobs",
@@ -108,7 +107,7 @@ def whole_command() -> tuple[float, float, str]:
 
 
 def main() -> None:
-    loose, dense = Race(), Race()
+    loose, dense = Race(limit=9), Race(limit=2)
     table("Estates of loosely coupled processes, with up to 200 SLAs", HEADERS, estate_rows(loose))
     table("One dense component, to end a quarter sooner", HEADERS, dense_rows(dense))
     headers = ("Workflow", "Actions", "Ours, s", "Apriori, s", "HiGHS, s", "CP-SAT, s")

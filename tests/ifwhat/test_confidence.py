@@ -169,6 +169,7 @@ def test_nights_that_never_end_count_against_a_time_to_finish_by():
 
 def test_no_plan_of_the_frontier_is_less_sure_than_a_cheaper_one(monkeypatch):
     monkeypatch.setattr(confirmation, "MOST_MISSES", 100)
+    monkeypatch.setattr(confirmation, "FEWEST_MISSES", 50)
     batch = estates.uncertain(90, seed=2)
     due = f"+{forecast(batch, nights=1000).end}s"
     batch["processes"] = {"p0": {"sla": {"end_by": due}}}

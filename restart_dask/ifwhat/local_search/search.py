@@ -74,12 +74,10 @@ class LocalSearch:
         margin = self._error * (HURRIED_ERRORS if self.limit.expired else 0.5)
         lower = risk * self.first_risk / (self.first_risk + shortfall.clip(0) + 1e-12) - margin
         self._aim_at(np.where(shortfall > 0, lower, np.maximum(risk, score.risk)))
-        if (score := replace(score, risk=self.evaluator.risk)).met:
+        if replace(score, risk=self.evaluator.risk).met:
             return None
-        with_whole_shifts = self._plan(self._taken(plan))
-        if self._is_slow and with_whole_shifts == plan:
-            return self._repaired(plan, score)
-        return self.improved(with_whole_shifts)
+        # With whole shifts, which are shortened again afterwards.
+        return self.improved(self._plan(self._taken(plan)))
 
     def from_above(self) -> Plan | None:
         """Where adding actions finds no plan: take all, and drop what the targets can spare.
