@@ -47,7 +47,7 @@ class SlaRecord(NamedTuple):
         }
 
 
-class SlaOutcome(NamedTuple):
+class SlaLateness(NamedTuple):
     """One SLA on one night."""
 
     sla: SlaConstraint
@@ -67,11 +67,11 @@ def sla_records(day: BatchDay, record: Record) -> tuple[SlaRecord, ...]:
     )
 
 
-def sla_outcomes(day: BatchDay) -> tuple[SlaOutcome, ...]:
+def sla_lateness(day: BatchDay) -> tuple[SlaLateness, ...]:
     """Every SLA of the night's own date, met or not, of which its history can tell."""
     late_by = _late_by(day, Record.of(day, np.array([day.date], "datetime64[D]")))
     each = ((it, late_by[it.owner, it.name, it.kind][0]) for it in slas_of(day, Instances.of(day)))
-    return tuple(SlaOutcome(sla, _finite(by)) for sla, by in each if not np.isnan(by))
+    return tuple(SlaLateness(sla, _finite(by)) for sla, by in each if not np.isnan(by))
 
 
 def _finite(seconds: float) -> float | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from restart_dask.analysis.actual import Actual, TrySpan, actual_night, in_ticks
-from restart_dask.analysis.breaches import SlaOutcome, sla_outcomes
+from restart_dask.analysis.breaches import SlaLateness, sla_lateness
 from restart_dask.analysis.causes import Causes, Comparison, Step, total
 from restart_dask.analysis.fidelity import Fidelity, fidelity
 from restart_dask.analysis.forecast import Forecast, forecast
@@ -65,7 +65,7 @@ class Explanation(Result):
     causes: Causes
     calendar_job: str | None
     """The job through which the calendar changes the end most."""
-    slas: tuple[SlaOutcome, ...]
+    slas: tuple[SlaLateness, ...]
     """Each that the night settles, met or not."""
     unfinished: tuple[str, ...]
     """Jobs whose last try failed, was killed or is still running."""
@@ -84,7 +84,7 @@ class Explanation(Result):
         return self.end - self.typical_end
 
     @property
-    def violations(self) -> tuple[SlaOutcome, ...]:
+    def violations(self) -> tuple[SlaLateness, ...]:
         return tuple(it for it in self.slas if it.late_by is None or it.late_by > ON_TIME_WITHIN)
 
     @cached_property
@@ -127,7 +127,7 @@ def explain(day: BatchDay, job: str | None = None) -> Explanation:
     tonight = day.tonight.select(day.tonight.status != Status.SKIPPED)
     if not len(tonight):
         raise InputError(_why_no_runs(day))
-    slas, replayed = sla_outcomes(day), fidelity(replace(day, replay=True))
+    slas, replayed = sla_lateness(day), fidelity(replace(day, replay=True))
     day, notes = _comparable(day, tonight)
     model = RuntimeModel.of(day)
     whole = with_every_side(day, Medians.of(day, model))
