@@ -73,7 +73,7 @@ class RunOutcomes(Result):
         return pd.DataFrame(rows, pd.Index([*self.jobs], name="job"), [*JobRun().to_json()])
 
 
-class SlaOutcome(NamedTuple):
+class SlaVerdict(NamedTuple):
     sla: "SlaConstraint"
     late_by: float | None
     """Seconds, negative where there was time to spare. None where it is blocked or still open."""
@@ -87,7 +87,7 @@ class SlaOutcome(NamedTuple):
         return "broken" if self.late_by > 0 else "met"
 
 
-def judge_slas(day: "BatchDay", jobs: Mapping[str, JobRun]) -> list[SlaOutcome]:
+def judge_slas(day: "BatchDay", jobs: Mapping[str, JobRun]) -> list[SlaVerdict]:
     """Each SLA of the day, during a run or after it. `jobs` may lack repeats that were dropped."""
     import numpy as np
 
@@ -102,16 +102,16 @@ def judge_slas(day: "BatchDay", jobs: Mapping[str, JobRun]) -> list[SlaOutcome]:
             end = job.settled if job.status == "success" else None
             times.start[node], times.end[node] = end if job.start is None else job.start, end
 
-    def judge(sla: "SlaConstraint") -> SlaOutcome:
+    def judge(sla: "SlaConstraint") -> SlaVerdict:
         names = (instances.labels[node] for node in sla.nodes.tolist())
         own = {name: jobs[name] for name in names if name in jobs}
         if sla.kind != "start_by" or not any(job.attempts for job in own.values()):
             if lacking := {name: job for name, job in own.items() if not job.is_done}:
                 causes = (job.blocked_by or name for name, job in lacking.items() if _is_stuck(job))
-                return SlaOutcome(sla, None, tuple(dict.fromkeys(causes)))
+                return SlaVerdict(sla, None, tuple(dict.fromkeys(causes)))
             if {job.status for job in own.values()} == {"skipped"}:
-                return SlaOutcome(sla, None, tuple(own))
-        return SlaOutcome(sla, float(sla.late_by(times)))
+                return SlaVerdict(sla, None, tuple(own))
+        return SlaVerdict(sla, float(sla.late_by(times)))
 
     return [*map(judge, slas_of(day, instances))]
 

@@ -11,7 +11,7 @@ from restart_dask.formats.journal import AS_HISTORY, LONGEST_DAY
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import InputError
 from restart_dask.runner.limits import written_slas
-from restart_dask.runner.outcomes import JobRun, RunOutcomes, SlaOutcome, judge_slas
+from restart_dask.runner.outcomes import JobRun, RunOutcomes, SlaVerdict, judge_slas
 from restart_dask.runner.plan import RunPlan, RunStep
 from restart_dask.runner.tonight import with_earlier_runs
 from restart_dask.runner.worker.logs import log_file
@@ -52,7 +52,7 @@ class Run(RunOutcomes):
         return self._actual.critical_path()
 
     @cached_property
-    def slas(self) -> tuple[SlaOutcome, ...]:
+    def slas(self) -> tuple[SlaVerdict, ...]:
         """Each SLA of the day: met, broken or blocked. A dry run has none."""
         has_slas = self.would_run is None and written_slas(self.day.scheduled)
         return tuple(judge_slas(self.day, self.jobs)) if has_slas else ()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from restart_dask.model.errors import some_of
 from restart_dask.model.units import format_duration
-from restart_dask.runner.outcomes import NOT_REACHED, SlaOutcome
+from restart_dask.runner.outcomes import NOT_REACHED, SlaVerdict
 from restart_dask.runner.plan import RunStep
 from restart_dask.runner.result import Run
 from restart_dask.views.charts.actual import ActualChart
@@ -32,7 +32,7 @@ def document(run: Run) -> Document:
     ]
     missed = [it for it in run.slas if it.status != "met"]
 
-    def describe(it: SlaOutcome) -> tuple[str, str, str]:
+    def describe(it: SlaVerdict) -> tuple[str, str, str]:
         culprits = some_of(_culprits(run, [it]), 3)
         why = f"waits for {culprits}" if culprits else "the run stopped first"
         why = margin(it.late_by) if it.late_by else why
@@ -69,14 +69,14 @@ def _answer(run: Run) -> str:
     return f"The batch of {day.date} is complete: {done}{skipped}."
 
 
-def _culprits(run: Run, slas: Iterable[SlaOutcome]) -> list[str]:
+def _culprits(run: Run, slas: Iterable[SlaVerdict]) -> list[str]:
     """The jobs that block these SLAs, but for those that a stopped run merely did not reach."""
     jobs = dict.fromkeys(job for it in slas for job in it.blocked_by)
     return [job for job in jobs if run.jobs[job].reason != NOT_REACHED]
 
 
 def _missed_slas(run: Run) -> Iterator[str]:
-    missed: dict[str, list[SlaOutcome]] = {"broken": [], "blocked": [], "not reached": []}
+    missed: dict[str, list[SlaVerdict]] = {"broken": [], "blocked": [], "not reached": []}
     for it in run.slas:
         is_unreached = it.status == "blocked" and not _culprits(run, [it])
         missed.get("not reached" if is_unreached else it.status, []).append(it)
