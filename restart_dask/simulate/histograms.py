@@ -56,7 +56,7 @@ class HistogramSpec(NamedTuple):
     slas: Records
 
 
-class Block(NamedTuple):
+class PlayedBlock(NamedTuple):
     """The nights in play, and what has been counted. The first three have a lane for each night."""
 
     end: Floats
@@ -73,7 +73,7 @@ def play(
     tables: SamplerTables,
     spec: HistogramSpec,
     night: int,
-    block: Block,
+    block: PlayedBlock,
     scratch: Scratch,
     room: Floats,
 ) -> None:
@@ -100,14 +100,16 @@ def play(
 
 
 @lean
-def count(spec: HistogramSpec, block: Block, scratch: Scratch) -> None:
+def count(spec: HistogramSpec, block: PlayedBlock, scratch: Scratch) -> None:
     """For a block that has all of the nodes' starts and ends already."""
     for row in range(len(spec.rows)):
         _count(spec, row, block.start[row], block, scratch)
 
 
 @step
-def _count(spec: HistogramSpec, row: int, start: Floats, block: Block, scratch: Scratch) -> None:
+def _count(
+    spec: HistogramSpec, row: int, start: Floats, block: PlayedBlock, scratch: Scratch
+) -> None:
     own, lanes = spec.rows[row], range(len(start))
     end, from_the_last = block.end[own.place], row - len(spec.rows)
     if own.group >= 0:

@@ -14,7 +14,7 @@ from restart_dask.schedule.queues import UNFINISHED
 from restart_dask.schedule.slas import ON_TIME_WITHIN, WEIGHTS, SlaConstraint
 from restart_dask.simulate import histograms
 from restart_dask.simulate.draws import drawn, split
-from restart_dask.simulate.histograms import BINS, ROW, SLA, Block, HistogramSpec
+from restart_dask.simulate.histograms import BINS, ROW, SLA, HistogramSpec, PlayedBlock
 from restart_dask.simulate.paths import PathCounts
 from restart_dask.simulate.sampler import BLOCK, SamplerTables, Scratch
 
@@ -126,7 +126,7 @@ class MonteCarlo:
 
     def played(
         self, nights: range, *, all_times: bool = False
-    ) -> Iterator[tuple[range, Block, Indices]]:
+    ) -> Iterator[tuple[range, PlayedBlock, Indices]]:
         """Play and count the nights, and give each block's nights, arrays and blockers.
 
         The arrays are used again for the next block, and the counts run on.
@@ -151,7 +151,7 @@ class MonteCarlo:
             )
             start[nodes - rows :], end[nodes:] = np.inf, -np.inf
             detailed = counted if some.start in self.detailed else counted[nodes:]
-            block = Block(end, start, np.ones(lanes, np.bool_), detailed, met)
+            block = PlayedBlock(end, start, np.ones(lanes, np.bool_), detailed, met)
             times, blocker = Times(start[:nodes], end[:nodes]), np.zeros((0, lanes), np.int32)
             if in_one_walk:
                 places = spec if some.start in self.traced else brief
