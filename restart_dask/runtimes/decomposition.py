@@ -37,7 +37,7 @@ class Components(NamedTuple):
     workload: Response
 
 
-class Block(NamedTuple):
+class JobRuns(NamedTuple):
     """The run times of some jobs of a `Record`: as much of it as one task needs."""
 
     jobs: slice
@@ -49,18 +49,18 @@ class Block(NamedTuple):
     """With jobs counted from the block's first."""
 
 
-def blocks_of(record: Record) -> list[Block]:
+def blocks_of(record: Record) -> list[JobRuns]:
     size, tries, blocks = _CELLS_A_BLOCK // len(record.dates) + 1, record.attempts, []
     for first in range(0, len(record.runtime) or 1, size):
         jobs = slice(first, first + size)
         own = tries.select((tries.job >= first) & (tries.job < jobs.stop))
         runtimes = record.runtime[jobs], record.censored[jobs]
         amounts = record.workload[jobs], record.cpus[jobs]
-        blocks.append(Block(jobs, *runtimes, *amounts, own._replace(job=own.job - first)))
+        blocks.append(JobRuns(jobs, *runtimes, *amounts, own._replace(job=own.job - first)))
     return blocks
 
 
-def decomposed(block: Block, dates: Dates, belongs: Flags) -> Components:
+def decomposed(block: JobRuns, dates: Dates, belongs: Flags) -> Components:
     """`belongs` is `patterns_on` of the record's `dates`."""
     runtime, censored = block.runtime, block.censored
     finest = np.fmin.reduce(np.where(runtime > 0, runtime, 1.0), axis=1, initial=1.0)

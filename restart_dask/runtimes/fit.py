@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from restart_dask.model.graph import Flags, Floats
 from restart_dask.runtimes.copula import Analogues, Variation
-from restart_dask.runtimes.decomposition import Block, decomposed
+from restart_dask.runtimes.decomposition import JobRuns, decomposed
 from restart_dask.runtimes.levels import NEAR, Memory, idle, memory_of, shifts_to_tonight
 from restart_dask.runtimes.quantiles import MEDIAN, THIN, learned
 from restart_dask.runtimes.ranks import Singles
@@ -85,7 +85,7 @@ class Fitted(NamedTuple):
     """For each of these jobs' `Attempts`, what is added to its logarithm to give its residual."""
 
 
-def fit_block(evidence: Evidence, jobs: tuple[Block, Floats, Flags]) -> Fitted:
+def fit_block(evidence: Evidence, jobs: tuple[JobRuns, Floats, Flags]) -> Fitted:
     """`jobs` have run times, ``[job, night]`` waits, and flags for the waits that are arrivals."""
     (block, waits, is_arrival), dates = jobs, evidence.dates
     parts = decomposed(block, dates, evidence.belongs)

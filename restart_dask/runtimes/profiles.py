@@ -16,7 +16,7 @@ from restart_dask.model.graph import Flags, Floats
 from restart_dask.model.history import History, Status
 from restart_dask.parallel.executor import Executor
 from restart_dask.runtimes.changepoints import pieces_of
-from restart_dask.runtimes.decomposition import Block, blocks_of, decomposed, joined
+from restart_dask.runtimes.decomposition import JobRuns, blocks_of, decomposed, joined
 from restart_dask.runtimes.job_profile import (
     MONTH,
     CalendarEffect,
@@ -119,7 +119,7 @@ class _Hindsight(NamedTuple):
     seasonal: Floats
 
 
-def _in_hindsight(shared: tuple[Dates, Flags], block: Block) -> _Hindsight:
+def _in_hindsight(shared: tuple[Dates, Flags], block: JobRuns) -> _Hindsight:
     dates, belongs = shared
     parts = decomposed(block, dates, belongs)
     job, night = cells = np.nonzero(~np.isnan(parts.adjusted))
