@@ -6,7 +6,9 @@ RELEASE := 7ac1793
 # The parts that lean on Dask, and the manual's examples for the other libraries.
 ON_OLDEST := tests/parallel/test_clusters.py tests/parallel/test_executor.py tests/parallel/test_forkjoin.py \
 	tests/hedging/test_cluster.py tests/hedging/test_collections.py tests/runner/test_graph.py \
-	tests/runner/test_placement.py tests/runner/test_run.py tests/watching tests/test_docs.py
+	tests/runner/test_placement.py tests/runner/test_run.py tests/watching tests/test_docs.py \
+	tests/views/test_dashboard.py::test_a_dashboard_that_cannot_be_restricted_is_not_served \
+	tests/views/test_dashboard.py::test_where_dasks_dashboard_differs_only_pages_are_lost
 
 .PHONY: demo test test-oldest lint baseline benchmark
 
