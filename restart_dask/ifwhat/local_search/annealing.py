@@ -17,7 +17,7 @@ from restart_dask.model.graph import Edges, Flags, Floats, Indices
 from restart_dask.schedule.slas import ON_TIME_WITHIN
 
 MOVES_AN_ACTION = 300
-"""For each action of the plan. A third as many make plans 1% dearer, and more gain nothing."""
+"""For each action of the plan. Twice as many make plans under 1% cheaper."""
 MOST_VISITS = 30_000_000
 """Entries that one run may visit: a tenth of a second, since nothing can interrupt it."""
 PRICE_RANGE = 20.0
