@@ -44,7 +44,7 @@ def real(name):
     """The day after a real history."""
     history = SHARED / "data" / REAL[name]
     with reading(InputOptions(history=history)) as inputs:
-        day = inputs.night(history.with_name("batch.yaml"))
+        day = inputs.batch_day(history.with_name("batch.yaml"))
     return _with_times(day) if np.isnan(day.history.start).all() else day
 
 
@@ -58,7 +58,7 @@ def _with_times(day):
     for date in np.unique(day.history.date).tolist():
         night = replace(_on(day, date), replay=True)
         problem = build_problem(night, model)
-        starts, ends = night.day.opening + np.array(problem.times())
+        starts, ends = night.clock.opening + np.array(problem.times())
         spans = zip(problem.graph.names, starts, ends, strict=True)
         tries += [Try(*span, date=date) for span in spans if span[0]]
     return replace(day, history=clean(History.of(tries), day.batch)[0])

@@ -103,5 +103,5 @@ def test_a_failure_of_our_own_is_not_taken_for_a_risk(cli, write, monkeypatch, e
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr("restart_dask.api.inputs.Reading.night", fail)
+    monkeypatch.setattr("restart_dask.api.inputs.Reading.batch_day", fail)
     assert cli("forecast", write("b.yaml", BATCH), "--check").status == status

@@ -35,7 +35,7 @@ def main():
     watcher = Watcher(lambda _: Snapshot(day), Outbox({}), **settings)
     for night in range(30):
         for hour in range(0, 12, 2):
-            now[0] = day.day.opening + (24 * night + hour + 1.1) * HOUR
+            now[0] = day.clock.opening + (24 * night + hour + 1.1) * HOUR
             alerts += len(watcher.look())
         gc.collect()
         megabytes.append(psutil.Process().memory_info().rss / 2**20)

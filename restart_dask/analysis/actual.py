@@ -105,7 +105,7 @@ def actual_night(
     """Over the nodes of the `typical` night."""
     instances, graph, notes = typical.instances, typical.instances.graph, []
     nodes = nodes_of_tries(tonight, instances).tolist()
-    start, end = tonight.start - day.day.opening, tonight.end - day.day.opening
+    start, end = tonight.start - day.clock.opening, tonight.end - day.clock.opening
     if np.isnan(start).any():
         text = "history lacks start times, so jobs are taken to have started as soon as they could"
         notes.append(Note("assumed", text))

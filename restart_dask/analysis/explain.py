@@ -132,7 +132,7 @@ def explain(day: BatchDay, job: str | None = None) -> Explanation:
     model = RuntimeModel.of(day)
     whole = with_every_side(day, Medians.of(day, model))
     instances = whole.instances
-    ran = Recorded.of(tonight, instances, day.day.opening).ran
+    ran = Recorded.of(tonight, instances, day.clock.opening).ran
     problem = likeliest(
         replace(whole, branches=Branches.as_recorded(day.scheduled, instances, ran))
     )

@@ -151,7 +151,7 @@ class _Night:
     def replayed(self) -> _Replay | None:
         day, tries = self.day, self.day.history
         instances = Instances.as_recorded(day)
-        recorded = Recorded.of(tries, instances, day.day.opening)
+        recorded = Recorded.of(tries, instances, day.clock.opening)
         timed = tries.select(tries.status != Status.SKIPPED)
         if not len(timed):
             return None
@@ -166,7 +166,10 @@ class _Night:
         ).with_hosts({})
         times = problem.times()
 
-        first, last = timed.start.min() - day.day.opening, np.nanmax(timed.end) - day.day.opening
+        first, last = (
+            timed.start.min() - day.clock.opening,
+            np.nanmax(timed.end) - day.clock.opening,
+        )
         offs = [times.end.max(where=counts, initial=first) - last]
         deadlines = (it.nodes[recorded.ran[it.nodes]] for it in problem.slas if it.kind == "end_by")
         offs += [times.end[nodes].max() - was.end[nodes].max() for nodes in deadlines if len(nodes)]

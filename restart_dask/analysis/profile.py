@@ -103,7 +103,7 @@ def profile(day: BatchDay, *, executor: Executor | None = None) -> Profile:
         notes.append(Note("skipped", f"slack is not worked out, as {error.cause}"))
     growing.sort(key=lambda each: (each.slack_runs_out or dt.date.max, -each.seconds_per_month))
     return Profile(
-        day=day.day,
+        day=day.clock,
         dates=tuple(dates),
         jobs=jobs,
         growing=tuple(growing),

@@ -45,7 +45,7 @@ def backtest(options: BacktestOptions) -> Backtest:
         Each night's forecast, made from earlier data only, beside simpler ways to forecast.
     """
     with reading(options) as inputs:
-        day = inputs.night(options.batch)
+        day = inputs.batch_day(options.batch)
         with options.executor() as executor:
             found = judging.backtest(
                 day,

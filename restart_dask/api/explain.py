@@ -34,7 +34,7 @@ def explain(options: ExplainOptions) -> Explanation:
         The night's lateness, split into its causes along the critical path.
     """
     with reading(options) as inputs:
-        day = inputs.night(options.batch)
+        day = inputs.batch_day(options.batch)
         if options.date is None:
             day = replace(day, date=explaining.last_night(day))
         return inputs.attached_to(explaining.explain(day, options.job))

@@ -42,7 +42,7 @@ def forecast(options: ForecastOptions) -> Forecast:
     900.0
     """
     with reading(options) as inputs:
-        day = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
+        day = inputs.batch_day(options.batch, as_of=options.as_of, replay=options.replay)
         with options.executor() as executor:
             found = forecasting.forecast(
                 day, options.nights, options.seed, executor, confidence=options.confidence

@@ -76,7 +76,7 @@ def if_what(options: IfWhatOptions) -> IfWhat:
     ('optimal', [{'job': 'load', 'cut': 0.5, 'cost': 1.0}])
     """
     with reading(options) as inputs:
-        day = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
+        day = inputs.batch_day(options.batch, as_of=options.as_of, replay=options.replay)
         day = inputs.scenario(day, options.scenario)
         if grown := overlays_for(day.batch, Changes(workload=options.workload)):
             day = day.with_scenario(*grown)

@@ -39,7 +39,7 @@ def import_batch(options: ImportOptions) -> Imported:
     """
     output = Path(options.output)
     with reading(options) as inputs:
-        day = inputs.night(options.source)
+        day = inputs.batch_day(options.source)
         batch = _with_default(day.batch, day.default_runtime)
         files = [file for each in inputs.sources for file in each.files]
         history_file = imported.write(batch, day.history, output, files)

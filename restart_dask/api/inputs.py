@@ -126,7 +126,7 @@ class Reading:
     sources: list[Source] = field(default_factory=list)
     batch_name: str | None = None
 
-    def night(
+    def batch_day(
         self,
         batch: Batches,
         *,
@@ -163,16 +163,16 @@ class Reading:
             notes=(*self._account(sources, whole), *idle_parts(whole), *remarks),
         )
         if as_of is not None and as_of.strip().casefold() == "now":
-            day = replace(day, as_of=day.day.seconds_at(dt.datetime.now(dt.UTC)))
+            day = replace(day, as_of=day.clock.seconds_at(dt.datetime.now(dt.UTC)))
         else:
-            day = replace(day, as_of=parsed("as_of", day.day.seconds, as_of))
+            day = replace(day, as_of=parsed("as_of", day.clock.seconds, as_of))
         return self.as_operated(day)
 
     def as_operated(self, day: BatchDay) -> BatchDay:
         """The night with the holds, releases and skips that operators had made by its `as_of`."""
         if day.as_of is None:
             return day
-        now = day.day.opening + day.as_of
+        now = day.clock.opening + day.as_of
         changes: dict[str, dict[str, Any]] = {}
         for it in (each for source in self.sources for each in source.interventions):
             if it.date == day.date and it.time <= now and it.job in day.batch.jobs:
@@ -231,7 +231,7 @@ def load(options: BatchOptions) -> Batch:
         The files merged and checked.
     """
     with reading(options) as inputs:
-        return inputs.night(options.batch).batch
+        return inputs.batch_day(options.batch).batch
 
 
 def as_sources(given: Batches | Histories | None) -> list[str | Source]:

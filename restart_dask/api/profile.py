@@ -41,7 +41,7 @@ def profile(options: ProfileOptions) -> Profile:
         What the history before the date says of each job and each SLA.
     """
     with reading(options) as inputs:
-        day = inputs.night(options.batch, needs_jobs=False)
+        day = inputs.batch_day(options.batch, needs_jobs=False)
         with options.executor() as executor:
             found = profiling.profile(day, executor=executor)
     return inputs.attached_to(replace(found, selected=tuple(found.matching(options.job))))

@@ -158,7 +158,7 @@ def restarts(options: RestartsOptions) -> Advice | HedgeAdvice | GroupAdvice | B
             return replace(_for_tries(given.samples, options), inputs=given.files)
         if options.hedge or options.budget:
             raise InputError("--hedge goes with a sample or --dist: no job of a batch gets backups")
-        day = inputs.night(given, as_of=options.as_of)
+        day = inputs.batch_day(given, as_of=options.as_of)
         with options.executor() as executor:
             advice = inputs.attached_to(_for_batch(day, options, executor))
         return _exported(advice, advice.jobs, options, day.scheduled.jobs)
@@ -182,7 +182,7 @@ def _for_batch(day: BatchDay, options: RestartsOptions, executor: Executor) -> B
     return LiveAdvice(
         date=day.date,
         jobs=advice.jobs,
-        day=day.day,
+        day=day.clock,
         as_of=day.as_of,
         running={it.job: it for it in decisions},
         blocked=tuple(it.job for it in blocked(simulation.problem)),

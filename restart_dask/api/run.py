@@ -110,7 +110,7 @@ def run(options: RunOptions) -> Run:
         kept = [each for each in _listed(options.history) if not _is_to_be(each, Path(state))]
         options = replace(options, history=cast("Histories", kept))
     with reading(options) as inputs:
-        day = inputs.night(options.batch, open_now=True)
+        day = inputs.batch_day(options.batch, open_now=True)
         if not (options.date or options.again or options.resume):
             day = replace(day, date=default_date(day))
         page = BatchPage(options.observer, inputs.files)
@@ -136,7 +136,7 @@ def to_delayed(options: StartOptions) -> "Delayed":
     from restart_dask.runner.delayed import delayed_batch
 
     with reading(options) as inputs:
-        day = inputs.night(options.batch, open_now=True)
+        day = inputs.batch_day(options.batch, open_now=True)
         day = replace(day, date=options.date or default_date(day))
         check_jobs(day.scheduled.jobs)
         plan = RunPlan.of(day, now=options.now, grace=options.grace)

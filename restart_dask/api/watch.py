@@ -130,9 +130,9 @@ class _Rereader:
             return Snapshot(replace(day, history=tonight))
         as_of = None if str(self._options.as_of).casefold() == "now" else self._options.as_of
         with reading(self._options) as inputs:
-            day = inputs.night(self._options.batch, open_now=True)
+            day = inputs.batch_day(self._options.batch, open_now=True)
         self.files = inputs.files
-        day = replace(day, as_of=parsed("as_of", day.day.seconds, as_of))
+        day = replace(day, as_of=parsed("as_of", day.clock.seconds, as_of))
         past = [source for source in inputs.sources if len(source.history) or source.reread]
         if past and all(source.reread for source in past):
             self._whole = dates, day, past

@@ -41,7 +41,7 @@ def what_if(options: WhatIfOptions) -> WhatIf:
     -360.0
     """
     with reading(options) as inputs:
-        day = inputs.night(options.batch, as_of=options.as_of, replay=options.replay)
+        day = inputs.batch_day(options.batch, as_of=options.as_of, replay=options.replay)
         changed = inputs.scenario(day, options.scenario)
         if flagged := overlays_for(changed.batch, options):
             changed = changed.with_scenario(*flagged)

@@ -32,7 +32,8 @@ class BatchDay:
     """In a scenario, the batch as it was: its `cpus` are those behind the known run times."""
 
     @cached_property
-    def day(self) -> Day:
+    def clock(self) -> Day:
+        """Turns this date's clock times into seconds since its opening, and back."""
         return self.batch.clock.day(self.date)
 
     @cached_property
@@ -44,7 +45,7 @@ class BatchDay:
     def tonight(self) -> History:
         """The tries of the date: of the latest run of the batch at `as_of`, else of the first."""
         tries = self.history.on(self.date)
-        until = -math.inf if self.as_of is None else self.day.opening + self.as_of
+        until = -math.inf if self.as_of is None else self.clock.opening + self.as_of
         return tries.select(tries.run == tries.run.max(where=tries.start <= until, initial=0))
 
     def with_scenario(self, *overlays: Overlay) -> "BatchDay":

@@ -72,7 +72,7 @@ class Instances:
     @classmethod
     def of(cls, day: BatchDay, runs: Mapping[str, int] | None = None) -> "Instances":
         """`runs` counts those of the jobs with `repeat.every`: by default, all that may fit."""
-        seconds = frozenset((it, day.day.seconds(it)) for it in _start_times(day.scheduled))
+        seconds = frozenset((it, day.clock.seconds(it)) for it in _start_times(day.scheduled))
         # Counts of runs differ from night to night, and would fill the memory if all were kept.
         expanded = _expanded if runs else once_a_batch(_expanded)
         return expanded(day.scheduled, seconds, frozenset((runs or {}).items()))

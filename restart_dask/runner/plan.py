@@ -73,7 +73,7 @@ class RunPlan:
     @classmethod
     def of(cls, day: BatchDay, *, now: bool = False, grace: float = GRACE) -> "RunPlan":
         """With `now`, start times and outages are ignored."""
-        instances, today, jobs = Instances.of(day), day.day, day.scheduled.jobs
+        instances, today, jobs = Instances.of(day), day.clock, day.scheduled.jobs
         slots = {
             name: it.slots or math.inf
             for name, it in instances.hosts.items()

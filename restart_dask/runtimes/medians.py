@@ -243,7 +243,7 @@ class _Draft:
         took, is_running = np.full(rows, np.nan), np.zeros(rows, np.bool_)
         if day.as_of is None:
             return took, is_running
-        tries, now = day.tonight, day.day.opening + day.as_of
+        tries, now = day.tonight, day.clock.opening + day.as_of
         running = (tries.start <= now) & ((tries.end > now) | (tries.status == Status.RUNNING))
         done = (tries.status == Status.SUCCESS) & (tries.end <= now)
         so_far = replace(tries, runtime=np.where(running, now - tries.start, tries.runtime))

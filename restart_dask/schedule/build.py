@@ -57,7 +57,7 @@ def as_recorded(
     none = np.zeros(len(runtime))
     progress = Progress.of(day, instances, recorded, none > 0)
     problem = Problem(
-        day.day,
+        day.clock,
         instances,
         progress,
         Branches.as_recorded(day.scheduled, instances, recorded.ran),
@@ -106,7 +106,7 @@ def _timetabled(day: BatchDay, medians: Medians, instances: Instances) -> Instan
 
 
 def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
-    graph, source, opening = instances.graph, job_nodes(day, instances), day.day.opening
+    graph, source, opening = instances.graph, job_nodes(day, instances), day.clock.opening
     runtime, lag = (np.append(it, 0)[source] for it in (medians.runtime, medians.lag))
     own_factor = factors_by_node(medians, instances)
     runtime, median = runtime * own_factor, runtime * own_factor
@@ -132,7 +132,7 @@ def _problem(day: BatchDay, medians: Medians, instances: Instances) -> Problem:
     is_arrival = ~np.isnan(arrival)
     timeout = instances.by_node(day.scheduled, "timeout")
     problem = Problem(
-        day.day,
+        day.clock,
         instances,
         progress,
         branches,

@@ -76,7 +76,7 @@ def slas_of(
 
     The `optional` nodes are those that take time unless they are skipped.
     """
-    slas, seconds = [], cache(day.day.seconds)
+    slas, seconds = [], cache(day.clock.seconds)
     for owner, name, sla, priority, _ in sla_owners(day.scheduled):
         nodes = instances.nodes_of(name) if owner == "job" else instances.by_process[name]
         for kind in WEIGHTS:

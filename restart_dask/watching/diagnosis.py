@@ -109,7 +109,7 @@ class Diagnosis:
     def with_unlisted_tries(self) -> BatchDay:
         """The day, with a running try for each job that would usually have started."""
         graph, day, due = self.problem.graph, self.day, self._expected[1]
-        numbers, opening = self.problem.instances.number, day.day.opening
+        numbers, opening = self.problem.instances.number, day.clock.opening
         tries = [
             Try(
                 graph.names[it],

@@ -88,7 +88,7 @@ class RunAlerts:
 
         state = self._state
         day = so_far(state.began, state.jobs(), now.timestamp())
-        since = self._began - day.day.opening
+        since = self._began - day.clock.opening
         try:
             self._watch = self._watch or NightWatch(day, self._confidence, MARGIN, since)
             findings, stuck = self._watch.look(day)[1], {"unknown"}

@@ -109,7 +109,7 @@ class _Metrics(Collector):
         )
         ends = GaugeMetricFamily("restart_dask_end_timestamp_seconds", "The typical night's end.")
         for night in watcher.nights[:1]:
-            ends.add_metric((), night.day.day.opening + night.forecast.end)
+            ends.add_metric((), night.day.clock.opening + night.forecast.end)
             for sla, met in zip(night.forecast.slas, night.forecast.chances, strict=True):
                 chances.add_metric((sla.owner, sla.name, sla.kind), met)
         events = [it.alert.event for it in list(watcher.outbox.incidents.values())]

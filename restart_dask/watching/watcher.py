@@ -138,7 +138,7 @@ class Watcher:
         """Tonight, and before it the last night if that is still open."""
         is_first = not self._dates
         if is_first and given.as_of is not None:
-            self._ahead = given.day.opening + given.as_of - self._clock()
+            self._ahead = given.clock.opening + given.as_of - self._clock()
         now = dt.datetime.fromtimestamp(self._clock() + self._ahead, dt.UTC)
         date = given.date if is_first else max(given.batch.clock.day_at(now).date, self._dates[-1])
         before, tonight = (replace(given, date=it) for it in (date - _DAY, date))
@@ -147,7 +147,7 @@ class Watcher:
         self._watches = {date: it for date, it in self._watches.items() if date in self._dates}
         self.nights = [it for it in self.nights if it.day.date in self._dates]
         self.outbox.forget_before(self._dates[0])
-        return [replace(day, as_of=day.day.seconds_at(now)) for day in nights]
+        return [replace(day, as_of=day.clock.seconds_at(now)) for day in nights]
 
     def _is_open(self, day: BatchDay) -> bool:
         """Until its last deadline has been seen to pass, or while it is the only one at work."""
@@ -159,7 +159,7 @@ class Watcher:
         slas = slas_of(day, Instances.of(day))
         last = max((it.limit for it in slas if it.kind.endswith("_by")), default=0)
         was_due = is_latest or day.date in self._dates or len(tries) > 0
-        return bool(was_due and day.day.opening + last >= since)
+        return bool(was_due and day.clock.opening + last >= since)
 
     def _check_not_emptied(self, nights: list[BatchDay], *, is_suspect: bool) -> None:
         """An export that is caught half written, or has failed, looks like a night not begun."""
@@ -171,11 +171,11 @@ class Watcher:
     def _as_written(self, day: BatchDay, renewed: float | None) -> BatchDay:
         """As of when its files were last renewed. Since then every job would seem to have hung."""
         is_fresh = renewed and not self._ahead and 0 < self._clock() - renewed <= self._stale_after
-        return replace(day, as_of=renewed - day.day.opening) if renewed and is_fresh else day
+        return replace(day, as_of=renewed - day.clock.opening) if renewed and is_fresh else day
 
     def _learn_what_is_listed(self, day: BatchDay, *, is_table: bool) -> None:
         """A table lists finished runs only if a try appears that was running at the last look."""
-        tries, opening = day.tonight, day.day.opening
+        tries, opening = day.tonight, day.clock.opening
         # A try that ends after `as_of` is running, where a past night is watched again.
         is_running = (tries.status == Status.RUNNING) | (tries.end > opening + (day.as_of or 0))
         if not is_table or is_running.any():
@@ -203,7 +203,7 @@ class Watcher:
             return None
         for night in self.nights:
             if night.awaited.any():
-                first = night.day.day.opening + night.first_due
+                first = night.day.clock.opening + night.first_due
                 first = max(first - self._ahead, self._began if self._ahead else 0)
                 if self._clock() - max(renewed, first) > self._stale_after:
                     age = roughly(self._clock() - renewed)

@@ -46,7 +46,7 @@ def history_of(document, nights=7, lag=20):
 
 
 def checked(batch, tries):
-    return fidelity(Reading(InputOptions(history=History.of(tries), date=DATE)).night(batch))
+    return fidelity(Reading(InputOptions(history=History.of(tries), date=DATE)).batch_day(batch))
 
 
 def changed(name, keys):
@@ -119,6 +119,6 @@ def test_learned_lags_hide_a_missing_limit_from_the_forecast_but_not_from_its_he
 @pytest.mark.parametrize("name", ["flowbench/eht_imaging", "flowbench/somospie", "histories/sm2"])
 def test_real_schedulers_lag_raises_no_alarm(shared, name):
     folder = shared / "data" / name
-    day = Reading(InputOptions(history=folder / "history.csv")).night(folder / "batch.yaml")
+    day = Reading(InputOptions(history=folder / "history.csv")).batch_day(folder / "batch.yaml")
     dates = np.unique(day.history.date)[10::50].tolist()
     assert all(fidelity(replace(day, date=date)).reliable for date in dates)

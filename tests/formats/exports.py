@@ -8,7 +8,7 @@ MONDAY, FRIDAY, SATURDAY = "2027-01-04", "2027-01-08", "2027-01-09"
 
 def night_of(sources, **options):
     with reading(InputOptions(**{"date": MONDAY} | options)) as inputs:
-        return inputs.night(sources)
+        return inputs.batch_day(sources)
 
 
 def clock_times(sources, minutes=None, **options):
@@ -16,7 +16,7 @@ def clock_times(sources, minutes=None, **options):
     overlay = {"jobs": {name: {"runtime": 60 * m} for name, m in (minutes or {}).items()}}
     options = {"date": MONDAY, "default_runtime": "10m"} | options
     given = [*sources, overlay] if isinstance(sources, list) else [sources, overlay]
-    day = night_of(given, **options).day
+    day = night_of(given, **options).clock
     return {
         name: f"{day.moment(job['start']):%a %H:%M}-{day.moment(job['end']):%H:%M}"
         for name, job in forecast(given, **options).to_json()["jobs"].items()

@@ -83,7 +83,9 @@ def test_the_true_graph_and_attempts_of_the_samples(shared, sample):
     assert len(statuses("nightly.report")) == nights - 1
     assert len(statuses("nightly.page_oncall")) == 1
     slas = [each.sla for each in (jobs["nightly.report"], *night.batch.processes.values())]
-    deadlines = [night.day.moment(night.day.seconds(it.end_by)) for it in slas if it and it.end_by]
+    deadlines = [
+        night.clock.moment(night.clock.seconds(it.end_by)) for it in slas if it and it.end_by
+    ]
     # Seven hours from 23:30 on the night when the clocks go forward.
     assert [f"{due:%H:%M}" for due in deadlines] == ([] if sample == "airflow31.db" else ["07:30"])
 

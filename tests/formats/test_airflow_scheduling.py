@@ -463,7 +463,7 @@ def test_a_dag_that_is_started_from_outside_keeps_its_habit(database):
 def runs_on(location, job="d.a"):
     """The days of January 2027, up to the 10th."""
     nights = (night_of(location, date=f"2027-01-{day:02}") for day in range(1, 11))
-    return [night.day.date.day for night in nights if job in night.scheduled.jobs]
+    return [night.clock.date.day for night in nights if job in night.scheduled.jobs]
 
 
 @pytest.mark.parametrize(
@@ -522,4 +522,4 @@ def test_a_run_in_the_repeated_hour_starts_at_its_second_occurrence(database):
         "CronTriggerTimetable", expression="30 1 * * *", timezone="America/Chicago"
     )
     night = night_of(database(dag("d", schedule, a={})), date="2026-10-31", opens="18:00")
-    assert night.day.seconds(night.batch.jobs["d.a"].start) == 8.5 * 3600
+    assert night.clock.seconds(night.batch.jobs["d.a"].start) == 8.5 * 3600

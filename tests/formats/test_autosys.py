@@ -33,7 +33,7 @@ def test_the_made_up_gaps(shared):
     night = night_of(path)
     jobs = night.batch.jobs
     assert (len(jobs), jobs["a"].retries, jobs["a"].command) == (8, 2, "/bin/load /in/*.csv")
-    assert night.day.seconds(jobs["night"].sla.end_by) == 8 * 3600
+    assert night.clock.seconds(jobs["night"].sla.end_by) == 8 * 3600
     for construct in ("feed^PRD", "v(GO)", "lookback", "exit code"):
         assert construct in told(night, "unsupported") + told(night, "approximated")
 
@@ -169,7 +169,7 @@ def test_deadlines_pair_with_the_modelled_start(write):
     both = at("08:00, 20:00") + 'must_start_times: +5 must_complete_times: "34:00, 45:00"'
     night = night_of(write("x.jil", jil(a=both)), opens="18:00")
     sla = night.batch.jobs["a"].sla
-    assert [night.day.seconds(due) / 60 for due in (sla.start_by, sla.end_by)] == [125, 27 * 60]
+    assert [night.clock.seconds(due) / 60 for due in (sla.start_by, sla.end_by)] == [125, 27 * 60]
 
 
 def test_a_later_run_with_less_time_is_not_overlooked(write):
@@ -419,7 +419,7 @@ def test_a_report_gives_each_try_once_and_no_box(write):
     assert history.job_names == ("a", "b")
     assert list(history.runtime) == [300, 1200, 1800]
     assert list(history.status) == [Status.FAILED, Status.SUCCESS, Status.KILLED]
-    assert history.start[0] == night.day.opening
+    assert history.start[0] == night.clock.opening
 
 
 def test_the_latest_report_tells_what_is_on_ice_or_hold_and_a_bypass_is_no_run(write):
@@ -441,7 +441,7 @@ def test_the_latest_report_tells_what_is_on_ice_or_hold_and_a_bypass_is_no_run(w
 def test_a_report_before_the_jil_is_read_in_its_zone(write):
     batch = write("x.jil", jil(a=at("22:00") + "timezone: Asia/Tokyo"))
     night = night_of([write("report.txt", REPORT), batch])
-    assert night.history.start[0] == night.day.opening
+    assert night.history.start[0] == night.clock.opening
 
 
 def test_the_table_of_job_runs(write):

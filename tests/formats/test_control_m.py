@@ -40,7 +40,7 @@ def test_the_made_up_gaps(shared):
     }
     night = night_of(path, opens="06:00")
     assert len(night.batch.jobs) == 5
-    assert night.day.seconds(night.batch.jobs["REPORT"].sla.end_by) == 23 * 3600
+    assert night.clock.seconds(night.batch.jobs["REPORT"].sla.end_by) == 23 * 3600
     assert "'OPERATOR-GO'" in told(night, "unsupported")
     assert "pool 'DB'" in told(night, "unsupported")
     with pytest.raises(InputError, match=r"line 5.*New Day.*--opens"):
@@ -182,7 +182,7 @@ def test_scheduling_criteria(export, write, criteria, days):
 def test_when_a_cyclic_job_last_ends(export, cycle, end):
     path = export(folder(job("a", CYCLIC="1", TIMEFROM="2000", **cycle)))
     seconds = forecast(path, opens="06:00", default_runtime="10m").to_json()["end"]
-    assert seconds == night_of(path, opens="06:00").day.seconds(end)
+    assert seconds == night_of(path, opens="06:00").clock.seconds(end)
 
 
 def test_a_cyclic_job_that_deletes_its_condition_follows_each_run(export):
@@ -291,7 +291,7 @@ def test_the_json_of_the_automation_api(write):
     night = night_of(path, opens="06:00")
     _, b, c, _, sla = night.batch.jobs.values()
     assert (b.external, c.retries, c.host, sla.priority) == (True, 2, "h", 2)
-    assert night.day.seconds(sla.sla.end_by) == 17 * 3600
+    assert night.clock.seconds(sla.sla.end_by) == 17 * 3600
     [note] = (note for note in night.notes if note.kind == "unsupported")
     assert (note.line, note.jobs, note.slas) == (15, ("c",), ("sla",))
 
@@ -306,7 +306,7 @@ def test_a_job_overrides_the_default_time_and_an_sla_counts_from_the_ordering(wr
     path = write("x.json", json.dumps({"Defaults": {"When": {"FromTime": "2200"}}} | folders))
     assert clock_times(path, opens="06:00")["early"] == "Mon 20:00-20:10"
     night = night_of(path, opens="06:00")
-    assert night.day.seconds(night.batch.jobs["sla"].sla.end_by) == 17 * 3600
+    assert night.clock.seconds(night.batch.jobs["sla"].sla.end_by) == 17 * 3600
 
 
 def test_lines_are_right_in_a_long_file(export):

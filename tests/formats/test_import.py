@@ -108,7 +108,7 @@ def test_history_and_definitions_are_not_mistaken_for_each_other(write):
     with pytest.raises(InputError, match=r"past.csv.*does not define the jobs"):
         load(write("past.csv", HISTORY))
     with reading(InputOptions()) as inputs:
-        assert len(inputs.night(write("past.csv", HISTORY), needs_jobs=False).history) == 20
+        assert len(inputs.batch_day(write("past.csv", HISTORY), needs_jobs=False).history) == 20
     with pytest.raises(InputError, match=r"y.jil.*no history"):
         load(write("x.jil", CLEAN), history=write("y.jil", CLEAN))
 
@@ -116,7 +116,7 @@ def test_history_and_definitions_are_not_mistaken_for_each_other(write):
 def test_a_jil_change_is_a_scenario(write):
     change = write("change.jil", 'update_job: b condition:\nupdate_job: a start_times: "21:00"')
     with reading(InputOptions(opens="18:00")) as inputs:
-        night = inputs.night([write("x.jil", CLEAN), {"jobs": {"b": {"retries": 3}}}])
+        night = inputs.batch_day([write("x.jil", CLEAN), {"jobs": {"b": {"retries": 3}}}])
         jobs = inputs.scenario(night, change).batch.jobs
     assert (jobs["a"].start, jobs["a"].set_runtime) == ("21:00", None)
     assert (jobs["b"].after, jobs["b"].retries) == ((), 3)

@@ -49,7 +49,7 @@ def advice_for(history, job=AUTO, **options):
 
 def policies_of(jobs, history=None, restarts=None):
     with reading(InputOptions(history=history)) as inputs:
-        day = inputs.night({"jobs": jobs})
+        day = inputs.batch_day({"jobs": jobs})
     medians = Medians.of(day, strict=False)
     if not restarts:
         return tonights_policies(day, medians)

@@ -81,7 +81,7 @@ def test_auto_spares_a_try_whose_kill_would_lose_the_night(history):
         return rd.forecast(batch(end_by, **load), history=history, date=TONIGHT.date()).chances[0]
 
     with reading(InputOptions(history=history, date=TONIGHT.date())) as inputs:
-        policy = Simulation.of(inputs.night(batch("01:16", restart_after="auto"))).policies[0]
+        policy = Simulation.of(inputs.batch_day(batch("01:16", restart_after="auto"))).policies[0]
     assert policy.limit(1, start=0) == np.inf
     assert policy.limit(1, start=-3600) == policy.limit(1, start=1800) == policy.limits[0]
     assert chance("01:16", restart_after="auto") == chance("01:16") > 0.965

@@ -396,4 +396,4 @@ def test_result_and_live_forecast_know_the_night(run):
     assert (result.critical_path, len(result.slas), result.expected.end) == (("a", "b"), 1, 30)
     now = time.time()
     night = so_far(events[0], {"a": JobRun("success", settled=0)}, now)
-    assert build_problem(night).times().last_end == pytest.approx(now - night.day.opening + 20)
+    assert build_problem(night).times().last_end == pytest.approx(now - night.clock.opening + 20)

@@ -96,7 +96,7 @@ def watching(write):
 
     def read(_):
         with reading(InputOptions(history=state["file"], date="2026-03-02")) as inputs:
-            return Snapshot(inputs.night(BATCH), state["renewed"])
+            return Snapshot(inputs.batch_day(BATCH), state["renewed"])
 
     options = {"confidence": 0.95, "every": 60, "stale_after": 600, "clock": lambda: state["now"]}
     state["now"] = opening = dt.datetime(2026, 3, 2, 22, tzinfo=dt.UTC).timestamp()
@@ -140,7 +140,7 @@ def test_an_input_is_late_by_the_time_that_it_usually_comes(look):
 
 def test_no_job_is_late_to_start_from_before_its_scheduler_ran():
     with reading(InputOptions(date="2026-03-02")) as inputs:
-        day = inputs.night(BATCH, as_of="23:00")
+        day = inputs.batch_day(BATCH, as_of="23:00")
     late = [NightWatch(day, 0.95, 60, since).look(day)[0].is_overdue.any() for since in (0, 3590)]
     assert late == [True, False]
 
@@ -263,7 +263,7 @@ def test_an_export_that_is_caught_empty_repeats_no_alert(write):
     def day_of(*rows):
         history = write("tonight.csv", "\n".join([HEAD, *rows]))
         with reading(InputOptions(history=history, date="2026-03-02")) as inputs:
-            return inputs.night(BATCH, as_of="01:30")
+            return inputs.batch_day(BATCH, as_of="01:30")
 
     days = [whole := day_of(EXTRACTED, FAILED), day_of(), whole]
     settings = {"confidence": 0.95, "every": 60, "stale_after": 600}
@@ -274,16 +274,16 @@ def test_an_export_that_is_caught_empty_repeats_no_alert(write):
 def test_it_goes_on_to_the_next_night_and_fits_once_for_each(write, monkeypatch):
     history = write("tonight.csv", "\n".join(["job,start,end,status", EXTRACTED, FAILED]))
     with reading(InputOptions(history=history, date="2026-03-02")) as inputs:
-        day = inputs.night(BATCH)
+        day = inputs.batch_day(BATCH)
     fits, fit = [], rd.watching.assessment.RuntimeModel.of
     monkeypatch.setattr(
         rd.watching.assessment.RuntimeModel, "of", lambda it: fits.append(it.date) or fit(it)
     )
-    now = [day.day.opening]
+    now = [day.clock.opening]
     settings = {"confidence": 0.95, "every": 60, "stale_after": 600, "clock": lambda: now[0]}
     watcher, seen = Watcher(lambda _: Snapshot(day), Outbox({}), **settings), []
     for hours in (2, 3, 7, 24.5, 24.6):
-        now[0] = day.day.opening + hours * HOUR
+        now[0] = day.clock.opening + hours * HOUR
         seen += [(it.date, it.event, it.job) for it in watcher.look()]
     # The second night has learned from the first, which never ended.
     assert seen == [("2026-03-02", "blocked", "report"), ("2026-03-03", "at_risk", "report")]

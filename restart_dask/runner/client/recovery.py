@@ -17,7 +17,7 @@ def default_date(day: BatchDay) -> dt.date:
     """The date of a new run for which none is given. `day` is the one that is open now."""
     if day.batch.opens is None:
         return day.date
-    today, coming = day.day, day.batch.clock.day(day.date + dt.timedelta(1))
+    today, coming = day.clock, day.batch.clock.day(day.date + dt.timedelta(1))
     elapsed = time.time() - today.opening
     roots = [job for job in day.scheduled.jobs.values() if not job.after]
     is_yet_to_start = roots and all(today.seconds(it.start or "+0") > elapsed for it in roots)
@@ -29,7 +29,7 @@ def default_date(day: BatchDay) -> dt.date:
 
 def check_first_run(day: BatchDay) -> None:
     """With no journal to go by, a day whose deadlines are long past was likely run elsewhere."""
-    batch, today = day.scheduled, day.day
+    batch, today = day.scheduled, day.clock
     deadlines = [today.seconds(sla.end_by) for sla in written_slas(batch) if sla.end_by]
     coming = batch.clock.day(day.date + dt.timedelta(1))
     halfway = (coming.opening - today.opening) / 2

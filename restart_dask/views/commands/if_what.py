@@ -94,12 +94,12 @@ def _needed(answer: IfWhat) -> str:
 
 
 def _time(answer: IfWhat, seconds: float) -> str:
-    return when(answer.day.day, seconds)
+    return when(answer.day.clock, seconds)
 
 
 def _deadline(answer: IfWhat, seconds: float) -> str:
     """Exactly as it was given, unless it follows from a forecast."""
-    return (when if answer.question.shorten else clock_time)(answer.day.day, seconds)
+    return (when if answer.question.shorten else clock_time)(answer.day.clock, seconds)
 
 
 def _details(answer: IfWhat) -> Iterator[str]:
@@ -229,7 +229,7 @@ def _lines(answer: IfWhat) -> list[Line]:
 
 
 def _frontier_chart(answer: IfWhat) -> Iterator[Chart]:
-    day, chosen = answer.day.day, answer.proposal
+    day, chosen = answer.day.clock, answer.proposal
     plans = [
         (it.end, it.cost, str(number), f"Plan {number}: {money(it.cost)}", _listed(it.actions))
         for number, it in enumerate(answer.frontier, 1)
