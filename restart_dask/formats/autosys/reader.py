@@ -74,7 +74,8 @@ def _add_jobs(estate: Estate, paths: Sequence[str]) -> dict[str, Statement]:
         add_load(job, jil, database, estate)
         add_execution(job, jil)
     for statement in database.ignored:
-        estate.log.unsupported(f"`{statement.verb}` is ignored", statement.place, statement.name)
+        what = f"`{statement.verb}` is ignored"
+        estate.log.unsupported(what, statement.place, statement.name)
         if statement.name in estate.jobs:
             estate.jobs[statement.name].unrunnable.append(what)
     return database.jobs
