@@ -87,8 +87,8 @@ def _late_by(day: BatchDay, record: Record) -> dict[tuple[Owner, str, SlaKind], 
     found = {}
     for owner, name, sla, _, jobs in sla_owners(day.batch):
         rows = [row[job] for job in jobs if job in row]
-        start = np.fmin.reduce(record.start[rows], initial=np.nan)
-        end = np.fmax.reduce(record.end[rows], initial=np.nan)
+        start = np.fmin.reduce(record.actual_start[rows], initial=np.nan)
+        end = np.fmax.reduce(record.actual_end[rows], initial=np.nan)
         length = record.length[rows[0]] if owner == "job" and rows else end - start
         length = np.where((record.outcome[rows] == Status.SKIPPED).all(axis=0), np.nan, length)
         if owner == "job" and name in milestones:
@@ -118,7 +118,10 @@ def _milestones(batch: Batch, record: Record, row: dict[str, int]) -> dict[str, 
     reached = np.full((len(graph), len(record.dates)), np.nan)
     for node, name in enumerate(graph.names):
         if name in row:
-            end, is_running = record.end[row[name]], ~np.isnan(record.start[row[name]])
+            end, is_running = (
+                record.actual_end[row[name]],
+                ~np.isnan(record.actual_start[row[name]]),
+            )
             reached[node] = np.where(np.isnan(end) & is_running, np.inf, end)
         elif not name or name in names:
             choose = np.fmin if graph.waits_for_first[node] else np.fmax

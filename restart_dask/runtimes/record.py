@@ -55,6 +55,9 @@ class Record:
     """Of the first try."""
     end: Floats
     """Of the first success, or else of the last try. Of the last copy, and of the first repeat."""
+    actual_start: Floats
+    actual_end: Floats
+    """The same, without being moved by `as_first_runs`. SLAs are judged by these."""
     length: Floats
     """From `start` to `end`, or where those are unknown the sum of the tries."""
     lag: Floats
@@ -95,12 +98,12 @@ class Record:
         _settle_failures(record, batch, history.job_names)
         if np.isnan(record.start).all():
             return record
-        as_first_runs(day, column, record.start, record.end)
+        start, end = as_first_runs(day, column, record.start, record.end)
         lag = WaitCauses(
             day, days, record.origins, record.start, record.end, record.succeeded
         ).lags()
         lag[record.outcome == Status.SKIPPED] = np.nan
-        return replace(record, lag=lag)
+        return replace(record, lag=lag, actual_start=start, actual_end=end)
 
     @property
     def unended(self) -> Flags:
@@ -151,12 +154,15 @@ def _blank(history: History, dates: Dates, runs: Indices, origins: Floats) -> Re
         return unknown.copy() if (column > 0).any() else unknown
 
     kinds = np.int32, np.int32, np.int8, np.float64, np.float64, np.bool_
+    start, end = np.full(shape, np.nan), np.full(shape, np.nan)
     return Record(
         dates,
         runs,
         origins,
-        start=np.full(shape, np.nan),
-        end=np.full(shape, np.nan),
+        start=start,
+        end=end,
+        actual_start=start,
+        actual_end=end,
         length=np.full(shape, np.nan),
         lag=np.broadcast_to(np.nan, shape),
         outcome=np.full(shape, ABSENT, np.int8),

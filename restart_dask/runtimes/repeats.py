@@ -12,11 +12,17 @@ from restart_dask.model.graph import Floats, Indices
 from restart_dask.model.instances import Instances
 
 
-def as_first_runs(day: BatchDay, night_of_try: Indices, start: Floats, end: Floats) -> None:
-    """Move ``[job, night]`` times back by as long as their run was due after the day's first."""
+def as_first_runs(
+    day: BatchDay, night_of_try: Indices, start: Floats, end: Floats
+) -> tuple[Floats, Floats]:
+    """Move ``[job, night]`` times back by as long as their run was due after the day's first.
+
+    Returns the times as they were. Where a job's history begins with a later run, those are NaN.
+    """
     history, batch = day.history, day.usual or day.batch
     if not any(job.repeat for job in batch.jobs.values()):
-        return
+        return start, end
+    actual = np.array([start, end])
     every_day = {name: {"days": None} for name, job in batch.jobs.items() if job.days}
     instances = Instances.of(BatchDay(batch.overlaid({"days": None, "jobs": every_day}), day.date))
     rows = {name: row for row, name in enumerate(history.job_names)}
@@ -25,16 +31,25 @@ def as_first_runs(day: BatchDay, night_of_try: Indices, start: Floats, end: Floa
         job, row = batch.jobs[name], rows[name]
         if job.repeat is None:
             continue
+        tries = slice(*history.job.searchsorted(np.array([row, row + 1], history.job.dtype)))
         before = [shifts[it] for it in names_in(job.after) if it in shifts]
         if job.repeat.with_predecessors and before:
             shifts[name] = np.fmax.reduce(before)
         else:
-            tries = slice(*history.job.searchsorted(np.array([row, row + 1], history.job.dtype)))
             runs = (history.instance[tries] - 1) // job.copies
             due = instances.due[instances.nodes_of(name)[:: job.copies]]
             shifts[name] = _shifts(due, runs, night_of_try[tries], start[row])
+        # A run that waited for a late predecessor is late, even if later runs were then dropped.
+        ready = np.fmax.reduce(
+            end[[rows[it] for it in names_in(job.after) if it in rows]], initial=-np.inf
+        )
+        shifts[name] = np.minimum(shifts[name], np.fmax(start[row] - ready, 0))
         start[row] -= shifts[name]
         end[row] -= shifts[name]
+        for night in night_of_try[tries][:1]:
+            if night >= 0 and shifts[name][night] != 0:
+                actual[:, row, night] = np.nan
+    return actual[0], actual[1]
 
 
 def _shifts(due: Floats, runs: Indices, nights: Indices, start: Floats) -> Floats:

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from restart_dask.analysis.breaches import sla_lateness
 from restart_dask.analysis.forecast import forecast
 from restart_dask.model.errors import InputError
 from restart_dask.model.history import History, Status, Try
@@ -156,6 +157,25 @@ def test_a_history_that_begins_in_mid_day_shows_no_lag_for_the_runs_that_it_lack
     ]
     found = answer(jobs, tries=tries)["jobs"]
     assert (spans(found["feed"])[0], spans(found["load"])[0][0]) == ((lag, lag + 60), lag + 63)
+
+
+def test_a_first_run_that_waits_for_a_late_predecessor_passes_no_lag_on():
+    jobs = {
+        "extract": {},
+        "feed": {"after": "extract", "repeat": {"at": ["+1h"]}},
+        "report": {"after": "feed"},
+    }
+    tries = [tried("extract", 0, 4000), tried("feed", 4000, 4060), tried("report", 4060, 4100)]
+    assert answer(jobs, tries=tries, replay=True)["end"] == 4100
+
+
+@pytest.mark.parametrize(("has_run_before", "late_by"), [(True, [1860]), (False, [])])
+def test_a_repeating_job_that_misses_its_first_run_breaks_its_sla(has_run_before, late_by):
+    feed = {"runtime": 60, "start": "+0s", "repeat": {"at": ["+1h"]}, "sla": {"end_by": "+30m"}}
+    earlier = Try("feed", OPENING - 86400, OPENING - 86340, date=DATE - dt.timedelta(1))
+    tries = [*[earlier] * has_run_before, tried("feed", 3600, 3660)]
+    day = night_of({"jobs": {"feed": feed}}, history=History.of(tries))
+    assert [it.late_by for it in sla_lateness(day)] == late_by
 
 
 def test_copies_are_drawn_apart_and_their_job_ends_with_the_last():
