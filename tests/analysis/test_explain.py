@@ -146,6 +146,15 @@ def test_slas_that_were_met_and_those_of_a_milestone():
     assert explanation.expected.end == explanation.typical_end
 
 
+def test_the_report_of_a_night_whose_path_goes_through_a_milestone(tmp_path):
+    jobs = CHAIN | {"loaded": {"runtime": 0, "after": "load"}}
+    jobs["post"] = {**jobs["post"], "after": "loaded"}
+    explanation = explained(jobs, *LATE_CHAIN)
+    assert "loaded" in [step.job for step in explanation.path]
+    explanation.write_report(tmp_path / "night.html")
+    assert "milestone" in (tmp_path / "night.html").read_text()
+
+
 def test_a_history_of_run_times_alone():
     runs = [("feed", 3600), ("load", 1800), ("post", 1200)]
     tries = [Try(job, date=DATE - dt.timedelta(1), runtime=runtime) for job, runtime in runs]

@@ -52,7 +52,8 @@ class ActualChart(NightChart):
         failed = [name for name, style in last.items() if style in (rows.FAILED, rows.KILLED)]
         running = [name for name, style in last.items() if style == rows.RUNNING]
         repeated = [name for name, own in self.tries.items() if len(own) > 1]
-        path = [*self.path[-1:], *sorted(self.path, key=lambda it: ran[it][0] - ran[it][1])]
+        tried = filter(ran.__contains__, self.path)  # A milestone has no try.
+        path = [*self.path[-1:], *sorted(tried, key=lambda it: ran[it][0] - ran[it][1])]
         urgent = failed + self.at_risk("job")
         ranked = [*urgent[:8], *running, *path, *urgent, *repeated, *self.leading]
         self.leading = [*dict.fromkeys(ranked)]
