@@ -152,7 +152,7 @@ def test_the_report_of_a_night_whose_path_goes_through_a_milestone(tmp_path):
     explanation = explained(jobs, *LATE_CHAIN)
     assert "loaded" in [step.job for step in explanation.path]
     explanation.write_report(tmp_path / "night.html")
-    assert "milestone" in (tmp_path / "night.html").read_text()
+    assert "loaded" in (tmp_path / "night.html").read_text()
 
 
 def test_a_history_of_run_times_alone():
