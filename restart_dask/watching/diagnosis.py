@@ -1,15 +1,16 @@
 """The alerts about a night: the cause of each, the best action, and the last moment for it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from restart_dask.analysis.blame import MOST_JOBS, jobs_to_blame
 from restart_dask.analysis.forecast import Forecast
-from restart_dask.analysis.wait_or_restart import wait_or_restart
+from restart_dask.analysis.wait_or_restart import RestartDecision, wait_or_restart
 from restart_dask.history.clean import clean
 from restart_dask.model.batch_day import BatchDay
 from restart_dask.model.errors import some_of
@@ -184,11 +185,8 @@ class Diagnosis:
 
     def overdue(self, node: int) -> Alert:
         name = self.problem.graph.names[node]
-        after = [
-            place
-            for place in self.forecast.worst_first
-            if self._ancestors(self.forecast.slas[place].nodes)[node]
-        ]
+        waiting, slas = self.problem.graph.successors.reachable([node]), self.forecast.slas
+        after = [place for place in self.forecast.worst_first if waiting[slas[place].nodes].any()]
         act_by = self._last_fresh_start(self.problem.slas, node)
         return self._alert(
             "overdue",
@@ -214,8 +212,7 @@ class Diagnosis:
     def _action(self, sla: SlaConstraint, nodes: list[int]) -> tuple[float, str]:
         """A restart if one helps. Else what can be done about the first of `nodes`."""
         problem = self.problem
-        names = [problem.graph.names[node] for node in nodes]
-        decisions = wait_or_restart(self.day, self._simulation, jobs=names)[0]
+        decisions = self._decisions(frozenset(problem.graph.names[node] for node in nodes))
         restart = " ".join(
             f"{it.job}: {in_words(problem.day, it)}" for it in decisions[:1] if it.gains
         )
@@ -227,6 +224,12 @@ class Diagnosis:
         if nodes and self.overrun[nodes[0]] > 0:
             action = self._inquiry(nodes[0])
         return act_by, f"{self._by(act_by, action)} {restart}".rstrip()
+
+    @cached_property
+    def _decisions(self) -> Callable[[frozenset[str]], list[RestartDecision]]:
+        """Whether to restart some jobs. One slow job may put thousands of SLAs at risk."""
+        day, simulation = self.day, self._simulation
+        return cache(lambda jobs: wait_or_restart(day, simulation, jobs=jobs)[0])
 
     def _last_fresh_start(self, slas: tuple[SlaConstraint, ...], node: int) -> float | None:
         """The latest start of a new try that meets the SLAs at typical run times; at least now."""

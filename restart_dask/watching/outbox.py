@@ -42,20 +42,25 @@ class Outbox:
             self._load(state / FILE_NAME)
 
     def report(self, findings: Findings, now: dt.datetime) -> list[Alert]:
-        """Raise the alerts that the findings call for, and deliver them and any earlier ones."""
-        before = dict(self.incidents)
+        """Raise the alerts that the findings call for, and deliver them and any earlier ones.
+
+        Each is sent as soon as it is made: in a large batch the rest may take minutes.
+        """
+        before, working = dict(self.incidents), dict(self._channels)
         alerts = []
         for alert in update(self.incidents, findings, now.isoformat(timespec="seconds")):
             self.undelivered.append((alert, []))
             alerts.append(alert)
+            self._save()
+            self._deliver(working)
         if self.incidents != before:
             self._save()
-        self.deliver()
+        self._deliver(working)
         return alerts
 
-    def deliver(self) -> None:
-        """In order. A channel that fails is left alone until the next call."""
-        for name, send in self._channels.items():
+    def _deliver(self, working: dict[str, Channel]) -> None:
+        """In order. A channel that fails is taken out of `working`."""
+        for name, send in [*working.items()]:
             try:
                 for alert, taken in self.undelivered:
                     if name not in taken:
@@ -69,6 +74,7 @@ class Outbox:
                     cause = error if isinstance(error, OSError) else type(error).__name__
                     logger.warning("an alert to %s failed, and will be retried: %s", name, cause)
                 self._failing.add(name)
+                del working[name]
         while self.undelivered and self._channels.keys() <= set(self.undelivered[0][1]):
             self.undelivered.popleft()
 
@@ -77,7 +83,7 @@ class Outbox:
         for pause in RETRY_PAUSES:
             if self.undelivered:
                 time.sleep(pause)
-                self.deliver()
+                self._deliver(dict(self._channels))
         return not self.undelivered
 
     def forget_before(self, date: dt.date) -> None:

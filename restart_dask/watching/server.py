@@ -1,7 +1,9 @@
 """The live page and the Prometheus metrics of a watch, on the loopback interface."""
 
+import datetime as dt
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -28,6 +30,8 @@ from restart_dask.watching.watcher import Watcher
 LOOPBACK = "127.0.0.1"
 _BOKEH = "/static/js/bokeh.min.js"
 """Where a live page looks for it, as Dask's dashboard has it there."""
+_PATIENCE = 3.0
+"""Seconds that an open page waits for a newer one. After ten it would report the watch as dead."""
 
 
 @contextmanager
@@ -35,7 +39,7 @@ def serving(watcher: Watcher, port: int, inputs: Callable[[], tuple[str, ...]]) 
     """Gives the address. The page, which names the `inputs`, is at its root; then /metrics."""
     registry = CollectorRegistry()
     registry.register(_Metrics(watcher))
-    application = partial(_respond, watcher, inputs, make_wsgi_app(registry), threading.Lock())
+    application = partial(_respond, _LatestPage(watcher, inputs), make_wsgi_app(registry))
     try:
         server = make_server(LOOPBACK, port, application, ThreadingWSGIServer, _QuietHandler)
     except (OSError, OverflowError) as error:
@@ -53,13 +57,32 @@ class _QuietHandler(WSGIRequestHandler):
         pass
 
 
+class _LatestPage:
+    """Drawn on a thread of its own, since that takes many seconds for a large batch."""
+
+    def __init__(self, watcher: Watcher, inputs: Callable[[], tuple[str, ...]]) -> None:
+        self._watcher, self._inputs = watcher, inputs
+        self._thread = ThreadPoolExecutor(1, "watch page")
+        self._drawing: Future[None] | None = None
+        self._page: bytes | None = None
+
+    def __call__(self, patience: float | None) -> bytes:
+        """The present page, or the last one if `patience` seconds are not enough to draw it."""
+        if not (patience and self._drawing and not self._drawing.done()):
+            self._drawing = self._thread.submit(self._draw)
+        for drawn in wait([self._drawing], patience if self._page else None).done:
+            drawn.result()
+        assert self._page
+        return self._page
+
+    def _draw(self) -> None:
+        alerts = {key: it.alert for key, it in dict(self._watcher.outbox.incidents).items()}
+        night = next(iter(self._watcher.nights), None)
+        self._page = _page(night, alerts.get(SOURCE), (*alerts.values(),), self._inputs())
+
+
 def _respond(
-    watcher: Watcher,
-    inputs: Callable[[], tuple[str, ...]],
-    metrics: Any,
-    drawing: threading.Lock,
-    request: dict[str, Any],
-    start: StartResponse,
+    latest: _LatestPage, metrics: Any, request: dict[str, Any], start: StartResponse
 ) -> Any:
     # Another site can point a name of its own at this address, and so read the page.
     is_local = urlsplit(f"//{request.get('HTTP_HOST')}").hostname in (LOOPBACK, "localhost", "::1")
@@ -71,11 +94,9 @@ def _respond(
     if request["PATH_INFO"] == _BOKEH:
         start("200 OK", [("Content-Type", "text/javascript")])
         return [(files("bokeh") / f"server{_BOKEH}").read_bytes()]
-    alerts = {key: it.alert for key, it in dict(watcher.outbox.incidents).items()}
-    night = next(iter(watcher.nights), None)
-    with drawing:
-        page = _page(night, alerts.get(SOURCE), (*alerts.values(),), inputs())
-    if request.get("HTTP_IF_NONE_MATCH") == (version := f'"{hash(page)}"'):
+    shown = request.get("HTTP_IF_NONE_MATCH")
+    page = latest(_PATIENCE if shown else None)
+    if shown == (version := f'"{hash(page)}"'):
         start("304 Not Modified", [])
         return []
     start("200 OK", [("Content-Type", "text/html; charset=utf-8"), ("ETag", version)])
@@ -87,8 +108,13 @@ def _page(
     night: Diagnosis | None, stale: Alert | None, alerts: tuple[Alert, ...], inputs: tuple[str, ...]
 ) -> bytes:
     document = forecast.document(night.forecast) if night else Document(answer="No forecast yet.")
-    rows = [(it.title, [it.cause, it.advice, f"Raised at {it.time}"]) for it in alerts]
-    incidents = Listing("Open alerts", rows)
+    zone = night.day.batch.clock.zone if night else None
+
+    def lines(alert: Alert) -> list[str]:
+        raised = dt.datetime.fromisoformat(alert.time).astimezone(zone)
+        return [alert.cause, alert.advice, f"Raised at {raised:%a %H:%M:%S}."]
+
+    incidents = Listing("Open alerts", [(it.title, lines(it)) for it in alerts])
     batch = night.forecast.batch.name if night else None
     document = replace(document, parts=[incidents, *document.parts], batch=batch, inputs=inputs)
     if stale:

@@ -8,16 +8,21 @@ import os
 import re
 import subprocess
 import sys
+import threading
 import time
 import urllib.error
 import urllib.request
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import restart_dask as rd
 from restart_dask.api.inputs import InputOptions, reading
+from restart_dask.watching import server
+from restart_dask.watching.alert import stale_alert
 from restart_dask.watching.assessment import NightWatch
+from restart_dask.watching.incidents import Trouble
 from restart_dask.watching.outbox import Outbox
 from restart_dask.watching.watcher import Snapshot, Watcher
 from tests.parallel.work import until
@@ -341,3 +346,36 @@ def test_a_run_that_stops_early_raises_an_alert(webhook, monkeypatch):
     rd.run({"jobs": {"load": {"command": "true"}}}, state="state", now=True, notify=webhook.url)
     [alert] = webhook.alerts
     assert (alert["event"], "has stopped" in alert["cause"]) == ("stale", True)
+
+
+def test_an_alert_is_sent_before_the_next_is_made_and_a_dead_channel_is_tried_once():
+    now, events = dt.datetime.now(dt.UTC), []
+
+    def made(cause):
+        events.append(f"made {cause}")
+        return stale_alert(cause, now)
+
+    def dead(_):
+        events.append("refused")
+        raise OSError
+
+    outbox = Outbox({"pager": lambda alert: events.append(f"sent {alert.cause}"), "dead": dead})
+    outbox.report({it: Trouble("stale", partial(made, it)) for it in "ab"}, now)
+    assert events == ["made a", "sent a", "refused", "made b", "sent b"]
+    assert len(outbox.undelivered) == 2
+
+
+def test_an_open_page_is_answered_while_the_next_is_drawn(monkeypatch):
+    may_end = threading.Event()
+    watcher = Watcher(None, Outbox({}), confidence=0.95, every=60, stale_after=600)
+    monkeypatch.setattr(server, "_PATIENCE", 0.05)
+    with server.serving(watcher, 0, tuple) as url:
+        with urllib.request.urlopen(url) as reply:
+            again = urllib.request.Request(url, headers={"If-None-Match": reply.headers["ETag"]})
+        monkeypatch.setattr(server, "_page", lambda *_: may_end.wait(30) and b"newer")
+        with pytest.raises(urllib.error.HTTPError, match="304") as unchanged:
+            urllib.request.urlopen(again)
+        unchanged.value.close()
+        may_end.set()
+        with urllib.request.urlopen(url) as reply:
+            assert reply.read() == b"newer"

@@ -5,7 +5,8 @@ const sources = new Map()
 const queries = new Map()
 main.addEventListener("input", ({ target }) => queries.set(target.ariaLabel, target.value))
 let latest = document.cloneNode(true)
-let version
+const UNKNOWN = '"unknown"'
+let version = UNKNOWN
 
 // Carry over what the reader has typed or zoomed in on, and free the old figure.
 async function replace(old, part) {
@@ -56,7 +57,7 @@ async function show(isSilent) {
 
 // The server sends nothing while the version that we have is its latest.
 async function renewed() {
-  const headers = version ? { "If-None-Match": version } : {}
+  const headers = { "If-None-Match": version }
   const reply = await fetch(location.href, { headers, signal: AbortSignal.timeout(PATIENCE) })
   if (reply.status === 304) return false
   if (!reply.ok) throw new Error(reply.statusText)
@@ -74,7 +75,7 @@ for (;;) {
     isNew = await renewed()
     isLost = false
   } catch {
-    version = undefined
+    version = UNKNOWN
     isNew = isLost = true
   }
 }
