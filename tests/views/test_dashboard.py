@@ -23,12 +23,14 @@ from distributed import Client
 from playwright.sync_api import expect
 
 import restart_dask
+from restart_dask.ifwhat.time_limit import SearchProgress
 from restart_dask.parallel import dashboard
 from restart_dask.parallel.clusters import local_cluster
 from restart_dask.views.dashboard import batch as batch_page
 from restart_dask.views.dashboard.publisher import address
 from restart_dask.views.dashboard.search import SearchRecord
 from restart_dask.views.document import Document
+from restart_dask.views.report import html
 from tests.parallel.work import until
 from tests.views.browser import PHONE
 from tests.views.small import BATCH, HOSTILE, MATHS
@@ -145,10 +147,8 @@ def test_the_search_page_follows_a_search(visit, request, cluster):
         seen = visit(address(client, "search"))
         expect(seen.page.locator("h1")).to_contain_text("is running")
         may_go_on.set()
-        seen.until_in_legend("Best plan")
-        expect(seen.page.locator("h1")).to_have_text("The search has ended.")
         header = seen.page.locator("header")
-        expect(header).to_contain_text(f"The best plan costs {search.result().cost:,.0f}.")
+        expect(header).to_contain_text(f"ended: its best plan costs {search.result().cost:,.0f}.")
         expect(header).to_contain_text("five jobs · The cheapest way to end 1h sooner on 20")
         seen.page.close()
 
@@ -321,12 +321,24 @@ def test_the_search_page_shows_only_costs_of_its_own_question(shorten):
     )
     costs = [it.cost for it in heard if it.cost is not None and it.cost < math.inf]
     document = record.document(in_detail=False, is_last=True)
-    best = document.remarks[0]
     if answer.reached:
-        assert (min(costs), best) == (answer.cost, f"The best plan costs {answer.cost:,.0f}.")
+        assert min(costs) == answer.cost
+        assert document.answer.endswith(f"its best plan costs {answer.cost:,.0f}.")
     else:
-        assert (costs, best) == ([], "No plan is known.")
+        assert costs == []
         assert "without a plan" in document.answer
+
+
+@pytest.mark.parametrize("bound", [0.0, 40.0])
+def test_the_search_page_shows_a_bound_only_where_it_says_something(visit, tmp_path, bound):
+    record = SearchRecord(None, Document(answer=""))
+    for cost in (90.0, 70.0):
+        record.note(SearchProgress("proving", 1.0, cost, bound, 1))
+    html.write(record.document(in_detail=True, is_last=False), tmp_path / "search.html")
+    seen = visit(tmp_path / "search.html")
+    seen.until_in_legend("Best plan")
+    expect(seen.page.locator("h1")).to_contain_text("running: its best plan so far costs 70.")
+    assert seen.page.get_by_text("No plan costs less").count() == (2 if bound else 0)
 
 
 def test_a_local_dashboard_serves_and_lists_only_cheap_pages_to_a_few():

@@ -40,8 +40,8 @@ def graph_chart(night: NightChart) -> Iterator[Chart]:
     if not len(night.graph.predecessors.nodes):
         return
     shown = dependencies(night)
-    caption = f"Each {shown.of} waits for those above it that it is joined to"
-    caption += ", and by a dashed line for one below" * any(a > b for a, b in shown.edges)
+    caption = f"A line joins each {shown.of} to those above it that it waits for"
+    caption += ", and a dashed line to those below" * any(a > b for a, b in shown.edges)
     caption += ". The thick line is the critical path."
     caption += " Only its end and what is next to that are shown." * (not shown.is_whole)
     yield Chart("Dependencies", caption, figures.dependencies.arcs(shown))

@@ -7,6 +7,10 @@ from restart_dask.views.document import Document, Table
 from restart_dask.views.words import counted
 
 HEADERS = ("Function", "Calls", "Delay", "Backups", "Moved", "Restarts", "Won", "Saved", "Extra")
+CAPTION = (
+    "A call gets a second try after the delay. It is won if that try makes it clearly quicker, "
+    "and moved if the try runs on another worker."
+)
 
 
 def document(result: Stragglers) -> Document:
@@ -26,9 +30,9 @@ def document(result: Stragglers) -> Document:
     return Document(
         answer=answer,
         question="Stragglers",
-        remarks=["Where a try was stopped, it is taken to have needed twice as long."]
+        remarks=["A first try that was stopped is assumed to have needed twice the time it ran."]
         * bool(total.wins),
-        parts=[Table("Functions", HEADERS, [*map(_row, functions)])],
+        parts=[Table("Functions", HEADERS, [*map(_row, functions)], caption=CAPTION)],
     )
 
 
@@ -38,7 +42,9 @@ def _row(function: FunctionRecord) -> list[str]:
         function.name,
         f"{counts.calls:,}",
         _time(function.delay) if function.delay else "none",
-        *(f"{it:,}" for it in (counts.backups, counts.moved, counts.restarts, counts.wins)),
+        # Left empty, a column of zeros is dropped, and the table fits a phone.
+        *(f"{it:,}" if it else "" for it in (counts.backups, counts.moved, counts.restarts)),
+        f"{counts.wins:,}",
         _time(counts.time_saved),
         _time(counts.extra_time),
     ]

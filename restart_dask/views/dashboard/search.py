@@ -82,6 +82,7 @@ class SearchRecord:
         cost, bound = (
             old if it is None or math.isinf(it) else it for it, old in zip(told, known, strict=True)
         )
+        bound = bound or math.nan  # A bound of 0 says nothing.
         if (cost, bound) != self._points[-1][1:]:
             self._points.append((time.monotonic() - self._began, cost, bound))
         if self._listener:
@@ -89,24 +90,30 @@ class SearchRecord:
 
     def document(self, in_detail: bool, is_last: bool) -> Document:
         seconds, (_, cost, bound) = time.monotonic() - self._began, self._points[-1]
+        stage, has_plan = self._latest.stage, not math.isnan(cost)
         if not is_last:
-            answer = f"The search is running: {self._latest.stage}."
-        elif self._latest.stage != "done":
+            best = f"its best plan so far costs {money(cost)}" if has_plan else "it has no plan yet"
+            answer = f"The search is running: {best}."
+        elif stage != "done":
             answer = "The search was abandoned."
-        elif math.isnan(cost):
-            answer = "The search has ended without a plan that reaches the goal."
+        elif has_plan:
+            answer = f"The search has ended: its best plan costs {money(cost)}."
         else:
-            answer = "The search has ended."
+            answer = "The search has ended without a plan that reaches the goal."
         tried = counted(self._latest.candidates, "candidate")
-        remarks = [
-            "No plan is known." if math.isnan(cost) else f"The best plan costs {money(cost)}.",
-            *([] if math.isnan(bound) else [f"No plan costs less than {money(bound)}."]),
-            f"It has tried {tried} in {format_duration(round(seconds, 1))}.",
-        ]
-        parts = [InReport(lambda: self._chart(seconds))] if in_detail and self._points[1:] else []
+        remarks = [f"No plan costs less than {money(bound)}."] if bound > 0 else []
+        remarks.append(f"It has tried {tried} in {format_duration(round(seconds, 1))}.")
+        if not is_last:
+            remarks.append(f"Stage: {stage}. Ctrl-C in its terminal ends it with the best so far.")
+        # The first point is empty, and one more is only a dot.
+        parts = [InReport(lambda: self._chart(seconds))] if in_detail and self._points[2:] else []
         return replace(self._heading, answer=answer, remarks=remarks, parts=parts)
 
     def _chart(self, seconds: float) -> Iterator[Chart]:
         points = self._points[:: len(self._points) // MOST_POINTS + 1]
-        figure = figures.search.cost_and_bound([*points, (seconds, *self._points[-1][1:])])
-        yield Chart("Cost and bound", "Where the lines meet, the plan is the cheapest.", figure)
+        points.append((seconds, *self._points[-1][1:]))
+        figure = figures.search.cost_and_bound(points)
+        if any(bound > 0 for *_, bound in points):
+            yield Chart("Cost and bound", "Where the lines meet, the plan is the cheapest.", figure)
+        else:
+            yield Chart("Cost", "It rises when a plan falls short on further nights.", figure)

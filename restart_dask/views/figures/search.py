@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from bokeh.models import DataRange1d, NumeralTickFormatter
 from bokeh.plotting import figure
 
@@ -17,7 +18,8 @@ def cost_and_bound(points: Sequence[tuple[float, float, float]]) -> figure:
     source = source_of(("x", "cost", "bound"), points)
     for y, key, colour in (("cost", "Best plan", BLUE), ("bound", "No plan costs less", ORANGE)):
         style: Style = {"color": colour, "line_width": 2.5, "legend_label": key}
-        drawn.step("x", y, mode="after", source=source, **style)
+        if not np.isnan(source.data[y]).all():
+            drawn.step("x", y, mode="after", source=source, **style)
     duration_axis(drawn, "x")
     drawn.yaxis.formatter = NumeralTickFormatter(format="0,0.[000]")
     return drawn
