@@ -122,7 +122,8 @@ def wait_or_restart(
     Where too many are running, a note says that only the likeliest to gain were judged.
     """
     problem, progress = simulation.problem, simulation.problem.progress
-    trying = progress.running & (progress.try_start < problem.now) & np.isnan(problem.waits_from)
+    is_input = problem.instances.by_node(day.scheduled, "external") > 0
+    trying = progress.running & (progress.try_start < problem.now) & ~is_input
     names, nights, notes = problem.graph.names, range(live_nights(day)), []
     nodes: Nodes = np.flatnonzero(trying & (jobs is None or np.isin(names, [*jobs])))
     if len(nodes) > (most := max(_MOST_DRAWS // (len(names) * len(nights)), _FEWEST_JUDGED)):

@@ -89,9 +89,11 @@ def unlimited(day: BatchDay, medians: Medians, name: str) -> Policy:
         _evidence(day, medians, name),
     )
     overhead = 0.0 if math.isnan(median) else DEFAULT_OVERHEAD * float(median)
-    if not isinstance(evidence, PastTries):
+    if isinstance(evidence, Distribution):
         return Policy((), overhead)
-    retries = RetryEvidence.of(evidence.sample, vouched=evidence.vouched)
+    # A job that outlasts a written constant shows no more than that it can be slow.
+    sample = evidence.sample if isinstance(evidence, PastTries) else Sample.of([])
+    retries = RetryEvidence.of(sample, vouched=day.scheduled.jobs[name].fresh_tries)
     return Policy((), overhead, fresh=retries.fresh)
 
 

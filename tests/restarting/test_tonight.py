@@ -94,3 +94,21 @@ def test_a_blocked_night_is_named(history, cli, write):
     night = "--history", history, "--date", TONIGHT.date(), "--as-of", "00:05"
     done = cli("restarts", write("batch.yaml", batch("09:00")), held, *night)
     assert "blocked by report" in " ".join(done.stdout.split())
+
+
+def overdue(**load):
+    """Without a history of its own, `load` has run for 105 minutes, and 30 are written."""
+    running = rd.Try("load", TONIGHT.replace(tzinfo=dt.UTC).timestamp(), status=rd.Status.RUNNING)
+    asked = {"history": rd.History.of([running]), "date": TONIGHT.date(), "as_of": "01:45"}
+    night = batch("02:50", runtime="30m", **load), {"jobs": {"report": {"runtime": "30m"}}}
+    return rd.restarts(list(night), **asked).running
+
+
+def test_a_written_constant_does_not_show_that_a_new_try_is_fresh():
+    doubted, vouched = overdue()["load"], overdue(fresh_tries=True)["load"]
+    assert (doubted.fresh, vouched.fresh, vouched.if_restarted) == (0.5, 1, 1)
+    assert doubted.if_restarted == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_wait_for_an_input_is_no_try_to_restart():
+    assert not overdue(external=True, restartable=False)
