@@ -100,9 +100,10 @@ class SearchRecord:
             answer = f"The search has ended: its best plan costs {money(cost)}."
         else:
             answer = "The search has ended without a plan that reaches the goal."
-        tried = counted(self._latest.candidates, "candidate")
+        count = self._latest.candidates
+        tried = f", with {counted(count, 'candidate')} tried" if count else ""
         remarks = [f"No plan costs less than {money(bound)}."] if bound > 0 else []
-        remarks.append(f"It has tried {tried} in {format_duration(round(seconds, 1))}.")
+        remarks.append(f"It has taken {format_duration(round(seconds, 1))}{tried}.")
         if not is_last:
             remarks.append(f"Stage: {stage}. Ctrl-C in its terminal ends it with the best so far.")
         # The first point is empty, and one more is only a dot.
