@@ -126,7 +126,8 @@ def wait_or_restart(
     trying = progress.running & (progress.try_start < problem.now) & ~is_input
     names, nights, notes = problem.graph.names, range(live_nights(day)), []
     nodes: Nodes = np.flatnonzero(trying & (jobs is None or np.isin(names, [*jobs])))
-    if len(nodes) > (most := max(_MOST_DRAWS // (len(names) * len(nights)), _FEWEST_JUDGED)):
+    most = max(_MOST_DRAWS // (max(len(names), 1) * len(nights)), _FEWEST_JUDGED)
+    if len(nodes) > most:
         text = (
             f"a further {len(nodes) - most:,} running jobs are not judged: in a batch this large, "
             f"only the {most} that are furthest behind, before an SLA at risk if any"

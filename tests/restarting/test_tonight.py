@@ -112,3 +112,8 @@ def test_a_written_constant_does_not_show_that_a_new_try_is_fresh():
 
 def test_a_wait_for_an_input_is_no_try_to_restart():
     assert not overdue(external=True, restartable=False)
+
+
+def test_nothing_is_running_on_a_day_without_jobs():
+    weekly = {"opens": "00:00", "days": "* * sun", "jobs": {"load": {"runtime": 60}}}
+    assert not rd.restarts(weekly, date="2027-03-01", as_of="00:05").running
