@@ -65,7 +65,7 @@ def given(
     chosen = telling[np.argsort(-tables[telling, MEDIAN], kind="stable")[:_MOST_WITNESSES]]
     if not len(chosen):
         return variation
-    scores = variation.centres / np.float32(STEPS_A_UNIT)
+    scores = variation.centres * np.float32(1 / STEPS_A_UNIT)
     witnesses = scores[rows[chosen]]
     misses = seen[chosen, None] - witnesses
     misses[running[chosen]] = np.maximum(misses[running[chosen]], 0)
@@ -73,10 +73,10 @@ def given(
     with one_blas_thread():
         precision = np.linalg.inv(witnesses @ witnesses.T + penalty)
         weights = precision @ misses
-        moved = scores + scores @ witnesses.T @ weights.astype(np.float32)
+        scores += scores @ witnesses.T @ weights.astype(np.float32)
     # A witness moves only by the others, as `beyond` allows for its own time.
-    moved[rows[chosen]] = witnesses + misses - weights / precision.diagonal()[:, None]
-    return variation._replace(centres=in_steps(moved))
+    scores[rows[chosen]] = witnesses + misses - weights / precision.diagonal()[:, None]
+    return variation._replace(centres=in_steps(scores))
 
 
 class Beyond(NamedTuple):

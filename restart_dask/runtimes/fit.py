@@ -146,11 +146,12 @@ def _as_tonight(
     A pattern may only say how often a job has work to do, and then it must not multiply an unusual
     night. So it takes no value past the row's record, unless tonight's usual range goes past it.
     """
-    busy, growth = np.where(is_idle, np.nan, adjusted), np.zeros(adjusted.shape)
+    busy, growth = np.where(is_idle, np.nan, adjusted), None
     if evidence.age is not None:
         growth = growth_to_tonight(busy, evidence.age)
-    shifts = shifts_to_tonight(busy + growth, evidence.memory, _ROOM_BY_LEVEL * unit)
-    shifts[is_idle], adjusted = 0, adjusted + growth
+        busy, adjusted = busy + growth, adjusted + growth
+    shifts = shifts_to_tonight(busy, evidence.memory, _ROOM_BY_LEVEL * unit)
+    shifts[is_idle] = 0
     recent = len(evidence.memory.recent)
     values = np.hstack((adjusted + shifts, adjusted[:, adjusted.shape[1] - recent :]))
     if (rows := seasonal.any(axis=1)).any():
@@ -161,7 +162,7 @@ def _as_tonight(
         values[rows] = np.minimum(
             own, np.clip(usual, record, record + _ROOM_BY_CALENDAR * unit[rows])[:, None]
         )
-    return values, shifts + growth
+    return values, shifts if growth is None else shifts + growth
 
 
 def _variation(seconds: Floats, evidence: Evidence, least: Floats) -> tuple[Floats, Variation]:

@@ -81,7 +81,7 @@ def memory_of(series: Floats, horizon: int) -> Memory:
     if len(values) > THIN + horizon:
         smoothed = _smoothed(values[None])
         evidence += _evidence(values[None], smoothed, horizon, 2 * _LATELY)[:, 0]
-        level = _foreseen(_odds(evidence) @ BLENDS @ smoothed[:, 0], horizon)
+        level = (_odds(evidence) @ BLENDS @ smoothed[:, 0])[_known_on(len(values), horizon)]
         trials = np.arange(THIN + horizon, len(values))[-4 * _LATELY :]
         losses = [
             _losses(values, RECENT_HALF_LIVES, trials, horizon),
@@ -129,23 +129,26 @@ def shifts_to_tonight(table: Floats, memory: Memory, room: Floats) -> Floats:
     smoothed, last = _smoothed(table), slice(-4 * _LATELY, None)
     own = _evidence(table, smoothed, memory.horizon, _LATELY)
     odds = _odds(_OWN_SAY * own + np.maximum(memory.evidence, -_MOST_AGAINST)[:, None])
-    level = np.einsum("sr,srn->rn", BLENDS.T @ odds, smoothed)
-    foreseen = _foreseen(level, memory.horizon)
-    errors = table[:, last] - _foreseen(level, min(memory.horizon, NEAR), last)
+    level = np.ascontiguousarray(np.einsum("sr,srn->rn", BLENDS.T @ odds, smoothed))
+    foreseen = level.take(_known_on(nights, memory.horizon), axis=1)
+    errors = table[:, last] - level.take(_known_on(nights, min(memory.horizon, NEAR))[last], axis=1)
     drift = without_gaps(medians(errors))
     least, most = extremes(table)
     most += np.fmin(_FAR * medians(np.abs(errors)), room)
     down, up = (least + np.minimum(drift, 0))[:, None], (most + np.maximum(drift, 0))[:, None]
-    return np.asarray(np.fmin(np.fmax(level[:, -1:] - foreseen, down - table), up - table))
+    shifts = np.subtract(level[:, -1:], foreseen, out=foreseen)
+    np.fmax(shifts, down - table, out=shifts)
+    return np.asarray(np.fmin(shifts, up - table, out=shifts))
 
 
 def _evidence(table: Floats, smoothed: Floats, horizon: int, half_life: int) -> Floats:
     """``[blend, row]``: the Laplace log likelihood of the latest values, less a constant."""
     last = slice(-4 * half_life, None)
-    levels = np.tensordot(BLENDS, _foreseen(smoothed, horizon, last), 1)
-    lately = _decay(levels.shape[2], half_life)
-    errors = without_gaps(np.abs(table[:, last] - levels)) @ lately
-    return np.asarray(-(~np.isnan(table[:, last]) @ lately) * np.log(errors + 1e-12))
+    latest, known_on = np.ascontiguousarray(table[:, last].T), _known_on(table.shape[1], horizon)
+    misses = BLENDS @ smoothed.transpose(2, 0, 1)[known_on[last]] - without_gaps(latest)[:, None]
+    weights = _decay(len(latest), half_life)[:, None] * ~np.isnan(latest)
+    errors = np.einsum("nbr,nr->br", np.abs(misses, out=misses), weights)
+    return np.asarray(-weights.sum(axis=0) * np.log(errors + 1e-12))
 
 
 def _odds(evidence: Floats) -> Floats:
@@ -157,10 +160,9 @@ def _decay(count: int, half_life: float) -> Floats:
     return np.asarray(0.5 ** (np.arange(count)[::-1] / half_life))
 
 
-def _foreseen(levels: Floats, horizon: int, nights: slice = slice(None)) -> Floats:
-    """For each night, the level as it was known `horizon` nights before."""
-    known_on = np.maximum(np.arange(levels.shape[-1] - 1) + 1 - horizon, 0)
-    return np.asarray(levels[..., known_on[nights]])
+def _known_on(nights: int, horizon: int) -> Integers:
+    """For each night, the place of the level that was known `horizon` nights before."""
+    return np.maximum(np.arange(nights) + 1 - horizon, 0)
 
 
 def _losses(

@@ -89,7 +89,7 @@ def seasonal_effects(table: Floats, dates: Dates, belongs: Flags) -> Floats:
     `belongs` is `patterns_on` of the table's `dates`.
     """
     once = np.flatnonzero(np.append(True, dates[1:] != dates[:-1]))  # One day's runs are alike.
-    table, belongs = table[:, once], belongs[once]
+    table, belongs = table.take(once, axis=1), belongs[once]
     members = belongs.astype(np.float32)
     effects, rows = np.zeros((len(table), len(PATTERNS))), np.arange(len(table))
     for _ in WEEKDAYS:

@@ -1,6 +1,7 @@
 """Statistics of ``[row, night]`` tables. A row is one job's series, with NaN in its gaps."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from restart_dask.model.graph import Floats
 
@@ -14,28 +15,33 @@ _WINDOW = 15
 def medians(table: Floats) -> Floats:
     """Along the last axis. NaN where there is no value."""
     ordered, width = np.sort(table).ravel(), table.shape[-1]
-    count = width - np.isnan(table).sum(axis=-1)
+    count = _counts(table)
     first = np.arange(0, table.size, width).reshape(count.shape)
     return np.asarray(
         (ordered[first + np.maximum(count - 1, 0) // 2] + ordered[first + count // 2]) / 2
     )
 
 
+def _counts(table: Floats) -> NDArray[np.intp]:
+    """Of values along the last axis. A product is several times quicker than a sum of flags."""
+    return np.asarray((table == table) @ np.ones(table.shape[-1], np.float32), np.intp)
+
+
 def local_medians(table: Floats) -> Floats:
     """A robust level for each night: straight lines through the medians of windows of nights."""
-    rows, nights = table.shape
+    nights = table.shape[1]
     windows = max(nights // _WINDOW, 1)
     window_of = np.arange(nights) * windows // nights
-    first = window_of.searchsorted(np.arange(windows))
-    cut = np.full((rows, windows, -(-nights // windows)), np.nan)
-    cut[:, window_of, np.arange(nights) - first[window_of]] = table
-    level = medians(cut)
-    is_thin = np.add.reduceat(~np.isnan(table), first, axis=1, dtype=np.int8) < _WINDOW // 3
+    first = window_of.searchsorted(np.arange(windows + 1))
+    places = first[:-1, None] + np.arange(-(-nights // windows))
+    cut = table.take(places, axis=1, mode="clip")
+    cut[:, places >= first[1:, None]] = np.nan
+    level, is_thin = medians(cut), _counts(cut) < _WINDOW // 3
     thin = is_thin.any(axis=1)
     level[thin] = np.where(is_thin[thin], medians(table[thin])[:, None], level[thin])
     place = np.clip((np.arange(nights) + 0.5) * windows / nights - 0.5, 0, windows - 1)
-    left = level[:, place.astype(np.intp)]
-    return np.asarray(left + place % 1 * (level[:, np.ceil(place).astype(np.intp)] - left))
+    left, right = (level.take(it.astype(np.intp), axis=1) for it in (place, np.ceil(place)))
+    return np.asarray(left + place % 1 * (right - left))
 
 
 def latest(table: Floats) -> Floats:
