@@ -94,7 +94,8 @@ def commands(cases: tuple[Case, ...] = PLAIN) -> None:
             for python in (baseline(), sys.executable):
                 command(*case.line(regions=1), python=python, timeout=TIMEOUT // 5)
             old = command(*case.line(), python=baseline(), timeout=TIMEOUT)
-            new = command(*case.line())
+            # A hiccup of a second is nothing to the old run, and much to the new.
+            new = sorted(command(*case.line()) for _ in range(3))[1]
             ratio = old.seconds / new.seconds
             if new.status > 1 or ratio < case.speedup or new.megabytes > MOST_MEGABYTES:
                 missed.append(case.label)

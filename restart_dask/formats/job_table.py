@@ -17,6 +17,8 @@ from restart_dask.model.errors import InputError, some_of
 from restart_dask.model.notes import Note
 from restart_dask.model.overlay import Overlay
 
+_DURATIONS = ("runtime", "max_run", "min_run")
+_NUMBERS = ("priority", "cpus", "retries")
 LAYOUT = Layout(
     "a table of jobs",
     {
@@ -41,13 +43,12 @@ LAYOUT = Layout(
         "command": (),
     },
     needs=(("job", "after"), ("job", "before")),
+    amounts=_DURATIONS + _NUMBERS,
 )  # fmt: skip
 
 _WITHOUT_DEPENDENCIES = replace(LAYOUT, needs=(("job", "runtime"), ("job", "end_by")))
 _PAST_RUNS = replace(history_table.LAYOUT, needs=history_table.LAYOUT.needs[:2])
 
-_DURATIONS = ("runtime", "max_run", "min_run")
-_NUMBERS = ("priority", "cpus", "retries")
 _SLA = ("start_by", "end_by", "max_run", "min_run")
 _NOTHING = frozenset({"", "-", "–", "—", "none", "n/a", "na", "null"})
 _DAY_ZERO = re.compile(r"^(?:1899-12-3[01]|1900-01-0[01])[ T]")
@@ -102,7 +103,7 @@ def _add_column(
     table: SourceTable, column: str, names: list[str], jobs: dict[str, dict[str, Any]]
 ) -> None:
     values: dict[int, Any]
-    if column in _DURATIONS + _NUMBERS:
+    if column in LAYOUT.amounts:
         amounts = (table.durations if column in _DURATIONS else table.numbers)(column).tolist()
         values = {row: it for row, it in enumerate(amounts) if not math.isnan(it)}
     else:

@@ -18,10 +18,14 @@ class _Task(BaseModel, defer_build=True, coerce_numbers_to_str=True):
     runtime: Duration | None = Field(None, alias="runtimeInSeconds")
 
 
+class _Section(BaseModel, defer_build=True):
+    tasks: list[_Task] = []
+
+
 class _Instance(BaseModel, defer_build=True, coerce_numbers_to_str=True):
     name: str | None = None
     tasks: list[_Task] = Field(validation_alias=AliasPath("workflow", "specification", "tasks"))
-    runs: list[_Task] = Field([], validation_alias=AliasPath("workflow", "execution", "tasks"))
+    execution: _Section | None = Field(None, validation_alias=AliasPath("workflow", "execution"))
 
 
 def recognises(document: Any) -> bool:
@@ -34,7 +38,8 @@ def read(document: dict[str, Any]) -> Source:
         version = document.get("schemaVersion", "unknown")
         raise InputError(f"WfFormat {version} has no workflow.specification; convert it to 1.5")
     instance = validated(_Instance, document)
-    tasks, runs = _by_id(instance.tasks, "specification"), _by_id(instance.runs, "execution")
+    tasks = _by_id(instance.tasks, "specification")
+    runs = _by_id(instance.execution.tasks if instance.execution else [], "execution")
     # An edge may be written at either end.
     parents = {name: list(task.parents) for name, task in tasks.items()}
     for name, task in tasks.items():

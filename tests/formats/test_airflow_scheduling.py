@@ -402,6 +402,10 @@ def test_a_timeout_comes_with_its_retries_and_spares_start_up(database):
     assert (job.timeout, job.retries, job.retry_delay, job.user) == (601, 2, 300, "etl")
 
 
+def test_an_empty_user_is_no_user(database):
+    assert night_of(database(dag("d", a={"run_as_user": ""}))).batch.jobs["d.a"].user is None
+
+
 def test_a_dag_runs_once_for_each_trigger(database):
     call = {"trigger_dag_id": "child", "wait_for_completion": True}
     tries = [

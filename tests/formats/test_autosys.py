@@ -340,6 +340,8 @@ def test_statements_apply_in_order_across_files(write):
         ("insert_job: a job_type: b box_name: a", "inside itself"),
         ("insert_job: a " + "owner: x " * 99_999, "longer than the limit"),
         ("update_job: a", "nothing has inserted"),
+        ("insert_job: a date_conditions: 1\ndays_of_week: ,", "line 2.*none of mo"),
+        ("insert_job: a\ncycle: p\nstart_date:\nend_date: 01/18/2027", "line 2.*each period"),
         (jil(**{f"b{n}": f"{BOX}box_name: b{n + 1}" for n in range(99)}), "nested deeper"),
     ],
     ids=lambda value: value[-20:],

@@ -1,5 +1,6 @@
 import datetime as dt
 
+import openpyxl
 import pytest
 
 from restart_dask.api.inputs import load
@@ -71,3 +72,12 @@ def test_jobs_and_dependencies_may_be_two_tables(write):
 def test_refusals(write, rows, message):
     with pytest.raises(InputError, match=f"jobs.csv, {message}"):
         load(write("jobs.csv", f"job,after,runtime\n{rows}\n"))
+
+
+def test_jobs_that_a_workbook_numbers_with_three_decimals_keep_their_names(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["job", "runtime", "after"], [1.101, 1.234, None], [1.102, 2.5, 1.101]):
+        book.active.append(row)
+    book.save(tmp_path / "jobs.xlsx")
+    jobs = load(tmp_path / "jobs.xlsx").jobs
+    assert (jobs["1.101"].runtime, jobs["1.102"].after) == (1.234, ("1.101",))

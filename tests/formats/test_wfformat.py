@@ -41,3 +41,9 @@ def test_every_public_workflow_is_read_whole(shared):
             task["id"]: set(task["parents"]) for task in tasks
         }
         assert all(job.runtime is not None for job in jobs.values())
+
+
+def test_run_times_in_the_wrong_shape_are_not_dropped(write):
+    workflow = {"specification": {"tasks": [{"id": "a"}]}, "execution": [{"id": "a"}]}
+    with pytest.raises(InputError, match=r"workflow\.execution: expected a mapping"):
+        load(write("w.json", json.dumps({"workflow": workflow})))

@@ -36,7 +36,7 @@ def add_tasks(launch: DagLaunch, runs_of_dag: Sequence[DagRun], estate: Estate) 
         job = JobDefinition(launch.name_of(task.task_id), launch.place, parent=launch)
         estate.jobs[job.name] = launch.jobs[task.task_id] = job
         job.kind, job.condition = "milestone" if is_empty else "work", conditions[task.task_id]
-        job.zone, job.user = launch.zone, task.run_as_user
+        job.zone, job.user = launch.zone, task.run_as_user or None
         job.end_by = (Deadline(task.sla, on_clock=False),) if task.sla else ()
         job.queue_priority = weights.get(task.task_id) or _recorded_weight(task, recent)
         if (task.start_date, task.end_date) != (dag.start_date, dag.end_date):

@@ -70,10 +70,12 @@ def _standard(calendar: Statement, date: Callable[[str], dt.date]) -> RunCalenda
 
 
 def _periods(cycle: Statement, date: Callable[[str], dt.date]) -> list[list[dt.date]]:
-    bounds = zip(cycle.each("start_date", date), cycle.each("end_date", date), strict=False)
+    firsts, lasts = cycle.each("start_date", date), cycle.each("end_date", date)
+    if len(firsts) != len(lasts):
+        raise cycle.place.error("each period of a cycle needs a start_date and an end_date")
     return [
         [first + dt.timedelta(day) for day in range(min((last - first).days, 365) + 1)]
-        for first, last in bounds
+        for first, last in zip(firsts, lasts, strict=True)
     ]
 
 

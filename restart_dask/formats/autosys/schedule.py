@@ -78,7 +78,10 @@ def _add_days(job: JobDefinition, jil: Statement, calendars: Mapping[str, RunCal
 
 
 def _listed(jil: Statement, key: str, parse: Callable[[str], _T]) -> tuple[_T, ...]:
-    return jil.parsed(key, lambda text: tuple(map(parse, _ITEM.findall(text.lower())))) or ()
+    def items(text: str) -> tuple[_T, ...]:
+        return tuple(map(parse, _ITEM.findall(text.lower()) or [text]))
+
+    return jil.parsed(key, items) or ()
 
 
 def _weekdays(text: str) -> list[int]:

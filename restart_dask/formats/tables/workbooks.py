@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import product
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
@@ -22,6 +23,10 @@ MOST_CELLS = 3 * 10**7
 _FORMULA = re.compile(
     rb"<(?:\w+:)?c ([^>]*)><(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[\w:]+>)(?:<(?:\w+:)?v>([^<]*))?"
 )
+
+
+class _Fraction(str):
+    """The text of a cell that holds a number, so that its point is surely a decimal point."""
 
 
 def read_workbook(
@@ -42,6 +47,11 @@ def read_workbook(
         if line > header.line and column in header.positions.values():
             cause = f"the formula in column {quoted(header.titles[column])} {problem}"
             raise InputError(cause, line=line)
+    amounts = [at for key, at in header.positions.items() if key in header.layout.amounts]
+    for row, at in product(sheets[name], amounts):
+        # With a fourth decimal, 1.234 cannot pass for a number with a thousands mark.
+        if isinstance(cell := row.cells[at], _Fraction) and cell[-4:-3] == ".":
+            row.cells[at] += "0"
     return header, sheets[name]
 
 
@@ -109,9 +119,7 @@ def _rows(sheet: "CalamineSheet") -> list[TextRow]:
 def _spelt(cell: object) -> str:
     match cell:
         case float():
-            # With a fourth decimal, 1.234 cannot pass for a number with a thousands mark.
-            text = repr(cell)
-            return str(int(cell)) if cell.is_integer() else text + "0" * (text[-4:-3] == ".")
+            return str(int(cell)) if cell.is_integer() else _Fraction(cell)
         case dt.timedelta():
             return f"{cell.total_seconds():.6f}s"
     return str(cell).replace("\r", "")
