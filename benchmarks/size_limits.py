@@ -27,6 +27,10 @@ MIB = 2**20
 JOBS = 30_000
 """Of the batch that has the large histories."""
 VARYING = {"dist": "lognorm", "s": 0.3, "scale": 60}
+_DBT_METADATA = {
+    "dbt_schema_version": "https://schemas.getdbt.com/dbt/manifest/v12.json",
+    "generated_at": "2026-01-01T00:00:00Z",
+}
 
 Arguments = list[str]
 
@@ -73,25 +77,17 @@ def dbt(share: float) -> Arguments:
     columns = {
         f"c{at}": {"name": f"c{at}", "description": "A column.", "meta": {}} for at in range(40)
     }
-    nodes = (
-        f', "model.shop.{name}": '
-        + json.dumps(
-            {
-                "resource_type": "model",
-                "name": name,
-                "config": {"materialized": "table"},
-                "depends_on": {"nodes": [f"model.shop.{it}" for it in before]},
-                "columns": columns,
-                "raw_code": "select 1 " * 200,
-            }
-        )
-        for box in estate(10**7)
-        for name, before in box.jobs.items()
-    )
-    version = "https://schemas.getdbt.com/dbt/manifest/v12.json"
-    metadata = json.dumps({"dbt_schema_version": version, "generated_at": "2026-01-01T00:00:00Z"})
-    head = f'{{"metadata": {metadata}, "nodes": {{{next(nodes)[1:]}'
-    fill("manifest.json", share * 512 * MIB, chain([head], nodes), "}}")
+    model = {"resource_type": "model", "columns": columns, "raw_code": "select 1 " * 200}
+    jobs = (job for box in estate(10**7) for job in box.jobs.items())
+    manifest = {"metadata": _DBT_METADATA, "nodes": {}, "parent_map": {}}
+    size = 0
+    while size < share * 512 * MIB:
+        name, before = next(jobs)
+        key, parents = f"model.shop.{name}", [f"model.shop.{it}" for it in before]
+        node = model | {"name": name, "depends_on": {"nodes": parents}}
+        manifest["nodes"][key], manifest["parent_map"][key] = node, parents
+        size += len(json.dumps([key, node, key, parents]))
+    Path("manifest.json").write_text(json.dumps(manifest))
     return ["forecast", "manifest.json", "--default-runtime", "1m"]
 
 
@@ -148,7 +144,7 @@ def workbook(share: float) -> Arguments:
 
 
 def instances(share: float) -> Arguments:
-    job = {"runtime": VARYING, "copies": int(share * 1000)}
+    job = {"runtime": VARYING, "copies": int(share * 500)}
     Path("copies.json").write_text(json.dumps({"jobs": {f"job_{at}": job for at in range(1000)}}))
     return ["forecast", "copies.json"]
 

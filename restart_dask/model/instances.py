@@ -21,9 +21,9 @@ from restart_dask.model.dependencies import AnyOf, Dependency, members, names_in
 from restart_dask.model.errors import InputError
 from restart_dask.model.graph import Edges, Flags, Floats, Graph, Indices
 from restart_dask.model.job import ROUNDING, Branch, Job
-from restart_dask.model.overlay import Host
+from restart_dask.model.overlay import MOST_JOBS, Host
 
-MOST_INSTANCES = 1_000_000
+MOST_INSTANCES = MOST_JOBS
 
 SHORTEST_CYCLE = 60.0
 """Seconds. However short its pause, a job repeats at most this often on average."""

@@ -16,7 +16,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 FORMAT_VERSION = 1
 MOST_JOBS = 500_000
-"""A forecast of so many takes about 4 GB."""
+"""A forecast of so many takes about 5 GB."""
 DEEPEST_NESTING = 64
 TOO_DEEP = f"nested deeper than the limit of {DEEPEST_NESTING} levels"
 

@@ -255,7 +255,7 @@ def test_a_timeout_uses_up_the_retries_and_then_loses_the_night(keys, tries):
         ({"branch": {"of": "mode", "side": "quick", "chance": 0.5}}, "a chance of 0.7"),
         ({"branch": {"of": "mode", "side": "third", "chance": 0.5}}, "over 100%"),
         ({"timeout": 0}, "above 0"),
-        ({"copies": 2_000_000}, "limit of 1,000,000 instances"),
+        ({"copies": 2_000_000}, "limit of 500,000 instances"),
     ],
 )
 def test_keys_that_cannot_hold_are_refused(keys, message):

@@ -145,14 +145,18 @@ def test_the_components_of_a_plan_are_tasks_and_the_same_on_a_cluster(client):
 
 
 def test_idle_workers_steal_the_subtrees_of_a_proof(client):
-    batch = estates.tangle(100, seed=4, share=0.2)
+    batch, busy = estates.tangle(110, seed=4, share=0.2), min(client.nthreads())
     before = len(client.get_events("stealing"))
-    # A steal needs one worker to fall idle while the other has a queue, which is up to chance.
-    for _ in range(10):
-        there = if_what(batch, meet_slas=True, client=client, time_limit="10m")
-        events = [event[0] for _, event in client.get_events("stealing")[before:]]
-        if "confirm" in events:
-            break
-    assert "confirm" in events
+    # Equal workers end their shares together. So one has other work, which Dask cannot foresee.
+    chores = [None]
+    for _ in range(200):
+        chore = client.submit(
+            lambda _: time.sleep(0.2), chores[-1], pure=False, workers=busy, priority=100
+        )
+        chores.append(chore)
+    there = if_what(batch, meet_slas=True, client=client, time_limit="10m")
+    client.cancel(chores[1:])
+    events = [event for _, event in client.get_events("stealing")[before:]]
+    assert any(event[0] == "confirm" and "forked" in event[1] for event in events)
     assert there.status == "optimal"
     assert there.to_json() == if_what(batch, meet_slas=True, time_limit="10m").to_json()
