@@ -176,7 +176,7 @@ def test_only_jobs_that_may_be_killed_get_advice_or_a_policy():
         "restart", "no gain", "restart", "no gain", "no gain", "too little data"
     ]  # fmt: skip
     assert [*resolved] == ["auto", "written"]
-    assert resolved["written"] == Policy((120, 180))
+    assert resolved["written"] == Policy((120, 180), fresh=0.5)
     assert resolved["auto"].limits == pytest.approx(advice["auto"].restart_after)
     assert resolved["auto"].overhead == pytest.approx(30)
     levers = policies_of(jobs, restarts={"none": 3, "payment": 3, "feed": 3})
