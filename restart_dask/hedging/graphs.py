@@ -6,6 +6,7 @@ and column selections still reach the reader.
 
 import functools
 import re
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -61,6 +62,8 @@ def with_backups(collection: Any, budget: float) -> Any:
     for name, layer in graph.layers.items():
         tasks, renamed = _hedged(layer, budget, keys), f"{name}-{top}"
         layers[renamed] = MaterializedLayer(tasks, annotations=layer.annotations)
+        # Dask 2025.1 converts a future to its key, and would then release its data.
+        weakref.finalize(layers[renamed], id, layer)
         dependencies[renamed] = {f"{it}-{top}" for it in graph.dependencies[name]}
     is_delayed, below = isinstance(collection, Delayed), set(layers)
     for name in [top] if is_delayed else collection.__dask_layers__():

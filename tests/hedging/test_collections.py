@@ -53,6 +53,7 @@ def test_a_collection_gets_past_a_hang_and_can_be_worked_on(make, where, tmp_pat
 
 def test_lists_delayed_functions_and_futures(client):
     calls = hedged([dask.delayed(abs)(-1), dask.delayed(abs)(client.submit(int, -2))])
+    time.sleep(0.2)  # In which a future that nothing holds is released.
     assert dask.compute(*calls, hedged(dask.delayed(abs))(-3), scheduler=client) == (1, 2, 3)
 
 
