@@ -213,9 +213,7 @@ class _Night:
         history, job = self.history, self.day.scheduled.jobs[name]
         if job.runtime == 0 and not job.external:
             return 0.0, False
-        rows = slice(
-            *history.job.searchsorted(np.arange(2, dtype=np.int32) + self._rows.get(name, -1))
-        )
+        rows = history.rows_of(self._rows.get(name, -1))
         succeeded = history.status[rows] == Status.SUCCESS
         if (earlier := succeeded & (history.date[rows] < np.datetime64(self.day.date))).any():
             return float(np.median(history.runtime[rows][earlier])), True

@@ -133,6 +133,10 @@ class History:
         place[order] = np.arange(len(order))
         return replace(self, **{key: _put(getattr(self, key), place) for key in _COLUMNS})
 
+    def rows_of(self, job: int) -> slice:
+        """The rows of one job, in a history that is sorted by job."""
+        return slice(*self.job.searchsorted(np.array([job, job + 1], self.job.dtype)))
+
     def head(self, count: int) -> "History":
         """A copy of the first rows."""
         return self.select(np.arange(min(count, len(self))))

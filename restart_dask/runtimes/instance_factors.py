@@ -53,7 +53,6 @@ def levelled(history: History, factors: InstanceFactors) -> History:
         return history
     runtime = history.runtime.copy()
     for name, own in factors.items():
-        job = history.job_names.index(name)
-        rows = slice(*history.job.searchsorted(np.array([job, job + 1], history.job.dtype)))
+        rows = history.rows_of(history.job_names.index(name))
         runtime[rows] /= np.r_[1, own, 1].take(history.instance[rows], mode="clip")
     return replace(history, runtime=runtime)

@@ -31,7 +31,7 @@ def as_first_runs(
         job, row = batch.jobs[name], rows[name]
         if job.repeat is None:
             continue
-        tries = slice(*history.job.searchsorted(np.array([row, row + 1], history.job.dtype)))
+        tries = history.rows_of(row)
         before = [shifts[it] for it in names_in(job.after) if it in shifts]
         if job.repeat.with_predecessors and before:
             shifts[name] = np.fmax.reduce(before)
